@@ -1,0 +1,1 @@
+"""What to try: random programs, printed as case files."""

@@ -1,0 +1,1 @@
+"""Running it: workers, campaigns, triage, the corpus and the command line. Never imports torch."""

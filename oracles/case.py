@@ -1,0 +1,156 @@
+"""Loads a case file, and builds fresh, seeded models and calls from it."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import linecache
+import os
+import random
+import sys
+import types
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+MODEL_SEED = 0
+INPUT_SEED = 1
+RUN_SEED = 2
+
+_serial = itertools.count()
+
+
+class CaseError(Exception):
+    """The file is not a usable case. The message names the cause."""
+
+
+@dataclass(frozen=True)
+class Call:
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Case:
+    """`model()` and `calls()` give new objects with the same contents every time."""
+
+    model: Callable[[], torch.nn.Module]
+    calls: Callable[[], list[Call]]
+    training: bool = False
+    no_grad: bool = False
+    # Parameter name or position -> the dimensions of that input whose size may change.
+    dynamic_dims: Mapping[str | int, Sequence[int]] = field(default_factory=dict)
+    namespace: Mapping[str, Any] = field(default_factory=dict)
+
+
+def seed(value: int) -> None:
+    # torch.manual_seed also queues work for every accelerator, which costs more than a small model.
+    torch.default_generator.manual_seed(value)
+    random.seed(value)
+    if "numpy.random" in sys.modules:
+        sys.modules["numpy.random"].seed(value)
+
+
+@contextlib.contextmanager
+def load_case(source: str, origin: str | None = None) -> Iterator[Case]:
+    """Run `source` as a module. `origin` is the file it came from, whose neighbours it may import."""
+    # TorchScript caches classes by qualified name, so a reused name would run an earlier case's code.
+    name = f"torchtrip_case_{next(_serial)}"
+    filename = f"<{name}>"
+    module = types.ModuleType(name)
+    module.__file__ = origin or filename
+    # Not splitlines(), which also splits on form feeds.
+    linecache.cache[filename] = (len(source), None, [line + "\n" for line in source.split("\n")], filename)
+    folder = os.path.dirname(os.path.abspath(origin)) if origin else None
+    sys.modules[name] = module
+    if folder:
+        sys.path.insert(0, folder)
+    try:
+        # inspect finds a class's source through its module's file, and the case may read files beside itself.
+        linecache.cache[module.__file__] = linecache.cache[filename]
+        _execute(source, filename, module)
+        yield _describe(vars(module))
+    finally:
+        sys.modules.pop(name, None)
+        linecache.cache.pop(filename, None)
+        linecache.cache.pop(origin or filename, None)
+        if folder in sys.path:
+            sys.path.remove(folder)
+
+
+def _execute(source: str, filename: str, module: types.ModuleType) -> None:
+    try:
+        code = compile(source, filename, "exec", dont_inherit=True)
+    except SyntaxError as error:
+        raise CaseError(f"syntax error on line {error.lineno}: {error.msg}") from None
+    seed(MODEL_SEED)
+    with _blaming("importing the file"):
+        exec(code, vars(module))
+
+
+@contextlib.contextmanager
+def _blaming(step: str) -> Iterator[None]:
+    try:
+        yield
+    except CaseError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise CaseError(f"{step} raised {type(error).__name__}: {error}") from error
+
+
+def _describe(names: dict[str, Any]) -> Case:
+    if "get_model" not in names and "Model" not in names:
+        raise CaseError("the file defines neither a class Model nor a function get_model()")
+    if "get_calls" not in names and "get_inputs" not in names:
+        raise CaseError("the file defines neither get_inputs() nor get_calls()")
+    training = bool(names.get("TRAINING", False))
+    dynamic_dims = names.get("DYNAMIC_DIMS", {})
+    if not isinstance(dynamic_dims, dict) or not all(
+        isinstance(d, list | tuple) for d in dynamic_dims.values()
+    ):
+        raise CaseError('DYNAMIC_DIMS must map each input to a list of dimensions, as in {"x": [0]}')
+    return Case(
+        model=lambda: _build_model(names).train(training),
+        calls=lambda: _build_calls(names),
+        training=training,
+        no_grad=bool(names.get("NO_GRAD", False)),
+        dynamic_dims=dynamic_dims,
+        namespace=names,
+    )
+
+
+def _build_model(names: dict[str, Any]) -> torch.nn.Module:
+    seed(MODEL_SEED)
+    with _blaming("building the model"):
+        if "get_model" in names:
+            model = names["get_model"]()
+        else:
+            model = names["Model"](*names.get("get_init_inputs", list)())
+    if not isinstance(model, torch.nn.Module):
+        raise CaseError(f"the model must be a torch.nn.Module, not {type(model).__name__}")
+    return model
+
+
+def _build_calls(names: dict[str, Any]) -> list[Call]:
+    seed(INPUT_SEED)
+    if "get_calls" not in names:
+        with _blaming("get_inputs()"):
+            return [Call(as_arguments(names["get_inputs"]()), {})]
+    with _blaming("get_calls()"):
+        pairs = list(names["get_calls"]())
+    if not pairs:
+        raise CaseError("get_calls() returned no call")
+    if not all(isinstance(p, list | tuple) and len(p) == 2 and isinstance(p[1], Mapping) for p in pairs):
+        raise CaseError("get_calls() must return a list of (args, kwargs) pairs")
+    return [Call(as_arguments(args), dict(kwargs)) for args, kwargs in pairs]
+
+
+def as_arguments(inputs: Any) -> tuple[Any, ...]:
+    """A lone tensor is one argument, not a sequence of its rows."""
+    if isinstance(inputs, torch.Tensor):
+        return (inputs,)
+    if not isinstance(inputs, list | tuple):
+        raise CaseError(f"the inputs must be a list, a tuple or one tensor, not {type(inputs).__name__}")
+    return tuple(inputs)
