@@ -1,0 +1,90 @@
+"""Turns an exception from a path into a verdict."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+
+from torchtrip.oracles.stage import Flaw, Rule, Unloadable, Unsupported
+from torchtrip.oracles.verdicts import Kind, Rank, Result, Verdict
+
+_INTERNAL = re.compile(
+    r"INTERNAL ASSERT|please report a bug|Check failed|INTERNAL: |InternalTorchDynamoError"
+)
+# Nobody raises these to tell a user that something is not supported.
+_ACCIDENTS = (
+    AssertionError,
+    AttributeError,
+    LookupError,
+    NameError,
+    RecursionError,
+    TypeError,
+    ZeroDivisionError,
+)
+_MESSAGE_LIMIT = 4000
+
+
+def causes(error: BaseException) -> Iterator[BaseException]:
+    """The error, then each one that it was explicitly raised from."""
+    current: BaseException | None = error
+    for _ in range(8):
+        if current is None:
+            return
+        if not isinstance(current, Unloadable):
+            yield current
+        current = current.__cause__
+
+
+def text_of(error: BaseException) -> str:
+    return f"{type(error).__name__}: {str(error).strip()}"
+
+
+def headline(message: str) -> str:
+    """The line of an error that says what went wrong."""
+    kind, _, text = message.partition(": ")
+    lines = [line.strip() for line in text.split("\n") if line.strip()]
+    if lines and lines[0].startswith("The following operation failed"):
+        # TorchScript puts its own traceback first, and the error last.
+        errors = [line for line in lines if re.match(r"[\w.]*(Error|Exception): ", line)]
+        return errors[-1] if errors else f"{kind}: {lines[-1]}"
+    if len(lines) > 1 and lines[0].endswith(":"):
+        return f"{kind}: {lines[0]} {lines[1]}"
+    return f"{kind}: {lines[0]}" if lines else kind
+
+
+def unsupported(path: str, rule: Rule, detail: str = "") -> Result:
+    return Result(
+        path, Verdict.UNSUPPORTED, f"{rule.reason} ({detail})" if detail else rule.reason, rule=rule.name
+    )
+
+
+def judge_error(path: str, error: Exception, rules: Iterable[Rule], step: str, converting: bool) -> Result:
+    if isinstance(error, Unsupported):
+        return unsupported(path, error.rule, str(error))
+    if isinstance(error, Flaw):
+        return Result(
+            path,
+            Verdict.FINDING,
+            str(error),
+            error.kind,
+            Rank.EXCEPTION,
+            message=error.summary,
+            operator=error.operator,
+        )
+    chain = list(causes(error))
+    everything = "\n".join(map(text_of, chain))
+    message = text_of(chain[-1])
+    for rule in rules:
+        if rule.matches(everything):
+            return unsupported(path, rule, headline(message)[:200])
+    if isinstance(error, Unloadable):
+        rank, step = Rank.UNLOADABLE, "loading the saved file"
+    elif _INTERNAL.search(everything):
+        rank = Rank.INTERNAL_ASSERT
+    else:
+        rank = Rank.REFUSAL if converting and not isinstance(chain[-1], _ACCIDENTS) else Rank.EXCEPTION
+    line = headline(message)[:500]
+    shown = message if len(message) <= _MESSAGE_LIMIT else message[:_MESSAGE_LIMIT] + " ..."
+    return Result(
+        path, Verdict.FINDING, f"{step} raised {line}", Kind.EXCEPTION, rank, message=line, actual=shown
+    )

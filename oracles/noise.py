@@ -1,0 +1,161 @@
+"""Runs eager as another correct implementation might: each operator that rounds is off by one ulp."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from torchtrip.oracles import compat, trees
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+# These have one right answer. Noise on them would excuse lost writes and dropped casts.
+_EXACT = _names("""
+    clone copy _to_copy to lift_fresh lift_fresh_copy detach alias contiguous set resize resize_as fill zero
+    empty empty_like empty_strided new_empty new_empty_strided zeros zeros_like new_zeros ones ones_like
+    new_ones full full_like new_full scalar_tensor eye _efficientzerotensor _unsafe_view _reshape_alias
+    cat stack repeat repeat_interleave roll flip rot90 tril triu diag diag_embed block_diag
+    index index_select gather take masked_select masked_fill masked_scatter index_fill index_copy where
+    _unsafe_index embedding select_scatter slice_scatter diagonal_scatter as_strided_scatter
+    select_backward slice_backward diagonal_backward threshold_backward hardtanh_backward
+    constant_pad_nd reflection_pad1d reflection_pad2d reflection_pad3d replication_pad1d replication_pad2d
+    replication_pad3d pixel_shuffle pixel_unshuffle channel_shuffle im2col max_unpool2d max_unpool3d
+    upsample_nearest1d upsample_nearest2d upsample_nearest3d _upsample_nearest_exact1d
+    _upsample_nearest_exact2d _upsample_nearest_exact3d
+    max min amax amin aminmax maximum minimum fmax fmin cummax cummin sort topk kthvalue median nanmedian mode
+    unique_dim unique_consecutive _unique2 max_pool2d_with_indices max_pool3d_with_indices
+    adaptive_max_pool2d adaptive_max_pool3d
+    neg sign signbit copysign relu threshold hardtanh hardshrink clamp clamp_min clamp_max nan_to_num
+    heaviside nextafter complex conj_physical _conj_physical frexp
+    floor ceil trunc round frac floor_divide eq ne lt le gt ge logical_and logical_or logical_xor logical_not
+""")
+# Exact unless they are asked to accumulate.
+_WRITES = _names("index_put _index_put_impl _unsafe_index_put put scatter")
+
+# Sums of products: their error follows the size of the terms, however small the result.
+_LINEAR = _names("""
+    add sub rsub sum nansum mean cumsum trace dot vdot mm bmm mv addmm addbmm baddbmm addmv addr addcmul addcdiv
+    convolution _convolution conv_tbc _trilinear convolution_backward avg_pool2d avg_pool3d _adaptive_avg_pool2d
+    _adaptive_avg_pool3d index_add scatter_add col2im upsample_linear1d upsample_bilinear2d upsample_trilinear3d
+""")
+_SUBTRACTING = _names("sub rsub")
+
+# One correctly rounded step, or a function that libraries compute to a relative error of an ulp.
+_ELEMENTARY = _names("""
+    mul div reciprocal sqrt rsqrt pow exp exp2 log log2 log10 abs prod cumprod leaky_relu _prelu_kernel hypot
+    deg2rad rad2deg
+""")
+
+
+class Noise(compat.TorchDispatchMode):
+    def __init__(self, seed: int) -> None:
+        super().__init__()
+        self._random = torch.Generator().manual_seed(seed)
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        name = compat.operator_name(func)
+        if not _rounds(func, name, args, kwargs):
+            return func(*args, **kwargs)
+        # An in-place operator overwrites its operands, so whatever needs them runs first, on copies.
+        terms = self._terms(func, name, args, kwargs)
+        result = func(*args, **kwargs)
+        results = trees.tensors(result)
+        for position, tensor in enumerate(results):
+            if _is_inexact(tensor):
+                self._shake(tensor, terms[position] if len(terms) == len(results) else None)
+        return result
+
+    def _terms(self, func: Any, name: str, args: Any, kwargs: Any) -> list[torch.Tensor]:
+        """For each result, the size of the intermediate values whose rounding it inherits."""
+        if name in _ELEMENTARY:
+            return []
+        try:
+            if name in _LINEAR:
+                return _sum_of_magnitudes(func, name, args, kwargs)
+            return self._conditioning(func, args, kwargs)
+        except (RuntimeError, IndexError):
+            # The changed operands left the operator's domain. The noise then follows the result alone.
+            return []
+
+    def _conditioning(self, func: Any, args: Any, kwargs: Any) -> list[torch.Tensor]:
+        """A formula of several steps, such as a norm or an activation, is only backward stable.
+
+        It gives the right result for operands an ulp away, to an ulp of its terms. Those are about 1
+        (as in `1 + erf(x)` or `exp(x) - 1`) and, where the result cancels, as large as its neighbours.
+        """
+
+        def nudged(tensor: torch.Tensor) -> torch.Tensor:
+            copy = tensor.clone()
+            if _is_inexact(copy):
+                self._shake(copy, None)
+            return copy
+
+        runs = [trees.map_tensors(change, (args, kwargs)) for change in (torch.clone, nudged)]
+        plain, moved = (trees.tensors(func(*positional, **named)) for positional, named in runs)
+        terms = []
+        for first, second in zip(plain, moved, strict=True):
+            if not _is_inexact(first) or first.shape != second.shape:
+                terms.append(torch.zeros(()))
+                continue
+            size = _finite(first)
+            terms.append(
+                _finite(first - second) / torch.finfo(first.dtype).eps + size.median().clamp(min=1.0)
+            )
+        return terms
+
+    def _shake(self, tensor: torch.Tensor, terms: torch.Tensor | None) -> None:
+        size = _finite(tensor)
+        if terms is not None and terms.shape == tensor.shape:
+            size = torch.maximum(size, _finite(terms))
+        shape = (*tensor.shape, 2) if tensor.is_complex() else tensor.shape
+        signs = torch.randint(0, 2, shape, generator=self._random, dtype=torch.float64) * 2 - 1
+        step = (torch.view_as_complex(signs) if tensor.is_complex() else signs) * size
+        moved = (tensor.to(step.dtype) + step * torch.finfo(tensor.dtype).eps).to(tensor.dtype)
+        # Adding zero would turn -0.0 into 0.0.
+        tensor.copy_(torch.where(size == 0, tensor, moved))
+
+
+def _rounds(func: Any, name: str, args: Any, kwargs: Any) -> bool:
+    if compat.is_view(func) or compat.is_random(func) or name.endswith("_copy"):
+        return False
+    named = compat.named_arguments(func, args, kwargs)
+    if name in _WRITES:
+        return bool(named.get("accumulate") or named.get("reduce"))
+    if name == "abs":
+        return bool(args[0].is_complex())
+    if name == "round":
+        return bool(named.get("decimals"))
+    return name not in _EXACT and named.get("rounding_mode") is None
+
+
+def _sum_of_magnitudes(func: Any, name: str, args: Any, kwargs: Any) -> list[torch.Tensor]:
+    def magnitude(tensor: torch.Tensor) -> torch.Tensor:
+        return tensor.abs().to(tensor.dtype) if _is_inexact(tensor) else tensor.clone()
+
+    args, kwargs = trees.map_tensors(magnitude, (args, kwargs))
+    kwargs = {
+        key: abs(value) if key in ("alpha", "beta", "value") else value for key, value in kwargs.items()
+    }
+    if name in ("add", *_SUBTRACTING) and isinstance(args[1], int | float):
+        args = (args[0], abs(args[1]), *args[2:])
+    if name in _SUBTRACTING and len(args) == 2:
+        kwargs["alpha"] = -kwargs.get("alpha", 1)
+    return trees.tensors(func(*args, **kwargs))
+
+
+def _is_inexact(tensor: torch.Tensor) -> bool:
+    inexact = tensor.is_floating_point() or tensor.is_complex()
+    writable = tensor.layout == torch.strided and tensor.is_cpu and tensor.numel() > 0
+    return (
+        inexact and writable and all(s or n == 1 for s, n in zip(tensor.stride(), tensor.shape, strict=True))
+    )
+
+
+def _finite(tensor: torch.Tensor) -> torch.Tensor:
+    wide = tensor.to(torch.complex128 if tensor.is_complex() else torch.float64)
+    return wide.abs().nan_to_num(0.0, 0.0, 0.0)

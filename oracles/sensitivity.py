@@ -1,0 +1,178 @@
+"""Decides whether a difference is one that the program itself leaves open."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+
+from torchtrip.oracles import compat
+from torchtrip.oracles.case import RUN_SEED, Case
+from torchtrip.oracles.compare import Difference, as_reals, mismatched, tolerance
+from torchtrip.oracles.noise import Noise
+from torchtrip.oracles.observe import Observation, Observer
+from torchtrip.oracles.undefined import Garbage, Taint, Unspecified
+from torchtrip.oracles.verdicts import Kind
+
+# An element on the edge of a step stays put in all of 16 runs once in 65,536 times.
+NOISY_RUNS = 16
+# Room for kernels that are a few ulps off, and for errors that line up where the noise cancels.
+SPREAD_FACTOR = 4
+
+REASONS = {
+    "rounding": "rounding alone moves the result this far",
+    "random": "the result depends on random numbers",
+    "uninitialized": "the result depends on uninitialized memory",
+    "nondeterministic": "eager itself gives another result each time",
+    "ties": "the result depends on the order of equal elements",
+    "unsorted-topk": "the result depends on the order of topk(sorted=False)",
+    "out-of-range-cast": "the result depends on a cast of a float that the integer type cannot hold",
+    "nan-bits": "the result depends on the sign or payload of a NaN",
+    "repeated-index": "the result depends on which of several writes to one element comes last",
+    "non-unique-factorization": "the result depends on factors that are not unique",
+    "undefined-gradient": "the gradient passes through a NaN or an infinity, where it is arbitrary",
+}
+
+
+class Sensitivity:
+    """Reruns eager in other legitimate ways. Each rerun is made at most once, and only when needed."""
+
+    def __init__(self, case: Case, schedule: Sequence[int]) -> None:
+        """The last run of `schedule` is the one in question. The others build up its state."""
+        self._case = case
+        self._schedule = schedule
+        self._noisy = functools.cache(self._noisy_run)
+
+    def excuse(self, difference: Difference) -> str | None:
+        """The key in REASONS of why there is no single right answer, or None if there is one."""
+        if difference.kind in (Kind.DTYPE, Kind.ALIASING):
+            return self._taint[0].escaped
+        if reason := self._undefined(difference):
+            return reason
+        if difference.wrong is None:
+            return "rounding" if self._changes_form(difference) else None
+        remaining = difference.wrong.clone()
+        reason = None
+        for name, excused in self._excused_elements(difference):
+            if (remaining & excused).any():
+                remaining &= ~excused
+                reason = reason or name
+            if not remaining.any():
+                return reason
+        return None
+
+    def _undefined(self, difference: Difference) -> str | None:
+        taint, observation = self._taint
+        node = _node(observation, difference)
+        if isinstance(node, Unspecified) and difference.wrong is not None:
+            return node.reason
+        if difference.kind is Kind.GRADIENT and taint.saw_non_finite:
+            return "undefined-gradient"
+        # A marked tensor has said so above; one that is not was computed before the value escaped.
+        is_tensor = isinstance(difference.expected, torch.Tensor)
+        return taint.escaped if not is_tensor or difference.wrong is None else None
+
+    def _changes_form(self, difference: Difference) -> bool:
+        """Whether noise changes the shape or type too, as it can that of `x[x > 0]`."""
+
+        def form(node: Any) -> Any:
+            return node.shape if isinstance(node, torch.Tensor) else type(node) if _is_number(node) else node
+
+        nodes = (_node(self._noisy(seed), difference) for seed in range(NOISY_RUNS))
+        return any(node is not None and form(node) != form(difference.expected) for node in nodes)
+
+    def _excused_elements(self, difference: Difference) -> Iterator[tuple[str, torch.Tensor]]:
+        expected = difference.expected
+        wanted, given = as_reals(expected), as_reals(difference.actual)
+
+        def comparable(observation: Observation) -> Any:
+            node = _node(observation, difference)
+            fits = (_is_number(node) or isinstance(node, torch.Tensor)) and as_reals(
+                node
+            ).shape == wanted.shape
+            return node if fits else None
+
+        zeros, garbage, reseeded = map(comparable, self._undisturbed)
+        for reason, other in (("uninitialized", garbage), ("nondeterministic", reseeded)):
+            if zeros is not None and other is not None:
+                yield reason, mismatched(zeros, other)
+
+        spread = torch.zeros_like(wanted)
+        slack, distance = tolerance(expected), (given - wanted).abs()
+        for observation in self._rounded_differently():
+            if (node := comparable(observation)) is None:
+                continue
+            moved = as_reals(node)
+            spread = torch.maximum(spread, (moved - wanted).abs().nan_to_num(0.0, 0.0, 0.0))
+            within = (spread > 0) & (distance <= SPREAD_FACTOR * spread + slack)
+            # At a pole or the edge of a domain, the spread has no size: the rerun must land alike.
+            overflows = wanted.isfinite() & ~moved.isfinite() & ~given.isfinite()
+            lands = (moved == given) | (moved.isnan() & given.isnan())
+            recovers = ~wanted.isfinite() & moved.isfinite() & given.isfinite()
+            yield "rounding", within | overflows | (lands & ~wanted.isfinite()) | recovers
+
+    def _rounded_differently(self) -> Iterator[Observation]:
+        yield from map(self._noisy, range(NOISY_RUNS))
+        yield self._in_float64
+
+    @functools.cached_property
+    def _taint(self) -> tuple[Taint, Observation]:
+        taint = Taint()
+        return taint, self._rerun(around=lambda: taint, copy=lambda tensor: taint.mark_of(tensor) or tensor)
+
+    @functools.cached_property
+    def _undisturbed(self) -> tuple[Observation, Observation, Observation]:
+        return (
+            self._rerun(around=lambda: Garbage(0)),
+            self._rerun(around=lambda: Garbage(101)),
+            self._rerun(around=lambda: Garbage(0), run_seed=RUN_SEED + 1),
+        )
+
+    def _noisy_run(self, seed: int) -> Observation:
+        noise = Noise(seed)
+        return self._rerun(around=lambda: noise)
+
+    @functools.cached_property
+    def _in_float64(self) -> Observation:
+        case = dataclasses.replace(self._case, model=lambda: self._case.model().double())
+        return self._rerun(case, place=_widen, around=_default_float64)
+
+    def _rerun(self, case: Case | None = None, **options: Any) -> Observation:
+        case = case or self._case
+        with compat.plain_control_flow():
+            *_, last = Observer(case, aliases=False, **options).observe(case.model(), self._schedule)
+        return last
+
+
+def _node(observation: Observation, difference: Difference) -> Any:
+    return getattr(observation, difference.part).get(difference.key)
+
+
+def _is_number(node: Any) -> bool:
+    return isinstance(node, bool | int | float | complex)
+
+
+def move_input(tensor: torch.Tensor, move: Callable[[torch.Tensor], torch.Tensor]) -> torch.Tensor:
+    """Move an input's data, keeping its role in autograd: only a non-leaf may be written in place."""
+    moved = move(tensor.detach()).requires_grad_(tensor.requires_grad)
+    return moved if tensor.is_leaf else moved.clone()
+
+
+def _widen(tensor: torch.Tensor) -> torch.Tensor:
+    if not (tensor.is_floating_point() or tensor.is_complex()):
+        return tensor
+    return move_input(tensor, lambda data: data.to(torch.complex128 if data.is_complex() else torch.float64))
+
+
+@contextlib.contextmanager
+def _default_float64() -> Iterator[None]:
+    previous = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float64)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(previous)

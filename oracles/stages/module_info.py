@@ -1,0 +1,158 @@
+"""Checks that a lite file's debug information names the module instance behind each operator."""
+
+from __future__ import annotations
+
+import io
+import pickle
+import re
+import traceback
+import zipfile
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+
+from torchtrip.oracles import compare, compat, errors
+from torchtrip.oracles.observe import Observer
+from torchtrip.oracles.sensitivity import Sensitivity
+from torchtrip.oracles.stage import Aspect, Capture, Flaw
+from torchtrip.oracles.stages import graphs
+from torchtrip.oracles.verdicts import Kind
+
+# An operator, and the instances on the call stack above it, outermost first.
+Credit = tuple[str, tuple[str, ...]]
+
+
+class _Unresolved(Exception):
+    """A method is called on a module that is chosen at run time."""
+
+
+def check_operators(data: bytes, capture: Capture) -> None:
+    try:
+        expected = Counter(_called(capture.artifacts[1], "forward", ()))
+    except _Unresolved:
+        return
+    saved = Counter(_recorded(data))
+    expected_totals = Counter(name for name, _ in expected.elements())
+    saved_totals = Counter(name for name, _ in saved.elements())
+    # Passes may merge or drop operators, and bring in ones that no module called.
+    for name, stack in saved - expected:
+        if saved_totals[name] <= expected_totals[name]:
+            callers = sorted({_spell(other) for operator, other in expected if operator == name})
+            summary = "an operator is credited to " + ("another module" if stack else "no module")
+            detail = f"{name} is credited to {_spell(stack)}, and was called by {' and '.join(callers)}"
+            raise Flaw(Kind.METADATA, summary, detail, name)
+    capture.counts["operators with module information checked"] = saved.total()
+
+
+def check_runs(plain: Callable[..., Any], annotated: Callable[..., Any], capture: Capture) -> None:
+    observer = Observer(capture.case, gradients=False, aliases=False)
+    calls = range(len(capture.eager))
+    runs = zip(capture.eager, observer.observe(plain, calls), observer.observe(annotated, calls), strict=True)
+    for eager, without, with_info in runs:
+        differences = compare.differences(without, with_info, frozenset({Aspect.ALIASING}))
+        # Uninitialized memory differs between any two runs.
+        differs = any(Sensitivity(capture.case, [eager.call]).excuse(found) is None for found in differences)
+        if differs or bool(without.error) != bool(with_info.error):
+            raise Flaw(Kind.METADATA, "debug information changes the result")
+        if eager.error and with_info.error:
+            _check_hierarchy(eager.error, with_info.error, capture)
+
+
+def _check_hierarchy(eager: Exception, lite: Exception, capture: Capture) -> None:
+    text = str(lite)
+    if str(eager).split("\n")[0] not in text:
+        # Another operator failed first, or this one words its error differently.
+        return
+    frames = (
+        frame for frame, _ in traceback.walk_tb(eager.__traceback__) if frame.f_code.co_name == "_call_impl"
+    )
+    called = [type(frame.f_locals["self"]).__name__ for frame in frames][1:]
+    hierarchy = re.search(r"Module hierarchy:(.*)", text)
+    missing = [name for name in called if not hierarchy or f"({name})" not in hierarchy[1]]
+    if missing:
+        detail = f"the error in {'.'.join(called)} does not name {missing[0]}: {errors.headline(errors.text_of(lite))}"
+        raise Flaw(Kind.METADATA, "an error in a nested module does not name its hierarchy", detail)
+    capture.counts["error hierarchies checked"] = capture.counts.get("error hierarchies checked", 0) + bool(
+        called
+    )
+
+
+def _spell(stack: tuple[str, ...]) -> str:
+    return ".".join(("top", *stack))
+
+
+def _called(module: Any, method: str, stack: tuple[str, ...]) -> Iterator[Credit]:
+    """Follow the calls of the module as first captured. This does not rely on the inliner's call stacks."""
+    graph = compat.script_method(module, method).graph.copy()
+    for node in [node for node in graphs.nodes(graph) if node.kind() == "prim::CallMethod"]:
+        route = _route(node.inputsAt(0), graph)
+        callee = module
+        for name in route:
+            callee = getattr(callee, name)
+        if not isinstance(callee, torch.nn.Module):
+            raise _Unresolved
+        # torch names a callee by its last attribute alone: `self.layers[0]` is `0`.
+        yield from _called(callee, node.s("name"), (*stack, *route[-1:]))
+        stand_in = graph.create("prim::Uninitialized").insertBefore(node)
+        stand_in.output().setType(node.output().type())
+        node.output().replaceAllUsesWith(stand_in.output())
+        node.destroy()
+    compat.inline_calls(graph)
+    yield from ((node.kind(), stack) for node in graphs.nodes(graph) if node.kind().startswith("aten::"))
+
+
+def _route(value: Any, graph: Any) -> list[str]:
+    if value.unique() == next(graph.inputs()).unique():
+        return []
+    if value.node().kind() != "prim::GetAttr":
+        raise _Unresolved
+    return [*_route(value.node().input(), graph), value.node().s("name")]
+
+
+class _Built:
+    """Stands for whatever a file asks to build. torch wraps its lists in calls, which give the list."""
+
+    def __new__(cls, *arguments: Any) -> Any:
+        return arguments[0] if arguments and isinstance(arguments[0], list) else super().__new__(cls)
+
+    def __setstate__(self, state: Any) -> None:
+        pass
+
+
+class _PlainUnpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        return _Built
+
+    def persistent_load(self, key: Any) -> None:
+        return None
+
+
+def _recorded(data: bytes) -> Iterator[Credit]:
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        names = {name.split("/", 1)[1]: name for name in archive.namelist()}
+        bytecode, handles, rows = (
+            _PlainUnpickler(io.BytesIO(archive.read(names[name]))).load() if name in names else ()
+            for name in ("bytecode.pkl", "mobile_debug_handles.pkl", "callstack_debug_map.pkl")
+        )
+    if not handles or not rows:
+        raise Flaw(Kind.METADATA, "the file has no debug information although it was asked for")
+    stacks = {row[0]: row[3] for row in rows}
+    for (name, code, *_), (_, debug) in zip(bytecode[1:], handles[1:], strict=True):
+        if not name.endswith(".forward"):
+            continue
+        tables = dict(code)
+        for instruction, handle in zip(
+            tables["instructions"], dict(debug)["function_debug_handles"][0], strict=False
+        ):
+            if instruction[0] in ("OP", "OPN"):
+                yield tables["operators"][instruction[1]][0], _instances(stacks.get(handle))
+
+
+def _instances(callstack: Any) -> tuple[str, ...]:
+    if callstack is None:
+        return ()
+    # Free functions have no instance, and a module's own methods are `SELF`.
+    own = (callstack[0][1],) if callstack[0] and callstack[0][1] != "SELF" else ()
+    return (*own, *_instances(callstack[2]))

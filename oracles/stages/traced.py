@@ -1,0 +1,118 @@
+"""`trace`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from torchtrip.oracles import compat, trees
+from torchtrip.oracles.case import Call
+from torchtrip.oracles.paths import MODULE
+from torchtrip.oracles.stage import Aspect, Capture, Rule, Stage, Unsupported
+from torchtrip.oracles.stages import capturing, graphs
+
+SPECIALIZED = Rule(
+    "trace-specialized",
+    "THE TRACE HAS BAKED IN a branch, a size or a value of the example call, and is wrong for other calls; "
+    "script that part, or trace once for each kind of input",
+)
+NON_TENSOR_INPUT = Rule("trace-non-tensor-input", "the tracer takes only tensors and containers of tensors")
+KEYWORD = Rule(
+    "trace-keyword-only",
+    "the tracer binds keywords only to positional-or-keyword parameters, not to keyword-only ones or **kwargs",
+)
+NO_TENSOR_OUTPUT = Rule(
+    "trace-no-tensor-output", "the model returns no tensor, so a trace has nothing to record"
+)
+MIXED_CONTAINER = Rule(
+    "trace-mixed-container",
+    "the lists and dicts that the tracer takes must hold values of one type",
+    r"Tracer cannot infer type of.*(inputs to traced functions must have consistent type|must have entries)",
+)
+GRAD_CONSTANT = Rule(
+    "trace-constant-needs-grad",
+    "a tensor that requires grad must be a parameter or an input to be traced",
+    r"Cannot insert a Tensor that requires grad as a constant",
+)
+
+
+def _trace(model: torch.nn.Module, capture: Capture) -> Any:
+    example = capture.example()
+    for key, node in trees.walk([*example.args, *example.kwargs.values()], "argument"):
+        if not _is_traceable(node):
+            raise Unsupported(NON_TENSOR_INPUT, f"{key} is {node!r}")
+    output = capturing.example_output(capture)
+    if output and not any(isinstance(node, torch.Tensor) for node in output):
+        raise Unsupported(NO_TENSOR_OUTPUT)
+    if not _is_traceable_output(output):
+        capturing.return_tensors_only(model, capture)
+    inputs: dict[str, Any] = {"example_inputs": example.args}
+    if example.kwargs:
+        inputs = {"example_kwarg_inputs": _keywords(example, model)}
+    with capturing.restoring_state(model):
+        # The tracer's own check runs the model twice more, and is looser than ours.
+        return torch.jit.trace(model, **inputs, check_trace=False, strict=False)
+
+
+def _is_traceable(node: Any) -> bool:
+    return isinstance(node, torch.Tensor) or (
+        isinstance(node, trees.Branch) and node.kind in ("tuple", "list", "dict")
+    )
+
+
+def _is_traceable_output(nodes: list[Any]) -> bool:
+    """Tuples may nest, but a traced list or dict holds only tensors, and at least one."""
+    for position, node in enumerate(nodes):
+        if not _is_traceable(node):
+            return False
+        if isinstance(node, trees.Branch) and node.kind != "tuple":
+            items = nodes[position + 1 : position + 1 + len(node.keys)]
+            if not items or not all(isinstance(item, torch.Tensor) for item in items):
+                return False
+    return True
+
+
+def _keywords(call: Call, model: torch.nn.Module) -> dict[str, Any]:
+    names = capturing.positional_names(model)
+    if unbound := [name for name in call.kwargs if name not in names]:
+        raise Unsupported(KEYWORD, ", ".join(unbound))
+    if len(call.args) > len(names):
+        raise Unsupported(KEYWORD, "keywords beside *args")
+    return capturing.by_keyword(call, names)
+
+
+def calling_as_traced(call: Callable[..., Any], capture: Capture) -> Callable[..., Any]:
+    """A trace's schema lacks the parameters that its example left out, so positions no longer fit."""
+    if capture.stages[0].name != "trace":
+        return call
+    names = capturing.positional_names(capture.artifacts[0])
+    by_keyword = bool(capture.example().kwargs)
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        if by_keyword and len(args) <= len(names):
+            return call(**capturing.by_keyword(Call(args, kwargs), names))
+        return call(*args, **kwargs)
+
+    vars(run)["named_buffers"] = getattr(call, "named_buffers", list)
+    return run
+
+
+STAGES = (
+    Stage(
+        "trace",
+        MODULE,
+        "torchscript",
+        _trace,
+        runner=calling_as_traced,
+        probe=compat.why_no_torchscript,
+        rules=(SPECIALIZED, NON_TENSOR_INPUT, KEYWORD, NO_TENSOR_OUTPUT, MIXED_CONTAINER, GRAD_CONSTANT),
+        loses=frozenset({Aspect.ATTRIBUTES}),
+        code="model = torch.jit.trace(model, args, check_trace=False, strict=False)",
+        simpler=("script",),
+        graph=graphs.text,
+        fingerprint=graphs.fingerprint,
+        specialized=SPECIALIZED,
+    ),
+)

@@ -1,0 +1,202 @@
+"""Follows the values that torch leaves unspecified, from the operator that makes them to the outputs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from torchtrip.oracles import compat, trees
+
+Arguments = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Hazard:
+    reason: str
+    operators: str
+    # Whether this very call is unspecified, judged by its arguments before it runs.
+    applies: Callable[[Arguments], bool]
+    # The results that are then unspecified; None for all.
+    results: tuple[int, ...] | None = None
+
+
+def _has_ties(values: torch.Tensor, dim: int | None) -> bool:
+    if values.dim() == 0 or values.numel() == 0:
+        return False
+    ordered = values.sort(-1 if dim is None else dim).values.movedim(-1 if dim is None else dim, -1)
+    left, right = ordered[..., :-1], ordered[..., 1:]
+    return bool(((left == right) | (left.isnan() & right.isnan())).any())
+
+
+def _ties_along_dim(named: Arguments) -> bool:
+    return not named.get("stable") and _has_ties(named["self"], named.get("dim"))
+
+
+def _ties_in_planes(named: Arguments) -> bool:
+    return _has_ties(named["self"].flatten(-2), -1)
+
+
+def _out_of_range(source: Any, dtype: torch.dtype | None) -> bool:
+    if dtype is None or dtype.is_floating_point or dtype.is_complex or dtype == torch.bool:
+        return False
+    if isinstance(source, float):
+        source = torch.tensor(source, dtype=torch.float64)
+    if not isinstance(source, torch.Tensor) or not (source.is_floating_point() or source.is_complex()):
+        return False
+    whole, info = source.real.double().trunc(), torch.iinfo(dtype)
+    return not bool(((whole >= float(info.min)) & (whole < float(info.max) + 1)).all())
+
+
+def _has_nan(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and bool(value.isnan().any())
+
+
+def _repeats(index: torch.Tensor, size: int, dim: int | None = None) -> bool:
+    return _has_ties((index if dim is not None else index.flatten()) % max(size, 1), dim)
+
+
+def _repeated_index(named: Arguments) -> bool:
+    target = named["self"]
+    return _repeats(named["index"], target.size(named["dim"]) if target.dim() else 1)
+
+
+def _repeated_scatter(named: Arguments) -> bool:
+    return "src" in named and not named.get("reduce") and _has_ties(named["index"], named["dim"])
+
+
+def _repeated_put(named: Arguments) -> bool:
+    if named.get("accumulate") or named["values"].numel() <= 1:
+        return False
+    target = named["self"]
+    positions = torch.arange(target.numel()).reshape(target.shape)
+    return _has_ties(positions[tuple(slice(None) if i is None else i for i in named["indices"])].flatten(), 0)
+
+
+def _draws(named: Arguments) -> bool:
+    """Operators such as dropout and attention are random only for some arguments."""
+    idle = named.get("train") is False or named.get("training") is False
+    return not (idle or named.get("dropout_p") == 0 or named.get("dropout") == 0)
+
+
+_TIES = "ties"
+_CAST = "out-of-range-cast"
+_NAN = "nan-bits"
+_REPEATED = "repeated-index"
+_FACTORS = "non-unique-factorization"
+# argmax, argmin, max and min are absent: they are documented to give the first of equal elements.
+_HAZARDS = (
+    Hazard(_TIES, "sort topk kthvalue median nanmedian mode cummax cummin", _ties_along_dim, (1,)),
+    Hazard(_TIES, "max_pool2d_with_indices max_pool3d_with_indices", _ties_in_planes, (1,)),
+    Hazard(_TIES, "adaptive_max_pool2d adaptive_max_pool3d", _ties_in_planes, (1,)),
+    Hazard("unsorted-topk", "topk", lambda a: a.get("sorted") is False and a["k"] > 1),
+    Hazard(_CAST, "_to_copy", lambda a: _out_of_range(a["self"], a.get("dtype"))),
+    Hazard(_CAST, "copy", lambda a: _out_of_range(a["src"], a["self"].dtype)),
+    Hazard(_CAST, "sum prod cumsum cumprod nansum", lambda a: _out_of_range(a["self"], a.get("dtype"))),
+    Hazard(_NAN, "signbit", lambda a: _has_nan(a["self"])),
+    Hazard(_NAN, "copysign", lambda a: _has_nan(a["other"])),
+    Hazard(_NAN, "view", lambda a: "dtype" in a and _has_nan(a["self"])),
+    Hazard(_REPEATED, "index_put _index_put_impl", _repeated_put),
+    Hazard(_REPEATED, "index_copy", _repeated_index),
+    Hazard(_REPEATED, "scatter", _repeated_scatter),
+    Hazard(_REPEATED, "put", lambda a: not a.get("accumulate") and _repeats(a["index"], a["self"].numel())),
+    Hazard(_REPEATED, "max_unpool2d max_unpool3d", lambda a: _has_ties(a["indices"].flatten(-2), -1)),
+    Hazard(_FACTORS, "_linalg_svd", lambda a: True, (0, 2)),
+    Hazard(_FACTORS, "_linalg_eigh", lambda a: True, (1,)),
+    Hazard(_FACTORS, "linalg_eig linalg_eigvals _linalg_eigvals linalg_qr geqrf", lambda a: True),
+    Hazard(_FACTORS, "linalg_lu linalg_lu_factor_ex linalg_ldl_factor_ex", lambda a: True),
+)
+_HAZARDS_BY_OPERATOR: dict[str, list[Hazard]] = {}
+for _hazard in _HAZARDS:
+    for _operator in _hazard.operators.split():
+        _HAZARDS_BY_OPERATOR.setdefault(_operator, []).append(_hazard)
+
+# These read only the shape of their first argument, or overwrite it.
+_SHAPE_ONLY = frozenset(
+    "zeros_like ones_like full_like empty_like new_zeros new_ones new_full new_empty".split()
+)
+_OVERWRITING = frozenset(("copy", "fill", "zero"))
+
+
+@dataclass(frozen=True)
+class Unspecified:
+    """Stands in an observation for a tensor that has no single right value."""
+
+    reason: str
+
+
+class Taint(compat.TorchDispatchMode):
+    """Marks whole storages, so that every view of an unspecified value is unspecified too."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        # The tensor is kept so that its address is not used again.
+        self._marked: dict[int, tuple[str, torch.Tensor]] = {}
+        # Set once Python has read an unspecified value or size, after which any branch may differ.
+        self.escaped: str | None = None
+        self.saw_non_finite = False
+
+    def mark_of(self, tensor: torch.Tensor) -> Unspecified | None:
+        reason = self._reason(tensor)
+        return Unspecified(reason) if reason else None
+
+    def _reason(self, tensor: torch.Tensor) -> str | None:
+        return self._marked.get(compat.storage_id(tensor), (None,))[0]
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        name = compat.operator_name(func)
+        named = compat.named_arguments(func, args, kwargs)
+        overwrites = name in _OVERWRITING
+        read = trees.tensors((args[1:] if overwrites or name in _SHAPE_ONLY else args, kwargs))
+        inherited = next(filter(None, map(self._reason, read)), self.escaped)
+        if compat.is_random(func) and _draws(named):
+            inherited = "random"
+        hazards = [hazard for hazard in _HAZARDS_BY_OPERATOR.get(name, ()) if hazard.applies(named)]
+        result = func(*args, **kwargs)
+        results = trees.tensors(result)
+        if inherited and (
+            isinstance(result, bool | int | float | complex) or compat.has_dynamic_shape(func, args)
+        ):
+            self.escaped = inherited
+        if compat.is_view(func) and not hazards:
+            return result
+        for position, tensor in enumerate((*results, *compat.written_arguments(func, named))):
+            own = (h.reason for h in hazards if h.results is None or position in h.results)
+            self._set(tensor, next(own, inherited), overwrites)
+        if not self.saw_non_finite and "empty" not in name:
+            self.saw_non_finite = any(map(_has_non_finite, (*read, *results)))
+        return result
+
+    def _set(self, tensor: torch.Tensor, reason: str | None, overwrites: bool) -> None:
+        storage = compat.storage_id(tensor)
+        if storage and reason:
+            self._marked[storage] = reason, tensor
+        elif storage and overwrites and tensor.nbytes == tensor.untyped_storage().nbytes():
+            self._marked.pop(storage, None)
+
+
+def _has_non_finite(tensor: torch.Tensor) -> bool:
+    inexact = tensor.is_floating_point() or tensor.is_complex()
+    return inexact and tensor.layout == torch.strided and not bool(tensor.isfinite().all())
+
+
+class Garbage(compat.TorchDispatchMode):
+    """Fills uninitialized memory with `value`. Two runs with different values show what depends on it."""
+
+    def __init__(self, value: int) -> None:
+        super().__init__()
+        self._value = value
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name = compat.operator_name(func)
+        held = (
+            args[0].untyped_storage().nbytes() // args[0].element_size() if name.startswith("resize") else 0
+        )
+        result = func(*args, **(kwargs or {}))
+        if name.startswith(("empty", "new_empty", "resize")) and result.layout == torch.strided:
+            total = result.untyped_storage().nbytes() // result.element_size()
+            result.as_strided((max(total - held, 0),), (1,), min(held, total)).fill_(self._value)
+        return result
