@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import io
 import pickle
 import re
@@ -34,14 +35,18 @@ def check_operators(data: bytes, capture: Capture) -> None:
     except _Unresolved:
         return
     saved = Counter(_recorded(data))
+    ran = functools.cache(lambda: _ran_in_eager(capture))
     expected_totals = Counter(name for name, _ in expected.elements())
     saved_totals = Counter(name for name, _ in saved.elements())
-    # Passes may merge or drop operators, and bring in ones that no module called.
     for name, stack in saved - expected:
-        if saved_totals[name] <= expected_totals[name]:
-            callers = sorted({_spell(other) for operator, other in expected if operator == name})
+        # Passes may merge or drop operators, and bring in ones that no module called.
+        if saved_totals[name] > expected_totals[name]:
+            continue
+        # A branch that no call takes, such as batch norm's for training, calls nothing.
+        callers = [other for operator, other in expected - saved if operator == name]
+        if callers := [other for other in callers if (name, other[-1:]) in ran()]:
             summary = "an operator is credited to " + ("another module" if stack else "no module")
-            detail = f"{name} is credited to {_spell(stack)}, and was called by {' and '.join(callers)}"
+            detail = f"{name} is credited to {_spell(stack)}, and was called by {_spell(min(callers))}"
             raise Flaw(Kind.METADATA, summary, detail, name)
     capture.counts["operators with module information checked"] = saved.total()
 
@@ -77,6 +82,28 @@ def _check_hierarchy(eager: Exception, lite: Exception, capture: Capture) -> Non
     capture.counts["error hierarchies checked"] = capture.counts.get("error hierarchies checked", 0) + bool(
         called
     )
+
+
+def _ran_in_eager(capture: Capture) -> set[Credit]:
+    """The operators that the calls reach, each with the innermost instance only."""
+    model = capture.case.model()
+    ran: set[Credit] = set()
+    stack: list[str] = []
+
+    class Watch(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+            ran.add((f"aten::{getattr(func, '__name__', '')}", tuple(stack[-1:])))
+            return func(*args, **(kwargs or {}))
+
+    def leave(*_: Any) -> None:
+        stack.pop()
+
+    for path, module in model.named_modules():
+        if path:
+            module.register_forward_pre_hook(lambda *_, name=path.split(".")[-1]: stack.append(name))
+            module.register_forward_hook(leave, always_call=True)
+    list(Observer(capture.case, gradients=False, around=Watch).observe(model, range(len(capture.eager))))
+    return ran
 
 
 def _spell(stack: tuple[str, ...]) -> str:

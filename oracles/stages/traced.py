@@ -15,7 +15,7 @@ from torchtrip.oracles.stages import capturing, graphs
 
 SPECIALIZED = Rule(
     "trace-specialized",
-    "THE TRACE HAS BAKED IN a branch, a size or a value of the example call, and is wrong for other calls; "
+    "the trace has baked in a branch, a size or a value of the example call, and is wrong for other calls; "
     "script that part, or trace once for each kind of input",
 )
 NON_TENSOR_INPUT = Rule("trace-non-tensor-input", "the tracer takes only tensors and containers of tensors")
