@@ -10,8 +10,8 @@ from typing import Any
 
 import torch
 
-from torchtrip.oracles import compat
-from torchtrip.oracles.case import RUN_SEED, Case
+from torchtrip.oracles import compat, trees
+from torchtrip.oracles.case import RUN_SEED, Call, Case
 from torchtrip.oracles.compare import Difference, as_reals, mismatched, tolerance
 from torchtrip.oracles.noise import Noise
 from torchtrip.oracles.observe import Observation, Observer
@@ -138,8 +138,12 @@ class Sensitivity:
 
     @functools.cached_property
     def _in_float64(self) -> Observation:
-        case = dataclasses.replace(self._case, model=lambda: self._case.model().double())
-        return self._rerun(case, place=_widen, around=_default_float64)
+        case = dataclasses.replace(
+            self._case,
+            model=lambda: self._case.model().double(),
+            calls=lambda: [_widen(call) for call in self._case.calls()],
+        )
+        return self._rerun(case, around=_default_float64)
 
     def _rerun(self, case: Case | None = None, **options: Any) -> Observation:
         case = case or self._case
@@ -162,10 +166,22 @@ def move_input(tensor: torch.Tensor, move: Callable[[torch.Tensor], torch.Tensor
     return moved if tensor.is_leaf else moved.clone()
 
 
-def _widen(tensor: torch.Tensor) -> torch.Tensor:
-    if not (tensor.is_floating_point() or tensor.is_complex()):
-        return tensor
-    return move_input(tensor, lambda data: data.to(torch.complex128 if data.is_complex() else torch.float64))
+def _widen(call: Call) -> Call:
+    """The call in float64. Strides and shared memory stay, or their loss would pass for rounding."""
+    memories: dict[tuple[int, torch.dtype], torch.Tensor] = {}
+
+    def widen(data: torch.Tensor) -> torch.Tensor:
+        dtype = torch.complex128 if data.is_complex() else torch.float64
+        if not compat.storage_id(data) or data.is_nested or data.is_conj():
+            return data.to(dtype)
+        whole = data.new_empty(0).set_(data.untyped_storage())
+        memory = memories.setdefault((compat.storage_id(data), data.dtype), whole.to(dtype))
+        return memory.as_strided(data.shape, data.stride(), data.storage_offset()).detach()
+
+    def place(tensor: torch.Tensor) -> torch.Tensor:
+        return move_input(tensor, widen) if tensor.is_floating_point() or tensor.is_complex() else tensor
+
+    return Call(*trees.map_tensors(place, (call.args, call.kwargs)))
 
 
 @contextlib.contextmanager

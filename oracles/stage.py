@@ -112,6 +112,8 @@ class Stage:
     # and the rule that then applies.
     fingerprint: Callable[[Any], str] | None = None
     specialized: Rule | None = None
+    # The rule for what the stage assumes of its example without a check, where this later call breaks it.
+    assumption: Callable[[Capture, int], Rule | None] | None = None
     # Limits on raising where eager raises, matched against eager's error.
     unchecked: tuple[Rule, ...] = ()
     # The steps of `apply` by name, each from artifact to artifact, where torch lets them run singly.

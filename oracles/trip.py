@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from torchtrip.oracles import compare, errors
+from torchtrip.oracles.case import CaseError
 from torchtrip.oracles.liveness import raised_in_dead_code
 from torchtrip.oracles.observe import Observation, Observer
 from torchtrip.oracles.reference import Reference
@@ -83,6 +84,8 @@ class Trip:
                     self._announce(step)
                     capture.artifacts.append(stage.apply(capture.artifacts[-1], capture))
                 return self._stages[-1].runner(capture.artifacts[-1], capture)
+        except CaseError:
+            raise
         except Exception as error:
             return errors.judge_error(self._path, error, rules, step, converting=True)
 
@@ -194,8 +197,11 @@ class Trip:
         ):
             if aspect in self._lost and first_change is not None and first_change < position:
                 return errors.unsupported(self._path, rule)
-        first = self._stages[0]
         call = reference.schedule[position]
+        for stage in self._stages:
+            if stage.assumption and (broken := stage.assumption(capture, call)):
+                return errors.unsupported(self._path, broken, f"call {call} differs from eager")
+        first = self._stages[0]
         if first.fingerprint is None or first.specialized is None or not (call or reference.stateful):
             return None
         specialized = errors.unsupported(self._path, first.specialized, f"call {call} needs another graph")

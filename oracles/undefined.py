@@ -115,7 +115,7 @@ for _hazard in _HAZARDS:
 
 # These read only the shape of their first argument, or overwrite it.
 _SHAPE_ONLY = frozenset(
-    "zeros_like ones_like full_like empty_like new_zeros new_ones new_full new_empty".split()
+    ["zeros_like", "ones_like", "full_like", "empty_like", "new_zeros", "new_ones", "new_full", "new_empty"]
 )
 _OVERWRITING = frozenset(("copy", "fill", "zero"))
 

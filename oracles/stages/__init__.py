@@ -6,10 +6,10 @@ import functools
 import importlib.metadata
 
 from torchtrip.oracles.stage import Stage
-from torchtrip.oracles.stages import frozen, lite, scripted, traced, xla
+from torchtrip.oracles.stages import edge, exported, frozen, inductor, lite, onnx, scripted, traced, xla
 
 ENTRY_POINT = "torchtrip.stages"
-_MODULES = (traced, scripted, frozen, lite, xla)
+_MODULES = (traced, scripted, frozen, lite, xla, exported, onnx, edge, inductor)
 
 
 @functools.cache

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import enum
 import inspect
-from collections.abc import Iterator
+import types
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
@@ -13,11 +15,41 @@ from torchtrip.oracles import trees
 from torchtrip.oracles.case import Call
 from torchtrip.oracles.stage import Capture
 
+_NO_CONTENTS = (
+    int,
+    float,
+    str,
+    type(None),
+    torch.dtype,
+    torch.device,
+    torch.SymInt,
+    enum.Enum,
+    types.ModuleType,
+)
 
-def return_tensors_only(model: torch.nn.Module, capture: Capture) -> None:
+
+def return_tensors_only(model: torch.nn.Module, capture: Capture, strict: bool = False) -> None:
     """Let a recorder take a model that returns caches or dataclasses. A hook leaves its signature alone."""
-    model.register_forward_hook(lambda module, args, output: tuple(trees.tensors(output)))
+    find = _tensors if strict else trees.tensors
+    model.register_forward_hook(lambda module, args, output: tuple(find(output)))
     capture.flat = True
+
+
+def _tensors(value: Any) -> list[torch.Tensor]:
+    """As trees.tensors, in Python plain enough for strict export to follow."""
+    if isinstance(value, torch.Tensor):
+        return [value]
+    if isinstance(value, Mapping):
+        items = list(value.values())
+    elif isinstance(value, (list, tuple)):
+        items = list(value)
+    elif isinstance(value, _NO_CONTENTS) or callable(value):
+        items = []
+    elif hasattr(value, "__dataclass_fields__"):
+        items = [getattr(value, name) for name in value.__dataclass_fields__]
+    else:
+        items = list(value.__dict__.values()) if hasattr(value, "__dict__") else []
+    return [tensor for item in items for tensor in _tensors(item)]
 
 
 def example_output(capture: Capture) -> list[Any]:

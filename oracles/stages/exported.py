@@ -1,0 +1,139 @@
+"""`export`, `export-strict` and `convert`, and the stages that keep an exported program one."""
+
+from __future__ import annotations
+
+import functools
+import io
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from torchtrip.oracles import compat_export, trees
+from torchtrip.oracles.paths import MODULE
+from torchtrip.oracles.stage import Aspect, Capture, Rule, Stage, Unloadable, Unsupported
+from torchtrip.oracles.stages import capturing, dynamic, guards
+
+EXPORTED = "exported"
+
+NO_TENSOR_OUTPUT = Rule("no-tensor-output", "this format holds only tensors, and the model returns none")
+DATA_DEPENDENT = Rule(
+    "export-data-dependent",
+    "Python code branches on a tensor's values or needs one as a number, which a graph cannot hold; "
+    "use torch.cond, torch.where or torch._check",
+    r"GuardOnDataDependentSymNode|Could not guard on data-dependent expression|DataDependentOutputException"
+    r"|Could not extract specialized integer from data-dependent|Data-dependent branching"
+    r"|Dynamic control flow is not supported",
+)
+_RULES = (
+    *guards.RULES,
+    NO_TENSOR_OUTPUT,
+    DATA_DEPENDENT,
+    Rule(
+        "export-dimension-specialized",
+        "the model pins or bounds a dimension that was to be dynamic, and this torch cannot infer that",
+        r"Constraints violated \(size_",
+    ),
+)
+_STRICT_RULES = (*_RULES,)
+
+
+def _export(model: torch.nn.Module, capture: Capture, strict: bool) -> Any:
+    example = capture.example()
+    shapes = dynamic.dynamic_shapes(capture.case, model, capture.example_index)
+    output = capturing.example_output(capture)
+    if capture.flat and output and not any(isinstance(node, torch.Tensor) for node in output):
+        raise Unsupported(NO_TENSOR_OUTPUT)
+    if not all(_is_kept(node, capture.flat) for node in output):
+        capturing.return_tensors_only(model, capture, strict)
+    return torch.export.export(model, example.args, example.kwargs, dynamic_shapes=shapes, strict=strict)
+
+
+def _is_kept(node: Any, flat: bool) -> bool:
+    """Export takes containers of tensors and plain values. The formats behind it keep only the tensors."""
+    if isinstance(node, trees.Branch):
+        return node.kind not in ("object", "opaque")
+    return isinstance(node, torch.Tensor) or not flat
+
+
+def _save(program: Any, capture: Capture) -> Any:
+    file = io.BytesIO()
+    torch.export.save(program, file)
+    return load(file.getvalue())
+
+
+def load(data: bytes) -> Any:
+    try:
+        return torch.export.load(io.BytesIO(data))
+    except Exception as error:
+        raise Unloadable from error
+
+
+def _convert(module: Any, capture: Capture) -> Any:
+    return compat_export.convert_torchscript(module, capture.example().args)
+
+
+def _runner(program: Any, capture: Capture) -> Callable[..., Any]:
+    return guards.guarded(program.module(), capture)
+
+
+def _graph(program: Any) -> str:
+    return str(program.graph_module.print_readable(print_output=False))
+
+
+def _stage(name: str, takes: str, apply: Callable[[Any, Capture], Any], **options: Any) -> Stage:
+    return Stage(
+        name, takes, EXPORTED, apply, _runner, graph=_graph, runner_code="model = model.module()", **options
+    )
+
+
+_NOT_RECORDED = frozenset(
+    {Aspect.ATTRIBUTES, Aspect.ALIASING, *(() if compat_export.exports_for_training() else [Aspect.GRADIENT])}
+)
+# Decompositions are for inference, and leave out the checks that kernels make.
+DECOMPOSED = frozenset({Aspect.GRADIENT, Aspect.EXCEPTIONS})
+
+
+def _exporting(name: str, strict: bool, **options: Any) -> Stage:
+    return _stage(
+        name,
+        MODULE,
+        functools.partial(_export, strict=strict),
+        loses=_NOT_RECORDED,
+        imports=compat_export.EXPORT_IMPORTS,
+        assumption=guards.unguarded_assumption,
+        code=f"model = torch.export.export(model, args, kwargs, dynamic_shapes=dynamic_shapes, strict={strict})",
+        **options,
+    )
+
+
+STAGES = (
+    _exporting("export", False, rules=_RULES),
+    _exporting("export-strict", True, rules=_STRICT_RULES, simpler=("export",)),
+    _stage(
+        "save",
+        EXPORTED,
+        _save,
+        imports=compat_export.SAVE_IMPORTS,
+        code="import io\nfile = io.BytesIO()\ntorch.export.save(model, file)\n"
+        "model = torch.export.load(io.BytesIO(file.getvalue()))",
+    ),
+    _stage(
+        "decompose",
+        EXPORTED,
+        lambda program, capture: program.run_decompositions(),
+        loses=DECOMPOSED,
+        code="model = model.run_decompositions()",
+    ),
+    _stage(
+        "convert",
+        "torchscript",
+        _convert,
+        probe=compat_export.why_no_converter,
+        rules=_RULES,
+        loses=_NOT_RECORDED | DECOMPOSED,
+        imports=(*compat_export.EXPORT_IMPORTS, compat_export.CONVERTER),
+        assumption=guards.unguarded_assumption,
+        code="from torch._export.converter import TS2EPConverter\nmodel = TS2EPConverter(model, args).convert()",
+    ),
+)
