@@ -1,1 +1,34 @@
-"""torchtrip."""
+"""A property-based fuzzer for PyTorch's round trips.
+
+The names in `__all__` are the whole public API. Each is imported on first use, so that importing
+torchtrip does not import torch.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from torchtrip.generators.strategy import cases
+    from torchtrip.oracles.api import assert_roundtrip, check
+    from torchtrip.oracles.stage import Aspect, Rule, Stage
+    from torchtrip.oracles.verdicts import Result
+
+__all__ = ["Aspect", "Result", "Rule", "Stage", "assert_roundtrip", "cases", "check"]
+
+_HOMES = {
+    "Aspect": "oracles.stage",
+    "Result": "oracles.verdicts",
+    "Rule": "oracles.stage",
+    "Stage": "oracles.stage",
+    "assert_roundtrip": "oracles.api",
+    "cases": "generators.strategy",
+    "check": "oracles.api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'torchtrip' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"torchtrip.{_HOMES[name]}"), name)

@@ -1,0 +1,106 @@
+"""Reads the case files that users name."""
+
+from __future__ import annotations
+
+import ast
+import importlib.util
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from torchtrip.harness.problems import BadInput
+
+DEFAULT_MAX_MEGABYTES = 5.0
+
+_REFERENCE = re.compile(r"([^\W\d]\w*(?:\.\w+)*):(\w+)")
+_FROM_REFERENCE = """\
+import torch
+
+import {module} as _module
+
+
+def _built():
+    built = _module.{function}()
+    return built if isinstance(built, (tuple, list)) else (built,)
+
+
+def get_model():
+    return _built()[0]
+
+
+def get_calls():
+    if hasattr(_module, "get_calls"):
+        return _module.get_calls()
+    if hasattr(_module, "get_inputs"):
+        return [(_module.get_inputs(), {{}})]
+    _, *call = _built()
+    if not call:
+        raise TypeError("{function}() must return (model, args) or (model, args, kwargs), or {module} must define get_inputs()")
+    return [((), call[0]) if isinstance(call[0], dict) else (call[0], call[1] if call[1:] else {{}})]
+
+
+TRAINING = getattr(_module, "TRAINING", False)
+NO_GRAD = getattr(_module, "NO_GRAD", False)
+DYNAMIC_DIMS = getattr(_module, "DYNAMIC_DIMS", {{}})
+"""
+
+
+@dataclass(frozen=True)
+class CaseFile:
+    source: str
+    # The absolute path that it was read from, whose neighbours it may import.
+    origin: str | None = None
+    # The working folder that it expects. None is the worker's scratch folder.
+    folder: str | None = None
+    # Further calls to make: see oracles/variation.py.
+    variations: tuple[dict[str, Any], ...] = ()
+
+
+def find_cases(names: Iterable[str]) -> list[str]:
+    """The files and references that `names` mean. A folder means the case files under it."""
+    found: list[str] = []
+    for name in names:
+        if not os.path.isdir(name):
+            found.append(name)
+            continue
+        files = sorted(Path(name).rglob("*.py"))
+        visible = [f for f in files if not any(part.startswith(".") for part in f.relative_to(name).parts)]
+        if not (cases := [str(file) for file in visible if _looks_like_case(file)]):
+            raise BadInput(f"{name} holds no case file: none defines get_inputs() or get_calls()")
+        found += cases
+    return found
+
+
+def _looks_like_case(file: Path) -> bool:
+    """A folder of models also holds the modules that they import."""
+    try:
+        return re.search(rb"\bget_(inputs|calls)\b", file.read_bytes()) is not None
+    except OSError:
+        return True
+
+
+def read_case(name: str, max_megabytes: float = DEFAULT_MAX_MEGABYTES) -> CaseFile:
+    """Read a file, or wrap a reference of the form `package.module:function`."""
+    if not os.path.exists(name) and (reference := _REFERENCE.fullmatch(name)):
+        source = _FROM_REFERENCE.format(module=reference[1].removesuffix(".py"), function=reference[2])
+        return CaseFile(source, os.path.abspath(f"<{name}>"), os.getcwd())
+    limit = int(max_megabytes * 1e6)
+    try:
+        with open(name, "rb") as file:
+            data = file.read(limit + 1)
+    except OSError as error:
+        raise BadInput(f"cannot read {name}: {error.strerror}") from None
+    if len(data) > limit:
+        raise BadInput(f"{name} is larger than the limit of {max_megabytes:g} MB. Raise it with --max-file-size.")
+    try:
+        source = importlib.util.decode_source(data)
+        ast.parse(source)
+    except SyntaxError as error:
+        where = f" on line {error.lineno}" if error.lineno else ""
+        raise BadInput(f"{name}: syntax error{where}: {error.msg}") from None
+    except (ValueError, RecursionError) as error:
+        raise BadInput(f"{name} is not Python source in UTF-8 or in the coding that it declares: {error}") from None
+    return CaseFile(source, os.path.abspath(name), os.getcwd())

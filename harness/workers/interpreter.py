@@ -1,0 +1,162 @@
+"""A Python with torch in it: which paths it has, and the parents from which its workers fork."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+import threading
+from dataclasses import dataclass
+from typing import Any
+
+from torchtrip.harness.problems import BadInput, Problem
+from torchtrip.harness.workers.process import Limits, Lost, Raised, Worker
+from torchtrip.oracles import paths
+
+SERVICES = "torchtrip.oracles.worker.services"
+# A first import of torch, with nothing compiled or cached yet, can take minutes on a network disk.
+_STARTING = Limits(seconds=600)
+
+
+class Closed(Exception):
+    """The interpreter was closed while this thread was using it."""
+
+
+@dataclass(frozen=True)
+class StageInfo:
+    name: str
+    takes: str
+    gives: str
+    imports: list[str]
+    simpler: list[str]
+
+
+class _Parent:
+    """A worker that has imported what one family of paths needs, and only ever forks."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.worker: Worker | None = None
+        self.prepared: set[str] = set()
+
+
+class Interpreter:
+    def __init__(self, python: str | None = None) -> None:
+        """Starts importing torch, and returns at once. None is torchtrip's own interpreter."""
+        self.python = _locate(python) if python else sys.executable
+        self._name = python or self.python
+        self.closed = False
+        self._lock = threading.RLock()
+        self._parents: dict[tuple[str, ...], _Parent] = {}
+        self._reasons: dict[str, str | None] = {}
+        self._description: dict[str, Any] | None = None
+        self._root = self._start()
+
+    def _start(self) -> Worker:
+        try:
+            return Worker.start(self.python)
+        except OSError as error:
+            raise Problem(f"cannot start {self._name}: {error.strerror}") from None
+
+    def _describe(self) -> dict[str, Any]:
+        with self._lock:
+            if self._description is None:
+                self._description = self._import_torch()
+            return self._description
+
+    def _import_torch(self) -> dict[str, Any]:
+        try:
+            return dict(self._root.ask(f"{SERVICES}:describe", _STARTING))
+        except Raised as error:
+            if error.text == "No module named 'torch'":
+                raise BadInput(f"{self._name} has no torch. Install torch 2.3 or newer there.") from None
+            raise Problem(f"{self._name} cannot load torch, or has one older than 2.3: {error}") from None
+        except Lost as error:
+            self.check_open()
+            raise BadInput(f"{self._name} does not start as a Python with torch: {error}") from None
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return dict(self._describe()["environment"])
+
+    @property
+    def stages(self) -> list[StageInfo]:
+        return [StageInfo(**fields) for fields in self._describe()["stages"]]
+
+    def resolve(self, path: str) -> list[StageInfo]:
+        return paths.resolve(path, self.stages)
+
+    def why_unavailable(self, path: str) -> str | None:
+        if path not in self._reasons:
+            try:
+                self._reasons[path] = self.ask_once(path, f"{SERVICES}:probe", path=path)
+            except paths.PathError as error:
+                self._reasons[path] = f"{error} Its package may be installed only in another interpreter."
+            except (Lost, Raised) as error:
+                self.check_open()
+                self._reasons[path] = f"loading it fails: {error}"
+        return self._reasons[path]
+
+    def ask_once(self, family: str, function: str, /, **arguments: Any) -> Any:
+        worker = self.fork_for(family)
+        try:
+            return worker.ask(function, _STARTING, **arguments)
+        finally:
+            worker.close()
+
+    def family(self, path: str) -> tuple[str, ...]:
+        """Paths of one family share workers. XLA stays apart, so that its patches reach no other path."""
+        return tuple(self.resolve(path)[0].imports[:1])
+
+    def fork_for(self, path: str) -> Worker:
+        imports = [module for stage in self.resolve(path) for module in stage.imports]
+        return self.fork(self.family(path), f"{SERVICES}:preload", modules=imports)
+
+    def fork(self, family: tuple[str, ...], preparation: str, **arguments: Any) -> Worker:
+        """A new worker, whose parent has called `preparation` once."""
+        parent = self._parents.setdefault(family, _Parent())
+        with parent.lock:
+            try:
+                return self._fork_from(parent, preparation, arguments)
+            except Lost:
+                # Something outside, such as the OOM killer, has ended a parent. One new start is worth a try.
+                return self._fork_from(parent, preparation, arguments)
+
+    def _fork_from(self, parent: _Parent, preparation: str, arguments: dict[str, Any]) -> Worker:
+        if parent.worker is None or not parent.worker.alive:
+            parent.worker, parent.prepared = self._fork_root(), set()
+        if (key := repr((preparation, arguments))) not in parent.prepared:
+            parent.worker.ask(preparation, _STARTING, **arguments)
+            parent.prepared.add(key)
+        return parent.worker.fork()
+
+    def _fork_root(self) -> Worker:
+        with self._lock:
+            self.check_open()
+            self._describe()
+            try:
+                return self._root.fork()
+            except Lost:
+                self.check_open()
+                self._root = self._start()
+                self._import_torch()
+                return self._root.fork()
+
+    def check_open(self) -> None:
+        if self.closed:
+            raise Closed
+
+    def close(self) -> None:
+        """Ends every worker at once, also those that other threads are waiting for."""
+        self.closed = True
+        self._root.close()
+
+
+def _locate(python: str) -> str:
+    """Not resolved: a virtual environment's python is a link, and means that environment only by this name."""
+    candidate = os.path.expanduser(python)
+    if os.path.isdir(candidate):
+        candidate = os.path.join(candidate, "bin", "python")
+    if not (found := shutil.which(candidate)):
+        raise BadInput(f"cannot run {python}: there is no such executable")
+    return os.path.abspath(found)

@@ -1,0 +1,134 @@
+"""Runs cases on one interpreter. Each thread gets workers of its own, and a death costs one case."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import threading
+from typing import Any
+
+from torchtrip.harness.case_file import CaseFile
+from torchtrip.harness.problems import Problem
+from torchtrip.harness.workers import accidents
+from torchtrip.harness.workers.interpreter import SERVICES, Interpreter
+from torchtrip.harness.workers.process import Limits, Lost, Raised, Worker
+from torchtrip.oracles import paths
+from torchtrip.oracles.verdicts import Result, Verdict
+
+# The `rule` of an `invalid` verdict that is torchtrip's fault and not the case's.
+INTERNAL_ERROR = "internal-error"
+# A fork costs about two cases, and torch leaks a little with each one.
+_CASES_PER_WORKER = 150
+_HISTORY_KEPT = 20
+# These build native code, and their first use takes most of a minute.
+_SLOW_STAGES = frozenset({"compile", "aoti"})
+_SLOW_SECONDS = 300.0
+
+
+class _Slot:
+    def __init__(self, worker: Worker) -> None:
+        self.worker = worker
+        self.cases = 0
+        self.history: collections.deque[str] = collections.deque(maxlen=_HISTORY_KEPT + 1)
+
+
+class Runner:
+    def __init__(self, interpreter: Interpreter, limits: Limits, saver: Runner | None = None) -> None:
+        """With a `saver`, a path that ends in `save` or `lite` is saved there and loaded here."""
+        self.interpreter, self.limits, self.saver = interpreter, limits, saver
+        self._local = threading.local()
+
+    def hands_over(self, path: str) -> bool:
+        return self.saver is not None and path.rpartition("+")[2] in ("save", "lite")
+
+    def why_unavailable(self, path: str) -> str | None:
+        if self.saver and self.hands_over(path):
+            loader = self.interpreter.ask_once(path, f"{SERVICES}:probe_handover", path=path)
+            return self.saver.why_unavailable(path) or loader
+        return self.interpreter.why_unavailable(path)
+
+    def run(self, case: CaseFile, path: str, seconds: float | None = None) -> Result:
+        """The verdict on this very path, with no blame."""
+        limits = self.limits_for(path, seconds)
+        try:
+            if self.saver and self.hands_over(path):
+                return self._run_handed_over(self.saver, case, path, limits)
+            return Result.from_json(self.ask("judge", case, path, limits, path=path))
+        except Lost as lost:
+            return accidents.judge_loss(path, lost, limits)
+        except Raised as error:
+            if error.name in ("SystemExit", "KeyboardInterrupt"):
+                return Result(path, Verdict.INVALID, f"the case raised {error}")
+            detail = f"torchtrip failed to judge this case: {error}"
+            return Result(path, Verdict.INVALID, detail, rule=INTERNAL_ERROR, actual=error.traceback)
+
+    def _run_handed_over(self, saver: Runner, case: CaseFile, path: str, limits: Limits) -> Result:
+        there = saver.run(case, path, limits.seconds)
+        if there.verdict is not Verdict.PASS:
+            return dataclasses.replace(there, detail=f"before the handover: {there.detail}")
+        saved = saver.ask("save_for_handover", case, path, path=path)
+        return Result.from_json(self.ask("judge_handover", case, path, limits, path=path, saved=saved))
+
+    def blame(self, case: CaseFile, path: str, known: dict[str, Result] | None = None) -> Result:
+        """`known` holds the case's results so far, which its other paths share."""
+        results = {} if known is None else known
+
+        def run(prefix: str) -> Result:
+            if prefix not in results:
+                runner = self.saver if self.saver and self.hands_over(path) and prefix != path else self
+                results[prefix] = runner.run(case, prefix)
+            return results[prefix]
+
+        return paths.blame(path, run)
+
+    def limits_for(self, path: str, seconds: float | None = None) -> Limits:
+        seconds = seconds or self.limits.seconds
+        slow = _SLOW_STAGES.intersection(path.split("+"))
+        return Limits(max(seconds, _SLOW_SECONDS) if slow else seconds, self.limits.gigabytes)
+
+    def ask(self, service: str, case: CaseFile, on: str, limits: Limits | None = None, /, **arguments: Any) -> Any:
+        """Call one of oracles.worker.services in this thread's worker for the path `on`."""
+        slot = self._slot(on, case)
+        try:
+            return slot.worker.ask(f"{SERVICES}:{service}", limits or self.limits_for(on), case=vars(case), **arguments)
+        except Lost:
+            self.interpreter.check_open()
+            raise
+
+    def history(self, path: str) -> list[str]:
+        """The cases that this thread's worker ran before its last one."""
+        slot = self._slots().get(self.interpreter.family(path))
+        return list(slot.history)[:-1] if slot else []
+
+    def refresh(self, path: str) -> None:
+        """Make this thread's next run on `path` the first of a new process."""
+        if slot := self._slots().pop(self.interpreter.family(path), None):
+            slot.worker.close()
+        if self.saver:
+            self.saver.refresh(path)
+
+    def _slots(self) -> dict[tuple[str, ...], _Slot]:
+        slots: dict[tuple[str, ...], _Slot] = vars(self._local).setdefault("slots", {})
+        return slots
+
+    def _slot(self, path: str, case: CaseFile) -> _Slot:
+        slots, family = self._slots(), self.interpreter.family(path)
+        slot = slots.get(family)
+        is_new = not (slot and slot.history and slot.history[-1] == case.source)
+        if slot is None or not slot.worker.alive or (is_new and self._is_worn(slot)):
+            if slot:
+                slot.worker.close()
+            try:
+                slot = slots[family] = _Slot(self.interpreter.fork_for(path))
+            except (Lost, Raised, OSError) as error:
+                self.interpreter.check_open()
+                raise Problem(f"cannot start a worker for {path}: {error}") from None
+            is_new = True
+        if is_new:
+            slot.cases += 1
+            slot.history.append(case.source)
+        return slot
+
+    def _is_worn(self, slot: _Slot) -> bool:
+        # What earlier cases have left behind must not count against the next one's limit.
+        return slot.cases >= _CASES_PER_WORKER or slot.worker.gigabytes() > self.limits.gigabytes / 2

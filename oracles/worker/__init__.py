@@ -1,0 +1,1 @@
+"""The inside of a worker process. It needs only the standard library and torch."""

@@ -1,0 +1,114 @@
+"""A worker's loop: call a function, or fork another worker.
+
+Workers form a tree. The root imports torch, its children import what one family of paths needs, and
+their children run cases. Only those leaves ever run an operator: a child hangs in `jit.fork`, XLA or
+OpenMP if its parent has used them.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import gc
+import importlib
+import os
+import resource
+import shutil
+import signal
+import socket
+import sys
+import tempfile
+import traceback
+
+from torchtrip.oracles.worker.channel import Channel, Message
+
+_PR_SET_PDEATHSIG = 1
+
+_channel: Channel | None = None
+_scratch = ""
+
+
+def announce(step: str) -> None:
+    """Say what is about to run, so that a crash or a hang can be pinned to it."""
+    if _channel:
+        _channel.send({"step": step})
+
+
+def work_in(folder: str | None) -> None:
+    """A user's file expects the user's folder. Everything else stays in the scratch folder."""
+    os.chdir(folder or _scratch)
+
+
+def serve_root(descriptor: int, scratch: str) -> None:
+    """The root leads a process group, and takes it down when the controller goes, however that goes."""
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    # Inductor's headers take most of a minute to build, so all workers share them.
+    os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", os.path.join(scratch, "inductor"))
+    try:
+        _serve(descriptor, scratch)
+    except Exception:
+        traceback.print_exc()
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        os.killpg(0, signal.SIGTERM)
+        # Twice, since a dying worker may still have been writing.
+        shutil.rmtree(scratch, ignore_errors=True)
+        shutil.rmtree(scratch, ignore_errors=True)
+        os.killpg(0, signal.SIGKILL)
+
+
+def _serve(descriptor: int, scratch: str) -> None:
+    global _channel, _scratch
+    os.set_inheritable(descriptor, False)
+    os.mkdir(scratch, 0o700)
+    _channel, _scratch = Channel(socket.socket(fileno=descriptor)), scratch
+    os.environ["TMPDIR"] = tempfile.tempdir = scratch
+    work_in(None)
+    with contextlib.suppress(EOFError, ConnectionError):
+        while True:
+            _channel.send(_answer(_channel.receive()))
+
+
+def _answer(request: Message) -> Message:
+    start = _cpu_seconds()
+    module, _, name = request["function"].partition(":")
+    try:
+        reply = {"value": getattr(importlib.import_module(module), name)(**request["arguments"])}
+    except BaseException as error:
+        reply = {"error": type(error).__name__, "text": str(error), "traceback": traceback.format_exc()}
+    return {**reply, "cpu": _cpu_seconds() - start}
+
+
+def _cpu_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_SELF)
+    return usage.ru_utime + usage.ru_stime
+
+
+def fork() -> int:
+    """Start a worker on the socket, and with the standard error, that came with this request."""
+    assert _channel
+    connection, errors = _channel.descriptors[-2:]
+    _channel.descriptors.clear()
+    # Otherwise the child's first collection would copy every page that it shares with us.
+    gc.freeze()
+    if pid := os.fork():
+        os.close(connection)
+        os.close(errors)
+        return pid
+    try:
+        _channel.close()
+        os.dup2(errors, 2)
+        if sys.platform == "linux":
+            ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        _serve(connection, os.path.join(_scratch, str(os.getpid())))
+    except Exception:
+        traceback.print_exc()
+    finally:
+        os._exit(0)
+
+
+def reap(pid: int) -> int:
+    """The exit code of a child that has ended or been killed, negative for a signal."""
+    _, status = os.waitpid(pid, 0)
+    shutil.rmtree(os.path.join(_scratch, str(pid)), ignore_errors=True)
+    return os.waitstatus_to_exitcode(status)
