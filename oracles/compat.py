@@ -16,7 +16,11 @@ import torch
 import torch.utils._python_dispatch
 
 _C: Any = torch._C
-TorchDispatchMode = torch.utils._python_dispatch.TorchDispatchMode
+
+
+class TorchDispatchMode(torch.utils._python_dispatch.TorchDispatchMode):
+    def __init__(self) -> None:
+        super().__init__()  # type: ignore[no-untyped-call, unused-ignore]
 
 
 def missing_package(*modules: str, extra: str) -> str | None:
@@ -104,7 +108,9 @@ def plain_control_flow() -> Iterator[None]:
 def why_no_torchscript() -> str | None:
     if all(hasattr(torch.jit, name) for name in ("trace", "script", "freeze", "save", "load")):
         return None
-    return f"torch {torch.__version__} has removed TorchScript's public functions. Use --python with an older torch."
+    return (
+        f"torch {torch.__version__} has removed TorchScript's public API. Use --python with an older torch."
+    )
 
 
 def why_no_mobile_optimizer() -> str | None:
@@ -117,7 +123,7 @@ def why_no_mobile_optimizer() -> str | None:
 
 
 def forget_compiled_classes() -> None:
-    """The JIT keeps every class it has seen: 0.6 MB a case. This also drops a user's own, so only workers call it."""
+    """The JIT keeps every class it has seen: 0.6 MB a case. This drops a user's own classes too."""
     recursive, state = sys.modules.get("torch.jit._recursive"), sys.modules.get("torch.jit._state")
     if recursive and state:
         _C._jit_clear_class_registry()
@@ -236,6 +242,15 @@ def xla_device() -> Any:
 
 def xla_metrics() -> Any:
     return import_for_stage("torch_xla.debug.metrics")
+
+
+def xla_seed(value: int) -> None:
+    import_for_stage("torch_xla.core.xla_model").set_rng_state(value)
+
+
+def xla_graph(tensors: list[torch.Tensor]) -> str:
+    on_device = [tensor for tensor in tensors if tensor.device.type == "xla"]
+    return str(import_for_stage("torch_xla")._XLAC._get_xla_tensors_text(on_device))
 
 
 def xla_sync(tensors: list[torch.Tensor]) -> None:

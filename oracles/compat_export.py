@@ -37,6 +37,10 @@ def infers_dynamic_dims() -> bool:
     return hasattr(torch.export.Dim, "AUTO")
 
 
+def bounds_inferred_dims() -> bool:
+    return callable(getattr(torch.export.Dim, "AUTO", None))
+
+
 def exports_for_training() -> bool:
     """Older exports give a functional graph for inference, which has lost `detach` and `no_grad`."""
     return hasattr(torch.export, "default_decompositions")
@@ -82,6 +86,13 @@ def _has_two_onnx_exporters() -> bool:
 def export_legacy_onnx(model: torch.nn.Module, args: tuple[Any, ...], file: Any, **options: Any) -> None:
     choice: dict[str, Any] = {"dynamo": False} if _has_two_onnx_exporters() else {}
     importlib.import_module("torch.onnx").export(model, args, file, **choice, **options)
+
+
+def find_flatc() -> None:
+    """ExecuTorch looks for its own flatc on PATH, where it is not unless the environment is activated."""
+    for folder in importlib.import_module("executorch").__path__:
+        if os.access(flatc := os.path.join(folder, "data", "bin", "flatc"), os.X_OK):
+            os.environ.setdefault("FLATC_EXECUTABLE", flatc)
 
 
 @functools.cache

@@ -38,9 +38,10 @@ _WRITES = _names("index_put _index_put_impl _unsafe_index_put put scatter")
 
 # Sums of products: their error follows the size of the terms, however small the result.
 _LINEAR = _names("""
-    add sub rsub sum nansum mean cumsum trace dot vdot mm bmm mv addmm addbmm baddbmm addmv addr addcmul addcdiv
-    convolution _convolution conv_tbc _trilinear convolution_backward avg_pool2d avg_pool3d _adaptive_avg_pool2d
-    _adaptive_avg_pool3d index_add scatter_add col2im upsample_linear1d upsample_bilinear2d upsample_trilinear3d
+    add sub rsub sum nansum mean cumsum trace dot vdot mm bmm mv addmm addbmm baddbmm addmv addr addcmul
+    addcdiv convolution _convolution conv_tbc _trilinear convolution_backward avg_pool2d avg_pool3d
+    _adaptive_avg_pool2d _adaptive_avg_pool3d index_add scatter_add col2im upsample_linear1d
+    upsample_bilinear2d upsample_trilinear3d
 """)
 _SUBTRACTING = _names("sub rsub")
 

@@ -133,7 +133,7 @@ def _needs_grad(node: Any) -> bool:
 
 def _aliases(output: Nodes, inputs: Nodes) -> frozenset[tuple[str, str]]:
     owners: dict[int, list[str]] = {}
-    pairs = set()
+    pairs: set[tuple[str, str]] = set()
     for key, node in (*inputs.items(), *output.items()):
         if isinstance(node, torch.Tensor) and node.numel() and (storage := compat.storage_id(node)):
             if key in output:

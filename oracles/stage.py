@@ -82,7 +82,7 @@ class Capture:
 @dataclass(frozen=True)
 class Stage:
     name: str
-    # Kinds of artifact, such as "module", "torchscript" and "exported". A stage follows one that gives what it takes.
+    # Kinds of artifact, such as "module" and "exported". A stage follows one that gives what it takes.
     takes: str
     gives: str
     apply: Callable[[Any, Capture], Any]
@@ -95,11 +95,14 @@ class Stage:
     # Modules to import once, before workers fork. They must not start threads.
     imports: tuple[str, ...] = ()
     # Lines for a reproducer that turn `model` into this stage's artifact, again named `model`. They may
-    # use `args` and `kwargs`, the example call. `runner_code` then makes `model` callable.
+    # use `args` and `kwargs`, the example call, and `dynamic_shapes`. `runner_code` then makes `model`
+    # callable as the eager one is.
     code: str = ""
     runner_code: str = ""
     # Stages whose work this one includes. A bug that one of them shows too is theirs.
     simpler: tuple[str, ...] = ()
+    # Whether the stage plans its memory ahead, and so needs an upper bound on each dynamic size.
+    needs_bounds: bool = False
     # Moves an input to the stage's device.
     place: Callable[[torch.Tensor], torch.Tensor] | None = None
     # Global settings that hold while the path is built and run.

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from torchtrip.oracles import compare, errors
+from torchtrip.oracles import compare, errors, trees
 from torchtrip.oracles.case import CaseError
 from torchtrip.oracles.liveness import raised_in_dead_code
 from torchtrip.oracles.observe import Observation, Observer
@@ -75,7 +75,8 @@ class Trip:
 
     def convert(self, capture: Capture) -> Callable[..., Any] | Result:
         """The converted model, or the verdict on the error that prevented it."""
-        step, rules = "", []
+        step = ""
+        rules: list[Rule] = []
         try:
             with torch.set_grad_enabled(not capture.case.no_grad):
                 for stage in self._stages:
@@ -156,7 +157,7 @@ class Trip:
             detail = f"{step}, {compare.describe(difference)}"
             reason = self._reference.sensitivity(position).excuse(difference)
             if reason is None:
-                values = {
+                values: dict[str, Any] = {
                     "expected": compare.render(difference.expected),
                     "actual": compare.render(difference.actual),
                 }
@@ -183,7 +184,7 @@ class Trip:
         if rule:
             return errors.unsupported(self._path, rule, line)
         detail = f"call {actual.call} returned where eager raises {line}"
-        values = {"message": line, "expected": line, "actual": _render_output(actual)}
+        values: dict[str, Any] = {"message": line, "expected": line, "actual": _render_output(actual)}
         return Result(
             self._path, Verdict.FINDING, detail, Kind.MISSING_EXCEPTION, Rank.WRONG_RESULT, **values
         )
@@ -232,5 +233,5 @@ class Trip:
 
 
 def _render_output(observation: Observation) -> str:
-    shown = [node for node in observation.output.values() if not isinstance(node, compare.Branch)]
+    shown = [node for node in observation.output.values() if not isinstance(node, trees.Branch)]
     return "; ".join(map(compare.render, shown[:4]))

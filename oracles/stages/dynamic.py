@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 
-from torchtrip.oracles import compat_export
+from torchtrip.oracles import compat_export, paths
 from torchtrip.oracles.case import Call, Case, CaseError
+from torchtrip.oracles.stage import Stage
+
+_AUTO = "torch.export.Dim.AUTO"
 
 
 @dataclass(frozen=True)
@@ -93,22 +98,20 @@ def _marked(
     return marked
 
 
-def _name(sizes: tuple[int, ...]) -> str:
-    """Where export must be told which dimensions are equal, those are the ones that always were."""
-    return "size_" + "_".join(map(str, sizes))
-
-
-def dynamic_shapes(case: Case, model: torch.nn.Module, example: int = 0) -> Any:
+def dynamic_shapes(case: Case, model: torch.nn.Module, example: int, stages: Sequence[Stage]) -> Any:
     """The `dynamic_shapes` argument of export."""
-    dim: Any = torch.export.Dim
-    named: dict[str, Any] = {}
+    bounded = any(stage.needs_bounds for stage in stages)
+    # Built from its source, so that a reproducer cannot drift from what ran.
+    build = functools.cache(lambda source: eval(source, {"torch": torch}))
+    return _spelt(dynamic_axes(case, model, example), lambda sizes: build(_dim(sizes, bounded)))
 
-    def one(sizes: tuple[int, ...]) -> Any:
-        if compat_export.infers_dynamic_dims():
-            return dim.AUTO
-        return named.setdefault(_name(sizes), dim(_name(sizes)))
 
-    return _spelt(dynamic_axes(case, model, example), one)
+def dynamic_shapes_source(case: Case, path: str | None = None) -> str:
+    """A Python expression for `dynamic_shapes`. With no path it has upper bounds, which suit every path."""
+    from torchtrip.oracles.stages import all_stages  # which imports this module
+
+    bounded = path is None or any(stage.needs_bounds for stage in paths.resolve(path, all_stages()))
+    return repr(_spelt(dynamic_axes(case, case.model()), lambda sizes: _Source(_dim(sizes, bounded))))
 
 
 class _Source(str):
@@ -116,17 +119,16 @@ class _Source(str):
         return str(self)
 
 
-def dynamic_shapes_source(case: Case) -> str:
-    """A Python expression for `dynamic_shapes`."""
+def _dim(sizes: tuple[int, ...], bounded: bool) -> str:
+    # A dynamic size is at least 2, so a bound of 2 would pin it.
+    bound = f"max={max(*sizes, 3)}"
+    if not compat_export.infers_dynamic_dims():
+        # Export must be told each range, and which dimensions are equal: those that always were.
+        return f"torch.export.Dim('size_{'_'.join(map(str, sizes))}', {bound})"
+    return f"torch.export.Dim.AUTO({bound})" if bounded and compat_export.bounds_inferred_dims() else _AUTO
 
-    def one(sizes: tuple[int, ...]) -> _Source:
-        infers = compat_export.infers_dynamic_dims()
-        return _Source("torch.export.Dim.AUTO" if infers else f"torch.export.Dim({_name(sizes)!r})")
 
-    return repr(_spelt(dynamic_axes(case, case.model()), one))
-
-
-def _spelt(found: dict[str, Any] | None, one: Any) -> Any:
+def _spelt(found: dict[str, Any] | None, one: Callable[[tuple[int, ...]], Any]) -> Any:
     def spell(axes: Axes | None) -> Any:
         return {dim: one(sizes) for dim, sizes in axes.sizes.items()} if axes and axes.sizes else None
 

@@ -44,6 +44,7 @@ def _lower(program: Any, capture: Capture, delegate: bool) -> Any:
     for leaf in compat_export.leaves((example.args, example.kwargs)):
         if isinstance(leaf, torch.Tensor) and not _has_plain_layout(leaf):
             raise Unsupported(INPUT_LAYOUT)
+    compat_export.find_flatc()
     exir = importlib.import_module(_EXIR)
     partitioners = [importlib.import_module(_PARTITIONER).XnnpackPartitioner()] if delegate else []
     # Without this pass, a buffer that the model writes to starts with garbage, as documented.
@@ -120,6 +121,8 @@ model = lambda *args, **kwargs: method.execute(tree_leaves((args, kwargs)))[-cou
 def _stage(name: str, delegate: bool, **options: Any) -> Stage:
     modules = (_EXIR, _INITIAL_STATE, *([_PARTITIONER] if delegate else []))
     lines = [
+        "import os, sysconfig",
+        'os.environ["PATH"] += os.pathsep + sysconfig.get_path("scripts")  # for flatc',
         "from executorch.exir import ExecutorchBackendConfig, to_edge_transform_and_lower",
         f"from {_INITIAL_STATE} import InitializedMutableBufferPass",
         *([f"from {_PARTITIONER} import XnnpackPartitioner"] if delegate else []),
@@ -138,6 +141,7 @@ def _stage(name: str, delegate: bool, **options: Any) -> Stage:
         rules=_RULES,
         loses=DECOMPOSED | {Aspect.STRUCTURE, Aspect.MUTATION},
         imports=modules,
+        needs_bounds=True,
         code="\n".join(lines),
         runner_code=_RUNNER_CODE,
         graph=lambda lowered: str(lowered.exported_program().graph),

@@ -40,7 +40,7 @@ _STRICT_RULES = (*_RULES,)
 
 def _export(model: torch.nn.Module, capture: Capture, strict: bool) -> Any:
     example = capture.example()
-    shapes = dynamic.dynamic_shapes(capture.case, model, capture.example_index)
+    shapes = dynamic.dynamic_shapes(capture.case, model, capture.example_index, capture.stages)
     output = capturing.example_output(capture)
     if capture.flat and output and not any(isinstance(node, torch.Tensor) for node in output):
         raise Unsupported(NO_TENSOR_OUTPUT)
@@ -70,7 +70,7 @@ def load(data: bytes) -> Any:
 
 
 def _convert(module: Any, capture: Capture) -> Any:
-    return compat_export.convert_torchscript(module, capture.example().args)
+    return compat_export.convert_torchscript(module, guards.as_exported(capture, capture.example()).args)
 
 
 def _runner(program: Any, capture: Capture) -> Callable[..., Any]:
@@ -82,9 +82,8 @@ def _graph(program: Any) -> str:
 
 
 def _stage(name: str, takes: str, apply: Callable[[Any, Capture], Any], **options: Any) -> Stage:
-    return Stage(
-        name, takes, EXPORTED, apply, _runner, graph=_graph, runner_code="model = model.module()", **options
-    )
+    options.setdefault("runner_code", "model = model.module()")
+    return Stage(name, takes, EXPORTED, apply, _runner, graph=_graph, **options)
 
 
 _NOT_RECORDED = frozenset(
@@ -102,7 +101,8 @@ def _exporting(name: str, strict: bool, **options: Any) -> Stage:
         loses=_NOT_RECORDED,
         imports=compat_export.EXPORT_IMPORTS,
         assumption=guards.unguarded_assumption,
-        code=f"model = torch.export.export(model, args, kwargs, dynamic_shapes=dynamic_shapes, strict={strict})",
+        code="model = torch.export.export("
+        f"model, args, kwargs, dynamic_shapes=dynamic_shapes, strict={strict})",
         **options,
     )
 
@@ -134,6 +134,17 @@ STAGES = (
         loses=_NOT_RECORDED | DECOMPOSED,
         imports=(*compat_export.EXPORT_IMPORTS, compat_export.CONVERTER),
         assumption=guards.unguarded_assumption,
-        code="from torch._export.converter import TS2EPConverter\nmodel = TS2EPConverter(model, args).convert()",
+        code="from torch._export.converter import TS2EPConverter\n"
+        "if kwargs:\n"
+        "    rest = model.forward.schema.arguments[1 + len(args):]\n"
+        "    positional = lambda kwargs: [kwargs.get(a.name, a.default_value) for a in rest]\n"
+        "    model = TS2EPConverter(model, (*args, *positional(kwargs))).convert()\n"
+        "else:\n"
+        "    model = TS2EPConverter(model, args).convert()",
+        runner_code="if kwargs:\n"
+        "    module = model.module()\n"
+        "    model = lambda *args, **kwargs: module(*args, *positional(kwargs))\n"
+        "else:\n"
+        "    model = model.module()",
     ),
 )

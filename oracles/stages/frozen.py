@@ -142,6 +142,7 @@ STAGES = (
         loses=_INFERENCE_ONLY,
         passes=_mobile_passes,
         simpler=("freeze",),
-        code="from torch.utils.mobile_optimizer import optimize_for_mobile\nmodel = optimize_for_mobile(model)",
+        code="from torch.utils.mobile_optimizer import optimize_for_mobile\n"
+        "model = optimize_for_mobile(model)",
     ),
 )

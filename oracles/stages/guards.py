@@ -40,10 +40,12 @@ _REJECTION = Rule(
 
 def guarded(run: Callable[..., Any], capture: Capture) -> Callable[..., Any]:
     """Refuse what the program as first exported refuses. Native runtimes may not check, and then crash."""
-    example = capture.example()
+    example = as_exported(capture, capture.example())
     accepted = [_form(example)]
 
     def call(*args: Any, **kwargs: Any) -> Any:
+        given = as_exported(capture, Call(args, kwargs))
+        args, kwargs = given.args, given.kwargs
         if set(kwargs) == set(example.kwargs):
             kwargs = {name: kwargs[name] for name in example.kwargs}
         if (form := _form(Call(args, kwargs))) not in accepted:
@@ -53,6 +55,14 @@ def guarded(run: Callable[..., Any], capture: Capture) -> Callable[..., Any]:
 
     vars(call)["named_buffers"] = getattr(run, "named_buffers", list)
     return call
+
+
+def as_exported(capture: Capture, call: Call) -> Call:
+    """A program that was converted from TorchScript takes every argument, and by position."""
+    if capture.stages[0].gives != "torchscript":
+        return call
+    rest = compat.script_method(capture.artifacts[1], "forward").schema.arguments[1 + len(call.args) :]
+    return Call((*call.args, *(call.kwargs.get(a.name, a.default_value) for a in rest)), {})
 
 
 def _nodes(call: Call) -> dict[str, Any]:
@@ -106,5 +116,5 @@ def _strides(tensor: torch.Tensor) -> Any:
         return tensor.layout
     if tensor.is_contiguous():
         return None
-    order = sorted(range(tensor.dim()), key=lambda dim: -tensor.stride(dim))
+    order = sorted(range(tensor.dim()), key=lambda dim: -tensor.stride()[dim])
     return order, tensor.permute(order).is_contiguous(), [stride == 0 for stride in tensor.stride()]

@@ -69,7 +69,8 @@ class SyncWatch(torch.overrides.TorchFunctionMode):
             return result
         counted = _fallback_counts()
         fallbacks, self._counted = counted - self._counted, counted
-        self.fallbacks += fallbacks
+        # One for each call: XLA counts some fallbacks twice.
+        self.fallbacks.update(fallbacks.keys())
         name = getattr(func, "__name__", str(func))
         if not (fallbacks or _is_asked_for(name, args, kwargs, result) or _reads_number(func, args, kwargs)):
             self.hidden.append(name)
@@ -89,7 +90,7 @@ def _is_asked_for(name: str, args: tuple[Any, ...], kwargs: dict[str, Any], resu
 
 
 def _reads_number(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-    """Whether a tensor stands where a number belongs: with the number in its place, the call does not sync."""
+    """Whether a tensor stands where a number belongs: with the number itself, the call does not sync."""
     singles: list[torch.Tensor] = []
     trees.map_tensors(lambda tensor: singles.append(tensor) if tensor.numel() == 1 else None, (args, kwargs))
     for replaced in (singles, singles[1:], *([single] for single in singles)):

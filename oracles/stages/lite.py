@@ -81,11 +81,20 @@ def _audit_module_info(file: LiteFile, capture: Capture) -> None:
     module_info.check_runs(_runner(file, capture), _runner(annotated, capture), capture)
 
 
+_CODE = """import io
+import torch.jit.mobile
+if kwargs:
+    rest = model.forward.schema.arguments[1 + len(args):]
+{saving}
+model = torch.jit.mobile._load_for_lite_interpreter(io.BytesIO(data))"""
+_RUNNER_CODE = """if kwargs:
+    lite = model
+    model = lambda *args, **kwargs: lite(*args, *(kwargs.get(a.name, a.default_value) for a in rest))"""
+
+
 def _stage(name: str, apply: Callable[[Any, Capture], LiteFile], saving: str, **options: Any) -> Stage:
-    code = f"import io\nimport torch.jit.mobile\n{saving}\nmodel = torch.jit.mobile._load_for_lite_interpreter(io.BytesIO(data))"
-    return Stage(
-        name, "torchscript", "lite", apply, _runner, loses=frozenset({Aspect.GRADIENT}), code=code, **options
-    )
+    options.update(code=_CODE.format(saving=saving), runner_code=_RUNNER_CODE)
+    return Stage(name, "torchscript", "lite", apply, _runner, loses=frozenset({Aspect.GRADIENT}), **options)
 
 
 STAGES = (

@@ -77,7 +77,8 @@ def _check_hierarchy(eager: Exception, lite: Exception, capture: Capture) -> Non
     hierarchy = re.search(r"Module hierarchy:(.*)", text)
     missing = [name for name in called if not hierarchy or f"({name})" not in hierarchy[1]]
     if missing:
-        detail = f"the error in {'.'.join(called)} does not name {missing[0]}: {errors.headline(errors.text_of(lite))}"
+        line = errors.headline(errors.text_of(lite))
+        detail = f"the error in {'.'.join(called)} does not name {missing[0]}: {line}"
         raise Flaw(Kind.METADATA, "an error in a nested module does not name its hierarchy", detail)
     capture.counts["error hierarchies checked"] = capture.counts.get("error hierarchies checked", 0) + bool(
         called
@@ -95,12 +96,15 @@ def _ran_in_eager(capture: Capture) -> set[Credit]:
             ran.add((f"aten::{getattr(func, '__name__', '')}", tuple(stack[-1:])))
             return func(*args, **(kwargs or {}))
 
+    def enter(name: str, *_: Any) -> None:
+        stack.append(name)
+
     def leave(*_: Any) -> None:
         stack.pop()
 
     for path, module in model.named_modules():
         if path:
-            module.register_forward_pre_hook(lambda *_, name=path.split(".")[-1]: stack.append(name))
+            module.register_forward_pre_hook(functools.partial(enter, path.split(".")[-1]))
             module.register_forward_hook(leave, always_call=True)
     list(Observer(capture.case, gradients=False, around=Watch).observe(model, range(len(capture.eager))))
     return ran

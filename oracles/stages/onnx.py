@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from torchtrip.oracles import compat_export, trees
+from torchtrip.oracles import compare, compat_export, observe, trees
 from torchtrip.oracles.paths import MODULE
 from torchtrip.oracles.stage import Aspect, Capture, Rule, Stage, Unsupported
 from torchtrip.oracles.stages import capturing, dynamic, guards, onnx_runtime, traced
@@ -19,6 +19,10 @@ NO_KERNEL = Rule(
     "onnxruntime-no-kernel",
     "the file is valid, but onnxruntime has no CPU kernel for this operator and dtype",
     r"NOT_IMPLEMENTED : (Could not find an implementation|Failed to find kernel) for",
+)
+LEGACY_STATE = Rule(
+    "onnx-legacy-state",
+    "exporting runs the model, so the file holds the buffers as that run left them, and never updates them",
 )
 _RULES = (
     NO_KERNEL,
@@ -31,6 +35,7 @@ _RULES = (
 _LEGACY_RULES = (
     NO_KERNEL,
     NO_TENSOR_OUTPUT,
+    LEGACY_STATE,
     traced.SPECIALIZED,
     traced.GRAD_CONSTANT,
     Rule(
@@ -95,17 +100,19 @@ def _trace_to_onnx(model: torch.nn.Module, capture: Capture) -> bytes:
     names = _names(len(tensors))
     dims = dynamic.dims_by_tensor(capture.case, model, capture.example_index)
     file = io.BytesIO()
-    with capturing.restoring_state(model):
-        compat_export.export_legacy_onnx(
-            _TensorsOnly(model, example.args, example.kwargs),
-            tuple(tensors),
-            file,
-            input_names=names,
-            dynamic_axes={name: found for name, found in zip(names, dims, strict=False) if found},
-            training=importlib.import_module("torch.onnx").TrainingMode.PRESERVE,
-            # Folding takes the parameters to be constant.
-            do_constant_folding=not model.training,
-        )
+    before = {key: observe.snapshot(buffer) for key, buffer in observe.buffers(model).items()}
+    compat_export.export_legacy_onnx(
+        _TensorsOnly(model, example.args, example.kwargs),
+        tuple(tensors),
+        file,
+        input_names=names,
+        dynamic_axes={name: found for name, found in zip(names, dims, strict=False) if found},
+        training=importlib.import_module("torch.onnx").TrainingMode.PRESERVE,
+        # Folding takes the parameters to be constant.
+        do_constant_folding=not model.training,
+    )
+    for changed in compare.node_differences("state", before, observe.buffers(model)):
+        raise Unsupported(LEGACY_STATE, changed.key)
     return file.getvalue()
 
 
@@ -140,9 +147,13 @@ def model(*args, **kwargs):
     outputs = session.run(None, {node.name: x for node, x in zip(session.get_inputs(), inputs)})
     return [torch.from_numpy(y) for y in outputs]"""
 _LEGACY_CODE = """import io
+import torch.onnx.utils
 file = io.BytesIO()
-axes = {name: list(dims or ()) for name, dims in (dynamic_shapes or {}).items()}
-torch.onnx.utils.export(model, (*args, kwargs), file, input_names=list(axes), dynamic_axes=axes)
+if dynamic_shapes:
+    axes = {name: list(dims or ()) for name, dims in dynamic_shapes.items()}
+    torch.onnx.utils.export(model, (*args, kwargs), file, input_names=list(axes), dynamic_axes=axes)
+else:
+    torch.onnx.utils.export(model, (*args, kwargs), file)
 data = file.getvalue()"""
 
 STAGES = (

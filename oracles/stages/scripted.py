@@ -43,9 +43,10 @@ _SCRIPT_RULES = (
     ),
     Rule(
         "script-schema",
-        "TorchScript resolves a call against the operator's schemas, which take fewer forms than Python's binding",
+        "TorchScript resolves a call against the operator's schemas, which take fewer forms than Python does",
         r"^RuntimeError: \s*(Arguments for call are not valid|\w+::\w+[.\w]*\([^\n]*\) -> [^\n]*:\n"
-        r"(Expected a value of type|Argument \w+ not provided|Keyword argument \w+ unknown|Expected at most))",
+        r"(Expected a value of type|Argument \w+ not provided"
+        r"|Keyword argument \w+ unknown|Expected at most))",
     ),
     Rule(
         "script-module-index",
@@ -60,7 +61,8 @@ _SCRIPT_RULES = (
     Rule(
         "script-attribute-type",
         "this attribute holds a Python object that TorchScript has no type for",
-        r"This attribute exists on the Python module, but (we failed to convert Python type|it's an unsupported)",
+        r"This attribute exists on the Python module, but "
+        r"(we failed to convert Python type|it's an unsupported)",
     ),
 )
 PYTHON_CALL = Rule(
@@ -137,7 +139,8 @@ STAGES = (
         "save",
         _save,
         rules=(PYTHON_CALL, SAVE_OPTIMIZED),
-        code="import io\nfile = io.BytesIO()\ntorch.jit.save(model, file)\nmodel = torch.jit.load(io.BytesIO(file.getvalue()))",
+        code="import io\nfile = io.BytesIO()\ntorch.jit.save(model, file)\n"
+        "model = torch.jit.load(io.BytesIO(file.getvalue()))",
     ),
     on_torchscript(
         "nnc",

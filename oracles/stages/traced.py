@@ -21,7 +21,7 @@ SPECIALIZED = Rule(
 NON_TENSOR_INPUT = Rule("trace-non-tensor-input", "the tracer takes only tensors and containers of tensors")
 KEYWORD = Rule(
     "trace-keyword-only",
-    "the tracer binds keywords only to positional-or-keyword parameters, not to keyword-only ones or **kwargs",
+    "the tracer binds keywords only to ordinary parameters, not to keyword-only ones or **kwargs",
 )
 NO_TENSOR_OUTPUT = Rule(
     "trace-no-tensor-output", "the model returns no tensor, so a trace has nothing to record"
@@ -99,6 +99,17 @@ def calling_as_traced(call: Callable[..., Any], capture: Capture) -> Callable[..
     return run
 
 
+_CODE = """if list(model.buffers()):
+    state = {name: value.clone() for name, value in model.state_dict().items()}
+if kwargs:
+    import inspect
+    inputs = {**kwargs, **dict(zip(inspect.signature(model.forward).parameters, args))}
+    model = torch.jit.trace(model, example_kwarg_inputs=inputs, check_trace=False, strict=False)
+else:
+    model = torch.jit.trace(model, args, check_trace=False, strict=False)
+if list(model.buffers()):
+    model.load_state_dict(state, strict=False)  # tracing ran the model"""
+
 STAGES = (
     Stage(
         "trace",
@@ -109,7 +120,7 @@ STAGES = (
         probe=compat.why_no_torchscript,
         rules=(SPECIALIZED, NON_TENSOR_INPUT, KEYWORD, NO_TENSOR_OUTPUT, MIXED_CONTAINER, GRAD_CONSTANT),
         loses=frozenset({Aspect.ATTRIBUTES}),
-        code="model = torch.jit.trace(model, args, check_trace=False, strict=False)",
+        code=_CODE,
         simpler=("script",),
         graph=graphs.text,
         fingerprint=graphs.fingerprint,

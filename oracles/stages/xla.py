@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 
 from torchtrip.oracles import compat, trees
+from torchtrip.oracles.case import RUN_SEED, Call
 from torchtrip.oracles.observe import Observer
 from torchtrip.oracles.paths import MODULE
 from torchtrip.oracles.sensitivity import move_input
@@ -24,7 +26,8 @@ SHARED_INPUTS = Rule(
 NO_VALUE_CHECKS = Rule(
     "xla-no-value-checks",
     "a device cannot raise on the values in a tensor without a host sync",
-    r"out of (range|bounds)|ZeroDivisionError|Class values must be|all elements of \w+ should be|_LinAlgError",
+    r"out of (range|bounds)|ZeroDivisionError|Class values must be"
+    r"|all elements of \w+ should be|_LinAlgError",
 )
 _RULES = (
     SHARED_INPUTS,
@@ -37,7 +40,24 @@ _RULES = (
 )
 
 
-def _move(model: torch.nn.Module, capture: Capture) -> torch.nn.Module:
+@dataclass(frozen=True)
+class OnDevice:
+    """XLA has a graph only while a call runs, so the model keeps its example beside it."""
+
+    model: torch.nn.Module
+    example: Callable[[], Call]
+
+    def placed_example(self) -> Call:
+        call = self.example()
+        return Call(*trees.map_tensors(_place, (call.args, call.kwargs)))
+
+
+def _graph(moved: OnDevice) -> str:
+    call = moved.placed_example()
+    return compat.xla_graph(trees.tensors(moved.model(*call.args, **call.kwargs)))
+
+
+def _move(model: torch.nn.Module, capture: Capture) -> OnDevice:
     for call in capture.case.calls():
         inputs = {id(tensor): tensor for tensor in trees.tensors((call.args, call.kwargs)) if tensor.numel()}
         if len({compat.storage_id(tensor) for tensor in inputs.values()}) < len(inputs):
@@ -55,15 +75,19 @@ def _move(model: torch.nn.Module, capture: Capture) -> torch.nn.Module:
     moved: dict[int, torch.Tensor] = {}
     for module, name, tensor in held:
         setattr(module, name, moved.setdefault(id(tensor), getattr(module, name)))
-    return model
+    return OnDevice(model, capture.example)
 
 
 def _place(tensor: torch.Tensor) -> torch.Tensor:
     return move_input(tensor, lambda data: data.to(compat.xla_device()))
 
 
-def _runner(model: torch.nn.Module, capture: Capture) -> Callable[..., Any]:
+def _runner(moved: OnDevice, capture: Capture) -> Callable[..., Any]:
+    model = moved.model
+
     def run(*args: Any, **kwargs: Any) -> Any:
+        # The device's seed is a lazy value too. Left alone, it makes each call's graph longer than the last.
+        compat.xla_seed(RUN_SEED)
         output = model(*args, **kwargs)
         # One step for all results. Reading them one by one would compile a graph for each.
         compat.xla_sync([*trees.tensors((output, args, kwargs)), *model.buffers()])
@@ -73,18 +97,18 @@ def _runner(model: torch.nn.Module, capture: Capture) -> Callable[..., Any]:
     return run
 
 
-def _audit_syncs(model: torch.nn.Module, capture: Capture) -> None:
+def _audit_syncs(moved: OnDevice, capture: Capture) -> None:
     watch = SyncWatch()
     compiles = metric_count("CompileTime")
     for _ in Observer(capture.case, _place, gradients=False, aliases=False).observe(
-        _runner(model, capture), [0]
+        _runner(moved, capture), [0]
     ):
         # Call 0 has run before, so its graph should be in the cache.
         if recompiles := metric_count("CompileTime") - compiles:
             capture.counts[_RECOMPILES] = recompiles
-    args, kwargs = trees.map_tensors(_place, (capture.example().args, capture.example().kwargs))
+    call = moved.placed_example()
     with torch.set_grad_enabled(not capture.case.no_grad), watch:
-        model(*args, **kwargs)
+        moved.model(*call.args, **call.kwargs)
     capture.counts.update({_FALLBACK + name: count for name, count in watch.fallbacks.items()})
     if watch.hidden:
         operator = watch.hidden[0]
@@ -93,16 +117,44 @@ def _audit_syncs(model: torch.nn.Module, capture: Capture) -> None:
         )
 
 
-def _audit_fallbacks(model: torch.nn.Module, capture: Capture) -> None:
+def _audit_fallbacks(moved: OnDevice, capture: Capture) -> None:
     for name in capture.counts:
         if name.startswith(_FALLBACK):
             operator = name.removeprefix(_FALLBACK)
             raise Flaw(Kind.HOST_SYNC, f"{operator} falls back to the CPU", operator=operator)
 
 
-def _audit_recompiles(model: torch.nn.Module, capture: Capture) -> None:
+def _audit_recompiles(moved: OnDevice, capture: Capture) -> None:
     if _RECOMPILES in capture.counts:
         raise Flaw(Kind.HOST_SYNC, "a repeated call is compiled again")
+
+
+_CODE = """import os
+os.environ.setdefault("PJRT_DEVICE", "CPU")
+import torch_xla
+model = model.to("xla")"""
+_RUNNER_CODE = """from torch.utils._pytree import tree_leaves, tree_map_only
+on_device = model
+def model(*args, **kwargs):
+    moved = tree_map_only(torch.Tensor, lambda x: x.to("xla"), (args, kwargs))
+    output = on_device(*moved[0], **moved[1])
+    for x, y in zip(tree_leaves((args, kwargs)), tree_leaves(moved)):
+        if torch.is_tensor(x):
+            x.data = y.cpu()
+    return tree_map_only(torch.Tensor, torch.Tensor.cpu, output)"""
+
+
+def _stricter(name: str, audit: Callable[[OnDevice, Capture], None]) -> Stage:
+    return Stage(
+        name,
+        "xla",
+        "xla",
+        lambda moved, capture: moved,
+        _runner,
+        audit=audit,
+        graph=_graph,
+        runner_code=_RUNNER_CODE,
+    )
 
 
 STAGES = (
@@ -117,10 +169,12 @@ STAGES = (
         unchecked=(NO_VALUE_CHECKS,),
         loses=frozenset({Aspect.ALIASING}),
         imports=("torch_xla", "torch_xla.core.xla_model", "torch_xla.debug.metrics"),
-        code='import os\nos.environ.setdefault("PJRT_DEVICE", "CPU")\nimport torch_xla\nmodel = model.to("xla")',
+        code=_CODE,
+        runner_code=_RUNNER_CODE,
         place=_place,
         audit=_audit_syncs,
+        graph=_graph,
     ),
-    Stage("no-fallback", "xla", "xla", lambda model, capture: model, _runner, audit=_audit_fallbacks),
-    Stage("no-recompile", "xla", "xla", lambda model, capture: model, _runner, audit=_audit_recompiles),
+    _stricter("no-fallback", _audit_fallbacks),
+    _stricter("no-recompile", _audit_recompiles),
 )

@@ -1,0 +1,47 @@
+"""The lines of a reproducer that send `model` along a path."""
+
+from __future__ import annotations
+
+import ast
+import textwrap
+from collections.abc import Iterator
+
+from torchtrip.oracles import paths
+from torchtrip.oracles.case import Case
+from torchtrip.oracles.reference import Reference
+from torchtrip.oracles.stages import all_stages
+from torchtrip.oracles.stages.dynamic import dynamic_shapes_source
+
+
+def path_code(case: Case, path: str) -> str:
+    """The stages' `code` and `runner_code`, without the branches that this case does not take.
+
+    They need `torch`, `model`, `args` and `kwargs`, and define `dynamic_shapes` if they use it.
+    """
+    stages = paths.resolve(path, all_stages())
+    shapes = dynamic_shapes_source(case, path)
+    known = {
+        "kwargs": bool(case.calls()[0].kwargs),
+        "dynamic_shapes": shapes != "None",
+        "list(model.buffers())": Reference(case).buffers_change is not None,
+    }
+    text = "\n".join((*(stage.code for stage in stages), stages[-1].runner_code))
+    code = "\n".join(_taken(text, known))
+    if shapes == "None":
+        return code.replace(", dynamic_shapes=dynamic_shapes", "")
+    return f"dynamic_shapes = {shapes}\n{code}" if "dynamic_shapes" in code else code
+
+
+def _taken(text: str, known: dict[str, bool]) -> Iterator[str]:
+    lines = text.split("\n")
+    imported: set[str] = set()
+    for top in ast.parse(text).body:
+        chosen = [top]
+        if isinstance(top, ast.If) and (test := ast.unparse(top.test)) in known:
+            chosen = top.body if known[test] else top.orelse
+        for statement in chosen:
+            source = textwrap.dedent("\n".join(lines[statement.lineno - 1 : statement.end_lineno]))
+            if source not in imported:
+                yield source
+            if isinstance(statement, ast.Import | ast.ImportFrom):
+                imported.add(source)
