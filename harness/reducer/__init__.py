@@ -1,0 +1,22 @@
+"""Shrinks a failing case, and names what its failure needs. It runs nothing itself, and never imports torch."""
+
+from torchtrip.harness.reducer.causes import cause, operators_of
+from torchtrip.harness.reducer.driver import Reduction, reduce
+from torchtrip.harness.reducer.features import needs
+from torchtrip.harness.reducer.measure import Size, size
+from torchtrip.harness.reducer.program import Recorder
+from torchtrip.harness.reducer.recognition import without
+from torchtrip.harness.reducer.search import Predicate
+
+__all__ = [
+    "Predicate",
+    "Recorder",
+    "Reduction",
+    "Size",
+    "cause",
+    "needs",
+    "operators_of",
+    "reduce",
+    "size",
+    "without",
+]

@@ -1,0 +1,79 @@
+"""Names what a reduced failure needs, so that two reductions of one bug get one key."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Iterator
+
+from torchtrip.harness.reducer import layout, neutral, printing, swaps, trees, vocabulary
+from torchtrip.harness.reducer.program import Program, Recorder
+from torchtrip.harness.reducer.search import Predicate, Search
+
+# Each other operator costs a predicate call for every operator that the failure does need.
+_SWAPS = 3
+# What a feature implies. Naming these too would make keys differ by how a program is spelled.
+_IMPLIED = {
+    "py:buffer-rebind": {"py:buffer-write", "py:buffer"},
+    "py:buffer-write": {"py:buffer"},
+    "py:non-ascii-name": {"py:buffer", "py:parameter"},
+}
+# Families that say nothing more once one of their operators is named.
+_FAMILIES = {"py:view": vocabulary.VIEWS, "py:factory": vocabulary.FACTORIES}
+
+
+def operators_of(key: Iterable[str]) -> tuple[str, ...]:
+    return tuple(word for word in key if ":" not in word)
+
+
+def cause(source: str, predicate: Predicate, recorder: Recorder) -> tuple[str, ...]:
+    """The operators and features that the failure of a reduced case needs. Never empty."""
+    tree = layout.with_full_torch_names(trees.parse(source))
+    tree = trees.edit(tree, dict.fromkeys(filter(layout.is_main_block, tree.body)))
+    start = Program(printing.show(tree), recorder)
+    search = Search(start, predicate)
+    features = {need for need in sorted(start.needs) if ":" in need and _needs_feature(search, need)}
+    present = operators_of(sorted(search.current.needs))
+    operators = {name for name in present if _needs_operator(search, name)}
+    # A swap can take a feature with it, as when the option of an incidental operator goes.
+    key = operators | (features & search.current.needs)
+    key -= {implied for word in key for implied in _IMPLIED.get(word, ())}
+    key -= {word for word, family in _FAMILIES.items() if operators & family}
+    if not operators and not any(word.startswith("py:") for word in key):
+        # Without this, a key such as ("data:bool",) would claim every later failure on bools.
+        key |= {vocabulary.family(name) for name in present} or _library_classes(start)
+    return tuple(sorted(key or {"any:program"}))
+
+
+def _needs_feature(search: Search, need: str) -> bool:
+    def neutralize(program: Program) -> Iterator[ast.Module]:
+        return neutral.without_feature(program, need)
+
+    while need in search.current.needs:
+        before = _count(search.current, need)
+        if not search.step(neutralize):
+            return True
+        if _count(search.current, need) >= before:
+            return False
+    return False
+
+
+def _count(program: Program, need: str) -> int:
+    return sum(site.need == need for site in program.sites)
+
+
+def _needs_operator(search: Search, name: str) -> bool:
+    """Whether any use of the operator resists being swapped."""
+    original = search.current
+    for site in (site for site in original.sites if site.need == name):
+        if not search.any_fails(swaps.other_operators(original, site, _SWAPS)):
+            return True
+    return False
+
+
+def _library_classes(program: Program) -> set[str]:
+    imported = {alias.asname or alias.name for alias in trees.every(ast.alias, program.tree)}
+    built = (trees.callee(node) for node in program.setup)
+    classes = [
+        path for path in built if path.partition(".")[0] in imported and path.rpartition(".")[2][:1].isupper()
+    ]
+    return {f"class:{path.rpartition('.')[2]}" for path in classes[:1]}

@@ -1,0 +1,104 @@
+"""Runs the passes in the order that spends the fewest predicate calls."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from torchtrip.harness.reducer import layout, passes, trees
+from torchtrip.harness.reducer.passes import calls, descent, pinning, text
+from torchtrip.harness.reducer.program import Program, Recorder
+from torchtrip.harness.reducer.search import Predicate, Search, Stopped
+
+
+@dataclass(frozen=True)
+class Reduction:
+    source: str
+    # How many times the predicate was called.
+    attempts: int
+    # False when `should_stop` ended it early.
+    finished: bool
+
+
+def reduce(
+    source: str,
+    predicate: Predicate,
+    recorder: Recorder,
+    *,
+    jobs: int = 1,
+    should_stop: Callable[[], bool] = lambda: False,
+    on_improvement: Callable[[str, str], None] = lambda source, pass_name: None,
+    rough: bool = False,
+) -> Reduction:
+    """The smallest case found for which `predicate` holds, as it must for `source`.
+
+    `rough` leaves shapes, values and names as they are.
+    """
+    with ThreadPoolExecutor(jobs) if jobs > 1 else contextlib.nullcontext() as pool:
+        search = Search(
+            Program(_without_main_block(source), recorder),
+            predicate,
+            pool=pool,
+            jobs=max(jobs, 1),
+            should_stop=should_stop,
+            on_improvement=on_improvement,
+        )
+        try:
+            _reduce(search, rough)
+        except Stopped:
+            return Reduction(search.best.source, search.attempts, finished=False)
+    return Reduction(search.best.source, search.attempts, finished=True)
+
+
+def _without_main_block(source: str) -> str:
+    lines = source.split("\n")
+    blocks: list[ast.stmt] = list(filter(layout.is_main_block, trees.parse(source).body))
+    for block in reversed(blocks):
+        del lines[block.lineno - 1 : block.end_lineno]
+    return "\n".join(lines).rstrip() + "\n" if blocks else source
+
+
+def _reduce(search: Search, rough: bool) -> None:
+    if text.tidied(search.current) != search.current.source and not search.step(text.reprint, as_best=True):
+        # The failure is in how the text is written, which no tree keeps.
+        search.shrink([text.delete_lines])
+        return
+    while True:
+        before = search.best
+        _remove_structure(search)
+        search.current = search.best
+        if rough:
+            return
+        search.shrink([*passes.POLISH, *passes.STRUCTURE])
+        if search.best.source == before.source or search.best.weight.operators == before.weight.operators:
+            return
+        if not descent.hides_modules(search.best) and search.best.weight.operators <= 1:
+            return
+
+
+def _remove_structure(search: Search) -> None:
+    if search.current.calls is None:
+        search.step(calls.write_out_calls)
+    search.run(calls.fewer_calls)
+    if search.current.forward is None:
+        _descend(search)
+    if pinning.is_exposed(search.current) and not search.any_fails([pinning.reseeded(search.current)]):
+        search.current = search.current.with_exact(True)
+        search.shrink(passes.STRUCTURE)
+        search.current = search.current.with_exact(False)
+        if search.current.dead:
+            search.step(pinning.pin_and_sweep)
+    search.shrink(passes.STRUCTURE)
+    while _descend(search):
+        search.shrink(passes.STRUCTURE)
+
+
+def _descend(search: Search) -> bool:
+    """The text may grow here, since it comes to spell out what a library or a loop had built."""
+    before = search.current
+    while descent.hides_modules(search.current) and search.step(descent.descend, as_best=True):
+        pass
+    return search.current is not before

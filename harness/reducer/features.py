@@ -1,0 +1,338 @@
+"""Finds the operators and the language and data features that a case uses, and where."""
+
+from __future__ import annotations
+
+import ast
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from torchtrip.harness.reducer import layout, trees, vocabulary
+
+# Whole floats from here on do not fit 32 bits, which is where printers and parsers start to disagree.
+LARGE = 2**31
+
+_SYNTAX: dict[type[ast.AST], str] = {
+    **{ast.For: "for", ast.While: "while", ast.If: "if", ast.IfExp: "if", ast.With: "with", ast.Try: "try"},
+    **{ast.Break: "break", ast.Continue: "continue", ast.Assert: "assert", ast.Raise: "raise"},
+    **{ast.ListComp: "comprehension", ast.DictComp: "comprehension", ast.SetComp: "comprehension"},
+    **{ast.GeneratorExp: "generator", ast.Lambda: "lambda", ast.Dict: "dict", ast.JoinedStr: "f-string"},
+    **{ast.Starred: "star", ast.BoolOp: "logic", ast.Delete: "del"},
+}
+_CALLS = {
+    **{
+        "torch.jit.fork": "fork",
+        "torch.jit._fork": "fork",
+        "torch.jit.wait": "fork",
+        "torch.jit._wait": "fork",
+    },
+    **{
+        "torch.nn.ModuleList": "module-list",
+        "torch.nn.ModuleDict": "module-dict",
+        "torch.nn.Parameter": "parameter",
+    },
+    **{"torch.nn.Sequential": "sequential", "self.register_buffer": "buffer", "torch.no_grad": "no-grad"},
+    **{name: name for name in ("zip", "enumerate", "isinstance", "sorted", "reversed", "str", "print")},
+    **dict.fromkeys(("int", "float", "bool", "complex"), "scalar-cast"),
+}
+_BUILTIN_OPERATORS = {"len": "size", **{n: n for n in ("abs", "min", "max", "sum", "round", "pow", "divmod")}}
+_STRIDING = {"as_strided", "transpose", "permute", "expand", "movedim", "empty_strided", "unfold"}
+
+
+@dataclass(frozen=True)
+class Site:
+    need: str
+    node: ast.AST
+
+    @property
+    def is_operator(self) -> bool:
+        return ":" not in self.need
+
+
+def needs(source: str) -> frozenset[str]:
+    """The operators (bare names) and features (`py:`, `data:`, `option:`) that a case uses."""
+    return frozenset(site.need for site in sites(layout.with_full_torch_names(trees.parse(source))))
+
+
+def sites(tree: ast.Module) -> list[Site]:
+    running = layout.running_functions(tree)
+    methods = {f.name for f in layout.functions(tree)}
+    buffers = {layout.registered_name(n) for n in trees.every(ast.Call, tree)}
+    found: list[Site] = []
+    for function in running:
+        scalars = scalar_names(function)
+        found += (Site("py:optional", a) for a in function.args.args if _is_optional(a))
+        for node in _without_annotations(*function.body):
+            found += (Site(need, node) for need in _running(node, scalars, methods, buffers))
+        found += _scalars(function)
+    inputs = layout.input_function(tree)
+    skipped = {*running, *filter(layout.is_main_block, tree.body)}
+    stack: list[ast.AST] = [tree]
+    while stack:
+        node = stack.pop()
+        found += (Site(need, node) for need in _setup(node, tree))
+        stack += (child for child in trees.children(node) if child not in skipped)
+    for call in layout.calls(tree) or []:
+        found += (Site("py:keyword-call", value) for _, value in call.kwargs)
+        found += (Site(need, value) for value in call.values for need in scalar_needs(trees.number(value)))
+    found += (Site("data:strided", n) for n in (trees.walk(inputs) if inputs else []) if _strides(n))
+    found += (Site("py:non-ascii-name", n) for n in trees.walk(tree) if not _own_name(n).isascii())
+    return found
+
+
+def _without_annotations(*roots: ast.AST) -> Iterator[ast.AST]:
+    for node in roots:
+        yield node
+        if trees.number(node) is None:
+            skipped = getattr(node, "annotation", None)
+            if isinstance(node, ast.Call) and trees.callee(node) == "torch.jit.annotate":
+                skipped = node.args[0] if node.args else None
+            yield from _without_annotations(*(c for c in trees.children(node) if c is not skipped))
+
+
+def _is_optional(parameter: ast.arg) -> bool:
+    return parameter.annotation is not None and "Optional" in ast.unparse(parameter.annotation)
+
+
+def _own_name(node: ast.AST) -> str:
+    names = (getattr(node, field, None) for field in ("id", "attr", "arg", "name"))
+    return next((n for n in names if isinstance(n, str)), layout.registered_name(node) or "")
+
+
+def operator(node: ast.AST, methods: set[str] | frozenset[str] = frozenset()) -> str | None:
+    """The operator that this node applies. `methods` are those that the file defines itself."""
+    if trees.number(node) is not None:
+        return None
+    if isinstance(node, ast.BinOp | ast.UnaryOp | ast.AugAssign):
+        return vocabulary.SYMBOLS.get(type(node.op))
+    if isinstance(node, ast.Compare):
+        return vocabulary.SYMBOLS.get(type(node.ops[0]))
+    if isinstance(node, ast.Subscript):
+        keyed = isinstance(node.slice, ast.Constant) and isinstance(node.slice.value, str)
+        sized = isinstance(node.value, ast.Attribute) and node.value.attr == "shape"
+        return None if keyed or sized else "getitem" if trees.is_load(node) else "setitem"
+    if isinstance(node, ast.Attribute) and node.attr in vocabulary.TENSOR_ATTRIBUTES:
+        return None if trees.dotted(node.value) in ("self", "torch") else vocabulary.canonical(node.attr)
+    if not isinstance(node, ast.Call):
+        return None
+    path, name = trees.callee(node), trees.last_name(node)
+    if path in _CALLS or name in methods:
+        return None
+    if path.startswith("torch."):
+        return vocabulary.function_operator(path)
+    if not isinstance(node.func, ast.Attribute):
+        return _BUILTIN_OPERATORS.get(path)
+    if path == f"self.{name}" or name in vocabulary.CONTAINER_METHODS or name.startswith("__"):
+        return None
+    # An attribute of an attribute may be a tensor's method or a submodule's child: only torch's names count.
+    return vocabulary.canonical(name) if name.isascii() else None
+
+
+def operands(node: ast.AST) -> list[ast.expr]:
+    """The positional arguments of an operator, a method's receiver first."""
+    if isinstance(node, ast.BinOp):
+        return [node.left, node.right]
+    if isinstance(node, ast.AugAssign):
+        return [node.target, node.value]
+    if isinstance(node, ast.UnaryOp):
+        return [node.operand]
+    if isinstance(node, ast.Compare):
+        return [node.left, *node.comparators]
+    if isinstance(node, ast.Subscript | ast.Attribute):
+        return [node.value]
+    if isinstance(node, ast.Call):
+        owner = node.func.value if isinstance(node.func, ast.Attribute) else None
+        is_function = (
+            trees.dotted(owner).partition(".")[0] in ("torch", "math") or trees.dotted(owner) == "self"
+        )
+        return [*([] if owner is None or is_function else [owner]), *node.args]
+    return []
+
+
+def writes_in_place(node: ast.AST) -> bool:
+    if isinstance(node, ast.Call):
+        flagged = any(k.arg == "out" or (k.arg == "inplace" and trees.number(k.value)) for k in node.keywords)
+        return flagged or vocabulary.is_in_place(trees.last_name(node))
+    return isinstance(node, ast.AugAssign) or (isinstance(node, ast.Subscript) and not trees.is_load(node))
+
+
+def scalar_names(function: ast.FunctionDef) -> set[str]:
+    """The variables that are seen to hold Python numbers."""
+    names = {a.arg for a in function.args.args if trees.dotted(a.annotation) in ("int", "float", "bool")}
+    for node in trees.walk(function):
+        if isinstance(node, ast.For | ast.comprehension) and trees.callee(node.iter) == "range":
+            names.add(trees.dotted(node.target))
+        elif isinstance(node, ast.Assign) and is_scalar(node.value, names):
+            names.add(trees.dotted(node.targets[0]))
+        elif isinstance(node, ast.AnnAssign) and node.value and is_scalar(node.value, names):
+            names.add(trees.dotted(node.target))
+    return names - {""}
+
+
+def is_scalar(node: ast.AST, names: set[str]) -> bool:
+    if trees.number(node) is not None or trees.dotted(node) in names:
+        return True
+    if isinstance(node, ast.Subscript):
+        return operator(node.value) == "size"
+    path = trees.callee(node)
+    if path in ("int", "float", "bool") or path.startswith("math."):
+        return True
+    if operator(node) in vocabulary.SCALAR_RESULTS:
+        return True
+    if isinstance(node, ast.BinOp | ast.UnaryOp | ast.Compare) or path in _BUILTIN_OPERATORS:
+        return all(is_scalar(operand, names) for operand in operands(node))
+    return False
+
+
+def _running(node: ast.AST, scalars: set[str], methods: set[str], buffers: set[str | None]) -> Iterator[str]:
+    name = operator(node, methods)
+    if name:
+        yield name
+        kinds = [is_scalar(operand, scalars) for operand in operands(node)]
+        if kinds and all(kinds) and name not in vocabulary.FACTORIES:
+            yield "py:int-arithmetic"
+        else:
+            if kinds == [True, False] and name not in vocabulary.FACTORIES:
+                yield "py:scalar-left"
+            if writes_in_place(node):
+                yield "py:in-place"
+            elif name in vocabulary.VIEWS:
+                yield "py:view"
+            elif name in vocabulary.FACTORIES:
+                yield "py:factory"
+        if name in vocabulary.ARITHMETIC and any(isinstance(trees.number(o), bool) for o in operands(node)):
+            yield "py:bool-scalar"
+        yield from _options(node)
+    if type(node) in _SYNTAX:
+        yield f"py:{_SYNTAX[type(node)]}"
+    elif trees.callee(node) in _CALLS and trees.number(node) is None:
+        yield f"py:{_CALLS[trees.callee(node)]}"
+    elif trees.last_name(node) in vocabulary.CONTAINER_METHODS - methods:
+        yield "py:container-method"
+    if isinstance(node, ast.Attribute) and trees.dotted(node.value) == "self" and not trees.is_load(node):
+        yield "py:attribute-write" if node.attr not in buffers else "py:buffer-write"
+    if isinstance(node, ast.Assign):
+        written = (n for n in trees.every(ast.Attribute, *node.targets) if not trees.is_load(n))
+        if any(trees.dotted(n.value) == "self" and n.attr in buffers for n in written):
+            yield "py:buffer-rebind"
+    if dtype := named_dtype(node):
+        yield from _dtype(dtype)
+
+
+def _options(node: ast.AST) -> Iterator[str]:
+    for keyword in node.keywords if isinstance(node, ast.Call) else []:
+        if keyword.arg and keyword.arg not in vocabulary.PLAIN_KEYWORDS and keyword.arg != "inplace":
+            if keyword.arg != "dtype" or trees.last_name(node) not in vocabulary.FACTORIES:
+                yield f"option:{keyword.arg}"
+
+
+def _scalars(function: ast.FunctionDef) -> Iterator[Site]:
+    for node in _without_annotations(*function.body, *function.args.defaults):
+        yield from (Site(need, node) for need in scalar_needs(trees.number(node)))
+
+
+def scalar_needs(value: complex | None) -> Iterator[str]:
+    if isinstance(value, complex):
+        yield "py:complex-scalar"
+    elif isinstance(value, float) and not math.isfinite(value):
+        yield "py:nan-scalar" if math.isnan(value) else "py:inf-scalar"
+    elif value is not None and abs(value) >= LARGE:
+        yield "py:large-float" if isinstance(value, float) else "py:large-int"
+    elif isinstance(value, float) and value == 0 and math.copysign(1, value) < 0:
+        yield "py:negative-zero"
+
+
+def named_dtype(node: ast.AST) -> str | None:
+    """The dtype of `torch.int8` or of `x.char()`."""
+    if isinstance(node, ast.Attribute) and trees.dotted(node.value) == "torch":
+        return vocabulary.DTYPES.get(node.attr)
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and not node.args:
+        return vocabulary.CASTS.get(node.func.attr)
+    return None
+
+
+def _dtype(dtype: str) -> Iterator[str]:
+    if dtype != "float32":
+        yield f"data:{dtype}"
+
+
+def _setup(node: ast.AST, tree: ast.Module) -> Iterator[str]:
+    if layer := vocabulary.layer_operator(node):
+        yield layer
+        yield from _options(node)
+        if writes_in_place(node):
+            yield "py:in-place"
+    path = trees.callee(node)
+    if path in _CALLS and "." in path:
+        yield f"py:{_CALLS[path]}"
+    if isinstance(node, ast.Call):
+        if path.startswith("torch.") and trees.last_name(node) in vocabulary.FACTORIES:
+            yield from _tensor(node)
+        flags = (k for k in node.keywords if k.arg == "requires_grad")
+        if trees.last_name(node) == "requires_grad_" or any(trees.number(k.value) for k in flags):
+            yield "data:requires-grad"
+    if dtype := named_dtype(node):
+        yield from _dtype(dtype)
+    if isinstance(node, ast.Compare) and trees.callee(node.left).startswith("torch."):
+        yield "data:bool"
+    if isinstance(node, ast.Assign):
+        target = trees.dotted(node.targets[0])
+        if target in layout.SETTINGS and ast.unparse(node.value) not in ("False", "{}"):
+            yield f"data:{target.lower().replace('_', '-')}"
+        if target.startswith("self."):
+            yield from scalar_needs(trees.number(node.value))
+    if isinstance(node, ast.ClassDef):
+        marks = " ".join(map(ast.unparse, [*node.bases, *node.decorator_list]))
+        kinds = {"interface": "interface", "NamedTuple": "named-tuple", "Enum": "enum", "jit.script": "class"}
+        yield from (f"py:{kind}" for mark, kind in kinds.items() if mark in marks)
+
+
+def _tensor(call: ast.Call) -> Iterator[str]:
+    name = trees.last_name(call)
+    typed = any(keyword.arg == "dtype" for keyword in call.keywords)
+    values: list[complex | None] = []
+    if name in ("tensor", "as_tensor") and call.args:
+        nodes = list(_without_annotations(call.args[0]))
+        values = [1j if trees.callee(n) == "complex" else trees.number(n) for n in nodes]
+        if not isinstance(call.args[0], ast.List | ast.Tuple) and values[0] is not None:
+            yield "data:0-d"
+        if any(isinstance(n, ast.List) and not n.elts for n in nodes):
+            yield "data:empty"
+    elif name == "full" and len(call.args) > 1:
+        values = [trees.number(call.args[1])]
+    elif name == "arange":
+        values = [trees.number(argument) for argument in call.args]
+    shape = written_shape(call)
+    if shape is not None and not shape:
+        yield "data:0-d"
+    if any(trees.number(size) == 0 for size in shape or []):
+        yield "data:empty"
+    numbers = [value for value in values if value is not None]
+    if not typed:
+        kinds = {int} if name in ("randint", "randperm") else set(map(type, numbers))
+        implied = ((complex, "complex64"), (float, "float32"), (int, "int64"), (bool, "bool"))
+        yield from _dtype(next((dtype for kind, dtype in implied if kind in kinds), "float32"))
+    floats = [value for value in numbers if isinstance(value, float)]
+    if any(map(math.isnan, floats)):
+        yield "data:nan"
+    if any(map(math.isinf, floats)):
+        yield "data:inf"
+
+
+def written_shape(call: ast.Call) -> list[ast.expr] | None:
+    """The sizes in a call such as `torch.randn(2, 3)` or `torch.randint(0, 5, (2, 3))`."""
+    name = trees.last_name(call)
+    if name not in vocabulary.SIZED_FACTORIES or not call.args:
+        return None
+    if name in ("arange", "eye", "randperm"):
+        return call.args if len(call.args) == 1 else None
+    holder = call.args[-1 if name == "randint" else 0]
+    if isinstance(holder, ast.Tuple | ast.List):
+        return holder.elts
+    return None if name in ("randint", "full") else call.args
+
+
+def _strides(node: ast.AST) -> bool:
+    if isinstance(node, ast.Slice):
+        return node.step is not None
+    return operator(node) in _STRIDING or trees.dotted(node).startswith("torch.channels_last")

@@ -1,0 +1,144 @@
+"""Chooses tidy names for variables, attributes, classes and functions."""
+
+from __future__ import annotations
+
+import ast
+import itertools
+import keyword
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+from torchtrip.harness.reducer import layout, trees, vocabulary
+
+
+@dataclass(frozen=True)
+class Renaming:
+    # The function of a variable, "attribute", or "definition".
+    scope: ast.FunctionDef | str
+    old: str
+    new: str
+
+
+def renamings(tree: ast.Module) -> list[Renaming]:
+    found = [*_definitions(tree), *_attributes(tree)]
+    for function in layout.running_functions(tree):
+        found += _variables(function)
+    return [renaming for renaming in found if renaming.old != renaming.new]
+
+
+def _numbered(stem: str, taken: set[str]) -> str:
+    return trees.fresh(stem + "_" * keyword.iskeyword(stem), taken)
+
+
+def _variables(function: ast.FunctionDef) -> Iterator[Renaming]:
+    parameters = [a for a in function.args.args if a.arg != "self"]
+    stored = [n.id for n in trees.every(ast.Name, function) if not trees.is_load(n)]
+    own = dict.fromkeys([*(a.arg for a in parameters), *stored])
+    taken = {n.id for n in trees.every(ast.Name, function) if n.id not in own}
+    taken |= {a.arg for a in trees.every(ast.arg, function) if a.arg not in own}
+    counters = {
+        trees.dotted(n.target) for n in trees.every(ast.For, function) if trees.callee(n.iter) == "range"
+    }
+    numbers = {a.arg for a in parameters if trees.dotted(a.annotation) in ("int", "float")}
+    arguments = {a.arg for a in parameters}
+    for old in own:
+        letters = (
+            "ijk" if old in counters else "nm" if old in numbers else "xyzw" if old in arguments else "abcde"
+        )
+        free = itertools.chain((letter for letter in letters if letter not in taken), [letters[0]])
+        yield Renaming(function, old, _numbered(next(free), taken))
+
+
+def _attributes(tree: ast.Module) -> Iterator[Renaming]:
+    stems: dict[str, str] = {}
+    for owner in layout.classes(tree).values():
+        for name, line in layout.attribute_assignments(owner).items():
+            stems.setdefault(name, _stem(line.value, tree))
+        for call in trees.every(ast.Call, owner):
+            if trees.callee(call) == "self.register_buffer" and (registered := layout.registered_name(call)):
+                stems.setdefault(registered, "state")
+    stems.pop("training", None)
+    taken = {f.name for f in layout.functions(tree)}
+    for old, stem in stems.items():
+        yield Renaming("attribute", old, _numbered(stem, taken))
+
+
+def _stem(value: ast.expr, tree: ast.Module) -> str:
+    if layer := vocabulary.layer_operator(value):
+        short = re.search("conv|pool|norm", layer)
+        return short.group() if short else layer
+    path = trees.callee(value)
+    if path in layout.MODULE_CONTAINERS:
+        return "layers"
+    if path == "torch.nn.Parameter":
+        return "weight"
+    return "layer" if path in layout.classes(tree) or trees.last_name(value)[:1].isupper() else "value"
+
+
+def _definitions(tree: ast.Module) -> Iterator[Renaming]:
+    """A name that a person chose says something, so only numbered and non-ASCII ones change."""
+    named = [s for s in tree.body if isinstance(s, ast.ClassDef | ast.FunctionDef)]
+    odd = [s for s in named if not s.name.isascii() or s.name[-1].isdigit()]
+    taken = trees.identifiers(tree) - {s.name for s in odd} if odd else set()
+    for definition in odd:
+        fallback = "Block" if isinstance(definition, ast.ClassDef) else "helper"
+        stem = definition.name.rstrip("0123456789_") if definition.name.isascii() else ""
+        yield Renaming("definition", definition.name, _numbered(stem or fallback, taken))
+
+
+def renamed(tree: ast.Module, chosen: Iterable[Renaming]) -> ast.Module:
+    scopes: dict[ast.FunctionDef | str, dict[str, str]] = {}
+    for renaming in chosen:
+        scopes.setdefault(renaming.scope, {})[renaming.old] = renaming.new
+    arguments = scopes.get(layout.forward(tree) or "", {})
+    tree = trees.edit(tree, {f: with_variables(f, m) for f, m in scopes.items() if not isinstance(f, str)})
+    calls = layout.calls(tree)
+    if arguments and calls and any(call.kwargs for call in calls):
+        keyed = [layout.Call(c.args, tuple((arguments.get(k, k), v) for k, v in c.kwargs)) for c in calls]
+        tree = layout.with_calls(tree, keyed)
+    tree = with_variables(with_attributes(tree, scopes.get("attribute", {})), scopes.get("definition", {}))
+    return _with_dynamic_dims(tree, arguments)
+
+
+def _with_dynamic_dims(tree: ast.Module, names: Mapping[str, str]) -> ast.Module:
+    lines = [
+        s for s in tree.body if isinstance(s, ast.Assign) and trees.dotted(s.targets[0]) == "DYNAMIC_DIMS"
+    ]
+    keys = [
+        key for key in trees.every(ast.Constant, *lines) if isinstance(key.value, str) and key.value in names
+    ]
+    return trees.edit(tree, {key: ast.Constant(names[str(key.value)]) for key in keys})
+
+
+def with_variables(tree: trees.Node, names: Mapping[str, str]) -> trees.Node:
+    def rule(node: ast.AST) -> ast.AST | None:
+        if isinstance(node, ast.Name) and node.id in names:
+            return trees.changed(node, id=names[node.id])
+        if isinstance(node, ast.arg) and node.arg in names:
+            return trees.changed(node, arg=names[node.arg])
+        if isinstance(node, ast.ClassDef | ast.FunctionDef) and node.name in names and node is not tree:
+            return trees.changed(node, name=names[node.name])
+        return None
+
+    return trees.rewrite(tree, rule) if names else tree
+
+
+def with_attributes(tree: trees.Node, names: Mapping[str, str]) -> trees.Node:
+    declared = {
+        s.target for c in trees.every(ast.ClassDef, tree) for s in c.body if isinstance(s, ast.AnnAssign)
+    }
+
+    def rule(node: ast.AST) -> ast.AST | None:
+        if isinstance(node, ast.Attribute) and node.attr in names:
+            owner = trees.dotted(node.value)
+            # `self.conv.weight` is a library's attribute, whatever the file calls its own.
+            foreign = owner != "self" and (node.attr in ("weight", "bias") or not owner.startswith("self."))
+            return None if foreign else trees.changed(node, attr=names[node.attr])
+        if isinstance(node, ast.Name) and node in declared and node.id in names:
+            return trees.changed(node, id=names[node.id])
+        if isinstance(node, ast.Call) and (old := layout.registered_name(node)) and old in names:
+            return trees.changed(node, args=[ast.Constant(names[old]), *node.args[1:]])
+        return None
+
+    return trees.rewrite(tree, rule) if names else tree

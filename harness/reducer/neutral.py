@@ -1,0 +1,146 @@
+"""Ways to make a program stop using one feature, while it goes on doing about the same."""
+
+from __future__ import annotations
+
+import ast
+import dataclasses
+import math
+from collections.abc import Callable, Iterator, Sequence
+
+from torchtrip.harness.reducer import layout, naming, swaps, trees, vocabulary
+from torchtrip.harness.reducer.passes import calls, control, inlining, tensors
+from torchtrip.harness.reducer.program import Program
+from torchtrip.harness.reducer.standins import StandIns
+from torchtrip.oracles.recording_tensors import TensorValue
+
+Neutralizer = Callable[[Program, str, Sequence[ast.AST]], Iterator[ast.Module]]
+
+
+def without_feature(program: Program, need: str) -> Iterator[ast.Module]:
+    nodes = list(dict.fromkeys(site.node for site in program.sites if site.need == need))
+    if need.startswith("option:"):
+        return _option(program, need, nodes)
+    if need.removeprefix("data:") in vocabulary.DTYPE_ORDER:
+        return tensors.with_dtype(program, need.removeprefix("data:"), "float32")
+    return _NEUTRALIZERS.get(need, _recorded)(program, need, nodes)
+
+
+def recorded(program: Program, nodes: Sequence[ast.AST]) -> ast.Module | None:
+    """The program with each expression replaced by what it held, and each write left out."""
+    stand_ins = StandIns(program, exact=True)
+    edits: dict[ast.AST, trees.Replacement] = {}
+    writes: dict[ast.AST, ast.stmt] = {line.value: line for line in trees.every(ast.Expr, program.tree)}
+    for line in trees.walk(*program.running):
+        if isinstance(line, ast.Assign | ast.AugAssign):
+            targets = line.targets if isinstance(line, ast.Assign) else [line.target]
+            writes |= dict.fromkeys(targets, line)
+    for node in nodes:
+        if node in writes or isinstance(node, ast.stmt):
+            edits[writes.get(node, node)] = None
+        elif isinstance(node, ast.expr) and program.value(node):
+            if (new := stand_ins.of(node)) is None:
+                return None
+            edits[node] = new
+    return stand_ins.apply(program.edit(edits)) if edits else None
+
+
+def _recorded(program: Program, need: str, nodes: Sequence[ast.AST]) -> Iterator[ast.Module]:
+    if tree := recorded(program, nodes):
+        yield tree
+
+
+def _option(program: Program, need: str, nodes: Sequence[ast.AST]) -> Iterator[ast.Module]:
+    keywords = [keyword for node in nodes for keyword in getattr(node, "keywords", [])]
+    yield program.edit({keyword: None for keyword in keywords if f"option:{keyword.arg}" == need})
+
+
+def _number(program: Program, need: str, nodes: Sequence[ast.AST]) -> Iterator[ast.Module]:
+    yield program.edit({node: swaps.plain_number(node) for node in nodes})
+
+
+def _bool_operand(program: Program, need: str, nodes: Sequence[ast.AST]) -> Iterator[ast.Module]:
+    operands = [child for node in nodes for child in trees.children(node) if isinstance(child, ast.Constant)]
+    yield program.edit({o: ast.Constant(int(o.value)) for o in operands if isinstance(o.value, bool)})
+
+
+def _scalar_left(program: Program, need: str, nodes: Sequence[ast.AST]) -> Iterator[ast.Module]:
+    lefts = [n.left for n in nodes if isinstance(n, ast.BinOp | ast.Compare)]
+    lefts += [n.args[0] for n in nodes if isinstance(n, ast.Call) and n.args]
+    yield program.edit({left: ast.Call(trees.expression("torch.tensor"), [left], []) for left in lefts})
+
+
+def _in_place(program: Program, need: str, nodes: Sequence[ast.AST]) -> Iterator[ast.Module]:
+    if all(map(swaps.out_of_place, nodes)):
+        yield program.edit({node: swaps.out_of_place(node) for node in nodes})
+    yield from _recorded(program, need, nodes)
+
+
+def _view(program: Program, need: str, nodes: Sequence[ast.AST]) -> Iterator[ast.Module]:
+    views = [node for node in nodes if isinstance(node, ast.expr) and program.tensor(node)]
+    yield program.edit({view: trees.method_call(view, "clone") for view in views})
+
+
+def _block(program: Program, need: str, nodes: Sequence[ast.AST]) -> Iterator[ast.Module]:
+    options = {node: found for node in nodes if (found := list(control.unwrapped(program, node)))}
+    loops = (ast.For, ast.ListComp, ast.GeneratorExp)
+    yield program.edit({node: found[-1 if isinstance(node, loops) else 0] for node, found in options.items()})
+
+
+def _container(program: Program, need: str, nodes: Sequence[ast.AST]) -> Iterator[ast.Module]:
+    for owner in layout.classes(program.tree).values():
+        for name, line in layout.attribute_assignments(owner).items():
+            if line.value in nodes:
+                yield from inlining.unpacked(program, owner, name, line)
+
+
+def _names(program: Program, need: str, nodes: Sequence[ast.AST]) -> Iterator[ast.Module]:
+    yield naming.renamed(program.tree, [r for r in naming.renamings(program.tree) if not r.old.isascii()])
+
+
+def _interface(program: Program, need: str, nodes: Sequence[ast.AST]) -> Iterator[ast.Module]:
+    interfaces = {node.name for node in nodes if isinstance(node, ast.ClassDef)}
+    lines = [s for s in trees.every(ast.AnnAssign, program.tree) if trees.dotted(s.annotation) in interfaces]
+    yield program.edit({line: line.value and trees.assign(line.target, line.value) for line in lines})
+
+
+def _rebinding(program: Program, need: str, nodes: Sequence[ast.AST]) -> Iterator[ast.Module]:
+    lines = [node for node in nodes if isinstance(node, ast.Assign)]
+    copies = {line: trees.method_call(line.value, "detach") for line in lines}
+    yield program.edit({s: ast.Expr(trees.method_call(s.targets[0], "copy_", copies[s])) for s in lines})
+    yield program.edit(dict.fromkeys(lines))
+
+
+def _tensors(change: Callable[[TensorValue], TensorValue]) -> Neutralizer:
+    return lambda program, need, nodes: iter([program.edit(tensors.respell(program, change))])
+
+
+def _finite(tensor: TensorValue) -> TensorValue:
+    values = tensor.values and tuple(
+        1.0 if isinstance(v, float) and not math.isfinite(v) else v for v in tensor.values
+    )
+    return dataclasses.replace(tensor, values=values)
+
+
+_NEUTRALIZERS: dict[str, Neutralizer] = {
+    **dict.fromkeys(("py:large-float", "py:large-int", "py:complex-scalar", "py:negative-zero"), _number),
+    **dict.fromkeys(("py:nan-scalar", "py:inf-scalar"), _number),
+    **dict.fromkeys(
+        ("py:for", "py:while", "py:if", "py:with", "py:try", "py:comprehension", "py:generator"), _block
+    ),
+    **dict.fromkeys(("py:sequential", "py:module-list", "py:module-dict"), _container),
+    **dict.fromkeys(("data:nan", "data:inf"), _tensors(_finite)),
+    **dict.fromkeys(
+        ("data:0-d", "data:empty"), lambda program, need, _: tensors.with_ordinary_shapes(program, need)
+    ),
+    "py:bool-scalar": _bool_operand,
+    "py:scalar-left": _scalar_left,
+    "py:in-place": _in_place,
+    "py:view": _view,
+    "py:non-ascii-name": _names,
+    "py:interface": _interface,
+    "py:buffer-rebind": _rebinding,
+    "py:fork": lambda program, need, _: control.unwrap_forks(program),
+    "py:keyword-call": lambda program, need, _: calls.plain_calls(program),
+    "data:strided": _tensors(lambda tensor: dataclasses.replace(tensor, strides=None)),
+    "data:requires-grad": _tensors(lambda tensor: dataclasses.replace(tensor, requires_grad=False)),
+}

@@ -1,0 +1,81 @@
+"""Passes that make operators, their options and their constants more ordinary."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from torchtrip.harness.reducer import features, swaps, trees, vocabulary
+from torchtrip.harness.reducer.program import Program
+
+# The first whole float that both reads well and is too large for 32 bits.
+_LARGE_FLOAT = 1e10
+
+
+def _configurable(program: Program) -> list[ast.Call]:
+    constructors = [n for n in program.setup if isinstance(n, ast.Call) and trees.last_name(n)[:1].isupper()]
+    built = [
+        n for n in program.setup if isinstance(n, ast.Call) and trees.callee(n) == "self.register_buffer"
+    ]
+    return [*trees.every(ast.Call, *program.running), *constructors, *built]
+
+
+def drop_options(program: Program) -> Iterator[ast.Module]:
+    calls = _configurable(program)
+    for chunk in trees.chunks([keyword for call in calls for keyword in call.keywords]):
+        yield program.edit(dict.fromkeys(chunk))
+    for call in calls:
+        if (
+            call.args
+            and _is_literal(call.args[-1])
+            and not call.keywords
+            and features.operator(call) != "size"
+        ):
+            yield program.edit({call.args[-1]: None})
+
+
+def _is_literal(node: ast.expr) -> bool:
+    if isinstance(node, ast.Tuple | ast.List):
+        return all(map(_is_literal, node.elts))
+    return isinstance(node, ast.Constant) or trees.number(node) is not None
+
+
+def plain_operators(program: Program) -> Iterator[ast.Module]:
+    """Swaps an operator that only makes the failure visible for the most ordinary one."""
+    for site in program.sites:
+        if site.is_operator and site.need not in vocabulary.PLAIN and program.weight.operators > 1:
+            yield from swaps.other_operators(program, site, limit=1)
+    for site in program.sites:
+        if site.need == "py:in-place" and (new := swaps.out_of_place(site.node)):
+            yield program.edit({site.node: new})
+
+
+def plain_numbers(program: Program) -> Iterator[ast.Module]:
+    """Replaces unusual floats and large ints. Small ints are mostly dimensions and sizes, and stay."""
+    assigned = [line.value for line in program.setup if isinstance(line, ast.Assign)]
+    passed = [value for call in program.calls or [] for value in call.values]
+    numbers = [
+        *written_numbers(*program.running),
+        *(n for n in [*assigned, *passed] if trees.number(n) is not None),
+    ]
+    odd = [node for node in numbers if _is_odd(trees.number(node))]
+    for chunk in trees.together_then_alone(odd):
+        yield program.edit({node: swaps.plain_number(node) for node in chunk})
+    for node in odd:
+        value = trees.number(node)
+        if isinstance(value, float) and abs(value) >= features.LARGE:
+            yield program.edit({node: ast.Constant(_LARGE_FLOAT)})
+
+
+def _is_odd(value: complex | None) -> bool:
+    if isinstance(value, int):
+        return abs(value) > 9
+    return value not in (0.0, 0.5, 1.0, 2.0) or str(value) == "-0.0"
+
+
+def written_numbers(*roots: ast.AST) -> Iterator[ast.AST]:
+    for node in roots:
+        if trees.number(node) is not None:
+            yield node
+        else:
+            yield from written_numbers(*trees.children(node))

@@ -1,0 +1,68 @@
+"""Keeps weights and inputs at their values while the layers and inputs that drew numbers before them go."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from torchtrip.harness.reducer import layout, liveness, printing, trees, vocabulary
+from torchtrip.harness.reducer.passes.calls import recorded_call
+from torchtrip.harness.reducer.program import Program
+
+# Where tensors are too large to write out, this many other random streams are tried.
+_SEEDS = 6
+
+
+def is_exposed(program: Program) -> bool:
+    """Whether the case draws random numbers, and is large enough for that to hinder its reduction."""
+    draws = (
+        trees.last_name(node) in vocabulary.RANDOM_FACTORIES or vocabulary.layer_operator(node)
+        for node in program.setup
+    )
+    return program.weight.operators > 1 and any(draws)
+
+
+def _seeded(tree: ast.Module, seed: int) -> ast.Module:
+    model = layout.function(tree, "get_model") or layout.function(layout.model_class(tree), "__init__")
+    line = trees.statement(f"torch.manual_seed({seed})")
+    builders = filter(None, [model, layout.input_function(tree)])
+    return trees.edit(tree, {f: trees.changed(f, body=[line, *f.body]) for f in builders})
+
+
+def reseeded(program: Program) -> str:
+    """The case with other random numbers. If that fails too, the failure does not need its own."""
+    return printing.show(_seeded(program.tree, _SEEDS + 1))
+
+
+def pin_and_sweep(program: Program) -> Iterator[str]:
+    """Removes the unused layers and inputs, and writes out the numbers that this would change."""
+    weights = _with_weights(program)
+    for tree in (program.tree, _with_inputs(program, program.tree), weights, _with_inputs(program, weights)):
+        yield printing.show(liveness.Sweep()(trees.parse(ast.unparse(tree))))
+    swept = liveness.Sweep()(program.tree)
+    yield from (printing.show(_seeded(swept, seed)) for seed in range(2, 2 + _SEEDS))
+
+
+def _with_inputs(program: Program, tree: ast.Module) -> ast.Module:
+    spelled = program.recording.get("calls")
+    if not spelled or not all(spelled):
+        return tree
+    return layout.with_calls(tree, list(map(recorded_call, spelled)), keep_setup=False)
+
+
+def _with_weights(program: Program) -> ast.Module:
+    edits: dict[ast.AST, trees.Replacement] = {}
+    states = program.recording.get("state", {})
+    for name, line in layout.attribute_assignments(layout.model_class(program.tree)).items():
+        if name in states:
+            edits[line] = [line, trees.statement(f"self.{name}.load_state_dict({states[name]})")]
+    for node in program.setup:
+        is_draw = trees.last_name(node) in vocabulary.RANDOM_FACTORIES
+        if is_draw and (tensor := program.tensor(node)) and not _is_input(program, node):
+            edits[node] = trees.expression(tensor.source())
+    return program.edit(edits)
+
+
+def _is_input(program: Program, node: ast.AST) -> bool:
+    inputs = layout.input_function(program.tree)
+    return inputs is not None and node in trees.walk(inputs)

@@ -1,0 +1,239 @@
+"""Passes over the tensors that a case starts from: their values, dtypes, ranks and sizes."""
+
+from __future__ import annotations
+
+import ast
+import dataclasses
+import itertools
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from torchtrip.harness.reducer import features, trees, vocabulary
+from torchtrip.harness.reducer.program import Program
+from torchtrip.oracles.recording_tensors import Number, TensorValue
+
+# Trying each element alone costs a predicate call, which only a short literal repays.
+_FEW_ELEMENTS = 4
+
+
+def starting_tensors(program: Program) -> dict[ast.expr, TensorValue]:
+    """The outermost expressions that build an input, a buffer or a parameter from nothing."""
+    found: dict[ast.expr, TensorValue] = {}
+    inside: set[ast.AST] = set()
+    for node in program.setup:
+        if node in inside or not isinstance(node, ast.Call | ast.BinOp | ast.Compare | ast.Subscript):
+            continue
+        tensor = program.tensor(node)
+        if (
+            tensor
+            and trees.last_name(node) not in ("Parameter", "Buffer")
+            and "self" not in trees.identifiers(node)
+        ):
+            found[node] = tensor
+            inside.update(trees.walk(node))
+    return found
+
+
+def _is_literal(node: ast.expr) -> bool:
+    return "tensor" in trees.identifiers(node)
+
+
+def _is_drawn(node: ast.expr, tensor: TensorValue) -> bool:
+    """Whether the expression is nothing but random numbers, so that it need not keep its values."""
+    return trees.last_name(node) in ("randn", "randint") or tensor.values is None
+
+
+def respell(program: Program, change: Callable[[TensorValue], TensorValue | None]) -> dict[ast.AST, ast.expr]:
+    """Edits that apply `change` to every starting tensor."""
+    edits: dict[ast.AST, ast.expr] = {}
+    for node, tensor in starting_tensors(program).items():
+        old = dataclasses.replace(tensor, values=None) if _is_drawn(node, tensor) else tensor
+        if (new := change(old)) and new != old:
+            edits[node] = trees.expression(new.source())
+    return edits
+
+
+def plain_tensors(program: Program) -> Iterator[ast.Module]:
+    """Contiguous random tensors that need no gradient, or as many of those three as the failure allows."""
+    changes: list[Callable[[TensorValue], TensorValue]] = [
+        lambda t: TensorValue(t.dtype, t.shape),
+        lambda t: dataclasses.replace(t, values=None),
+        lambda t: dataclasses.replace(t, strides=None, requires_grad=False),
+        lambda t: dataclasses.replace(t, strides=None),
+    ]
+    for change in changes:
+        edits = respell(program, change)
+        edits = {old: new for old, new in edits.items() if len(trees.walk(new)) <= len(trees.walk(old))}
+        for chunk in trees.together_then_alone(list(edits)):
+            yield program.edit({node: edits[node] for node in chunk})
+
+
+def with_dtype(program: Program, old: str, new: str) -> Iterator[ast.Module]:
+    """The program with one dtype for another: everywhere, then in one place at a time."""
+    edits = respell(program, lambda t: _converted(t, new) if t.dtype == old else None)
+    inside = set(trees.walk(*edits))
+    for node in trees.walk(program.tree):
+        if node not in inside and features.named_dtype(node) == old:
+            dtype = trees.expression(f"torch.{new}")
+            is_cast = isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute)
+            edits[node] = trees.method_call(features.operands(node)[0], "to", dtype) if is_cast else dtype
+    for chunk in trees.together_then_alone(list(edits)):
+        yield program.edit({node: edits[node] for node in chunk})
+
+
+def _converted(tensor: TensorValue, dtype: str) -> TensorValue | None:
+    kind = complex if "complex" in dtype else float if "float" in dtype else int
+    try:
+        values = tensor.values and tuple(kind(v if kind is complex else v.real) for v in tensor.values)
+    except (ValueError, OverflowError):
+        return None
+    return dataclasses.replace(tensor, dtype=dtype, values=values)
+
+
+def plainer_dtypes(program: Program) -> Iterator[ast.Module]:
+    present = {tensor.dtype for tensor in starting_tensors(program).values()}
+    for old in vocabulary.DTYPE_ORDER:
+        if old in present or f"data:{old}" in program.needs:
+            for new in vocabulary.plainer_dtypes(old):
+                yield from with_dtype(program, old, new)
+
+
+def _window(tensor: TensorValue, ranges: Sequence[range]) -> TensorValue:
+    steps = [math.prod(tensor.shape[axis + 1 :]) for axis in range(len(tensor.shape))]
+    offsets = (
+        sum(i * step for i, step in zip(index, steps, strict=True)) for index in itertools.product(*ranges)
+    )
+    values = None if tensor.values is None else tuple(tensor.values[offset] for offset in offsets)
+    shape = tuple(map(len, ranges))
+    return dataclasses.replace(tensor, shape=shape, values=values, strides=_like(tensor.strides, shape))
+
+
+def _like(strides: tuple[int, ...] | None, shape: tuple[int, ...]) -> tuple[int, ...] | None:
+    return strides if strides is not None and len(strides) == len(shape) and math.prod(shape) > 1 else None
+
+
+def fewer_dimensions(program: Program) -> Iterator[ast.Module]:
+    """Never down to no dimension, which is an oddity of its own."""
+    rank = max((len(tensor.shape) for tensor in starting_tensors(program).values()), default=0)
+
+    def flattened(tensor: TensorValue) -> TensorValue:
+        count = tensor.count if tensor.values is not None else min(tensor.count, 2)
+        return dataclasses.replace(tensor, shape=(count,), strides=None) if len(tensor.shape) > 1 else tensor
+
+    def without_axis(tensor: TensorValue, axis: int) -> TensorValue | None:
+        if len(tensor.shape) < rank or not tensor.shape[axis]:
+            return None
+        thin = _window(tensor, [range(1 if i == axis else n) for i, n in enumerate(tensor.shape)])
+        strides = thin.strides and thin.strides[:axis] + thin.strides[axis + 1 :]
+        return dataclasses.replace(thin, shape=thin.shape[:axis] + thin.shape[axis + 1 :], strides=strides)
+
+    if rank > 1:
+        yield program.edit(respell(program, flattened))
+    for axis in sorted({0, rank - 1}) if rank > 1 else []:
+        yield program.edit(respell(program, lambda tensor, axis=axis: without_axis(tensor, axis)))  # type: ignore[misc]
+    for need in ("data:0-d", "data:empty"):
+        if need in program.needs:
+            yield from with_ordinary_shapes(program, need)
+
+
+def with_ordinary_shapes(program: Program, need: str) -> Iterator[ast.Module]:
+    """The program with its 0-d or its empty tensors made ordinary."""
+
+    def ordinary(tensor: TensorValue) -> TensorValue:
+        if need == "data:0-d":
+            return tensor if tensor.shape else dataclasses.replace(tensor, shape=(1,))
+        return tensor if tensor.count else TensorValue(tensor.dtype, tuple(n or 2 for n in tensor.shape))
+
+    edits = respell(program, ordinary)
+    for chunk in trees.together_then_alone(list(edits)):
+        yield program.edit({node: edits[node] for node in chunk})
+
+
+def smaller_sizes(program: Program) -> Iterator[ast.Module]:
+    """Shrinks every dimension of one size together, since those are the ones that must agree."""
+    tensors = starting_tensors(program)
+    layers = [n for n in program.setup if isinstance(n, ast.Call) and vocabulary.layer_operator(n)]
+    widths = {n for layer in layers for a in layer.args[:2] if isinstance(n := trees.number(a), int)}
+    sizes = sorted({n for tensor in tensors.values() for n in tensor.shape} | widths, reverse=True)
+    if len(large := [size for size in sizes if size > 2]) > 1:
+        yield from _resized(program, layers, dict.fromkeys(large, range(2)))
+    written = {
+        n
+        for node, tensor in tensors.items()
+        if _is_literal(node) and not _is_plain(tensor)
+        for n in tensor.shape
+    }
+    for size in sizes:
+        half = (size + 1) // 2
+        windows = [range(n) for n in sorted({2, half, size - 1} if size > 4 else {2, 3}) if 1 < n < size]
+        # In a literal, the element that matters may be in either half.
+        windows += [range(half), range(half, size)] if size in written and size > 1 else []
+        for window in windows:
+            yield from _resized(program, layers, {size: window})
+
+
+def _is_plain(tensor: TensorValue) -> bool:
+    return tensor.source() == TensorValue(tensor.dtype, tensor.shape).source()
+
+
+def _resized(
+    program: Program, layers: Sequence[ast.Call], windows: Mapping[int, range]
+) -> Iterator[ast.Module]:
+    def smaller(nodes: Sequence[ast.AST]) -> dict[ast.AST, ast.expr]:
+        constants = (n for n in trees.every(ast.Constant, *nodes) if type(n.value) is int)
+        return {
+            n: ast.Constant(len(windows[n.value]))
+            for n in constants
+            if isinstance(n.value, int) and n.value in windows
+        }
+
+    edits: dict[ast.AST, ast.expr] = {}
+    for node, tensor in starting_tensors(program).items():
+        if _is_literal(node) or tensor.strides is not None:
+            drawn = tensor if _is_literal(node) else dataclasses.replace(tensor, values=None)
+            edits[node] = trees.expression(
+                _window(drawn, [windows.get(n, range(n)) for n in tensor.shape]).source()
+            )
+        else:
+            edits |= smaller(
+                [size for call in trees.every(ast.Call, node) for size in features.written_shape(call) or []]
+            )
+    calls = trees.every(ast.Call, *program.running)
+    shaped = [
+        a
+        for c in calls
+        if features.operator(c) in vocabulary.RESHAPES | vocabulary.SIZED_FACTORIES
+        for a in c.args
+    ]
+    edits |= smaller([*shaped, *(a for layer in layers for a in layer.args[:2])])
+    yield program.edit(edits)
+    if rest := smaller([a for layer in layers for a in layer.args[2:]]):
+        yield program.edit(edits | rest)
+
+
+def rounder_elements(program: Program) -> Iterator[ast.Module]:
+    literals = {
+        node: t
+        for node, t in starting_tensors(program).items()
+        if _is_literal(node) and t.values and t.inexact
+    }
+
+    def spelled(tensor: TensorValue, values: Sequence[Number]) -> ast.expr:
+        return trees.expression(dataclasses.replace(tensor, values=tuple(values)).source())
+
+    for digits in (0, 1, 3) if literals else ():
+        yield program.edit(
+            {n: spelled(t, [_rounded(v, digits) for v in t.values or ()]) for n, t in literals.items()}
+        )
+    for node, tensor in literals.items():
+        values = tensor.values or ()
+        for index in range(len(values)) if len(values) <= _FEW_ELEMENTS else ():
+            yield program.edit(
+                {node: spelled(tensor, [*values[:index], type(values[0])(1), *values[index + 1 :]])}
+            )
+
+
+def _rounded(value: Number, digits: int) -> Number:
+    if isinstance(value, complex):
+        return complex(round(value.real, digits), round(value.imag, digits))
+    return round(value, digits) + 0.0 if value else value

@@ -1,0 +1,204 @@
+"""Reads and rebuilds syntax trees. No function here changes the tree that it is given."""
+
+from __future__ import annotations
+
+import ast
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
+
+Node = TypeVar("Node", bound=ast.AST)
+Item = TypeVar("Item")
+# A node's replacement: another node, several (in a list of nodes), or None to delete it.
+Replacement = ast.AST | Sequence[ast.AST] | None
+Edits = Mapping[Any, Replacement]
+
+_LEAVES = (ast.expr_context, ast.operator, ast.unaryop, ast.cmpop, ast.boolop)
+
+
+def parse(source: str) -> ast.Module:
+    try:
+        # TorchScript reads type comments.
+        return ast.parse(source, type_comments="# type: (" in source)
+    except SyntaxError:
+        return ast.parse(source)
+
+
+def expression(source: str) -> ast.expr:
+    return ast.parse(source, mode="eval").body
+
+
+def statement(source: str) -> ast.stmt:
+    return ast.parse(source).body[0]
+
+
+def name(identifier: str) -> ast.Name:
+    return ast.Name(identifier, ast.Load())
+
+
+def assign(target: ast.expr, value: ast.expr) -> ast.Assign:
+    return ast.Assign([target], value, lineno=0)
+
+
+def method_call(receiver: ast.expr, method: str, *arguments: ast.expr) -> ast.Call:
+    return ast.Call(ast.Attribute(receiver, method, ast.Load()), list(arguments), [])
+
+
+def changed(node: Node, **fields: Any) -> Node:
+    copy = type(node).__new__(type(node))
+    vars(copy).update(vars(node), **fields)
+    return copy
+
+
+def edit(tree: Node, edits: Edits) -> Node:
+    """`tree` with the edits made, also inside replacements. Untouched subtrees are shared, not copied."""
+    active: set[ast.AST] = set()
+
+    def visit(node: Any) -> Any:
+        if isinstance(node, list | tuple):
+            items: list[Any] = []
+            for item in node:
+                new = visit(item)
+                if isinstance(new, list):
+                    items += new
+                elif new is not None or item is None:
+                    items.append(new)
+            same = len(items) == len(node) and all(a is b for a, b in zip(items, node, strict=True))
+            return node if same and isinstance(node, list) else items
+        if not isinstance(node, ast.AST):
+            return node
+        if node in edits and node not in active:
+            active.add(node)
+            new = visit(edits[node])
+            active.remove(node)
+            return new
+        fields = {}
+        for field in node._fields:
+            old = getattr(node, field, None)
+            if isinstance(old, list | ast.AST) and not isinstance(old, _LEAVES):
+                new = visit(old)
+                if field == "body" and new == [] and not isinstance(node, ast.Module):
+                    new = [ast.Pass()]
+                if new is not old:
+                    fields[field] = new
+        return changed(node, **fields) if fields else node
+
+    result: Node = visit(tree) if edits else tree
+    return result
+
+
+def rewrite(tree: Node, rule: Callable[[Any], ast.AST | None]) -> Node:
+    """`tree` with each node replaced by what `rule` makes of it, where that is not None."""
+    return edit(tree, {node: new for node in walk(tree) if (new := rule(node)) is not None})
+
+
+def children(node: ast.AST) -> list[ast.AST]:
+    found: list[ast.AST] = []
+    for field in node._fields:
+        child = getattr(node, field, None)
+        if isinstance(child, list):
+            found += [item for item in child if isinstance(item, ast.AST) and not isinstance(item, _LEAVES)]
+        elif isinstance(child, ast.AST) and not isinstance(child, _LEAVES):
+            found.append(child)
+    return found
+
+
+def walk(*roots: ast.AST) -> list[ast.AST]:
+    """Every node in source order, parents first."""
+    found, stack = [], list(reversed(roots))
+    while stack:
+        node = stack.pop()
+        found.append(node)
+        stack += reversed(children(node))
+    return found
+
+
+def every(kind: type[Node], *roots: ast.AST) -> list[Node]:
+    return [node for node in walk(*roots) if isinstance(node, kind)]
+
+
+def evaluation_order(node: ast.AST) -> Iterator[ast.expr]:
+    for child in children(node):
+        yield from evaluation_order(child)
+    if isinstance(node, ast.expr):
+        yield node
+
+
+def blocks(tree: ast.AST) -> Iterator[list[ast.stmt]]:
+    for node in walk(tree):
+        for field in ("body", "orelse", "finalbody"):
+            block = getattr(node, field, None)
+            if isinstance(block, list) and block:
+                yield block
+
+
+def dotted(node: ast.AST | None) -> str:
+    """`a.b.c` for such a chain, otherwise the empty string."""
+    if isinstance(node, ast.Name):
+        return node.id
+    if isinstance(node, ast.Attribute) and (owner := dotted(node.value)):
+        return f"{owner}.{node.attr}"
+    return ""
+
+
+def callee(node: ast.AST | None) -> str:
+    return dotted(node.func) if isinstance(node, ast.Call) else ""
+
+
+def last_name(node: ast.AST | None) -> str:
+    """The name of the function or method that a call calls."""
+    if not isinstance(node, ast.Call):
+        return ""
+    return node.func.attr if isinstance(node.func, ast.Attribute) else dotted(node.func)
+
+
+def is_load(node: ast.AST) -> bool:
+    return isinstance(getattr(node, "ctx", ast.Load()), ast.Load)
+
+
+def number(node: ast.AST | None) -> bool | int | float | complex | None:
+    """The value of a number as it is written, with its sign."""
+    if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
+        value = number(node.operand)
+        return None if value is None else -value
+    if isinstance(node, ast.Constant) and isinstance(node.value, int | float | complex):
+        return node.value
+    if isinstance(node, ast.Call) and callee(node) == "float" and len(node.args) == 1:
+        word = node.args[0].value if isinstance(node.args[0], ast.Constant) else None
+        return float(word) if isinstance(word, str) and word.lstrip("+-") in ("nan", "inf") else None
+    return None
+
+
+def identifiers(tree: ast.AST) -> set[str]:
+    fields = (getattr(node, field, None) for node in walk(tree) for field in ("id", "attr", "arg", "name"))
+    return {field for field in fields if isinstance(field, str)}
+
+
+def fresh(stem: str, taken: set[str]) -> str:
+    """An unused name, which is added to `taken`."""
+    new = next(
+        n for n in itertools.chain([stem], (f"{stem}{i}" for i in itertools.count(2))) if n not in taken
+    )
+    taken.add(new)
+    return new
+
+
+def chunks(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
+    """All the items, then halves, quarters and so on down to single ones, last first."""
+    length = len(items)
+    while length:
+        for start in reversed(range(0, len(items), length)):
+            yield items[start : start + length]
+        length = 0 if length == 1 else 1 if length <= 4 else (length + 1) // 2
+
+
+def together_then_alone(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
+    if len(items) > 1:
+        yield items
+    for item in items:
+        yield [item]
+
+
+def parts(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
+    """The chunks that leave something out."""
+    return (chunk for chunk in chunks(items) if len(chunk) < len(items))

@@ -1,0 +1,263 @@
+"""Runs a case eagerly for the reducer, and reports what it computed as source text.
+
+A request is `{"ask": NAME, "source": CASE}`, with a name from `_ANSWERS`.
+"""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import inspect
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+
+from torchtrip.oracles.case import RUN_SEED, Call, Case, load_case, seed
+from torchtrip.oracles.recording_objects import Speller, is_in_case, tensor_value
+
+Json = dict[str, Any]
+
+_NOTED = (
+    *(ast.Name, ast.Attribute, ast.Subscript, ast.Call, ast.ListComp),
+    *(ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.IfExp),
+)
+# The instrumented case finds its notebook here.
+notebooks: dict[int, Callable[[str, Any], Any]] = {}
+
+
+def record(request: Json, origin: str | None = None) -> Json:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return _ANSWERS[request["ask"]](request["source"], origin)
+
+
+def _runs(source: str, origin: str | None) -> Json:
+    """Whether call 0 returns."""
+    try:
+        with load_case(source, origin) as case:
+            return {"runs": _run(case, case.model(), case.calls()[0])}
+    except Exception:
+        return {"runs": False}
+
+
+def _run(case: Case, model: torch.nn.Module, call: Call) -> bool:
+    seed(RUN_SEED)
+    try:
+        with torch.set_grad_enabled(not case.no_grad):
+            model(*call.args, **call.kwargs)
+    except Exception:
+        return False
+    return True
+
+
+def _values(source: str, origin: str | None) -> Json:
+    """What each expression held, keyed by its span, while the case was built and in each call."""
+    speller = Speller()
+    notebook = _Notebook(speller)
+    notebooks[id(notebook)] = notebook.note
+    try:
+        with load_case(_instrument(source, id(notebook)), origin) as case:
+            with speller.watching():
+                model = case.model()
+            calls = case.calls()
+            answer = {
+                "calls": [_spell_call(speller, call) for call in calls],
+                "state": _state(speller, model),
+            }
+            for index, call in enumerate(calls):
+                notebook.phase = str(index)
+                _run(case, model, call)
+    finally:
+        del notebooks[id(notebook)]
+    return {**answer, "values": notebook.pages, "imports": sorted(speller.imports)}
+
+
+class _Notebook:
+    def __init__(self, speller: Speller) -> None:
+        self.phase = "build"
+        self.pages: dict[str, dict[str, Json]] = {}
+        self._speller = speller
+        # Holding each object keeps its id from being reused.
+        self._identities: dict[int, tuple[int, Any]] = {}
+
+    def note(self, span: str, value: Any) -> Any:
+        page = self.pages.setdefault(span, {})
+        entry = page.get(self.phase)
+        if entry is None:
+            identity = self._identities.setdefault(id(value), (len(self._identities), value))[0]
+            page[self.phase] = {**self._describe(value), "identity": identity, "varies": False}
+        elif not entry["varies"]:
+            entry["varies"] = "tensor" in entry or self._describe(value).get("source") != entry.get("source")
+        return value
+
+    def _describe(self, value: Any) -> Json:
+        with contextlib.suppress(Exception):
+            if isinstance(value, torch.Tensor):
+                return {"kind": "tensor", "tensor": tensor_value(value).to_json()}
+            if isinstance(value, torch.nn.Module):
+                if self.phase == "build":
+                    return {"kind": "module", "source": self._speller.spell(value)}
+            elif not callable(value):
+                kind = type(value).__name__ if _is_constant(value) else "container"
+                return {"kind": kind, "source": self._speller.spell(value)}
+        return {"kind": "other"}
+
+
+def _is_constant(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return all(map(_is_constant, value))
+    return value is None or isinstance(value, int | float | complex | str | torch.dtype)
+
+
+def _instrument(source: str, notebook: int) -> str:
+    tree = ast.parse(source)
+    imported = {
+        (alias.asname or alias.name).partition(".")[0]
+        for alias in ast.walk(tree)
+        if isinstance(alias, ast.alias)
+    }
+
+    def visit(node: Any, noted: bool = True) -> Any:
+        if isinstance(node, list):
+            return [visit(item) for item in node]
+        if not isinstance(node, ast.AST) or isinstance(node, ast.JoinedStr | ast.pattern | ast.arguments):
+            return node
+        # TorchScript compiles these as the file loads, and cannot compile a note.
+        if any("script" in ast.unparse(d) or "interface" in ast.unparse(d) for d in _decorators(node)):
+            return node
+        root = node
+        while isinstance(root, ast.Attribute):
+            root = root.value
+        if isinstance(root, ast.Name) and root.id in (*imported, "super"):
+            return node
+        for field, child in ast.iter_fields(node):
+            if field not in ("annotation", "returns", "decorator_list", "bases"):
+                setattr(node, field, visit(child, noted=field != "func"))
+        if not (
+            noted and isinstance(node, _NOTED) and isinstance(getattr(node, "ctx", ast.Load()), ast.Load)
+        ):
+            return node
+        span = f"{node.lineno}:{node.col_offset}:{node.end_lineno}:{node.end_col_offset}"
+        return ast.Call(ast.Name("_torchtrip_note", ast.Load()), [ast.Constant(span), node], [])
+
+    visit(tree)
+    futures = sum(isinstance(s, ast.ImportFrom) and s.module == "__future__" for s in tree.body)
+    prologue = f"_torchtrip_note = __import__('sys').modules[{__name__!r}].notebooks[{notebook}]"
+    tree.body.insert(futures, ast.parse(prologue).body[0])
+    return ast.unparse(tree)
+
+
+def _decorators(node: ast.AST) -> list[ast.expr]:
+    return node.decorator_list if isinstance(node, ast.FunctionDef | ast.ClassDef) else []
+
+
+def _spell_call(speller: Speller, call: Call) -> Json | None:
+    try:
+        return {
+            "args": [speller.spell(value) for value in call.args],
+            "kwargs": {key: speller.spell(value) for key, value in call.kwargs.items()},
+        }
+    except Exception:
+        return None
+
+
+def _state(speller: Speller, model: torch.nn.Module) -> dict[str, str]:
+    """The weights of each child of the model that has few enough to spell out."""
+    states = {name: _weights(speller, child) for name, child in model.named_children()}
+    return {name: state for name, state in states.items() if state}
+
+
+def _weights(speller: Speller, module: torch.nn.Module) -> str | None:
+    with contextlib.suppress(Exception):
+        state = dict(module.state_dict())
+        if 0 < len(state) <= 16 and all(tensor_value(t).values is not None for t in state.values()):
+            return speller.spell(state)
+    return None
+
+
+def _submodules(source: str, origin: str | None) -> Json:
+    """Each module that ran, outermost first: how to build it alone, and its first arguments in each call."""
+    speller = Speller()
+    with load_case(source, origin) as case:
+        with speller.watching():
+            model = case.model()
+        modules = dict(model.named_modules())
+        entries = {path: _describe_module(speller, path, module) for path, module in modules.items()}
+        seen: set[str] = set()
+
+        def hook(path: str) -> Callable[..., None]:
+            def before(module: torch.nn.Module, args: tuple[Any, ...], kwargs: Json) -> None:
+                if path not in seen:
+                    seen.add(path)
+                    entries[path].setdefault("signature", _signature([args, list(kwargs.values())]))
+                    entries[path]["calls"].append(
+                        _spell_call(speller, _spellable(speller, module, args, kwargs))
+                    )
+
+            return before
+
+        with contextlib.ExitStack() as hooks:
+            for path, module in modules.items():
+                if not isinstance(module, torch.jit.ScriptModule):
+                    hooks.enter_context(module.register_forward_pre_hook(hook(path), with_kwargs=True))
+            for call in case.calls():
+                seen.clear()
+                _run(case, model, call)
+    ran = [entry for entry in entries.values() if entry["calls"] and all(entry["calls"])]
+    return {"submodules": ran, "modules": len(modules), "imports": sorted(speller.imports)}
+
+
+def _signature(value: Any) -> str:
+    """Equal for arguments that differ only in the values of their tensors."""
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_signature, value))}]"
+    if isinstance(value, torch.Tensor) and not value.is_nested:
+        return f"{value.dtype}{tuple(value.shape)}"
+    return type(value).__name__
+
+
+def _describe_module(speller: Speller, path: str, module: torch.nn.Module) -> Json:
+    entry: Json = {
+        "path": path,
+        "class": type(module).__name__,
+        "in_case": is_in_case(type(module)),
+        "modules": sum(1 for _ in module.modules()),
+        "weights": _weights(speller, module),
+        "calls": [],
+        "constructor": None,
+        "arguments": None,
+    }
+    with contextlib.suppress(Exception):
+        entry["constructor"] = speller.spell(module)
+        entry["arguments"] = speller.arguments(module, positional=True)
+    return entry
+
+
+def _spellable(speller: Speller, module: torch.nn.Module, args: tuple[Any, ...], kwargs: Json) -> Call:
+    """The call without keywords that are at their defaults, or that no source rebuilds (such as a cache)."""
+    parameters = inspect.signature(module.forward).parameters
+
+    def kept() -> Iterator[tuple[str, Any]]:
+        for key, value in kwargs.items():
+            if key not in parameters or value is not parameters[key].default:
+                with contextlib.suppress(Exception):
+                    speller.spell(value)
+                    yield key, value
+
+    return Call(tuple(map(_detached, args)), {key: _detached(value) for key, value in kept()})
+
+
+def _detached(value: Any) -> Any:
+    """An activation requires grad because weights do, which says nothing of what the module needs."""
+    if type(value) in (list, tuple):
+        return type(value)(map(_detached, value))
+    return value.detach() if isinstance(value, torch.Tensor) and not value.is_leaf else value
+
+
+_ANSWERS: dict[str, Callable[[str, str | None], Json]] = {
+    "runs": _runs,
+    "values": _values,
+    "submodules": _submodules,
+}

@@ -1,0 +1,133 @@
+"""Spells live objects as source: tensors, scalars, containers, and modules by their constructor calls."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import sys
+from collections.abc import Iterator, Mapping
+from types import FrameType
+from typing import Any
+
+import torch
+
+from torchtrip.oracles.recording_tensors import TensorValue, number_source
+
+# A larger literal costs more to parse in every candidate than its exact values are likely to be worth.
+LARGEST_LITERAL = 512
+_LONGEST_CONTAINER = 256
+
+
+class Unspellable(Exception):
+    """No short expression rebuilds this object."""
+
+
+def tensor_value(tensor: torch.Tensor) -> TensorValue:
+    if tensor.layout != torch.strided or tensor.is_nested or tensor.is_quantized or tensor.is_meta:
+        raise Unspellable
+    data = tensor.detach()
+    values = tuple(data.reshape(-1).tolist()) if data.numel() <= LARGEST_LITERAL else None
+    bounds = (1, 4)
+    if data.numel() and not (data.is_floating_point() or data.is_complex()):
+        bounds = (int(data.long().min()), min(int(data.long().max()) + 1, 2**63 - 1))
+    strides = None if data.is_contiguous() else tuple(data.stride())
+    dtype = str(data.dtype).removeprefix("torch.")
+    return TensorValue(dtype, tuple(data.shape), values, strides, tensor.requires_grad, bounds)
+
+
+class Speller:
+    """Knows the arguments of each module that was built while it was `watching()`."""
+
+    def __init__(self) -> None:
+        self.imports: set[str] = set()
+        self._built: dict[int, tuple[torch.nn.Module, dict[str, Any]]] = {}
+
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[None]:
+        previous = sys.getprofile()
+        sys.setprofile(self._on_event)
+        try:
+            yield
+        finally:
+            sys.setprofile(previous)
+
+    def _on_event(self, frame: FrameType, event: str, _: object) -> None:
+        code = frame.f_code
+        if event == "call" and code.co_name == "__init__" and code.co_argcount:
+            instance = frame.f_locals.get(code.co_varnames[0])
+            # The first __init__ to run is the most derived one, which is the one that the caller wrote.
+            if isinstance(instance, torch.nn.Module) and id(instance) not in self._built:
+                self._built[id(instance)] = (instance, dict(frame.f_locals))
+
+    def spell(self, value: Any) -> str:
+        if isinstance(value, torch.nn.Parameter):
+            return f"torch.nn.Parameter({tensor_value(value.detach()).source()})"
+        if isinstance(value, torch.Tensor):
+            return tensor_value(value).source()
+        if type(value) in (bool, int, float, complex):
+            return number_source(value)
+        if value is None or type(value) in (str, torch.dtype, torch.memory_format):
+            return repr(value)
+        if isinstance(value, torch.nn.Module):
+            return f"{self._name(type(value))}({', '.join(self.arguments(value))})"
+        if isinstance(value, type) or inspect.isfunction(value):
+            return self._name(value)
+        if type(value) in (list, tuple, torch.Size, dict) and len(value) <= _LONGEST_CONTAINER:
+            if isinstance(value, dict):
+                return "{" + ", ".join(f"{self.spell(k)}: {self.spell(v)}" for k, v in value.items()) + "}"
+            items = ", ".join(map(self.spell, value))
+            return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
+        if hasattr(type(value), "to_diff_dict"):
+            return self._configuration(value)
+        raise Unspellable
+
+    def arguments(self, module: torch.nn.Module, positional: bool = False) -> list[str]:
+        """The constructor's arguments, without those at their defaults unless all must be `positional`."""
+        # Containers are often filled after they are built.
+        if type(module) is torch.nn.Sequential:
+            return [self.spell(layer) for layer in module]
+        if type(module) is torch.nn.ModuleList:
+            return [self.spell(list(module))]
+        if type(module) is torch.nn.ModuleDict:
+            return [self.spell(dict(module.items()))]
+        if id(module) not in self._built:
+            raise Unspellable
+        given = self._built[id(module)][1]
+        arguments = []
+        for parameter in list(inspect.signature(type(module).__init__).parameters.values())[1:]:
+            if parameter.name not in given:
+                raise Unspellable
+            value, default = given[parameter.name], parameter.default
+            if parameter.kind is parameter.VAR_POSITIONAL:
+                arguments += map(self.spell, value)
+            elif parameter.kind is parameter.VAR_KEYWORD:
+                arguments += [f"{key}={self.spell(item)}" for key, item in value.items()]
+            elif parameter.kind is not parameter.KEYWORD_ONLY and (positional or default is parameter.empty):
+                arguments.append(self.spell(value))
+            elif value is not default and (type(value) is not type(default) or repr(value) != repr(default)):
+                arguments.append(f"{parameter.name}={self.spell(value)}")
+        return arguments
+
+    def _name(self, definition: Any) -> str:
+        name, home = str(definition.__qualname__), str(definition.__module__)
+        if "<" in name:
+            raise Unspellable
+        if is_in_case(definition):
+            return name
+        for public in ("torch.nn", "torch.nn.functional", home.partition(".")[0], home):
+            if vars(sys.modules[public]).get(name) is definition:
+                if not public.startswith("torch.nn") and public != "torch":
+                    self.imports.add(f"from {public} import {name}")
+                    return name
+                return f"{public}.{name}"
+        raise Unspellable
+
+    def _configuration(self, config: Any) -> str:
+        """A transformers configuration, by the settings that differ from its class's defaults."""
+        defaults: Mapping[str, Any] = type(config)().to_dict()
+        changed = {k: v for k, v in config.to_diff_dict().items() if defaults.get(k) != v}
+        return f"{self._name(type(config))}({', '.join(f'{k}={self.spell(v)}' for k, v in changed.items())})"
+
+
+def is_in_case(definition: Any) -> bool:
+    return str(definition.__module__).startswith("torchtrip_case_")
