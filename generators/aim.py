@@ -1,0 +1,25 @@
+"""What a campaign asks of the generator. Free of torch, so the controlling process can import it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+class AimError(ValueError):
+    """The aim names something unknown, or leaves nothing to generate."""
+
+
+@dataclass(frozen=True)
+class Aim:
+    # The paths that the cases will be sent to. Empty means any.
+    paths: tuple[str, ...] = ()
+    # The number of operator calls in a program. None draws it for each case.
+    ops: int | None = None
+    # Features, operators or layers that are always on, and never on.
+    enable: tuple[str, ...] = ()
+    disable: tuple[str, ...] = ()
+    # The only operators and layers to call, apart from the casts and reshapes that feed them.
+    only_ops: tuple[str, ...] = ()
+    # Hints, in which unknown names are ignored: these become rarer, and these likelier.
+    avoid: tuple[str, ...] = ()
+    favour: tuple[str, ...] = ()

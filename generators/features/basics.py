@@ -1,0 +1,86 @@
+"""Single calls of operators and layers."""
+
+from __future__ import annotations
+
+from torchtrip.generators import catalogue, literals, operators, spelling, supply, writes
+from torchtrip.generators.feature import feature
+from torchtrip.generators.journal import require
+from torchtrip.generators.row import Row
+from torchtrip.generators.scope import Scope
+
+_SYMBOLS = ("add", "sub", "mul", "div", "floor_divide", "remainder", "pow") * 3 + (
+    "eq",
+    "lt",
+    "ge",
+    "bitwise_and",
+)
+
+
+def use_row(scope: Scope, row: Row) -> None:
+    if row in catalogue.IN_PLACE_ONLY:
+        x = supply.operand(scope, row.takes, row.ranks)
+        writes.write(scope, x if scope.is_writable(x.value) else scope.bind(f"{x.name}.clone()"), row)
+    else:
+        operators.apply(scope, row)
+
+
+@feature("operators", 1, weight=5)
+def any_operator(scope: Scope) -> None:
+    """Calls of torch's operators, from the catalogue and from the installed OpInfo database."""
+    row = operators.draw_row(scope)
+    if scope.tensors() and not scope.program.policy.aim.only_ops:
+        # Most rows should build on what is there, not start again from a new input.
+        require(any(operators.fits(row, v.value) for v in scope.tensors()) or scope.chooser.chance(0.5))
+    use_row(scope, row)
+
+
+@feature("layers", 0.3, weight=4, boost="freeze")
+def layer(scope: Scope) -> None:
+    """Layers of torch.nn, with their options and random statistics."""
+    operators.apply(scope, scope.chooser.weighted(scope.program.policy.shelf.layers))
+
+
+@feature("scalar-operands", 0.3, weight=2)
+def scalar_operand(scope: Scope) -> None:
+    """Arithmetic between a tensor and a Python scalar, on either side."""
+    name = scope.chooser.pick(_SYMBOLS)
+    scope.program.spend(name)
+    sides = [supply.operand(scope).name, spelling.atom(literals.scalar(scope))]
+    scope.bind(f" {spelling.SYMBOLS[name]} ".join(scope.chooser.shuffled(sides)))
+
+
+@feature("repeats", 0.08, size=3)
+def repeated_expression(scope: Scope) -> None:
+    """One expression computed twice, with a write in between or after, which must not be merged."""
+    x = supply.operand(scope)
+    text, value = operators.similar(scope, x)
+    scope.program.spend(scope.program.operators[-1])
+    first = scope.bind(text, value)
+    if scope.chooser.chance(0.5):
+        writes.write(scope, scope.chooser.pick((first, x)))
+        scope.bind(text)
+    else:
+        writes.write(scope, scope.chooser.pick((first, scope.bind(text))))
+
+
+@feature("constants", 0.1, size=2)
+def constant_operand(scope: Scope) -> None:
+    """Tensors made from constants inside forward, which compilers fold and pool."""
+    x = supply.operand(scope)
+    name, form = scope.chooser.pick(CONSTANTS)
+    constant = scope.bind(operators.call(scope, name, form, x))
+    if scope.program.remaining > 1 and scope.chooser.chance(0.4):
+        writes.write(scope, constant)
+    name = scope.chooser.pick(("add", "mul", "div", "sub"))
+    scope.program.spend(name)
+    scope.bind(f" {spelling.SYMBOLS[name]} ".join(scope.chooser.shuffled([x.name, constant.name])))
+
+
+CONSTANTS = (
+    ("zeros", "torch.zeros({sizes}{device})"),
+    ("ones", "torch.ones({sizes}{device})"),
+    ("tensor", "torch.tensor({{float}|{int}|[{float}]}{device})"),
+    ("tensor", "torch.tensor({float}{|, dtype={fdtype}}{device})"),
+    ("full", "torch.full({sizes}, {real}{device})"),
+    ("zeros_like", "torch.zeros_like({x})"),
+)

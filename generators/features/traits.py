@@ -1,0 +1,60 @@
+"""The features that write no statement of their own, but change how the others do."""
+
+from torchtrip.generators.feature import trait
+
+trait("integers", 0.3, "int64 tensors.", boost="xla")
+trait("bools", 0.12, "bool tensors.", boost="xla")
+trait("double", 0.1, "float64 tensors.", never="portable")
+trait("half", 0.07, "float16 tensors.", never="portable")
+trait("bfloat16", 0.09, "bfloat16 tensors.", never="portable", boost="xla")
+trait("small-integers", 0.1, "int32, int16, int8 and uint8 tensors.", never="portable")
+trait("complex", 0.05, "complex64 tensors.", never="portable")
+
+trait("zero-dim", 0.2, "Tensors with no dimensions.", boost="xla")
+trait("empty", 0.06, "Tensors with no elements.", never="portable")
+trait(
+    "coinciding-sizes",
+    0.25,
+    "Most dimensions have one size, so a wrong axis raises no error.",
+    boost="freeze",
+)
+trait("special-values", 0.15, "Infinities, NaN, signed zeros and integers at the limits of their types.")
+trait("strided", 0.15, "Inputs that are transposed, sliced, offset or expanded.", never="xla portable")
+trait("channels-last", 0.15, "Images in channels-last layout.", never="xla portable")
+trait("gradients", 0.18, "Inputs that require grad, so that gradients are compared.", never="portable")
+trait("input-writes", 0.5, "In-place operators may change the inputs.", never="portable")
+
+trait("training", 0.12, "The model runs in training mode.", never="freeze portable convert")
+trait("no-grad", 0.15, "The model runs under no_grad.")
+trait("later-calls", 0.4, "More calls, with new values.")
+trait("new-sizes", 0.2, "A later call with another batch size.", never="static portable xla")
+trait(
+    "dynamic-dims",
+    0.2,
+    "The batch dimension is marked dynamic for export.",
+    only="export",
+    never="executorch",
+)
+
+trait(
+    "keywords",
+    0.12,
+    "Arguments given by keyword, in shuffled order.",
+    never="convert onnx-legacy",
+    boost="trace",
+)
+trait("keyword-only", 0.06, "Keyword-only parameters.", never="jit traced")
+trait("var-args", 0.04, "An unused *args.", never="script onnx-legacy", boost="trace")
+trait("var-kwargs", 0.06, "An unused **kwargs.", never="script onnx-legacy", boost="trace")
+
+trait("method-calls", 0.6, "Operators spelt as methods.")
+trait("symbols", 0.75, "Operators spelt as symbols.")
+trait("augmented-assignment", 0.7, "In-place operators spelt as +=, *= and so on.")
+trait("huge-scalars", 0.12, "Python numbers beyond the range or precision of the usual types.", boost="save")
+trait("bool-scalars", 0.07, "True and False as operands.")
+trait("complex-scalars", 0.03, "Python complex numbers as operands.", never="portable")
+
+trait("odd-names", 0.04, "Non-ASCII and reserved-looking names, some from hypothesmith.", boost="save")
+trait("odd-literals", 0.05, "Numbers and strings from hypothesmith.", boost="save")
+trait("formatting", 0.05, "Comments from hypothesmith, and continued lines.", only="script dynamo")
+trait("structured-outputs", 0.2, "Results returned in lists, dicts, named tuples and nested tuples.")

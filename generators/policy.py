@@ -1,0 +1,118 @@
+"""The odds of one case. Each case turns on only some features, so that a shallow bug cannot hide the rest."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+
+import torch
+
+from torchtrip.generators import library
+from torchtrip.generators.aim import Aim
+from torchtrip.generators.chooser import Chooser, Table
+from torchtrip.generators.feature import FEATURES, Feature
+from torchtrip.generators.row import Row
+from torchtrip.generators.target import Target, targets
+
+# The size of the first dimension in a case whose later calls change it. No other size is a multiple of it.
+BATCH = 5
+LATER_BATCHES = (3, 2, 7)
+_SIZES = (2, 3, 4, 1, 3, 2, 4, 6)
+
+# What is left of the odds of something behind a known bug: enough to find a second bug in it.
+AVOIDED = 0.1
+_BOOST = 2.5
+_GROUP_ODDS = 0.6
+
+DTYPES: dict[str, tuple[torch.dtype, ...]] = {
+    "integers": (torch.int64,),
+    "bools": (torch.bool,),
+    "double": (torch.float64,),
+    "half": (torch.float16,),
+    "bfloat16": (torch.bfloat16,),
+    "small-integers": (torch.int32, torch.uint8, torch.int8, torch.int16),
+    "complex": (torch.complex64,),
+}
+
+
+@dataclass(frozen=True)
+class Policy:
+    aim: Aim
+    target: Target
+    # The target's tags, and "training" in training mode.
+    tags: frozenset[str]
+    on: frozenset[str]
+    statements: Table[Feature]
+    groups: Table[Table[Row]]
+    shelf: library.Shelf
+    dtypes: tuple[torch.dtype, ...]
+    sizes: tuple[int, ...]
+
+    def varies(self, size: int) -> bool:
+        """Whether a later call may change a dimension of this size."""
+        return "new-sizes" in self.on and size > 0 and size % BATCH == 0
+
+    def rows_named(self, names: tuple[str, ...]) -> list[list[Row]]:
+        """The rows of each operator or layer in `names`: those that the target takes, if it takes any."""
+        known = (rows for name in names if (rows := library.by_name().get(name)))
+        return [[row for row in rows if not row.never & self.tags] or rows for rows in known]
+
+
+def draw_policy(chooser: Chooser, aim: Aim) -> Policy:
+    target = chooser.pick(_suitable_targets(aim))
+    on = {name for name, odds in _feature_odds(aim, target) if chooser.chance(odds)}
+    if "training" in on:
+        on -= {name for name in on if "training" in FEATURES[name].never and name not in aim.enable}
+    if "gradients" in on and "no-grad" not in aim.enable:
+        on.discard("no-grad")
+    if "dynamic-dims" in on and "new-sizes" not in aim.disable:
+        on.add("new-sizes")
+    tags = target.tags | ({"training"} & on)
+    shelf = library.shelf(tags, target.nearby)
+    groups = [(table, share) for share, table in shelf.groups.values() if table]
+    kept = [group for group in groups if not chooser.chance(1 - _GROUP_ODDS)]
+    dtypes = [chooser.pick(choices) for name, choices in DTYPES.items() if name in on]
+    return Policy(
+        aim,
+        target,
+        tags,
+        frozenset(on),
+        Table((feature, feature.weight) for name, feature in FEATURES.items() if name in on),
+        Table(kept or groups),
+        shelf,
+        (torch.float32, *dtypes),
+        (chooser.pick((3, 2, 4)),) * 5 + (2, 3) if "coinciding-sizes" in on else _SIZES,
+    )
+
+
+def _fits(feature: Feature, target: Target) -> bool:
+    return not feature.never & target.tags and (not feature.only or bool(feature.only & target.tags))
+
+
+@functools.lru_cache(maxsize=64)
+def _suitable_targets(aim: Aim) -> list[Target]:
+    """Those that take the most of the features that the user asked for."""
+    wanted = [FEATURES[name] for name in aim.enable if name in FEATURES]
+    scores = [(target, sum(_fits(feature, target) for feature in wanted)) for target in targets(aim.paths)]
+    best = max(score for _, score in scores)
+    return [target for target, score in scores if score == best]
+
+
+@functools.lru_cache(maxsize=512)
+def _feature_odds(aim: Aim, target: Target) -> list[tuple[str, float]]:
+    return [(name, _odds(feature, aim, target)) for name, feature in FEATURES.items()]
+
+
+def _odds(feature: Feature, aim: Aim, target: Target) -> float:
+    if feature.name in aim.enable:
+        return 1
+    if feature.name in aim.disable or not _fits(feature, target):
+        return 0
+    if aim.only_ops and feature.build:
+        # Most statements would be rejected for the operators that they call.
+        return feature.odds if feature.name == "operators" else 0
+    odds = feature.odds
+    odds *= _BOOST if feature.boost & target.tags else 1
+    odds *= _BOOST if feature.name in aim.favour else 1
+    odds *= 2 * library.NEARBY_PENALTY if feature.never & target.nearby else 1
+    return min(odds, 1) * (AVOIDED if feature.name in aim.avoid else 1)

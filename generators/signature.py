@@ -1,0 +1,77 @@
+"""The parameters of the model's forward, and the calls that are made to it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from torchtrip.generators.policy import BATCH, LATER_BATCHES
+from torchtrip.generators.program import Input, Occasion, Program
+
+
+@dataclass(frozen=True)
+class Signature:
+    inputs: list[Input]
+    # How many of them can be given by position, and how many are.
+    positional: int
+    given_by_position: int
+    var_args: bool
+    var_kwargs: bool
+
+    def parameters(self) -> list[str]:
+        listed = [_declaration(each) for each in self.inputs]
+        if self.var_args or self.positional < len(listed):
+            listed.insert(self.positional, "*args" if self.var_args else "*")
+        return listed + ["**kwargs"] * self.var_kwargs
+
+
+@dataclass(frozen=True)
+class Call:
+    occasion: Occasion
+    args: list[str]
+    kwargs: list[tuple[str, str]]
+
+    def source(self) -> str:
+        args = ", ".join(self.args) + "," * (len(self.args) == 1)
+        kwargs = ", ".join(f'"{name}": {value}' for name, value in self.kwargs)
+        return f"(({args}), {{{kwargs}}})"
+
+
+def _declaration(each: Input) -> str:
+    if each.annotation:
+        return f"{each.name}: {each.annotation}" + (each.default and f" = {each.default}")
+    return each.name + (each.default and f"={each.default}")
+
+
+def draw_signature(program: Program) -> Signature:
+    inputs = sorted(program.inputs, key=lambda each: bool(each.default))
+    positional = given = len(inputs)
+    if len(inputs) > 1 and program.uses("keyword-only"):
+        positional = given = program.chooser.between(1, len(inputs) - 1)
+    if program.uses("keywords"):
+        given = program.chooser.below(max(given, 1))
+    return Signature(inputs, positional, given, program.uses("var-args"), program.uses("var-kwargs"))
+
+
+def draw_calls(program: Program, signature: Signature) -> list[Call]:
+    occasions = [Occasion()]
+    resized = "new-sizes" in program.policy.on and any(each.batched for each in signature.inputs)
+    if "later-calls" in program.policy.on or {"scalar-inputs", "optional-inputs"} & {*program.features}:
+        occasions += [Occasion(first=False)] * program.chooser.between(1, 1 if resized else 2)
+    if resized:
+        occasions.append(Occasion(first=False, batch=program.chooser.pick(LATER_BATCHES)))
+    if "nested-errors" in program.features:
+        occasions.append(Occasion(first=False, batch=BATCH, faulty=True))
+    return [_call(program, signature, occasion) for occasion in occasions]
+
+
+def _call(program: Program, signature: Signature, occasion: Occasion) -> Call:
+    args: list[str] = []
+    kwargs: list[tuple[str, str]] = []
+    for position, each in enumerate(signature.inputs):
+        if (argument := each.argument(occasion)) is None:
+            continue
+        if position == len(args) and position < signature.given_by_position:
+            args.append(argument)
+        else:
+            kwargs.append((each.name, argument))
+    return Call(occasion, args, program.chooser.shuffled(kwargs))

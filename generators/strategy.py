@@ -1,0 +1,75 @@
+"""The generator as a Hypothesis strategy."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+import hypothesis
+from hypothesis import strategies as st
+
+from torchtrip.generators.aim import Aim
+from torchtrip.generators.assembly import write_case
+from torchtrip.generators.chooser import Chooser
+from torchtrip.generators.generate import prepare, validate
+from torchtrip.generators.journal import Reject
+
+T = TypeVar("T")
+
+# Hypothesis draws evenly from a range of one byte, and favours the small end of larger ones.
+_STEPS = 256
+_BYTE = st.integers(0, _STEPS - 1)
+
+
+class _DrawnChooser(Chooser):
+    """Every decision is a draw of one kind, so the rest still make sense when the shrinker deletes some."""
+
+    def __init__(self, draw: st.DrawFn) -> None:
+        self._draw = draw
+
+    def below(self, limit: int) -> int:
+        return int(self.position() * limit) if limit > _STEPS // 8 else int(self.fraction() * limit)
+
+    def fraction(self) -> float:
+        return self._draw(_BYTE) / _STEPS
+
+    def position(self) -> float:
+        return self.fraction() + self.fraction() / _STEPS
+
+    def goes_on(self) -> bool:
+        return self._draw(_BYTE) > 0
+
+    def unit(self, build: Callable[[], T]) -> T:
+        return self._draw(st.builds(build))
+
+
+def cases(
+    *,
+    paths: Iterable[str] = (),
+    ops: int | None = None,
+    enable: Iterable[str] = (),
+    disable: Iterable[str] = (),
+    only_ops: Iterable[str] = (),
+) -> st.SearchStrategy[str]:
+    """The source of case files. They shrink towards fewer statements, fewer features and plain operators.
+
+    `paths` are the paths that the cases should suit, and `ops` is the number of operator calls in each.
+    `enable` and `disable` name features, operators or layers; `only_ops` names the only operators to call.
+    """
+    aim = Aim(_names(paths), ops, _names(enable), _names(disable), _names(only_ops))
+    # Here and not in the first draw, which Hypothesis would report as too slow.
+    prepare()
+    validate(aim)
+
+    @st.composite
+    def case(draw: st.DrawFn) -> str:
+        try:
+            return write_case(_DrawnChooser(draw), aim).source
+        except Reject:
+            hypothesis.reject()
+
+    return case()
+
+
+def _names(given: Iterable[str]) -> tuple[str, ...]:
+    return tuple(given.split(",") if isinstance(given, str) else given)

@@ -1,0 +1,68 @@
+"""Statements that change a tensor in place, stepping around the writes whose result is undefined."""
+
+from __future__ import annotations
+
+from torchtrip.generators import catalogue, memory, operators, spelling, supply
+from torchtrip.generators.holes import Holes
+from torchtrip.generators.journal import Reject, require
+from torchtrip.generators.row import Row
+from torchtrip.generators.scope import Scope, Variable
+
+_TRIES = 6
+_CONSTANT_FILLS = (("zero", "{x}.zero_()"), ("fill", "{x}.fill_({fill})"))
+
+
+def target(scope: Scope, ranks: tuple[int, int] = (0, 5)) -> Variable:
+    """A variable that may be written to. If there is none, one is computed."""
+    candidates = [v for v in supply.fitting(scope, ranks=ranks) if scope.is_writable(v.value)]
+    if candidates:
+        return scope.choose(candidates)
+    x = supply.operand(scope, ranks=ranks)
+    if scope.is_writable(x.value) and x.name.isidentifier():
+        return x
+    return scope.bind(operators.call(scope, "clone", "{x}.clone()", x))
+
+
+def commit(scope: Scope, statement: str, written: Variable) -> None:
+    require(scope.is_writable(written.value))
+    scope.run(statement)
+    scope.touch(written.value)
+    inputs = [v.value for v in scope.parameters if v in scope.tensors()] if scope.is_entry else []
+    if memory.shares(written.value, inputs):
+        scope.program.uses("input-writes")
+
+
+def write(scope: Scope, x: Variable, row: Row | None = None) -> None:
+    """One in-place operator call on x."""
+    require(scope.is_writable(x.value) and scope.program.remaining)
+    scope.journal.first_of(_TRIES, lambda: commit(scope, _statement(scope, x, row), x))
+
+
+def _statement(scope: Scope, x: Variable, row: Row | None) -> str:
+    program, holes = scope.program, Holes(scope, x, written=True)
+    if memory.overlaps_itself(x.value):
+        # Only a constant is sure to end up the same in an element that is written twice.
+        name, form = scope.chooser.pick(_CONSTANT_FILLS)
+        program.spend(name)
+        return holes.expand(form)
+    row = row or _draw_row(scope)
+    require(operators.fits(row, x.value))
+    program.spend(row.name)
+    text = holes.expand(row.form)
+    if row in catalogue.IN_PLACE_ONLY:
+        return text
+    call = spelling.parse(text, program)
+    if call is None or call.arguments[0] != x.name:
+        raise Reject
+    # Such calls as addmm_ and cumsum_ may resize their target, or ignore its dtype.
+    require(scope.evaluate(text).shape == x.value.shape)
+    return spelling.in_place(call, program)
+
+
+def _draw_row(scope: Scope) -> Row:
+    chooser, policy = scope.chooser, scope.program.policy
+    if chooser.chance(0.5):
+        return chooser.weighted(policy.shelf.writers)
+    if chooser.chance(0.4):
+        return chooser.pick([row for row in catalogue.IN_PLACE_ONLY if not row.never & policy.tags])
+    return chooser.pick(catalogue.ARITHMETIC)
