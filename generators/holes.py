@@ -23,15 +23,15 @@ _METHODS = {"float": "a_float", "int": "an_int"}
 
 
 class Holes:
-    def __init__(self, scope: Scope, x: Variable, *, written: bool = False, **given: str) -> None:
-        """With `written`, x is about to be changed, so no other operand may share its memory."""
+    def __init__(self, scope: Scope, x: Variable, written: torch.Tensor | None = None, **given: str) -> None:
+        """`written` is about to be changed, so no other operand may share its memory."""
         self._scope, self._chooser, self._program = scope, scope.chooser, scope.program
         self._x, self._written = x, written
         self._shape: Shape = tuple(x.value.shape)
         self._dtype: torch.dtype = x.value.dtype
         self._filled = {"x": x.name, **given}
         # A buffer that took a value with a history would drag that history into the next call.
-        self._grad = not (written and memory.shares(x.value, self._program.state))
+        self._grad = written is None or not memory.shares(written, self._program.state)
 
     def expand(self, form: str) -> str:
         return template.expand(form, self._chooser, self._fill)
@@ -55,8 +55,8 @@ class Holes:
 
     def _others(self) -> list[Variable]:
         others = [v for v in self._scope.tensors() if v is not self._x]
-        if self._written:
-            others = [v for v in others if not memory.shares(v.value, [self._x.value])]
+        if self._written is not None:
+            others = [v for v in others if not memory.shares(v.value, [self._written])]
         return others if self._grad else [v for v in others if not v.value.requires_grad]
 
     def _partner(self, candidates: list[Variable], shape: Shape, dtype: torch.dtype) -> str:
@@ -65,7 +65,7 @@ class Holes:
         try:
             return self._scope.journal.first_of(1, lambda: self._new(shape, dtype))
         except Reject:
-            require(candidates or (not self._written and shape == self._shape))
+            require(candidates or (self._written is None and shape == self._shape))
             return (candidates[0] if candidates else self._x).name
 
     def _new(self, shape: Shape, dtype: torch.dtype) -> str:
@@ -73,7 +73,7 @@ class Holes:
 
     def _broadcasts(self, other: torch.Tensor) -> bool:
         pairs = zip(reversed(self._shape), reversed(other.shape), strict=False)
-        if self._written:
+        if self._written is not None:
             return other.dim() <= len(self._shape) and all(theirs in (1, ours) for ours, theirs in pairs)
         return all(ours == theirs or 1 in (ours, theirs) for ours, theirs in pairs)
 
@@ -113,6 +113,11 @@ class Holes:
     def new(self, sizes: str) -> str:
         make = self._new if self._chooser.chance(0.2) else self._weight
         return make(self._sizes(sizes), self._dtype)
+
+    def channels(self) -> str:
+        """One value for each channel."""
+        shape = (self.C(), *[1] * (len(self._shape) - 2))
+        return self._weight(self._chooser.pick((shape, (1, *shape))), self._dtype)
 
     def positive(self, sizes: str) -> str:
         return self._weight(self._sizes(sizes), self._dtype, "positive")
@@ -305,6 +310,9 @@ class Holes:
     def index(self) -> str:
         """`{k}` positions, which may repeat."""
         return self._indices(self._extent(), (self._number("k"),))
+
+    def one_index(self) -> str:
+        return self._indices(self._extent(), self._chooser.pick(((1,), (), (1, 1))))
 
     def distinct(self) -> str:
         drawn = self._chooser.shuffled(range(self._extent()))[: self._number("k")]

@@ -58,7 +58,7 @@ def expression(scope: Scope, row: Row, x: Variable) -> str:
     scope.program.spend(row.name)
     holes = Holes(scope, x)
     if row.call:
-        layer = supply.attribute(scope, _role(row.name), construct(scope, row, holes, x))
+        layer = supply.attribute(scope, role(row), construct(scope, row, holes, x))
         randomize(scope, layer)
         return holes.expand(row.call.replace("{layer}", layer))
     return spelling.respell(holes.expand(row.form), row, x.name, scope.program)
@@ -83,8 +83,9 @@ def randomize(scope: Scope, layer: str) -> None:
             supply.initialize(scope, f"torch.nn.init.normal_({layer}.{name})")
 
 
-def _role(layer: str) -> str:
-    stem = re.sub(r"\dd$", "", layer).replace("ReLU", "Relu").replace("LU", "lu")
+def role(layer: Row) -> str:
+    """What to call an instance of this layer."""
+    stem = re.sub(r"\dd$", "", layer.name).replace("ReLU", "Relu").replace("LU", "lu")
     return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", stem).lower()
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import types
 from collections.abc import Callable
 
 import torch
@@ -18,6 +19,8 @@ from torchtrip.generators.scope import Scope, Variable
 # More parameters than this no longer read as a model that someone wrote.
 _MAX_INPUTS = 4
 _CASTS = {"f": ".float()", "b": ".bool()"}
+
+Arguments = Callable[[Occasion], str]
 
 
 def owner_of(scope: Scope) -> Owner:
@@ -45,6 +48,15 @@ def attribute(scope: Scope, role: str, source: str, *, buffer: bool = False) -> 
     return f"self.{name}"
 
 
+def add_method(scope: Scope, name: str, text: str) -> None:
+    owner = owner_of(scope)
+    defined = {"__builtins__": scope.program.globals}
+    sandbox.execute(text, defined)
+    setattr(owner.instance, name, types.MethodType(sandbox.evaluate(name, defined), owner.instance))
+    scope.journal.on_rejection(lambda: delattr(owner.instance, name))
+    scope.journal.append(owner.methods, text)
+
+
 def has_room_for_input(scope: Scope) -> bool:
     return scope.is_entry and len(scope.program.inputs) < _MAX_INPUTS
 
@@ -58,7 +70,7 @@ def add_input(scope: Scope, new: Input, example: str) -> Variable:
     return variable
 
 
-def arguments_like(scope: Scope, recipe: Recipe) -> Callable[[Occasion], str]:
+def arguments_like(scope: Scope, recipe: Recipe) -> Arguments:
     """The source of a tensor argument in each call."""
     example = recipes.source(recipe, scope.chooser)
     varies = scope.program.policy.varies

@@ -39,7 +39,7 @@ def write(scope: Scope, x: Variable, row: Row | None = None) -> None:
 
 
 def _statement(scope: Scope, x: Variable, row: Row | None) -> str:
-    program, holes = scope.program, Holes(scope, x, written=True)
+    program, holes = scope.program, Holes(scope, x, x.value)
     if memory.overlaps_itself(x.value):
         # Only a constant is sure to end up the same in an element that is written twice.
         name, form = scope.chooser.pick(_CONSTANT_FILLS)

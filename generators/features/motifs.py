@@ -1,0 +1,125 @@
+"""The sequences of operators that optimization passes look for and rewrite."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from torchtrip.generators import layer_catalogue as layers
+from torchtrip.generators import operators, supply
+from torchtrip.generators.chooser import Table
+from torchtrip.generators.feature import feature
+from torchtrip.generators.holes import Holes
+from torchtrip.generators.journal import require
+from torchtrip.generators.row import Row, each, row
+from torchtrip.generators.scope import Scope, Variable
+
+# A constant that is a number, has one value a channel, or only broadcasts as if it had.
+_CONSTANT = "{{real}|{channels}|{channels}|{new:L}|{new:1}|{new:}}"
+_AFFINE = [
+    *each("add sub mul div", "torch.@({x}, " + _CONSTANT + ")", "f"),
+    row("torch.add({x}, " + _CONSTANT + ", alpha={2|-1|0.5})", "f"),
+    *each("sub mul", "torch.@({channels}, {x})", "f"),
+    row("torch.add({x}, {same}{||, alpha=2})", "f", weight=2),
+]
+_CLAMPS = [
+    row("torch.relu({x})", "f", weight=3),
+    row("F.{relu|relu6|hardtanh|hardswish|silu}({x}, inplace=True)", "f", name="relu"),
+    row("F.hardtanh({x}, {-1.0|0.0|0.5}, {6.0|0.5|1.0})", "f"),
+    row("torch.clamp({x}, {{low}, {high}|min={low}|max={high}})", "f"),
+    *each("sigmoid tanh", "torch.@({x})", "f"),
+]
+_FOLLOWERS = (
+    *[layers.BATCH_NORMS] * 3,
+    *[_AFFINE] * 2,
+    *[_CLAMPS] * 2,
+    *[layers.POOLS] * 2,
+    layers.ACTIVATIONS,
+    layers.NORMS,
+    layers.CONVOLUTIONS + layers.LINEAR,
+)
+
+
+def _draw(scope: Scope, rows: Sequence[Row], x: Variable | None = None) -> Row:
+    tags = scope.program.policy.tags
+    table = Table(
+        (r, r.weight) for r in rows if not r.never & tags and (x is None or operators.fits(r, x.value))
+    )
+    require(table)
+    return scope.chooser.weighted(table)
+
+
+def _follow(scope: Scope, x: Variable) -> Variable:
+    def attempt() -> Variable:
+        chosen = _draw(scope, scope.chooser.pick(_FOLLOWERS), x)
+        if "inplace" in chosen.form:
+            require(scope.is_writable(x.value))
+        return operators.apply(scope, chosen, x)
+
+    return scope.journal.first_of(6, attempt)
+
+
+@feature("fusions", 0.14, weight=4, size=2, boost="freeze xnnpack")
+def fusible_chain(scope: Scope) -> None:
+    """A convolution or a linear layer, then batch norms, arithmetic with constants, clamps and pools."""
+    supply.owner_of(scope)
+    head = _draw(scope, scope.chooser.pick((layers.CONVOLUTIONS, layers.CONVOLUTIONS, layers.LINEAR)))
+    x = _follow(scope, operators.apply(scope, head))
+    for _ in range(min(scope.chooser.below(3), scope.program.remaining)):
+        x = _follow(scope, x)
+
+
+@feature("matmul-chains", 0.04, weight=2, size=3, boost="freeze")
+def matmul_chain(scope: Scope) -> None:
+    """Products of matrices that are chained, summed, or share an operand, which passes batch together."""
+    x, style = supply.operand(scope, "f", (2, 2)), scope.chooser.below(3)
+    holes = Holes(scope, x)
+    if style == 0:
+        for _ in range(min(scope.chooser.between(2, 4), scope.program.remaining)):
+            name, form = scope.chooser.pick((("matmul", "{x} @ {new:L,n}"), ("mm", "{x}.mm({new:n,L}.t())")))
+            x = scope.bind(operators.call(scope, name, form, x))
+        return
+    # The pass that batches products wants four in a sum, or eight that share a side.
+    count = min(scope.chooser.pick((2, 4, 8)), (scope.program.remaining + 1) // 2)
+    products = []
+    for serial in range(count):
+        scope.program.spend("mm")
+        products.append(holes.expand(f"{{x}}.mm({{new{serial}:L,n}})"))
+    if style == 1:
+        for _ in products[1:]:
+            scope.program.spend("add")
+        scope.bind(" + ".join(products))
+    else:
+        scope.program.spend("cat")
+        scope.bind(f"torch.cat([{', '.join(products)}], {scope.chooser.pick((1, 0))})")
+
+
+@feature("attention", 0.03, weight=2, size=4)
+def attention(scope: Scope) -> None:
+    """Attention written out: scores, scale, mask, softmax and a weighted sum."""
+    query = supply.operand(scope, "f", (2, 4))
+    scores = scope.bind(operators.call(scope, "matmul", "{x} @ {{x}|{same}}.transpose(-2, -1)", query))
+    scores = scope.bind(operators.call(scope, "div", "{x} / {2.0|{x}.size(-1) ** 0.5|{float}}", scores))
+    if scope.program.remaining > 2 and scope.chooser.chance(0.5):
+        masking = '{x}.masked_fill({bools:L}, {-1e9|float("-inf")})'
+        scores = scope.bind(operators.call(scope, "masked_fill", masking, scores))
+    weights = scope.bind(operators.call(scope, "softmax", "{x}.softmax({-1|-1|-2})", scores))
+    scope.bind(operators.call(scope, "matmul", "{weights} @ {{x}|{same}}", query, weights=weights.name))
+
+
+@feature("shared-weights", 0.05, weight=2, size=2, boost="freeze")
+def shared_weights(scope: Scope) -> None:
+    """Layers side by side on one input, with tied weights, or called twice with different followers."""
+    chosen = _draw(scope, scope.chooser.pick((layers.LINEAR, layers.CONVOLUTIONS)))
+    x = operators.operand_for(scope, chosen)
+    source = operators.construct(scope, chosen, Holes(scope, x), x)
+    first = second = supply.attribute(scope, operators.role(chosen), source)
+    if style := scope.chooser.below(3):
+        second = supply.attribute(scope, operators.role(chosen), source)
+    if style == 2:
+        supply.initialize(scope, f"{second}.weight = {first}.weight")
+    results = []
+    for layer in (first, second):
+        scope.program.spend(chosen.name)
+        results.append(scope.bind(f"{layer}({x.name})"))
+    for result in results[: scope.program.remaining]:
+        _follow(scope, result)
