@@ -143,6 +143,10 @@ def forget_optimized_plans(module: Any) -> None:
         module._c._get_method("forward")._debug_flush_compilation_cache()
 
 
+def has_overloaded_forward(module: Any) -> bool:
+    return not module._c._has_method("forward") and module._c._has_method("forward__0")
+
+
 def script_method(module: Any, name: str) -> Any:
     return module._c._get_method(name)
 

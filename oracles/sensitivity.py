@@ -28,6 +28,7 @@ REASONS = {
     "random": "the result depends on random numbers",
     "uninitialized": "the result depends on uninitialized memory",
     "nondeterministic": "eager itself gives another result each time",
+    "grad-mode": "eager itself gives another result when gradients are switched on or off",
     "ties": "the result depends on the order of equal elements",
     "unsorted-topk": "the result depends on the order of topk(sorted=False)",
     "out-of-range-cast": "the result depends on a cast of a float that the integer type cannot hold",
@@ -115,6 +116,10 @@ class Sensitivity:
             recovers = ~wanted.isfinite() & moved.isfinite() & given.isfinite()
             yield "rounding", within | overflows | (lands & ~wanted.isfinite()) | recovers
 
+        # TransformerEncoder leaves padded positions open: its fast path for inference fills them with zeros.
+        if (other := comparable(self._in_other_grad_mode)) is not None:
+            yield "grad-mode", mismatched(expected, other) & ~mismatched(other, difference.actual)
+
     def _rounded_differently(self) -> Iterator[Observation]:
         yield from map(self._noisy, range(NOISY_RUNS))
         yield self._in_float64
@@ -131,6 +136,10 @@ class Sensitivity:
             self._rerun(around=lambda: Garbage(101)),
             self._rerun(around=lambda: Garbage(0), run_seed=RUN_SEED + 1),
         )
+
+    @functools.cached_property
+    def _in_other_grad_mode(self) -> Observation:
+        return self._rerun(dataclasses.replace(self._case, no_grad=not self._case.no_grad))
 
     def _noisy_run(self, seed: int) -> Observation:
         noise = Noise(seed)

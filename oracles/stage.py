@@ -96,11 +96,15 @@ class Stage:
     imports: tuple[str, ...] = ()
     # Lines for a reproducer that turn `model` into this stage's artifact, again named `model`. They may
     # use `args` and `kwargs`, the example call, and `dynamic_shapes`. `runner_code` then makes `model`
-    # callable as the eager one is.
+    # callable as the eager one is. A top-level `if` may ask only about those four, as they were at the start:
+    # stages.code.path_code joins a path's lines, and leaves out the branches that a case does not take.
     code: str = ""
     runner_code: str = ""
     # Stages whose work this one includes. A bug that one of them shows too is theirs.
     simpler: tuple[str, ...] = ()
+    # Whether a first stage can record an output of these nodes whole, given whether the path ends in a flat
+    # format. Where it cannot, it is given a model that returns only the tensors.
+    keeps_output: Callable[[list[Any], bool], bool] = lambda nodes, flat: True
     # Whether the stage plans its memory ahead, and so needs an upper bound on each dynamic size.
     needs_bounds: bool = False
     # Moves an input to the stage's device.

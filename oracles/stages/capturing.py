@@ -48,7 +48,7 @@ def _tensors(value: Any) -> list[torch.Tensor]:
     elif hasattr(value, "__dataclass_fields__"):
         items = [getattr(value, name) for name in value.__dataclass_fields__]
     else:
-        items = list(value.__dict__.values()) if hasattr(value, "__dict__") else []
+        items = [getattr(value, name) for name in list(vars(value))] if hasattr(value, "__dict__") else []
     return [tensor for item in items for tensor in _tensors(item)]
 
 

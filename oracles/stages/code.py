@@ -4,13 +4,25 @@ from __future__ import annotations
 
 import ast
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
 
 from torchtrip.oracles import paths
 from torchtrip.oracles.case import Case
-from torchtrip.oracles.reference import Reference
+from torchtrip.oracles.observe import Observer
+from torchtrip.oracles.stage import Aspect, Stage
 from torchtrip.oracles.stages import all_stages
 from torchtrip.oracles.stages.dynamic import dynamic_shapes_source
+
+_TENSORS_ONLY = """def tensors(value):
+    if torch.is_tensor(value):
+        return (value,)
+    if not isinstance(value, (list, tuple)):
+        value = (value if isinstance(value, dict) else getattr(value, "__dict__", {})).values()
+    return tuple(x for item in value if not callable(item) for x in tensors(item))
+model.register_forward_hook(lambda module, args, output: tensors(output))"""
 
 
 def path_code(case: Case, path: str) -> str:
@@ -20,25 +32,37 @@ def path_code(case: Case, path: str) -> str:
     """
     stages = paths.resolve(path, all_stages())
     shapes = dynamic_shapes_source(case, path)
+    call = case.calls()[0]
     known = {
-        "kwargs": bool(case.calls()[0].kwargs),
+        "torch": torch,
+        "model": case.model(),
+        "args": call.args,
+        "kwargs": call.kwargs,
         "dynamic_shapes": shapes != "None",
-        "list(model.buffers())": Reference(case).buffers_change is not None,
     }
     text = "\n".join((*(stage.code for stage in stages), stages[-1].runner_code))
     code = "\n".join(_taken(text, known))
+    if _returns_tensors_only(case, stages):
+        code = f"{_TENSORS_ONLY}\n{code}"
     if shapes == "None":
         return code.replace(", dynamic_shapes=dynamic_shapes", "")
     return f"dynamic_shapes = {shapes}\n{code}" if "dynamic_shapes" in code else code
 
 
-def _taken(text: str, known: dict[str, bool]) -> Iterator[str]:
+def _returns_tensors_only(case: Case, stages: Sequence[Stage]) -> bool:
+    """Whether the first stage is given the model with a hook that drops all but the output's tensors."""
+    output = next(Observer(case, gradients=False).observe(case.model(), [0])).output
+    flat = any(Aspect.STRUCTURE in stage.loses for stage in stages)
+    return not stages[0].keeps_output(list(output.values()), flat)
+
+
+def _taken(text: str, known: dict[str, Any]) -> Iterator[str]:
     lines = text.split("\n")
     imported: set[str] = set()
     for top in ast.parse(text).body:
         chosen = [top]
-        if isinstance(top, ast.If) and (test := ast.unparse(top.test)) in known:
-            chosen = top.body if known[test] else top.orelse
+        if isinstance(top, ast.If):
+            chosen = top.body if eval(ast.unparse(top.test), known) else top.orelse
         for statement in chosen:
             source = textwrap.dedent("\n".join(lines[statement.lineno - 1 : statement.end_lineno]))
             if source not in imported:

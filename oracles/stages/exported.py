@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -44,16 +45,41 @@ def _export(model: torch.nn.Module, capture: Capture, strict: bool) -> Any:
     output = capturing.example_output(capture)
     if capture.flat and output and not any(isinstance(node, torch.Tensor) for node in output):
         raise Unsupported(NO_TENSOR_OUTPUT)
-    if not all(_is_kept(node, capture.flat) for node in output):
+    if isinstance(model, torch.nn.RNNBase):
+        model = _Recurrent(model)
+    if not _keeps_output(output, capture.flat):
         capturing.return_tensors_only(model, capture, strict)
-    return torch.export.export(model, example.args, example.kwargs, dynamic_shapes=shapes, strict=strict)
+    with _without_attention_fast_path():
+        return torch.export.export(model, example.args, example.kwargs, dynamic_shapes=shapes, strict=strict)
 
 
-def _is_kept(node: Any, flat: bool) -> bool:
+class _Recurrent(torch.nn.Module):
+    """A recurrent layer renews its list of weights as it runs, which export allows only in a submodule."""
+
+    def __init__(self, layer: torch.nn.Module) -> None:
+        super().__init__()
+        self.layer = layer
+
+    def forward(self, input: Any, hx: Any = None) -> Any:
+        return self.layer(input, hx)
+
+
+@contextlib.contextmanager
+def _without_attention_fast_path() -> Iterator[None]:
+    """TransformerEncoder reads its mask's values to choose that path. This switch is the way to export it."""
+    before = torch.backends.mha.get_fastpath_enabled()
+    torch.backends.mha.set_fastpath_enabled(False)
+    try:
+        yield
+    finally:
+        torch.backends.mha.set_fastpath_enabled(before)
+
+
+def _keeps_output(nodes: list[Any], flat: bool) -> bool:
     """Export takes containers of tensors and plain values. The formats behind it keep only the tensors."""
-    if isinstance(node, trees.Branch):
-        return node.kind not in ("object", "opaque")
-    return isinstance(node, torch.Tensor) or not flat
+    if any(isinstance(node, trees.Branch) and node.kind in ("object", "opaque") for node in nodes):
+        return False
+    return not flat or all(isinstance(node, torch.Tensor | trees.Branch) for node in nodes)
 
 
 def _save(program: Any, capture: Capture) -> Any:
@@ -93,6 +119,17 @@ _NOT_RECORDED = frozenset(
 DECOMPOSED = frozenset({Aspect.GRADIENT, Aspect.EXCEPTIONS})
 
 
+_CODE = """if isinstance(model, torch.nn.RNNBase):
+    class Outer(torch.nn.Module):
+        def forward(self, input, hx=None):
+            return self.layer(input, hx)
+    layer, model = model, Outer()
+    model.layer = layer
+if any(isinstance(module, torch.nn.TransformerEncoder) for module in model.modules()):
+    torch.backends.mha.set_fastpath_enabled(False)
+model = torch.export.export(model, args, kwargs, dynamic_shapes=dynamic_shapes, strict={strict})"""
+
+
 def _exporting(name: str, strict: bool, **options: Any) -> Stage:
     return _stage(
         name,
@@ -101,8 +138,8 @@ def _exporting(name: str, strict: bool, **options: Any) -> Stage:
         loses=_NOT_RECORDED,
         imports=compat_export.EXPORT_IMPORTS,
         assumption=guards.unguarded_assumption,
-        code="model = torch.export.export("
-        f"model, args, kwargs, dynamic_shapes=dynamic_shapes, strict={strict})",
+        keeps_output=_keeps_output,
+        code=_CODE.format(strict=strict),
         **options,
     )
 

@@ -15,6 +15,10 @@ from torchtrip.oracles.stage import Aspect, Capture, Rule, Stage, Unloadable, Un
 from torchtrip.oracles.stages import graphs
 from torchtrip.oracles.stages.traced import calling_as_traced
 
+OVERLOADED_FORWARD = Rule(
+    "script-overloaded-forward",
+    "a module whose forward is overloaded, such as nn.LSTM, can be scripted only inside another module",
+)
 _SCRIPT_RULES = (
     Rule(
         "script-syntax",
@@ -59,6 +63,12 @@ _SCRIPT_RULES = (
         r"python value of type '\w+' cannot be used as a value",
     ),
     Rule(
+        "script-no-source",
+        "TorchScript compiles source code, and this class has generated methods that have none",
+        r"OSError: (Failed to get source for|Can't get source for) <(function|class) ",
+    ),
+    OVERLOADED_FORWARD,
+    Rule(
         "script-attribute-type",
         "this attribute holds a Python object that TorchScript has no type for",
         r"This attribute exists on the Python module, but "
@@ -77,7 +87,10 @@ SAVE_OPTIMIZED = Rule(
 
 
 def _script(model: torch.nn.Module, capture: Capture) -> Any:
-    return torch.jit.script(model)
+    scripted = torch.jit.script(model)
+    if compat.has_overloaded_forward(scripted):
+        raise Unsupported(OVERLOADED_FORWARD)
+    return scripted
 
 
 @contextlib.contextmanager

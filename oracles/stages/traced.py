@@ -121,6 +121,7 @@ STAGES = (
         rules=(SPECIALIZED, NON_TENSOR_INPUT, KEYWORD, NO_TENSOR_OUTPUT, MIXED_CONTAINER, GRAD_CONSTANT),
         loses=frozenset({Aspect.ATTRIBUTES}),
         code=_CODE,
+        keeps_output=lambda nodes, flat: _is_traceable_output(nodes),
         simpler=("script",),
         graph=graphs.text,
         fingerprint=graphs.fingerprint,
