@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import enum
 import inspect
-import types
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -15,41 +13,11 @@ from torchtrip.oracles import trees
 from torchtrip.oracles.case import Call
 from torchtrip.oracles.stage import Capture
 
-_NO_CONTENTS = (
-    int,
-    float,
-    str,
-    type(None),
-    torch.dtype,
-    torch.device,
-    torch.SymInt,
-    enum.Enum,
-    types.ModuleType,
-)
 
-
-def return_tensors_only(model: torch.nn.Module, capture: Capture, strict: bool = False) -> None:
+def return_tensors_only(model: torch.nn.Module, capture: Capture) -> None:
     """Let a recorder take a model that returns caches or dataclasses. A hook leaves its signature alone."""
-    find = _tensors if strict else trees.tensors
-    model.register_forward_hook(lambda module, args, output: tuple(find(output)))
+    model.register_forward_hook(lambda module, args, output: tuple(trees.tensors(output)))
     capture.flat = True
-
-
-def _tensors(value: Any) -> list[torch.Tensor]:
-    """As trees.tensors, in Python plain enough for strict export to follow."""
-    if isinstance(value, torch.Tensor):
-        return [value]
-    if isinstance(value, Mapping):
-        items = list(value.values())
-    elif isinstance(value, (list, tuple)):
-        items = list(value)
-    elif isinstance(value, _NO_CONTENTS) or callable(value):
-        items = []
-    elif hasattr(value, "__dataclass_fields__"):
-        items = [getattr(value, name) for name in value.__dataclass_fields__]
-    else:
-        items = [getattr(value, name) for name in list(vars(value))] if hasattr(value, "__dict__") else []
-    return [tensor for item in items for tensor in _tensors(item)]
 
 
 def example_output(capture: Capture) -> list[Any]:

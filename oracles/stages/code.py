@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -12,17 +12,9 @@ import torch
 from torchtrip.oracles import paths
 from torchtrip.oracles.case import Case
 from torchtrip.oracles.observe import Observer
-from torchtrip.oracles.stage import Aspect, Stage
+from torchtrip.oracles.stage import Aspect
 from torchtrip.oracles.stages import all_stages
 from torchtrip.oracles.stages.dynamic import dynamic_shapes_source
-
-_TENSORS_ONLY = """def tensors(value):
-    if torch.is_tensor(value):
-        return (value,)
-    if not isinstance(value, (list, tuple)):
-        value = (value if isinstance(value, dict) else getattr(value, "__dict__", {})).values()
-    return tuple(x for item in value if not callable(item) for x in tensors(item))
-model.register_forward_hook(lambda module, args, output: tensors(output))"""
 
 
 def path_code(case: Case, path: str) -> str:
@@ -42,18 +34,13 @@ def path_code(case: Case, path: str) -> str:
     }
     text = "\n".join((*(stage.code for stage in stages), stages[-1].runner_code))
     code = "\n".join(_taken(text, known))
-    if _returns_tensors_only(case, stages):
-        code = f"{_TENSORS_ONLY}\n{code}"
+    if stages[0].adapter_code:
+        output = next(Observer(case, gradients=False).observe(case.model(), [0])).output
+        flat = any(Aspect.STRUCTURE in stage.loses for stage in stages)
+        code = f"{stages[0].adapter_code(case.model(), call, output, flat)}\n{code}".lstrip()
     if shapes == "None":
         return code.replace(", dynamic_shapes=dynamic_shapes", "")
     return f"dynamic_shapes = {shapes}\n{code}" if "dynamic_shapes" in code else code
-
-
-def _returns_tensors_only(case: Case, stages: Sequence[Stage]) -> bool:
-    """Whether the first stage is given the model with a hook that drops all but the output's tensors."""
-    output = next(Observer(case, gradients=False).observe(case.model(), [0])).output
-    flat = any(Aspect.STRUCTURE in stage.loses for stage in stages)
-    return not stages[0].keeps_output(list(output.values()), flat)
 
 
 def _taken(text: str, known: dict[str, Any]) -> Iterator[str]:

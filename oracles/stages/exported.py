@@ -11,9 +11,10 @@ from typing import Any
 import torch
 
 from torchtrip.oracles import compat_export, trees
+from torchtrip.oracles.case import Call
 from torchtrip.oracles.paths import MODULE
 from torchtrip.oracles.stage import Aspect, Capture, Rule, Stage, Unloadable, Unsupported
-from torchtrip.oracles.stages import capturing, dynamic, guards
+from torchtrip.oracles.stages import adapters, capturing, dynamic, guards
 
 EXPORTED = "exported"
 
@@ -25,6 +26,11 @@ DATA_DEPENDENT = Rule(
     r"GuardOnDataDependentSymNode|Could not guard on data-dependent expression|DataDependentOutputException"
     r"|Could not extract specialized integer from data-dependent|Data-dependent branching"
     r"|Dynamic control flow is not supported",
+)
+DYNAMIC_LOOP = Rule(
+    "convert-dynamic-loop",
+    "the converter unrolls loops, and so takes only those whose count is a constant",
+    r"prim::Loop currently cannot run with dynamic value of",
 )
 _RULES = (
     *guards.RULES,
@@ -45,23 +51,29 @@ def _export(model: torch.nn.Module, capture: Capture, strict: bool) -> Any:
     output = capturing.example_output(capture)
     if capture.flat and output and not any(isinstance(node, torch.Tensor) for node in output):
         raise Unsupported(NO_TENSOR_OUTPUT)
-    if isinstance(model, torch.nn.RNNBase):
-        model = _Recurrent(model)
-    if not _keeps_output(output, capture.flat):
-        capturing.return_tensors_only(model, capture, strict)
+    if _needs_outer_module(model, output, capture.flat, strict):
+        nodes = capture.eager[capture.example_index].output
+        model = adapters.adapted(model, _adapter_code(model, example, nodes, capture.flat, strict))
+        capture.flat = capture.flat or not _keeps_output(output, False)
+    elif not _keeps_output(output, capture.flat):
+        capturing.return_tensors_only(model, capture)
     with _without_attention_fast_path():
         return torch.export.export(model, example.args, example.kwargs, dynamic_shapes=shapes, strict=strict)
 
 
-class _Recurrent(torch.nn.Module):
-    """A recurrent layer renews its list of weights as it runs, which export allows only in a submodule."""
+def _needs_outer_module(model: torch.nn.Module, output: list[Any], flat: bool, strict: bool) -> bool:
+    # A recurrent layer renews its list of weights as it runs, which export allows only in a submodule.
+    # Strict export takes no hook on the outermost module.
+    return isinstance(model, torch.nn.RNNBase) or (strict and not _keeps_output(output, flat))
 
-    def __init__(self, layer: torch.nn.Module) -> None:
-        super().__init__()
-        self.layer = layer
 
-    def forward(self, input: Any, hx: Any = None) -> Any:
-        return self.layer(input, hx)
+def _adapter_code(
+    model: torch.nn.Module, call: Call, output: dict[str, Any], flat: bool, strict: bool
+) -> str:
+    nodes = list(output.values())
+    if _needs_outer_module(model, nodes, flat, strict):
+        return adapters.outer_module(model, call, None if _keeps_output(nodes, flat) else output)
+    return "" if _keeps_output(nodes, flat) else adapters.tensors_hook(output)
 
 
 @contextlib.contextmanager
@@ -119,13 +131,7 @@ _NOT_RECORDED = frozenset(
 DECOMPOSED = frozenset({Aspect.GRADIENT, Aspect.EXCEPTIONS})
 
 
-_CODE = """if isinstance(model, torch.nn.RNNBase):
-    class Outer(torch.nn.Module):
-        def forward(self, input, hx=None):
-            return self.layer(input, hx)
-    layer, model = model, Outer()
-    model.layer = layer
-if any(isinstance(module, torch.nn.TransformerEncoder) for module in model.modules()):
+_CODE = """if any(isinstance(module, torch.nn.TransformerEncoder) for module in model.modules()):
     torch.backends.mha.set_fastpath_enabled(False)
 model = torch.export.export(model, args, kwargs, dynamic_shapes=dynamic_shapes, strict={strict})"""
 
@@ -138,7 +144,7 @@ def _exporting(name: str, strict: bool, **options: Any) -> Stage:
         loses=_NOT_RECORDED,
         imports=compat_export.EXPORT_IMPORTS,
         assumption=guards.unguarded_assumption,
-        keeps_output=_keeps_output,
+        adapter_code=functools.partial(_adapter_code, strict=strict),
         code=_CODE.format(strict=strict),
         **options,
     )
@@ -167,7 +173,7 @@ STAGES = (
         "torchscript",
         _convert,
         probe=compat_export.why_no_converter,
-        rules=_RULES,
+        rules=(*guards.RULES, DATA_DEPENDENT, DYNAMIC_LOOP),
         loses=_NOT_RECORDED | DECOMPOSED,
         imports=(*compat_export.EXPORT_IMPORTS, compat_export.CONVERTER),
         assumption=guards.unguarded_assumption,

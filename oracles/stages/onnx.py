@@ -38,10 +38,16 @@ _LEGACY_RULES = (
     LEGACY_STATE,
     traced.SPECIALIZED,
     traced.GRAD_CONSTANT,
+    traced.CONTROL_FLOW_OPERATOR,
+    Rule(
+        "onnx-legacy-complex",
+        "the legacy exporter has no complex numbers",
+        r"ScalarType Complex\w+ is an unexpected tensor scalar type|Unknown number type: complex",
+    ),
     Rule(
         "onnx-legacy-no-translation",
         "the legacy exporter has no ONNX translation of this operator, or of these arguments",
-        r"^UnsupportedOperatorError: |Unsupported: ONNX export of ",
+        r"^UnsupportedOperatorError: |Unsupported: ONNX export of |ONNX export does NOT support ",
     ),
 )
 

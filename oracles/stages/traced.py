@@ -11,7 +11,7 @@ from torchtrip.oracles import compat, trees
 from torchtrip.oracles.case import Call
 from torchtrip.oracles.paths import MODULE
 from torchtrip.oracles.stage import Aspect, Capture, Rule, Stage, Unsupported
-from torchtrip.oracles.stages import capturing, graphs
+from torchtrip.oracles.stages import adapters, capturing, graphs
 
 SPECIALIZED = Rule(
     "trace-specialized",
@@ -35,6 +35,11 @@ GRAD_CONSTANT = Rule(
     "trace-constant-needs-grad",
     "a tensor that requires grad must be a parameter or an input to be traced",
     r"Cannot insert a Tensor that requires grad as a constant",
+)
+CONTROL_FLOW_OPERATOR = Rule(
+    "trace-control-flow-operator",
+    "torch.cond and its kin are for export and torch.compile, and the tracer does not take them",
+    r"using FX to torch.jit.trace a dynamo-optimized function",
 )
 
 
@@ -72,6 +77,10 @@ def _is_traceable_output(nodes: list[Any]) -> bool:
             if not items or not all(isinstance(item, torch.Tensor) for item in items):
                 return False
     return True
+
+
+def _adapter_code(model: torch.nn.Module, call: Call, output: dict[str, Any], flat: bool) -> str:
+    return "" if _is_traceable_output(list(output.values())) else adapters.tensors_hook(output)
 
 
 def _keywords(call: Call, model: torch.nn.Module) -> dict[str, Any]:
@@ -118,10 +127,18 @@ STAGES = (
         _trace,
         runner=calling_as_traced,
         probe=compat.why_no_torchscript,
-        rules=(SPECIALIZED, NON_TENSOR_INPUT, KEYWORD, NO_TENSOR_OUTPUT, MIXED_CONTAINER, GRAD_CONSTANT),
+        rules=(
+            SPECIALIZED,
+            NON_TENSOR_INPUT,
+            KEYWORD,
+            NO_TENSOR_OUTPUT,
+            MIXED_CONTAINER,
+            GRAD_CONSTANT,
+            CONTROL_FLOW_OPERATOR,
+        ),
         loses=frozenset({Aspect.ATTRIBUTES}),
         code=_CODE,
-        keeps_output=lambda nodes, flat: _is_traceable_output(nodes),
+        adapter_code=_adapter_code,
         simpler=("script",),
         graph=graphs.text,
         fingerprint=graphs.fingerprint,
