@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import math
 
 from torchtrip.generators import literals, supply, template
@@ -21,12 +22,12 @@ _UNTRACED = {
     "i": (
         *("abs({i})", "{i} {&|^} {i}", "{i} {<<|>>} {1|3}", "int({f})", "int({b})", "round({f})"),
         *("math.{floor|ceil}({f})", "divmod({i}, {i})[{0|1}]", "{i} if {b} else {i}", "sum([{i}, {i}])"),
-        *("len(range({i}, {i}))", "sorted([{i}, {i}, {i}])[{0|1|-1}]", "math.gcd({i}, {i})"),
+        *("sorted([{i}, {i}, {i}])[{0|1|-1}]", "math.gcd({i}, {i})"),
     ),
     "f": (
         *("{f} {//|%} {{f}|{i}}", "{i} {//|%} {f}", "{f} ** {2|-1}", "{i} ** {-1|-2}", "float({{i}|{b}})"),
         *("abs({f})", "{min|max}({f}, {f})", "math.sqrt({abs({f})|{i}})", "math.{tanh|cos|fabs}({f})"),
-        *("math.{fmod|copysign}({f}, {f})", "round({f}, {1|0})", "math.log({i})"),
+        *("math.{fmod|copysign}({f}, {f})", "math.log({i})"),
     ),
     "b": (
         "{f} {<|>=|==} {{f}|{i}}",
@@ -63,7 +64,8 @@ def expression(scope: Scope, kind: str, depth: int) -> str:
     )
     value = scope.evaluate(text)
     require(type(value) is _TYPES[kind] and math.isfinite(value) and abs(value) < _LIMIT)
-    return text
+    # Printing the tree drops needless parentheses, but would also respell an odd literal.
+    return text if "odd-literals" in scope.program.policy.on else ast.unparse(ast.parse(text))
 
 
 def _leaf(scope: Scope, kind: str) -> str:

@@ -73,7 +73,7 @@ CASTS = [
     row("{x}.float()", "bif"),
     row("{tame}.long()", "bif", name="long"),
     row("{tame}.int()", "bif", name="int"),
-    row("{x}.bool()"),
+    row("{x}.bool()", never="script"),
     row("{x}.type_as({floats})", "bif"),
     row("torch.view_as_real({x})", "c"),
     *each("zeros_like ones_like", "torch.@({x}{|, dtype={dtype}})"),

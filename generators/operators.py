@@ -67,8 +67,9 @@ def expression(scope: Scope, row: Row, x: Variable) -> str:
 def construct(scope: Scope, row: Row, holes: Holes, x: Variable) -> str:
     text = "torch." + holes.expand(row.form)
     call = spelling.parse(text, scope.program)
-    needs_cast = kind(x.value.dtype) == "f" and x.value.dtype != torch.float32
-    return (call.function() if call else text) + (f".to({x.value.dtype})" if needs_cast else "")
+    text = call.function() if call else text
+    is_unusual = kind(x.value.dtype) == "f" and x.value.dtype != torch.float32
+    return f"{text}.to({x.value.dtype})" if is_unusual and scope.evaluate(text).state_dict() else text
 
 
 def randomize(scope: Scope, layer: str) -> None:

@@ -11,7 +11,8 @@ from torchtrip.generators import names
 from torchtrip.generators.program import Owner, Program
 from torchtrip.generators.scope import INDENT, Scope, Variable
 
-_WIDTH = 100
+# Of a line, less its indentation.
+_WIDTH = 90
 _TYPING = ("Dict", "List", "NamedTuple", "Optional", "Tuple")
 _GLOBAL = re.compile(r"(?<![\w.])(F|enum|math|Dict|List|NamedTuple|Optional|Tuple)[.\[)]")
 _ASSIGNMENT = re.compile(r"( *\w+ = )(.+[^:])")
@@ -28,8 +29,8 @@ def parameter(variable: Variable) -> str:
 
 
 def function(name: str, scope: Scope, parameters: Sequence[str] | None = None, returns: str = "") -> str:
-    listed = [parameter(variable) for variable in scope.parameters] if parameters is None else parameters
-    signature = ", ".join(["self"] * (scope.owner is not None) + list(listed))
+    declared = [parameter(variable) for variable in scope.parameters] if parameters is None else parameters
+    signature = ", ".join(["self"] * (scope.owner is not None) + list(declared))
     lines = [_restyled(line, scope.program) for line in scope.lines]
     return "\n".join([f"def {name}({signature}){returns and ' -> ' + returns}:", *indented(lines)])
 
@@ -56,11 +57,18 @@ def module_class(owner: Owner, forward: str) -> str:
     return "\n".join([f"class {owner.name}(torch.nn.Module):", *indented(["\n\n".join(filter(None, parts))])])
 
 
+def broken(opening: str, items: Sequence[str], closing: str) -> str:
+    return "\n".join([opening, *indented([item + "," for item in items]), closing])
+
+
+def listed(opening: str, items: Sequence[str], closing: str) -> str:
+    """A tuple, list or dict display: on one line if it fits, and else one item a line."""
+    line = ", ".join(items) + "," * (opening == "(" and len(items) == 1)
+    return opening + line + closing if len(line) <= _WIDTH else broken(opening, items, closing)
+
+
 def returning_list(name: str, items: Sequence[str]) -> str:
-    line = f"{INDENT}return [{', '.join(items)}]"
-    if len(line) > _WIDTH:
-        line = "\n".join(indented(["return [", *indented([item + "," for item in items]), "]"]))
-    return f"def {name}():\n{line}"
+    return "\n".join([f"def {name}():", *indented(["return " + listed("[", items, "]")])])
 
 
 def case_file(options: Sequence[str], definitions: Sequence[str]) -> str:

@@ -126,7 +126,7 @@ def _values(recipe: Recipe, shape: Shape, chooser: Chooser) -> str:
     if recipe.values == "positive":
         return f"torch.rand({sizes}{dtype}) + 0.1"
     if recipe.values == "steps" and kind(recipe.dtype) == "f":
-        return f"torch.randint(-8, 9, {shape}{dtype}) / {chooser.pick((2, 1, 10))}"
+        return f"torch.randint(-8, 9, {shape}{dtype}) / {chooser.pick((2, 2, 10))}"
     return f"torch.randn({sizes}{dtype})"
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from torchtrip.generators import printer
 from torchtrip.generators.policy import BATCH, LATER_BATCHES
 from torchtrip.generators.program import Input, Occasion, Program
 
@@ -31,9 +32,10 @@ class Call:
     kwargs: list[tuple[str, str]]
 
     def source(self) -> str:
-        args = ", ".join(self.args) + "," * (len(self.args) == 1)
-        kwargs = ", ".join(f'"{name}": {value}' for name, value in self.kwargs)
-        return f"(({args}), {{{kwargs}}})"
+        pairs = [f'"{name}": {value}' for name, value in self.kwargs]
+        return printer.listed(
+            "(", [printer.listed("(", self.args, ")"), printer.listed("{", pairs, "}")], ")"
+        )
 
 
 def _declaration(each: Input) -> str:

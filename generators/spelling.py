@@ -61,6 +61,13 @@ def atom(text: str) -> str:
     return text if simple else f"({text})"
 
 
+def infix(left: str, operator: str, right: str) -> str:
+    def operand(text: str, may_be_negative: bool) -> str:
+        return text if may_be_negative and " " not in text else atom(text)
+
+    return f"{operand(left, operator != 'pow')} {SYMBOLS[operator]} {operand(right, True)}"
+
+
 def parse(text: str, program: Program) -> Call | None:
     """The call that `text` is, with its keywords shuffled, or None if it is some other expression."""
     match = _CALL.fullmatch(text)
@@ -78,7 +85,7 @@ def respell(text: str, row: Row, x: str, program: Program) -> str:
         return text
     if call.module == "torch" and call.arguments[0] == x:
         if call.name in SYMBOLS and call.is_binary and program.uses("symbols", 0.7):
-            return f"{atom(x)} {SYMBOLS[call.name]} {atom(call.arguments[1])}"
+            return infix(x, call.name, call.arguments[1])
         if call.name in _PREFIXES and program.uses("symbols", 0.7):
             return _PREFIXES[call.name] + atom(x)
         has_method = "m" in row.scripts and call.name not in _NO_METHOD and hasattr(torch.Tensor, call.name)

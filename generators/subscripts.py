@@ -13,7 +13,7 @@ def basic(scope: Scope, x: Variable) -> str:
     """Integers, slices, None and an ellipsis: the result is a view."""
     rank, chooser = x.value.dim(), scope.chooser
     if not rank:
-        return chooser.pick(("None", "..."))
+        return "None" if scope.program.aimed_at("script") else chooser.pick(("None", "..."))
     count = chooser.between(1, min(rank, 3))
     from_the_end = count < rank and chooser.chance(0.3)
     dims = range(rank - count, rank) if from_the_end else range(count)

@@ -18,7 +18,7 @@ from torchtrip.generators.scope import Scope, Variable
 
 # More parameters than this no longer read as a model that someone wrote.
 _MAX_INPUTS = 4
-_CASTS = {"f": ".float()", "b": ".bool()"}
+_CASTS = {"f": ".float()", "b": ".to(torch.bool)"}
 
 Arguments = Callable[[Occasion], str]
 

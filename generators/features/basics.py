@@ -45,8 +45,13 @@ def scalar_operand(scope: Scope) -> None:
     """Arithmetic between a tensor and a Python scalar, on either side."""
     name = scope.chooser.pick(_SYMBOLS)
     scope.program.spend(name)
-    sides = [supply.operand(scope).name, spelling.atom(literals.scalar(scope))]
-    scope.bind(f" {spelling.SYMBOLS[name]} ".join(scope.chooser.shuffled(sides)))
+    x = supply.operand(scope)
+    left, right = scope.chooser.shuffled([x.name, literals.scalar(scope)])
+    # A compiler may take the result for a number, and each use of that would fail with a message of its own.
+    sealed = (
+        left != x.name and scope.program.aimed_at("script") and scope.is_entry and scope.chooser.chance(0.8)
+    )
+    scope.bind(spelling.infix(left, name, right), sealed=sealed)
 
 
 @feature("repeats", 0.08, size=3)
@@ -73,7 +78,8 @@ def constant_operand(scope: Scope) -> None:
         writes.write(scope, constant)
     name = scope.chooser.pick(("add", "mul", "div", "sub"))
     scope.program.spend(name)
-    scope.bind(f" {spelling.SYMBOLS[name]} ".join(scope.chooser.shuffled([x.name, constant.name])))
+    left, right = scope.chooser.shuffled([x.name, constant.name])
+    scope.bind(spelling.infix(left, name, right))
 
 
 CONSTANTS = (

@@ -105,9 +105,9 @@ def nested_tuple(scope: Scope) -> None:
     built, read = scope.chooser.pick(
         (
             (f"({x.name}, {other})", "@"),
-            (f"({x.name}, ({other}, 2))", "(@[1][0], @[0])"),
+            (f"({x.name}, ({other}, 2))", "@[1][0], @[0]"),
             (f"(1.5, {x.name}, {other})", "@[1:]"),
-            (f"({other},) + ({x.name},)", "(@[-1], @[-2])"),
+            (f"({other},) + ({x.name},)", "@[-1], @[-2]"),
         )
     )
     scope.run(f"{name} = {built}")
@@ -128,7 +128,7 @@ def record(scope: Scope) -> None:
     scope.run(f"{name} = {kind}({', '.join(chooser.shuffled(given + ['gain=3.0'] * chooser.below(2)))})")
     _write_element(scope, f"{name}.{chooser.pick(fields)}")
     scope.program.spend("mul")
-    scope.bind(f"({name}.{fields[1]} * {name}.gain, {name}[0])")
+    scope.bind(f"{name}.{fields[1]} * {name}.gain, {name}[0]")
 
 
 @feature("enums", 0.04, size=2, never="lite", boost="script")
@@ -226,4 +226,4 @@ def container_input(scope: Scope) -> None:
     one, other = (scope.peek(f"{held.name}[{key}]") for key in ((first, second) if keys[0] else (0, 1)))
     for element in (one, other):
         scope.journal.append(scope.program.read_only, element.value)
-    scope.bind(f"({_like(scope, one)}, {other.name})")
+    scope.bind(f"{_like(scope, one)}, {other.name}")

@@ -82,7 +82,9 @@ def for_loop(scope: Scope) -> None:
         )
         header = f"for {chooser.pick(lists)}:"
     with scope.block(header):
-        _leave_early(scope, "i")
+        # TorchScript unrolls a loop over a tuple, which then cannot be left.
+        if not header.endswith("(1, 2):"):
+            _leave_early(scope, "i")
         steps.body(scope, x)
         _use_counter(scope, x, "i")
 

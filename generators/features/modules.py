@@ -93,9 +93,7 @@ def module_used_twice(scope: Scope) -> None:
     first = supply.attribute(scope, "block", f"{kind}()")
     style = scope.chooser.pick((f"{kind}()", "", first))
     second = supply.attribute(scope, "block", style) if style else first
-    scope.bind(
-        scope.chooser.pick((f"{second}({first}({x.name}))", f"({first}({x.name}), {second}({x.name}))"))
-    )
+    scope.bind(scope.chooser.pick((f"{second}({first}({x.name}))", f"{first}({x.name}), {second}({x.name})")))
 
 
 @feature("methods", 0.07, weight=1.5, boost="script")
@@ -151,7 +149,7 @@ def module_list(scope: Scope) -> None:
         scope.rebind(x, f"{held}[0]({held}[{scope.chooser.pick((1, -1))}]({x.name}))")
         return
     layer = scope.let(scope.name("layer"), scope.evaluate(f"{held}[0]")).name
-    loops = (f"{layer} in {held}", f"i, {layer} in enumerate({held})", f"{layer} in {held}[::-1]")
+    loops = (f"{layer} in {held}", f"i, {layer} in enumerate({held})", f"{layer} in {held}[-3:]")
     with scope.block(f"for {scope.chooser.pick(loops)}:"):
         scope.rebind(x, f"{layer}({x.name})")
 
