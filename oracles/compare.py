@@ -190,7 +190,9 @@ def describe(difference: Difference) -> str:
     wanted, given = as_reals(expected), as_reals(actual)
     distance = (wanted - given).abs().nan_to_num(math.inf, math.inf).where(wrong, -1.0)
     worst = tuple(int(i) for i in torch.unravel_index(distance.argmax(), wrong.shape))
+    pair = wanted[worst].item(), given[worst].item()
+    shown = list(map(_number if _number(pair[0]) != _number(pair[1]) else repr, pair))
     return (
         f"{key}: {int(wrong.sum())} of {wrong.numel()} elements differ; at {list(worst)} "
-        f"expected {_number(wanted[worst].item())}, got {_number(given[worst].item())}"
+        f"expected {shown[0]}, got {shown[1]}"
     )

@@ -236,7 +236,29 @@ def import_for_stage(module: str) -> Any:
         os.environ.setdefault("PJRT_DEVICE", "CPU")
         # The default cache grows without end on ever new programs.
         os.environ.setdefault("XLA_COMPILATION_CACHE_SIZE", "16")
+        if "torch_xla" not in sys.modules:
+            with _undoing_xla_patches():
+                importlib.import_module("torch_xla")
     return importlib.import_module(module)
+
+
+@contextlib.contextmanager
+def _undoing_xla_patches() -> Iterator[None]:
+    """Importing torch_xla changes eager and export too: its nn.GRU does not run on the CPU."""
+    patched = (
+        ("torch.nn", "GRU"),
+        ("torch.nn.utils", "clip_grad_norm_"),
+        ("torch._dynamo.config", "automatic_dynamic_shapes"),
+        ("torch._dynamo.config", "specialize_float"),
+        ("torch._functorch.config", "view_replay_for_aliased_outputs"),
+    )
+    owners = [(importlib.import_module(module), name) for module, name in patched]
+    saved = [(owner, name, getattr(owner, name)) for owner, name in owners if hasattr(owner, name)]
+    try:
+        yield
+    finally:
+        for owner, name, value in saved:
+            setattr(owner, name, value)
 
 
 @functools.cache

@@ -21,6 +21,17 @@ _ACCIDENTS = (
     TypeError,
     ZeroDivisionError,
 )
+# Dynamo and Inductor quote the error that stopped them, after a dump of the arguments or a name of their own.
+_WRAPPED = re.compile(
+    r"^(?:Dynamo failed to run FX node with fake tensors: .*?: got |backend='\w+' raised:\n)"
+    r"(?P<kind>\w+)(?:\([\"']|: )(?P<text>[^\n]*?)(?:[\"']\)|\\n.*?)?$",
+    re.MULTILINE,
+)
+# Colours, and the names and numbers that the ONNX tools give to the nodes of one model.
+_NOISE = re.compile(
+    r"\x1b\[[\d;]*m|\[ONNXRuntimeError\] : \d+ : \w+ : |Name:'[^']*' Status Message: |\s*\[Caused by the value .*"
+    r"|(?<=[Nn]ode) \([^()\s]*\)|(?<=input parameter) \([^()\s]*\)|(?<=Node):\S+"
+)
 _MESSAGE_LIMIT = 4000
 
 
@@ -42,11 +53,16 @@ def text_of(error: BaseException) -> str:
 def headline(message: str) -> str:
     """The line of an error that says what went wrong."""
     kind, _, text = message.partition(": ")
-    lines = [line.strip() for line in text.split("\n") if line.strip()]
+    lines = [line.strip() for line in _NOISE.sub("", text).split("\n") if line.strip()]
     if lines and lines[0].startswith("The following operation failed"):
         # TorchScript puts its own traceback first, and the error last.
         errors = [line for line in lines if re.match(r"[\w.]*(Error|Exception): ", line)]
         return errors[-1] if errors else f"{kind}: {lines[-1]}"
+    if lines and (inner := _WRAPPED.search("\n".join(lines[:3]))):
+        return f"{inner['kind']}: {inner['text']}"
+    if len(lines) > 1 and lines[1].startswith("Explanation: "):
+        # Dynamo's first line names only a class of problems.
+        return f"{kind}: {lines[0]}: {lines[1].removeprefix('Explanation: ')}"
     if len(lines) > 1 and lines[0].endswith(":"):
         return f"{kind}: {lines[0]} {lines[1]}"
     return f"{kind}: {lines[0]}" if lines else kind

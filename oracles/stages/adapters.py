@@ -22,7 +22,7 @@ def tensors_hook(output: Nodes) -> str:
 
 
 def outer_module(model: torch.nn.Module, call: Call, output: Nodes | None) -> str:
-    """A module around the model, with the parameters that `call` uses. Given `output`, it returns its tensors."""
+    """A module around the model, with the parameters that `call` uses. Given `output`, it returns tensors."""
     signature = inspect.signature(model.forward)
     declared, passed = [], []
     for position, name in enumerate(signature.bind(*call.args, **call.kwargs).arguments):

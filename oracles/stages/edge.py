@@ -32,6 +32,11 @@ _RULES = (
         r"is not in Core ATen opset|is not Aten Canonical",
     ),
     Rule(
+        "executorch-dtype",
+        "the Edge dialect lists the dtypes that each operator takes, and these are not among them",
+        r"These operators are taking Tensor inputs with mismatched dtypes",
+    ),
+    Rule(
         "executorch-no-kernel",
         "this build of the runtime has no kernel for the operator, or none for this dtype",
         r"kernel '[^']+' not found|Missing operator: |Unhandled dtype \w+ for",
@@ -70,6 +75,8 @@ class _Tee(io.StringIO):
         return super().write(text)
 
 
+# The place in the source, and the words that make a check of the arguments read like an internal assert.
+_PREAMBLE = re.compile(r"^\[[^\]]*\] (Check failed )?")
 # What the runtime logs in passing, before and after the cause.
 _CHATTER = re.compile(r"InternalConsistency verification|cpuinfo|threadpool", re.IGNORECASE)
 
@@ -82,7 +89,7 @@ def _with_logged_cause() -> Iterator[None]:
         with contextlib.redirect_stderr(log):
             yield
     except RuntimeError as error:
-        lines = [re.sub(r"^\[[^\]]*\] ", "", s) for s in log.getvalue().split("\n") if not _CHATTER.search(s)]
+        lines = [_PREAMBLE.sub("", s) for s in log.getvalue().split("\n") if not _CHATTER.search(s)]
         if not any(lines):
             raise
         raise RuntimeError("\n".join((*filter(None, lines), str(error)))) from None

@@ -1,0 +1,13 @@
+"""Sorting is Core ATen, and has no portable kernel."""
+import torch
+
+PATH = "export+executorch"
+
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return x.sort().values
+
+
+def get_inputs():
+    return [torch.randn(3)]

@@ -1,0 +1,13 @@
+"""A special function outside Core ATen."""
+import torch
+
+PATH = "export+executorch"
+
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return torch.special.airy_ai(x)
+
+
+def get_inputs():
+    return [torch.randn(3)]

@@ -1,0 +1,13 @@
+"""A branch on a value."""
+import torch
+
+PATH = "export"
+
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return x * 2 if x.sum() > 0 else x * 3
+
+
+def get_inputs():
+    return [torch.randn(3)]

@@ -1,0 +1,19 @@
+"""A linear layer pins the dimension that is marked as dynamic."""
+import torch
+
+PATH = "export"
+DYNAMIC_DIMS = {"x": [0]}
+APPLIES = not hasattr(torch.export.Dim, "AUTO")
+
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.linear = torch.nn.Linear(3, 2)
+
+    def forward(self, x):
+        return self.linear(x)
+
+
+def get_inputs():
+    return [torch.randn(3)]

@@ -1,0 +1,18 @@
+"""A buffer that adds up across calls."""
+import torch
+
+PATH = "export+onnx"
+
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("total", torch.zeros(3))
+
+    def forward(self, x):
+        self.total.add_(x)
+        return self.total * 2
+
+
+def get_inputs():
+    return [torch.randn(3)]

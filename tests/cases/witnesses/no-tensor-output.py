@@ -1,0 +1,13 @@
+"""Only an int comes back."""
+import torch
+
+PATH = "onnx-legacy"
+
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return x.dim()
+
+
+def get_inputs():
+    return [torch.randn(3)]

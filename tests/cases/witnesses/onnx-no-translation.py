@@ -1,0 +1,13 @@
+"""A special function that ONNX lacks."""
+import torch
+
+PATH = "export+onnx"
+
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return torch.special.airy_ai(x)
+
+
+def get_inputs():
+    return [torch.randn(3)]

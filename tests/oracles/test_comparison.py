@@ -1,0 +1,140 @@
+"""Properties of the comparison, and of the judgement of rounding behind it."""
+
+import math
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from torchtrip.oracles import compare, trees
+from torchtrip.oracles.verdicts import Kind, Verdict
+
+seeded = settings(max_examples=25, deadline=None, derandomize=True, database=None)
+FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
+
+
+@st.composite
+def tensors(draw, dtypes=(*FLOATS, torch.complex64, torch.int64, torch.uint8, torch.bool)):
+    shape, dtype = draw(st.lists(st.integers(0, 3), max_size=3)), draw(st.sampled_from(dtypes))
+    numbers = st.floats() if dtype.is_floating_point or dtype.is_complex else st.integers(0, 255)
+    values = draw(st.lists(numbers, min_size=math.prod(shape), max_size=math.prod(shape)))
+    return torch.tensor(values, dtype=torch.float64).reshape(shape).to(dtype)
+
+
+values = st.recursive(
+    tensors() | st.floats() | st.integers() | st.booleans() | st.none() | st.text(max_size=3),
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.tuples(inner) | st.dictionaries(st.sampled_from("ab"), inner)
+    ),
+    max_leaves=4,
+)
+# Steps that keep values near 1 and well conditioned, so that only rounding of a few ulps builds up.
+stable_programs = st.lists(
+    st.sampled_from(
+        [
+            "x * 1.1",
+            "x + 0.5",
+            "x.sqrt()",
+            "x.sigmoid() + 0.5",
+            "x.tanh() + 0.5",
+            "x @ self.mix",
+            "x.cumsum(1) / 2",
+        ]
+    ),
+    min_size=1,
+    max_size=6,
+).map(lambda steps: "".join(f"x = {step}\n" for step in steps) + "return x")
+STABLE = {"init": "self.mix = torch.rand(4, 4) / 2"}
+
+
+def kinds(expected, actual):
+    nodes = (dict(trees.walk(value, "output")) for value in (expected, actual))
+    return [difference.kind for difference in compare.node_differences("output", *nodes)]
+
+
+def next_up(tensor):
+    bits = tensor.view({2: torch.int16, 4: torch.int32, 8: torch.int64}[tensor.element_size()])
+    moved = (bits + 1).view(tensor.dtype)
+    return torch.where(tensor.isfinite() & moved.isfinite(), moved, tensor)
+
+
+@settings(seeded, max_examples=150)
+@given(values)
+def test_every_value_equals_its_copy(value):
+    assert kinds(value, trees.map_tensors(torch.clone, value)) == []
+
+
+@settings(seeded, max_examples=150)
+@given(tensors(FLOATS))
+def test_one_ulp_is_no_difference(tensor):
+    assert kinds(tensor, next_up(tensor)) == []
+
+
+@seeded
+@given(st.integers(-(2**63), 2**63 - 2))
+def test_integers_are_compared_exactly(number):
+    assert kinds(torch.tensor([number]), torch.tensor([number + 1])) == [Kind.VALUE]
+    assert kinds(number, number + 1) == [Kind.VALUE]
+
+
+@pytest.mark.parametrize("other", [0.0, math.inf, -math.inf, 3e38])
+def test_nan_and_infinity_equal_only_themselves(other):
+    assert kinds(torch.tensor([math.nan]), torch.tensor([other])) == [Kind.VALUE]
+    assert kinds(torch.tensor([math.inf]), torch.tensor([other])) == [Kind.VALUE] * (other != math.inf)
+
+
+def test_one_huge_element_does_not_excuse_the_others():
+    assert kinds(torch.tensor([1e30, 1.0, 1.0]), torch.tensor([1e30, 1.0, 1.001])) == [Kind.VALUE]
+
+
+@seeded
+@given(stable_programs, st.integers(0, 11))
+def test_a_thousandth_in_one_element_of_a_stable_program_is_caught(source, planted, body, element):
+    scale = torch.ones(12).index_fill(0, torch.tensor(element), 1.001).reshape(3, 4)
+    result = planted(
+        source(body, "torch.rand(3, 4) + 0.5", **STABLE), lambda model: lambda x: model(x) * scale
+    )
+    assert (result.verdict, result.kind) == (Verdict.FINDING, Kind.VALUE)
+
+
+@seeded
+@given(stable_programs)
+def test_a_backend_that_computes_in_float64_is_no_finding(source, planted, body):
+    def widened(model):
+        model.mix = model.mix.double()
+        return lambda x: model(x.double()).float()
+
+    assert planted(source(body, "torch.rand(3, 4) + 0.5", **STABLE), widened).verdict is not Verdict.FINDING
+
+
+@seeded
+@given(st.integers(1, 1000), st.sampled_from([0.5, 2.0, 4.0]))
+def test_one_ulp_before_floor_is_excused(source, planted, whole, scale):
+    text = source(f"return (x * {scale}).floor()", f"torch.tensor([{whole / scale}])")
+    result = planted(text, lambda model: lambda x: torch.nextafter(x * scale, torch.zeros(1)).floor())
+    assert (result.verdict, result.rule) == (Verdict.INCONCLUSIVE, "rounding")
+
+
+@seeded
+@given(st.integers(1, 1000))
+def test_a_wrong_floor_is_caught_away_from_a_step_and_on_an_input(source, planted, whole):
+    for body, value in (("return (x * 2).floor()", whole + 0.25), ("return x.floor()", float(whole))):
+        result = planted(source(body, f"torch.tensor([{value}])"), lambda model: lambda x: model(x) - 1)
+        assert result.verdict is Verdict.FINDING
+
+
+def test_cancellation_excuses_only_the_elements_that_cancel(source, planted):
+    text = source("return (x + y) - y", "torch.ones(2) / 3, torch.tensor([1e4, 1.0])", parameters="x, y")
+    assert planted(text, lambda model: lambda x, y: x.clone()).rule == "rounding"
+    off = torch.tensor([1.0, 1.001])
+    assert planted(text, lambda model: lambda x, y: x * off).verdict is Verdict.FINDING
+
+
+def test_a_dropped_cast_is_not_rounding(source, planted):
+    assert planted(source("return x.half().float()"), source("return x.clone()")).verdict is Verdict.FINDING
+
+
+def test_lost_strides_are_not_rounding(source, planted):
+    text = source("return x.as_strided((2,), (2,)).clone()", "torch.randn(8)[::2]")
+    assert planted(text, lambda model: lambda x: model(x.contiguous())).verdict is Verdict.FINDING

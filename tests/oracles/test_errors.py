@@ -1,0 +1,46 @@
+"""The one line that stands for an error is its root cause, without the names that one model brings."""
+
+import pytest
+
+from torchtrip.oracles.errors import headline, judge_error
+
+SAVED = {
+    "RuntimeError: The following operation failed in the TorchScript interpreter.\n"
+    "Traceback of TorchScript (most recent call last):\n  File <x>, line 3\nRuntimeError: bad size": (
+        "RuntimeError: bad size"
+    ),
+    "Unsupported: Unsupported method call\n  Explanation: Dynamo does not know how to trace method `values`\n"
+    "  Hint: Avoid it": "Unsupported: Unsupported method call: Dynamo does not know how to trace method `values`",
+    "TorchRuntimeError: Dynamo failed to run FX node with fake tensors: call_function <built-in method add>"
+    "(*(FakeTensor(..., size=(1, s15)), 1), **{}): got RuntimeError('ranks differ')\n\nfrom user code:": (
+        "RuntimeError: ranks differ"
+    ),
+    "BackendCompilerFailed: backend='inductor' raised:\nAssertionError: no stride\n\nSet TORCHDYNAMO_VERBOSE=1": (
+        "AssertionError: no stride"
+    ),
+    "Fail: [ONNXRuntimeError] : 1 : FAIL : Node (/model/block/ReduceMin) Op (ReduceMin) axis is out of range": (
+        "Fail: Node Op (ReduceMin) axis is out of range"
+    ),
+    "InvalidGraph: [ONNXRuntimeError] : 10 : INVALID_GRAPH : Type 'tensor(bool)' of input parameter (z) of "
+    "operator (Clip) in node (node_Clip_2) is invalid.": (
+        "InvalidGraph: Type 'tensor(bool)' of input parameter of operator (Clip) in node is invalid."
+    ),
+    "AssertionError: ": "AssertionError",
+}
+
+
+@pytest.mark.parametrize("message", SAVED, ids=lambda message: message.split(":")[0])
+def test_the_headline(message):
+    assert headline(message) == SAVED[message]
+
+
+def test_the_message_comes_from_the_innermost_cause():
+    wrapper = RuntimeError("Failed to convert the exported program. This is step 3/3")
+    wrapper.__cause__ = KeyError("weight")
+    assert judge_error("export+onnx", wrapper, (), "onnx", converting=True).message == "KeyError: 'weight'"
+
+
+@pytest.mark.slow
+def test_executorchs_error_number_is_replaced_by_what_it_logged(source, judge):
+    result = judge(source("return x.sort().values"), "export+executorch")
+    assert "sort" in result.detail

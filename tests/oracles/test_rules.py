@@ -1,0 +1,61 @@
+"""Every `unsupported` rule has a case that shows it, and a row in the manual."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from torchtrip.oracles import paths, trip
+from torchtrip.oracles.case import load_case
+from torchtrip.oracles.sensitivity import REASONS
+from torchtrip.oracles.stages import all_stages
+from torchtrip.oracles.verdicts import Kind, Rank, Verdict
+
+ROOT = Path(__file__).parents[2]
+WITNESSES = {file.stem: file.read_text() for file in sorted(ROOT.glob("tests/cases/witnesses/*.py"))}
+STAGES = [stage for stage in all_stages() if stage.apply.__module__.startswith(("torchtrip.", "functools"))]
+RULES = {*trip.RULES, *(rule for stage in STAGES for rule in (*stage.rules, *stage.unchecked))}
+
+
+def path_of(name):
+    return re.search(r'^PATH = "(.*)"', WITNESSES[name], re.MULTILINE)[1]
+
+
+def marked(name):
+    return pytest.param(
+        name, marks=[pytest.mark.slow] * bool(re.search("xla|onnx|execu|strict", path_of(name)))
+    )
+
+
+def test_rules_and_witnesses_correspond():
+    assert sorted(rule.name for rule in RULES) == sorted(WITNESSES)
+
+
+@pytest.mark.parametrize("name", map(marked, WITNESSES))
+def test_the_witness_shows_its_rule(name, judge):
+    with load_case(WITNESSES[name]) as case:
+        if not case.namespace.get("APPLIES", True):
+            pytest.skip("this torch does not have the limit")
+    result = judge(WITNESSES[name], path_of(name))
+    assert (result.verdict, result.rule) == (Verdict.UNSUPPORTED, name), result.detail
+
+
+def test_the_manual_gives_every_rule_and_reason_as_the_code_does():
+    text = (ROOT / "docs" / "verdicts.md").read_text()
+
+    def table(heading):
+        section = text.split(f"\n## {heading}\n")[1].split("\n## ")[0]
+        rows = re.findall(r"^\| `([\w-]+)` \| (.*) \|$", section, re.MULTILINE)
+        return {name: reason.replace("\\", "") for name, reason in rows}
+
+    assert table("Rules") == {rule.name: rule.reason for rule in RULES}
+    assert table("Inconclusive") == REASONS
+    assert list(table("Verdicts")) == list(Verdict)
+    assert list(table("Kinds")) == list(Kind)
+    assert list(table("Ranks")) == list(Rank)
+
+
+def test_the_manual_names_every_stage_and_group():
+    text = (ROOT / "docs" / "paths.md").read_text()
+    names = [*(stage.name for stage in STAGES), *paths.GROUPS]
+    assert [name for name in names if f"`{name}`" not in text] == []

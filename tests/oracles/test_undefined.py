@@ -1,0 +1,94 @@
+"""What torch leaves unspecified excuses the outputs that depend on it, and no others."""
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from torchtrip.oracles.sensitivity import REASONS
+from torchtrip.oracles.verdicts import Verdict
+
+# Each expression is open for x = [1, 1, 2, 3].
+OPEN = {
+    "random": "torch.rand(4)",
+    "uninitialized": "torch.empty(4, dtype=torch.uint8)",
+    "nondeterministic": "torch.full((4,), random.random())",
+    "grad-mode": "x + 1000 * (not torch.is_grad_enabled())",
+    "ties": "x.sort().indices",
+    "unsorted-topk": "x.cumsum(0).topk(3, sorted=False).values",
+    "out-of-range-cast": "(x * 1e20).to(torch.int32) // 2**30",
+    "nan-bits": "(x * float('nan')).signbit()",
+    "repeated-index": "torch.zeros(4).index_put((x.long(),), torch.arange(4.0))",
+    "non-unique-factorization": "torch.linalg.svd(x.reshape(2, 2)).U",
+}
+SETTLED = [
+    "x.sort(stable=True).indices",
+    "x.sort().values",
+    "x.cumsum(0).sort().indices",
+    "x.argmin()",
+    "x.to(torch.int32)",
+    "x.signbit()",
+    "torch.empty(4).fill_(2)",
+    "torch.rand(4).copy_(x)",
+    "torch.zeros_like(torch.rand(4))",
+    "torch.nn.functional.dropout(x, training=False)",
+    "torch.zeros(4).index_put((x.long(),), x, accumulate=True)",
+    "torch.linalg.svd(x.reshape(2, 2)).S",
+]
+X = "torch.tensor([1.0, 1.0, 2.0, 3.0])"
+
+
+def spoiling(position):
+    def fault(model):
+        def run(x):
+            outputs = list(model(x))
+            outputs[position] = outputs[position] + 1000
+            return tuple(outputs)
+
+        return run
+
+    return fault
+
+
+def test_every_reason_is_tried():
+    assert {*OPEN, "rounding", "undefined-gradient"} == set(REASONS)
+
+
+@pytest.mark.parametrize("reason", OPEN)
+@settings(max_examples=4, deadline=None, derandomize=True, database=None)
+@given(st.lists(st.sampled_from([".flip(0)", ".reshape(-1)", ".clone()", "[None]", ".add(1)"]), max_size=3))
+def test_only_the_dependent_output_is_excused(source, planted, reason, steps):
+    text = source(f"return ({OPEN[reason]}).float(){''.join(steps)}, x * 2", X, top="import random")
+    dependent = planted(text, spoiling(0))
+    assert (dependent.verdict, dependent.rule) == (Verdict.INCONCLUSIVE, reason)
+    independent = planted(text, spoiling(1))
+    assert independent.verdict is Verdict.FINDING
+    assert "output[1]" in independent.detail
+
+
+@pytest.mark.parametrize("expression", SETTLED)
+def test_a_specified_neighbour_is_not_excused(source, planted, expression):
+    assert planted(source(f"return ({expression}).float(),", X), spoiling(0)).verdict is Verdict.FINDING
+
+
+def test_the_written_part_of_an_empty_tensor_is_compared(source, planted):
+    text = source("y = torch.empty(4, dtype=torch.uint8)\ny[:2] = 1\nreturn y")
+    for wrong, verdict in (([1, 1, 7, 9], Verdict.INCONCLUSIVE), ([1, 2, 7, 9], Verdict.FINDING)):
+        assert planted(text, source(f"return torch.tensor({wrong}, dtype=torch.uint8)")).verdict is verdict
+
+
+def test_a_random_branch_leaves_earlier_outputs_compared(source, planted):
+    text = source("y = x * 2\nz = x + 1 if torch.rand(()) > 0.5 else x - 1\nreturn y, z")
+    assert planted(text, spoiling(1)).rule == "random"
+    assert planted(text, spoiling(0)).verdict is Verdict.FINDING
+
+
+def test_a_gradient_through_an_infinity_is_open(source, planted):
+    call = "torch.zeros(2, requires_grad=True)"
+    assert planted(source("return x.sqrt()", call), source("return x * 1", call)).rule == "undefined-gradient"
+
+
+def test_reruns_leave_torch_as_it_was(source, planted):
+    cond = torch.cond
+    assert planted(source("return x * 2,"), spoiling(0)).verdict is Verdict.FINDING
+    assert (torch.get_default_dtype(), torch.cond, torch.is_grad_enabled()) == (torch.float32, cond, True)
