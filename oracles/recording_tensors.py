@@ -13,6 +13,8 @@ Number = bool | int | float | complex
 
 # Up to this many elements, a literal reads better than a call that draws random integers.
 _SHORT = 6
+# The literal of a strided tensor spells out the gaps too, so it may be at most this many times as long.
+_SPARSEST = 8
 
 
 @dataclass(frozen=True)
@@ -52,18 +54,48 @@ class TensorValue:
             (fields["bounds"][0], fields["bounds"][1]),
         )
 
+    @property
+    def axis_order(self) -> tuple[int, ...] | None:
+        """The axes from outermost to innermost in memory, if the tensor is only a permuted dense one."""
+        strides = self.strides or ()
+        order = tuple(sorted(range(len(strides)), key=lambda axis: -strides[axis]))
+        pairs = zip(self.shape, strides, dense_strides(self.shape, order), strict=False)
+        return order if order and all(n == 1 or given == dense for n, given, dense in pairs) else None
+
     def source(self) -> str:
         """An expression for this tensor: exact where the values are known, otherwise random."""
-        if self.strides is None:
+        if self.strides is None or not self.count:
             return self._dense(self.shape, self.values, self.requires_grad)
-        extent = 1 + sum((n - 1) * step for n, step in zip(self.shape, self.strides, strict=True))
+        return self._strided(self.strides) + ".requires_grad_()" * self.requires_grad
+
+    def filled(self, value: Number) -> str:
+        """An expression for a tensor of this shape and dtype that holds only `value`."""
+        dtype = f", dtype=torch.{self.dtype}" * (self.dtype != "float32")
+        if value in (0, 1):
+            return f"torch.{'ones' if value else 'zeros'}({self.shape}{dtype})"
+        return f"torch.full({self.shape}, {number_source(value, single=self.dtype != 'float64')}{dtype})"
+
+    def _strided(self, strides: tuple[int, ...]) -> str:
+        order = self.axis_order
+        if order == (0, 2, 3, 1):
+            return (
+                f"{self._dense(self.shape, self.values, False)}.contiguous(memory_format=torch.channels_last)"
+            )
+        extent = 1 + sum((n - 1) * step for n, step in zip(self.shape, strides, strict=True))
         storage = None
-        if self.values is not None and extent <= 4 * len(self.values):
+        if self.values is not None and extent <= _SPARSEST * len(self.values):
             storage = [type(self.values[0])(0)] * extent
             for index, value in zip(itertools.product(*map(range, self.shape)), self.values, strict=True):
-                storage[sum(i * step for i, step in zip(index, self.strides, strict=True))] = value
-        text = f"{self._dense((extent,), storage, False)}.as_strided({self.shape}, {self.strides})"
-        return text + ".requires_grad_()" * self.requires_grad
+                storage[sum(i * step for i, step in zip(index, strides, strict=True))] = value
+        if order:
+            permuted = "t()" if len(order) == 2 else f"permute{tuple(map(order.index, range(len(order))))}"
+            return f"{self._dense(tuple(self.shape[axis] for axis in order), storage, False)}.{permuted}"
+        flat = self._dense((extent,), storage, False)
+        if extent == 1:
+            return f"{flat}.expand({', '.join(map(str, self.shape))})"
+        return (
+            f"{flat}[::{strides[0]}]" if len(strides) == 1 else f"{flat}.as_strided({self.shape}, {strides})"
+        )
 
     def _dense(self, shape: tuple[int, ...], values: Sequence[Number] | None, grad: bool) -> str:
         count = math.prod(shape)
@@ -91,6 +123,11 @@ class TensorValue:
         step = len(values) // shape[0]
         rows = (self._nest(shape[1:], values[i * step : (i + 1) * step]) for i in range(shape[0]))
         return f"[{', '.join(rows)}]"
+
+
+def dense_strides(shape: Sequence[int], order: Sequence[int]) -> tuple[int, ...]:
+    """The strides of a tensor with no gaps, whose axes lie in memory in this order."""
+    return tuple(math.prod(shape[a] for a in order[order.index(axis) + 1 :]) for axis in range(len(order)))
 
 
 def number_source(value: Number, single: bool = False) -> str:

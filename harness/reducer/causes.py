@@ -32,7 +32,7 @@ def cause(source: str, predicate: Predicate, recorder: Recorder) -> tuple[str, .
     start = Program(printing.show(tree), recorder)
     search = Search(start, predicate)
     features = {need for need in sorted(start.needs) if ":" in need and _needs_feature(search, need)}
-    present = operators_of(sorted(search.current.needs))
+    present = operators_of(sorted(search.current.needs & start.needs))
     operators = {name for name in present if _needs_operator(search, name)}
     # A swap can take a feature with it, as when the option of an incidental operator goes.
     key = operators | (features & search.current.needs)
@@ -48,6 +48,11 @@ def _needs_feature(search: Search, need: str) -> bool:
     def neutralize(program: Program) -> Iterator[ast.Module]:
         return neutral.without_feature(program, need)
 
+    if need.startswith("option:") and search.current.runs:
+        # A keyword that cannot be left out names a required argument, which is only a way of spelling it.
+        derived = map(search.current.derive, neutralize(search.current))
+        if not any(program and program.runs for program in derived):
+            return False
     while need in search.current.needs:
         before = _count(search.current, need)
         if not search.step(neutralize):

@@ -35,7 +35,8 @@ _CALLS = {
     **{name: name for name in ("zip", "enumerate", "isinstance", "sorted", "reversed", "str", "print")},
     **dict.fromkeys(("int", "float", "bool", "complex"), "scalar-cast"),
 }
-_BUILTIN_OPERATORS = {"len": "size", **{n: n for n in ("abs", "min", "max", "sum", "round", "pow", "divmod")}}
+_BUILTIN_OPERATORS = {name: name for name in ("len", "abs", "min", "max", "sum", "round", "pow", "divmod")}
+_SETUP_NODES = (ast.Call, ast.Attribute, ast.Compare, ast.Assign, ast.ClassDef)
 _STRIDING = {"as_strided", "transpose", "permute", "expand", "movedim", "empty_strided", "unfold"}
 
 
@@ -60,23 +61,28 @@ def sites(tree: ast.Module) -> list[Site]:
     buffers = {layout.registered_name(n) for n in trees.every(ast.Call, tree)}
     found: list[Site] = []
     for function in running:
-        scalars = scalar_names(function)
+        scalars, sequences = scalar_names(function), _sequence_names(function)
         found += (Site("py:optional", a) for a in function.args.args if _is_optional(a))
         for node in _without_annotations(*function.body):
-            found += (Site(need, node) for need in _running(node, scalars, methods, buffers))
+            if isinstance(node, ast.Name | ast.Constant):
+                continue
+            if isinstance(node, ast.Subscript) and is_sequence(node.value, sequences):
+                found.append(Site("py:list-index", node))
+            else:
+                found += (Site(need, node) for need in _running(node, scalars, methods, buffers))
         found += _scalars(function)
     inputs = layout.input_function(tree)
-    skipped = {*running, *filter(layout.is_main_block, tree.body)}
-    stack: list[ast.AST] = [tree]
-    while stack:
-        node = stack.pop()
-        found += (Site(need, node) for need in _setup(node, tree))
-        stack += (child for child in trees.children(node) if child not in skipped)
+    skipped = set(trees.walk(*running, *filter(layout.is_main_block, tree.body)))
+    for node in trees.walk(tree):
+        if isinstance(node, _SETUP_NODES) and node not in skipped:
+            found += (Site(need, node) for need in _setup(node))
     for call in layout.calls(tree) or []:
         found += (Site("py:keyword-call", value) for _, value in call.kwargs)
         found += (Site(need, value) for value in call.values for need in scalar_needs(trees.number(value)))
     found += (Site("data:strided", n) for n in (trees.walk(inputs) if inputs else []) if _strides(n))
-    found += (Site("py:non-ascii-name", n) for n in trees.walk(tree) if not _own_name(n).isascii())
+    for node in trees.walk(tree):
+        if type(node) in trees.NAME_FIELDS and (need := name_need(node)):
+            found.append(Site(need, node))
     return found
 
 
@@ -94,9 +100,19 @@ def _is_optional(parameter: ast.arg) -> bool:
     return parameter.annotation is not None and "Optional" in ast.unparse(parameter.annotation)
 
 
-def _own_name(node: ast.AST) -> str:
-    names = (getattr(node, field, None) for field in ("id", "attr", "arg", "name"))
-    return next((n for n in names if isinstance(n, str)), layout.registered_name(node) or "")
+def own_name(node: ast.AST) -> str:
+    """The identifier or the string that this very node holds."""
+    field = trees.NAME_FIELDS.get(type(node))
+    name = getattr(node, field) if field else None
+    return name if isinstance(name, str) else ""
+
+
+def name_need(node: ast.AST) -> str | None:
+    name = own_name(node)
+    if not name.isascii():
+        return "py:non-ascii-name" if name.isidentifier() else "py:non-ascii-string"
+    defines = isinstance(node, ast.arg | ast.ClassDef | ast.FunctionDef) or not trees.is_load(node)
+    return "py:reserved-name" if name in vocabulary.RESERVED and defines else None
 
 
 def operator(node: ast.AST, methods: set[str] | frozenset[str] = frozenset()) -> str | None:
@@ -169,6 +185,23 @@ def scalar_names(function: ast.FunctionDef) -> set[str]:
     return names - {""}
 
 
+def _sequence_names(function: ast.FunctionDef) -> set[str]:
+    typed = [(a.arg, a.annotation) for a in function.args.args if isinstance(a.annotation, ast.Subscript)]
+    names = {name for name, annotation in typed if trees.dotted(annotation.value).lower().endswith("list")}
+    for line in trees.every(ast.Assign, function):
+        if is_sequence(line.value, names):
+            names.add(trees.dotted(line.targets[0]))
+    return names - {""}
+
+
+def is_sequence(node: ast.AST, names: set[str]) -> bool:
+    """Whether the node is seen to give a Python list, whose indexing is no tensor operator."""
+    if isinstance(node, ast.List | ast.ListComp) or trees.dotted(node) in names:
+        return True
+    name = operator(node)
+    return name in vocabulary.SEQUENCE_RESULTS and (name != "size" or len(operands(node)) == 1)
+
+
 def is_scalar(node: ast.AST, names: set[str]) -> bool:
     if trees.number(node) is not None or trees.dotted(node) in names:
         return True
@@ -190,7 +223,7 @@ def _running(node: ast.AST, scalars: set[str], methods: set[str], buffers: set[s
         yield name
         kinds = [is_scalar(operand, scalars) for operand in operands(node)]
         if kinds and all(kinds) and name not in vocabulary.FACTORIES:
-            yield "py:int-arithmetic"
+            yield "py:scalar-arithmetic"
         else:
             if kinds == [True, False] and name not in vocabulary.FACTORIES:
                 yield "py:scalar-left"
@@ -200,7 +233,8 @@ def _running(node: ast.AST, scalars: set[str], methods: set[str], buffers: set[s
                 yield "py:view"
             elif name in vocabulary.FACTORIES:
                 yield "py:factory"
-        if name in vocabulary.ARITHMETIC and any(isinstance(trees.number(o), bool) for o in operands(node)):
+        given = [*operands(node), *(keyword.value for keyword in getattr(node, "keywords", []))]
+        if name in vocabulary.SCALAR_TAKERS and any(isinstance(trees.number(o), bool) for o in given):
             yield "py:bool-scalar"
         yield from _options(node)
     if type(node) in _SYNTAX:
@@ -220,10 +254,13 @@ def _running(node: ast.AST, scalars: set[str], methods: set[str], buffers: set[s
 
 
 def _options(node: ast.AST) -> Iterator[str]:
-    for keyword in node.keywords if isinstance(node, ast.Call) else []:
-        if keyword.arg and keyword.arg not in vocabulary.PLAIN_KEYWORDS and keyword.arg != "inplace":
-            if keyword.arg != "dtype" or trees.last_name(node) not in vocabulary.FACTORIES:
-                yield f"option:{keyword.arg}"
+    plain = {
+        *vocabulary.PLAIN_KEYWORDS,
+        "inplace",
+        *["dtype"] * (trees.last_name(node) in vocabulary.FACTORIES),
+    }
+    keywords = node.keywords if isinstance(node, ast.Call) else []
+    return (f"option:{keyword.arg}" for keyword in keywords if keyword.arg and keyword.arg not in plain)
 
 
 def _scalars(function: ast.FunctionDef) -> Iterator[Site]:
@@ -256,7 +293,7 @@ def _dtype(dtype: str) -> Iterator[str]:
         yield f"data:{dtype}"
 
 
-def _setup(node: ast.AST, tree: ast.Module) -> Iterator[str]:
+def _setup(node: ast.AST) -> Iterator[str]:
     if layer := vocabulary.layer_operator(node):
         yield layer
         yield from _options(node)
@@ -333,6 +370,6 @@ def written_shape(call: ast.Call) -> list[ast.expr] | None:
 
 
 def _strides(node: ast.AST) -> bool:
-    if isinstance(node, ast.Slice):
-        return node.step is not None
+    if not isinstance(node, ast.Call | ast.Attribute):
+        return isinstance(node, ast.Slice) and node.step is not None
     return operator(node) in _STRIDING or trees.dotted(node).startswith("torch.channels_last")

@@ -188,7 +188,7 @@ def missing_names(source: str) -> frozenset[str]:
     return frozenset((read - bound - _PREDEFINED) | lacking)
 
 
-def annotations(node: ast.AST) -> list[ast.expr]:
+def declared_types(node: ast.AST) -> list[ast.expr]:
     """The types that this very node is annotated with."""
     if isinstance(node, ast.Call) and trees.callee(node) in ("torch.jit.annotate", "torch.jit.isinstance"):
         return node.args[:1] if trees.last_name(node) == "annotate" else node.args[1:]

@@ -6,7 +6,7 @@ The analysis is approximate. It only proposes candidates, and the predicate judg
 from __future__ import annotations
 
 import ast
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from torchtrip.harness.reducer import features, layout, trees, vocabulary
 
@@ -113,35 +113,25 @@ class Sweep:
         return without_inputs(tree, dead) if dead else tree
 
     def _members(self, tree: ast.Module) -> Iterator[ast.stmt]:
-        owners = layout.classes(tree).values()
-        setups = [line for owner in owners for line in _setup_lines(owner)]
-        subjects = {line: subject for line in setups if (subject := _subject(line))}
-        mentioned: set[str] = set()
-        stack: list[ast.AST] = [tree]
-        while stack:
-            node = stack.pop()
-            if node in subjects:
-                mentioned |= {n.attr for n in trees.every(ast.Attribute, node)} - {subjects[node]}
-                continue
-            if isinstance(node, ast.Attribute):
-                mentioned.add(node.attr)
-            elif isinstance(node, ast.Constant) and isinstance(node.value, str):
-                mentioned.update(node.value.split("."))
-            stack += trees.children(node)
-        yield from (
-            s for s, name in subjects.items() if name not in mentioned and self._take(f"attribute:{name}")
-        )
-        for owner in owners:
+        owners = layout.classes(tree)
+        inherits = any(trees.dotted(base) in owners for owner in owners.values() for base in owner.bases)
+        subjects = {
+            s: name for owner in owners.values() for s in _setup_lines(owner) if (name := _subject(s))
+        }
+        own, foreign = _mentions(tree, subjects)
+        for owner in owners.values():
+            mentioned = foreign.union(*own.values()) if inherits else foreign | own[owner]
+            for line in _setup_lines(owner):
+                if (
+                    line in subjects
+                    and subjects[line] not in mentioned
+                    and self._take(f"attribute:{subjects[line]}")
+                ):
+                    yield line
             for method in (s for s in owner.body if isinstance(s, ast.FunctionDef)):
                 if method.name == "__init__":
-                    unused = len(method.args.args) == 1 and all(map(is_super_call, method.body))
-                    unused = unused and not any(
-                        isinstance(s, ast.Expr) and features.operands(s.value)[1:] for s in method.body
-                    )
                     yield from _needless_seeds(method)
-                else:
-                    unused = method.name not in (*mentioned, "forward") and not method.name.startswith("__")
-                if unused and self._take(f"method:{owner.name}.{method.name}"):
+                if _is_unused(method, mentioned) and self._take(f"method:{owner.name}.{method.name}"):
                     yield method
 
     def _globals(self, tree: ast.Module) -> Iterator[ast.AST]:
@@ -193,6 +183,30 @@ def without_parameters(arguments: ast.arguments, names: Collection[str]) -> ast.
     return trees.changed(arguments, args=kept, defaults=[defaults[a] for a in kept if a in defaults])
 
 
+def _mentions(
+    tree: ast.Module, subjects: Mapping[ast.stmt, str]
+) -> tuple[dict[ast.stmt, set[str]], set[str]]:
+    """The members that each definition names through `self`, and those named any other way."""
+    about = {node: subject for line, subject in subjects.items() for node in trees.walk(line)}
+    own: dict[ast.stmt, set[str]] = {line: set() for line in tree.body}
+    foreign: set[str] = set()
+    for line in tree.body:
+        for node in trees.walk(line):
+            if isinstance(node, ast.Attribute) and node.attr != about.get(node):
+                is_own = isinstance(line, ast.ClassDef) and trees.dotted(node.value) == "self"
+                (own[line] if is_own else foreign).add(node.attr)
+            elif isinstance(node, ast.Constant) and isinstance(node.value, str) and node not in about:
+                foreign.update(node.value.split("."))
+    return own, foreign
+
+
+def _is_unused(method: ast.FunctionDef, mentioned: Collection[str]) -> bool:
+    if method.name != "__init__":
+        return method.name not in (*mentioned, "forward") and not method.name.startswith("__")
+    passes_arguments = any(call.args or call.keywords for call in trees.every(ast.Call, method))
+    return len(method.args.args) == 1 and all(map(is_super_call, method.body)) and not passes_arguments
+
+
 def _is_empty(body: Sequence[ast.stmt]) -> bool:
     return len(body) == 1 and isinstance(body[0], ast.Pass)
 
@@ -213,7 +227,9 @@ def _only_names(line: ast.Assign) -> bool:
 
 def _setup_lines(owner: ast.ClassDef) -> list[ast.stmt]:
     init = layout.function(owner, "__init__")
-    is_module = layout.function(owner, "forward") is not None
+    is_module = layout.function(owner, "forward") or any(
+        trees.dotted(b).endswith("Module") for b in owner.bases
+    )
     declared = [s for s in owner.body if isinstance(s, ast.AnnAssign)]
     return [*declared, *(init.body if init else [])] if is_module else []
 
@@ -256,6 +272,7 @@ def _read(*roots: ast.AST) -> set[str]:
     return (names | {trees.dotted(n.target) for n in nodes if isinstance(n, ast.AugAssign)}) - {"self"}
 
 
+@trees.remembered
 def bound_names(line: ast.stmt) -> set[str]:
     targets = (
         line.targets
@@ -267,10 +284,13 @@ def bound_names(line: ast.stmt) -> set[str]:
     return {n.id for n in trees.every(ast.Name, *targets) if not trees.is_load(n)}
 
 
+@trees.remembered
 def written_names(line: ast.stmt) -> set[str]:
     """The variables whose contents a statement may change."""
     targets: list[ast.AST] = []
     for node in trees.walk(line):
+        if not isinstance(node, ast.Attribute | ast.Subscript | ast.Call | ast.AugAssign):
+            continue
         if isinstance(node, ast.Attribute | ast.Subscript) and not trees.is_load(node):
             targets.append(node)
         elif isinstance(node, ast.Call) and (out := [k.value for k in node.keywords if k.arg == "out"]):
@@ -288,7 +308,7 @@ def _aliases(function: ast.FunctionDef) -> dict[str, set[str]]:
     groups: dict[str, set[str]] = {}
     for line in trees.walk(function):
         if isinstance(line, ast.Assign | ast.AnnAssign) and line.value:
-            value, names = line.value, bound_names(line)
+            value, names = line.value, set(bound_names(line))
         elif isinstance(line, ast.For):
             value, names = line.iter, {n.id for n in trees.every(ast.Name, line.target)}
         else:

@@ -48,7 +48,7 @@ def weigh(tree: ast.Module, sites: list[features.Site]) -> Weight:
         sum(_oddness(site.need) for site in sites) + pins,
         len(nodes),
         sum(_magnitude(node.value) for node in nodes if isinstance(node, ast.Constant)),
-        len(naming.renamings(tree)),
+        sum(len(renaming.old) for renaming in naming.renamings(tree)),
     )
 
 

@@ -6,10 +6,10 @@ import ast
 import itertools
 import keyword
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from torchtrip.harness.reducer import layout, trees, vocabulary
+from torchtrip.harness.reducer import features, layout, trees, vocabulary
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def _attributes(tree: ast.Module) -> Iterator[Renaming]:
     stems: dict[str, str] = {}
     for owner in layout.classes(tree).values():
         for name, line in layout.attribute_assignments(owner).items():
-            stems.setdefault(name, _stem(line.value, tree))
+            stems.setdefault(name, _stem(vocabulary.constructor(line.value), tree))
         for call in trees.every(ast.Call, owner):
             if trees.callee(call) == "self.register_buffer" and (registered := layout.registered_name(call)):
                 stems.setdefault(registered, "state")
@@ -87,10 +87,20 @@ def _definitions(tree: ast.Module) -> Iterator[Renaming]:
         yield Renaming("definition", definition.name, _numbered(stem or fallback, taken))
 
 
-def renamed(tree: ast.Module, chosen: Iterable[Renaming]) -> ast.Module:
+def _scopes(tree: ast.Module, chosen: Sequence[Renaming]) -> dict[ast.FunctionDef | str, dict[str, str]]:
     scopes: dict[ast.FunctionDef | str, dict[str, str]] = {}
+    # What is not renamed this time keeps its name, which a tidy name may then collide with.
+    staying = {(r.scope, r.old) for r in renamings(tree)} - {(r.scope, r.old) for r in chosen}
+    taken = trees.identifiers(tree) | {renaming.new for renaming in chosen}
     for renaming in chosen:
-        scopes.setdefault(renaming.scope, {})[renaming.old] = renaming.new
+        collides = (renaming.scope, renaming.new) in staying
+        new = trees.fresh(renaming.new, taken) if collides else renaming.new
+        scopes.setdefault(renaming.scope, {})[renaming.old] = new
+    return scopes
+
+
+def renamed(tree: ast.Module, chosen: Sequence[Renaming]) -> ast.Module:
+    scopes = _scopes(tree, chosen)
     arguments = scopes.get(layout.forward(tree) or "", {})
     tree = trees.edit(tree, {f: with_variables(f, m) for f, m in scopes.items() if not isinstance(f, str)})
     calls = layout.calls(tree)
@@ -142,3 +152,23 @@ def with_attributes(tree: trees.Node, names: Mapping[str, str]) -> trees.Node:
         return None
 
     return trees.rewrite(tree, rule) if names else tree
+
+
+def with_ordinary_names(tree: ast.Module, odd: Iterable[str]) -> ast.Module:
+    """Replaces each of these words wherever the file uses it as its own: in names, keywords and strings."""
+    taken = trees.identifiers(tree)
+    names = {old: trees.fresh("name", taken) for old in sorted(odd)}
+    variables = {n.id for n in trees.every(ast.Name, tree) if not trees.is_load(n)}
+    variables |= {a.arg for a in trees.every(ast.arg, tree)} | {*layout.classes(tree)}
+    variables |= {function.name for function in layout.functions(tree)}
+
+    def rule(node: ast.AST) -> ast.AST | None:
+        old = features.own_name(node)
+        if old not in names or (isinstance(node, ast.Name) and old not in variables):
+            return None
+        if isinstance(node, ast.Attribute) and trees.dotted(node).startswith("torch."):
+            return None
+        return trees.changed(node, **{trees.NAME_FIELDS[type(node)]: names[old]})
+
+    specials = {c.args[0] for c in trees.every(ast.Call, tree) if trees.number(c) is not None}
+    return trees.rewrite(tree, lambda node: None if node in specials else rule(node))

@@ -7,7 +7,7 @@ import dataclasses
 import math
 from collections.abc import Callable, Iterator, Sequence
 
-from torchtrip.harness.reducer import layout, naming, swaps, trees, vocabulary
+from torchtrip.harness.reducer import features, layout, naming, swaps, trees, vocabulary
 from torchtrip.harness.reducer.passes import calls, control, inlining, tensors
 from torchtrip.harness.reducer.program import Program
 from torchtrip.harness.reducer.standins import StandIns
@@ -25,7 +25,9 @@ def without_feature(program: Program, need: str) -> Iterator[ast.Module]:
     return _NEUTRALIZERS.get(need, _recorded)(program, need, nodes)
 
 
-def recorded(program: Program, nodes: Sequence[ast.AST]) -> ast.Module | None:
+def recorded(
+    program: Program, nodes: Sequence[ast.AST], also: trees.Edits | None = None
+) -> ast.Module | None:
     """The program with each expression replaced by what it held, and each write left out."""
     stand_ins = StandIns(program, exact=True)
     edits: dict[ast.AST, trees.Replacement] = {}
@@ -41,7 +43,7 @@ def recorded(program: Program, nodes: Sequence[ast.AST]) -> ast.Module | None:
             if (new := stand_ins.of(node)) is None:
                 return None
             edits[node] = new
-    return stand_ins.apply(program.edit(edits)) if edits else None
+    return stand_ins.apply(program.edit({**(also or {}), **edits})) if edits else None
 
 
 def _recorded(program: Program, need: str, nodes: Sequence[ast.AST]) -> Iterator[ast.Module]:
@@ -59,11 +61,16 @@ def _number(program: Program, need: str, nodes: Sequence[ast.AST]) -> Iterator[a
 
 
 def _bool_operand(program: Program, need: str, nodes: Sequence[ast.AST]) -> Iterator[ast.Module]:
-    operands = [child for node in nodes for child in trees.children(node) if isinstance(child, ast.Constant)]
-    yield program.edit({o: ast.Constant(int(o.value)) for o in operands if isinstance(o.value, bool)})
+    given = [
+        getattr(c, "value", c) if isinstance(c, ast.keyword) else c for n in nodes for c in trees.children(n)
+    ]
+    bools = [node for node in given if isinstance(node, ast.Constant) and isinstance(node.value, bool)]
+    yield program.edit({node: ast.Constant(int(node.value is True)) for node in bools})
 
 
 def _scalar_left(program: Program, need: str, nodes: Sequence[ast.AST]) -> Iterator[ast.Module]:
+    sums = [node for node in nodes if isinstance(node, ast.BinOp)]
+    yield program.edit({node: ast.BinOp(node.right, node.op, node.left) for node in sums})
     lefts = [n.left for n in nodes if isinstance(n, ast.BinOp | ast.Compare)]
     lefts += [n.args[0] for n in nodes if isinstance(n, ast.Call) and n.args]
     yield program.edit({left: ast.Call(trees.expression("torch.tensor"), [left], []) for left in lefts})
@@ -78,6 +85,7 @@ def _in_place(program: Program, need: str, nodes: Sequence[ast.AST]) -> Iterator
 def _view(program: Program, need: str, nodes: Sequence[ast.AST]) -> Iterator[ast.Module]:
     views = [node for node in nodes if isinstance(node, ast.expr) and program.tensor(node)]
     yield program.edit({view: trees.method_call(view, "clone") for view in views})
+    yield from _recorded(program, need, [node for node in nodes if node not in views])
 
 
 def _block(program: Program, need: str, nodes: Sequence[ast.AST]) -> Iterator[ast.Module]:
@@ -94,7 +102,18 @@ def _container(program: Program, need: str, nodes: Sequence[ast.AST]) -> Iterato
 
 
 def _names(program: Program, need: str, nodes: Sequence[ast.AST]) -> Iterator[ast.Module]:
-    yield naming.renamed(program.tree, [r for r in naming.renamings(program.tree) if not r.old.isascii()])
+    yield naming.with_ordinary_names(program.tree, set(map(features.own_name, nodes)))
+
+
+def _reads(program: Program, need: str, nodes: Sequence[ast.AST]) -> Iterator[ast.Module]:
+    """For buffers and parameters: their values arrive some other way."""
+    lines = [line for line in program.setup if isinstance(line, ast.Assign) and line.value in nodes]
+    paths = {trees.dotted(line.targets[0]) for line in lines} | {
+        f"self.{layout.registered_name(n)}" for n in nodes
+    }
+    uses = [node for node in trees.every(ast.Attribute, *program.running) if trees.dotted(node) in paths]
+    if all(map(trees.is_load, uses)):
+        yield from _recorded(program, need, uses)
 
 
 def _interface(program: Program, need: str, nodes: Sequence[ast.AST]) -> Iterator[ast.Module]:
@@ -136,7 +155,8 @@ _NEUTRALIZERS: dict[str, Neutralizer] = {
     "py:scalar-left": _scalar_left,
     "py:in-place": _in_place,
     "py:view": _view,
-    "py:non-ascii-name": _names,
+    **dict.fromkeys(("py:non-ascii-name", "py:non-ascii-string", "py:reserved-name"), _names),
+    **dict.fromkeys(("py:buffer", "py:parameter"), _reads),
     "py:interface": _interface,
     "py:buffer-rebind": _rebinding,
     "py:fork": lambda program, need, _: control.unwrap_forks(program),

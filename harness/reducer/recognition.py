@@ -6,12 +6,22 @@ import ast
 import cmath
 from collections.abc import Collection, Iterator, Sequence
 
-from torchtrip.harness.reducer import causes, features, layout, neutral, printing, swaps, trees, vocabulary
+from torchtrip.harness.reducer import (
+    causes,
+    features,
+    layout,
+    liveness,
+    neutral,
+    printing,
+    swaps,
+    trees,
+    vocabulary,
+)
 from torchtrip.harness.reducer.program import Program, Recorder
 from torchtrip.oracles.recording_tensors import TensorValue
 
 # Features of one operator's own use, as opposed to those that may be anywhere in the program.
-_LOCAL = ("py:int-arithmetic", "py:scalar-left", "py:bool-scalar", "option:")
+_LOCAL = ("py:scalar-arithmetic", "py:scalar-left", "py:bool-scalar", "option:")
 # So many programs have these that taking them out would hide other bugs. They go only as a last resort.
 _COMMON = ("py:in-place", "py:view", "py:factory", "py:if", "py:for", "py:buffer", "py:parameter")
 _SETTINGS = ("data:training", "data:no-grad", "data:dynamic-dims")
@@ -28,7 +38,7 @@ def without(source: str, key: Sequence[str], recorder: Recorder) -> str | None:
     if not data <= program.needs and not data <= program.needs | _data(program, trees.walk(*program.running)):
         return None
     for edited in _candidates(program, key, data):
-        # Not swept: what fed the known bug may have one of its own.
+        # Not swept, since a bug may need code that now looks unused.
         candidate = program.from_text(printing.show(edited))
         if candidate and candidate.source != program.source and candidate.runs:
             return candidate.source
@@ -49,19 +59,60 @@ def _candidates(program: Program, key: Sequence[str], data: set[str]) -> Iterato
     local = {word for word in key if word.startswith(_LOCAL)}
     uses: dict[str, list[ast.AST]] = {}
     for site in program.sites:
-        if site.is_operator and (
-            site.need in names or "any:operator" in families or vocabulary.family(site.need) in families
-        ):
-            if len(names) > 1 or local <= {other.need for other in program.sites if other.node is site.node}:
-                nodes = swaps.applications(program, site)
-                found = [node for node in nodes if len(names) > 1 or _acts_on(program, node, data)]
-                uses.setdefault(site.need if names else "", []).extend(found if nodes else [site.node])
+        if not site.is_operator or not {site.need, vocabulary.family(site.need), "any:operator"} & set(key):
+            continue
+        nodes = swaps.applications(program, site)
+        # With one operator in the key, its other uses are innocent, and may hold a bug of their own.
+        if len(names) < 2 and not local <= {other.need for other in program.sites if other.node is site.node}:
+            continue
+        guilty = [node for node in nodes if len(names) > 1 or _acts_on(program, node, data)]
+        uses.setdefault(site.need if names else "", []).extend(guilty if nodes else [site.node])
     # One operator of several is enough to stop the bug, and the least used one hides the least else.
     for nodes in sorted(filter(None, uses.values()), key=len):
-        if tree := neutral.recorded(program, nodes):
-            yield tree
         if all(map(vocabulary.layer_operator, nodes)):
             yield program.edit(dict.fromkeys(nodes, trees.expression("torch.nn.Identity()")))
+        for exposure in (_exposure(program, nodes), {}):
+            if tree := neutral.recorded(program, nodes, exposure):
+                yield tree
+
+
+def _exposure(program: Program, nodes: Sequence[ast.AST]) -> trees.Edits:
+    """Edits that also return what `nodes` were given, since a bug upstream showed only through them."""
+    forward = program.forward
+    if forward is None or trees.every(ast.Return, forward) != forward.body[-1:] or _has_hooks(program):
+        return {}
+    gone, taken = set(trees.walk(*nodes)), trees.identifiers(forward)
+    inside_helper = not gone <= set(trees.walk(forward))
+    edits: dict[ast.AST, trees.Replacement] = {}
+    extra: list[ast.expr] = []
+    made: set[str] = set()
+    for line in forward.body:
+        is_simple = not trees.every(ast.stmt, *trees.children(line))
+        parts = trees.every(ast.expr, line)
+        given = [
+            n for n in parts if isinstance(n, ast.Name) and n.id in made and (n in gone or inside_helper)
+        ]
+        nested = [
+            o for n in parts if is_simple and n in nodes for o in features.operands(n) if o not in nodes
+        ]
+        operands = [*{n.id: n for n in given}.values(), *filter(features.operator, nested)]
+        copies = [
+            trees.assign(trees.name(trees.fresh("kept", taken)), o) for o in operands if program.tensor(o)
+        ]
+        extra += (copy.targets[0] for copy in copies)
+        made |= liveness.bound_names(line)
+        if isinstance(line, ast.Return) and line.value and extra:
+            results = line.value.elts if isinstance(line.value, ast.Tuple) else [line.value]
+            edits[line] = [*copies, ast.Return(ast.Tuple([*results, *extra], ast.Load()))]
+            edits[forward] = trees.changed(forward, returns=None)
+        elif copies:
+            edits[line] = [*copies, line]
+    return edits
+
+
+def _has_hooks(program: Program) -> bool:
+    """A hook on the model declares the type of its result, which then must not change."""
+    return any(trees.callee(node) == "self.register_forward_hook" for node in program.setup)
 
 
 def _acts_on(program: Program, node: ast.AST, data: Collection[str]) -> bool:
@@ -89,9 +140,3 @@ def _traits(tensor: TensorValue) -> Iterator[str]:
     }
     yield tensor.dtype
     yield from (word for word, holds in traits.items() if holds)
-    # Reduction moves a dtype towards the plainest of its family, so a key may name that one.
-    yield from (
-        plainer
-        for plainer in vocabulary.plainer_dtypes(tensor.dtype)
-        if "int" in plainer and "int" in tensor.dtype
-    )

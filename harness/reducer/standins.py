@@ -52,7 +52,7 @@ class StandIns:
         if not values:
             return None
         first, passable = values[0], node in self._inside
-        texts = [self._text(value) for value in values]
+        texts = [self._text(value, passable) for value in values]
         if first.kind in ("module", "other") or not all(texts) or "torch.nn." in texts[0]:
             return None
         if first.is_constant:
@@ -70,10 +70,15 @@ class StandIns:
         count = len(self._program.calls or [None])
         return [self._program.value(node, call) or first for call in range(count)] if first else []
 
-    def _text(self, value: Value) -> str:
+    def _text(self, value: Value, passable: bool) -> str:
         tensor = value.tensor
         if tensor is None:
             return value.text or ""
+        if not passable:
+            # Random numbers drawn during a call would leave the program with no one right answer.
+            if tensor.values is None or (not self._exact and is_ordinary(tensor)):
+                return tensor.filled(1)
+            return dataclasses.replace(tensor, requires_grad=False, strides=None).source()
         # An activation requires grad because weights do, which is seldom what the failure needs.
         grad = tensor.requires_grad and "data:requires-grad" in self._program.needs
         values = None if not self._exact and is_ordinary(tensor) else tensor.values

@@ -3,17 +3,28 @@
 from __future__ import annotations
 
 import ast
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 Node = TypeVar("Node", bound=ast.AST)
 Item = TypeVar("Item")
+Answer = TypeVar("Answer")
 # A node's replacement: another node, several (in a list of nodes), or None to delete it.
 Replacement = ast.AST | Sequence[ast.AST] | None
 Edits = Mapping[Any, Replacement]
 
-_LEAVES = (ast.expr_context, ast.operator, ast.unaryop, ast.cmpop, ast.boolop)
+NAME_FIELDS: dict[type[ast.AST], str] = {
+    **{ast.Name: "id", ast.Attribute: "attr", ast.arg: "arg", ast.keyword: "arg", ast.Constant: "value"},
+    **{ast.FunctionDef: "name", ast.ClassDef: "name", ast.alias: "name"},
+}
+_MEMO = "torchtrip_memo"
+# Contexts and operator symbols are shared between nodes, so they cannot be edited as nodes of their own.
+_CHILD_FIELDS: dict[type[ast.AST], tuple[str, ...]] = {
+    kind: tuple(f for f in kind._fields if f not in ("ctx", "op", "ops", "id", "attr", "kind"))
+    for kind in (*ast.expr.__subclasses__(), ast.AugAssign)
+} | {ast.Constant: ()}
 
 
 def parse(source: str) -> ast.Module:
@@ -47,12 +58,27 @@ def method_call(receiver: ast.expr, method: str, *arguments: ast.expr) -> ast.Ca
 def changed(node: Node, **fields: Any) -> Node:
     copy = type(node).__new__(type(node))
     vars(copy).update(vars(node), **fields)
+    vars(copy).pop(_MEMO, None)
     return copy
+
+
+def remembered(function: Callable[[Node], Answer]) -> Callable[[Node], Answer]:
+    """Keeps a function's answer on the node, which never changes. Callers must not change the answer."""
+
+    @functools.wraps(function)
+    def lookup(node: Node) -> Answer:
+        memo: dict[object, Answer] = node.__dict__.setdefault(_MEMO, {})
+        if function not in memo:
+            memo[function] = function(node)
+        return memo[function]
+
+    return lookup
 
 
 def edit(tree: Node, edits: Edits) -> Node:
     """`tree` with the edits made, also inside replacements. Untouched subtrees are shared, not copied."""
     active: set[ast.AST] = set()
+    edited = set(edits)
 
     def visit(node: Any) -> Any:
         if isinstance(node, list | tuple):
@@ -72,10 +98,12 @@ def edit(tree: Node, edits: Edits) -> Node:
             new = visit(edits[node])
             active.remove(node)
             return new
+        if isinstance(node, ast.stmt) and edited.isdisjoint(_subtree(node)):
+            return node
         fields = {}
-        for field in node._fields:
+        for field in _CHILD_FIELDS.get(type(node), node._fields):
             old = getattr(node, field, None)
-            if isinstance(old, list | ast.AST) and not isinstance(old, _LEAVES):
+            if isinstance(old, list | ast.AST):
                 new = visit(old)
                 if field == "body" and new == [] and not isinstance(node, ast.Module):
                     new = [ast.Pass()]
@@ -94,23 +122,31 @@ def rewrite(tree: Node, rule: Callable[[Any], ast.AST | None]) -> Node:
 
 def children(node: ast.AST) -> list[ast.AST]:
     found: list[ast.AST] = []
-    for field in node._fields:
+    for field in _CHILD_FIELDS.get(type(node), node._fields):
         child = getattr(node, field, None)
-        if isinstance(child, list):
-            found += [item for item in child if isinstance(item, ast.AST) and not isinstance(item, _LEAVES)]
-        elif isinstance(child, ast.AST) and not isinstance(child, _LEAVES):
+        if type(child) is list:
+            found += [item for item in child if isinstance(item, ast.AST)]
+        elif isinstance(child, ast.AST):
             found.append(child)
+    return found
+
+
+@remembered
+def _subtree(root: ast.AST) -> list[ast.AST]:
+    found, stack = [root], children(root)[::-1]
+    while stack:
+        node = stack.pop()
+        if isinstance(node, ast.stmt):
+            found += _subtree(node)
+        else:
+            found.append(node)
+            stack += children(node)[::-1]
     return found
 
 
 def walk(*roots: ast.AST) -> list[ast.AST]:
     """Every node in source order, parents first."""
-    found, stack = [], list(reversed(roots))
-    while stack:
-        node = stack.pop()
-        found.append(node)
-        stack += reversed(children(node))
-    return found
+    return list(itertools.chain.from_iterable(map(_subtree, roots)))
 
 
 def every(kind: type[Node], *roots: ast.AST) -> list[Node]:
@@ -158,11 +194,11 @@ def is_load(node: ast.AST) -> bool:
 
 def number(node: ast.AST | None) -> bool | int | float | complex | None:
     """The value of a number as it is written, with its sign."""
+    if isinstance(node, ast.Constant):
+        return node.value if isinstance(node.value, int | float | complex) else None
     if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
         value = number(node.operand)
         return None if value is None else -value
-    if isinstance(node, ast.Constant) and isinstance(node.value, int | float | complex):
-        return node.value
     if isinstance(node, ast.Call) and callee(node) == "float" and len(node.args) == 1:
         word = node.args[0].value if isinstance(node.args[0], ast.Constant) else None
         return float(word) if isinstance(word, str) and word.lstrip("+-") in ("nan", "inf") else None
@@ -170,8 +206,8 @@ def number(node: ast.AST | None) -> bool | int | float | complex | None:
 
 
 def identifiers(tree: ast.AST) -> set[str]:
-    fields = (getattr(node, field, None) for node in walk(tree) for field in ("id", "attr", "arg", "name"))
-    return {field for field in fields if isinstance(field, str)}
+    named = (node for node in _subtree(tree) if type(node) in NAME_FIELDS and type(node) is not ast.Constant)
+    return {name for node in named if (name := getattr(node, NAME_FIELDS[type(node)]))}
 
 
 def fresh(stem: str, taken: set[str]) -> str:

@@ -52,11 +52,21 @@ VIEWS = _words("""
     view_as_real view_as_complex contiguous positive conj adjoint atleast_1d atleast_2d atleast_3d
 """)
 ARITHMETIC = _words("add sub mul div floor_divide remainder fmod pow lt le gt ge eq ne")
+# Where a bool is a number to compute with, and not a switch.
+SCALAR_TAKERS = ARITHMETIC | _words(
+    "fill full full_like new_full masked_fill index_fill where clamp scalar_tensor"
+)
+SEQUENCE_RESULTS = _words("size unbind split chunk tensor_split hsplit vsplit dsplit split_with_sizes tolist")
+# Words that mean something of their own in the source that TorchScript saves.
+RESERVED = _words("""
+    Tensor NoneType Optional List Tuple Dict Future Final Module Any Device CONSTANTS aten prim ops annotate
+    fork uninitialized unchecked_cast inf nan infj nanj int float bool str getattr __torch__
+""")
 RANDOM_FACTORIES = _words("rand randn randint randperm")
 SIZED_FACTORIES = RANDOM_FACTORIES | _words("zeros ones empty full eye arange")
 FACTORIES = SIZED_FACTORIES | _words("tensor as_tensor linspace logspace scalar_tensor empty_strided")
 RESHAPES = _words("view reshape expand repeat unflatten new_zeros new_ones new_full")
-SCALAR_RESULTS = _words("size dim numel item stride")
+SCALAR_RESULTS = _words("size dim numel item stride len")
 CONTAINER_METHODS = _words(
     "append extend insert pop remove reverse clear keys items get update setdefault count"
 )
@@ -105,6 +115,17 @@ def function_operator(path: str) -> str | None:
     if home in ("torch.linalg", "torch.fft"):
         return canonical(f"{home.removeprefix('torch.')}_{name}")
     return None
+
+
+def constructor(node: ast.expr) -> ast.expr:
+    """`Linear(2, 2)` for `Linear(2, 2).to(dtype).eval()`."""
+    while (
+        isinstance(node, ast.Call)
+        and isinstance(node.func, ast.Attribute)
+        and isinstance(node.func.value, ast.Call)
+    ):
+        node = node.func.value
+    return node
 
 
 def layer_operator(node: ast.AST) -> str | None:

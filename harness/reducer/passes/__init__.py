@@ -25,6 +25,7 @@ STRUCTURE: list[Pass] = [
     inlining.inline_submodules,
     inlining.inline_functions,
     statements.delete_statements,
+    slicing.return_early,
     expressions.reuse_variables,
     expressions.values_to_inputs,
     expressions.bypass_operators,
@@ -35,11 +36,13 @@ STRUCTURE: list[Pass] = [
 
 POLISH: list[Pass] = [
     calls.plain_calls,
+    tidying.positional_arguments,
     tidying.drop_parameters,
     tidying.drop_annotations,
     tidying.tidy_names,
     tensors.plain_tensors,
     tensors.plainer_dtypes,
+    operators.drop_adjustments,
     operators.drop_options,
     operators.plain_operators,
     tensors.fewer_dimensions,

@@ -74,29 +74,24 @@ def _parts(node: ast.AST) -> Iterator[ast.expr]:
 
 
 def bypass_operators(program: Program) -> Iterator[ast.Module]:
-    """Replaces an operator by one of its operands."""
+    """Replaces an operator by one of its operands. What a function returns may change its type."""
     statements = {line.value for line in trees.every(ast.Expr, *program.running)}
-    results = _discarded(program) - statements
+    returners = {line.value: f for f in program.running for line in trees.every(ast.Return, f)}
     for node, value in _computed(program):
-        if node in statements:
-            continue
-        for part in _parts(node):
-            held = program.value(part)
+        for part in _parts(node) if node not in statements else ():
+            kind = held.kind if (held := program.value(part)) else "other"
             if trees.number(part) is not None:
                 fits = value.is_constant
+            elif node in returners and not isinstance(part, ast.Name):
+                fits = kind not in ("other", "module")
             else:
-                fits = bool(held) and held is not None and held.kind == value.kind != "other"
-                returnable = held is not None and held.kind not in ("other", "module")
-                fits = fits or (node in results and returnable and not isinstance(part, ast.Name))
+                fits = kind == value.kind != "other"
             if fits:
-                yield _retyped(program, node, part) if node in results else program.edit({node: part})
+                owner = returners.get(node)
+                untyped = {owner: trees.changed(owner, returns=None)} if owner and kind != value.kind else {}
+                yield program.edit({node: part, **untyped})
     for line in trees.every(ast.AugAssign, *program.running):
         yield program.edit({line: trees.assign(line.target, line.value)})
-
-
-def _retyped(program: Program, result: ast.expr, new: ast.expr) -> ast.Module:
-    assert program.forward is not None
-    return program.edit({result: new, program.forward: trees.changed(program.forward, returns=None)})
 
 
 def reuse_variables(program: Program) -> Iterator[ast.Module]:
@@ -126,7 +121,7 @@ def drop_elements(program: Program) -> Iterator[ast.Module]:
     arguments = [value for call in calls for value in call.values if isinstance(value, _DISPLAYS)]
     contents = [argument for holder in holders for argument in holder.args[:1]]
     own = {n for n in trees.walk(*program.running) if isinstance(n, _DISPLAYS) and trees.is_load(n)}
-    own -= set(trees.walk(*(a for n in trees.walk(*program.running) for a in layout.annotations(n))))
+    own -= set(trees.walk(*(a for n in trees.walk(*program.running) for a in layout.declared_types(n))))
     for node in [*holders, *contents, *arguments, *(n for n in trees.walk(*program.running) if n in own)]:
         rows: list[tuple[ast.AST | None, ...]] = []
         if isinstance(node, ast.Dict):

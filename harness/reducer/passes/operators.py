@@ -34,6 +34,15 @@ def drop_options(program: Program) -> Iterator[ast.Module]:
             yield program.edit({call.args[-1]: None})
 
 
+def drop_adjustments(program: Program) -> Iterator[ast.Module]:
+    """Drops the likes of `.to(dtype)` and `.eval()` from layers."""
+    calls = [node for node in program.setup if isinstance(node, ast.Call)]
+    adjusted = [call for call in calls if vocabulary.constructor(call) is not call]
+    adjusted = [call for call in adjusted if trees.last_name(vocabulary.constructor(call))[:1].isupper()]
+    for chunk in trees.together_then_alone(adjusted):
+        yield program.edit({call: features.operands(call)[0] for call in chunk})
+
+
 def _is_literal(node: ast.expr) -> bool:
     if isinstance(node, ast.Tuple | ast.List):
         return all(map(_is_literal, node.elts))
@@ -42,8 +51,9 @@ def _is_literal(node: ast.expr) -> bool:
 
 def plain_operators(program: Program) -> Iterator[ast.Module]:
     """Swaps an operator that only makes the failure visible for the most ordinary one."""
+    is_alone = program.weight.operators == 1 and not any(need.startswith("py:") for need in program.needs)
     for site in program.sites:
-        if site.is_operator and site.need not in vocabulary.PLAIN and program.weight.operators > 1:
+        if site.is_operator and site.need not in vocabulary.PLAIN and not is_alone:
             yield from swaps.other_operators(program, site, limit=1)
     for site in program.sites:
         if site.need == "py:in-place" and (new := swaps.out_of_place(site.node)):

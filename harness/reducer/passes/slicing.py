@@ -61,6 +61,26 @@ def cut_statements(program: Program) -> Iterator[ast.Module]:
             yield tree
 
 
+def return_early(program: Program) -> Iterator[ast.Module]:
+    """Ends a function at a statement, returning what that computes or tests, or one part of the result."""
+    for function in program.running:
+        for index, line in enumerate(function.body):
+            for result in _results(line):
+                body = [*function.body[:index], ast.Return(result)]
+                yield program.edit({function: trees.changed(function, body=body, returns=None)})
+
+
+def _results(line: ast.stmt) -> list[ast.expr]:
+    found: list[ast.expr | None] = []
+    if isinstance(line, ast.Return):
+        found += _leaves(line.value, ()) if isinstance(line.value, ast.Tuple | ast.List | ast.Dict) else []
+    elif isinstance(line, ast.Assign | ast.AnnAssign):
+        found.append(line.value)
+    elif isinstance(line, ast.If | ast.While | ast.Assert):
+        found.append(line.test)
+    return [result for result in found if result and not isinstance(result, ast.Name | ast.Constant)]
+
+
 def _stored(node: ast.AST) -> list[str]:
     return list(dict.fromkeys(n.id for n in trees.every(ast.Name, node) if not trees.is_load(n)))
 

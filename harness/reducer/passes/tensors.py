@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import ast
 import dataclasses
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from torchtrip.harness.reducer import features, trees, vocabulary
 from torchtrip.harness.reducer.program import Program
-from torchtrip.oracles.recording_tensors import Number, TensorValue
+from torchtrip.oracles.recording_tensors import Number, TensorValue, dense_strides
 
 # Trying each element alone costs a predicate call, which only a short literal repays.
 _FEW_ELEMENTS = 4
@@ -38,16 +39,20 @@ def _is_literal(node: ast.expr) -> bool:
     return "tensor" in trees.identifiers(node)
 
 
-def _is_drawn(node: ast.expr, tensor: TensorValue) -> bool:
+def _is_drawn(node: ast.expr) -> bool:
     """Whether the expression is nothing but random numbers, so that it need not keep its values."""
-    return trees.last_name(node) in ("randn", "randint") or tensor.values is None
+    while isinstance(node, ast.Subscript | ast.Call) and not trees.callee(node).startswith("torch."):
+        if features.operator(node) not in (*vocabulary.VIEWS, "to", "requires_grad"):
+            return False
+        node = features.operands(node)[0]
+    return trees.callee(node) in ("torch.randn", "torch.randint")
 
 
 def respell(program: Program, change: Callable[[TensorValue], TensorValue | None]) -> dict[ast.AST, ast.expr]:
     """Edits that apply `change` to every starting tensor."""
     edits: dict[ast.AST, ast.expr] = {}
     for node, tensor in starting_tensors(program).items():
-        old = dataclasses.replace(tensor, values=None) if _is_drawn(node, tensor) else tensor
+        old = dataclasses.replace(tensor, values=None) if _is_drawn(node) else tensor
         if (new := change(old)) and new != old:
             edits[node] = trees.expression(new.source())
     return edits
@@ -57,15 +62,29 @@ def plain_tensors(program: Program) -> Iterator[ast.Module]:
     """Contiguous random tensors that need no gradient, or as many of those three as the failure allows."""
     changes: list[Callable[[TensorValue], TensorValue]] = [
         lambda t: TensorValue(t.dtype, t.shape),
+        lambda t: dataclasses.replace(t, values=None, strides=None),
         lambda t: dataclasses.replace(t, values=None),
         lambda t: dataclasses.replace(t, strides=None, requires_grad=False),
         lambda t: dataclasses.replace(t, strides=None),
+        lambda t: t,
     ]
+    tensors = starting_tensors(program)
     for change in changes:
-        edits = respell(program, change)
-        edits = {old: new for old, new in edits.items() if len(trees.walk(new)) <= len(trees.walk(old))}
+        spelled = {node: trees.expression(change(tensor).source()) for node, tensor in tensors.items()}
+        edits = {old: new for old, new in spelled.items() if len(trees.walk(new)) < len(trees.walk(old))}
         for chunk in trees.together_then_alone(list(edits)):
             yield program.edit({node: edits[node] for node in chunk})
+    # Often one special value is all that a long literal is needed for.
+    for node, tensor in tensors.items():
+        if not _is_drawn(node) and tensor.values and len(tensor.values) > _FEW_ELEMENTS:
+            for value in list({repr(value): value for value in tensor.values if _is_special(value)}.values())[
+                :_FEW_ELEMENTS
+            ]:
+                yield program.edit({node: trees.expression(tensor.filled(value))})
+
+
+def _is_special(value: Number) -> bool:
+    return isinstance(value, float) and not 1e-6 < abs(value) < 1e4
 
 
 def with_dtype(program: Program, old: str, new: str) -> Iterator[ast.Module]:
@@ -82,12 +101,21 @@ def with_dtype(program: Program, old: str, new: str) -> Iterator[ast.Module]:
 
 
 def _converted(tensor: TensorValue, dtype: str) -> TensorValue | None:
-    kind = complex if "complex" in dtype else float if "float" in dtype else int
+    def convert(value: Number) -> Number:
+        return (
+            complex(value)
+            if "complex" in dtype
+            else float(value.real)
+            if "float" in dtype
+            else int(value.real)
+        )
+
     try:
-        values = tensor.values and tuple(kind(v if kind is complex else v.real) for v in tensor.values)
+        return dataclasses.replace(
+            tensor, dtype=dtype, values=tensor.values and tuple(map(convert, tensor.values))
+        )
     except (ValueError, OverflowError):
         return None
-    return dataclasses.replace(tensor, dtype=dtype, values=values)
 
 
 def plainer_dtypes(program: Program) -> Iterator[ast.Module]:
@@ -105,11 +133,11 @@ def _window(tensor: TensorValue, ranges: Sequence[range]) -> TensorValue:
     )
     values = None if tensor.values is None else tuple(tensor.values[offset] for offset in offsets)
     shape = tuple(map(len, ranges))
-    return dataclasses.replace(tensor, shape=shape, values=values, strides=_like(tensor.strides, shape))
-
-
-def _like(strides: tuple[int, ...] | None, shape: tuple[int, ...]) -> tuple[int, ...] | None:
-    return strides if strides is not None and len(strides) == len(shape) and math.prod(shape) > 1 else None
+    strides = dense_strides(shape, tensor.axis_order) if tensor.axis_order else tensor.strides
+    smaller = dataclasses.replace(tensor, shape=shape, values=values, strides=strides)
+    long_axes = [axis for axis in smaller.axis_order or () if shape[axis] > 1]
+    is_contiguous = smaller.axis_order is not None and long_axes == sorted(long_axes)
+    return dataclasses.replace(smaller, strides=None) if is_contiguous else smaller
 
 
 def fewer_dimensions(program: Program) -> Iterator[ast.Module]:
@@ -120,7 +148,7 @@ def fewer_dimensions(program: Program) -> Iterator[ast.Module]:
         count = tensor.count if tensor.values is not None else min(tensor.count, 2)
         return dataclasses.replace(tensor, shape=(count,), strides=None) if len(tensor.shape) > 1 else tensor
 
-    def without_axis(tensor: TensorValue, axis: int) -> TensorValue | None:
+    def without_axis(axis: int, tensor: TensorValue) -> TensorValue | None:
         if len(tensor.shape) < rank or not tensor.shape[axis]:
             return None
         thin = _window(tensor, [range(1 if i == axis else n) for i, n in enumerate(tensor.shape)])
@@ -130,7 +158,7 @@ def fewer_dimensions(program: Program) -> Iterator[ast.Module]:
     if rank > 1:
         yield program.edit(respell(program, flattened))
     for axis in sorted({0, rank - 1}) if rank > 1 else []:
-        yield program.edit(respell(program, lambda tensor, axis=axis: without_axis(tensor, axis)))  # type: ignore[misc]
+        yield program.edit(respell(program, functools.partial(without_axis, axis)))
     for need in ("data:0-d", "data:empty"):
         if need in program.needs:
             yield from with_ordinary_shapes(program, need)
@@ -189,8 +217,10 @@ def _resized(
 
     edits: dict[ast.AST, ast.expr] = {}
     for node, tensor in starting_tensors(program).items():
-        if _is_literal(node) or tensor.strides is not None:
-            drawn = tensor if _is_literal(node) else dataclasses.replace(tensor, values=None)
+        if not windows.keys() & tensor.shape:
+            continue
+        if _is_literal(node) or tensor.strides is not None or (not _is_drawn(node) and _skips_start(windows)):
+            drawn = dataclasses.replace(tensor, values=None) if _is_drawn(node) else tensor
             edits[node] = trees.expression(
                 _window(drawn, [windows.get(n, range(n)) for n in tensor.shape]).source()
             )
@@ -209,6 +239,10 @@ def _resized(
     yield program.edit(edits)
     if rest := smaller([a for layer in layers for a in layer.args[2:]]):
         yield program.edit(edits | rest)
+
+
+def _skips_start(windows: Mapping[int, range]) -> bool:
+    return any(window.start for window in windows.values())
 
 
 def rounder_elements(program: Program) -> Iterator[ast.Module]:

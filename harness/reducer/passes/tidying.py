@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import ast
+import dataclasses
 from collections.abc import Iterator
 
-from torchtrip.harness.reducer import layout, liveness, naming, trees
+from torchtrip.harness.reducer import features, layout, liveness, naming, trees
 from torchtrip.harness.reducer.program import Program
 
 
@@ -13,6 +14,12 @@ def tidy_names(program: Program) -> Iterator[ast.Module]:
     renamings = naming.renamings(program.tree)
     for chunk in trees.chunks(renamings):
         yield naming.renamed(program.tree, chunk)
+    odd = {features.own_name(node) for node in trees.walk(program.tree) if features.name_need(node)}
+    for name in sorted(odd - {renaming.old for renaming in renamings}):
+        yield naming.with_ordinary_names(program.tree, [name])
+    for renaming in renamings:
+        if not renaming.old.isascii() and "é" not in trees.identifiers(program.tree):
+            yield naming.renamed(program.tree, [dataclasses.replace(renaming, new="é")])
 
 
 def drop_annotations(program: Program) -> Iterator[ast.Module]:
@@ -73,3 +80,11 @@ def _init_inputs(tree: ast.Module) -> list[ast.expr] | None:
     function = layout.function(tree, "get_init_inputs")
     last = function.body[-1] if function else None
     return last.value.elts if isinstance(last, ast.Return) and isinstance(last.value, ast.List) else None
+
+
+def positional_arguments(program: Program) -> Iterator[ast.Module]:
+    """Passes by position what a call to the file's own code passes by keyword."""
+    for call in trees.every(ast.Call, *program.running):
+        if call.keywords and all(k.arg for k in call.keywords) and not features.operator(call):
+            values = [*call.args, *(keyword.value for keyword in call.keywords)]
+            yield program.edit({call: trees.changed(call, args=values, keywords=[])})
