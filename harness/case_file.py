@@ -94,7 +94,9 @@ def read_case(name: str, max_megabytes: float = DEFAULT_MAX_MEGABYTES) -> CaseFi
     except OSError as error:
         raise BadInput(f"cannot read {name}: {error.strerror}") from None
     if len(data) > limit:
-        raise BadInput(f"{name} is larger than the limit of {max_megabytes:g} MB. Raise it with --max-file-size.")
+        raise BadInput(
+            f"{name} is larger than the limit of {max_megabytes:g} MB. Raise it with --max-file-size."
+        )
     try:
         source = importlib.util.decode_source(data)
         ast.parse(source)
@@ -102,5 +104,20 @@ def read_case(name: str, max_megabytes: float = DEFAULT_MAX_MEGABYTES) -> CaseFi
         where = f" on line {error.lineno}" if error.lineno else ""
         raise BadInput(f"{name}: syntax error{where}: {error.msg}") from None
     except (ValueError, RecursionError) as error:
-        raise BadInput(f"{name} is not Python source in UTF-8 or in the coding that it declares: {error}") from None
+        raise BadInput(
+            f"{name} is not Python source in UTF-8 or in the coding that it declares: {error}"
+        ) from None
     return CaseFile(source, os.path.abspath(name), os.getcwd())
+
+
+def split_main_block(source: str) -> tuple[str, str]:
+    """The file without its `if __name__ == "__main__":` blocks, and those blocks."""
+    lines = source.split("\n")
+    blocks: list[str] = []
+    for node in reversed(ast.parse(source).body):
+        if isinstance(node, ast.If) and re.fullmatch(
+            r"(__name__|'__main__'| == ){3}", ast.unparse(node.test)
+        ):
+            blocks[:0] = lines[node.lineno - 1 : node.end_lineno]
+            del lines[node.lineno - 1 : node.end_lineno]
+    return ("\n".join(lines).rstrip() + "\n", "\n".join(blocks) + "\n") if blocks else (source, "")

@@ -54,7 +54,9 @@ with tempfile.NamedTemporaryFile(suffix=".pt2") as saved:
 {loading}"""
 
 
-def candidates(reference: Reference, result: Result, timeout: float, handed_over: bool) -> list[dict[str, Any]]:
+def candidates(
+    reference: Reference, result: Result, timeout: float, handed_over: bool
+) -> list[dict[str, Any]]:
     writer = _Writer(reference, result, handed_over)
     prefix = _IN_CHILD.format(timeout=timeout) if result.kind in (Kind.CRASH, Kind.HANG) else ""
     return [
@@ -280,7 +282,9 @@ class _Writer:
         show = f'print("{self._path}:", {self._run("model", converts)})'
         if any(self._reference.first_runs[call].error for call in schedule):
             show = f'try:\n    {show}\nexcept Exception as error:\n    print("{self._path} raises:", repr(error))'
-        return self._start(schedule, seen) + _lines(self._eager_outcome(schedule), self._converted(converts), show)
+        return self._start(schedule, seen) + _lines(
+            self._eager_outcome(schedule), self._converted(converts), show
+        )
 
     def _not_raising(self, schedule: list[int], converts: bool) -> str:
         return self._start(schedule, "output") + _lines(

@@ -107,7 +107,9 @@ def _name(position: int, names: list[str]) -> str:
 def _tensors(call: Call, names: list[str]) -> dict[str, torch.Tensor]:
     arguments = {**{_name(i, names): value for i, value in enumerate(call.args)}, **call.kwargs}
     nodes = (pair for name, value in arguments.items() for pair in trees.walk(value, name))
-    return {key: node for key, node in nodes if isinstance(node, torch.Tensor) and node.layout == torch.strided}
+    return {
+        key: node for key, node in nodes if isinstance(node, torch.Tensor) and node.layout == torch.strided
+    }
 
 
 def _size(tensors: dict[str, torch.Tensor], places: Dimension) -> int:

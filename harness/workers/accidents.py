@@ -9,7 +9,9 @@ from torchtrip.harness.workers.process import Limits, Lost
 from torchtrip.oracles.verdicts import Kind, Rank, Result, Verdict
 
 # What C++ prints on its way to abort().
-_DIAGNOSIS = re.compile(r"what\(\): +(.+)|^F\d{4} [^\]]*\] (.+)|: F [^\]]*\] (.+)|(Assertion .+ failed)", re.M)
+_DIAGNOSIS = re.compile(
+    r"what\(\): +(.+)|^F\d{4} [^\]]*\] (.+)|: F [^\]]*\] (.+)|(Assertion .+ failed)", re.M
+)
 # One bad write ends in any of these, by the luck of the heap.
 _BAD_MEMORY = ("SIGSEGV", "SIGBUS", "SIGABRT")
 
@@ -24,7 +26,14 @@ def judge_loss(path: str, lost: Lost, limits: Limits) -> Result:
         call = int(step.removeprefix("call ")) if step.startswith("call ") else None
         detail = f"{step} {happened}"
         return Result(
-            path, Verdict.FINDING, detail, kind, Rank.CRASH, message=message, actual=happened, failing_call=call
+            path,
+            Verdict.FINDING,
+            detail,
+            kind,
+            Rank.CRASH,
+            message=message,
+            actual=happened,
+            failing_call=call,
         )
     if set(lost.steps) - {"eager"}:
         detail = f"the results differ, and the eager reruns that judge the difference {happened}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import shutil
 import sys
@@ -41,20 +42,21 @@ class _Parent:
 
 
 class Interpreter:
-    def __init__(self, python: str | None = None) -> None:
+    def __init__(self, python: str | None = None, variables: dict[str, str] | None = None) -> None:
         """Starts importing torch, and returns at once. None is torchtrip's own interpreter."""
         self.python = _locate(python) if python else sys.executable
         self._name = python or self.python
+        self._variables = variables or {}
         self.closed = False
         self._lock = threading.RLock()
         self._parents: dict[tuple[str, ...], _Parent] = {}
-        self._reasons: dict[str, str | None] = {}
+        self._reasons: dict[tuple[str, str], str | None] = {}
         self._description: dict[str, Any] | None = None
         self._root = self._start()
 
     def _start(self) -> Worker:
         try:
-            return Worker.start(self.python)
+            return Worker.start(self.python, self._variables)
         except OSError as error:
             raise Problem(f"cannot start {self._name}: {error.strerror}") from None
 
@@ -79,28 +81,30 @@ class Interpreter:
     def environment(self) -> dict[str, str]:
         return dict(self._describe()["environment"])
 
-    @property
+    @functools.cached_property
     def stages(self) -> list[StageInfo]:
         return [StageInfo(**fields) for fields in self._describe()["stages"]]
 
     def resolve(self, path: str) -> list[StageInfo]:
         return paths.resolve(path, self.stages)
 
-    def why_unavailable(self, path: str) -> str | None:
-        if path not in self._reasons:
+    def why_unavailable(self, path: str, probe: str = "probe") -> str | None:
+        if (path, probe) not in self._reasons:
             try:
-                self._reasons[path] = self.ask_once(path, f"{SERVICES}:probe", path=path)
+                reason = self.ask_about(probe, path)
             except paths.PathError as error:
-                self._reasons[path] = f"{error} Its package may be installed only in another interpreter."
+                reason = f"{error} The stage's package may be missing from this interpreter."
             except (Lost, Raised) as error:
                 self.check_open()
-                self._reasons[path] = f"loading it fails: {error}"
-        return self._reasons[path]
+                reason = f"loading it fails: {error}"
+            self._reasons[path, probe] = reason
+        return self._reasons[path, probe]
 
-    def ask_once(self, family: str, function: str, /, **arguments: Any) -> Any:
-        worker = self.fork_for(family)
+    def ask_about(self, service: str, path: str) -> Any:
+        """Ask about a path in a worker that is then thrown away, since a probe may start threads."""
+        worker = self.fork_for(path)
         try:
-            return worker.ask(function, _STARTING, **arguments)
+            return worker.ask(f"{SERVICES}:{service}", _STARTING, path=path)
         finally:
             worker.close()
 

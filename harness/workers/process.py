@@ -76,14 +76,16 @@ class Raised(Exception):
 
 
 class Worker:
-    def __init__(self, connection: socket.socket, errors: IO[bytes], pid: int, reap: Callable[[], int | None]):
+    def __init__(
+        self, connection: socket.socket, errors: IO[bytes], pid: int, reap: Callable[[], int | None]
+    ):
         self._channel, self._errors, self._reap = Channel(connection), errors, reap
         self._lock = threading.RLock()
         self.pid = pid
         self.alive = True
 
     @classmethod
-    def start(cls, python: str) -> Worker:
+    def start(cls, python: str, variables: dict[str, str]) -> Worker:
         """A root worker. It has a session of its own, so that Ctrl-C reaches only the controller."""
         ours, theirs = socket.socketpair()
         errors = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
@@ -96,7 +98,7 @@ class Worker:
                 stderr=errors,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
-                env={**os.environ, **_ONE_THREAD, "PYTHONHASHSEED": "0"},
+                env={**os.environ, **_ONE_THREAD, "PYTHONHASHSEED": "0", **variables},
             )
 
         def reap() -> int:
@@ -121,7 +123,9 @@ class Worker:
 
         return Worker(ours, errors, pid, reap)
 
-    def ask(self, function: str, limits: Limits = Limits(), descriptors: Sequence[int] = (), **arguments: Any) -> Any:
+    def ask(
+        self, function: str, limits: Limits = Limits(), descriptors: Sequence[int] = (), **arguments: Any
+    ) -> Any:
         """Call `module:function` in the worker. Raises Lost or Raised."""
         with self._lock:
             if not self.alive:

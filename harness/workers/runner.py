@@ -29,7 +29,7 @@ class _Slot:
     def __init__(self, worker: Worker) -> None:
         self.worker = worker
         self.cases = 0
-        self.history: collections.deque[str] = collections.deque(maxlen=_HISTORY_KEPT + 1)
+        self.history: collections.deque[str] = collections.deque(maxlen=_HISTORY_KEPT)
 
 
 class Runner:
@@ -43,8 +43,9 @@ class Runner:
 
     def why_unavailable(self, path: str) -> str | None:
         if self.saver and self.hands_over(path):
-            loader = self.interpreter.ask_once(path, f"{SERVICES}:probe_handover", path=path)
-            return self.saver.why_unavailable(path) or loader
+            return self.saver.why_unavailable(path) or self.interpreter.why_unavailable(
+                path, "probe_handover"
+            )
         return self.interpreter.why_unavailable(path)
 
     def run(self, case: CaseFile, path: str, seconds: float | None = None) -> Result:
@@ -86,19 +87,23 @@ class Runner:
         slow = _SLOW_STAGES.intersection(path.split("+"))
         return Limits(max(seconds, _SLOW_SECONDS) if slow else seconds, self.limits.gigabytes)
 
-    def ask(self, service: str, case: CaseFile, on: str, limits: Limits | None = None, /, **arguments: Any) -> Any:
+    def ask(
+        self, service: str, case: CaseFile, on: str, limits: Limits | None = None, /, **arguments: Any
+    ) -> Any:
         """Call one of oracles.worker.services in this thread's worker for the path `on`."""
         slot = self._slot(on, case)
         try:
-            return slot.worker.ask(f"{SERVICES}:{service}", limits or self.limits_for(on), case=vars(case), **arguments)
+            return slot.worker.ask(
+                f"{SERVICES}:{service}", limits or self.limits_for(on), case=vars(case), **arguments
+            )
         except Lost:
             self.interpreter.check_open()
             raise
 
-    def history(self, path: str) -> list[str]:
-        """The cases that this thread's worker ran before its last one."""
+    def history(self, path: str, before: CaseFile) -> list[str]:
+        """The last cases that this thread's worker for `path` has run."""
         slot = self._slots().get(self.interpreter.family(path))
-        return list(slot.history)[:-1] if slot else []
+        return [source for source in slot.history if source != before.source] if slot else []
 
     def refresh(self, path: str) -> None:
         """Make this thread's next run on `path` the first of a new process."""

@@ -44,7 +44,9 @@ class Writer:
 
     def write(self, seed: int, index: int, aim: Aim) -> Written:
         try:
-            return Written(**self._worker().ask(f"{_SERVICES}:generate", _LIMITS, seed=seed, index=index, aim=vars(aim)))
+            return Written(
+                **self._worker().ask(f"{_SERVICES}:generate", _LIMITS, seed=seed, index=index, aim=vars(aim))
+            )
         except (Lost, Raised) as error:
             self._interpreter.check_open()
             raise Unwritten(str(error)) from None

@@ -1,0 +1,1 @@
+"""A fuzzing campaign: tasks that any worker can run, and the one loop that hands them out."""

@@ -1,0 +1,77 @@
+"""The task of writing some cases and running each on some paths."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from torchtrip.generators.aim import Aim
+from torchtrip.harness.campaign.sighting import Sighting
+from torchtrip.harness.campaign.tally import PathTally
+from torchtrip.harness.case_file import CaseFile
+from torchtrip.harness.problems import Problem
+from torchtrip.harness.workers.fleet import Fleet
+from torchtrip.harness.workers.process import cpu_seconds
+from torchtrip.harness.workers.runner import INTERNAL_ERROR, Runner
+from torchtrip.harness.workers.writer import Unwritten, Written
+from torchtrip.oracles.verdicts import Result, Verdict
+
+
+@dataclass
+class Fuzzed:
+    cases: int = 0
+    # The cases on which the generator itself died or raised, by the error.
+    unwritten: Counter[str] = field(default_factory=Counter)
+    paths: dict[str, PathTally] = field(default_factory=dict)
+    sightings: list[Sighting] = field(default_factory=list)
+    # torchtrip's own failures to judge a case.
+    faults: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class FuzzTask:
+    seed: int
+    indices: tuple[int, ...]
+    # Each case goes to all of the aim's paths.
+    aim: Aim
+
+    def run(self, fleet: Fleet, should_stop: Callable[[], bool]) -> Fuzzed:
+        fuzzed = Fuzzed()
+        runners: dict[str, Runner] = {}
+        for path in self.aim.paths:
+            found = fleet.runner_for(path)
+            if isinstance(found, str):
+                raise Problem(f"the path {path} is unavailable on this worker: {found}")
+            runners[path], fuzzed.paths[path] = found, PathTally()
+        for index in self.indices:
+            if should_stop():
+                break
+            fuzzed.cases += 1
+            started = cpu_seconds()
+            try:
+                written = fleet.writer.write(self.seed, index, self.aim)
+            except Unwritten as error:
+                fuzzed.unwritten[str(error)[:200]] += 1
+                written = None
+            for tally in fuzzed.paths.values():
+                tally.cpu["generate"] += (cpu_seconds() - started) / len(runners)
+            if written:
+                _run_case(written, runners, fuzzed)
+        return fuzzed
+
+
+def _run_case(written: Written, runners: dict[str, Runner], fuzzed: Fuzzed) -> None:
+    case = CaseFile(written.source)
+    known: dict[Runner, dict[str, Result]] = {}
+    blamed: set[str | None] = set()
+    for path, runner in runners.items():
+        started = cpu_seconds()
+        history = runner.history(path, before=case)
+        result = runner.blame(case, path, known.setdefault(runner, {}))
+        fuzzed.paths[path].count(result, written, cpu_seconds() - started)
+        if result.rule == INTERNAL_ERROR:
+            fuzzed.faults.append(f"{path}: {result.actual}\n{written.source}")
+        if result.verdict is Verdict.FINDING and result.blamed not in blamed:
+            blamed.add(result.blamed)
+            fuzzed.sightings.append(Sighting(written.source, result, history=tuple(history)))

@@ -1,0 +1,49 @@
+"""Where tasks run. A task is a frozen dataclass with `run(fleet, should_stop)`."""
+
+from __future__ import annotations
+
+import concurrent.futures
+import threading
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from torchtrip.harness.workers.fleet import Fleet
+
+
+class Task(Protocol):
+    def run(self, fleet: Fleet, should_stop: Callable[[], bool]) -> Any: ...
+
+
+class Pool(Protocol):
+    @property
+    def slots(self) -> int:
+        """How many tasks to keep under way."""
+
+    def submit(self, task: Task) -> concurrent.futures.Future[Any]: ...
+
+    def wind_down(self) -> None:
+        """Ask the tasks under way to return what they have."""
+
+    def close(self) -> None:
+        """End the tasks under way at once."""
+
+
+class LocalPool:
+    """One thread for each job. The threads only wait: worker processes do the work."""
+
+    def __init__(self, fleet: Fleet, jobs: int) -> None:
+        self.slots = jobs
+        self._fleet = fleet
+        self._stopping = threading.Event()
+        self._threads = concurrent.futures.ThreadPoolExecutor(jobs)
+
+    def submit(self, task: Task) -> concurrent.futures.Future[Any]:
+        return self._threads.submit(task.run, self._fleet, self._stopping.is_set)
+
+    def wind_down(self) -> None:
+        self._stopping.set()
+
+    def close(self) -> None:
+        self._stopping.set()
+        self._fleet.close()
+        self._threads.shutdown(cancel_futures=True)

@@ -1,0 +1,53 @@
+"""Chooses the paths of the next cases. Costs span 10,000x, so what is shared out is CPU time."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+from torchtrip.harness.campaign.tally import PathTally
+
+# Long enough that handing out a task costs little, and short enough that little is lost with it.
+_TASK_SECONDS = 0.5
+_MOST_CASES = 16
+# A path joins in another's cases, and shares their eager runs, unless it is this many seconds ahead.
+_LEAD_ALLOWED = 1.0
+
+
+def family(path: str) -> str:
+    return path.partition("+")[0]
+
+
+class Schedule:
+    def __init__(self, tallies: dict[str, PathTally], paths: Sequence[str]) -> None:
+        self._tallies, self._paths = tallies, paths
+        sizes = Counter(map(family, paths))
+        # Paths with one first stage overlap, so six of them do not deserve six times the time of one.
+        self._weights = {path: 1 / math.sqrt(sizes[family(path)]) for path in paths}
+        self._families = [tuple(path for path in paths if family(path) == name) for name in sizes]
+        # The tasks under way, whose cost is not yet in the tallies.
+        self.running: Counter[str] = Counter()
+
+    def usage(self, path: str) -> float:
+        return (self._tallies[path].spent + self.running[path] * _TASK_SECONDS) / self._weights[path]
+
+    def neediest(self) -> str:
+        return min(self._paths, key=self.usage)
+
+    def by_time(self, lead: str) -> tuple[tuple[str, ...], int]:
+        """The paths to run beside `lead`, and the number of cases."""
+        paths = tuple(
+            path
+            for path in self._paths
+            if family(path) == family(lead) and self.usage(path) <= self.usage(lead) + _LEAD_ALLOWED
+        )
+        tallies = [self._tallies[path] for path in paths]
+        if not all(tally.sent for tally in tallies):
+            return paths, 1
+        cost = sum((tally.cpu["generate"] + tally.cpu["run"]) / tally.sent for tally in tallies)
+        return paths, max(1, min(_MOST_CASES, round(_TASK_SECONDS / max(cost, 1e-3))))
+
+    def by_number(self, index: int) -> tuple[str, ...]:
+        """The paths of a case by its number alone, so that a seed and a count mean the same cases each time."""
+        return self._families[index % len(self._families)]

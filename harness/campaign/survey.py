@@ -1,0 +1,57 @@
+"""The task of finding out which of the paths asked for can be fuzzed."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from torchtrip.generators.aim import Aim
+from torchtrip.harness.workers.fleet import Fleet
+
+
+@dataclass(frozen=True)
+class Plan:
+    # Each path, and whether it was asked for by name.
+    paths: dict[str, bool]
+    # The stages that a finding on each path could turn out to belong to.
+    stages: dict[str, set[str]]
+    environments: list[dict[str, str]]
+
+
+@dataclass(frozen=True)
+class PlanTask:
+    names: tuple[str, ...]
+
+    def run(self, fleet: Fleet, should_stop: Callable[[], bool]) -> Plan:
+        # This starts the generator's interpreter, which imports torch while the others do.
+        _ = fleet.writer
+        paths = fleet.expand(self.names)
+        simpler = [
+            (s.name, other) for r in fleet.runners for s in r.interpreter.stages for other in s.simpler
+        ]
+        stages = {}
+        for path in paths:
+            names = set(path.split("+"))
+            names |= {other for name, other in simpler if name in names}
+            stages[path] = names | {"export+save"} if "save" in names else names
+        return Plan(paths, stages, [runner.interpreter.environment for runner in fleet.runners])
+
+
+@dataclass(frozen=True)
+class AimTask:
+    aim: Aim
+    paths: tuple[str, ...]
+
+    def run(self, fleet: Fleet, should_stop: Callable[[], bool]) -> None:
+        fleet.writer.validate(dataclasses.replace(self.aim, paths=self.paths))
+
+
+@dataclass(frozen=True)
+class ProbeTask:
+    path: str
+
+    def run(self, fleet: Fleet, should_stop: Callable[[], bool]) -> dict[str, str] | str:
+        """The environment that will run the path, or why none can."""
+        runner = fleet.runner_for(self.path)
+        return runner if isinstance(runner, str) else runner.interpreter.environment

@@ -1,0 +1,102 @@
+"""What a campaign has done so far. It is all that `--resume` and the reports need."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+from torchtrip.harness.workers.writer import Written
+from torchtrip.oracles.verdicts import Result
+
+Json = dict[str, Any]
+
+NEW, KNOWN, FIXED, REGRESSED = "new", "known", "fixed", "regressed"
+
+
+@dataclass
+class PathTally:
+    verdicts: Counter[str] = field(default_factory=Counter)
+    # CPU seconds by "generate", "run" and "triage".
+    cpu: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+    # Why cases were not compared, and events such as XLA's fallbacks.
+    rules: Counter[str] = field(default_factory=Counter)
+    counts: Counter[str] = field(default_factory=Counter)
+    # Only of the cases that were really compared.
+    operators: Counter[str] = field(default_factory=Counter)
+    features: Counter[str] = field(default_factory=Counter)
+
+    def count(self, result: Result, written: Written, cpu: float) -> None:
+        self.verdicts[str(result.verdict)] += 1
+        self.cpu["run"] += cpu
+        self.counts.update(result.counts)
+        if result.rule:
+            self.rules[result.rule] += 1
+        if result.compared:
+            self.operators.update(set(written.operators))
+            self.features.update(set(written.features))
+
+    def add(self, other: PathTally) -> None:
+        for name, values in vars(other).items():
+            for key, value in values.items():
+                getattr(self, name)[key] += value
+
+    @property
+    def sent(self) -> int:
+        return self.verdicts.total()
+
+    @property
+    def compared(self) -> int:
+        return self.verdicts["pass"] + self.verdicts["finding"]
+
+    @property
+    def spent(self) -> float:
+        return sum(self.cpu.values())
+
+    @classmethod
+    def from_json(cls, fields: Json) -> PathTally:
+        tally = cls()
+        tally.add(cls(**fields))
+        return tally
+
+
+@dataclass
+class Seen:
+    status: str
+    hits: int = 0
+    # Seconds into the campaign.
+    first_seen: float = 0.0
+
+
+@dataclass
+class Tally:
+    seed: int
+    # How many case numbers have been handed out, and how many cases have come back.
+    drawn: int = 0
+    cases: int = 0
+    seconds: float = 0.0
+    paths: dict[str, PathTally] = field(default_factory=dict)
+    # By entry id.
+    findings: dict[str, Seen] = field(default_factory=dict)
+    timeline: list[Json] = field(default_factory=list)
+    unwritten: Counter[str] = field(default_factory=Counter)
+    # Timeouts and kills that did not happen again: the machine's doing, not torch's.
+    passing_troubles: int = 0
+    faults: list[str] = field(default_factory=list)
+
+    def to_json(self) -> Json:
+        return {
+            **vars(self),
+            "paths": {path: vars(tally) for path, tally in self.paths.items()},
+            "findings": {name: dataclasses.asdict(seen) for name, seen in self.findings.items()},
+        }
+
+    @classmethod
+    def from_json(cls, fields: Json) -> Tally:
+        typed = {
+            "paths": {path: PathTally.from_json(tally) for path, tally in fields["paths"].items()},
+            "findings": {name: Seen(**seen) for name, seen in fields["findings"].items()},
+            "unwritten": Counter(fields["unwritten"]),
+        }
+        return cls(**{**fields, **typed})

@@ -1,0 +1,227 @@
+"""The task of deciding what a sighting is: a known bug, a new one, or both."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from torchtrip.harness import reducer
+from torchtrip.harness.campaign.sighting import Sighting
+from torchtrip.harness.case_file import CaseFile
+from torchtrip.harness.corpus import standing
+from torchtrip.harness.corpus.describing import describe
+from torchtrip.harness.corpus.entry import Entry
+from torchtrip.harness.corpus.merging import same_bug
+from torchtrip.harness.minimizing import Failure, Minimizer
+from torchtrip.harness.problems import Problem
+from torchtrip.harness.signature import Cause, Symptom, operators_named
+from torchtrip.harness.workers import accidents
+from torchtrip.harness.workers.fleet import Fleet, release
+from torchtrip.harness.workers.process import cpu_seconds
+from torchtrip.harness.workers.runner import Runner
+from torchtrip.oracles.verdicts import Kind
+
+# Fresh runs behind a reproduction rate: a few for one that has always failed, more for one that has not.
+_STEADY_TRIALS, _FLAKY_TRIALS = 2, 5
+# Known bugs to take out of one program before it is reduced instead.
+_LAYERS = 4
+_GUESSES = 4
+
+
+@dataclass(frozen=True)
+class Known:
+    entry: Entry
+    # Given only where the entry is not on record as failing on this torch, and so must be tried.
+    source: str | None = None
+
+
+@dataclass(frozen=True)
+class Found:
+    entry: Entry
+    source: str
+    history: tuple[str, ...] = ()
+
+
+@dataclass
+class Triaged:
+    hits: list[str] = field(default_factory=list)
+    # Further ways to reach known entries: by id, a cause and its operators.
+    lessons: list[tuple[str, Cause, tuple[str, ...]]] = field(default_factory=list)
+    found: Found | None = None
+    # What is still to be reduced, when time ran out.
+    unfinished: Sighting | None = None
+    passing_trouble: bool = False
+    cpu: float = 0.0
+
+
+@dataclass(frozen=True)
+class TriageTask:
+    sighting: Sighting
+    # The entries of every stage that the sighting could turn out to belong to.
+    known: tuple[Known, ...]
+    minimize: bool = True
+    # Whether to reduce a case whose message is known, to learn another operator that gives it.
+    curious: bool = True
+
+    def run(self, fleet: Fleet, should_stop: Callable[[], bool]) -> Triaged:
+        started = cpu_seconds()
+        runner = fleet.runner_for(self.sighting.result.path)
+        if isinstance(runner, str):
+            raise Problem(f"the path {self.sighting.result.path} is unavailable on this worker: {runner}")
+        triage = _Triage(self, runner, should_stop)
+        triage.run()
+        triage.outcome.cpu = cpu_seconds() - started
+        return triage.outcome
+
+
+class _Triage:
+    def __init__(self, task: TriageTask, runner: Runner, should_stop: Callable[[], bool]) -> None:
+        self._task, self._runner, self._should_stop = task, runner, should_stop
+        self._minimizer = Minimizer(runner, should_stop=should_stop)
+        self._entries = [known.entry for known in task.known if known.entry.id != task.sighting.entry]
+        self._sources = {known.entry.id: known.source for known in task.known}
+        self._alive: dict[str, bool] = {}
+        self.outcome = Triaged()
+
+    def run(self) -> None:
+        sighting = self._task.sighting
+        failure: Failure | None = Failure(CaseFile(sighting.source), sighting.result)
+        if sighting.entry:
+            failure = self._minimizer.failure(CaseFile(sighting.source), sighting.result.blamed or "")
+        if failure is None or (failure := self._peel(failure)) is None:
+            return
+        told = self._told_by_message(failure.symptom)
+        if told and not (self._task.curious and self._task.minimize):
+            self._hit(told, (), failure)
+            return
+        confirmed = self._minimizer.confirm(failure)
+        if confirmed is None:
+            self._keep_flaky(failure)
+        elif self._task.minimize:
+            self._reduce(confirmed)
+        else:
+            self._keep_unreduced(confirmed)
+
+    def _peel(self, failure: Failure) -> Failure | None:
+        """Take known bugs out of the program. What still fails then may be a new one."""
+        for _ in range(_LAYERS):
+            for entry, cause in list(self._suspects(failure))[:_GUESSES]:
+                rest = self._minimizer.without(failure, cause)
+                if rest is None or self._should_stop():
+                    continue
+                left = self._minimizer.failure(rest, failure.path)
+                if left is None or left.result.detail != failure.result.detail:
+                    self._hit(entry, (), failure)
+                if left is None:
+                    return None
+                failure = left
+                break
+            else:
+                break
+        return failure
+
+    def _suspects(self, failure: Failure) -> Iterator[tuple[Entry, Cause]]:
+        needs, look = reducer.needs(failure.case.source), failure.symptom.look
+        fitting = [
+            (entry, cause)
+            for entry in self._entries
+            if any(symptom.look == look for symptom in entry.symptoms)
+            for cause in entry.causes
+            if needs.issuperset(need for need in cause if not need.startswith(("data:", "any:")))
+        ]
+        # The most particular cause first: a general one would also take out what the other needs.
+        return (pair for pair in sorted(fitting, key=lambda pair: -len(pair[1])) if self._is_alive(pair[0]))
+
+    def _told_by_message(self, symptom: Symptom) -> Entry | None:
+        alike = (e for e in self._entries if symptom.tells_the_bug and symptom in e.symptoms and not e.flaky)
+        return next(filter(self._is_alive, alike), None)
+
+    def _is_alive(self, entry: Entry) -> bool:
+        """An entry that passes on this torch explains nothing that fails on it."""
+        source = self._sources[entry.id]
+        if source is None or standing.recorded_as_failing(entry, self._runner.interpreter.environment):
+            return True
+        if entry.id not in self._alive:
+            usable = not self._runner.why_unavailable(entry.path)
+            self._alive[entry.id] = (
+                usable and self._minimizer.failure(CaseFile(source), entry.path) is not None
+            )
+        return self._alive[entry.id]
+
+    def _hit(self, entry: Entry, cause: Cause, failure: Failure) -> None:
+        if entry.id not in self.outcome.hits:
+            self.outcome.hits.append(entry.id)
+        named = operators_named(failure.result.message) if failure.symptom in entry.symptoms else []
+        operators = (*reducer.operators_of(cause), *named) if entry.symptom.tells_the_bug else ()
+        if cause or set(operators) - set(entry.operators):
+            self.outcome.lessons.append((entry.id, cause, operators))
+
+    def _recognize(self, failure: Failure, cause: Cause) -> bool:
+        match = same_bug(describe(failure, cause, self._runner), (e for e in self._entries if not e.flaky))
+        if match is None or not match.minimized or not self._is_alive(match):
+            return False
+        self._hit(match, cause, failure)
+        return True
+
+    def _reduce(self, failure: Failure) -> None:
+        minimizer = self._minimizer
+        rough = minimizer.shorten_path(minimizer.trace_back(minimizer.reduce(failure, rough=True)))
+        if minimizer.finished and self._entries and self._recognize(rough, minimizer.cause(rough)):
+            return
+        small = minimizer.shorten_path(minimizer.reduce(rough)) if minimizer.finished else rough
+        if not minimizer.finished:
+            self._keep_unreduced(small)
+            return
+        cause = minimizer.cause(small)
+        if not self._recognize(small, cause):
+            self._keep(small, cause, failure)
+
+    def _keep(self, failure: Failure, cause: Cause, unreduced: Failure) -> None:
+        rate = self._rate(failure)
+        if not rate:
+            # The reduction leaned on something that earlier candidates had left in the process.
+            failure, rate = unreduced, min(self._rate(unreduced), 1 - 1 / _FLAKY_TRIALS)
+        entry = describe(failure, cause, self._runner)
+        twin = same_bug(entry, self._entries)
+        if twin and twin.minimized and not twin.flaky:
+            suffix = f" | on torch {release(self._runner.interpreter.environment)}"
+            entry = describe(failure, cause, self._runner, suffix=suffix)
+        source, _ = self._minimizer.reproducer(failure)
+        self.outcome.found = Found(dataclasses.replace(entry, reproduction_rate=rate), source)
+
+    def _rate(self, failure: Failure) -> float:
+        outcomes = [bool(self._minimizer.confirm(failure)) for _ in range(_STEADY_TRIALS)]
+        if not all(outcomes):
+            outcomes += [
+                bool(self._minimizer.confirm(failure)) for _ in range(_FLAKY_TRIALS - _STEADY_TRIALS)
+            ]
+        return sum(outcomes) / len(outcomes)
+
+    def _keep_unreduced(self, failure: Failure) -> None:
+        """It is surely new if no entry looks like it. Otherwise only a reduction can tell."""
+        symptom = failure.symptom
+        if told := self._told_by_message(symptom):
+            self._hit(told, (), failure)
+        elif self._task.sighting.entry or any(
+            (other.stage, other.look) == (symptom.stage, symptom.look)
+            for e in self._entries
+            for other in e.symptoms
+        ):
+            self.outcome.unfinished = Sighting(failure.case.source, failure.result)
+        else:
+            entry = describe(
+                failure, (), self._runner, suffix="" if symptom.tells_the_bug else " | unreduced"
+            )
+            source, _ = self._minimizer.reproducer(failure)
+            self.outcome.found = Found(dataclasses.replace(entry, minimized=False), source)
+
+    def _keep_flaky(self, failure: Failure) -> None:
+        if failure.result.kind is Kind.HANG or failure.result.message == accidents.KILLED:
+            self.outcome.passing_trouble = True
+            return
+        failed = sum(bool(self._minimizer.confirm(failure)) for _ in range(_FLAKY_TRIALS - 1))
+        entry = describe(failure, (), self._runner, suffix=" | flaky")
+        entry = dataclasses.replace(entry, reproduction_rate=failed / _FLAKY_TRIALS, minimized=False)
+        source, _ = self._minimizer.reproducer(failure)
+        self.outcome.found = Found(entry, source, self._task.sighting.history)

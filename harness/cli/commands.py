@@ -1,0 +1,198 @@
+"""Declares the commands. Each one's work is imported only when it runs, which keeps `--help` quick."""
+
+from __future__ import annotations
+
+import importlib
+from pathlib import Path
+from typing import Any
+
+import click
+
+from torchtrip.harness.cli import configuration, options
+
+
+def _run(function: str, arguments: dict[str, Any]) -> int:
+    module, _, name = function.partition(":")
+    return int(getattr(importlib.import_module(f"torchtrip.harness.cli.{module}"), name)(**arguments))
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="torchtrip")
+@click.pass_context
+def torchtrip(context: click.Context) -> None:
+    """Find where PyTorch's traced, scripted, frozen, mobile, XLA and exported models differ from eager.
+
+    Exit status: 0 nothing new, 1 a finding, 2 bad usage or input, 3 the job could not be done.
+    """
+    context.default_map = configuration.defaults(torchtrip, Path.cwd())
+
+
+@torchtrip.command()
+@options.campaign("10m")
+def fuzz(**arguments: Any) -> int:
+    """Generate programs, compare paths, and save minimized findings."""
+    return _run("fuzz:fuzz", arguments)
+
+
+@torchtrip.command()
+@options.campaign("1h")
+@options.folder("--reports", "reports", "reports", "Where the JSON, JUnit, Markdown and HTML reports go.")
+def nightly(**arguments: Any) -> int:
+    """Replay the corpus, fuzz for the budget, and write the reports."""
+    return _run("fuzz:nightly", arguments)
+
+
+@torchtrip.command()
+@click.argument("names", metavar="FILE|DIR|MODULE:FUNCTION...", nargs=-1, required=True)
+@options.paths
+@click.option(
+    "--vary", metavar="N", type=click.IntRange(min=0), default=0, help="Search N more inputs on each path."
+)
+@click.option("--seed", type=int, default=0, help="The seed of that search.")
+@click.option("--strict", is_flag=True, help="Exit 1 on any verdict but pass.")
+@options.fail_on
+@options.jobs
+@options.workers("10m", memory=None)
+@options.save_python
+@options.max_file_size
+@options.json_file
+def check(**arguments: Any) -> int:
+    """Compare your own models with eager on each path."""
+    return _run("check:check", arguments)
+
+
+@torchtrip.command()
+@click.argument("name", metavar="FILE")
+@options.path
+@click.option("--output", "-o", type=click.Path(dir_okay=False, path_type=Path), show_default="FILE.min.py")
+@click.option(
+    "--test",
+    metavar="COMMAND",
+    help="Keep a candidate if this shell command exits 0. Its file replaces {}, or else is the last argument.",
+)
+@options.duration("--time", "seconds", "10m", "Stop with the best result so far after this long.")
+@options.jobs
+@options.workers("60s", memory=None)
+@options.save_python
+@options.max_file_size
+@options.json_file
+def minimize(**arguments: Any) -> int:
+    """Shrink a failing case file, keeping the same failure."""
+    return _run("minimize:minimize", arguments)
+
+
+@torchtrip.command()
+@click.argument("corpus_folder", metavar="[DIR]", type=click.Path(path_type=Path), default="corpus")
+@options.names("--paths", "Replay only the entries of these paths.")
+@click.option("--record", is_flag=True, help="Write down on which torch each entry fails and passes.")
+@options.fail_on
+@options.jobs
+@options.workers("60s")
+@options.save_python
+@options.json_file
+def replay(**arguments: Any) -> int:
+    """Run the corpus again, and say what is known, fixed or regressed."""
+    return _run("replay:replay", arguments)
+
+
+@torchtrip.command()
+@click.option("--cases", type=click.IntRange(min=1), required=True, help="How many.")
+@options.folder("--out", "out", None, "The folder to write to.", required=True)
+@options.seed
+@options.names("--paths", "Write programs that these paths can take.")
+@options.aim
+def generate(**arguments: Any) -> int:
+    """Write case files, and nothing else."""
+    return _run("generate:generate", arguments)
+
+
+@torchtrip.command()
+@options.json_file
+def features(**arguments: Any) -> int:
+    """List what --enable, --disable and --only-ops can name."""
+    return _run("generate:features", arguments)
+
+
+@torchtrip.command()
+@options.paths
+@options.jobs
+@options.workers("5m")
+@options.json_file
+def doctor(**arguments: Any) -> int:
+    """Say which paths work here, and why the others do not."""
+    return _run("doctor:doctor", arguments)
+
+
+@torchtrip.command()
+@click.argument("name", metavar="ID")
+@options.corpus
+@options.workers("60s")
+def show(**arguments: Any) -> int:
+    """Print an entry as Markdown for PyTorch's issue form."""
+    return _run("show:show", arguments)
+
+
+@torchtrip.command()
+@click.argument("name", metavar="FILE")
+@click.option("--torch", "span", metavar="RANGE", help="The releases to search, such as 2.3..2.16.")
+@options.path
+@click.option("--yes", "-y", is_flag=True, help="Do not ask before downloading.")
+@options.workers("5m", memory=None)
+@options.max_file_size
+@options.json_file
+def bisect(**arguments: Any) -> int:
+    """Name the torch release that broke or fixed a case."""
+    return _run("bisect:bisect", arguments)
+
+
+@torchtrip.command()
+@click.argument("runs", metavar="[RUN.json|DIR]...", nargs=-1, type=click.Path(path_type=Path))
+@options.folder("--out", "out", "reports", "Where the JSON, JUnit, Markdown and HTML reports go.")
+def report(**arguments: Any) -> int:
+    """Make the reports from the JSON of one campaign, or of several shards."""
+    return _run("report:report", arguments)
+
+
+@torchtrip.group()
+def corpus() -> None:
+    """List, add, mark and merge entries."""
+
+
+@corpus.command("list")
+@options.corpus
+@options.json_file
+def list_entries(**arguments: Any) -> int:
+    """List the entries, worst first."""
+    return _run("corpus:list_entries", arguments)
+
+
+@corpus.command()
+@click.argument("name", metavar="FILE")
+@options.corpus
+@options.path
+@click.option("--upstream", metavar="URL", help="The report of this bug.")
+@click.option("--minimize/--no-minimize", default=True, help="Reduce it first.")
+@options.jobs
+@options.workers("60s", memory=None)
+@options.max_file_size
+def add(**arguments: Any) -> int:
+    """Add a failing case file."""
+    return _run("corpus:add", arguments)
+
+
+@corpus.command()
+@click.argument("name", metavar="ID")
+@click.argument("status", type=click.Choice(["open", "fixed", "wontfix"]))
+@options.corpus
+@click.option("--upstream", metavar="URL", help="The report of this bug.")
+def mark(**arguments: Any) -> int:
+    """Set an entry's status."""
+    return _run("corpus:mark", arguments)
+
+
+@corpus.command()
+@click.argument("others", metavar="DIR...", nargs=-1, required=True, type=click.Path(path_type=Path))
+@options.corpus
+def merge(**arguments: Any) -> int:
+    """Take in the entries of other corpora."""
+    return _run("corpus:merge", arguments)

@@ -1,0 +1,105 @@
+"""`torchtrip corpus list`, `add`, `mark` and `merge`."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from torchtrip.harness.campaign.sighting import Pending
+from torchtrip.harness.case_file import CaseFile, read_case
+from torchtrip.harness.cli import terminal
+from torchtrip.harness.cli.setup import name_damaged, path_of_entry, setup_from
+from torchtrip.harness.corpus.describing import describe
+from torchtrip.harness.corpus.entry import Status
+from torchtrip.harness.corpus.merging import merge_entry
+from torchtrip.harness.corpus.store import Corpus
+from torchtrip.harness.locating import failure_in
+from torchtrip.harness.minimizing import Failure, Minimizer
+from torchtrip.harness.problems import BadInput
+from torchtrip.harness.workers.fleet import Fleet, usable_cores
+
+
+def list_entries(corpus_folder: Path, json_file: Path | None) -> int:
+    corpus = Corpus.existing(corpus_folder)
+    name_damaged(corpus)
+    entries = sorted(corpus.entries.values(), key=lambda entry: (entry.rank.order, entry.id))
+    terminal.table(
+        ("entry", "status", "rank", "title"),
+        (
+            (e.id, f"{e.status}, flaky" if e.flaky else e.status, e.rank, e.title or e.signature)
+            for e in entries
+        ),
+    )
+    terminal.say(terminal.count(len(entries), "entry", "entries"))
+    if json_file:
+        listed = [
+            {"id": entry.id, "file": str(corpus.case_file(entry)), **entry.to_json()} for entry in entries
+        ]
+        terminal.write_json(json_file, {"entries": listed, "damaged": corpus.damaged})
+    return 0
+
+
+def add(
+    name: str,
+    corpus_folder: Path,
+    path: str | None,
+    upstream: str | None,
+    minimize: bool,
+    jobs: int | None,
+    max_file_size: float,
+    **workers: Any,
+) -> int:
+    case, jobs = read_case(name, max_file_size), jobs or usable_cores()
+    corpus = Corpus.writable(corpus_folder)
+    with Fleet(setup_from(**workers)) as fleet, terminal.Progress() as progress:
+        runner, failure = failure_in(fleet, name, case, path or path_of_entry(case), jobs)
+        minimizer = Minimizer(
+            runner, jobs=jobs, on_improvement=lambda source, step: progress.update(f"reducing: {step}")
+        )
+        # Even a case that is kept as it is takes its signature from its reduced form.
+        small = minimizer.shorten_path(minimizer.reduce(failure))
+        entry = describe(small, minimizer.cause(small), runner)
+        kept = small if minimize else failure
+        alone = minimizer.confirm(Failure(CaseFile(kept.case.source), kept.result))
+        if alone is None:
+            raise BadInput(
+                f"{name} does not fail on its own in a new process. An entry cannot use the files beside it."
+            )
+        if alone.symptom != small.symptom:
+            entry = describe(alone, entry.causes[0], runner)
+        entry = dataclasses.replace(entry, path=alone.path, origin="added", upstream=upstream)
+        entry, outcome = merge_entry(corpus, entry, minimizer.reproducer(alone)[0])
+    terminal.say(
+        f"{'Added' if outcome == 'added' else 'Already known as'} {corpus.case_file(entry)}: {entry.title}"
+    )
+    return 0
+
+
+def mark(name: str, status: str, corpus_folder: Path, upstream: str | None) -> int:
+    corpus = Corpus.existing(corpus_folder)
+    with corpus.writing():
+        entry = corpus.find(name)
+        corpus.update(dataclasses.replace(entry, status=Status(status), upstream=upstream or entry.upstream))
+    terminal.say(f"{entry.id} is now {status}.")
+    return 0
+
+
+def merge(others: tuple[Path, ...], corpus_folder: Path) -> int:
+    sources = [Corpus.existing(folder) for folder in others]
+    corpus = Corpus.writable(corpus_folder)
+    name_damaged(corpus)
+    outcomes: Counter[str] = Counter()
+    with corpus.writing():
+        for other in sources:
+            name_damaged(other)
+            for entry in list(other.entries.values()):
+                outcomes[merge_entry(corpus, entry, other.source(entry), other.history(entry))[1]] += 1
+            theirs = Pending(other)
+            for sighting in filter(None, map(theirs.load, theirs.names())):
+                Pending(corpus).save(sighting)
+    terminal.say(
+        ", ".join(f"{outcomes[outcome]} {outcome}" for outcome in ("added", "updated", "unchanged")) + "."
+    )
+    return 0

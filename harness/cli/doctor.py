@@ -1,0 +1,78 @@
+"""`torchtrip doctor`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from torchtrip.harness.case_file import CaseFile
+from torchtrip.harness.checking import check_files
+from torchtrip.harness.cli import terminal
+from torchtrip.harness.cli.setup import setup_from
+from torchtrip.harness.problems import Problem
+from torchtrip.harness.workers.fleet import Fleet, usable_cores
+from torchtrip.oracles.paths import MODULE
+from torchtrip.oracles.verdicts import Result, Verdict
+
+_SMOKE_TEST = """\
+import torch
+
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.linear = torch.nn.Linear(3, 2)
+
+    def forward(self, x):
+        return torch.relu(self.linear(x)) + 1
+
+
+def get_inputs():
+    return [torch.randn(4, 3)]
+"""
+# These build native code, so they are tried only when they are named.
+_ON_REQUEST = ("compile", "export+aoti")
+
+
+def doctor(paths: tuple[str, ...], jobs: int | None, json_file: Path | None, **workers: Any) -> int:
+    terminal.require_writable(json_file)
+    reports = []
+    with Fleet(setup_from(**workers)) as fleet:
+        chosen = fleet.expand(paths or ("all",))
+        if not paths:
+            firsts = (
+                s.name for runner in fleet.runners for s in runner.interpreter.stages if s.takes == MODULE
+            )
+            chosen |= {name: False for name in firsts if name not in _ON_REQUEST}
+        rounds = check_files(fleet, {"": CaseFile(_SMOKE_TEST)}, list(chosen), jobs or usable_cores())
+        for runner, results in zip(fleet.runners, rounds, strict=True):
+            environment = runner.interpreter.environment
+            states = {checked.result.path: _state(checked.result) for checked in results}
+            for path in () if paths else _ON_REQUEST:
+                reason = runner.why_unavailable(path)
+                states[path] = (
+                    ("unavailable", reason) if reason else ("not tried", "it is slow: name it in --paths")
+                )
+            terminal.say(runner.interpreter.python, "bold")
+            terminal.say(", ".join(f"{name} {value}" for name, value in environment.items()))
+            terminal.table(("path", "state", "detail"), ((path, *state) for path, state in states.items()))
+            terminal.say()
+            found = {path: {"state": state, "detail": detail} for path, (state, detail) in states.items()}
+            reports.append({"environment": environment, "paths": found})
+    terminal.write_json(json_file, {**reports[0], "interpreters": reports})
+    working = {
+        path for report in reports for path, facts in report["paths"].items() if facts["state"] == "works"
+    }
+    if missing := [
+        path for path, by_name in chosen.items() if path not in working and (by_name or not working)
+    ]:
+        raise Problem(f"the path {missing[0]} does not work here")
+    return 0
+
+
+def _state(result: Result) -> tuple[str, str]:
+    if result.verdict is Verdict.PASS:
+        return "works", ""
+    if result.verdict is Verdict.UNAVAILABLE:
+        return "unavailable", result.detail
+    return "fails", f"on one linear layer: {result.detail}"

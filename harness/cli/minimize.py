@@ -1,0 +1,155 @@
+"""`torchtrip minimize`."""
+
+from __future__ import annotations
+
+import concurrent.futures
+import itertools
+import re
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from torchtrip.harness import reducer
+from torchtrip.harness.case_file import CaseFile, read_case, split_main_block
+from torchtrip.harness.checking import Checked
+from torchtrip.harness.cli import terminal
+from torchtrip.harness.cli.setup import path_of_entry, setup_from
+from torchtrip.harness.corpus import files
+from torchtrip.harness.locating import failure_in
+from torchtrip.harness.minimizing import Minimizer, recorder
+from torchtrip.harness.problems import BadInput, Problem
+from torchtrip.harness.user_test import UserTest
+from torchtrip.harness.workers.fleet import Fleet, usable_cores
+
+# After Ctrl-C or the budget's end, the candidate under way and the reproducer get this long.
+_GRACE_SECONDS = 5.0
+
+
+class _Session:
+    """Keeps the output file at the best case so far, so that any end leaves a result."""
+
+    def __init__(self, output: Path, seconds: float, interrupted: threading.Event) -> None:
+        self.output, self._interrupted = output, interrupted
+        self._started, self._seconds = time.monotonic(), seconds
+        self._deadline = float("inf")
+        self.best: str | None = None
+        self.step = "looking for the failure"
+        self.finished = False
+        self.checked: Checked | None = None
+
+    def begin(self, source: str) -> None:
+        self._deadline = time.monotonic() + self._seconds
+        self.keep(source, "starting")
+
+    def should_stop(self) -> bool:
+        return self._interrupted.is_set() or time.monotonic() > self._deadline
+
+    def keep(self, source: str, step: str) -> None:
+        files.write_output(self.output, _as_utf8(source))
+        self.best, self.step = source, f"{_size(source)}, after {step.replace('_', ' ')}"
+
+    def watch(self, work: Callable[[], None]) -> None:
+        threads = concurrent.futures.ThreadPoolExecutor(1)
+        future, give_up = threads.submit(work), float("inf")
+        threads.shutdown(wait=False)
+        with terminal.Progress() as progress:
+            while not concurrent.futures.wait([future], 0.2).done:
+                progress.update(f"[{terminal.clock(time.monotonic() - self._started)}] {self.step}")
+                if self.should_stop():
+                    give_up = min(give_up, time.monotonic() + _GRACE_SECONDS)
+                if time.monotonic() > give_up:
+                    return
+        future.result()
+
+
+def minimize(
+    name: str,
+    path: str | None,
+    output: Path | None,
+    test: str | None,
+    seconds: float,
+    jobs: int | None,
+    max_file_size: float,
+    json_file: Path | None,
+    **workers: Any,
+) -> int:
+    if test and path:
+        raise BadInput("--test replaces torchtrip's own judgement, so it cannot go with --path")
+    case, jobs = read_case(name, max_file_size), jobs or usable_cores()
+    output = output or _free_name(name)
+    terminal.require_writable(output, json_file)
+    with terminal.catching_interrupts() as interrupted, Fleet(setup_from(**workers)) as fleet:
+        session = _Session(output, seconds, interrupted)
+        if test:
+            session.watch(lambda: _by_test(fleet, session, case, test, jobs))
+        else:
+            session.watch(lambda: _by_path(fleet, session, name, case, path or path_of_entry(case), jobs))
+        if session.best is None:
+            raise Problem("interrupted before the failure was found, so nothing was written")
+        environment = fleet.runners[0].interpreter.environment
+    if session.checked:
+        result = session.checked.result
+        terminal.say(f"{result.blamed}: {result.kind}: {result.detail}")
+    stopped = "" if session.finished else " It was stopped early: minimize the result to go on."
+    terminal.say(f"Wrote {output}: {_size(session.best)}, from {_size(case.source)}.{stopped}")
+    results = [session.checked.to_json()] if session.checked else []
+    facts = {
+        "environment": environment,
+        "output": str(output),
+        "finished": session.finished,
+        "results": results,
+    }
+    terminal.write_json(json_file, facts)
+    return 0
+
+
+def _by_path(fleet: Fleet, session: _Session, name: str, case: CaseFile, path: str | None, jobs: int) -> None:
+    runner, failure = failure_in(fleet, name, case, path, jobs)
+    torch = runner.interpreter.environment["torch"]
+    session.checked = Checked(str(session.output), torch, failure.result)
+    session.begin(failure.case.source)
+    minimizer = Minimizer(runner, jobs=jobs, should_stop=session.should_stop, on_improvement=session.keep)
+    failure = minimizer.reduce(minimizer.shorten_path(failure, swap=False))
+    failure = minimizer.shorten_path(failure, swap=False)
+    session.checked = Checked(str(session.output), torch, failure.result)
+    session.keep(failure.case.source, "reducing")
+    session.keep(minimizer.reproducer(failure)[0], "writing the reproducer")
+    session.finished = minimizer.finished
+
+
+def _by_test(fleet: Fleet, session: _Session, case: CaseFile, command: str, jobs: int) -> None:
+    runner = fleet.runners[0]
+    body, main_block = split_main_block(_as_utf8(case.source))
+    test = UserTest(
+        command, Path(case.origin or "case.py"), main_block, runner.limits.seconds, session.should_stop
+    )
+    if (status := test.exit_status(body)) != 0:
+        ended = "does not end within --timeout" if status is None else f"exits {status}"
+        raise BadInput(f"the --test command must exit 0 on the file as it is, and it {ended}")
+    session.begin(test.complete(body))
+    session.finished = reducer.reduce(
+        body,
+        test,
+        recorder(runner, case, "script"),
+        jobs=jobs,
+        should_stop=session.should_stop,
+        on_improvement=lambda source, step: session.keep(test.complete(source), step),
+    ).finished
+
+
+def _as_utf8(source: str) -> str:
+    """The output is UTF-8, whatever the input's coding line said."""
+    return re.sub(r"\A((?:.*\n)?[ \t\f]*#.*?coding[:=][ \t]*)[-\w.]+", r"\1utf-8", source)
+
+
+def _free_name(name: str) -> Path:
+    stem = name.removesuffix(".py").replace(":", ".")
+    candidates = (Path(f"{stem}.min{number if number > 1 else ''}.py") for number in itertools.count(1))
+    return next(candidate for candidate in candidates if not candidate.exists())
+
+
+def _size(source: str) -> str:
+    size = reducer.size(source)
+    return f"{terminal.count(size.operators, 'operator')} in {terminal.count(size.lines, 'line')}"

@@ -1,0 +1,164 @@
+"""The options that several commands share, and the types of their values."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from torchtrip.oracles.verdicts import Rank
+
+Decorator = Callable[[Any], Any]
+
+_SECONDS = {"h": 3600, "m": 60, "s": 1}
+
+
+def _duration(value: Any) -> float:
+    text = str(value).strip().lower()
+    if re.fullmatch(r"(\d+(\.\d+)?[hms])+", text):
+        seconds = sum(float(number) * _SECONDS[unit] for number, unit in re.findall(r"([\d.]+)([hms])", text))
+    else:
+        seconds = float(text) if re.fullmatch(r"\d+(\.\d+)?", text) else 0.0
+    if not 0 < seconds < math.inf:
+        raise click.BadParameter(f"{value!r} is not a length of time such as 90s, 10m or 1h30m")
+    return seconds
+
+
+def _shard(value: Any) -> tuple[int, int]:
+    parts = re.fullmatch(r"(\d+)/(\d+)", str(value))
+    if not parts or not 1 <= int(parts[1]) <= int(parts[2]):
+        raise click.BadParameter(f"{value!r} is not of the form I/N with I from 1 to N, such as 2/4")
+    return int(parts[1]), int(parts[2])
+
+
+def _split(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
+    names = tuple(filter(None, (name.strip() for value in values for name in value.split(","))))
+    if values and not names:
+        raise click.BadParameter("it is empty")
+    return names
+
+
+def _parsed(parse: Callable[[Any], Any]) -> Callable[[click.Context, click.Parameter, Any], Any]:
+    return lambda context, parameter, value: None if value is None else parse(value)
+
+
+def together(*decorators: Decorator) -> Decorator:
+    def apply(command: Any) -> Any:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+def names(flag: str, help: str) -> Decorator:
+    return click.option(flag, metavar="A,B", multiple=True, callback=_split, help=help)
+
+
+def duration(flag: str, name: str, default: str | None, help: str) -> Decorator:
+    return click.option(
+        flag, name, metavar="TIME", default=default, show_default=True, callback=_parsed(_duration), help=help
+    )
+
+
+def output_file(flag: str, name: str, help: str) -> Decorator:
+    return click.option(
+        flag, name, metavar="FILE", type=click.Path(dir_okay=False, path_type=Path), help=help
+    )
+
+
+def folder(flag: str, name: str, default: str | None, help: str, required: bool = False) -> Decorator:
+    settings = {"default": default, "show_default": True} if default else {"required": required}
+    return click.option(flag, name, metavar="DIR", type=click.Path(path_type=Path), help=help, **settings)
+
+
+def workers(timeout: str, memory: float | None = 4) -> Decorator:
+    """Gives the arguments of `cli.setup.setup_from`."""
+    return together(
+        click.option(
+            "--python",
+            metavar="EXE",
+            multiple=True,
+            help="Run cases with this interpreter's torch. May be repeated.",
+        ),
+        duration("--timeout", "timeout", timeout, "The limit for one case on one path."),
+        click.option(
+            "--memory",
+            metavar="GB",
+            type=click.FloatRange(min=0, min_open=True),
+            default=memory,
+            show_default=True if memory else "half of the machine's",
+            help="The limit for one worker.",
+        ),
+    )
+
+
+paths = names("--paths", "Paths, or the groups default, torchscript, mobile-all, export-all and all.")
+jobs = click.option(
+    "--jobs", "-j", type=click.IntRange(min=1), show_default="all cores", help="Workers at a time."
+)
+json_file = output_file("--json", "json_file", "Write the results as JSON.")
+corpus = folder("--corpus", "corpus_folder", "corpus", "The corpus.")
+seed = click.option("--seed", type=int, show_default="random", help="The seed of the cases.")
+save_python = click.option(
+    "--save-python",
+    metavar="EXE",
+    help="On paths that end in save or lite, save with this interpreter's torch.",
+)
+fail_on = click.option(
+    "--fail-on",
+    type=click.Choice([rank.value for rank in Rank]),
+    default=Rank.EXCEPTION.value,
+    show_default=True,
+    callback=_parsed(Rank),
+    help="The lowest rank of finding that fails the run.",
+)
+max_file_size = click.option(
+    "--max-file-size",
+    metavar="MB",
+    type=click.FloatRange(min=0, min_open=True),
+    default=5,
+    show_default=True,
+    help="The limit for a case file.",
+)
+path = click.option(
+    "--path", "--paths", "path", metavar="PATH", show_default="the one that fails", help="The path."
+)
+aim = together(
+    click.option(
+        "--ops", type=click.IntRange(1, 1000), show_default="varied", help="Operator calls in a program."
+    ),
+    names("--enable", "Features or operators to have in every program: see `torchtrip features`."),
+    names("--disable", "Features or operators to leave out."),
+    names("--only-ops", "Call only these operators and layers."),
+)
+
+
+def campaign(default_time: str) -> Decorator:
+    return together(
+        duration("--time", "seconds", None, f"The budget, minimizing included.  [default: {default_time}]"),
+        click.option("--cases", type=click.IntRange(min=1), help="Stop after this many cases."),
+        seed,
+        jobs,
+        corpus,
+        paths,
+        aim,
+        click.option("--minimize/--no-minimize", default=True, help="Reduce each new finding."),
+        fail_on,
+        workers("30s"),
+        save_python,
+        click.option(
+            "--shard",
+            metavar="I/N",
+            default="1/1",
+            callback=_parsed(_shard),
+            help="Take the Ith of N disjoint shares.",
+        ),
+        click.option("--resume/--no-resume", default=False, help="Carry on a campaign that was cut short."),
+        click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers."),
+        json_file,
+    )

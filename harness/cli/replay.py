@@ -1,0 +1,157 @@
+"""`torchtrip replay`."""
+
+from __future__ import annotations
+
+import concurrent.futures
+import dataclasses
+from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from torchtrip.harness.cli import terminal
+from torchtrip.harness.cli.setup import name_damaged, setup_from
+from torchtrip.harness.corpus import replaying
+from torchtrip.harness.corpus.entry import Entry
+from torchtrip.harness.corpus.replaying import Outcome, Replayed
+from torchtrip.harness.corpus.store import Corpus
+from torchtrip.harness.problems import BadInput, Problem
+from torchtrip.harness.workers.fleet import Fleet, release, usable_cores
+from torchtrip.harness.workers.interpreter import Interpreter
+from torchtrip.harness.workers.runner import Runner
+from torchtrip.oracles.paths import prefixes
+from torchtrip.oracles.verdicts import Rank, Verdict
+
+# Makes torch, oneDNN and MKL use the instructions that every x86-64 CPU has.
+_BASELINE_CPU = {"ATEN_CPU_CAPABILITY": "default", "ONEDNN_MAX_CPU_ISA": "SSE41", "MKL_CBWR": "COMPATIBLE"}
+
+
+def replay(
+    corpus_folder: Path,
+    paths: tuple[str, ...],
+    record: bool,
+    fail_on: Rank,
+    jobs: int | None,
+    json_file: Path | None,
+    **workers: Any,
+) -> int:
+    terminal.require_writable(json_file)
+    corpus, setup = Corpus.existing(corpus_folder), setup_from(**workers)
+    if record and setup.save_python:
+        raise BadInput("--record writes down what one torch does, so it cannot go with --save-python")
+    name_damaged(corpus)
+    jobs = jobs or usable_cores()
+    with Fleet(setup) as fleet, terminal.Progress() as progress:
+        environments = [runner.interpreter.environment for runner in fleet.runners]
+        entries = _chosen(fleet, corpus, paths)
+        replays = replay_all(fleet, corpus, entries, jobs, progress, lambda: False)
+        if record:
+            for replayed in replays:
+                replaying.record(corpus, replayed)
+            _record_instruction_sets(fleet, corpus, replays, jobs, progress)
+    _print(replays, environments)
+    results = [replayed.to_json(corpus) for replayed in replays]
+    facts = {"environment": environments[0], "environments": environments, "damaged": corpus.damaged}
+    terminal.write_json(json_file, {**facts, "results": results})
+    if all(replayed.outcome is Outcome.SKIPPED for replayed in replays):
+        why = "every entry was skipped" if replays else f"{corpus_folder} has no entry to replay"
+        raise Problem(f"nothing was compared: {why}")
+    return int(any(r.is_bad and (r.result.rank or r.entry.rank).reaches(fail_on) for r in replays))
+
+
+def _chosen(fleet: Fleet, corpus: Corpus, names: tuple[str, ...]) -> list[Entry]:
+    entries = [entry for _, entry in sorted(corpus.entries.items())]
+    if not names:
+        return entries
+    paths = fleet.expand(names)
+    for path in (path for path, by_name in paths.items() if by_name):
+        if isinstance(reason := fleet.runner_for(path), str):
+            raise Problem(f"the path {path} is unavailable: {reason}")
+    return [entry for entry in entries if any(entry.path in prefixes(path) for path in paths)]
+
+
+def replay_all(
+    fleet: Fleet,
+    corpus: Corpus,
+    entries: Sequence[Entry],
+    jobs: int,
+    progress: terminal.Progress,
+    should_stop: Callable[[], bool],
+) -> list[Replayed]:
+    """Each entry on each interpreter, as far as it gets before `should_stop`."""
+    replays = _in_parallel(
+        [(r, e) for e in entries for r in fleet.runners], corpus, jobs, progress, should_stop
+    )
+    for replayed in replays:
+        replaying.sign_again(corpus, replayed)
+    return replays
+
+
+def _in_parallel(
+    work: Sequence[tuple[Runner, Entry]],
+    corpus: Corpus,
+    jobs: int,
+    progress: terminal.Progress,
+    should_stop: Callable[[], bool],
+) -> list[Replayed]:
+    threads = concurrent.futures.ThreadPoolExecutor(jobs)
+    try:
+        futures = [
+            threads.submit(replaying.replay, runner, entry, corpus.source(entry)) for runner, entry in work
+        ]
+        while not should_stop() and (waiting := concurrent.futures.wait(futures, 0.2).not_done):
+            progress.update(f"replayed {len(futures) - len(waiting)} of {len(futures)}")
+        return [future.result() for future in futures if future.done()]
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)
+
+
+def _record_instruction_sets(
+    fleet: Fleet, corpus: Corpus, replays: list[Replayed], jobs: int, progress: terminal.Progress
+) -> None:
+    """An entry that passes with the baseline instructions depends on this CPU's."""
+    done: set[str] = set()
+    for runner in fleet.runners:
+        environment = runner.interpreter.environment
+        failing = [r.entry for r in replays if r.environment == environment and r.outcome is Outcome.KNOWN]
+        entries = [
+            entry for entry in failing if entry.id not in done and not (entry.flaky or entry.needs_cpu)
+        ]
+        if not entries:
+            continue
+        done.update(entry.id for entry in entries)
+        baseline = Runner(Interpreter(runner.interpreter.python, _BASELINE_CPU), runner.limits)
+        try:
+            again = _in_parallel(
+                [(baseline, entry) for entry in entries], corpus, jobs, progress, lambda: False
+            )
+        finally:
+            baseline.interpreter.close()
+        for replayed in again:
+            if replayed.outcome is not Outcome.KNOWN and replayed.result.verdict is not Verdict.UNAVAILABLE:
+                entry = corpus.entries[replayed.entry.id]
+                corpus.update(dataclasses.replace(entry, needs_cpu=environment["cpu"]))
+
+
+def _print(replays: list[Replayed], environments: list[dict[str, str]]) -> None:
+    if len(environments) == 1:
+        terminal.table(("entry", "status", "detail"), ((r.entry.id, r.outcome, r.reason) for r in replays))
+    else:
+        rows = [
+            replays[start : start + len(environments)] for start in range(0, len(replays), len(environments))
+        ]
+        terminal.table(
+            ("entry", *(f"torch {release(environment)}" for environment in environments)),
+            ((row[0].entry.id, *map(_cell, row)) for row in rows),
+        )
+        for replayed in replays:
+            if replayed.is_bad:
+                terminal.say(f"{replayed.entry.id}: {replayed.reason}", "red")
+    outcomes = Counter(replayed.outcome for replayed in replays)
+    terminal.say(", ".join(f"{outcomes[outcome]} {outcome}" for outcome in Outcome if outcomes[outcome]))
+
+
+def _cell(replayed: Replayed) -> str:
+    if replayed.outcome is Outcome.SKIPPED:
+        return f"skipped ({replayed.result.verdict})"
+    return "fails" if replayed.outcome is Outcome.KNOWN else str(replayed.outcome)

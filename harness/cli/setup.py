@@ -1,0 +1,37 @@
+"""Turns the options that commands share into what the harness takes."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import psutil
+
+from torchtrip.harness.case_file import CaseFile
+from torchtrip.harness.cli import terminal
+from torchtrip.harness.corpus.entry import Unreadable
+from torchtrip.harness.corpus.store import Corpus, read_entry
+from torchtrip.harness.workers.fleet import Setup
+from torchtrip.harness.workers.process import Limits
+
+
+def setup_from(
+    python: tuple[str, ...], timeout: float, memory: float | None, save_python: str | None = None
+) -> Setup:
+    return Setup(python, save_python, Limits(timeout, memory or psutil.virtual_memory().total / 2e9))
+
+
+def name_damaged(corpus: Corpus) -> None:
+    for name, reason in corpus.damaged.items():
+        terminal.warn(f"skipping the entry {corpus.folder / name}: {reason}")
+
+
+def path_of_entry(case: CaseFile) -> str | None:
+    """The path of the entry that this file is the case of."""
+    try:
+        return (
+            read_entry(Path(case.origin).parent).path
+            if case.origin and case.origin.endswith("case.py")
+            else None
+        )
+    except Unreadable:
+        return None

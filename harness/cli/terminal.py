@@ -1,0 +1,139 @@
+"""Prints. All text goes through here, so that no escape or markup in a case's text takes effect."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
+
+from torchtrip.harness.corpus import files
+from torchtrip.harness.problems import BadInput
+from torchtrip.harness.reports.text import one_line, plain
+
+_STYLES = {
+    **dict.fromkeys(("pass", "passes", "fixed", "works"), "green"),
+    **dict.fromkeys(("finding", "new", "regressed", "invalid", "fails"), "bold red"),
+    **dict.fromkeys(("unsupported", "inconclusive", "known"), "yellow"),
+    **dict.fromkeys(("unavailable", "skipped"), "dim"),
+}
+# A log gets a line this often at first, and then ever more rarely.
+_LOG_SECONDS = 10.0
+
+_output = Console(highlight=False, soft_wrap=True)
+_errors = Console(stderr=True, highlight=False, soft_wrap=True)
+
+
+def say(text: str = "", style: str = "") -> None:
+    _output.print(Text(plain(text), style))
+
+
+def warn(text: str) -> None:
+    _errors.print(Text(plain(f"torchtrip: {text}"), "yellow"))
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """A terminal folds the last column. A pipe gets one line a row, for grep."""
+    cells = [[one_line(str(cell)) for cell in row] for row in rows]
+    if not _output.is_terminal or len(cells) > 200:
+        widths = [max(map(len, column)) for column in zip(headings, *cells, strict=True)]
+        for row in (headings, *cells):
+            print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+        return
+    grid = Table(box=None, pad_edge=False)
+    for heading in headings:
+        grid.add_column(Text(heading), overflow="fold")
+    for row in cells:
+        grid.add_row(*(Text(cell, _STYLES.get(cell.partition(" (")[0], "")) for cell in row))
+    _output.print(grid, soft_wrap=False)
+
+
+def count(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def clock(seconds: float) -> str:
+    minutes, rest = divmod(int(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{rest:02}" if minutes >= 60 else f"{minutes}:{rest:02}"
+
+
+class Progress:
+    """A live line in a terminal, and plain periodic lines in a log."""
+
+    def __init__(self) -> None:
+        self._live = Live(Text(), console=_errors, transient=True, redirect_stdout=_output.is_terminal)
+        self._started = self._logged = time.monotonic()
+
+    def __enter__(self) -> Progress:
+        if _errors.is_terminal:
+            self._live.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if _errors.is_terminal:
+            self._live.stop()
+
+    def update(self, line: str) -> None:
+        now = time.monotonic()
+        if _errors.is_terminal:
+            self._live.update(Text(one_line(line), "cyan"))
+        elif now - self._logged >= max(_LOG_SECONDS, (now - self._started) / 20):
+            self._logged = now
+            self.note(line)
+
+    def note(self, line: str) -> None:
+        _errors.print(Text(one_line(line)))
+
+
+@contextlib.contextmanager
+def catching_interrupts() -> Iterator[threading.Event]:
+    """Ctrl-C, SIGTERM and SIGHUP set the event, so that the work can stop at a point of its choosing."""
+    interrupted = threading.Event()
+    # One that is ignored, as under nohup, stays so.
+    signals = [
+        s
+        for s in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+        if s != signal.SIGHUP or not signal.getsignal(s)
+    ]
+    before = [signal.signal(number, lambda *_: interrupted.set()) for number in signals]
+    try:
+        yield interrupted
+    finally:
+        for number, handler in zip(signals, before, strict=True):
+            signal.signal(number, handler)
+
+
+def require_writable(*targets: Path | None) -> None:
+    """Refuse now what would otherwise fail after the work is done."""
+    for target in filter(None, targets):
+        nearest = next(
+            path for path in (target.absolute(), *target.absolute().parents) if os.path.exists(path)
+        )
+        if nearest != target.absolute() and not nearest.is_dir():
+            raise BadInput(f"cannot write {target}: {nearest} is not a folder")
+        if not os.access(nearest, os.W_OK):
+            raise BadInput(f"cannot write {target}: no permission for {nearest}")
+        if not target.exists():
+            try:
+                target.parent.mkdir(parents=True, exist_ok=True)
+                target.touch()
+                target.unlink()
+            except OSError as error:
+                raise BadInput(f"cannot write {target}: {error.strerror}") from None
+
+
+def write_json(file: Path | None, fields: dict[str, Any]) -> None:
+    if file:
+        sys.stdout.flush()
+        files.write_output(file, json.dumps({"format": 1, **fields}, indent=1) + "\n")

@@ -1,0 +1,1 @@
+"""The corpus: one folder for each distinct finding."""

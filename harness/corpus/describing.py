@@ -1,0 +1,79 @@
+"""Makes the entry for a failure: its signature, its name and its title."""
+
+from __future__ import annotations
+
+import re
+
+from torchtrip.harness import reducer
+from torchtrip.harness.corpus.entry import Entry, name_for
+from torchtrip.harness.corpus.standing import record_of
+from torchtrip.harness.minimizing import Failure
+from torchtrip.harness.signature import Cause, operators_named
+from torchtrip.harness.workers.fleet import release
+from torchtrip.harness.workers.runner import Runner
+from torchtrip.oracles.verdicts import Kind, Rank
+
+_WHAT = {
+    Kind.VALUE: "wrong values",
+    Kind.DTYPE: "wrong dtype",
+    Kind.SHAPE: "wrong shape",
+    Kind.STRUCTURE: "wrong output type",
+    Kind.MUTATION: "inputs left with wrong values",
+    Kind.STATE: "buffers left with wrong values",
+    Kind.ALIASING: "wrong aliasing",
+    Kind.GRADIENT: "wrong gradient",
+    Kind.MISSING_EXCEPTION: "no error where eager raises",
+    Kind.HANG: "hang",
+}
+_TITLE_LENGTH = 140
+# Scratch folders, build machines' folders and object addresses would make each run's entry differ.
+_UNSTABLE = (
+    (re.compile(r"(?:/[\w.+~-]+)*/(?:site|dist)-packages/"), ""),
+    (re.compile(r"(?:/[\w.+~-]+)*/torchtrip-[0-9a-f]{12}[\w/]*/"), ""),
+    (re.compile(r'File "(?:/[\w.+~-]+)+/([\w.]+)"'), r'File "\1"'),
+    (re.compile(r"torchtrip_case_\d+"), "case"),
+    (re.compile(r"___torch_mangle_\d+\."), ""),
+    (re.compile(r"0x[0-9a-f]{6,}"), "0x..."),
+)
+_TEXT_LENGTH = 1200
+
+
+def stable(text: str) -> str:
+    for pattern, replacement in _UNSTABLE:
+        text = pattern.sub(replacement, text)
+    return text
+
+
+def _short(text: str) -> str:
+    text = stable(text)
+    return text if len(text) <= _TEXT_LENGTH else text[:_TEXT_LENGTH] + " ..."
+
+
+def describe(failure: Failure, cause: Cause, runner: Runner, *, suffix: str = "") -> Entry:
+    """`suffix` tells the signature from that of an entry that looks the same and is not."""
+    result, symptom = failure.result, failure.symptom
+    operators = sorted(
+        {*reducer.operators_of(cause), *operators_named(result.message), result.operator} - {""}
+    )
+    saver = runner.saver if runner.hands_over(failure.path) else None
+    saved_with = str(release(saver.interpreter.environment)) if saver else None
+    signature = symptom.signature(cause) + suffix + (f" | saved with {saved_with}" if saved_with else "")
+    needs = ", ".join(need.rpartition(":")[2] for need in sorted(cause, key=lambda need: ":" in need))
+    what = _WHAT.get(symptom.kind) or stable(result.message)
+    what = f"crash ({what})" if symptom.kind is Kind.CRASH else what
+    title = f"{failure.path}: {needs}: {what}" if needs else f"{failure.path}: {what}"
+    return Entry(
+        id=name_for(signature, needs or symptom.message.partition(": ")[2] or symptom.message),
+        path=failure.path,
+        kind=symptom.kind,
+        signature=signature,
+        rank=result.rank or Rank.EXCEPTION,
+        title=title if len(title) <= _TITLE_LENGTH else title[: _TITLE_LENGTH - 3] + "...",
+        detail=_short(result.detail),
+        expected=_short(result.expected),
+        actual=_short(result.actual),
+        fails_on=(record_of(runner.interpreter.environment, failure.path),),
+        causes=(cause,) if cause else (),
+        operators=tuple(operators),
+        saved_with=saved_with,
+    )

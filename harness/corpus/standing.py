@@ -1,0 +1,72 @@
+"""What a run means for an entry: known, fixed or regressed. That is judged for each release of torch."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from torchtrip.harness.corpus.entry import Entry, Environment, Status
+from torchtrip.harness.signature import Symptom
+from torchtrip.harness.workers.fleet import release
+
+# The packages whose version can change a path's result, by the stage that uses them.
+_PACKAGES = {
+    "xla": ("torch_xla",),
+    "onnx": ("onnxscript", "onnxruntime"),
+    "onnx-legacy": ("onnxruntime",),
+    "executorch": ("executorch",),
+    "xnnpack": ("executorch",),
+}
+
+
+def record_of(environment: Environment, path: str) -> Environment:
+    """Only what matters to the path, so that another machine writes the same record."""
+    packages = [package for stage in path.split("+") for package in _PACKAGES.get(stage, ())]
+    return {"torch": str(release(environment)), **{p: environment[p] for p in packages if p in environment}}
+
+
+def recorded_as_failing(entry: Entry, environment: Environment) -> bool:
+    return entry.status is not Status.FIXED and any(
+        release(r) == release(environment) for r in entry.fails_on
+    )
+
+
+def expects_pass(entry: Entry, environment: Environment) -> bool:
+    """Whether a failure here is a regression: the last word on this torch, or on an older one, is a pass."""
+    here = release(environment)
+    if entry.status is Status.FIXED and not entry.passes_on:
+        return True
+    passed = [release(record) for record in entry.passes_on if release(record) <= here]
+    failed = [release(record) for record in entry.fails_on if release(record) <= here]
+    return bool(passed) and (not failed or max(passed) >= max(failed))
+
+
+def with_failure(entry: Entry, environment: Environment, symptom: Symptom) -> Entry:
+    record = record_of(environment, entry.path)
+    if symptom != entry.symptom:
+        record["symptom"] = symptom.signature()
+    return _settled(entry, _put(entry.fails_on, record), _drop(entry.passes_on, record))
+
+
+def with_pass(entry: Entry, environment: Environment) -> Entry:
+    record = record_of(environment, entry.path)
+    return _settled(entry, _drop(entry.fails_on, record), _put(entry.passes_on, record))
+
+
+def _settled(entry: Entry, fails_on: tuple[Environment, ...], passes_on: tuple[Environment, ...]) -> Entry:
+    """The status follows the newest torch on record, unless a person has said `wontfix`."""
+    newest = max((*fails_on, *passes_on), key=release)
+    status = Status.FIXED if newest in passes_on else Status.OPEN
+    return dataclasses.replace(
+        entry,
+        fails_on=fails_on,
+        passes_on=passes_on,
+        status=entry.status if entry.status is Status.WONTFIX else status,
+    )
+
+
+def _drop(records: tuple[Environment, ...], record: Environment) -> tuple[Environment, ...]:
+    return tuple(other for other in records if release(other) != release(record))
+
+
+def _put(records: tuple[Environment, ...], record: Environment) -> tuple[Environment, ...]:
+    return tuple(sorted((*_drop(records, record), record), key=release))

@@ -1,0 +1,228 @@
+"""Joins the reducer to workers: what "the same failure" is, shorter paths, and the reproducer."""
+
+from __future__ import annotations
+
+import dataclasses
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from torchtrip.harness import reducer
+from torchtrip.harness.case_file import CaseFile, split_main_block
+from torchtrip.harness.signature import Cause, Symptom, normalize
+from torchtrip.harness.workers.process import Lost, Raised
+from torchtrip.harness.workers.runner import Runner
+from torchtrip.oracles import paths
+from torchtrip.oracles.verdicts import Kind, Rank, Result, Verdict
+
+# A candidate that hangs costs the whole wait, so the wait is this many times a healthy run, and no less than 1 s.
+_PATIENCE = 20
+
+_LAST_RESORT = """\
+if __name__ == "__main__":
+    # Plain torch has no short way to show this one.
+    import subprocess
+    import sys
+
+    sys.exit(subprocess.run([sys.executable, "-m", "torchtrip", "check", __file__, "--paths", "{path}"]).returncode)
+"""
+
+
+@dataclasses.dataclass(frozen=True)
+class Failure:
+    """A case, and its finding on the shortest path that has it."""
+
+    case: CaseFile
+    result: Result
+
+    @property
+    def path(self) -> str:
+        return self.result.blamed or self.result.path
+
+    @property
+    def symptom(self) -> Symptom:
+        return Symptom.of(self.result)
+
+    def with_source(self, source: str) -> CaseFile:
+        return dataclasses.replace(self.case, source=source)
+
+
+def recorder(runner: Runner, case: CaseFile, path: str) -> reducer.Recorder:
+    """Runs the reducer's candidates eagerly, in the workers that `path` uses."""
+
+    def record(request: dict[str, Any]) -> dict[str, Any] | None:
+        try:
+            candidate = dataclasses.replace(case, source=request["source"])
+            return dict(runner.ask("record", candidate, path, request=request))
+        except (Lost, Raised):
+            return None
+
+    return record
+
+
+class Minimizer:
+    def __init__(
+        self,
+        runner: Runner,
+        *,
+        jobs: int = 1,
+        should_stop: Callable[[], bool] = lambda: False,
+        on_improvement: Callable[[str, str], None] = lambda source, step: None,
+    ) -> None:
+        self._runner, self._jobs = runner, jobs
+        self._should_stop, self._on_improvement = should_stop, on_improvement
+        self.finished = True
+
+    def failure(self, case: CaseFile, path: str) -> Failure | None:
+        result = self._runner.blame(case, path)
+        return Failure(case, result) if result.verdict is Verdict.FINDING else None
+
+    def confirm(self, failure: Failure) -> Failure | None:
+        """The same failure again, as the first thing that a new process does."""
+        self._runner.refresh(failure.path)
+        again = self.failure(failure.case, failure.path)
+        return again if again and again.symptom.look == failure.symptom.look else None
+
+    def recorder(self, failure: Failure) -> reducer.Recorder:
+        return recorder(self._runner, failure.case, failure.path)
+
+    def _predicate(self, failure: Failure, accepts: Callable[[Result], bool]) -> reducer.Predicate:
+        seconds = self._short_wait(failure) if failure.result.kind is Kind.HANG else None
+        earlier = paths.prefixes(failure.path)[-2:-1]
+
+        def still_fails(source: str) -> bool:
+            case = failure.with_source(source)
+            result = self._runner.run(case, failure.path, seconds)
+            # If the stage before fails too, this has become another stage's bug.
+            return (
+                result.verdict is Verdict.FINDING
+                and accepts(result)
+                and all(self._runner.run(case, p, seconds).verdict is not Verdict.FINDING for p in earlier)
+            )
+
+        return still_fails
+
+    def _short_wait(self, failure: Failure) -> float:
+        started = time.monotonic()
+        self.recorder(failure)({"ask": "runs", "source": failure.case.source})
+        floor = 1.0 if failure.path.startswith(("trace", "script")) else 5.0
+        return min(self._runner.limits.seconds, max(floor, _PATIENCE * (time.monotonic() - started)))
+
+    def same_failure(self, failure: Failure) -> reducer.Predicate:
+        return self._predicate(failure, lambda result: Symptom.of(result) == failure.symptom)
+
+    def reduce(self, failure: Failure, *, rough: bool = False) -> Failure:
+        return self._reduce(failure, self.same_failure(failure), rough)
+
+    def _reduce(self, failure: Failure, predicate: reducer.Predicate, rough: bool) -> Failure:
+        reduction = reducer.reduce(
+            failure.case.source,
+            predicate,
+            self.recorder(failure),
+            jobs=self._jobs,
+            should_stop=self._should_stop,
+            on_improvement=self._on_improvement,
+            rough=rough,
+        )
+        self.finished &= reduction.finished
+        return self.failure(failure.with_source(reduction.source), failure.path) or failure
+
+    def trace_back(self, failure: Failure) -> Failure:
+        """A wrong dtype or shape makes a later operator wrong too, or raise. Prefer the first thing that differs."""
+        operators = reducer.size(failure.case.source).operators
+        downstream = failure.result.failing_call is not None and failure.result.rank is not Rank.CRASH
+        if operators < 2 or not downstream:
+            return failure
+        upstream = (Kind.VALUE, Kind.DTYPE, Kind.SHAPE, Kind.STRUCTURE, Kind.ALIASING)
+        differs = self._predicate(
+            failure, lambda result: result.kind in upstream or Symptom.of(result) == failure.symptom
+        )
+        found = self._reduce(failure, differs, rough=True)
+        return found if reducer.size(found.case.source).operators < operators else failure
+
+    def cause(self, failure: Failure) -> Cause:
+        return tuple(reducer.cause(failure.case.source, self.same_failure(failure), self.recorder(failure)))
+
+    def without(self, failure: Failure, cause: Cause) -> CaseFile | None:
+        source = reducer.without(failure.case.source, cause, self.recorder(failure))
+        return None if source is None or source == failure.case.source else failure.with_source(source)
+
+    def shorten_path(self, failure: Failure, *, swap: bool = True) -> Failure:
+        """Drop stages while the failure looks the same. With `swap`, also try simpler ones in their place."""
+        for path in self._simpler_paths(failure.path, swap):
+            if self._should_stop():
+                break
+            found = self.failure(failure.case, path)
+            if found and found.symptom.look == failure.symptom.look:
+                return self.shorten_path(found, swap=swap)
+        return failure
+
+    def _simpler_paths(self, path: str, swap: bool) -> Iterator[str]:
+        names = path.split("+")
+        options = [names[:position] + names[position + 1 :] for position in range(1, len(names) - 1)]
+        for position, stage in enumerate(self._runner.interpreter.resolve(path) if swap else ()):
+            options += [[*names[:position], simpler, *names[position + 1 :]] for simpler in stage.simpler]
+        for option in map("+".join, options):
+            try:
+                self._runner.interpreter.resolve(option)
+            except paths.PathError:
+                continue
+            if self._runner.hands_over(option) == self._runner.hands_over(path):
+                if not self._runner.why_unavailable(option):
+                    yield option
+
+    def reproducer(self, failure: Failure) -> tuple[str, bool]:
+        """The case with a `__main__` block, and whether that block was seen to work with plain torch."""
+        body = split_main_block(failure.case.source)[0].rstrip() + "\n\n\n"
+        if "import torch\n" not in body:
+            body = body + "import torch\n\n"
+        runner, path = self._runner, failure.path
+        try:
+            offers = runner.ask(
+                "reproducers",
+                failure.case,
+                path,
+                result=failure.result.to_json(),
+                timeout=runner.limits_for(path).seconds + 30,
+                handed_over=runner.hands_over(path),
+            )
+        except (Lost, Raised):
+            offers = []
+        for offer in offers:
+            if self._shows(failure, body + offer["block"]) and self._control_passes(
+                failure, body + offer["control"]
+            ):
+                return body + offer["block"], True
+        return body + _LAST_RESORT.format(path=path), False
+
+    def _run_script(self, failure: Failure, source: str) -> str | None:
+        runner, path = self._runner, failure.path
+        saver = runner.saver if runner.hands_over(path) else None
+        arguments = [saver.interpreter.python] if saver else ["child"]
+        runner.refresh(path)
+        try:
+            error: str | None = runner.ask(
+                "run_script", failure.with_source(source), path, arguments=arguments
+            )
+            return error
+        finally:
+            runner.refresh(path)
+
+    def _shows(self, failure: Failure, source: str) -> bool:
+        kind = failure.result.kind
+        try:
+            error = self._run_script(failure, source)
+        except Lost as lost:
+            return kind is (Kind.HANG if lost.limit == "time" else Kind.CRASH)
+        if error is None or kind in (Kind.CRASH, Kind.HANG):
+            return False
+        if kind is Kind.EXCEPTION:
+            return normalize(error) == failure.symptom.message
+        # assert_close raises TypeError where it is given a tensor and a number.
+        return error.startswith(("AssertionError", "TypeError: No comparison pair"))
+
+    def _control_passes(self, failure: Failure, source: str) -> bool:
+        try:
+            return self._run_script(failure, source) is None
+        except Lost:
+            return False

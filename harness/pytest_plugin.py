@@ -1,0 +1,95 @@
+"""Makes each corpus entry a test. Every pytest run loads this, so the rest is imported only for a corpus."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from torchtrip.harness.workers.runner import Runner
+
+_RUNNER: pytest.StashKey[Runner] = pytest.StashKey()
+_FIXED = "torchtrip-fixed"
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("torchtrip")
+    group.addoption(
+        "--torchtrip-python", metavar="EXE", help="replay corpus entries with this interpreter's torch"
+    )
+    group.addoption(
+        "--torchtrip-timeout", metavar="SECONDS", type=float, default=60, help="limit for one entry"
+    )
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    if file_path.name == "finding.json" and file_path.with_name("case.py").exists():
+        return EntryFile.from_parent(parent, path=file_path)
+    return None
+
+
+class EntryFile(pytest.File):
+    def collect(self) -> Iterator[pytest.Item]:
+        yield EntryTest.from_parent(self, name=self.path.parent.name)
+
+
+class EntryTest(pytest.Item):
+    def runtest(self) -> None:
+        from torchtrip.harness.corpus.entry import Unreadable
+        from torchtrip.harness.corpus.replaying import Outcome, replay
+        from torchtrip.harness.corpus.store import read_entry, read_source
+        from torchtrip.harness.problems import Problem
+        from torchtrip.harness.reports.text import plain
+
+        try:
+            entry = read_entry(self.path.parent)
+            replayed = replay(_runner(self.config), entry, read_source(self.path.parent))
+        except Unreadable as error:
+            pytest.skip(plain(f"cannot read the entry {self.name}: {error}"))
+        except Problem as problem:
+            raise pytest.fail.Exception(plain(str(problem)), pytrace=False) from None
+        reason = plain(replayed.reason)
+        if replayed.is_bad:
+            pytest.fail(f"{reason}\nTo see it, run: python {self.path.with_name('case.py')}", pytrace=False)
+        if replayed.outcome is Outcome.SKIPPED:
+            pytest.skip(reason)
+        if replayed.outcome is Outcome.KNOWN:
+            pytest.xfail(reason)
+        if replayed.outcome is Outcome.FIXED:
+            self.user_properties.append((_FIXED, f"{entry.id}: {reason}"))
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, self.name
+
+
+def _runner(config: pytest.Config) -> Runner:
+    from torchtrip.harness.workers.fleet import Fleet, Setup
+    from torchtrip.harness.workers.process import Limits
+
+    if _RUNNER not in config.stash:
+        python = config.getoption("--torchtrip-python")
+        limits = Limits(config.getoption("--torchtrip-timeout"), Setup().limits.gigabytes)
+        fleet = Fleet(Setup((python,) if python else (), limits=limits))
+        config.add_cleanup(fleet.close)
+        config.stash[_RUNNER] = fleet.runners[0]
+    return config.stash[_RUNNER]
+
+
+def _fixed_note(report: Any) -> str | None:
+    notes = dict(getattr(report, "user_properties", ()))
+    return notes.get(_FIXED) if report.when == "call" else None
+
+
+def pytest_report_teststatus(report: Any) -> tuple[str, str, str] | None:
+    return ("passed", ".", "FIXED") if _fixed_note(report) else None
+
+
+def pytest_terminal_summary(terminalreporter: Any) -> None:
+    if notes := list(filter(None, map(_fixed_note, terminalreporter.stats.get("passed", ())))):
+        terminalreporter.section("torchtrip: fixed")
+        for note in notes:
+            terminalreporter.line(note)
+        terminalreporter.line("Run `torchtrip replay --record` to have these fail if they come back.")

@@ -1,0 +1,31 @@
+"""Keeps text from cases and errors as text, in a terminal and in Markdown."""
+
+from __future__ import annotations
+
+import re
+
+# Control characters but newline and tab, the marks that reorder text, and what no encoder takes.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def plain(text: str) -> str:
+    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def one_line(text: str) -> str:
+    return " ".join(plain(text).split())
+
+
+def _fence_for(text: str, shortest: int) -> str:
+    return "`" * max([shortest, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def code_block(text: str, language: str = "") -> str:
+    fence = _fence_for(text, 3)
+    return f"{fence}{language}\n{plain(text).rstrip()}\n{fence}"
+
+
+def code_span(text: str) -> str:
+    line = one_line(text)
+    fence, padding = _fence_for(line, 1), " " * ("`" in line)
+    return f"{fence}{padding}{line}{padding}{fence}" if line else ""
