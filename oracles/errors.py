@@ -29,7 +29,8 @@ _WRAPPED = re.compile(
 )
 # Colours, and the names and numbers that the ONNX tools give to the nodes of one model.
 _NOISE = re.compile(
-    r"\x1b\[[\d;]*m|\[ONNXRuntimeError\] : \d+ : \w+ : |Name:'[^']*' Status Message: |\s*\[Caused by the value .*"
+    r"\x1b\[[\d;]*m|\[ONNXRuntimeError\] : \d+ : \w+ : |Name:'[^']*' Status Message: "
+    r"|\s*\[Caused by the value .*"
     r"|(?<=[Nn]ode) \([^()\s]*\)|(?<=input parameter) \([^()\s]*\)|(?<=Node):\S+"
 )
 _MESSAGE_LIMIT = 4000

@@ -102,9 +102,8 @@ class Stage:
     runner_code: str = ""
     # Stages whose work this one includes. A bug that one of them shows too is theirs.
     simpler: tuple[str, ...] = ()
-    # For a first stage: lines to put before `code` where it cannot take this model as it is. It is given the
-    # model, the example, eager's output, and whether the path ends in a format that holds only tensors.
-    adapter_code: Callable[[torch.nn.Module, Call, dict[str, Any], bool], str] | None = None
+    # For a first stage: lines to put before `code` where it cannot take this model as it is.
+    adapter_code: Callable[[Capture], str] | None = None
     # Whether the stage plans its memory ahead, and so needs an upper bound on each dynamic size.
     needs_bounds: bool = False
     # Moves an input to the stage's device.

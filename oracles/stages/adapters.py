@@ -7,35 +7,35 @@ from typing import Any
 
 import torch
 
-from torchtrip.oracles.case import Call
-from torchtrip.oracles.observe import Nodes
+from torchtrip.oracles.stage import Capture
 
 
-def _tensors(output: Nodes) -> str:
-    """A tuple of the output's tensors. Their keys are expressions in `output`."""
+def _tensors(capture: Capture) -> str:
+    """A tuple of the example output's tensors. Their keys are expressions in `output`."""
+    output = capture.eager[capture.example_index].output
     keys = [key for key, node in output.items() if isinstance(node, torch.Tensor)]
     return f"({', '.join(keys)}{',' * (len(keys) == 1)})"
 
 
-def tensors_hook(output: Nodes) -> str:
-    return f"model.register_forward_hook(lambda module, args, output: {_tensors(output)})"
+def tensors_hook(capture: Capture) -> str:
+    return f"model.register_forward_hook(lambda module, args, output: {_tensors(capture)})"
 
 
-def outer_module(model: torch.nn.Module, call: Call, output: Nodes | None) -> str:
-    """A module around the model, with the parameters that `call` uses. Given `output`, it returns tensors."""
-    signature = inspect.signature(model.forward)
-    declared, passed = [], []
-    for position, name in enumerate(signature.bind(*call.args, **call.kwargs).arguments):
-        kind = signature.parameters[name].kind
-        stars = {"VAR_POSITIONAL": "*", "VAR_KEYWORD": "**"}.get(kind.name, "")
-        declared.append(stars + name)
-        by_position = position < len(call.args) and name not in call.kwargs
-        passed.append(stars + name if stars or by_position else f"{name}={name}")
+def outer_module(capture: Capture, tensors_only: bool) -> str:
+    """A module around the model, with a parameter for each argument of the example."""
+    call, signature = capture.example(), inspect.signature(capture.artifacts[0].forward)
+    positional = [
+        "*" * (signature.parameters[name].kind is inspect.Parameter.VAR_POSITIONAL) + name
+        for name in signature.bind_partial(*call.args).arguments
+    ]
+    keywords = [name for name in signature.parameters if name in call.kwargs]
+    keywords += [name for name in call.kwargs if name not in keywords]
+    declared, passed = [*positional, *keywords], [*positional, *(f"{name}={name}" for name in keywords)]
     return (
         "class Outer(torch.nn.Module):\n"
         f"    def forward({', '.join(['self', *declared])}):\n"
         f"        output = self.inner({', '.join(passed)})\n"
-        f"        return {'output' if output is None else _tensors(output)}\n"
+        f"        return {_tensors(capture) if tensors_only else 'output'}\n"
         "inner, model = model, Outer()\n"
         "model.inner = inner"
     )

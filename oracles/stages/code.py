@@ -12,7 +12,7 @@ import torch
 from torchtrip.oracles import paths
 from torchtrip.oracles.case import Case
 from torchtrip.oracles.observe import Observer
-from torchtrip.oracles.stage import Aspect
+from torchtrip.oracles.stage import Aspect, Capture
 from torchtrip.oracles.stages import all_stages
 from torchtrip.oracles.stages.dynamic import dynamic_shapes_source
 
@@ -35,9 +35,10 @@ def path_code(case: Case, path: str) -> str:
     text = "\n".join((*(stage.code for stage in stages), stages[-1].runner_code))
     code = "\n".join(_taken(text, known))
     if stages[0].adapter_code:
-        output = next(Observer(case, gradients=False).observe(case.model(), [0])).output
+        eager = list(Observer(case, gradients=False).observe(case.model(), [0]))
         flat = any(Aspect.STRUCTURE in stage.loses for stage in stages)
-        code = f"{stages[0].adapter_code(case.model(), call, output, flat)}\n{code}".lstrip()
+        adapter = stages[0].adapter_code(Capture(case, stages, eager, 0, [case.model()], flat))
+        code = f"{adapter}\n{code}".lstrip()
     if shapes == "None":
         return code.replace(", dynamic_shapes=dynamic_shapes", "")
     return f"dynamic_shapes = {shapes}\n{code}" if "dynamic_shapes" in code else code

@@ -64,10 +64,15 @@ def dims_by_tensor(case: Case, model: torch.nn.Module, example: int) -> list[lis
 
 def _bind(signature: inspect.Signature, call: Call) -> dict[str, Any]:
     try:
-        return dict(signature.bind(*call.args, **call.kwargs).arguments)
+        bound = dict(signature.bind(*call.args, **call.kwargs).arguments)
     except TypeError:
         # Eager fails on this call too.
         return {}
+    # Export is then given an outer module, which names what would land in **kwargs.
+    for name, parameter in signature.parameters.items():
+        if parameter.kind is parameter.VAR_KEYWORD:
+            bound.update(bound.pop(name, {}))
+    return bound
 
 
 def _leaves_by_route(value: Any, route: tuple[Any, ...]) -> list[tuple[tuple[Any, ...], Any]]:

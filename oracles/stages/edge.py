@@ -32,6 +32,11 @@ _RULES = (
         r"is not in Core ATen opset|is not Aten Canonical",
     ),
     Rule(
+        "executorch-input-type",
+        "the runtime's Python binding takes no float or string as an input",
+        r"Unsupported python type <class '(float|str)'>",
+    ),
+    Rule(
         "executorch-dtype",
         "the Edge dialect lists the dtypes that each operator takes, and these are not among them",
         r"These operators are taking Tensor inputs with mismatched dtypes",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import inspect
 import io
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -11,7 +12,6 @@ from typing import Any
 import torch
 
 from torchtrip.oracles import compat_export, trees
-from torchtrip.oracles.case import Call
 from torchtrip.oracles.paths import MODULE
 from torchtrip.oracles.stage import Aspect, Capture, Rule, Stage, Unloadable, Unsupported
 from torchtrip.oracles.stages import adapters, capturing, dynamic, guards
@@ -42,7 +42,6 @@ _RULES = (
         r"Constraints violated \(size_",
     ),
 )
-_STRICT_RULES = (*_RULES,)
 
 
 def _export(model: torch.nn.Module, capture: Capture, strict: bool) -> Any:
@@ -51,29 +50,34 @@ def _export(model: torch.nn.Module, capture: Capture, strict: bool) -> Any:
     output = capturing.example_output(capture)
     if capture.flat and output and not any(isinstance(node, torch.Tensor) for node in output):
         raise Unsupported(NO_TENSOR_OUTPUT)
-    if _needs_outer_module(model, output, capture.flat, strict):
-        nodes = capture.eager[capture.example_index].output
-        model = adapters.adapted(model, _adapter_code(model, example, nodes, capture.flat, strict))
-        capture.flat = capture.flat or not _keeps_output(output, False)
-    elif not _keeps_output(output, capture.flat):
+    if _needs_outer_module(capture, strict):
+        model = adapters.adapted(model, _adapter_code(capture, strict))
+        capture.flat = capture.flat or not _keeps_output(capture)
+    elif not _keeps_output(capture):
         capturing.return_tensors_only(model, capture)
     with _without_attention_fast_path():
         return torch.export.export(model, example.args, example.kwargs, dynamic_shapes=shapes, strict=strict)
 
 
-def _needs_outer_module(model: torch.nn.Module, output: list[Any], flat: bool, strict: bool) -> bool:
-    # A recurrent layer renews its list of weights as it runs, which export allows only in a submodule.
+def _needs_outer_module(capture: Capture, strict: bool) -> bool:
+    model = capture.artifacts[0]
+    # It renews its list of weights as it runs, which export allows only in a submodule.
+    if isinstance(model, torch.nn.RNNBase):
+        return True
+    # Export takes dynamic shapes in no form once a keyword lands in **kwargs.
+    named = inspect.signature(model.forward).parameters
+    if set(capture.example().kwargs) - set(named) and dynamic.dynamic_axes(
+        capture.case, model, capture.example_index
+    ):
+        return True
     # Strict export takes no hook on the outermost module.
-    return isinstance(model, torch.nn.RNNBase) or (strict and not _keeps_output(output, flat))
+    return strict and not _keeps_output(capture)
 
 
-def _adapter_code(
-    model: torch.nn.Module, call: Call, output: dict[str, Any], flat: bool, strict: bool
-) -> str:
-    nodes = list(output.values())
-    if _needs_outer_module(model, nodes, flat, strict):
-        return adapters.outer_module(model, call, None if _keeps_output(nodes, flat) else output)
-    return "" if _keeps_output(nodes, flat) else adapters.tensors_hook(output)
+def _adapter_code(capture: Capture, strict: bool) -> str:
+    if _needs_outer_module(capture, strict):
+        return adapters.outer_module(capture, tensors_only=not _keeps_output(capture))
+    return "" if _keeps_output(capture) else adapters.tensors_hook(capture)
 
 
 @contextlib.contextmanager
@@ -87,11 +91,12 @@ def _without_attention_fast_path() -> Iterator[None]:
         torch.backends.mha.set_fastpath_enabled(before)
 
 
-def _keeps_output(nodes: list[Any], flat: bool) -> bool:
+def _keeps_output(capture: Capture) -> bool:
     """Export takes containers of tensors and plain values. The formats behind it keep only the tensors."""
+    nodes = capturing.example_output(capture)
     if any(isinstance(node, trees.Branch) and node.kind in ("object", "opaque") for node in nodes):
         return False
-    return not flat or all(isinstance(node, torch.Tensor | trees.Branch) for node in nodes)
+    return not capture.flat or all(isinstance(node, torch.Tensor | trees.Branch) for node in nodes)
 
 
 def _save(program: Any, capture: Capture) -> Any:
@@ -152,7 +157,7 @@ def _exporting(name: str, strict: bool, **options: Any) -> Stage:
 
 STAGES = (
     _exporting("export", False, rules=_RULES),
-    _exporting("export-strict", True, rules=_STRICT_RULES, simpler=("export",)),
+    _exporting("export-strict", True, rules=_RULES, simpler=("export",)),
     _stage(
         "save",
         EXPORTED,

@@ -29,9 +29,9 @@ _RULES = (
         r"__torch__ types other than custom c\+\+ classes|Workaround: instead of using arbitrary class type",
     ),
     Rule(
-        "lite-nested-named-tuple",
-        "the lite interpreter has no lists or dicts of named tuples or objects",
-        r"Returining a list or dictionary with pytorch class type is not supported in mobile module",
+        "lite-container-of-objects",
+        "the lite interpreter has no lists or dicts of objects",
+        r"Retur(n|in)ing a list or dictionary with pytorch class type is not supported in mobile module",
     ),
 )
 

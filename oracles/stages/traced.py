@@ -79,8 +79,8 @@ def _is_traceable_output(nodes: list[Any]) -> bool:
     return True
 
 
-def _adapter_code(model: torch.nn.Module, call: Call, output: dict[str, Any], flat: bool) -> str:
-    return "" if _is_traceable_output(list(output.values())) else adapters.tensors_hook(output)
+def _adapter_code(capture: Capture) -> str:
+    return "" if _is_traceable_output(capturing.example_output(capture)) else adapters.tensors_hook(capture)
 
 
 def _keywords(call: Call, model: torch.nn.Module) -> dict[str, Any]:

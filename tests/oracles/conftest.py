@@ -48,7 +48,7 @@ def judge():
 
 @pytest.fixture(scope="session")
 def planted():
-    """The verdict on a faulty backend: one that makes `fault(model)` of a model, or the model of another case."""
+    """The verdict on a faulty backend, which gives `fault(model)` or the model of the case `fault`."""
 
     def run(text, fault, **options):
         def apply(model, capture):

@@ -104,8 +104,8 @@ def test_marking_an_input_that_does_not_exist_is_invalid(source, judge):
 @pytest.mark.parametrize(
     ("parameters", "body", "call"),
     [
-        ("x", "return x[0] + x[1]['a']", "[torch.randn(N), {'a': torch.randn(N)}]"),
-        ("*xs", "return xs[0] + xs[1]", "torch.randn(N), torch.randn(N)"),
+        ("x", "return x[0].sum() + x[1]['a']", "[torch.randn(N), {'a': torch.randn(N)}]"),
+        ("*xs", "return xs[0].sum() + xs[1]", "torch.randn(N), torch.randn(N)"),
         ("x, *, scale", "return x * scale", "torch.randn(N), scale=2"),
         ("x, **more", "return x + more['y']", "torch.randn(N), y=torch.randn(N)"),
     ],

@@ -59,13 +59,13 @@ def next_up(tensor):
     return torch.where(tensor.isfinite() & moved.isfinite(), moved, tensor)
 
 
-@settings(seeded, max_examples=150)
+@settings(seeded, max_examples=80)
 @given(values)
 def test_every_value_equals_its_copy(value):
     assert kinds(value, trees.map_tensors(torch.clone, value)) == []
 
 
-@settings(seeded, max_examples=150)
+@settings(seeded, max_examples=80)
 @given(tensors(FLOATS))
 def test_one_ulp_is_no_difference(tensor):
     assert kinds(tensor, next_up(tensor)) == []

@@ -9,16 +9,16 @@ SAVED = {
     "Traceback of TorchScript (most recent call last):\n  File <x>, line 3\nRuntimeError: bad size": (
         "RuntimeError: bad size"
     ),
-    "Unsupported: Unsupported method call\n  Explanation: Dynamo does not know how to trace method `values`\n"
-    "  Hint: Avoid it": "Unsupported: Unsupported method call: Dynamo does not know how to trace method `values`",
+    "Unsupported: Unsupported method call\n  Explanation: cannot trace method `values`\n"
+    "  Hint: Avoid it": "Unsupported: Unsupported method call: cannot trace method `values`",
     "TorchRuntimeError: Dynamo failed to run FX node with fake tensors: call_function <built-in method add>"
     "(*(FakeTensor(..., size=(1, s15)), 1), **{}): got RuntimeError('ranks differ')\n\nfrom user code:": (
         "RuntimeError: ranks differ"
     ),
-    "BackendCompilerFailed: backend='inductor' raised:\nAssertionError: no stride\n\nSet TORCHDYNAMO_VERBOSE=1": (
+    "BackendCompilerFailed: backend='inductor' raised:\nAssertionError: no stride\n\nSet TORCH_LOGS": (
         "AssertionError: no stride"
     ),
-    "Fail: [ONNXRuntimeError] : 1 : FAIL : Node (/model/block/ReduceMin) Op (ReduceMin) axis is out of range": (
+    "Fail: [ONNXRuntimeError] : 1 : FAIL : Node (/model/ReduceMin) Op (ReduceMin) axis is out of range": (
         "Fail: Node Op (ReduceMin) axis is out of range"
     ),
     "InvalidGraph: [ONNXRuntimeError] : 10 : INVALID_GRAPH : Type 'tensor(bool)' of input parameter (z) of "

@@ -15,7 +15,7 @@ FAULTS = {
     Kind.DTYPE: ("return x * 2", "return x.double() * 2", None),
     Kind.SHAPE: ("return x * 2", "return x[None] * 2", None),
     Kind.STRUCTURE: ("return [x * 2]", "return {0: x * 2}", Aspect.STRUCTURE),
-    Kind.MUTATION: ("return x.mul_(2).sum()", "return x.mul(2).sum()", Aspect.MUTATION),
+    Kind.MUTATION: ("return x.detach().mul_(2).sum()", "return x.detach().mul(2).sum()", Aspect.MUTATION),
     Kind.STATE: ("self.total += 1\nreturn x * 2", "return x * 2", Aspect.STATE),
     Kind.ALIASING: ("return x[1:]", "return x[1:].clone()", Aspect.ALIASING),
     Kind.GRADIENT: ("return x * x", "return x * x.detach()", Aspect.GRADIENT),
@@ -113,17 +113,24 @@ def test_an_interface_call_left_in_a_fork_is_found(source, judge, monkeypatch):
             def forward(self, input: torch.Tensor) -> torch.Tensor:
                 pass
 
-        def apply(layer: Layer, x):
-            return layer.forward(x)
+        class Holder(torch.nn.Module):
+            layer: Layer
+
+            def __init__(self):
+                super().__init__()
+                self.layer = torch.nn.ReLU()
+
+            def forward(self, x):
+                return self.layer.forward(x)
     """
-    text = source(
-        "return torch.jit.wait(torch.jit.fork(apply, self.layer, x))",
-        init="self.layer = torch.nn.ReLU()",
-        top=top,
-    )
-    monkeypatch.setattr(
-        torch.jit, "freeze", lambda module: compat.inline_calls(module.graph) or module, raising=False
-    )
+    body = "return torch.jit.wait(torch.jit.fork(self.holder, x))"
+    text = source(body, init="self.holder = Holder()", top=top)
+
+    def freeze_without_interfaces(module):
+        compat.inline_calls(module.graph.findNode("prim::fork").g("Subgraph"))
+        return module
+
+    monkeypatch.setattr(torch.jit, "freeze", freeze_without_interfaces, raising=False)
     assert judge(text, "script+freeze").kind is Kind.METADATA
 
 

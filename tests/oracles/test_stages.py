@@ -40,7 +40,7 @@ def available(path):
 
 @pytest.fixture
 def run_code():
-    """Runs a reproducer's lines, checks every call against eager, and undoes the settings that they change."""
+    """Runs a reproducer's lines, checks every call against eager, and undoes their settings."""
 
     def run(case, path, code, **names):
         call = case.calls()[0]

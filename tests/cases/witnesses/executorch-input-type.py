@@ -1,0 +1,13 @@
+"""A float argument."""
+import torch
+
+PATH = "export+executorch"
+
+
+class Model(torch.nn.Module):
+    def forward(self, x, scale):
+        return x * scale
+
+
+def get_inputs():
+    return [torch.randn(3), 2.5]
