@@ -27,6 +27,11 @@ DATA_DEPENDENT = Rule(
     r"|Could not extract specialized integer from data-dependent|Data-dependent branching"
     r"|Dynamic control flow is not supported",
 )
+TENSOR_ATTRIBUTE = Rule(
+    "export-new-attribute",
+    "forward stores a tensor in a plain attribute, which export cannot keep; register it as a buffer",
+    r"Such attributes must be registered as buffers",
+)
 DYNAMIC_LOOP = Rule(
     "convert-dynamic-loop",
     "the converter unrolls loops, and so takes only those whose count is a constant",
@@ -36,6 +41,12 @@ _RULES = (
     *guards.RULES,
     NO_TENSOR_OUTPUT,
     DATA_DEPENDENT,
+    Rule(
+        "export-input-type",
+        "export takes only tensors, plain values and containers; register other classes with pytree",
+        r"Unsupported input type <class|It looks like one of the inputs with type .* is not supported",
+    ),
+    TENSOR_ATTRIBUTE,
     Rule(
         "export-dimension-specialized",
         "the model pins or bounds a dimension that was to be dynamic, and this torch cannot infer that",
