@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import math
 
 from torchtrip.generators import literals, supply, template
 from torchtrip.generators.journal import require
@@ -63,7 +62,7 @@ def expression(scope: Scope, kind: str, depth: int) -> str:
         chooser.pick(forms), chooser, lambda hole: atom(expression(scope, hole, depth - 1 - chooser.below(2)))
     )
     value = scope.evaluate(text)
-    require(type(value) is _TYPES[kind] and math.isfinite(value) and abs(value) < _LIMIT)
+    require(-_LIMIT < value < _LIMIT and type(value) is _TYPES[kind])
     # Printing the tree drops needless parentheses, but would also respell an odd literal.
     return text if "odd-literals" in scope.program.policy.on else ast.unparse(ast.parse(text))
 

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
 
 import torch
 
-from torchtrip.generators import printer, sandbox, statements, supply
+from torchtrip.generators import printer, sandbox, statements
 from torchtrip.generators.aim import Aim
 from torchtrip.generators.chooser import Chooser
 from torchtrip.generators.feature import FEATURES
 from torchtrip.generators.features import basics, outputs
-from torchtrip.generators.journal import Reject
+from torchtrip.generators.journal import require
 from torchtrip.generators.policy import BATCH, draw_policy
 from torchtrip.generators.program import Owner, Program
 from torchtrip.generators.rehearsal import rehearse
@@ -21,6 +22,7 @@ from torchtrip.generators.signature import Call, Signature, draw_calls, draw_sig
 # Mostly small: a bug needs few operators, and in a large program the first one hides the others.
 _SIZES = (2, 3, 3, 4, 4, 5, 5, 6, 6, 7, 8, 8, 10, 12, 16)
 _TRIES = 30
+_FLAGS = {"training": "TRAINING", "no-grad": "NO_GRAD"}
 
 
 @dataclass(frozen=True)
@@ -53,10 +55,8 @@ def write_case(chooser: Chooser, aim: Aim) -> Generated:
 def _write_body(scope: Scope) -> None:
     program, chooser = scope.program, scope.chooser
     aim = program.policy.aim
-    if aim.only_ops:
-        scope.journal.first_of(_TRIES, lambda: basics.any_operator(scope))
     for name in chooser.shuffled(aim.enable):
-        scope.journal.attempt(lambda name=name: _write_named(scope, name), _TRIES)  # type: ignore[misc]
+        scope.journal.attempt(functools.partial(_write_named, scope, name), _TRIES)
 
     def one_more() -> bool:
         if program.operators and not aim.ops and not chooser.goes_on():
@@ -66,15 +66,14 @@ def _write_body(scope: Scope) -> None:
 
     while program.remaining and chooser.unit(one_more):
         pass
-    if not program.inputs:
-        supply.new_operand(scope)
 
 
 def _write_named(scope: Scope, name: str) -> None:
-    if name not in FEATURES:
+    if name in basics.SUBSCRIPTS:
+        basics.SUBSCRIPTS[name](scope)
+    elif name not in FEATURES:
         rows = scope.program.policy.rows_named((name,))
-        if not rows:
-            raise Reject
+        require(rows)
         basics.use_row(scope, scope.chooser.pick(rows[0]))
     elif FEATURES[name].build:
         statements.write(scope, FEATURES[name])
@@ -89,9 +88,6 @@ def _options(program: Program, signature: Signature, calls: list[Call]) -> list[
         if program.uses("dynamic-dims"):
             lines.append(f"DYNAMIC_DIMS = {{{marked}}}")
     return lines
-
-
-_FLAGS = {"training": "TRAINING", "no-grad": "NO_GRAD"}
 
 
 def _calls_function(calls: list[Call]) -> str:

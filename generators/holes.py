@@ -23,7 +23,9 @@ _METHODS = {"float": "a_float", "int": "an_int"}
 
 
 class Holes:
-    def __init__(self, scope: Scope, x: Variable, written: torch.Tensor | None = None, **given: str) -> None:
+    def __init__(
+        self, scope: Scope, x: Variable, written: torch.Tensor | None = None, /, **given: str
+    ) -> None:
         """`written` is about to be changed, so no other operand may share its memory."""
         self._scope, self._chooser, self._program = scope, scope.chooser, scope.program
         self._x, self._written = x, written

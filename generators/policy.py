@@ -24,6 +24,24 @@ AVOIDED = 0.1
 _BOOST = 2.5
 _GROUP_ODDS = 0.6
 
+# Features that mean most together: while the first is on, the second joins it with these odds.
+_COMPANIONS = (
+    ("var-kwargs", "keywords", 0.7),
+    ("var-args", "keywords", 0.7),
+    ("keyword-only", "defaults", 0.7),
+    ("gradients", "bfloat16", 0.2),
+    ("gradients", "double", 0.1),
+    ("gradients", "zero-dim", 0.15),
+    ("gradients", "constants", 0.15),
+    ("huge-scalars", "scalar-operands", 0.4),
+    ("bool-scalars", "scalar-operands", 0.6),
+    ("complex-scalars", "scalar-operands", 0.6),
+    ("scalar-operands", "integers", 0.2),
+    ("arithmetic", "integers", 0.3),
+    ("channels-last", "fusions", 0.2),
+    ("strided", "view-writes", 0.2),
+)
+
 DTYPES: dict[str, tuple[torch.dtype, ...]] = {
     "integers": (torch.int64,),
     "bools": (torch.bool,),
@@ -60,7 +78,11 @@ class Policy:
 
 def draw_policy(chooser: Chooser, aim: Aim) -> Policy:
     target = chooser.pick(_suitable_targets(aim))
-    on = {name for name, odds in _feature_odds(aim, target) if chooser.chance(odds)}
+    odds = _feature_odds(aim, target)
+    on = {name for name in odds if chooser.chance(odds[name])}
+    for leader, follower, chance in _COMPANIONS:
+        if leader in on and odds[follower] and follower not in aim.avoid and chooser.chance(chance):
+            on.add(follower)
     if "training" in on:
         on -= {name for name in on if "training" in FEATURES[name].never and name not in aim.enable}
     if "gradients" in on and "no-grad" not in aim.enable:
@@ -99,8 +121,8 @@ def _suitable_targets(aim: Aim) -> list[Target]:
 
 
 @functools.lru_cache(maxsize=512)
-def _feature_odds(aim: Aim, target: Target) -> list[tuple[str, float]]:
-    return [(name, _odds(feature, aim, target)) for name, feature in FEATURES.items()]
+def _feature_odds(aim: Aim, target: Target) -> dict[str, float]:
+    return {name: _odds(feature, aim, target) for name, feature in FEATURES.items()}
 
 
 def _odds(feature: Feature, aim: Aim, target: Target) -> float:

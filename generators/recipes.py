@@ -49,7 +49,8 @@ def kind(dtype: torch.dtype) -> str:
 def draw_dtype(program: Program, kinds: str = "bifc") -> torch.dtype:
     fitting = [dtype for dtype in program.policy.dtypes if kind(dtype) in kinds]
     spare = [dtype for dtype in (*_DEFAULT_DTYPES, torch.complex64) if kind(dtype) in kinds]
-    dtype = program.chooser.pick(fitting or spare[:1])
+    # The case turned the other dtypes on in order to use them.
+    dtype = program.chooser.pick(fitting + fitting[1:] or spare[:1])
     if dtype in _FEATURE_OF:
         program.uses(_FEATURE_OF[dtype])
     return dtype
@@ -118,7 +119,7 @@ def _values(recipe: Recipe, shape: Shape, chooser: Chooser) -> str:
     sizes = _listed(shape) or "()"
     if recipe.dtype == torch.bool:
         return f"torch.rand({sizes}) > 0.5"
-    if recipe.values == "special" and math.prod(shape):
+    if recipe.values == "special" and 0 not in shape:
         return _special(recipe.dtype, shape, dtype, chooser)
     if kind(recipe.dtype) == "i":
         low = 1 if recipe.values == "positive" else -4 if recipe.dtype.is_signed else 0

@@ -21,7 +21,7 @@ def rehearse(program: Program, model_class: str, calls: list[Call]) -> list[Call
     torch.default_generator.manual_seed(_MODEL_SEED)
     model = sandbox.evaluate("Model()", program.globals).train(program.aimed_at("training"))
     torch.default_generator.manual_seed(_INPUT_SEED)
-    kept = []
+    kept: list[Call] = []
     for call in calls:
         before = torch.get_rng_state()
         args, kwargs = sandbox.evaluate(call.source(), program.globals)

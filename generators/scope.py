@@ -1,4 +1,4 @@
-"""The body of one function. Each statement runs on real tensors as it is written, so it is known to be valid."""
+"""The body of one function. Each statement runs on real tensors as it is written, which proves it valid."""
 
 from __future__ import annotations
 
@@ -124,7 +124,8 @@ class Scope:
         require(all(map(is_ordinary, values)) and not self.indent and (self.is_entry or not sealed))
         targets = [self.name() for _ in values]
         self.write(f"{', '.join(targets)} = {expression}")
-        return [self.offer(name, item, sealed=sealed) for name, item in zip(targets, values, strict=True)][0]
+        bound = [self.offer(name, item, sealed=sealed) for name, item in zip(targets, values, strict=True)]
+        return bound[0]
 
     def rebind(self, variable: Variable, expression: str, value: Any = None) -> None:
         """Write `variable = expression`, which must keep its shape and dtype."""

@@ -47,8 +47,12 @@ def _declaration(each: Input) -> str:
 def draw_signature(program: Program) -> Signature:
     inputs = sorted(program.inputs, key=lambda each: bool(each.default))
     positional = given = len(inputs)
-    if len(inputs) > 1 and program.uses("keyword-only"):
-        positional = given = program.chooser.between(1, len(inputs) - 1)
+    least = 1
+    if program.aimed_at("traced"):
+        # The tracer binds no keyword-only parameter, so only those that are left out can be.
+        least = max(at + 1 for at, each in enumerate(inputs) if each.argument(Occasion()) is not None)
+    if len(inputs) > least and program.uses("keyword-only"):
+        positional = given = program.chooser.between(least, len(inputs) - 1)
     if program.uses("keywords"):
         given = program.chooser.below(max(given, 1))
     return Signature(inputs, positional, given, program.uses("var-args"), program.uses("var-kwargs"))

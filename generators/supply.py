@@ -144,7 +144,7 @@ def device(scope: Scope) -> str:
 
 
 def constant(scope: Scope, role: str, source: str) -> str:
-    """A tensor whose values matter, such as an index. It is never offered as an operand, so nothing writes to it."""
+    """A tensor whose values matter, such as an index. It is no operand, so nothing writes to it."""
     if source.startswith("torch.tensor(") and (scope.owner is None or scope.chooser.chance(0.25)):
         return f"{source[:-1]}{device(scope)})"
     if has_room_for_input(scope) and scope.chooser.chance(0.3):

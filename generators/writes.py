@@ -20,7 +20,9 @@ def target(scope: Scope, ranks: tuple[int, int] = (0, 5)) -> Variable:
     x = supply.operand(scope, ranks=ranks)
     if scope.is_writable(x.value) and x.name.isidentifier():
         return x
-    return scope.bind(operators.call(scope, "clone", "{x}.clone()", x))
+    if not scope.program.policy.aim.only_ops:
+        scope.program.spend("clone")
+    return scope.bind(f"{x.name}.clone()")
 
 
 def commit(scope: Scope, statement: str, written: Variable) -> None:

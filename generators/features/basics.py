@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from torchtrip.generators import catalogue, literals, operators, spelling, supply, writes
 from torchtrip.generators.feature import feature
+from torchtrip.generators.features import mutation
 from torchtrip.generators.journal import require
 from torchtrip.generators.row import Row
 from torchtrip.generators.scope import Scope
@@ -14,6 +15,8 @@ _SYMBOLS = ("add", "sub", "mul", "div", "floor_divide", "remainder", "pow") * 3 
     "ge",
     "bitwise_and",
 )
+
+SUBSCRIPTS = {"getitem": mutation.index_read, "setitem": mutation.index_write}
 
 
 def use_row(scope: Scope, row: Row) -> None:
@@ -27,8 +30,12 @@ def use_row(scope: Scope, row: Row) -> None:
 @feature("operators", 1, weight=5)
 def any_operator(scope: Scope) -> None:
     """Calls of torch's operators, from the catalogue and from the installed OpInfo database."""
+    only = scope.program.policy.aim.only_ops
+    if only and (name := scope.chooser.pick(only)) in SUBSCRIPTS:
+        SUBSCRIPTS[name](scope)
+        return
     row = operators.draw_row(scope)
-    if scope.tensors() and not scope.program.policy.aim.only_ops:
+    if scope.tensors() and not only:
         # Most rows should build on what is there, not start again from a new input.
         require(any(operators.fits(row, v.value) for v in scope.tensors()) or scope.chooser.chance(0.5))
     use_row(scope, row)

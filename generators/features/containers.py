@@ -1,4 +1,4 @@
-"""Lists, dicts, tuples and classes of the user's own, and the parameters of forward that are no plain tensors."""
+"""Lists, dicts, tuples and classes, and the parameters of forward that are no plain tensors."""
 
 from __future__ import annotations
 

@@ -177,7 +177,7 @@ def string_methods(scope: Scope) -> None:
     if scope.owner and chooser.chance(0.5):
         text = supply.attribute(scope, "label", text)
     value = Holes(scope, x, text=text).expand(
-        '{len({text}{|.upper()|.strip()|.title()|.split()|.split(",")|.replace("s", "")|[1:]|[::2]|.zfill(9)})'
+        '{len({text}{|.upper()|.strip()|.split()|.split(",")|.replace("s", "")|[1:]|[::2]|.zfill(9)})'
         '|{text}.{find|rfind|count}({"s"|""|"e"})|int({text}.{isalpha|islower|isspace|isidentifier}())'
         '|int({text} {==|<} "last")|len(str({float}))|ord(({text} + "x")[0])}'
     )

@@ -21,7 +21,12 @@ trait(
 trait("special-values", 0.15, "Infinities, NaN, signed zeros and integers at the limits of their types.")
 trait("strided", 0.15, "Inputs that are transposed, sliced, offset or expanded.", never="xla portable")
 trait("channels-last", 0.15, "Images in channels-last layout.", never="xla portable")
-trait("gradients", 0.18, "Inputs that require grad, so that gradients are compared.", never="portable")
+trait(
+    "gradients",
+    0.28,
+    "Inputs that require grad, so that gradients are compared.",
+    never="portable mobile lite",
+)
 trait("input-writes", 0.5, "In-place operators may change the inputs.", never="portable")
 
 trait("training", 0.12, "The model runs in training mode.", never="freeze portable convert")
@@ -43,7 +48,7 @@ trait(
     never="convert onnx-legacy",
     boost="trace",
 )
-trait("keyword-only", 0.06, "Keyword-only parameters.", never="jit traced")
+trait("keyword-only", 0.06, "Keyword-only parameters.", never="script onnx-legacy")
 trait("var-args", 0.04, "An unused *args.", never="script onnx-legacy", boost="trace")
 trait("var-kwargs", 0.06, "An unused **kwargs.", never="script onnx-legacy", boost="trace")
 
