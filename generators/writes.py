@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import torch
+
 from torchtrip.generators import catalogue, memory, operators, spelling, supply
 from torchtrip.generators.holes import Holes
 from torchtrip.generators.journal import Reject, require
 from torchtrip.generators.row import Row
-from torchtrip.generators.scope import Scope, Variable
+from torchtrip.generators.scope import Scope, Variable, is_ordinary
 
 _TRIES = 6
 _CONSTANT_FILLS = (("zero", "{x}.zero_()"), ("fill", "{x}.fill_({fill})"))
@@ -56,8 +58,11 @@ def _statement(scope: Scope, x: Variable, row: Row | None) -> str:
     call = spelling.parse(text, program)
     if call is None or call.arguments[0] != x.name:
         raise Reject
-    # Such calls as addmm_ and cumsum_ may resize their target, or ignore its dtype.
-    require(scope.evaluate(text).shape == x.value.shape)
+    # Where the result does not fit, some in-place kernels resize their target, and mvlgamma_ crashes.
+    result = scope.evaluate(text)
+    require(
+        is_ordinary(result) and result.shape == x.value.shape and torch.can_cast(result.dtype, x.value.dtype)
+    )
     return spelling.in_place(call, program)
 
 
