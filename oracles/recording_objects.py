@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import inspect
 import sys
 from collections.abc import Iterator, Mapping
@@ -41,6 +42,7 @@ class Speller:
     def __init__(self) -> None:
         self.imports: set[str] = set()
         self._built: dict[int, tuple[torch.nn.Module, dict[str, Any]]] = {}
+        self._configurations: dict[int, tuple[object, str]] = {}
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
@@ -51,13 +53,17 @@ class Speller:
         finally:
             sys.setprofile(previous)
 
-    def _on_event(self, frame: FrameType, event: str, _: object) -> None:
+    def _on_event(self, frame: FrameType, event: str, returned: object) -> None:
         code = frame.f_code
         if event == "call" and code.co_name == "__init__" and code.co_argcount:
             instance = frame.f_locals.get(code.co_varnames[0])
             # The first __init__ to run is the most derived one, which is the one that the caller wrote.
             if isinstance(instance, torch.nn.Module) and id(instance) not in self._built:
                 self._built[id(instance)] = (instance, dict(frame.f_locals))
+        elif event == "return" and code is copy.deepcopy.__code__ and isinstance(returned, torch.nn.Module):
+            # Stacks of equal layers are often copies of one.
+            if original := self._built.get(id(frame.f_locals["x"])):
+                self._built[id(returned)] = (returned, original[1])
 
     def spell(self, value: Any) -> str:
         if isinstance(value, torch.nn.Parameter):
@@ -70,7 +76,7 @@ class Speller:
             return repr(value)
         if isinstance(value, torch.nn.Module):
             return f"{self._name(type(value))}({', '.join(self.arguments(value))})"
-        if isinstance(value, type) or inspect.isfunction(value):
+        if isinstance(value, type) or inspect.isfunction(value) or inspect.isbuiltin(value):
             return self._name(value)
         if type(value) in (list, tuple, torch.Size, dict) and len(value) <= _LONGEST_CONTAINER:
             if isinstance(value, dict):
@@ -109,13 +115,14 @@ class Speller:
         return arguments
 
     def _name(self, definition: Any) -> str:
-        name, home = str(definition.__qualname__), str(definition.__module__)
+        name = str(definition.__name__ if inspect.isbuiltin(definition) else definition.__qualname__)
+        home = str(definition.__module__)
         if "<" in name:
             raise Unspellable
         if is_in_case(definition):
             return name
         for public in ("torch.nn", "torch.nn.functional", home.partition(".")[0], home):
-            if vars(sys.modules[public]).get(name) is definition:
+            if public in sys.modules and vars(sys.modules[public]).get(name) is definition:
                 if not public.startswith("torch.nn") and public != "torch":
                     self.imports.add(f"from {public} import {name}")
                     return name
@@ -124,9 +131,15 @@ class Speller:
 
     def _configuration(self, config: Any) -> str:
         """A transformers configuration, by the settings that differ from its class's defaults."""
-        defaults: Mapping[str, Any] = type(config)().to_dict()
-        changed = {k: v for k, v in config.to_diff_dict().items() if defaults.get(k) != v}
-        return f"{self._name(type(config))}({', '.join(f'{k}={self.spell(v)}' for k, v in changed.items())})"
+        if id(config) not in self._configurations:
+            defaults: Mapping[str, Any] = type(config)().to_dict()
+            changed = {k: v for k, v in config.to_diff_dict().items() if defaults.get(k) != v}
+            # A whole model chooses this as it is built. A part that is built alone has to be told.
+            if attention := getattr(config, "_attn_implementation", None):
+                changed["attn_implementation"] = attention
+            settings = ", ".join(f"{key}={self.spell(value)}" for key, value in changed.items())
+            self._configurations[id(config)] = (config, f"{self._name(type(config))}({settings})")
+        return self._configurations[id(config)][1]
 
 
 def is_in_case(definition: Any) -> bool:

@@ -6,13 +6,14 @@ import itertools
 import math
 import struct
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 Number = bool | int | float | complex
 
 # Up to this many elements, a literal reads better than a call that draws random integers.
 _SHORT = 6
+_LARGEST_NESTED = 12
 # The literal of a strided tensor spells out the gaps too, so it may be at most this many times as long.
 _SPARSEST = 8
 
@@ -71,7 +72,7 @@ class TensorValue:
     def filled(self, value: Number) -> str:
         """An expression for a tensor of this shape and dtype that holds only `value`."""
         dtype = f", dtype=torch.{self.dtype}" * (self.dtype != "float32")
-        if value in (0, 1):
+        if value in (0, 1) and repr(value) != "-0.0":
             return f"torch.{'ones' if value else 'zeros'}({self.shape}{dtype})"
         return f"torch.full({self.shape}, {number_source(value, single=self.dtype != 'float64')}{dtype})"
 
@@ -102,6 +103,13 @@ class TensorValue:
         if values is None and not self.inexact and count <= _SHORT:
             cycle = (True, False, True) if self.dtype == "bool" else range(*self.bounds)[:_SHORT]
             values = list(itertools.islice(itertools.cycle(cycle), count))
+        if values is not None and count > _SHORT:
+            suffix = ".requires_grad_()" * grad
+            if len(set(map(repr, values))) == 1:
+                return replace(self, shape=shape).filled(values[0]) + suffix
+            # Nested lists take a line for each row.
+            if len(shape) > 1 and count > _LARGEST_NESTED:
+                return f"{self._dense((count,), values, False)}.reshape{shape}{suffix}"
         implied: tuple[str, ...] = ("float32",)
         if values is not None and count:
             function, arguments = "tensor", [self._nest(shape, values)]

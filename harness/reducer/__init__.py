@@ -1,4 +1,4 @@
-"""Shrinks a failing case, and names what its failure needs. It runs nothing itself, and never imports torch."""
+"""Shrinks a failing case, and names what its failure needs. Runs nothing itself; never imports torch."""
 
 from torchtrip.harness.reducer.causes import cause, operators_of
 from torchtrip.harness.reducer.driver import Reduction, reduce

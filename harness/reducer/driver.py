@@ -13,6 +13,8 @@ from torchtrip.harness.reducer.passes import calls, descent, pinning, text
 from torchtrip.harness.reducer.program import Program, Recorder
 from torchtrip.harness.reducer.search import Predicate, Search, Stopped
 
+_EVERY_PASS = [*passes.POLISH, *passes.STRUCTURE]
+
 
 @dataclass(frozen=True)
 class Reduction:
@@ -67,15 +69,18 @@ def _reduce(search: Search, rough: bool) -> None:
         search.shrink([text.delete_lines])
         return
     while True:
-        before = search.best
+        start = search.best
         _remove_structure(search)
-        search.current = search.best
         if rough:
             return
-        search.shrink([*passes.POLISH, *passes.STRUCTURE])
-        if search.best.source == before.source or search.best.weight.operators == before.weight.operators:
-            return
-        if not descent.hides_modules(search.best) and search.best.weight.operators <= 1:
+        operators = search.current.weight.operators
+        search.shrink(_EVERY_PASS)
+        if search.current is not search.best:
+            # A detour through a larger text did not pay.
+            search.current = search.best
+            search.shrink(_EVERY_PASS)
+        # Polish can open the way to cuts that need pinning or descent, which only the first phase tries.
+        if search.best is start or search.best.weight.operators in (0, 1, operators):
             return
 
 

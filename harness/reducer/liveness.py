@@ -258,7 +258,7 @@ def variable(node: ast.AST) -> str | None:
         return node.id
     if isinstance(node, ast.Attribute):
         return f"self.{node.attr}" if trees.dotted(node.value) == "self" else variable(node.value)
-    shares = features.operator(node) in (*vocabulary.VIEWS, "to") or features.writes_in_place(node)
+    shares = features.operator(node) in vocabulary.MAY_ALIAS or features.writes_in_place(node)
     first = features.operands(node)[:1] if shares or isinstance(node, ast.Subscript) else []
     return variable(first[0]) if first else None
 

@@ -1,8 +1,9 @@
-"""Prints a tree as tidy source. Every candidate is printed this way, so the result is a text that was tested."""
+"""Prints a tree as tidy source. Every candidate is printed this way, so the result is a tested text."""
 
 from __future__ import annotations
 
 import ast
+import itertools
 import math
 import re
 
@@ -89,5 +90,5 @@ def _split(line: str) -> tuple[str, list[str], str] | None:
     marks = max(pairs, key=lambda pair: pair[-1] - pair[0], default=[0])
     if marks[-1] - marks[0] < 20:
         return None
-    items = [line[start + 1 : end].strip() for start, end in zip(marks, marks[1:], strict=False)]
+    items = [line[start + 1 : end].strip() for start, end in itertools.pairwise(marks)]
     return line[: marks[0] + 1], items, line[marks[-1] :]

@@ -45,9 +45,9 @@ class Program:
         return self if exact == self.exact else Program(self.source, self._recorder, exact)
 
     def derive(self, tree: ast.Module) -> Program | None:
-        """The program that an edited tree stands for, less what the edit left unused. None if it is broken."""
+        """The program of an edited tree, less what the edit left unused. None if it is broken."""
         try:
-            # Printing and parsing again gives each edited node its context, and each shared node its own copy.
+            # Parsing it anew gives each edited node its context, and each shared node its own copy.
             sweep = liveness.Sweep(self.dead, spare_draws=self.exact)
             source = printing.show(sweep(trees.parse(ast.unparse(tree))))
         except (SyntaxError, RecursionError):
@@ -121,9 +121,10 @@ class Program:
 
     def value(self, node: ast.AST, call: int | None = None) -> Value | None:
         """What `node` held in the given call. By default, wherever it first ran."""
-        if not isinstance(node, ast.expr) or not hasattr(node, "end_lineno"):
+        fields = ("lineno", "col_offset", "end_lineno", "end_col_offset")
+        if not isinstance(node, ast.expr):
             return None
-        span = f"{getattr(node, 'lineno', 0)}:{getattr(node, 'col_offset', 0)}:{node.end_lineno}:{node.end_col_offset}"
+        span = ":".join(str(getattr(node, field, "")) for field in fields)
         page = self.recording.get("values", {}).get(span, {})
         entry = next(iter(page.values()), None) if call is None else page.get(str(call))
         if entry is None:

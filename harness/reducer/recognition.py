@@ -28,7 +28,7 @@ _SETTINGS = ("data:training", "data:no-grad", "data:dynamic-dims")
 
 
 def without(source: str, key: Sequence[str], recorder: Recorder) -> str | None:
-    """The program with its uses of `key` neutralized. None if it lacks some of them, or cannot run without."""
+    """The program with its uses of `key` neutralized. None if it lacks any, or cannot run without them."""
     written = {word for word in key if not _is_data(word) and not word.startswith("any:")}
     tree = layout.with_full_torch_names(trees.parse(source))
     if not written <= {site.need for site in features.sites(tree)}:
@@ -123,7 +123,9 @@ def _acts_on(program: Program, node: ast.AST, data: Collection[str]) -> bool:
 
 
 def _data(program: Program, nodes: Sequence[ast.AST]) -> set[str]:
-    tensors = filter(None, map(program.tensor, nodes))
+    calls = range(len(program.recording.get("calls", ())))
+    values = (program.value(node, call) for node in nodes for call in calls)
+    tensors = [value.tensor for value in values if value and value.tensor]
     named = {f"data:{dtype}" for dtype in map(features.named_dtype, nodes) if dtype}
     return named | {f"data:{word}" for tensor in tensors for word in _traits(tensor)}
 

@@ -70,6 +70,12 @@ def _replacements(program: Program, node: ast.AST, name: str) -> Iterator[ast.AS
         if vocabulary.is_in_place(trees.last_name(node)):
             second = seconds[0] if seconds else ast.Constant(2)
             yield from (trees.method_call(operands[0], f"{other}_", second) for other in others)
+            # Arithmetic refuses to write to an expanded view.
+            yield (
+                trees.method_call(operands[0], "zero_")
+                if name == "fill"
+                else trees.method_call(operands[0], "fill_", second)
+            )
         else:
             yield from _of_like_kind(program, node, name, operands[0])
             yield from (ast.BinOp(operands[0], _SYMBOLS[other](), s) for s in seconds[:1] for other in others)

@@ -62,6 +62,10 @@ RESERVED = _words("""
     Tensor NoneType Optional List Tuple Dict Future Final Module Any Device CONSTANTS aten prim ops annotate
     fork uninitialized unchecked_cast inf nan infj nanj int float bool str getattr __torch__
 """)
+MAY_ALIAS = VIEWS | _words("""
+    to cpu dropout dropout1d dropout2d dropout3d alpha_dropout feature_alpha_dropout resolve_conj resolve_neg
+    as_tensor broadcast_tensors meshgrid einsum sum_to_size requires_grad
+""")
 RANDOM_FACTORIES = _words("rand randn randint randperm")
 SIZED_FACTORIES = RANDOM_FACTORIES | _words("zeros ones empty full eye arange")
 FACTORIES = SIZED_FACTORIES | _words("tensor as_tensor linspace logspace scalar_tensor empty_strided")

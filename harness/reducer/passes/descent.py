@@ -27,7 +27,7 @@ def _constructors(program: Program) -> list[ast.Call]:
 
 
 def hides_modules(program: Program) -> bool:
-    """Whether the model has more modules than the file writes out, as when a library or a loop builds them."""
+    """Whether the model has modules that the file does not write out, as a library's or a loop's are."""
     if program.forward is None:
         return True
     if not any(isinstance(node, ast.Call) for node in trees.walk(*_attribute_values(program))):

@@ -82,9 +82,9 @@ def _merges(tree: ast.Module) -> Iterator[trees.Edits]:
                 if edits := _merge(line, block[index + 1 :], names, outermost=block is function.body):
                     yield edits
     for index, line in enumerate(tree.body):
-        if isinstance(line, ast.Assign) and not liveness.bound_names(line) & {"Model", *layout.SETTINGS}:
-            if edits := _merge(line, tree.body[index + 1 :], trees.every(ast.Name, tree), outermost=False):
-                yield edits
+        is_own = isinstance(line, ast.Assign) and not liveness.bound_names(line) & {"Model", *layout.SETTINGS}
+        if is_own and (edits := _merge(line, tree.body[index + 1 :], trees.every(ast.Name, tree), False)):
+            yield edits
 
 
 def _merge(

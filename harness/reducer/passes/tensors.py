@@ -36,7 +36,7 @@ def starting_tensors(program: Program) -> dict[ast.expr, TensorValue]:
 
 
 def _is_literal(node: ast.expr) -> bool:
-    return "tensor" in trees.identifiers(node)
+    return not trees.identifiers(node).isdisjoint(("tensor", "full"))
 
 
 def _is_drawn(node: ast.expr) -> bool:
@@ -193,7 +193,7 @@ def smaller_sizes(program: Program) -> Iterator[ast.Module]:
     }
     for size in sizes:
         half = (size + 1) // 2
-        windows = [range(n) for n in sorted({2, half, size - 1} if size > 4 else {2, 3}) if 1 < n < size]
+        windows = [range(n) for n in sorted({2, half, size - max(1, size // 4)}) if 1 < n < size]
         # In a literal, the element that matters may be in either half.
         windows += [range(half), range(half, size)] if size in written and size > 1 else []
         for window in windows:

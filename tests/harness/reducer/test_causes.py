@@ -1,0 +1,123 @@
+import pytest
+import torch
+
+from torchtrip.harness.reducer import cause, needs, operators_of, reduce, without
+
+
+def is_bool(args, kwargs):
+    return args[0].dtype == torch.bool
+
+
+@pytest.fixture
+def key(recorder):
+    return lambda source, backend: cause(reduce(source, backend, recorder).source, backend, recorder)
+
+
+@pytest.mark.parametrize(
+    ("spelling", "name"),
+    [
+        ("x // 2", "floor_divide"),
+        ("torch.floor_divide(x, 2)", "floor_divide"),
+        ("x.floor_divide_(2)", "floor_divide"),
+        ("torch.clip(x, 0)", "clamp"),
+        ("torch.special.expit(x)", "sigmoid"),
+        ("F.batch_norm(x, x, x)", "batch_norm"),
+        ("torch.linalg.inv(x)", "linalg_inv"),
+    ],
+)
+def test_spellings_share_a_name(spelling, name, case):
+    source = case(f"return {spelling}", before="import torch.nn.functional as F")
+    assert operators_of(needs(source)) == (name,)
+
+
+def test_a_layer_is_named_as_its_function(case):
+    assert needs(case("return self.norm(x)", init="self.norm = torch.nn.BatchNorm1d(4)")) == {"batch_norm"}
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return (x > 0).cumsum(0)",
+        "return torch.cumsum(x.bool(), dim=1).double().exp()",
+        "m = x.long() == 0\nfor i in range(2):\n    x = x + m.t().cumsum(-1).t()\nreturn x",
+    ],
+)
+def test_one_bug_has_one_key(body, case, faulty, key):
+    assert key(case(body), faulty("cumsum", is_bool)) == ("cumsum", "data:bool")
+
+
+def test_different_bugs_have_different_keys(case, faulty, key):
+    source = case("return (x > 0).cumsum(0), x.half().cumsum(0), (x > 0).sum(0)")
+    halves = faulty("cumsum", lambda args, _: args[0].dtype == torch.float16)
+    assert key(source, halves) == ("cumsum", "data:float16")
+    assert key(source, faulty("sum", is_bool)) == ("data:bool", "sum")
+
+
+@pytest.mark.parametrize("consumer", ["erf()", "cumprod(0)", "softmax(0)"])
+def test_an_operator_that_only_shows_the_failure_is_left_out(consumer, case, faulty, recorder):
+    backend = faulty("cumsum")
+    assert cause(case(f"return x.cumsum(0).{consumer}"), backend, recorder) == ("cumsum",)
+
+
+def test_an_incidental_dtype_or_a_required_keyword_is_left_out(case, faulty, recorder):
+    source = case("return torch.roll(x, shifts=1)", "torch.randn(3, dtype=torch.float64)")
+    assert cause(source, faulty("roll"), recorder) == ("roll",)
+
+
+def test_a_bug_of_any_arithmetic_does_not_claim_the_whole_dtype(case, faulty, recorder):
+    def is_short(args, kwargs):
+        return args[0].dtype == torch.int16
+
+    backend = faulty("add", is_short) | faulty("mul", is_short) | faulty("sub", is_short)
+    keys = {cause(case(f"return x {op} 3", "torch.ones(2).short()"), backend, recorder) for op in "+-*"}
+    assert keys == {("any:arithmetic", "data:int16")}
+
+
+def test_a_key_is_never_empty(case, recorder):
+    assert cause(case("return x"), lambda source: True, recorder)
+
+
+def test_without_needs_all_of_the_key(case, recorder):
+    assert without(case("return x.sum(0)"), ("cumsum",), recorder) is None
+    assert without(case("return x.cumsum(0), x > 0"), ("cumsum", "data:bool"), recorder) is None
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return (x > 0).cumsum(0) * 2",
+        "for i in range(2):\n    x = x + (x > 0).cumsum(0)\nreturn x",
+        "return help(x > 0) + 1",
+    ],
+)
+def test_without_takes_a_known_bug_out(body, case, faulty, recorder):
+    source, backend = case(body, before="def help(m):\n    return m.cumsum(0)"), faulty("cumsum", is_bool)
+    rest = without(source, ("cumsum", "data:bool"), recorder)
+    assert backend(source)
+    assert recorder({"ask": "runs", "source": rest})["runs"]
+    assert not backend(rest)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return (x > 0).cumsum(0), x.sin()",
+        "return (x > 0).cumsum(0).sin()",
+        "y = x.sin() > 0.5\nreturn y.cumsum(0)",
+        "return (x.sin() > 0.5).cumsum(0)",
+    ],
+    ids=["beside", "after", "before", "nested"],
+)
+def test_without_keeps_a_new_bug(body, case, faulty, recorder):
+    assert faulty("sin")(without(case(body), ("cumsum", "data:bool"), recorder))
+
+
+def test_without_keeps_other_uses_of_the_operator(case, faulty, recorder):
+    rest = without(case("return (x > 0).cumsum(0), x.cumsum(0)"), ("cumsum", "data:bool"), recorder)
+    assert faulty("cumsum")(rest)
+    assert not faulty("cumsum", is_bool)(rest)
+
+
+def test_without_a_feature_keeps_the_operators(case, recorder):
+    rest = without(case("return x.sin() * 1e10"), ("py:large-float",), recorder)
+    assert needs(rest) == {"sin", "mul"}

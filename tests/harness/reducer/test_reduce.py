@@ -1,0 +1,183 @@
+import runpy
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+import torch
+
+from torchtrip.harness.reducer import Size, needs, reduce, size
+from torchtrip.oracles.judge import judge_source
+
+ROOT = Path(__file__).parents[3]
+LONE_CUMSUM = """import torch
+
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return x.cumsum(0)
+
+
+def get_inputs():
+    return [torch.randn(2)]
+"""
+CHAIN = "\n".join([*["x = torch.tanh(x) * 2"] * 9, "x = x.cumsum(0)", *["x = x.sin() + x"] * 6, "return x"])
+
+BLOCK = """
+class Block(torch.nn.Module):
+    def __init__(self, width):
+        super().__init__()
+        self.linear = torch.nn.Linear(width, width)
+
+    def forward(self, x):
+        return self.linear(x).cumsum(0).relu()
+"""
+WRAPPINGS = {
+    "chain": {"body": CHAIN},
+    "branch": {"body": "if x.dim() > 5:\n    y = x.sin()\nelse:\n    y = x.cumsum(0)\nreturn y + 1"},
+    "early return": {"body": "if x.dim() == 2:\n    return x.cos().cumsum(0)\nreturn x"},
+    "for": {
+        "body": "for i in range(2, 5):\n    if i == 4:\n        break\n    x = x.cumsum(0) * i\nreturn x"
+    },
+    "while": {"body": "n = 0\nwhile n < 2:\n    x = x.cumsum(0)\n    n += 1\nreturn x"},
+    "with": {"body": "with torch.no_grad():\n    y = x.cumsum(0)\nreturn y * x"},
+    "comprehension": {"body": "return torch.stack([row.cumsum(0) for row in x.unbind()])"},
+    "containers": {"body": "d = {'a': [x.sin(), x]}\nd['b'] = [d['a'][0].cumsum(0)]\nreturn {'out': d['b']}"},
+    "unpacking": {"body": "a, b = x.cumsum(0), x.cos()\na, b = b, a\nreturn a, b"},
+    "container input": {
+        "body": "return xs[1].cumsum(0) + xs[0]",
+        "parameters": "xs",
+        "inputs": "[torch.randn(4), torch.randn(4)]",
+    },
+    "defaults": {
+        "body": "return x.cumsum(0) * scale",
+        "parameters": "x, scale: float = 2.0, *rest, flag=True",
+    },
+    "helper": {"body": "return help(x, 2).sin()", "before": "def help(t, n):\n    return t.cumsum(0) * n"},
+    "fork": {
+        "body": "future = torch.jit.fork(help, x.sin())\nreturn torch.jit.wait(future)",
+        "before": "def help(t):\n    return t.cumsum(0)",
+    },
+    "submodule": {"body": "return self.block(x) + x", "init": "self.block = Block(4)", "before": BLOCK},
+    "module list": {
+        "body": "for block in self.blocks:\n    x = block(x)\nreturn x",
+        "init": "self.blocks = torch.nn.ModuleList([Block(4) for _ in range(3)])",
+        "before": BLOCK,
+    },
+    "buffer": {"body": "return self.b.cumsum(0) * x", "init": "self.register_buffer('b', torch.randn(4))"},
+    "odd dtype and strides": {"body": "return x.cumsum(0)", "inputs": "torch.randn(5, 6).double().t()[::2]"},
+}
+
+
+@pytest.mark.parametrize("wrapping", WRAPPINGS)
+def test_whatever_surrounds_a_faulty_operator_goes(wrapping, case, faulty, recorder):
+    assert reduce(case(**WRAPPINGS[wrapping]), faulty("cumsum"), recorder).source == LONE_CUMSUM
+
+
+def test_bisection_needs_few_predicate_calls(case, faulty, recorder):
+    assert reduce(case(CHAIN), faulty("cumsum"), recorder).attempts < 20
+
+
+def test_a_dtype_that_the_failure_needs_moves_to_the_input(case, faulty, recorder):
+    source = case("mask = x.sin() > 0\nreturn mask.cumsum(0).float() * 2")
+    result = reduce(source, faulty("cumsum", lambda args, _: args[0].dtype == torch.bool), recorder).source
+    assert needs(result) == {"cumsum", "data:bool"}
+
+
+def test_a_special_value_is_kept_and_its_neighbours_go(case, faulty, recorder):
+    source = case("return (x - 3).log().cumsum(0).nan_to_num()")
+    result = reduce(source, faulty("nan_to_num", lambda args, _: args[0].isnan().any()), recorder).source
+    assert needs(result) == {"nan_to_num", "data:nan"}
+    assert result.count("nan") <= 3
+
+
+def test_an_option_stays_only_if_it_is_needed(case, faulty, recorder):
+    source = case("return torch.var(x, dim=0, correction=0, keepdim=True)")
+    result = reduce(source, faulty("var", lambda _, kwargs: "correction" in kwargs), recorder).source
+    assert "torch.var(x, correction=0)" in result
+
+
+def test_only_the_failing_call_is_kept(case, faulty, recorder):
+    calls = "def get_calls():\n    return [((), {'x': torch.randn(n)}) for n in (2, 3, 9, 4)]\n"
+    source = case("return x.cumsum(0)").partition("def get_inputs")[0] + calls
+    result = reduce(source, faulty("cumsum", lambda args, _: len(args[0]) == 9), recorder).source
+    assert result == LONE_CUMSUM.replace("randn(2)", "randn(9)")
+
+
+def test_a_name_stays_if_it_is_the_bug(case, faulty, recorder):
+    backend = faulty("cumsum")
+    source = case("größe = first.cumsum(0)\nreturn größe * größe", parameters="first")
+    result = reduce(source, lambda text: not text.isascii() and backend(text), recorder).source
+    assert "def forward(self, x)" in result
+    assert "py:non-ascii-name" in needs(result)
+
+
+def test_a_failure_in_the_spelling_is_reduced_as_text(case, faulty, recorder):
+    backend = faulty("cumsum")
+    source = case("y = x.sin()\nreturn x.cumsum(0) * 1_0")
+    result = reduce(source, lambda text: "1_0" in text and backend(text), recorder).source
+    assert "1_0" in result
+    assert "sin" not in result
+
+
+def test_the_main_block_goes(case, faulty, recorder):
+    source = case("return x.cumsum(0)") + "\nif __name__ == '__main__':\n    print(Model())\n"
+    assert reduce(source, faulty("cumsum"), recorder).source == LONE_CUMSUM
+
+
+def test_size_leaves_out_the_main_block():
+    source = LONE_CUMSUM + "\n\nif __name__ == '__main__':\n    print(torch.ones(2) + 1)\n"
+    assert size(source) == size(LONE_CUMSUM) == Size(operators=1, statements=6, lines=10)
+
+
+def test_a_rough_reduction_leaves_the_shapes(case, faulty, recorder):
+    rough = reduce(case(CHAIN), faulty("cumsum"), recorder, rough=True)
+    assert size(rough.source).operators == 1
+    assert "torch.randn(3, 4)" in rough.source
+
+
+def test_stopping_gives_the_best_case_so_far(case, faulty, recorder):
+    backend, found = faulty("cumsum"), []
+    result = reduce(
+        case(CHAIN),
+        backend,
+        recorder,
+        should_stop=lambda: len(found) >= 2,
+        on_improvement=lambda source, name: found.append(source),
+    )
+    assert not result.finished
+    assert result.source == found[-1]
+    assert all(map(backend, found))
+
+
+def test_the_number_of_jobs_does_not_change_the_result(case, faulty, recorder):
+    backend, lock = faulty("cumsum"), threading.Lock()
+
+    def predicate(source):
+        # Cases share torch's random generator within one process.
+        with lock:
+            return backend(source)
+
+    assert reduce(case(CHAIN), predicate, recorder, jobs=3).source == LONE_CUMSUM
+
+
+def test_a_dead_recorder_only_limits_the_reduction(case, faulty):
+    backend = faulty("cumsum")
+    result = reduce(case(CHAIN), backend, lambda request: None)
+    assert backend(result.source)
+    assert size(result.source).operators <= 2
+
+
+@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this torch has no TorchScript")
+def test_a_buried_torchscript_bug_comes_back(recorder):
+    source = (ROOT / "tests/cases/bugs/script_int_power_is_float.py").read_text()
+    buried = runpy.run_path(str(ROOT / "scripts/bench-minimizer"))["bury"](source)
+    result = reduce(buried, lambda text: judge_source(text, "script").kind == "dtype", recorder).source
+    assert size(result) <= size(source)
+    assert "pow" in needs(result)
+
+
+def test_the_reducer_does_not_import_torch():
+    code = "import sys, torchtrip.harness.reducer; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
