@@ -114,7 +114,11 @@ def split_main_block(source: str) -> tuple[str, str]:
     """The file without its `if __name__ == "__main__":` blocks, and those blocks."""
     lines = source.split("\n")
     blocks: list[str] = []
-    for node in reversed(ast.parse(source).body):
+    try:
+        statements = ast.parse(source).body
+    except (SyntaxError, ValueError):
+        return source, ""
+    for node in reversed(statements):
         if isinstance(node, ast.If) and re.fullmatch(
             r"(__name__|'__main__'| == ){3}", ast.unparse(node.test)
         ):

@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 import textwrap
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import torch
@@ -18,7 +19,8 @@ from torchtrip.oracles.case import INPUT_SEED, MODEL_SEED, RUN_SEED, seed
 from torchtrip.oracles.observe import REPEATS
 from torchtrip.oracles.reference import Reference
 from torchtrip.oracles.stage import Aspect
-from torchtrip.oracles.stages import all_stages, capturing, dynamic, handover
+from torchtrip.oracles.stages import all_stages, handover
+from torchtrip.oracles.stages.code import path_code
 from torchtrip.oracles.verdicts import Kind, Result
 
 _COMPARISONS = (
@@ -52,21 +54,33 @@ with tempfile.NamedTemporaryFile(suffix=".pt2") as saved:
     file = saved.name
     subprocess.run([sys.argv[1], __file__, "--save", file], check=True)
 {loading}"""
+_CREDITS = """\
+import pickle
+import zipfile
+archive = zipfile.ZipFile(io.BytesIO(data))
+rows = pickle.loads(archive.read(next(name for name in archive.namelist() if "callstack_debug" in name)))
+stacks = [stack for _, _, operator, stack in rows if operator == "{operator}"]
+print("each {operator} should be credited to its caller. The call stacks are:", *stacks, sep="\\n")
+assert any("'{caller}'" in repr(stack) for stack in stacks)"""
 
 
 def candidates(
     reference: Reference, result: Result, timeout: float, handed_over: bool
 ) -> list[dict[str, Any]]:
-    writer = _Writer(reference, result, handed_over)
     prefix = _IN_CHILD.format(timeout=timeout) if result.kind in (Kind.CRASH, Kind.HANG) else ""
-    return [
-        {"block": _block(prefix + body(True)), "control": _block(body(False))} for body in writer.bodies()
-    ]
+    # The lite stage also saves with debug information, and some failures need that.
+    variants = (False, True) if (result.blamed or result.path).endswith("+lite") else (False,)
+    writers = [_Writer(reference, result, handed_over, debug_info) for debug_info in variants]
+    bodies = [body for writer in writers for body in writer.bodies()]
+    return [{"block": _block(prefix + body(True)), "control": _block(body(False))} for body in bodies]
 
 
 def _block(body: str) -> str:
     if "pytree." in body:
         body = "import torch.utils._pytree as pytree\n\n" + body
+    # torch_xla reads its environment when it is imported, so that import stays where it is.
+    imports = re.compile(r"(?m)^(?:import (?!torch_xla).*|from \S+ import .*)\n")
+    body = "".join(dict.fromkeys(imports.findall(body))) + "\n" + imports.sub("", body)
     body = re.sub(r"\n{3,}", "\n\n", body.strip())
     return f'if __name__ == "__main__":\n{"" if not body.startswith("def ") else chr(10)}{_indent(body)}\n'
 
@@ -87,7 +101,8 @@ def _draws_random_numbers(build: Callable[[], Any], value: int) -> bool:
 
 
 class _Writer:
-    def __init__(self, reference: Reference, result: Result, handed_over: bool) -> None:
+    def __init__(self, reference: Reference, result: Result, handed_over: bool, debug_info: bool) -> None:
+        self._debug_info = debug_info
         self._reference, self._result, self._handed_over = reference, result, handed_over
         self._case = case = reference.case
         self._path = result.blamed or result.path
@@ -102,20 +117,22 @@ class _Writer:
 
     def bodies(self) -> Iterator[Callable[[bool], str]]:
         """Each body is a function of whether it converts the model."""
-        kind = self._result.kind
-        for schedule in self._schedules():
-            if kind in (Kind.EXCEPTION, Kind.CRASH, Kind.HANG):
-                for seen in ("output", "gradients")[: 1 + bool(self._reference.runs[0].gradients)]:
-                    yield lambda converts, s=schedule, w=seen: self._failing(s, w, converts)  # type: ignore[misc]
-            elif kind is Kind.MISSING_EXCEPTION:
-                yield lambda converts, s=schedule: self._not_raising(s, converts)  # type: ignore[misc]
-            elif kind is Kind.HOST_SYNC:
-                yield lambda converts, s=schedule: self._syncing(s, converts)  # type: ignore[misc]
-            elif kind is Kind.METADATA:
-                yield self._interface_left
-            else:
-                for comparison in _COMPARISONS:
-                    yield lambda converts, s=schedule, c=comparison: self._differing(s, c, converts)  # type: ignore[misc]
+        kind, schedules = self._result.kind, self._schedules()
+        if kind is Kind.METADATA and not self._debug_info:
+            yield self._interface_left
+        elif kind is Kind.METADATA:
+            yield self._miscredited
+            yield from (partial(self._nameless_error, call) for call in range(len(self._case.calls())))
+        elif kind is Kind.HOST_SYNC:
+            yield partial(self._syncing, [0])
+        elif kind is Kind.MISSING_EXCEPTION:
+            yield from (partial(self._not_raising, schedule) for schedule in schedules)
+        elif kind in (Kind.EXCEPTION, Kind.CRASH, Kind.HANG):
+            for seen in ("output", "gradients")[: 1 + bool(self._reference.runs[0].gradients)]:
+                yield from (partial(self._failing, schedule, seen) for schedule in schedules)
+        else:
+            for comparison in _COMPARISONS:
+                yield from (partial(self._differing, schedule, comparison) for schedule in schedules)
 
     def _schedules(self) -> list[list[int]]:
         failing = self._result.failing_call
@@ -147,58 +164,35 @@ class _Writer:
         return next(iter(self._case.namespace["get_calls"]()))[0]
 
     def _conversion(self) -> str:
-        steps = [self._code_of(position) for position in range(len(self._stages))]
-        if self._handed_over:
-            saving, loading = handover.CODE[self._stages[-1].name, self._stages[-1].takes]
-            steps = [_HANDOVER.format(saving=_indent(_lines(*steps[:-1], saving)), loading=_indent(loading))]
-        code = _lines(*steps, self._stages[-1].runner_code, self._keyword_adapter())
-        shapes = dynamic.dynamic_shapes_source(self._case) if "dynamic_shapes" in code else "None"
-        if shapes == "None":
-            code = code.replace(", dynamic_shapes=dynamic_shapes", "")
-        if not self._has_keywords:
-            code = code.replace(", args, kwargs", ", args")
-        return _lines(
-            bool(re.search(r"\b(kw)?args\b", code)) and self._inputs(0, as_tuple=True),
-            "kwargs" in code and not self._has_calls and "kwargs = {}",
-            "dynamic_shapes" in code and f"dynamic_shapes = {shapes}",
-            code,
-        )
-
-    def _code_of(self, position: int) -> str:
-        stage = self._stages[position]
-        if stage.name != "trace":
-            return stage.code
-        code, example = stage.code, self._case.calls()[0]
-        if example.kwargs:
-            names = capturing.positional_names(self._case.model())[: len(example.args)]
-            inputs = f"{{**kwargs, **dict(zip({names}, args))}}" if names else "kwargs"
-            code = code.replace("model, args", f"model, example_kwarg_inputs={inputs}")
+        code = self._path_code()
+        if self._debug_info:
+            code = code.replace("lite_interpreter()", "lite_interpreter(_save_mobile_debug_info=True)")
+        if not self._reference.stateful:
+            code = re.sub(r"(?m)^(state = |model\.load_state_dict).*\n?", "", code)
         output = self._reference.runs[0].output.values()
         if not any(isinstance(node, trees.Branch) and node.kind != "tuple" for node in output):
-            code = code.replace(", strict=False", "")
-        if not self._reference.stateful:
-            return code
+            code = code.replace("check_trace=False, strict=False", "check_trace=False")
+        if not self._has_keywords:
+            code = code.replace("model, args, kwargs", "model, args")
+        # A function that the code defines has arguments of its own.
+        outer = re.sub(r"(?m)^(def |    |.*lambda \*args).*", "", code)
         return _lines(
-            "state = [(tensor, tensor.detach().clone()) for tensor in model.state_dict().values()]",
+            bool(re.search(r"\b(kw)?args\b", outer)) and self._inputs(0, as_tuple=True),
+            "kwargs" in outer and not self._has_calls and "kwargs = {}",
             code,
-            "for tensor, before in state:  # tracing has run the model once",
-            "    tensor.copy_(before)",
         )
 
-    def _keyword_adapter(self) -> str:
-        """A lite module takes no keywords, and a keyword trace takes no positions."""
-        if not self._has_keywords:
-            return ""
-        names = capturing.positional_names(self._case.model())
-        if self._stages[-1].gives == "lite":
-            given = {name for call in self._case.calls() for name in capturing.by_keyword(call, names)}
-            order = [name for name in names if name in given]
-            call = f"converted(*args, *(kwargs[name] for name in {order}[len(args) :] if name in kwargs))"
-        elif self._stages[0].name == "trace" and any(call.args for call in self._case.calls()):
-            call = f"converted(**dict(zip({names}, args)), **kwargs)"
-        else:
-            return ""
-        return f"converted = model\nmodel = lambda *args, **kwargs: {call}"
+    def _path_code(self) -> str:
+        *earlier, last = self._stages
+        if self._on_device:
+            # `run` moves the inputs itself, so that it can look at them afterwards.
+            return _lines(*(stage.code for stage in self._stages))
+        if not self._handed_over:
+            return path_code(self._case, self._path)
+        saving, loading = handover.CODE[last.name, last.takes]
+        before = path_code(self._case, self._path.rpartition("+")[0]).removesuffix(earlier[-1].runner_code)
+        code = _HANDOVER.format(saving=_indent(_lines(before.strip(), saving)), loading=_indent(loading))
+        return _lines(code, last.takes == "exported" and last.runner_code)
 
     def _runner(self, schedule: list[int], seen: str) -> str:
         """The source of `run(model)`, which returns what the last call shows."""
@@ -230,7 +224,9 @@ class _Writer:
             tensors = _LEAVES.format(f"({moved.strip('()')}, output)")
             call += f"\ntensors = {tensors}\nmemory = [t.untyped_storage().data_ptr() for t in tensors if t.numel()]"
         head = "def run(model, device):" if self._on_device else "def run(model):"
-        return f"{head}\n{_indent(call)}\n    return {shown}\n\n"
+        body = re.sub(r"(?m)^output = (.*)\nreturn output$", r"return \1", f"{call}\nreturn {shown}")
+        body = re.sub(r"(?m)^args = (.*)\nreturn model\(\*args\)$", r"return model(*\1)", body)
+        return f"{head}\n{_indent(body)}\n\n"
 
     def _call_once(self) -> None:
         model, call = self._case.model(), self._case.calls()[0]
@@ -312,4 +308,18 @@ class _Writer:
             'graph = str(getattr(model, "graph", ""))',
             "print(graph)",
             'assert "prim::CallMethod" not in graph, "a call is left in the frozen graph"',
+        )
+
+    def _miscredited(self, converts: bool) -> str:
+        caller = self._result.detail.rpartition(".")[2]
+        check = _CREDITS.format(operator=self._result.operator, caller=caller)
+        return _lines(self._converted(converts), converts and check)
+
+    def _nameless_error(self, call: int, converts: bool) -> str:
+        missing = re.search(r"does not name (\w+)", self._result.detail)
+        check = f'assert "({missing and missing[1]})" in str(error), "the error does not name the module"'
+        return self._start([call], "output") + _lines(
+            self._converted(converts),
+            "try:\n    run(model)\nexcept Exception as error:\n    print(error)",
+            converts and _indent(check),
         )

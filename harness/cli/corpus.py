@@ -18,6 +18,7 @@ from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.locating import failure_in
 from torchtrip.harness.minimizing import Failure, Minimizer
 from torchtrip.harness.problems import BadInput
+from torchtrip.harness.reports.text import count
 from torchtrip.harness.workers.fleet import Fleet, usable_cores
 
 
@@ -32,7 +33,7 @@ def list_entries(corpus_folder: Path, json_file: Path | None) -> int:
             for e in entries
         ),
     )
-    terminal.say(terminal.count(len(entries), "entry", "entries"))
+    terminal.say(count(len(entries), "entry", "entries"))
     if json_file:
         listed = [
             {"id": entry.id, "file": str(corpus.case_file(entry)), **entry.to_json()} for entry in entries

@@ -22,7 +22,9 @@ from torchtrip.harness.corpus.entry import Entry
 from torchtrip.harness.corpus.replaying import Outcome, Replayed, record
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.problems import BadInput, Problem
+from torchtrip.harness.reports.bundle import RUN, write_bundle
 from torchtrip.harness.reports.run import run_report
+from torchtrip.harness.reports.text import clock, count
 from torchtrip.harness.workers.fleet import Fleet, Setup, usable_cores
 from torchtrip.oracles.verdicts import Rank
 
@@ -38,7 +40,7 @@ class _Listener:
     def progress(self, campaign: Campaign) -> None:
         tally, budget = campaign.tally, campaign.settings.seconds
         statuses = Counter(seen.status for seen in tally.findings.values())
-        elapsed = terminal.clock(tally.seconds) + (f" of {terminal.clock(budget)}" if budget else "")
+        elapsed = clock(tally.seconds) + (f" of {clock(budget)}" if budget else "")
         compared = sum(path.compared for path in tally.paths.values())
         found = f"{statuses['new']} new, {statuses['known']} known"
         doing = (
@@ -91,7 +93,7 @@ def _campaign(
         shard=shard,
         resume=resume,
     )
-    terminal.require_writable(json_file, reports and reports / "run.json")
+    terminal.require_writable(json_file, reports and reports / RUN)
     setup, jobs = setup_from(**workers), jobs or usable_cores()
     corpus = Corpus.writable(corpus_folder)
     name_damaged(corpus)
@@ -141,7 +143,7 @@ def _replay(
             lambda: interrupted.is_set() or time.monotonic() > deadline,
         )
     if left := len(entries) * len(fleet.runners) - len(replays):
-        terminal.warn(f"{terminal.count(left, 'entry was', 'entries were')} not replayed for lack of time")
+        terminal.warn(f"{count(left, 'entry was', 'entries were')} not replayed for lack of time")
     for replayed in replays:
         if replayed.outcome is Outcome.FIXED:
             record(corpus, replayed)
@@ -154,8 +156,6 @@ def _write_reports(
     try:
         terminal.write_json(json_file, run)
         if reports:
-            from torchtrip.harness.reports.bundle import write_bundle
-
             terminal.say(f"Report: {write_bundle(run, reports)}")
     except Problem as problem:
         if not earlier:

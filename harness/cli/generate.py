@@ -11,6 +11,7 @@ from torchtrip.generators.aim import Aim
 from torchtrip.harness.cli import terminal
 from torchtrip.harness.corpus import files
 from torchtrip.harness.problems import Problem
+from torchtrip.harness.reports.text import count
 from torchtrip.harness.workers.fleet import Fleet, Setup
 from torchtrip.harness.workers.writer import Unwritten
 
@@ -36,7 +37,7 @@ def generate(cases: int, out: Path, seed: int | None, paths: tuple[str, ...], **
                 written, failures = written + 1, 0
             index += 1
             progress.update(f"wrote {written} of {cases}")
-    terminal.say(f"Wrote {terminal.count(cases, 'case')} to {out}, with seed {seed}.")
+    terminal.say(f"Wrote {count(cases, 'case')} to {out}, with seed {seed}.")
     return 0
 
 

@@ -20,6 +20,7 @@ from torchtrip.harness.corpus import files
 from torchtrip.harness.locating import failure_in
 from torchtrip.harness.minimizing import Minimizer, recorder
 from torchtrip.harness.problems import BadInput, Problem
+from torchtrip.harness.reports.text import clock, count
 from torchtrip.harness.user_test import UserTest
 from torchtrip.harness.workers.fleet import Fleet, usable_cores
 
@@ -56,7 +57,7 @@ class _Session:
         threads.shutdown(wait=False)
         with terminal.Progress() as progress:
             while not concurrent.futures.wait([future], 0.2).done:
-                progress.update(f"[{terminal.clock(time.monotonic() - self._started)}] {self.step}")
+                progress.update(f"[{clock(time.monotonic() - self._started)}] {self.step}")
                 if self.should_stop():
                     give_up = min(give_up, time.monotonic() + _GRACE_SECONDS)
                 if time.monotonic() > give_up:
@@ -152,4 +153,4 @@ def _free_name(name: str) -> Path:
 
 def _size(source: str) -> str:
     size = reducer.size(source)
-    return f"{terminal.count(size.operators, 'operator')} in {terminal.count(size.lines, 'line')}"
+    return f"{count(size.operators, 'operator')} in {count(size.lines, 'line')}"

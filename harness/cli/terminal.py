@@ -59,15 +59,6 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     _output.print(grid, soft_wrap=False)
 
 
-def count(number: int, noun: str, plural: str = "") -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
-
-
-def clock(seconds: float) -> str:
-    minutes, rest = divmod(int(seconds), 60)
-    return f"{minutes // 60}:{minutes % 60:02}:{rest:02}" if minutes >= 60 else f"{minutes}:{rest:02}"
-
-
 class Progress:
     """A live line in a terminal, and plain periodic lines in a log."""
 

@@ -1,4 +1,4 @@
-"""Keeps text from cases and errors as text, in a terminal and in Markdown."""
+"""Puts things into words, and keeps text from cases and errors as text, in a terminal and in Markdown."""
 
 from __future__ import annotations
 
@@ -29,3 +29,12 @@ def code_span(text: str) -> str:
     line = one_line(text)
     fence, padding = _fence_for(line, 1), " " * ("`" in line)
     return f"{fence}{padding}{line}{padding}{fence}" if line else ""
+
+
+def count(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def clock(seconds: float) -> str:
+    minutes, rest = divmod(int(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{rest:02}" if minutes >= 60 else f"{minutes}:{rest:02}"

@@ -32,6 +32,8 @@ _last: tuple[Json, Judge] | None = None
 
 
 def describe() -> Json:
+    # Many eager operators import this, and sympy with it, which would cost each new worker seconds.
+    preload(["torch.fx.experimental.symbolic_shapes"])
     environment = {
         "torch": str(torch.__version__),
         "python": platform.python_version(),
@@ -52,6 +54,10 @@ def preload(modules: list[str]) -> None:
         with contextlib.suppress(Exception), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             compat.import_for_stage(module)
+    if dynamo := sys.modules.get("torch._dynamo.config"):
+        # Guards on sizes mean the same in Python, and building them in C++ takes longer than the limit of a case.
+        with contextlib.suppress(AttributeError):
+            setattr(dynamo, "enable_cpp_symbolic_shape_guards", False)  # noqa: B010
 
 
 def probe(path: str) -> str | None:

@@ -1,0 +1,37 @@
+"""`torchtrip report`."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any
+
+from torchtrip.harness.cli import terminal
+from torchtrip.harness.problems import BadInput
+from torchtrip.harness.reports import overview
+from torchtrip.harness.reports.bundle import RUN, write_bundle
+from torchtrip.harness.reports.joining import join
+from torchtrip.harness.reports.run import FORMAT
+
+_REQUIRED = {"environments", "verdicts", "paths", "findings", "seconds"}
+
+
+def report(runs: tuple[Path, ...], out: Path) -> int:
+    run = join([_read(given / RUN if given.is_dir() else given) for given in runs or (out / RUN,)])
+    terminal.require_writable(out / RUN)
+    terminal.say(f"{overview.headline(run)}. Report: {write_bundle(run, out)}")
+    return 0
+
+
+def _read(file: Path) -> dict[str, Any]:
+    try:
+        run = json.loads(file.read_bytes())
+    except OSError as error:
+        raise BadInput(f"cannot read {file}: {error.strerror}") from None
+    except ValueError as error:
+        raise BadInput(f"{file} is not JSON: {error}") from None
+    if isinstance(run, dict) and isinstance(run.get("format"), int) and run["format"] > FORMAT:
+        raise BadInput(f"{file} has format {run['format']}, and this torchtrip reads up to {FORMAT}")
+    if not isinstance(run, dict) or not run.keys() >= _REQUIRED:
+        raise BadInput(f"{file} was not written by `torchtrip nightly` or `torchtrip fuzz --json`")
+    return run

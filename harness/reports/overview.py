@@ -1,0 +1,50 @@
+"""The few sentences and totals with which both the job summary and the page begin."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any
+
+from torchtrip.harness.reports.text import clock, count
+
+Json = dict[str, Any]
+
+
+def compared(verdicts: dict[str, int]) -> int:
+    return verdicts["pass"] + verdicts["finding"]
+
+
+def headline(run: Json) -> str:
+    statuses = Counter(finding["status"] for finding in run["findings"])
+    news = [count(statuses[s], f"{s} finding") for s in ("regressed", "new") if statuses[s]]
+    if news:
+        return " and ".join(news)
+    return "Nothing new" if any(map(compared, run["verdicts"].values())) else "Nothing was compared"
+
+
+def scope(run: Json) -> str:
+    versions = " and ".join(environment["torch"] for environment in run["environments"])
+    comparisons = count(sum(map(compared, run["verdicts"].values())), "comparison")
+    return f"{count(run['cases'], 'case')} and {comparisons} in {clock(run['seconds'])} on torch {versions}, seed {run['seed']}."
+
+
+def warnings(run: Json) -> list[str]:
+    found = [f"The campaign ended early: {run['problem']}"] if run["problem"] else []
+    if run["stopped"] == "interrupted":
+        found.append("The campaign was interrupted. --resume carries it on.")
+    for path, facts in run["paths"].items():
+        if facts["collapsed"]:
+            verdicts, commonest = run["verdicts"][path], Counter(facts["rules"]).most_common(1)
+            why = f" The commonest reason is {commonest[0][0]}." if commonest else ""
+            found.append(
+                f"Comparisons on {path} have collapsed: {compared(verdicts)} of {sum(verdicts.values())} cases.{why}"
+            )
+    found += [f"The entry {name} was skipped: {reason}" for name, reason in run["damaged"].items()]
+    if run["internal_errors"]:
+        found.append("torchtrip failed to judge some cases. Please report `internal_errors` of the JSON.")
+    return found
+
+
+def labels(finding: Json) -> list[str]:
+    state = "flaky" if finding["flaky"] else "" if finding["minimized"] else "unreduced"
+    return list(filter(None, (finding["status"], finding["rank"], state)))
