@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 import importlib.util
@@ -44,6 +45,15 @@ def bounds_inferred_dims() -> bool:
 def exports_for_training() -> bool:
     """Older exports give a functional graph for inference, which has lost `detach` and `no_grad`."""
     return hasattr(torch.export, "default_decompositions")
+
+
+def size_guards_in_python() -> contextlib.AbstractContextManager[Any]:
+    """They mean the same as in C++, where Dynamo takes seconds to compile them."""
+    config = importlib.import_module("torch._dynamo.config")
+    if not hasattr(config, "enable_cpp_symbolic_shape_guards"):
+        return contextlib.nullcontext()
+    patched: contextlib.AbstractContextManager[Any] = config.patch(enable_cpp_symbolic_shape_guards=False)
+    return patched
 
 
 def why_not_importable(*modules: str, extra: str) -> str | None:

@@ -66,7 +66,7 @@ def _export(model: torch.nn.Module, capture: Capture, strict: bool) -> Any:
         capture.flat = capture.flat or not _keeps_output(capture)
     elif not _keeps_output(capture):
         capturing.return_tensors_only(model, capture)
-    with _without_attention_fast_path():
+    with _without_attention_fast_path(), compat_export.size_guards_in_python():
         return torch.export.export(model, example.args, example.kwargs, dynamic_shapes=shapes, strict=strict)
 
 

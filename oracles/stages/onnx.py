@@ -152,15 +152,22 @@ def model(*args, **kwargs):
     inputs = [x.detach().numpy() for x in tree_leaves((args, kwargs)) if torch.is_tensor(x)]
     outputs = session.run(None, {node.name: x for node, x in zip(session.get_inputs(), inputs)})
     return [torch.from_numpy(y) for y in outputs]"""
-_LEGACY_CODE = """import io
+_LEGACY_CODE = """import inspect, io
 import torch.onnx.utils
-file = io.BytesIO()
+file, signature = io.BytesIO(), inspect.signature(model.forward)
+names = list(signature.bind(*args, **kwargs).arguments)
 if dynamic_shapes:
-    axes = {name: list(dims or ()) for name, dims in dynamic_shapes.items()}
-    torch.onnx.utils.export(model, (*args, kwargs), file, input_names=list(axes), dynamic_axes=axes)
+    axes = {name: list(dims) for name, dims in dynamic_shapes.items() if dims}
+    torch.onnx.utils.export(model, (*args, kwargs), file, input_names=names, dynamic_axes=axes)
 else:
-    torch.onnx.utils.export(model, (*args, kwargs), file)
-data = file.getvalue()"""
+    torch.onnx.utils.export(model, (*args, kwargs), file, input_names=names)"""
+# This exporter drops the inputs that the model does not use.
+_LEGACY_SESSION_CODE = """import onnxruntime
+session = onnxruntime.InferenceSession(file.getvalue())
+def model(*args, **kwargs):
+    inputs = signature.bind(*args, **kwargs).arguments
+    feed = {node.name: torch.as_tensor(inputs[node.name]).detach().numpy() for node in session.get_inputs()}
+    return [torch.from_numpy(y) for y in session.run(None, feed)]"""
 
 STAGES = (
     Stage(
@@ -189,7 +196,7 @@ STAGES = (
         loses=frozenset(Aspect),
         imports=("onnx", "torch.onnx"),
         code=_LEGACY_CODE,
-        runner_code=_SESSION_CODE,
+        runner_code=_LEGACY_SESSION_CODE,
         simpler=("trace",),
         graph=_graph,
         fingerprint=_fingerprint,

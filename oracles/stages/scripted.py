@@ -65,7 +65,8 @@ _SCRIPT_RULES = (
     Rule(
         "script-no-source",
         "TorchScript compiles source code, and this class has generated methods that have none",
-        r"OSError: (Failed to get source for|Can't get source for) <(function|class) ",
+        r"OSError: (Failed to get source for|Can't get source for) <(function|class) "
+        r"|OSError: could not get source code",
     ),
     OVERLOADED_FORWARD,
     Rule(

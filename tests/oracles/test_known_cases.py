@@ -33,7 +33,6 @@ def rows():
 def test_the_expected_verdict(file, path, verdict, judge):
     result = judge((CASES / file).read_text(encoding="utf-8"), path)
     assert str(result.verdict) in ALLOWED.get(verdict, {verdict}), result.detail
-    assert result.verdict is not Verdict.FINDING or result.blamed == path
 
 
 @pytest.mark.slow

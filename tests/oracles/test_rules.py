@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
+import torch
 
 from torchtrip.oracles import paths, trip
 from torchtrip.oracles.case import load_case
@@ -34,8 +35,8 @@ def test_rules_and_witnesses_correspond():
 @pytest.mark.parametrize("name", map(marked, WITNESSES))
 def test_the_witness_shows_its_rule(name, judge):
     with load_case(WITNESSES[name]) as case:
-        if not case.namespace.get("APPLIES", True):
-            pytest.skip("this torch does not have the limit")
+        if not torch.__version__.startswith(case.namespace.get("ONLY_ON", "")):
+            pytest.skip("the case shows the limit on another torch")
     result = judge(WITNESSES[name], path_of(name))
     assert (result.verdict, result.rule) == (Verdict.UNSUPPORTED, name), result.detail
 

@@ -126,16 +126,18 @@ def test_an_unavailable_stage_names_the_remedy(path):
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
-def test_probes_and_imports_leave_a_process_that_can_fork():
+def test_imports_start_no_threads():
     script = """
-import os
+import contextlib, os
 from torchtrip.oracles import compat
-from torchtrip.oracles.stages import all_stages, why_unavailable
-before = len(os.listdir("/proc/self/task"))
-for stage in all_stages():
-    for module in stage.imports if why_unavailable(stage) is None else ():
+from torchtrip.oracles.stages import all_stages
+threads = lambda: len(os.listdir("/proc/self/task"))
+for module in (module for stage in all_stages() for module in stage.imports):
+    before = threads()
+    with contextlib.suppress(ImportError):
         compat.import_for_stage(module)
-    assert len(os.listdir("/proc/self/task")) <= before, stage.name
+    # torch_xla 2.3 starts one, which its children do without.
+    assert threads() <= before + (module == "torch_xla"), module
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-2000:]

@@ -1,4 +1,4 @@
-"""Eager has no abs for booleans."""
+"""Eager has no dot product of booleans."""
 import torch
 
 PATH = "xla"
@@ -6,7 +6,7 @@ PATH = "xla"
 
 class Model(torch.nn.Module):
     def forward(self, x):
-        return x.abs()
+        return x @ x
 
 
 def get_calls():

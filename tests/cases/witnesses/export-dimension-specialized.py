@@ -3,7 +3,7 @@ import torch
 
 PATH = "export"
 DYNAMIC_DIMS = {"x": [0]}
-APPLIES = not hasattr(torch.export.Dim, "AUTO")
+ONLY_ON = "2.3."
 
 
 class Model(torch.nn.Module):
