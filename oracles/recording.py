@@ -23,6 +23,8 @@ _NOTED = (
     *(ast.Name, ast.Attribute, ast.Subscript, ast.Call, ast.ListComp),
     *(ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.IfExp),
 )
+# Of all `while` loops together. A case that needs more is merely judged without the eager check.
+_MOST_TURNS = 2000
 # The instrumented case finds its notebook here.
 notebooks: dict[int, Callable[[str, Any], Any]] = {}
 
@@ -36,10 +38,19 @@ def record(request: Json, origin: str | None = None) -> Json:
 def _runs(source: str, origin: str | None) -> Json:
     """Whether call 0 returns."""
     try:
-        with load_case(source, origin) as case:
+        with load_case(_with_bounded_loops(source) if "while" in source else source, origin) as case:
             return {"runs": _run(case, case.model(), case.calls()[0])}
     except Exception:
         return {"runs": False}
+
+
+def _with_bounded_loops(source: str) -> str:
+    """An edit can make a loop endless. It then raises at once, where a timeout would cost seconds."""
+    tree = ast.parse(source)
+    compiled = {inner for node in ast.walk(tree) if _is_compiled(node) for inner in ast.walk(node)}
+    for loop in [node for node in ast.walk(tree) if isinstance(node, ast.While) and node not in compiled]:
+        loop.body.insert(0, ast.parse("next(_torchtrip_turns)").body[0])
+    return _with_prologue(tree, f"_torchtrip_turns = iter(range({_MOST_TURNS}))")
 
 
 def _run(case: Case, model: torch.nn.Module, call: Call) -> bool:
@@ -124,8 +135,7 @@ def _instrument(source: str, notebook: int) -> str:
             return [visit(item) for item in node]
         if not isinstance(node, ast.AST) or isinstance(node, ast.JoinedStr | ast.pattern | ast.arguments):
             return node
-        # TorchScript compiles these as the file loads, and cannot compile a note.
-        if any("script" in ast.unparse(d) or "interface" in ast.unparse(d) for d in _decorators(node)):
+        if _is_compiled(node):
             return node
         root = node
         while isinstance(root, ast.Attribute):
@@ -143,14 +153,23 @@ def _instrument(source: str, notebook: int) -> str:
         return ast.Call(ast.Name("_torchtrip_note", ast.Load()), [ast.Constant(span), node], [])
 
     visit(tree)
-    futures = sum(isinstance(s, ast.ImportFrom) and s.module == "__future__" for s in tree.body)
-    prologue = f"_torchtrip_note = __import__('sys').modules[{__name__!r}].notebooks[{notebook}]"
-    tree.body.insert(futures, ast.parse(prologue).body[0])
+    return _with_prologue(
+        tree, f"_torchtrip_note = __import__('sys').modules[{__name__!r}].notebooks[{notebook}]"
+    )
+
+
+def _with_prologue(tree: ast.Module, line: str) -> str:
+    futures = (
+        i + 1 for i, s in enumerate(tree.body) if isinstance(s, ast.ImportFrom) and s.module == "__future__"
+    )
+    tree.body.insert(max(futures, default=0), ast.parse(line).body[0])
     return ast.unparse(tree)
 
 
-def _decorators(node: ast.AST) -> list[ast.expr]:
-    return node.decorator_list if isinstance(node, ast.FunctionDef | ast.ClassDef) else []
+def _is_compiled(node: ast.AST) -> bool:
+    """TorchScript compiles these as the file loads, and could not compile what the recorder adds."""
+    decorators = node.decorator_list if isinstance(node, ast.FunctionDef | ast.ClassDef) else []
+    return any(word in ast.unparse(decorator) for decorator in decorators for word in ("script", "interface"))
 
 
 def _spell_call(speller: Speller, call: Call) -> Json | None:

@@ -41,7 +41,7 @@ class Speller:
 
     def __init__(self) -> None:
         self.imports: set[str] = set()
-        self._built: dict[int, tuple[torch.nn.Module, dict[str, Any]]] = {}
+        self._built: dict[int, tuple[object, dict[str, Any]]] = {}
         self._configurations: dict[int, tuple[object, str]] = {}
 
     @contextlib.contextmanager
@@ -60,10 +60,9 @@ class Speller:
             # The first __init__ to run is the most derived one, which is the one that the caller wrote.
             if isinstance(instance, torch.nn.Module) and id(instance) not in self._built:
                 self._built[id(instance)] = (instance, dict(frame.f_locals))
-        elif event == "return" and code is copy.deepcopy.__code__ and isinstance(returned, torch.nn.Module):
+        elif event == "return" and code is copy.deepcopy.__code__ and id(frame.f_locals["x"]) in self._built:
             # Stacks of equal layers are often copies of one.
-            if original := self._built.get(id(frame.f_locals["x"])):
-                self._built[id(returned)] = (returned, original[1])
+            self._built[id(returned)] = (returned, self._built[id(frame.f_locals["x"])][1])
 
     def spell(self, value: Any) -> str:
         if isinstance(value, torch.nn.Parameter):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -50,6 +51,7 @@ class Site:
         return ":" not in self.need
 
 
+@functools.lru_cache(maxsize=16)
 def needs(source: str) -> frozenset[str]:
     """The operators (bare names) and features (`py:`, `data:`, `option:`) that a case uses."""
     return frozenset(site.need for site in sites(layout.with_full_torch_names(trees.parse(source))))

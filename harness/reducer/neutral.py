@@ -119,7 +119,11 @@ def _reads(program: Program, need: str, nodes: Sequence[ast.AST]) -> Iterator[as
 def _interface(program: Program, need: str, nodes: Sequence[ast.AST]) -> Iterator[ast.Module]:
     interfaces = {node.name for node in nodes if isinstance(node, ast.ClassDef)}
     lines = [s for s in trees.every(ast.AnnAssign, program.tree) if trees.dotted(s.annotation) in interfaces]
-    yield program.edit({line: line.value and trees.assign(line.target, line.value) for line in lines})
+    untyped = {line: line.value and trees.assign(line.target, line.value) for line in lines}
+    # TorchScript cannot pass a module without its interface, so such calls give way to their results.
+    takers = {f.name for f in program.running if interfaces & trees.identifiers(f.args)}
+    uses = [call for call in trees.every(ast.Call, *program.running) if trees.last_name(call) in takers]
+    yield recorded(program, uses, untyped) or program.edit(untyped)
 
 
 def _rebinding(program: Program, need: str, nodes: Sequence[ast.AST]) -> Iterator[ast.Module]:

@@ -30,10 +30,9 @@ _SETTINGS = ("data:training", "data:no-grad", "data:dynamic-dims")
 def without(source: str, key: Sequence[str], recorder: Recorder) -> str | None:
     """The program with its uses of `key` neutralized. None if it lacks any, or cannot run without them."""
     written = {word for word in key if not _is_data(word) and not word.startswith("any:")}
-    tree = layout.with_full_torch_names(trees.parse(source))
-    if not written <= {site.need for site in features.sites(tree)}:
+    if not written <= features.needs(source):
         return None
-    program = Program(printing.show(tree), recorder)
+    program = Program(printing.show(layout.with_full_torch_names(trees.parse(source))), recorder)
     data = set(filter(_is_data, key))
     if not data <= program.needs and not data <= program.needs | _data(program, trees.walk(*program.running)):
         return None
@@ -141,4 +140,6 @@ def _traits(tensor: TensorValue) -> Iterator[str]:
         "inf": any(map(cmath.isinf, values)),
     }
     yield tensor.dtype
+    # Reduction takes a failure to the plainest dtype that has it, so that is the one a key names.
+    yield from vocabulary.plainer_dtypes(tensor.dtype)
     yield from (word for word, holds in traits.items() if holds)

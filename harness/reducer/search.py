@@ -15,6 +15,9 @@ Predicate = Callable[[str], bool]
 # A tree is swept of what the edit left unused. A text is tried as it stands.
 Pass = Callable[[Program], Iterable[ast.Module | str]]
 
+# Paths mishandle these in ways of their own, with the same symptoms as a lost in-place update of a buffer.
+_SLIPPERY = frozenset({"py:attribute-write", "py:buffer-rebind"})
+
 
 class Stopped(Exception):
     """The caller asked for the best case so far."""
@@ -99,6 +102,8 @@ class Search:
                 continue
             known = self._verdicts.get(_digest(program))
             if known is False:
+                continue
+            if (program.needs - base.needs) & _SLIPPERY:
                 continue
             if lighter and program.weight >= base.weight:
                 continue

@@ -22,7 +22,9 @@ NAME_FIELDS: dict[type[ast.AST], str] = {
 _MEMO = "torchtrip_memo"
 # Contexts and operator symbols are shared between nodes, so they cannot be edited as nodes of their own.
 _CHILD_FIELDS: dict[type[ast.AST], tuple[str, ...]] = {
-    kind: tuple(f for f in kind._fields if f not in ("ctx", "op", "ops", "id", "attr", "kind"))
+    kind: tuple(
+        f for f in vars(kind).get("_fields", ()) if f not in ("ctx", "op", "ops", "id", "attr", "kind")
+    )
     for kind in (*ast.expr.__subclasses__(), ast.AugAssign)
 } | {ast.Constant: ()}
 

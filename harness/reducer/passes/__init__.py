@@ -1,6 +1,7 @@
 """The passes, in the order in which they run. Those that can remove the most come first."""
 
 from torchtrip.harness.reducer.passes import (
+    building,
     calls,
     control,
     descent,
@@ -38,6 +39,8 @@ POLISH: list[Pass] = [
     calls.plain_calls,
     tidying.positional_arguments,
     tidying.drop_parameters,
+    building.fold_constants,
+    building.unwrap_initializers,
     tidying.drop_annotations,
     tidying.tidy_names,
     tensors.plain_tensors,

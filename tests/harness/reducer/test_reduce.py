@@ -121,6 +121,30 @@ def test_a_failure_in_the_spelling_is_reduced_as_text(case, faulty, recorder):
     assert "sin" not in result
 
 
+def test_sizes_that_a_person_named_are_written_out(case, faulty, recorder):
+    source = case(
+        "return self.norm(x).exp()",
+        inputs="torch.rand(batch, width)",
+        before="from torch import nn\nbatch, width = 8, 2 * 16",
+        init="self.norm = nn.BatchNorm1d(width)\nfor m in self.children():\n    m.running_mean.fill_(3)",
+    )
+    result = reduce(source, faulty("batch_norm", lambda args, _: args[1].any()), recorder).source
+    assert "BatchNorm1d(2)\n        self.norm.running_mean.fill_(3)\n" in result
+    assert "width" not in result
+
+
+def test_an_endless_loop_does_not_hold_the_recorder_up(case, recorder):
+    assert recorder({"ask": "runs", "source": case("while True:\n    x = x + 1")}) == {"runs": False}
+
+
+def test_an_update_of_a_buffer_does_not_become_another_kind_of_write(case, recorder):
+    source = case("self.total += x\nreturn x.sin()", init="self.register_buffer('total', torch.ones(3, 4))")
+    result = reduce(
+        source, lambda text: any(need.endswith("-write") for need in needs(text)), recorder
+    ).source
+    assert {"py:buffer-write", "py:in-place"} <= needs(result)
+
+
 def test_the_main_block_goes(case, faulty, recorder):
     source = case("return x.cumsum(0)") + "\nif __name__ == '__main__':\n    print(Model())\n"
     assert reduce(source, faulty("cumsum"), recorder).source == LONE_CUMSUM
