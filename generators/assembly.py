@@ -22,6 +22,7 @@ from torchtrip.generators.signature import Call, Signature, draw_calls, draw_sig
 # Mostly small: a bug needs few operators, and in a large program the first one hides the others.
 _SIZES = (2, 3, 3, 4, 4, 5, 5, 6, 6, 7, 8, 8, 10, 12, 16)
 _TRIES = 30
+_ROOM_FOR_A_FEATURE = 6
 _FLAGS = {"training": "TRAINING", "no-grad": "NO_GRAD"}
 
 
@@ -36,8 +37,7 @@ class Generated:
 def write_case(chooser: Chooser, aim: Aim) -> Generated:
     """Raises Reject if these decisions lead to no valid case."""
     policy = draw_policy(chooser, aim)
-    wanted = sum(FEATURES[name].size if name in FEATURES else 1 for name in aim.enable)
-    program = Program(chooser, policy, aim.ops or chooser.pick(_SIZES) + wanted)
+    program = Program(chooser, policy, aim.ops or chooser.pick(_SIZES))
     owner = Owner("Model")
     owner.instance.train(program.uses("training"))
     scope = Scope(program, owner)
@@ -56,7 +56,7 @@ def _write_body(scope: Scope) -> None:
     program, chooser = scope.program, scope.chooser
     aim = program.policy.aim
     for name in chooser.shuffled(aim.enable):
-        scope.journal.attempt(functools.partial(_write_named, scope, name), _TRIES)
+        _write_enabled(scope, name)
 
     def one_more() -> bool:
         if program.operators and not aim.ops and not chooser.goes_on():
@@ -66,6 +66,17 @@ def _write_body(scope: Scope) -> None:
 
     while program.remaining and chooser.unit(one_more):
         pass
+
+
+def _write_enabled(scope: Scope, name: str) -> None:
+    """The program grows to hold it. Where the aim fixes the size or the operators, it may be left out."""
+    program, aim = scope.program, scope.program.policy.aim
+    size = program.size
+    if not aim.ops:
+        program.size = len(program.operators) + _ROOM_FOR_A_FEATURE
+    written = scope.journal.attempt(functools.partial(_write_named, scope, name), _TRIES)
+    require(written or aim.ops or aim.only_ops)
+    program.size = max(size, len(program.operators))
 
 
 def _write_named(scope: Scope, name: str) -> None:

@@ -241,5 +241,11 @@ IN_PLACE_ONLY = [
     row("{x}.fill_diagonal_({fill})", ranks=2, name="fill_diagonal", weight=0.3, never="portable"),
 ]
 
+# The old ONNX exporter gains no operators. It lacks these, and most of the harvested ones.
+NOT_IN_LEGACY_ONNX = frozenset(
+    "addcdiv as_strided_copy bitwise_left_shift bitwise_right_shift bitwise_xor expm1 frac scatter_reduce "
+    "select_scatter smooth_l1_loss take_along_dim trunc view_as_real SmoothL1Loss HuberLoss SoftMarginLoss".split()
+)
+
 # The names under which subscripts count as operators.
 SYNTAX = ("getitem", "setitem")

@@ -6,7 +6,7 @@ import abc
 import bisect
 import itertools
 import random
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
@@ -47,6 +47,10 @@ class Chooser(abc.ABC):
 
     def chance(self, odds: float) -> bool:
         return odds >= 1 or (odds > 0 and self.fraction() >= 1 - odds)
+
+    def subset(self, odds: Mapping[T, float]) -> set[T]:
+        """Each key, with its own odds."""
+        return {key for key in odds if self.chance(odds[key])}
 
     def between(self, low: int, high: int) -> int:
         return low + self.below(high - low + 1)

@@ -46,7 +46,7 @@ def _harvested(entry: dict[str, Any], weight: float) -> Row:
     shape = None if entry["shape"] is None else tuple(entry["shape"])
     anywhere = shape is None or (not entry["exact"] and _SHAPELESS.fullmatch(entry["form"]))
     ranks = (0, MAX_RANK) if anywhere or shape is None else (len(shape), len(shape))
-    never = frozenset(entry["never"])
+    never = frozenset((*entry["never"], "onnx-legacy"))
     return Row(
         entry["name"],
         entry["form"],
@@ -89,6 +89,7 @@ def shelf(tags: frozenset[str], nearby: frozenset[str]) -> Shelf:
             (row, scale * row.weight * (NEARBY_PENALTY if row.never & nearby else 1))
             for row in rows
             if not row.never & tags
+            and not ("onnx-legacy" in tags and row.name in catalogue.NOT_IN_LEGACY_ONNX)
         ]
 
     writers = [pair for _, rows in groups().values() for pair in table(filter(_has_in_place_form, rows))]

@@ -79,7 +79,7 @@ class Policy:
 def draw_policy(chooser: Chooser, aim: Aim) -> Policy:
     target = chooser.pick(_suitable_targets(aim))
     odds = _feature_odds(aim, target)
-    on = {name for name in odds if chooser.chance(odds[name])}
+    on = chooser.subset(odds)
     for leader, follower, chance in _COMPANIONS:
         if leader in on and odds[follower] and follower not in aim.avoid and chooser.chance(chance):
             on.add(follower)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
 import hypothesis
@@ -35,6 +35,12 @@ class _DrawnChooser(Chooser):
 
     def position(self) -> float:
         return self.fraction() + self.fraction() / _STEPS
+
+    def subset(self, odds: Mapping[T, float]) -> set[T]:
+        # As one draw, since there are many features and each draw is slow.
+        drawn = self._draw(st.binary(min_size=len(odds), max_size=len(odds)))
+        pairs = zip(odds.items(), drawn, strict=True)
+        return {key for (key, chance), byte in pairs if byte >= _STEPS * (1 - chance)}
 
     def goes_on(self) -> bool:
         return self._draw(_BYTE) > 0

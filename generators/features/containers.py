@@ -36,7 +36,7 @@ def _write_element(scope: Scope, element: str) -> None:
             writes.write(scope, variable)
 
 
-@feature("lists", 0.1, size=2, boost="script dynamo")
+@feature("lists", 0.1, size=2, never="convert", boost="script dynamo")
 def tensor_list(scope: Scope) -> None:
     """Lists of tensors: their methods, slices and aliases, and writes to their elements."""
     chooser, x = scope.chooser, supply.operand(scope)
@@ -65,7 +65,7 @@ def _grow(scope: Scope, items: str) -> None:
     scope.run(*scope.chooser.pick(forms))
 
 
-@feature("comprehensions", 0.06, size=2, boost="script dynamo")
+@feature("comprehensions", 0.06, size=2, never="convert", boost="script dynamo")
 def comprehension(scope: Scope) -> None:
     """List and dict comprehensions."""
     chooser, x = scope.chooser, supply.operand(scope)
@@ -82,7 +82,7 @@ def comprehension(scope: Scope) -> None:
     _combine(scope, f"[{_like(scope, element)} for {element.name} in {source}]", element)
 
 
-@feature("dicts", 0.06, size=2, boost="script dynamo")
+@feature("dicts", 0.06, size=2, never="convert", boost="script dynamo")
 def tensor_dict(scope: Scope) -> None:
     """Dicts of tensors, whose order has to survive updates."""
     chooser, x, name = scope.chooser, supply.operand(scope), scope.name("table")

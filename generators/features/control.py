@@ -65,7 +65,7 @@ def counted_loop(scope: Scope) -> str:
     return f"for i in range({scope.chooser.pick(counts)}):"
 
 
-@feature("for", 0.12, weight=1.5, boost="script")
+@feature("for", 0.12, weight=1.5, never="convert", boost="script")
 def for_loop(scope: Scope) -> None:
     """for over ranges, lists, enumerate, zip and the rows of a tensor."""
     chooser, x = scope.chooser, steps.carried(scope)
@@ -104,7 +104,7 @@ def _over_rows(scope: Scope, x: Variable) -> None:
             steps.step(scope, total)
 
 
-@feature("while", 0.05, boost="script")
+@feature("while", 0.05, never="convert", boost="script")
 def while_loop(scope: Scope) -> None:
     """while, with a counter that bounds it."""
     x, counter = steps.carried(scope), scope.name("count")
@@ -120,7 +120,7 @@ def while_loop(scope: Scope) -> None:
         _use_counter(scope, x, counter)
 
 
-@feature("swaps", 0.07, weight=1.5, size=2, boost="script")
+@feature("swaps", 0.07, weight=1.5, size=2, never="convert", boost="script")
 def swap(scope: Scope) -> None:
     """Tuple assignments that permute variables, in loops and branches, while one of them is updated."""
     chooser, x = scope.chooser, supply.operand(scope, "if")
@@ -169,7 +169,7 @@ def python_arithmetic(scope: Scope) -> None:
         scope.offer(text, scope.evaluate(text), sealed=True)
 
 
-@feature("strings", 0.04, only="script dynamo", boost="save")
+@feature("strings", 0.04, only="script dynamo", never="convert", boost="save")
 def string_methods(scope: Scope) -> None:
     """String constants and their methods."""
     x, chooser = supply.operand(scope), scope.chooser
