@@ -5,6 +5,7 @@ The groups are what the swarm turns on and off. The rest of torch arrives throug
 
 from __future__ import annotations
 
+from torchtrip.generators.feature import tags
 from torchtrip.generators.row import Row, each, row
 
 _KEEP = "{||, keepdim=True}"
@@ -242,9 +243,9 @@ IN_PLACE_ONLY = [
 ]
 
 # The old ONNX exporter gains no operators. It lacks these, and most of the harvested ones.
-NOT_IN_LEGACY_ONNX = frozenset(
+NOT_IN_LEGACY_ONNX = tags(
     "addcdiv as_strided_copy bitwise_left_shift bitwise_right_shift bitwise_xor expm1 frac scatter_reduce "
-    "select_scatter smooth_l1_loss take_along_dim trunc view_as_real SmoothL1Loss HuberLoss SoftMarginLoss".split()
+    "select_scatter smooth_l1_loss take_along_dim trunc view_as_real SmoothL1Loss HuberLoss SoftMarginLoss"
 )
 
 # The names under which subscripts count as operators.
