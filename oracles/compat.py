@@ -127,10 +127,16 @@ def forget_compiled_classes() -> None:
     recursive, state = sys.modules.get("torch.jit._recursive"), sys.modules.get("torch.jit._state")
     if recursive and state:
         _C._jit_clear_class_registry()
-        vars(recursive)["concrete_type_store"] = recursive.ConcreteTypeStore()
+        forget_module_types()
         state._clear_class_state()
     if "torch._dynamo" in sys.modules and _dynamo_was_used():
         torch.compiler.reset()
+
+
+def forget_module_types() -> None:
+    """A failed script leaves its type half built, and the next attempt would fail on that instead."""
+    recursive = sys.modules["torch.jit._recursive"]
+    vars(recursive)["concrete_type_store"] = recursive.ConcreteTypeStore()
 
 
 def _dynamo_was_used() -> bool:

@@ -88,7 +88,11 @@ SAVE_OPTIMIZED = Rule(
 
 
 def _script(model: torch.nn.Module, capture: Capture) -> Any:
-    scripted = torch.jit.script(model)
+    try:
+        scripted = torch.jit.script(model)
+    except Exception:
+        compat.forget_module_types()
+        raise
     if compat.has_overloaded_forward(scripted):
         raise Unsupported(OVERLOADED_FORWARD)
     return scripted

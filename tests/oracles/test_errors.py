@@ -44,3 +44,8 @@ def test_the_message_comes_from_the_innermost_cause():
 def test_executorchs_error_number_is_replaced_by_what_it_logged(source, judge):
     result = judge(source("return x.sort().values"), "export+executorch")
     assert "sort" in result.detail
+
+
+def test_blaming_a_failed_script_keeps_its_first_error(source, judge):
+    text = source("return torch.nn.functional.relu6(3 // x)")
+    assert "relu6" in judge(text, "script+freeze").detail
