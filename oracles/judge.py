@@ -42,8 +42,8 @@ class Judge:
 
     def _run(self, path: str) -> Result:
         stages = paths.resolve(path, all_stages())
-        if reason := next(filter(None, map(why_unavailable, stages)), None):
-            return Result(path, Verdict.UNAVAILABLE, reason)
+        if unavailable := _unavailable(path):
+            return unavailable
         try:
             reference = self.reference
             result = Trip(reference, path, stages, self._announce).run()
@@ -54,12 +54,18 @@ class Judge:
         return result
 
 
+def _unavailable(path: str) -> Result | None:
+    reason = next(filter(None, map(why_unavailable, paths.resolve(path, all_stages()))), None)
+    return Result(path, Verdict.UNAVAILABLE, reason) if reason else None
+
+
 def judge_source(source: str, path: str, origin: str | None = None) -> Result:
     """Judge a case file's text in this process, with no protection from crashes."""
     try:
         with load_case(source, origin) as case:
             return Judge(case).blame(path)
     except CaseError as error:
-        return Result(path, Verdict.INVALID, str(error))
+        # A case for TorchScript may not even load on a torch that has none.
+        return _unavailable(path) or Result(path, Verdict.INVALID, str(error))
     finally:
         compat.forget_compiled_classes()

@@ -122,6 +122,12 @@ def _runner(lowered: Any, capture: Capture) -> Callable[..., Any]:
     return guards.guarded(run, capture)
 
 
+def _graph(lowered: Any) -> str:
+    """With the operators inside each delegate."""
+    backend = importlib.import_module("executorch.exir.backend.utils")
+    return str(backend.format_delegated_graph(lowered.exported_program().graph_module))
+
+
 _RUNNER_CODE = """from executorch.runtime import Runtime
 from torch.utils._pytree import tree_leaves
 program = Runtime.get().load_program(model.buffer)
@@ -156,7 +162,7 @@ def _stage(name: str, delegate: bool, **options: Any) -> Stage:
         needs_bounds=True,
         code="\n".join(lines),
         runner_code=_RUNNER_CODE,
-        graph=lambda lowered: str(lowered.exported_program().graph),
+        graph=_graph,
         **options,
     )
 

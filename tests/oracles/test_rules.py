@@ -7,7 +7,6 @@ import pytest
 import torch
 
 from torchtrip.oracles import paths, trip
-from torchtrip.oracles.case import load_case
 from torchtrip.oracles.sensitivity import REASONS
 from torchtrip.oracles.stages import all_stages
 from torchtrip.oracles.verdicts import Kind, Rank, Verdict
@@ -34,9 +33,9 @@ def test_rules_and_witnesses_correspond():
 
 @pytest.mark.parametrize("name", map(marked, WITNESSES))
 def test_the_witness_shows_its_rule(name, judge):
-    with load_case(WITNESSES[name]) as case:
-        if not torch.__version__.startswith(case.namespace.get("ONLY_ON", "")):
-            pytest.skip("the case shows the limit on another torch")
+    only_on = re.search(r'^ONLY_ON = "(.*)"', WITNESSES[name], re.MULTILINE)
+    if only_on and not torch.__version__.startswith(only_on[1]):
+        pytest.skip("the case shows the limit on another torch")
     result = judge(WITNESSES[name], path_of(name))
     assert (result.verdict, result.rule) == (Verdict.UNSUPPORTED, name), result.detail
 

@@ -2,6 +2,7 @@
 import torch
 
 PATH = "export+executorch"
+ONLY_ON = "2.9."
 
 
 class Model(torch.nn.Module):
