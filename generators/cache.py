@@ -16,8 +16,8 @@ from typing import Any
 
 import filelock
 
-# Ten times what a harvest takes on a busy machine.
-_TIMEOUT = 300
+# A harvest takes a minute of CPU, and the machine may be very busy.
+_TIMEOUT = 900
 _READS = {"harvest": ("torch",), "fragments": ("hypothesmith", "hypothesis", "libcst")}
 
 
