@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from torchtrip.oracles.verdicts import Kind, Result
@@ -20,6 +19,23 @@ _WORDS_KEPT = 14
 # With fewer words than this, as in "KeyError: _", a message does not tell one bug from another.
 _TELLING_WORDS = 4
 
+# Many unrelated bugs need these.
+_COMMON = frozenset(
+    f"py:{name}"
+    for name in (
+        "in-place",
+        "view",
+        "factory",
+        "if",
+        "for",
+        "while",
+        "buffer",
+        "parameter",
+        "fork",
+        "interface",
+    )
+)
+
 _QUALIFIERS = re.compile(r" \| (?:needs |on torch |saved with |flaky$|unreduced$).*")
 _OPERATOR = re.compile(r"\b(?:aten|prims?|xla|quantized|prepacked|mkldnn)(?:::|\.)(\w+)[.\w]*")
 _DTYPES = (
@@ -33,7 +49,9 @@ _REWRITES = [
         (r"[\x00-\x1f\x7f-\x9f]\[[\d;]*m", ""),
         (r"(?:,? ?please report a bug to PyTorch\.?)", ""),
         (r"\s*(?:Argument types:|\(/\S+:\d+\)|\(at \S+\)).*", ""),
-        (r'"?(?:[\w.~-]*/)*(\w+)\.(?:cpp|cc|h|py)"?(?::\d+)*', r"FILE~\1~"),
+        (r'\s*(?:Serialized\s+)?File "[^"]*", line \d+.*', ""),
+        # The name of one of torch's own source files tells one assertion from another.
+        (r'"?(?:[\w.~-]*/)*(\w+)\.(?:cpp|cc|h)\b"?(?::\d+)*', r"FILE~\1~"),
         (r"(?:[\w.~-]*/){2,}[\w.-]*", "_"),
         (_OPERATOR.pattern, "OP"),
         (r"(?<!\w)'[^']*'|\"[^\"]*\"|`[^`]*`", "_"),
@@ -106,6 +124,21 @@ class Symptom:
         return " | ".join(filter(None, (self.stage, self.kind, self.message, needs)))
 
 
-def related(cause: Cause, others: Iterable[Cause]) -> bool:
-    """A reduction that stops early keeps needs that a luckier one drops, so one cause may contain the other."""
-    return any(cause and other and (set(cause) <= set(other) or set(other) <= set(cause)) for other in others)
+def related(cause: Cause, other: Cause) -> bool:
+    """Whether two failures that look alike are one bug, going by what they need.
+
+    A reduction that stops early keeps needs that a luckier one drops, so one cause may contain the other.
+    And one operator is often wrong in one way for several dtypes and shapes.
+    """
+    operators = [{need for need in needs if ":" not in need} for needs in (cause, other)]
+    return bool(_shared(cause, other)) or (bool(operators[0]) and operators[0] == operators[1])
+
+
+def share_a_rarity(cause: Cause, other: Cause) -> bool:
+    """Whether even failures that look different are one bug: both need the same uncommon construct."""
+    return any(need.startswith(("py:", "option:")) and need not in _COMMON for need in _shared(cause, other))
+
+
+def _shared(cause: Cause, other: Cause) -> set[str]:
+    smaller, larger = sorted((set(cause), set(other)), key=len)
+    return smaller if smaller <= larger else set()

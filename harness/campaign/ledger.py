@@ -14,7 +14,6 @@ from torchtrip.harness.campaign.triage import Found, Known, Triaged
 from torchtrip.harness.corpus import merging, standing
 from torchtrip.harness.corpus.entry import Entry, Environment, Status
 from torchtrip.harness.corpus.store import Corpus
-from torchtrip.harness.signature import Cause
 from torchtrip.oracles.verdicts import Result, Verdict
 
 _FAULTS_KEPT = 5
@@ -86,8 +85,8 @@ class Ledger:
         for name in triaged.hits:
             if entry := self._corpus.entries.get(name):
                 self._count(entry, REGRESSED if standing.expects_pass(entry, environment) else KNOWN)
-        for name, cause, operators in triaged.lessons:
-            self._learn(name, cause, operators)
+        for lesson in triaged.lessons:
+            self._learn(lesson)
         if sighting.entry:
             self._succeed(sighting.entry, triaged)
             return
@@ -133,8 +132,7 @@ class Ledger:
                 self._on_finding(entry, status)
         self._tally.findings[entry.id].hits += 1
 
-    def _learn(self, name: str, cause: Cause, operators: tuple[str, ...]) -> None:
+    def _learn(self, lesson: Entry) -> None:
         with self._corpus.writing():
-            if name in self._corpus.entries and (entry := self._corpus.reread(name)):
-                lesson = dataclasses.replace(entry, causes=(cause,) if cause else (), operators=operators)
-                self._corpus.update(merging.combine(entry, lesson))
+            if lesson.id in self._corpus.entries and (entry := self._corpus.reread(lesson.id)):
+                self._corpus.update(merging.learn(entry, lesson))

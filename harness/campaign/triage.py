@@ -46,8 +46,8 @@ class Found:
 @dataclass
 class Triaged:
     hits: list[str] = field(default_factory=list)
-    # Further ways to reach known entries: by id, a cause and its operators.
-    lessons: list[tuple[str, Cause, tuple[str, ...]]] = field(default_factory=list)
+    # Known entries, each with a further cause, operator or alias.
+    lessons: list[Entry] = field(default_factory=list)
     found: Found | None = None
     # What is still to be reduced, when time ran out.
     unfinished: Sighting | None = None
@@ -93,7 +93,7 @@ class _Triage:
             return
         told = self._told_by_message(failure.symptom)
         if told and not (self._task.curious and self._task.minimize):
-            self._hit(told, (), failure)
+            self._hit(told, failure)
             return
         confirmed = self._minimizer.confirm(failure)
         if confirmed is None:
@@ -112,7 +112,7 @@ class _Triage:
                     continue
                 left = self._minimizer.failure(rest, failure.path)
                 if left is None or left.result.detail != failure.result.detail:
-                    self._hit(entry, (), failure)
+                    self._hit(entry, failure)
                 if left is None:
                     return None
                 failure = left
@@ -149,19 +149,24 @@ class _Triage:
             )
         return self._alive[entry.id]
 
-    def _hit(self, entry: Entry, cause: Cause, failure: Failure) -> None:
+    def _hit(self, entry: Entry, failure: Failure) -> None:
         if entry.id not in self.outcome.hits:
             self.outcome.hits.append(entry.id)
         named = operators_named(failure.result.message) if failure.symptom in entry.symptoms else []
-        operators = (*reducer.operators_of(cause), *named) if entry.symptom.tells_the_bug else ()
-        if cause or set(operators) - set(entry.operators):
-            self.outcome.lessons.append((entry.id, cause, operators))
+        if set(named) - set(entry.operators):
+            self.outcome.lessons.append(dataclasses.replace(entry, operators=tuple(named)))
 
     def _recognize(self, failure: Failure, cause: Cause) -> bool:
-        match = same_bug(describe(failure, cause, self._runner), (e for e in self._entries if not e.flaky))
+        seen = describe(failure, cause, self._runner)
+        match = same_bug(seen, (entry for entry in self._entries if not entry.flaky))
         if match is None or not match.minimized or not self._is_alive(match):
             return False
-        self._hit(match, cause, failure)
+        self._hit(match, failure)
+        aliases = () if any(s.look == seen.symptom.look for s in match.symptoms) else (seen.signature,)
+        operators = seen.operators if match.symptom.tells_the_bug else ()
+        self.outcome.lessons.append(
+            dataclasses.replace(match, causes=seen.causes, operators=operators, aliases=aliases)
+        )
         return True
 
     def _reduce(self, failure: Failure) -> None:
@@ -202,7 +207,7 @@ class _Triage:
         """It is surely new if no entry looks like it. Otherwise only a reduction can tell."""
         symptom = failure.symptom
         if told := self._told_by_message(symptom):
-            self._hit(told, (), failure)
+            self._hit(told, failure)
         elif self._task.sighting.entry or any(
             (other.stage, other.look) == (symptom.stage, symptom.look)
             for e in self._entries

@@ -36,7 +36,7 @@ _ON_REQUEST = ("compile", "export+aoti")
 
 def doctor(paths: tuple[str, ...], jobs: int | None, json_file: Path | None, **workers: Any) -> int:
     terminal.require_writable(json_file)
-    reports = []
+    reports: list[dict[str, Any]] = []
     with Fleet(setup_from(**workers)) as fleet:
         chosen = fleet.expand(paths or ("all",))
         if not paths:

@@ -58,6 +58,8 @@ class Entry:
     # Each is a set of operators and features that has been seen to be enough for this failure.
     causes: tuple[Cause, ...] = ()
     operators: tuple[str, ...] = ()
+    # The signatures of other failures that turned out to be this bug.
+    aliases: tuple[str, ...] = ()
     # The instruction set that it needs, where it passes under the baseline one.
     needs_cpu: str | None = None
     # The torch that saved the file, for a failure between two versions.
@@ -76,9 +78,9 @@ class Entry:
 
     @property
     def symptoms(self) -> list[Symptom]:
-        """How it fails, on every torch where it was seen to."""
+        """Every way in which this bug has been seen to fail, on any torch."""
         others = (Symptom.parse(record["symptom"]) for record in self.fails_on if "symptom" in record)
-        return list(dict.fromkeys((self.symptom, *others)))
+        return list(dict.fromkeys((self.symptom, *others, *map(Symptom.parse, self.aliases))))
 
     def to_json(self) -> dict[str, Any]:
         fields = {
@@ -93,7 +95,7 @@ class Entry:
         lines = []
         for name, value in self.to_json().items():
             text = json.dumps(value)
-            if name in ("fails_on", "passes_on", "causes") and value:
+            if name in ("fails_on", "passes_on", "causes", "aliases") and value:
                 text = "[\n" + ",\n".join(f"    {json.dumps(item)}" for item in value) + "\n  ]"
             lines.append(f"  {json.dumps(name)}: {text}")
         return "{\n" + ",\n".join(lines) + "\n}\n"
@@ -148,6 +150,7 @@ _READERS: dict[str, Any] = {
     **dict.fromkeys(("fails_on", "passes_on"), _environments),
     **{"kind": Kind, "rank": Rank, "status": Status, "signature": _signature, "operators": _texts},
     **{"reproduction_rate": float, "minimized": bool, "signature_scheme": int},
+    "aliases": lambda aliases: tuple(map(_signature, _texts(aliases))),
     "causes": lambda causes: tuple(map(_texts, causes)),
 }
 

@@ -3,34 +3,52 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections.abc import Iterable, Sequence
 
 from torchtrip.harness import reducer
 from torchtrip.harness.corpus.entry import Entry, Environment, Status
 from torchtrip.harness.corpus.store import Corpus
-from torchtrip.harness.signature import related
+from torchtrip.harness.signature import related, share_a_rarity
 from torchtrip.harness.workers.fleet import release
+from torchtrip.oracles.verdicts import Kind
 
 _WITH_THE_CASE = ("path", "detail", "expected", "actual", "minimized", "reproduction_rate", "needs_cpu")
 
 
 def same_bug(entry: Entry, others: Iterable[Entry]) -> Entry | None:
-    symptom = entry.symptom
-    candidates = [other for other in others if other.saved_with == entry.saved_with]
-    for other in candidates:
-        if other.signature == entry.signature:
-            return other
-    for other in candidates:
-        if other.signature.startswith(symptom.stage) or any("symptom" in r for r in other.fails_on):
-            alike = any((s.stage, s.look) == (symptom.stage, symptom.look) for s in other.symptoms)
-            comparable = entry.minimized and other.minimized and _era(entry) == _era(other)
-            if (
-                alike
-                and comparable
-                and (symptom.tells_the_bug or any(related(c, other.causes) for c in entry.causes))
-            ):
-                return other
+    stage = f"{entry.symptom.stage} | "
+    # A record from another torch may name another stage.
+    near = [o for o in others if o.signature.startswith(stage) or any("symptom" in r for r in o.fails_on)]
+    for test in (_has_same_signature, _looks_the_same, _needs_the_same):
+        if match := next((other for other in near if test(entry, other)), None):
+            return match
     return None
+
+
+def _has_same_signature(entry: Entry, other: Entry) -> bool:
+    return entry.signature in (other.signature, *other.aliases)
+
+
+def _are_comparable(entry: Entry, other: Entry) -> bool:
+    same_setting = (_era(entry), entry.saved_with) == (_era(other), other.saved_with)
+    return same_setting and entry.minimized and other.minimized
+
+
+def _looks_the_same(entry: Entry, other: Entry) -> bool:
+    symptom = entry.symptom
+    if not any((seen.stage, seen.look) == (symptom.stage, symptom.look) for seen in other.symptoms):
+        return False
+    pairs = itertools.product(entry.causes, other.causes)
+    return _are_comparable(entry, other) and (symptom.tells_the_bug or any(related(*pair) for pair in pairs))
+
+
+def _needs_the_same(entry: Entry, other: Entry) -> bool:
+    """One bug can end in several errors. A silent failure or a crash is never filed under an error."""
+    if entry.kind is not Kind.EXCEPTION or entry.symptom.stage != other.symptom.stage:
+        return False
+    pairs = itertools.product(entry.causes, other.causes[:1])
+    return _are_comparable(entry, other) and any(share_a_rarity(*pair) for pair in pairs)
 
 
 def _era(entry: Entry) -> str:
@@ -38,10 +56,21 @@ def _era(entry: Entry) -> str:
     return entry.signature.partition(" | on torch ")[2]
 
 
+def learn(ours: Entry, theirs: Entry) -> Entry:
+    """Take over the further ways in which they have reached the bug."""
+    causes = [cause for cause in theirs.causes if not any(set(known) <= set(cause) for known in ours.causes)]
+    unlike = all(seen.look != theirs.symptom.look for seen in ours.symptoms)
+    return dataclasses.replace(
+        ours,
+        causes=(*ours.causes, *causes),
+        aliases=tuple(sorted({*ours.aliases, *theirs.aliases, *[theirs.signature] * unlike})),
+        operators=tuple(sorted({*ours.operators, *theirs.operators})),
+    )
+
+
 def combine(ours: Entry, theirs: Entry) -> Entry:
     """All that either knows. Where people have edited both, ours stands."""
     passes_on = _union(ours.passes_on, theirs.passes_on, unless=ours.fails_on)
-    fresh_causes = [cause for cause in theirs.causes if not any(set(c) <= set(cause) for c in ours.causes)]
     # A fix that they have only seen on an older torch does not close what still fails on a newer one.
     stale = theirs.status is Status.FIXED and any(
         release(failing) > max(map(release, theirs.passes_on))
@@ -49,14 +78,12 @@ def combine(ours: Entry, theirs: Entry) -> Entry:
         if theirs.passes_on
     )
     return dataclasses.replace(
-        ours,
+        learn(ours, theirs),
         status=theirs.status if ours.status is Status.OPEN and not stale else ours.status,
         upstream=ours.upstream or theirs.upstream,
         origin="fuzzer" if "fuzzer" in (ours.origin, theirs.origin) else ours.origin,
         fails_on=_union(ours.fails_on, _retold(theirs, ours), unless=passes_on),
         passes_on=passes_on,
-        causes=(*ours.causes, *fresh_causes),
-        operators=tuple(sorted({*ours.operators, *theirs.operators})),
         extra={**theirs.extra, **ours.extra},
     )
 

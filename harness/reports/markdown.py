@@ -36,7 +36,9 @@ def _paragraphs(run: Json) -> Iterator[str]:
     news = [finding for finding in run["findings"] if finding["status"] != "known"]
     if news:
         listed = news[:_FINDINGS_LISTED]
-        rows = [[", ".join(overview.labels(f)), _cell(f["title"]), _cell(f["id"])] for f in listed]
+        rows: list[list[Any]] = [
+            [", ".join(overview.labels(f)), _cell(f["title"]), _cell(f["id"])] for f in listed
+        ]
         yield _table(["Status", "Finding", "Entry"], rows)
     rest = [f"{len(news) - _FINDINGS_LISTED} more are in the full report."] * (len(news) > _FINDINGS_LISTED)
     yield " ".join([*rest, f"{count(len(run['findings']) - len(news), 'known finding')} came up again."])

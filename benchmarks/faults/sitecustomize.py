@@ -1,0 +1,10 @@
+"""Plants the fault that PLANTED_FAULT names in the torch of each worker, with this folder on PYTHONPATH."""
+
+import os
+import sys
+
+# Workers start with -c. The controlling process must stay free of torch.
+if os.environ.get("PLANTED_FAULT") and sys.orig_argv[1:2] == ["-c"] and "torchtrip" in sys.orig_argv[2]:
+    import planted
+
+    planted.plant(os.environ["PLANTED_FAULT"])

@@ -1,0 +1,84 @@
+import dataclasses
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from torchtrip.harness.corpus.entry import Status
+from torchtrip.harness.corpus.store import Corpus
+from torchtrip.harness.signature import SCHEME
+
+POWER = "return 2 ** x.size(0)"
+STRUCTURE = "script | structure | needs pow"
+
+
+@pytest.fixture
+def corpus(tmp_path, entry, model, cases, interpreter):
+    """One entry for each outcome, named after it."""
+    corpus = Corpus.writable(tmp_path / "corpus")
+    here = ({"torch": interpreter.environment["torch"]},)
+    crashing = (cases / "bugs/script_int_mod_zero_sigfpe.py").read_text()
+    corpus.add(entry("known", STRUCTURE, fails_on=here), model(POWER))
+    corpus.add(entry("known-crash", "script | crash | SIGFPE", fails_on=here), crashing)
+    corpus.add(entry("fixed", fails_on=here), model("return x + 1"))
+    corpus.add(entry("passes", passes_on=here, status=Status.FIXED), model("return x + 1"))
+    corpus.add(entry("regressed", STRUCTURE, status=Status.FIXED), model(POWER))
+    corpus.add(entry("new", fails_on=here), model(POWER))
+    corpus.add(entry("skipped", path="absent-backend"), model(POWER))
+    return corpus
+
+
+def test_replay_tells_the_outcomes_apart(torchtrip, corpus):
+    ran = torchtrip("replay", "--json", "out.json")
+    assert ran.status == 1
+    assert {r["id"]: r["status"] for r in ran.json()["results"]} == {
+        n: n.split("-")[0] for n in corpus.entries
+    }
+
+
+@pytest.mark.slow
+def test_a_recorded_fix_turns_a_later_failure_into_a_regression(torchtrip, tmp_path, entry, model):
+    corpus = Corpus.writable(tmp_path / "corpus")
+    added = corpus.add(entry(signature=STRUCTURE), model("return x"))
+    assert torchtrip("replay", "--record").status == 0
+    assert corpus.reread(added.id).status is Status.FIXED
+    corpus.case_file(added).write_text(model(POWER))
+    ran = torchtrip("replay")
+    assert ran.status == 1 and "1 regressed" in ran.out
+
+
+def test_a_failure_on_a_torch_older_than_the_fix_is_known(torchtrip, tmp_path, entry, model):
+    fixed_later = entry(signature=STRUCTURE, status=Status.FIXED, passes_on=({"torch": "99.0"},))
+    Corpus.writable(tmp_path / "corpus").add(fixed_later, model(POWER))
+    assert torchtrip("replay").status == 0
+
+
+def test_an_older_signature_scheme_is_recomputed_by_replay(torchtrip, tmp_path, entry, model):
+    corpus = Corpus.writable(tmp_path / "corpus")
+    old = entry(signature="script | structure | old words", causes=(("pow",),), signature_scheme=SCHEME - 1)
+    corpus.add(dataclasses.replace(old, kind=old.symptom.kind), model(POWER))
+    assert torchtrip("replay").status == 0
+    assert (corpus.reread(old.id).signature, corpus.reread(old.id).signature_scheme) == (STRUCTURE, SCHEME)
+
+
+def test_an_empty_corpus_compares_nothing(torchtrip):
+    Path("corpus").mkdir()
+    assert torchtrip("replay").refused("nothing was compared", status=3)
+
+
+def test_pytest_gives_each_entry_a_test_and_survives_a_crash(corpus, tmp_path):
+    command = [sys.executable, "-m", "pytest", "-v", "-rs", "-p", "no:cacheprovider", "corpus"]
+    output = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
+    words = {"known": "XFAIL", "known-crash": "XFAIL", "fixed": "FIXED", "passes": "PASSED"}
+    for name, word in (words | {"regressed": "FAILED", "new": "FAILED", "skipped": "SKIPPED"}).items():
+        assert f"::{name} {word}" in output
+    assert "unknown stage 'absent-backend'" in output
+
+
+def test_an_unrelated_pytest_run_loads_neither_torch_nor_the_harness(tmp_path):
+    (tmp_path / "test_it.py").write_text(
+        "import sys\ndef test_it():\n    assert 'torchtrip.harness.pytest_plugin' in sys.modules\n"
+        "    assert not {'torch', 'torchtrip.harness.workers'} & set(sys.modules)\n"
+    )
+    subprocess.run([sys.executable, "-m", "pytest", "-q"], cwd=tmp_path, check=True)

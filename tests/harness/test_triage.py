@@ -1,0 +1,74 @@
+import dataclasses
+
+import pytest
+
+from torchtrip.harness import reducer
+from torchtrip.harness.campaign.sighting import Sighting
+from torchtrip.harness.campaign.triage import Known, TriageTask
+from torchtrip.harness.case_file import CaseFile
+from torchtrip.oracles.verdicts import Kind, Rank, Result, Verdict
+
+
+class OneRunner:
+    def __init__(self, runner):
+        self.runner_for = lambda path: runner
+
+
+@pytest.fixture
+def triage(runner):
+    def run(source, known=(), path="script", result=None, **options):
+        sighting = Sighting(source, result or runner.blame(CaseFile(source), path), ("an earlier case",))
+        return TriageTask(sighting, tuple(known), **options).run(OneRunner(runner), lambda: False)
+
+    return run
+
+
+@pytest.fixture
+def power(triage, model):
+    return triage(model("y = x.sin()\nreturn y, 2 ** y.size(0)")).found
+
+
+def test_a_new_bug_is_confirmed_reduced_and_keyed_by_its_cause(power):
+    assert power.entry.signature.startswith("script | structure | needs ") and "pow" in power.entry.operators
+    assert power.entry.reproduction_rate == 1 and "sin" not in power.source
+
+
+def test_a_known_bug_is_recognised_without_a_reduction(triage, power, model, monkeypatch):
+    monkeypatch.delattr(reducer, "reduce")
+    triaged = triage(model("n = x.cos().dim() + 2\nreturn x.abs(), n ** 3"), [Known(power.entry)])
+    assert triaged.hits == [power.entry.id] and triaged.found is None
+
+
+def test_a_new_bug_beside_a_known_one_is_not_lost(triage, power, model):
+    triaged = triage(model("return 2 ** x.size(0), str(float(x.dim()))"), [Known(power.entry)])
+    assert triaged.hits == [power.entry.id] and "str(" in triaged.found.source
+
+
+def test_an_entry_that_passes_here_explains_nothing(triage, power, model):
+    gone = Known(dataclasses.replace(power.entry, fails_on=()), model("return x"))
+    triaged = triage(model("return 2 ** x.size(0)"), [gone])
+    assert not triaged.hits and " | on torch " in triaged.found.entry.signature
+
+
+def test_operators_that_fail_with_one_message_make_one_entry(triage, model):
+    first = triage(model("return x + True"), path="trace").found
+    triaged = triage(model("return x.sin() * True"), [Known(first.entry)], path="trace")
+    assert triaged.found is None and triaged.hits == [first.entry.id]
+    assert "mul" in triaged.lessons[-1].operators
+
+
+def test_a_finding_that_does_not_reproduce_is_kept_as_flaky_with_what_ran_before(triage, model):
+    once = Result("script", Verdict.FINDING, "call 0", Kind.CRASH, Rank.CRASH, "script", message="SIGILL")
+    found = triage(model("return x"), result=once).found
+    assert found.entry.flaky and found.entry.reproduction_rate == 0 and found.history == ("an earlier case",)
+
+
+def test_a_timeout_that_does_not_happen_again_is_no_finding(triage, model):
+    slow = Result("script", Verdict.FINDING, "script", Kind.HANG, Rank.CRASH, "script")
+    triaged = triage(model("return x"), result=slow)
+    assert triaged.passing_trouble and triaged.found is None
+
+
+def test_without_minimizing_the_case_is_kept_as_it_is(triage, model):
+    found = triage(model("y = x.sin()\nreturn y, 2 ** y.size(0)"), minimize=False).found
+    assert not found.entry.minimized and "sin" in found.source

@@ -1,0 +1,80 @@
+import os
+import signal
+
+import psutil
+import pytest
+
+from torchtrip.harness.case_file import CaseFile
+from torchtrip.harness.workers.interpreter import Interpreter
+from torchtrip.harness.workers.process import Limits
+from torchtrip.harness.workers.runner import Runner
+from torchtrip.oracles.verdicts import Kind, Verdict
+
+IMPORTS = "import ctypes, os, sys, time"
+
+
+@pytest.mark.parametrize(
+    ("accident", "kind", "words"),
+    [
+        ("ctypes.string_at(0)", Kind.CRASH, "SIGSEGV"),
+        ("os.abort()", Kind.CRASH, "SIGABRT"),
+        ("os._exit(7)", Kind.CRASH, "exit status 7"),
+        ("time.sleep(1000)", Kind.HANG, "--timeout"),
+        ("hoard = [bytearray(b'x') * 10**8 for _ in range(30)]; time.sleep(5)", Kind.CRASH, "--memory"),
+    ],
+)
+def test_an_accident_costs_one_case_and_is_pinned_to_its_stage(interpreter, model, accident, kind, words):
+    runner = Runner(interpreter, Limits(seconds=3 if kind is Kind.HANG else 60, gigabytes=1))
+    case = CaseFile(model(f"if torch.jit.is_tracing():\n    {accident}\nreturn x + 1", top=IMPORTS))
+    result = runner.blame(case, "trace+save")
+    assert (result.verdict, result.kind, result.blamed) == (Verdict.FINDING, kind, "trace")
+    assert result.detail.startswith("trace ") and words in result.detail
+    assert runner.run(CaseFile(model("return x + 1")), "trace+save", 60).verdict is Verdict.PASS
+
+
+@pytest.mark.parametrize("accident", ["ctypes.string_at(0)", "sys.exit(3)"])
+def test_an_accident_in_eager_makes_the_case_invalid(runner, model, accident):
+    assert runner.run(CaseFile(model(accident, top=IMPORTS)), "trace").verdict is Verdict.INVALID
+
+
+def test_a_real_crash_is_a_finding_although_eager_raises(runner, cases):
+    result = runner.blame(
+        CaseFile((cases / "bugs/script_int_mod_zero_sigfpe.py").read_text()), "script+freeze"
+    )
+    assert (result.kind, result.blamed, result.message) == (Kind.CRASH, "script", "SIGFPE")
+
+
+def test_printing_cannot_corrupt_the_channel(runner, model):
+    noise = """print('{"cpu": 0}'); os.write(1, b"\\xff" * 99999); os.write(2, b'{"step"')"""
+    assert runner.run(CaseFile(model(f"{noise}\nreturn x", top=IMPORTS)), "trace").verdict is Verdict.PASS
+
+
+def test_a_case_writes_only_in_a_scratch_folder_that_is_removed(runner, model, tmp_path):
+    note = tmp_path / "where"
+    body = f"open('litter', 'w').close()\nopen({str(note)!r}, 'w').write(os.getcwd())\nreturn x"
+    runner.run(CaseFile(model(body, top=IMPORTS)), "trace")
+    scratch = note.read_text()
+    assert os.listdir(scratch) == ["litter"]
+    runner.refresh("trace")
+    assert not os.path.exists(scratch)
+
+
+def test_a_class_of_the_same_name_does_not_run_the_previous_definition(runner, model):
+    for factor in (2, 3):
+        top = f"class Box:\n    def __init__(self, x):\n        self.x = x * {factor}"
+        assert runner.run(CaseFile(model("return Box(x).x", top=top)), "script").verdict is Verdict.PASS
+
+
+@pytest.mark.slow
+def test_it_recovers_when_the_root_of_its_workers_is_killed(model):
+    before = set(psutil.Process().children())
+    interpreter = Interpreter()
+    try:
+        (root,) = set(psutil.Process().children()) - before
+        runner, case = Runner(interpreter, Limits(60, 4)), CaseFile(model("return x + 1"))
+        assert runner.run(case, "trace").verdict is Verdict.PASS
+        os.killpg(root.pid, signal.SIGKILL)
+        runner.refresh("trace")
+        assert runner.run(case, "trace").verdict is Verdict.PASS
+    finally:
+        interpreter.close()
