@@ -64,7 +64,8 @@ def _lower(program: Any, capture: Capture, delegate: bool) -> Any:
 
 
 def _has_plain_layout(tensor: torch.Tensor) -> bool:
-    return tensor.is_contiguous() or tensor.is_contiguous(memory_format=torch.channels_last)
+    dense = tensor.is_contiguous() or tensor.is_contiguous(memory_format=torch.channels_last)
+    return dense and 0 not in tensor.stride()
 
 
 class _Tee(io.StringIO):
