@@ -27,11 +27,22 @@ def folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "torchtrip"
 
 
+def is_filled() -> bool:
+    return all(_file(job).exists() for job in _READS)
+
+
+def _script(job: str) -> Path:
+    return Path(__file__).with_name(f"{job}.py")
+
+
+def _file(job: str) -> Path:
+    return folder() / f"{job}-{_key(_script(job), _READS[job])}.json"
+
+
 @functools.cache
 def load(job: str) -> Any:
     """The output of a job, or None if it cannot be had. A failure is never stored, so it is tried again."""
-    script = Path(__file__).with_name(f"{job}.py")
-    file = folder() / f"{job}-{_key(script, _READS[job])}.json"
+    script, file = _script(job), _file(job)
     if (stored := _read(file)) is not None:
         return stored
     made = None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
@@ -30,7 +31,7 @@ def bisect(releases: Sequence[T], fails: Callable[[T], bool | None]) -> tuple[T,
         pass
     while len(usable) > 1:
         asked = [position for position, release in enumerate(usable) if release in answers]
-        gaps = list(zip(asked, asked[1:], strict=False))
+        gaps = list(itertools.pairwise(asked))
         changing = [(low, high) for low, high in gaps if answers[usable[low]] != answers[usable[high]]]
         # Failing at both ends is an answer in itself. Passing at both says nothing about a bug in between.
         if not changing and answers[usable[0]]:

@@ -38,7 +38,7 @@ def get_calls():
         return [(_module.get_inputs(), {{}})]
     _, *call = _built()
     if not call:
-        raise TypeError("{function}() must return (model, args) or (model, args, kwargs), or {module} must define get_inputs()")
+        raise TypeError("{function}() must return (model, args), or {module} must define get_inputs()")
     return [((), call[0]) if isinstance(call[0], dict) else (call[0], call[1] if call[1:] else {{}})]
 
 

@@ -53,7 +53,7 @@ class Checked:
 def check_files(
     fleet: Fleet, cases: dict[str, CaseFile], paths: Sequence[str], jobs: int, search: Search | None = None
 ) -> Iterator[list[Checked]]:
-    """The results of each file on each interpreter in turn. `search` looks further where there is no finding."""
+    """The results of each file on each interpreter in turn. `search` looks for further inputs."""
     families = [
         [path for path in paths if family(path) == name] for name in dict.fromkeys(map(family, paths))
     ]

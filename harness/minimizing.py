@@ -15,7 +15,7 @@ from torchtrip.harness.workers.runner import Runner
 from torchtrip.oracles import paths
 from torchtrip.oracles.verdicts import Kind, Rank, Result, Verdict
 
-# A candidate that hangs costs the whole wait, so the wait is this many times a healthy run, and no less than 1 s.
+# A candidate that hangs costs the whole wait, so the wait is only this many times an eager run.
 _PATIENCE = 20
 
 _LAST_RESORT = """\
@@ -24,7 +24,8 @@ if __name__ == "__main__":
     import subprocess
     import sys
 
-    sys.exit(subprocess.run([sys.executable, "-m", "torchtrip", "check", __file__, "--paths", "{path}"]).returncode)
+    command = [sys.executable, "-m", "torchtrip", "check", __file__, "--paths", "{path}"]
+    sys.exit(subprocess.run(command).returncode)
 """
 
 
@@ -128,7 +129,7 @@ class Minimizer:
         return self.failure(failure.with_source(reduction.source), failure.path) or failure
 
     def trace_back(self, failure: Failure) -> Failure:
-        """A wrong dtype or shape makes a later operator wrong too, or raise. Prefer the first thing that differs."""
+        """Prefer the first thing that differs: a wrong dtype or shape makes later operators fail too."""
         operators = reducer.size(failure.case.source).operators
         downstream = failure.result.failing_call is not None and failure.result.rank is not Rank.CRASH
         if operators < 2 or not downstream:
@@ -167,9 +168,9 @@ class Minimizer:
                 self._runner.interpreter.resolve(option)
             except paths.PathError:
                 continue
-            if self._runner.hands_over(option) == self._runner.hands_over(path):
-                if not self._runner.why_unavailable(option):
-                    yield option
+            alike = self._runner.hands_over(option) == self._runner.hands_over(path)
+            if alike and not self._runner.why_unavailable(option):
+                yield option
 
     def reproducer(self, failure: Failure) -> tuple[str, bool]:
         """The case with a `__main__` block, and whether that block was seen to work with plain torch."""

@@ -98,7 +98,7 @@ class Speller:
         if id(module) not in self._built:
             raise Unspellable
         given = self._built[id(module)][1]
-        arguments = []
+        arguments: list[str] = []
         for parameter in list(inspect.signature(type(module).__init__).parameters.values())[1:]:
             if parameter.name not in given:
                 raise Unspellable

@@ -93,6 +93,10 @@ def _lines(*lines: str | bool) -> str:
     return "\n".join(line for line in lines if isinstance(line, str) and line)
 
 
+def _catching(statement: str, who: str) -> str:
+    return f'try:\n    {statement}\nexcept Exception as error:\n    print("{who} raises:", repr(error))'
+
+
 def _draws_random_numbers(build: Callable[[], Any], value: int) -> bool:
     build()
     after = torch.get_rng_state()
@@ -217,12 +221,13 @@ class _Writer:
             "output": _LEAVES.format("output") if self._flat else "output",
             "inputs": moved,
             "state": "{name: buffer for name, buffer in model.named_buffers() if name in kept}",
-            "gradients": "[torch.zeros_like(leaf) if grad is None else grad for leaf, grad in zip(leaves, grads)]",
-            "aliases": "[memory.index(address) for address in memory]  # the first tensor with the same memory",
+            "gradients": "[torch.zeros_like(x) if grad is None else grad for x, grad in zip(leaves, grads)]",
+            "aliases": "[memory.index(address) for address in memory]  # equal where memory is shared",
         }[seen]
         if seen == "aliases":
             tensors = _LEAVES.format(f"({moved.strip('()')}, output)")
-            call += f"\ntensors = {tensors}\nmemory = [t.untyped_storage().data_ptr() for t in tensors if t.numel()]"
+            call += f"\ntensors = {tensors}\n"
+            call += "memory = [t.untyped_storage().data_ptr() for t in tensors if t.numel()]"
         head = "def run(model, device):" if self._on_device else "def run(model):"
         body = re.sub(r"(?m)^output = (.*)\nreturn output$", r"return \1", f"{call}\nreturn {shown}")
         body = re.sub(r"(?m)^args = (.*)\nreturn model\(\*args\)$", r"return model(*\1)", body)
@@ -241,8 +246,9 @@ class _Writer:
         return _lines(
             f"leaves = {needing.format(inputs)}",
             f"roots = {needing.format('output')}",
-            "weights = [torch.linspace(0.5, 1.5, root.numel()).reshape(root.shape).to(root) for root in roots]",
-            "grads = torch.autograd.grad(roots, leaves, weights, allow_unused=True) if roots else [None] * len(leaves)",
+            "weights = [torch.linspace(0.5, 1.5, y.numel()).reshape(y.shape).to(y) for y in roots]",
+            "grads = torch.autograd.grad(roots, leaves, weights, allow_unused=True)"
+            " if roots else [None] * len(leaves)",
         )
 
     def _run(self, name: str, converted: bool) -> str:
@@ -271,13 +277,13 @@ class _Writer:
     def _eager_outcome(self, schedule: list[int]) -> str:
         show = f'print("eager:", {self._run("eager", False)})'
         if any(self._reference.first_runs[call].error for call in schedule):
-            show = f'try:\n    {show}\nexcept Exception as error:\n    print("eager raises:", repr(error))'
+            show = _catching(show, "eager")
         return _lines(self._model("eager"), show)
 
     def _failing(self, schedule: list[int], seen: str, converts: bool) -> str:
         show = f'print("{self._path}:", {self._run("model", converts)})'
         if any(self._reference.first_runs[call].error for call in schedule):
-            show = f'try:\n    {show}\nexcept Exception as error:\n    print("{self._path} raises:", repr(error))'
+            show = _catching(show, self._path)
         return self._start(schedule, seen) + _lines(
             self._eager_outcome(schedule), self._converted(converts), show
         )

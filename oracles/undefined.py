@@ -54,6 +54,12 @@ def _has_nan(value: Any) -> bool:
     return isinstance(value, torch.Tensor) and bool(value.isnan().any())
 
 
+def _convolves_infinity(named: Arguments) -> bool:
+    """One kernel multiplies by the zeros of padding and strides, and another skips them."""
+    inserts_zeros = named["transposed"] or any(named["padding"])
+    return bool(inserts_zeros and not named["weight"].isfinite().all())
+
+
 def _repeats(index: torch.Tensor, size: int, dim: int | None = None) -> bool:
     return _has_ties((index if dim is not None else index.flatten()) % max(size, 1), dim)
 
@@ -98,6 +104,7 @@ _HAZARDS = (
     Hazard(_NAN, "signbit", lambda a: _has_nan(a["self"])),
     Hazard(_NAN, "copysign", lambda a: _has_nan(a["other"])),
     Hazard(_NAN, "view", lambda a: "dtype" in a and _has_nan(a["self"])),
+    Hazard("infinite-convolution", "convolution", _convolves_infinity),
     Hazard(_REPEATED, "index_put _index_put_impl", _repeated_put),
     Hazard(_REPEATED, "index_copy", _repeated_index),
     Hazard(_REPEATED, "scatter", _repeated_scatter),

@@ -117,7 +117,7 @@ def _size(tensors: dict[str, torch.Tensor], places: Dimension) -> int:
 
 
 def _dimensions(case: Case, names: list[str]) -> list[Dimension]:
-    """Those marked, and those that differ between calls. Ones that are equal in every call change together."""
+    """Those marked, and those that differ between calls. Ones that are always equal change together."""
     calls = [_tensors(call, names) for call in case.calls()]
     marked = {_name(k, names) if isinstance(k, int) else k: dims for k, dims in case.dynamic_dims.items()}
     groups: dict[tuple[int, ...], Dimension] = {}

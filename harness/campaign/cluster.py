@@ -1,4 +1,4 @@
-"""Runs a campaign's tasks on Dask distributed. Tasks and their results hold all they need: no file is shared."""
+"""Runs a campaign's tasks on Dask distributed. Tasks and results hold all they need: no file is shared."""
 
 from __future__ import annotations
 
@@ -102,8 +102,7 @@ class ClusterPool:
             try:
                 outcome.set_result(remote.result())
             except BaseException as error:
-                lost = Problem(f"a task failed on the cluster: {type(error).__name__}: {error}")
-                outcome.set_exception(error if isinstance(error, Problem) else lost)
+                outcome.set_exception(error)
 
         # The scheduler gives a lost worker's task to another. Wrapped, since Dask looks inside dataclasses.
         remote = self._client.submit(_Call(self._campaign, self._setup, task), pure=False)

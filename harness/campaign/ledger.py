@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import traceback
 from collections import defaultdict, deque
 from collections.abc import Callable
 
@@ -14,9 +15,11 @@ from torchtrip.harness.campaign.triage import Found, Known, Triaged
 from torchtrip.harness.corpus import merging, standing
 from torchtrip.harness.corpus.entry import Entry, Environment, Status
 from torchtrip.harness.corpus.store import Corpus
+from torchtrip.harness.problems import Problem
 from torchtrip.oracles.verdicts import Result, Verdict
 
 _FAULTS_KEPT = 5
+_FAULTS_TO_GIVE_UP = 20
 
 
 class Ledger:
@@ -24,6 +27,7 @@ class Ledger:
         self, corpus: Corpus, tally: Tally, checkpoint: Checkpoint, on_finding: Callable[[Entry, str], None]
     ) -> None:
         self._corpus, self._tally, self._checkpoint, self._on_finding = corpus, tally, checkpoint, on_finding
+        self._faults_in_a_row = 0
         self.pending = Pending(corpus)
         # The sightings that wait for triage, by the path whose time it will cost. The disk holds their text.
         self.waiting: dict[str, deque[str | Sighting]] = defaultdict(deque)
@@ -73,11 +77,19 @@ class Ledger:
         for sighting in fuzzed.sightings:
             self.pending.save(sighting)
             self.waiting[sighting.result.path].append(sighting.name)
+        self._faults_in_a_row = 0
         self._tally.cases += fuzzed.cases
         self._tally.unwritten.update(fuzzed.unwritten)
         self._tally.faults = [*self._tally.faults, *fuzzed.faults][:_FAULTS_KEPT]
         for path, tally in fuzzed.paths.items():
             self._tally.paths[path].add(tally)
+
+    def book_fault(self, error: BaseException) -> None:
+        """A fault of ours costs one task, whose sighting stays on disk. Many in a row end the campaign."""
+        self._faults_in_a_row += 1
+        self._tally.faults = [*self._tally.faults, "".join(traceback.format_exception(error))][:_FAULTS_KEPT]
+        if self._faults_in_a_row >= _FAULTS_TO_GIVE_UP:
+            raise Problem(f"task after task fails with {type(error).__name__}: {error}")
 
     def book_triage(self, sighting: Sighting, triaged: Triaged, environment: Environment) -> None:
         self._tally.paths[sighting.result.path].cpu["triage"] += triaged.cpu

@@ -27,6 +27,7 @@ from torchtrip.harness.corpus.entry import Entry, Environment
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.problems import Problem
 from torchtrip.harness.signature import Symptom
+from torchtrip.harness.workers.writer import FIRST_RUN_NOTE
 
 _TICK_SECONDS = 0.2
 _CHECKPOINT_SECONDS = 5.0
@@ -42,6 +43,7 @@ _HITS_TO_AVOID = 3
 class Listener(Protocol):
     def progress(self, campaign: Campaign) -> None: ...
     def finding(self, entry: Entry, status: str) -> None: ...
+    def note(self, line: str) -> None: ...
 
 
 class _Interrupted(Exception):
@@ -125,7 +127,17 @@ class Campaign:
         for path in self.plan.paths:
             if path not in self._unprobed:
                 self._book_probe(path, self._await(ProbeTask(path)))
+        self._start_generator()
+
+    def _start_generator(self) -> None:
+        before = time.monotonic()
+        if self.plan.is_first_run:
+            self._listener.note(FIRST_RUN_NOTE)
         self._await(AimTask(self.settings.aim, tuple(self.plan.paths)))
+        if self.plan.is_first_run:
+            # It is part of installing, and would use up the whole of a short first campaign.
+            self._started += time.monotonic() - before
+            self._tick()
 
     def _book_probe(self, path: str, answer: Environment | str) -> None:
         if isinstance(answer, str):
@@ -159,7 +171,7 @@ class Campaign:
     def _collect(self) -> None:
         done, _ = concurrent.futures.wait(self._running, _TICK_SECONDS, concurrent.futures.FIRST_COMPLETED)
         for future in done:
-            self._running.pop(future)(future.result())
+            self._running.pop(future)(future)
         self._tick()
         if self.tally.seconds - self._saved > _CHECKPOINT_SECONDS:
             self._saved = self.tally.seconds
@@ -185,9 +197,13 @@ class Campaign:
     def _submit(self, task: Task, paths: tuple[str, ...], book: Callable[[Any], None]) -> bool:
         running = self._schedule.running
 
-        def finish(outcome: Any) -> None:
+        def finish(future: concurrent.futures.Future[Any]) -> None:
             running.subtract(paths)
-            book(outcome)
+            error = future.exception()
+            if error is None or isinstance(error, Problem):
+                book(future.result())
+            else:
+                self._ledger.book_fault(error)
 
         running.update(paths)
         self._running[self._pool.submit(task)] = finish

@@ -49,5 +49,5 @@ class Schedule:
         return paths, max(1, min(_MOST_CASES, round(_TASK_SECONDS / max(cost, 1e-3))))
 
     def by_number(self, index: int) -> tuple[str, ...]:
-        """The paths of a case by its number alone, so that a seed and a count mean the same cases each time."""
+        """The paths of a case by its number alone, so that a seed means the same cases each time."""
         return self._families[index % len(self._families)]

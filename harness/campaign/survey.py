@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from torchtrip.generators import cache
 from torchtrip.generators.aim import Aim
 from torchtrip.harness.workers.fleet import Fleet
 
@@ -17,6 +18,8 @@ class Plan:
     # The stages that a finding on each path could turn out to belong to.
     stages: dict[str, set[str]]
     environments: list[dict[str, str]]
+    # Whether the generator has yet to read torch's operator database.
+    is_first_run: bool = False
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,9 @@ class PlanTask:
             names = set(path.split("+"))
             names |= {other for name, other in simpler if name in names}
             stages[path] = names | {"export+save"} if "save" in names else names
-        return Plan(paths, stages, [runner.interpreter.environment for runner in fleet.runners])
+        return Plan(
+            paths, stages, [runner.interpreter.environment for runner in fleet.runners], not cache.is_filled()
+        )
 
 
 @dataclass(frozen=True)

@@ -82,8 +82,9 @@ def _announce(missing: list[Version], total: int, path: str, yes: bool) -> None:
     if not missing:
         return
     packages = ", ".join(package.partition("==")[0] for package in releases.requirements(missing[-1], path))
+    steps = min(len(missing), math.ceil(math.log2(total)) + 2)
     terminal.say(
-        f"This downloads {packages} for about {min(len(missing), math.ceil(math.log2(total)) + 2)} of these releases: "
+        f"This downloads {packages} for about {steps} of these releases: "
         f"{', '.join(map(str, missing))}. On Linux each is about 3 GB to download and 7 GB on disk. "
         f"They are kept in {releases.folder_of(missing[0]).parent}."
     )

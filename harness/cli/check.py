@@ -104,10 +104,10 @@ def _next_step(file: str, result: Result) -> str | None:
     if result.verdict is Verdict.FINDING:
         return f"find the cause with `torchtrip minimize {shlex.quote(file)} --path {result.blamed}`."
     if varying.is_baked_in(result):
-        return "convert once for each kind of input, or make the branch or size dynamic (script, torch.cond, DYNAMIC_DIMS)."
+        return "convert once for each kind of input, or use script, torch.cond or DYNAMIC_DIMS there."
     return {
         Verdict.UNSUPPORTED: "change the construct that the rule names, or ship through another path.",
-        Verdict.INCONCLUSIVE: "no single answer is right here. Remove the cause, or judge the outputs by your own metric.",
+        Verdict.INCONCLUSIVE: "remove the cause, or judge these outputs by a metric of your own.",
         Verdict.UNAVAILABLE: "install what it lacks, or give another interpreter with --python.",
         Verdict.INVALID: "make the example call run in eager first.",
     }.get(result.verdict)

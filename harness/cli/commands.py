@@ -46,7 +46,7 @@ def nightly(**arguments: Any) -> int:
 @click.argument("names", metavar="FILE|DIR|MODULE:FUNCTION...", nargs=-1, required=True)
 @options.paths
 @click.option(
-    "--vary", metavar="N", type=click.IntRange(min=0), default=0, help="Search N more inputs on each path."
+    "--vary", metavar="N", type=click.IntRange(min=0), default=0, help="Try N more inputs on each path."
 )
 @click.option("--seed", type=int, default=0, help="The seed of that search.")
 @click.option("--strict", is_flag=True, help="Exit 1 on any verdict but pass.")

@@ -50,6 +50,9 @@ class _Listener:
         )
         self._progress.update(f"[{elapsed}] {doing}")
 
+    def note(self, line: str) -> None:
+        self._progress.note(line)
+
     def finding(self, entry: Entry, status: str) -> None:
         self._progress.note(f"{status}: {entry.title}")
 

@@ -7,13 +7,14 @@ import textwrap
 from pathlib import Path
 from typing import Any
 
+from torchtrip.generators import cache
 from torchtrip.generators.aim import Aim
 from torchtrip.harness.cli import terminal
 from torchtrip.harness.corpus import files
 from torchtrip.harness.problems import Problem
 from torchtrip.harness.reports.text import count
 from torchtrip.harness.workers.fleet import Fleet, Setup
-from torchtrip.harness.workers.writer import Unwritten
+from torchtrip.harness.workers.writer import FIRST_RUN_NOTE, Unwritten
 
 # Eager dies on about one case in a thousand. This many in a row means that something else is wrong.
 _FAILURES_IN_A_ROW = 20
@@ -24,6 +25,7 @@ def generate(cases: int, out: Path, seed: int | None, paths: tuple[str, ...], **
     terminal.require_writable(out / "case.py")
     with Fleet(Setup()) as fleet, terminal.Progress() as progress:
         aim = Aim(paths=tuple(fleet.expand(paths)) if paths else (), **aimed)
+        _say_if_first_run()
         fleet.writer.validate(aim)
         written = failures = index = 0
         while written < cases:
@@ -41,9 +43,15 @@ def generate(cases: int, out: Path, seed: int | None, paths: tuple[str, ...], **
     return 0
 
 
+def _say_if_first_run() -> None:
+    if not cache.is_filled():
+        terminal.warn(FIRST_RUN_NOTE)
+
+
 def features(json_file: Path | None) -> int:
     terminal.require_writable(json_file)
     with Fleet(Setup()) as fleet:
+        _say_if_first_run()
         choices = fleet.writer.choices()
     terminal.table(("feature", "what it writes"), choices["features"].items())
     for group in ("operators", "layers"):

@@ -40,9 +40,8 @@ def _print_path_notes(paths: dict[str, Any]) -> None:
         counts = facts["counts"]
         fallbacks = sum(number for name, number in counts.items() if name.startswith("fallback"))
         if fallbacks or "recompiles" in counts:
-            say(
-                f"{path}: {count(fallbacks, 'CPU fallback')}, {count(counts.get('recompiles', 0), 'recompile')}."
-            )
+            recompiles = counts.get("recompiles", 0)
+            say(f"{path}: {count(fallbacks, 'CPU fallback')}, {count(recompiles, 'recompile')}.")
     for reason, names in missing.items():
         say(f"Unavailable: {', '.join(names)}. {reason}", "dim")
 

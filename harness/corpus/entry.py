@@ -110,7 +110,7 @@ class Entry:
             raise Unreadable("finding.json has no format number")
         if fields["format"] > FORMAT:
             raise Unreadable(
-                f"it has format {fields['format']}, and this torchtrip reads up to {FORMAT}. Upgrade torchtrip."
+                f"it has format {fields['format']}, and this release reads {FORMAT}. Upgrade torchtrip."
             )
         if missing := [key for key in ("path", "kind", "signature") if key not in fields]:
             raise Unreadable(f"finding.json lacks {', '.join(missing)}")

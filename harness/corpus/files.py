@@ -27,7 +27,7 @@ def write_durably(file: Path, text: str) -> None:
 
 
 def replace(file: Path, text: str, staging: Path | None = None) -> None:
-    """`staging` is a folder on the same file system, for the partial file. By default it lies beside `file`."""
+    """The partial file lies in `staging`, on the same file system, or else beside `file`."""
     partial = (staging or file.parent) / f".{uuid.uuid4().hex[:12]}.partial"
     try:
         write_durably(partial, text)

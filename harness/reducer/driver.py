@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import ast
 import contextlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from torchtrip.harness.reducer import layout, passes, trees
+from torchtrip.harness.case_file import split_main_block
+from torchtrip.harness.reducer import passes
 from torchtrip.harness.reducer.passes import calls, descent, pinning, text
 from torchtrip.harness.reducer.program import Program, Recorder
 from torchtrip.harness.reducer.search import Predicate, Search, Stopped
@@ -41,7 +41,7 @@ def reduce(
     """
     with ThreadPoolExecutor(jobs) if jobs > 1 else contextlib.nullcontext() as pool:
         search = Search(
-            Program(_without_main_block(source), recorder),
+            Program(split_main_block(source)[0], recorder),
             predicate,
             pool=pool,
             jobs=max(jobs, 1),
@@ -53,14 +53,6 @@ def reduce(
         except Stopped:
             return Reduction(search.best.source, search.attempts, finished=False)
     return Reduction(search.best.source, search.attempts, finished=True)
-
-
-def _without_main_block(source: str) -> str:
-    lines = source.split("\n")
-    blocks: list[ast.stmt] = list(filter(layout.is_main_block, trees.parse(source).body))
-    for block in reversed(blocks):
-        del lines[block.lineno - 1 : block.end_lineno]
-    return "\n".join(lines).rstrip() + "\n" if blocks else source
 
 
 def _reduce(search: Search, rough: bool) -> None:

@@ -12,10 +12,10 @@ from torchtrip.harness.reports.text import code_block, code_span
 def issue_text(
     entry: Entry,
     source: str,
-    explanation: Explanation = Explanation(),
+    explanation: Explanation | None = None,
     environment: Environment | None = None,
 ) -> str:
-    return "\n\n".join(_paragraphs(entry, source, explanation, environment)) + "\n"
+    return "\n\n".join(_paragraphs(entry, source, explanation or Explanation(), environment)) + "\n"
 
 
 def _paragraphs(
@@ -25,7 +25,8 @@ def _paragraphs(
     yield "### 🐛 Describe the bug"
     *earlier, stage = map(code_span, entry.path.split("+"))
     healthy = f" It agrees with eager after {' and '.join(earlier)}." if earlier else ""
-    yield f"The model below differs from eager after {stage}.{healthy} The script exits 1 while the bug is there."
+    yield f"The model below differs from eager after {stage}.{healthy}"
+    yield "The script exits 1 while the bug is there."
     yield code_block(source, "python")
     yield code_block(entry.detail or entry.signature, "text")
     for label, value in (("Expected (eager)", entry.expected), ("Actual", entry.actual)):
@@ -35,7 +36,8 @@ def _paragraphs(
         yield "\n".join(f"- {fact}" for fact in facts)
     for when, graph in (("before", explanation.graph_before), ("after", explanation.graph_after)):
         if graph:
-            yield f"<details><summary>Graph {when} the stage</summary>\n\n{code_block(graph, 'text')}\n\n</details>"
+            yield f"<details><summary>Graph {when} the stage</summary>"
+            yield from (code_block(graph, "text"), "</details>")
     yield "### Versions"
     versions = [
         ("Fails on", entry.fails_on),

@@ -25,7 +25,8 @@ def headline(run: Json) -> str:
 def scope(run: Json) -> str:
     versions = " and ".join(environment["torch"] for environment in run["environments"])
     comparisons = count(sum(map(compared, run["verdicts"].values())), "comparison")
-    return f"{count(run['cases'], 'case')} and {comparisons} in {clock(run['seconds'])} on torch {versions}, seed {run['seed']}."
+    cases, time = count(run["cases"], "case"), clock(run["seconds"])
+    return f"{cases} and {comparisons} in {time} on torch {versions}, seed {run['seed']}."
 
 
 def warnings(run: Json) -> list[str]:
@@ -36,9 +37,8 @@ def warnings(run: Json) -> list[str]:
         if facts["collapsed"]:
             verdicts, commonest = run["verdicts"][path], Counter(facts["rules"]).most_common(1)
             why = f" The commonest reason is {commonest[0][0]}." if commonest else ""
-            found.append(
-                f"Comparisons on {path} have collapsed: {compared(verdicts)} of {sum(verdicts.values())} cases.{why}"
-            )
+            share = f"{compared(verdicts)} of {sum(verdicts.values())} cases"
+            found.append(f"Comparisons on {path} have collapsed: {share}.{why}")
     found += [f"The entry {name} was skipped: {reason}" for name, reason in run["damaged"].items()]
     if run["internal_errors"]:
         found.append("torchtrip failed to judge some cases. Please report `internal_errors` of the JSON.")

@@ -61,7 +61,7 @@ class Fleet:
         return Writer(self._start(None))
 
     def expand(self, names: Iterable[str]) -> dict[str, bool]:
-        """The paths that `names` mean, and whether each was asked for by name. With none, the default ones."""
+        """The paths that `names` mean, or the default ones, and whether each was asked for by name."""
         chosen = paths.expand(names or ("default",))
         stages = [stage for runner in self.runners for stage in runner.interpreter.stages]
         try:

@@ -157,7 +157,7 @@ class Interpreter:
 
 
 def _locate(python: str) -> str:
-    """Not resolved: a virtual environment's python is a link, and means that environment only by this name."""
+    """Links are not resolved: a virtual environment's python is one."""
     candidate = os.path.expanduser(python)
     if os.path.isdir(candidate):
         candidate = os.path.join(candidate, "bin", "python")

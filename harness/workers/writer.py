@@ -16,6 +16,8 @@ _SERVICES = "torchtrip.harness.workers.generating"
 _LIMITS = Limits(seconds=20, gigabytes=4)
 _CASES_PER_WORKER = 2000
 
+FIRST_RUN_NOTE = "reading torch's operator database, once for each version: about a minute"
+
 
 @dataclass(frozen=True)
 class Written:

@@ -30,7 +30,7 @@ DATA_DEPENDENT = Rule(
 TENSOR_ATTRIBUTE = Rule(
     "export-new-attribute",
     "forward stores a tensor in a plain attribute, which export cannot keep; register it as a buffer",
-    r"Such attributes must be registered as buffers",
+    r"Such attributes must be registered as buffers|Mutating module attribute \S+ during export",
 )
 DYNAMIC_LOOP = Rule(
     "convert-dynamic-loop",

@@ -37,6 +37,11 @@ _RULES = (
         r"(is not an XLA tensor|Expected (all tensors in the given list to be )?XLA tensor).{0,200}"
         r"(torch\.\w+Tensor|CPU\w+Type)|Expected all tensors to be on the same device",
     ),
+    Rule(
+        "xla-split-indices",
+        "tensor_split is documented to need its tensor of indices on the CPU",
+        r"tensor_split expected tensor_indices_or_sections to be on cpu",
+    ),
 )
 
 

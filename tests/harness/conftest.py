@@ -102,7 +102,8 @@ def model():
         indented = textwrap.indent(textwrap.dedent(body).strip("\n"), " " * 8)
         return (
             f"import torch\n{textwrap.dedent(top)}\n\nclass Model(torch.nn.Module):\n"
-            f"    def forward(self, {parameters}):\n{indented}\n\n\ndef get_inputs():\n    return [{inputs}]\n"
+            f"    def forward(self, {parameters}):\n{indented}\n\n\n"
+            f"def get_inputs():\n    return [{inputs}]\n"
         )
 
     return write

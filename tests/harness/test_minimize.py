@@ -1,4 +1,3 @@
-import shlex
 import signal
 import subprocess
 import sys
@@ -57,7 +56,8 @@ def test_the_users_own_test_decides(torchtrip, model):
 def test_ctrl_c_leaves_the_best_result_so_far(start, tmp_path, model):
     (tmp_path / "m.py").write_text(model(BURIED))
     output = tmp_path / "m.min.py"
-    stall = f"grep -q stack {{}} && (! test -e {shlex.quote(str(output))} || grep -q '[*][*]' m.min.py || sleep 99)"
+    # Once the power is gone from the result, every candidate stalls.
+    stall = "grep -q stack {} && (! test -e m.min.py || grep -q '[*][*]' m.min.py || sleep 99)"
     process = start("minimize", "m.py", "--test", stall, "--jobs", 1)
     while process.poll() is None and not (output.exists() and "**" not in output.read_text()):
         time.sleep(0.05)

@@ -7,7 +7,7 @@ import pytest
 
 from torchtrip.harness.case_file import CaseFile
 from torchtrip.harness.corpus.store import Corpus
-from torchtrip.oracles.verdicts import Verdict
+from torchtrip.harness.signature import Symptom
 
 pytestmark = pytest.mark.slow
 
@@ -40,7 +40,8 @@ def test_a_campaign_finds_the_planted_fault(start, runner, tmp_path, fault, path
         for entry in (entry for entry in corpus.entries.values() if entry.id not in tried):
             tried.add(entry.id)
             # torch has real bugs too. The planted one is gone when the fault is.
-            if runner.run(CaseFile(corpus.source(entry)), entry.path).verdict is Verdict.PASS:
+            healthy = runner.blame(CaseFile(corpus.source(entry)), entry.path)
+            if healthy.compared and not (healthy.kind and Symptom.of(healthy).look == entry.symptom.look):
                 assert entry.kind in kinds.split() and entry.minimized
                 return
         assert not ended, json.dumps(process.communicate())

@@ -13,7 +13,8 @@ from torchtrip.harness.reports.bundle import write_bundle
 from torchtrip.harness.reports.issue import issue_text
 from torchtrip.harness.reports.run import has_collapsed
 
-HOSTILE = "</script></textarea><img src=x onerror=\"document.title='owned'\"> \x1b[31mred\x1b]0;t\x07 ``` | [b]x[/b] ]]>"
+HOSTILE = "</script></textarea><img src=x onerror=\"document.title='owned'\">"
+HOSTILE += " \x1b[31mred\x1b]0;t\x07 ``` | [b]x[/b] ]]>"
 SHOWN = HOSTILE.replace("\x1b", "\\x1b").replace("\x07", "\\x07")
 
 

@@ -17,7 +17,7 @@ BUGS = [
     ],
     [
         'RuntimeError: ill formed octal specifier: File "code/__torch__/torchtrip_case_42.py", line 11',
-        'RuntimeError: ill formed octal specifier: File "code/__torch__/case_5/___torch_mangle_957.py", line 6',
+        'RuntimeError: ill formed octal specifier: File "code/__torch__/c/___torch_mangle_957.py", line 6',
     ],
     [
         "RuntimeError: expected ident but found 'NoneType' here: Serialized   File \"code/a.py\", line 13",
@@ -45,15 +45,9 @@ BUGS = [
     ],
     ["RuntimeError: Cannot input a tensor that requires grad as a scalar argument"],
     ["RuntimeError: XNNPACK Linear not usable! Reason: The provided input tensor is either invalid"],
-    [
-        "RuntimeError: XNNPACK Linear not available! Reason: The provided (weight, bias) parameters are invalid"
-    ],
-    [
-        'RuntimeError: isList() INTERNAL ASSERT FAILED at "/pytorch/aten/ivalue_inl.h":2101, please report a bug'
-    ],
-    [
-        'RuntimeError: isIntList() INTERNAL ASSERT FAILED at "/pytorch/aten/ivalue_inl.h":1987, please report a bug'
-    ],
+    ["RuntimeError: XNNPACK Linear not available! Reason: The provided parameters are invalid"],
+    ['RuntimeError: isList() INTERNAL ASSERT FAILED at "/pytorch/aten/ivalue_inl.h":2101'],
+    ['RuntimeError: isIntList() INTERNAL ASSERT FAILED at "/pytorch/aten/ivalue_inl.h":1987'],
 ]
 
 

@@ -1,0 +1,41 @@
+"""The limit on speed: trace, freeze, optimize and three runs of each case in a folder, and nothing else."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import time
+import warnings
+from pathlib import Path
+
+import torch
+
+from torchtrip.oracles import compat
+from torchtrip.oracles.case import load_case
+from torchtrip.oracles.stages import capturing
+
+
+def run(source: str) -> None:
+    with load_case(source) as case, torch.set_grad_enabled(not case.no_grad):
+        model, example = case.model(), case.calls()[0]
+        inputs = {"example_inputs": example.args}
+        if example.kwargs:
+            inputs = {
+                "example_kwarg_inputs": capturing.by_keyword(example, capturing.positional_names(model))
+            }
+        traced = torch.jit.trace(model, **inputs, check_trace=False, strict=False)
+        optimized = torch.jit.optimize_for_inference(torch.jit.freeze(traced))
+        for call in case.calls():
+            for _ in range(3):
+                optimized(*call.args, **call.kwargs)
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    sources = [file.read_text() for file in sorted(Path(sys.argv[1]).glob("*.py"))]
+    started = time.process_time()
+    for source in sources:
+        with contextlib.suppress(Exception):
+            run(source)
+        compat.forget_compiled_classes()
+    print(len(sources) / (time.process_time() - started))

@@ -1,0 +1,146 @@
+"""Measures speed, yield and detection, against NNSmith where it can take part."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import detection
+import peer
+from metering import Usage, measure
+
+from torchtrip.harness.workers.fleet import Fleet, Setup
+
+PATH = "trace+freeze+optimize"
+TORCHTRIP = [sys.executable, "-m", "torchtrip"]
+LIKE_THE_PEER = ["--paths", PATH, "--ops", "10"]
+
+
+@dataclass(frozen=True)
+class Size:
+    seeds: tuple[int, ...]
+    speed_seconds: int
+    yield_seconds: int
+    detection_seconds: int
+
+
+FULL, QUICK = Size((1, 2, 3), 60, 120, 120), Size((1,), 30, 45, 30)
+
+
+def side_by_side(*jobs: Callable[[], Any]) -> list[Any]:
+    """Two at a time, each on one core."""
+    with ThreadPoolExecutor(2) as threads:
+        return list(threads.map(lambda job: job(), jobs))
+
+
+def fuzz(folder: Path, *arguments: object, **options: Any) -> tuple[dict[str, Any], Usage]:
+    usage = measure([*TORCHTRIP, "fuzz", "--json", "run.json", *arguments], folder, **options)
+    return json.loads((folder / "run.json").read_text()), usage
+
+
+def speed(size: Size, scratch: Path) -> None:
+    nnsmith = peer.install()
+    print(f"\nSpeed: programs per CPU second on {PATH}, 10 operators, {size.speed_seconds} s with start-up")
+    flags = [*LIKE_THE_PEER, "--no-minimize", "--time", size.speed_seconds]
+    ours, theirs, by_clock = [], [], []
+    for seed in size.seeds:
+        (run, usage), other = side_by_side(
+            partial(fuzz, scratch / f"speed-{seed}", *flags, "--seed", seed, "--jobs", 1),
+            partial(peer.run, nnsmith, scratch / f"peer-speed-{seed}", seed, size.speed_seconds),
+        )
+        ours.append(run["cases"] / usage.cpu)
+        theirs.append(other.programs / other.usage.cpu)
+        by_clock.append(rate_once_started(run))
+        print(f"  seed {seed}: torchtrip {ours[-1]:.1f}, NNSmith {theirs[-1]:.1f}")
+    print(f"  ratio of the means: {statistics.mean(ours) / statistics.mean(theirs):.2f}")
+    measure(
+        [*TORCHTRIP, "generate", *LIKE_THE_PEER, "--cases", 400, "--seed", 1, "--out", "."], scratch / "bare"
+    )
+    measure([sys.executable, Path(__file__).with_name("bare_loop.py"), "."], scratch / "bare")
+    print(f"  the same stages in a bare loop: {float((scratch / 'bare/log').read_text().split()[-1]):.1f}")
+    run, _ = fuzz(scratch / "two-jobs", *flags, "--seed", size.seeds[0], "--jobs", 2)
+    print(f"  two jobs against one, by the clock, once started: {rate_once_started(run) / by_clock[0]:.2f}")
+
+
+def rate_once_started(run: dict[str, Any]) -> float:
+    samples = [sample for sample in run["timeline"] if sample["cases"]]
+    first, last = samples[0], samples[-2]
+    return float((last["cases"] - first["cases"]) / (last["seconds"] - first["seconds"]))
+
+
+def yield_(size: Size, scratch: Path) -> None:
+    budget = size.yield_seconds
+    print(f"\nYield: distinct confirmed findings in {budget} CPU seconds, from an empty corpus")
+    flags = ["--seed", 1, "--jobs", 1, "--time", budget]
+    (run, usage), other = side_by_side(
+        partial(fuzz, scratch / "yield", *flags, *LIKE_THE_PEER),
+        partial(peer.run, peer.install(), scratch / "peer-yield", 1, budget),
+    )
+    print(f"  NNSmith: {other.reports} reports, not deduplicated, in {other.usage.cpu:.0f} s")
+    print(f"  torchtrip on {PATH}: {confirmed(run)} in {usage.cpu:.0f} s")
+    run, usage = fuzz(scratch / "yield-all", *flags, "--paths", "all")
+    print(f"  torchtrip on all paths: {confirmed(run)} in {usage.cpu:.0f} s")
+
+
+def confirmed(run: dict[str, Any]) -> int:
+    return sum(finding["minimized"] and not finding["flaky"] for finding in run["findings"])
+
+
+def start_up(size: Size, scratch: Path) -> None:
+    print("\nStart-up and memory, with the default paths and two jobs")
+    times = []
+    for _ in range(5):
+        started = time.monotonic()
+        subprocess.run([*TORCHTRIP, "--help"], capture_output=True, check=True)
+        times.append(time.monotonic() - started)
+    print(f"  --help: {statistics.median(times):.2f} s")
+    run, usage = fuzz(scratch / "start", "--seed", 1, "--jobs", 2, "--time", 60)
+    first = min((f["first_seen"] for f in run["findings"] if f["minimized"]), default=float("inf"))
+    print(f"  first minimized finding: {first:.0f} s\n  resident for each job: {usage.gigabytes / 2:.2f} GB")
+
+
+def detect(size: Size, scratch: Path, only: list[str]) -> None:
+    print(f"\nDetection: CPU seconds to a minimized entry, with start-up, up to {size.detection_seconds}")
+    faults = {name: path for name, path in detection.list_faults().items() if not only or name in only}
+    with Fleet(Setup()) as healthy:
+
+        def job(fault: str) -> bool:
+            limit = size.detection_seconds
+            found = detection.detect(fault, faults[fault], healthy.runners[0], scratch / fault, 1, limit)
+            seconds = "missed" if found.cpu is None else f"{found.cpu:6.0f}"
+            print(f"  {fault:28}{seconds}  {found.title or found.path}")
+            return found.cpu is not None
+
+        print(f"  found {sum(side_by_side(*(partial(job, fault) for fault in faults)))} of {len(faults)}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="one seed and short budgets, for tuning")
+    parser.add_argument("--part", action="append", choices=["speed", "yield", "start-up", "detection"])
+    parser.add_argument("--fault", action="append", default=[], help="plant only this fault")
+    arguments = parser.parse_args()
+    parts = {
+        "speed": speed,
+        "yield": yield_,
+        "start-up": start_up,
+        "detection": partial(detect, only=arguments.fault),
+    }
+    with tempfile.TemporaryDirectory(prefix="torchtrip-bench-") as scratch:
+        for name in arguments.part or parts:
+            parts[name](QUICK if arguments.quick else FULL, Path(scratch))
+
+
+if __name__ == "__main__":
+    main()
