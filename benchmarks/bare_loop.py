@@ -7,6 +7,7 @@ import sys
 import time
 import warnings
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -18,7 +19,7 @@ from torchtrip.oracles.stages import capturing
 def run(source: str) -> None:
     with load_case(source) as case, torch.set_grad_enabled(not case.no_grad):
         model, example = case.model(), case.calls()[0]
-        inputs = {"example_inputs": example.args}
+        inputs: dict[str, Any] = {"example_inputs": example.args}
         if example.kwargs:
             inputs = {
                 "example_kwarg_inputs": capturing.by_keyword(example, capturing.positional_names(model))

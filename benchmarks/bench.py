@@ -131,7 +131,7 @@ def main() -> None:
     parser.add_argument("--part", action="append", choices=["speed", "yield", "start-up", "detection"])
     parser.add_argument("--fault", action="append", default=[], help="plant only this fault")
     arguments = parser.parse_args()
-    parts = {
+    parts: dict[str, Callable[[Size, Path], None]] = {
         "speed": speed,
         "yield": yield_,
         "start-up": start_up,

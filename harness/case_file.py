@@ -67,11 +67,16 @@ def find_cases(names: Iterable[str]) -> list[str]:
             found.append(name)
             continue
         files = sorted(Path(name).rglob("*.py"))
-        visible = [f for f in files if not any(part.startswith(".") for part in f.relative_to(name).parts)]
+        visible = [f for f in files if not any(map(_is_aside, f.relative_to(name).parts))]
         if not (cases := [str(file) for file in visible if _looks_like_case(file)]):
             raise BadInput(f"{name} holds no case file: none defines get_inputs() or get_calls()")
         found += cases
     return found
+
+
+def _is_aside(part: str) -> bool:
+    """Hidden folders, and the cases that ran before a flaky entry's."""
+    return part.startswith(".") or part == "ran-before"
 
 
 def _looks_like_case(file: Path) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -25,8 +26,13 @@ if __name__ == "__main__":
     import sys
 
     command = [sys.executable, "-m", "torchtrip", "check", __file__, "--paths", "{path}"]
-    sys.exit(subprocess.run(command).returncode)
+    sys.exit(subprocess.run([*command, "--fail-on", "refusal", *sys.argv[1:]]).returncode)
 """
+
+
+def _missing_name(result: Result) -> list[str]:
+    """A careless deletion gives these errors too, about another name."""
+    return re.findall(r"^(?:Attribute|Name|UnboundLocal)Error: .*?('\w+')[^']*$", result.message)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,6 +49,9 @@ class Failure:
     @property
     def symptom(self) -> Symptom:
         return Symptom.of(self.result)
+
+    def is_repeated_by(self, result: Result) -> bool:
+        return Symptom.of(result) == self.symptom and _missing_name(result) == _missing_name(self.result)
 
     def with_source(self, source: str) -> CaseFile:
         return dataclasses.replace(self.case, source=source)
@@ -110,7 +119,7 @@ class Minimizer:
         return min(self._runner.limits.seconds, max(floor, _PATIENCE * (time.monotonic() - started)))
 
     def same_failure(self, failure: Failure) -> reducer.Predicate:
-        return self._predicate(failure, lambda result: Symptom.of(result) == failure.symptom)
+        return self._predicate(failure, failure.is_repeated_by)
 
     def reduce(self, failure: Failure, *, rough: bool = False) -> Failure:
         return self._reduce(failure, self.same_failure(failure), rough)
@@ -136,7 +145,7 @@ class Minimizer:
             return failure
         upstream = (Kind.VALUE, Kind.DTYPE, Kind.SHAPE, Kind.STRUCTURE, Kind.ALIASING)
         differs = self._predicate(
-            failure, lambda result: result.kind in upstream or Symptom.of(result) == failure.symptom
+            failure, lambda result: result.kind in upstream or failure.is_repeated_by(result)
         )
         found = self._reduce(failure, differs, rough=True)
         return found if reducer.size(found.case.source).operators < operators else failure

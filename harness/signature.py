@@ -19,23 +19,6 @@ _WORDS_KEPT = 14
 # With fewer words than this, as in "KeyError: _", a message does not tell one bug from another.
 _TELLING_WORDS = 4
 
-# Many unrelated bugs need these.
-_COMMON = frozenset(
-    f"py:{name}"
-    for name in (
-        "in-place",
-        "view",
-        "factory",
-        "if",
-        "for",
-        "while",
-        "buffer",
-        "parameter",
-        "fork",
-        "interface",
-    )
-)
-
 _QUALIFIERS = re.compile(r" \| (?:needs |on torch |saved with |flaky$|unreduced$).*")
 _OPERATOR = re.compile(r"\b(?:aten|prims?|xla|quantized|prepacked|mkldnn)(?:::|\.)(\w+)[.\w]*")
 _DTYPES = (
@@ -122,23 +105,3 @@ class Symptom:
     def signature(self, cause: Cause = ()) -> str:
         needs = "needs " + ", ".join(cause) if cause and not self.tells_the_bug else ""
         return " | ".join(filter(None, (self.stage, self.kind, self.message, needs)))
-
-
-def related(cause: Cause, other: Cause) -> bool:
-    """Whether two failures that look alike are one bug, going by what they need.
-
-    A reduction that stops early keeps needs that a luckier one drops, so one cause may contain the other.
-    And one operator is often wrong in one way for several dtypes and shapes.
-    """
-    operators = [{need for need in needs if ":" not in need} for needs in (cause, other)]
-    return bool(_shared(cause, other)) or (bool(operators[0]) and operators[0] == operators[1])
-
-
-def share_a_rarity(cause: Cause, other: Cause) -> bool:
-    """Whether even failures that look different are one bug: both need the same uncommon construct."""
-    return any(need.startswith(("py:", "option:")) and need not in _COMMON for need in _shared(cause, other))
-
-
-def _shared(cause: Cause, other: Cause) -> set[str]:
-    smaller, larger = sorted((set(cause), set(other)), key=len)
-    return smaller if smaller <= larger else set()

@@ -16,7 +16,7 @@ from torchtrip.oracles.case import Call, Case, CaseError, as_arguments
 from torchtrip.oracles.judge import Judge
 from torchtrip.oracles.paths import expand, resolve
 from torchtrip.oracles.sensitivity import move_input
-from torchtrip.oracles.stages import all_stages
+from torchtrip.oracles.stages import all_stages, why_unavailable
 from torchtrip.oracles.verdicts import Result, Verdict
 
 
@@ -41,7 +41,9 @@ def check(
         raise TypeError(f"the model must be a torch.nn.Module, not {type(model).__name__}")
     chosen = _expand(paths)
     for path in chosen:
-        resolve(path, all_stages())
+        # Probing starts devices, which must come before eager's first backward.
+        for stage in resolve(path, all_stages()):
+            why_unavailable(stage)
     try:
         example = as_arguments(args), dict(kwargs or {})
     except CaseError as error:

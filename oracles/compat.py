@@ -230,9 +230,11 @@ def why_no_xla() -> str | None:
         )
     try:
         import_for_stage("torch_xla")
+        # Autograd counts the devices at its first backward, and fails on any that come later.
+        xla_device()
     except Exception as error:
         return (
-            f"torch_xla does not import beside torch {torch.__version__}; their versions must match: {error}"
+            f"torch_xla does not start beside torch {torch.__version__}; their versions must match: {error}"
         )
     return None
 

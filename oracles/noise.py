@@ -44,6 +44,7 @@ _LINEAR = _names("""
     upsample_bilinear2d upsample_trilinear3d
 """)
 _SUBTRACTING = _names("sub rsub")
+_NORMS = _names("native_batch_norm _native_batch_norm_legit native_group_norm native_layer_norm")
 
 # One correctly rounded step, or a function that libraries compute to a relative error of an ulp.
 _ELEMENTARY = _names("""
@@ -78,7 +79,10 @@ class Noise(compat.TorchDispatchMode):
         try:
             if name in _LINEAR:
                 return _sum_of_magnitudes(func, name, args, kwargs)
-            return self._conditioning(func, args, kwargs)
+            terms = self._conditioning(func, args, kwargs)
+            if name in _NORMS:
+                terms[0] = torch.maximum(terms[0], _one_pass_variance(func, name, args, kwargs))
+            return terms
         except (RuntimeError, IndexError):
             # The changed operands left the operator's domain. The noise then follows the result alone.
             return []
@@ -147,6 +151,21 @@ def _sum_of_magnitudes(func: Any, name: str, args: Any, kwargs: Any) -> list[tor
     if name in _SUBTRACTING and len(args) == 2:
         kwargs["alpha"] = -kwargs.get("alpha", 1)
     return trees.tensors(func(*args, **kwargs))
+
+
+def _one_pass_variance(func: Any, name: str, args: Any, kwargs: Any) -> torch.Tensor:
+    """Kernels commonly take the variance as E[x²] - E[x]², which loses (mean / deviation)² ulps."""
+    args, kwargs = trees.map_tensors(torch.clone, (args, kwargs))
+    output, mean, inverse_deviation = func(*args, **kwargs)
+    if not mean.numel():
+        # It used running statistics.
+        return torch.zeros(())
+    loss = _finite(mean * inverse_deviation) ** 2
+    if name == "native_group_norm":
+        loss = loss.repeat_interleave(output.size(1) // loss.size(1), 1)
+    elif name != "native_layer_norm":
+        loss = loss[None]
+    return loss.reshape(*loss.shape, *[1] * (output.dim() - loss.dim())) * _finite(output)
 
 
 def _is_inexact(tensor: torch.Tensor) -> bool:

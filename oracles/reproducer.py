@@ -45,7 +45,9 @@ import subprocess
 import sys
 import tempfile
 
-# Give the python of the torch that saves as the first argument.
+if not sys.argv[1:]:
+    print("usage: python case.py PYTHON, where PYTHON has the torch that saves")
+    sys.exit(2)
 if sys.argv[1] == "--save":
     file = sys.argv[2]
 {saving}
@@ -61,7 +63,7 @@ archive = zipfile.ZipFile(io.BytesIO(data))
 rows = pickle.loads(archive.read(next(name for name in archive.namelist() if "callstack_debug" in name)))
 stacks = [stack for _, _, operator, stack in rows if operator == "{operator}"]
 print("each {operator} should be credited to its caller. The call stacks are:", *stacks, sep="\\n")
-assert any("'{caller}'" in repr(stack) for stack in stacks)"""
+assert stacks and all(repr(name) in repr(stack) for stack in stacks for name in {callers})"""
 
 
 def candidates(
@@ -284,9 +286,9 @@ class _Writer:
         show = f'print("{self._path}:", {self._run("model", converts)})'
         if any(self._reference.first_runs[call].error for call in schedule):
             show = _catching(show, self._path)
-        return self._start(schedule, seen) + _lines(
-            self._eager_outcome(schedule), self._converted(converts), show
-        )
+        steps = [self._eager_outcome(schedule), self._converted(converts)]
+        # A device must be started before eager's first backward.
+        return self._start(schedule, seen) + _lines(*(steps[::-1] if self._on_device else steps), show)
 
     def _not_raising(self, schedule: list[int], converts: bool) -> str:
         return self._start(schedule, "output") + _lines(
@@ -317,8 +319,8 @@ class _Writer:
         )
 
     def _miscredited(self, converts: bool) -> str:
-        caller = self._result.detail.rpartition(".")[2]
-        check = _CREDITS.format(operator=self._result.operator, caller=caller)
+        callers = self._result.detail.rpartition(" ")[2].split(".")[1:]
+        check = _CREDITS.format(operator=self._result.operator, callers=callers)
         return _lines(self._converted(converts), converts and check)
 
     def _nameless_error(self, call: int, converts: bool) -> str:

@@ -33,7 +33,7 @@ REASONS = {
     "unsorted-topk": "the result depends on the order of topk(sorted=False)",
     "out-of-range-cast": "the result depends on a cast of a float that the integer type cannot hold",
     "nan-bits": "the result depends on the sign or payload of a NaN",
-    "infinite-convolution": "the result depends on whether padding is multiplied by an infinite weight",
+    "infinity": "an infinity meets padding, a running mean or a complex number, where kernels differ on NaN",
     "repeated-index": "the result depends on which of several writes to one element comes last",
     "non-unique-factorization": "the result depends on factors that are not unique",
     "undefined-gradient": "the gradient passes through a NaN or an infinity, where it is arbitrary",

@@ -60,6 +60,15 @@ def _convolves_infinity(named: Arguments) -> bool:
     return bool(inserts_zeros and not named["weight"].isfinite().all())
 
 
+def _has_complex_infinity(named: Arguments) -> bool:
+    """Which part becomes NaN depends on whether a kernel multiplies by 1 + 0j."""
+    tensors = trees.tensors(named)
+    is_complex = any(isinstance(value, complex) for value in named.values()) or any(
+        map(torch.is_complex, tensors)
+    )
+    return is_complex and any(tensor.layout == torch.strided and tensor.isinf().any() for tensor in tensors)
+
+
 def _repeats(index: torch.Tensor, size: int, dim: int | None = None) -> bool:
     return _has_ties((index if dim is not None else index.flatten()) % max(size, 1), dim)
 
@@ -90,6 +99,7 @@ def _draws(named: Arguments) -> bool:
 _TIES = "ties"
 _CAST = "out-of-range-cast"
 _NAN = "nan-bits"
+_INFINITY = "infinity"
 _REPEATED = "repeated-index"
 _FACTORS = "non-unique-factorization"
 # argmax, argmin, max and min are absent: they are documented to give the first of equal elements.
@@ -104,7 +114,9 @@ _HAZARDS = (
     Hazard(_NAN, "signbit", lambda a: _has_nan(a["self"])),
     Hazard(_NAN, "copysign", lambda a: _has_nan(a["other"])),
     Hazard(_NAN, "view", lambda a: "dtype" in a and _has_nan(a["self"])),
-    Hazard("infinite-convolution", "convolution", _convolves_infinity),
+    Hazard(_INFINITY, "convolution", _convolves_infinity),
+    Hazard(_INFINITY, "var_mean std_mean", lambda a: bool(a["self"].isinf().any()), (1,)),
+    Hazard(_INFINITY, "add sub rsub mul div pow reciprocal sqrt exp log prod", _has_complex_infinity),
     Hazard(_REPEATED, "index_put _index_put_impl", _repeated_put),
     Hazard(_REPEATED, "index_copy", _repeated_index),
     Hazard(_REPEATED, "scatter", _repeated_scatter),

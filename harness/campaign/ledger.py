@@ -14,6 +14,7 @@ from torchtrip.harness.campaign.tally import KNOWN, NEW, REGRESSED, Seen, Tally
 from torchtrip.harness.campaign.triage import Found, Known, Triaged
 from torchtrip.harness.corpus import merging, standing
 from torchtrip.harness.corpus.entry import Entry, Environment, Status
+from torchtrip.harness.corpus.likeness import same_bug
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.problems import Problem
 from torchtrip.oracles.verdicts import Result, Verdict
@@ -122,7 +123,7 @@ class Ledger:
 
     def _admit(self, found: Found, status: str) -> Entry:
         with self._corpus.writing():
-            match = merging.same_bug(found.entry, self._corpus.entries.values())
+            match = same_bug(found.entry, self._corpus.entries.values())
             if match is None:
                 entry = dataclasses.replace(found.entry, id=self._corpus.free_id(found.entry.id))
                 self._tally.findings[entry.id] = Seen(status, 1, self._tally.seconds)

@@ -219,7 +219,10 @@ class Campaign:
             return False
         if self.settings.cases is None:
             lead = self._schedule.neediest()
-            return self._submit_triage(lead) or self._submit_cases(*self._schedule.by_time(lead))
+            if self._submit_triage(lead):
+                return True
+            backlogged = {path for path, queue in self._ledger.waiting.items() if queue}
+            return self._submit_cases(*self._schedule.by_time(lead, backlogged))
         if any(map(self._submit_triage, self._usable)):
             return True
         number = self.settings.case_number(self.tally.drawn)

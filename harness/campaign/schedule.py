@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from torchtrip.harness.campaign.tally import PathTally
 
@@ -35,12 +35,14 @@ class Schedule:
     def neediest(self) -> str:
         return min(self._paths, key=self.usage)
 
-    def by_time(self, lead: str) -> tuple[tuple[str, ...], int]:
-        """The paths to run beside `lead`, and the number of cases."""
+    def by_time(self, lead: str, backlogged: Container[str] = ()) -> tuple[tuple[str, ...], int]:
+        """The paths to run, and the number of cases. A path with a backlog saves its time for that."""
         paths = tuple(
             path
             for path in self._paths
-            if family(path) == family(lead) and self.usage(path) <= self.usage(lead) + _LEAD_ALLOWED
+            if family(path) == family(lead)
+            and path not in backlogged
+            and self.usage(path) <= self.usage(lead) + _LEAD_ALLOWED
         )
         tallies = [self._tallies[path] for path in paths]
         if not all(tally.sent for tally in tallies):

@@ -12,7 +12,7 @@ from torchtrip.harness.case_file import CaseFile
 from torchtrip.harness.corpus import standing
 from torchtrip.harness.corpus.describing import describe
 from torchtrip.harness.corpus.entry import Entry
-from torchtrip.harness.corpus.merging import same_bug
+from torchtrip.harness.corpus.likeness import same_bug
 from torchtrip.harness.minimizing import Failure, Minimizer
 from torchtrip.harness.problems import Problem
 from torchtrip.harness.signature import Cause, Symptom, operators_named
@@ -91,11 +91,16 @@ class _Triage:
             failure = self._minimizer.failure(CaseFile(sighting.source), sighting.result.blamed or "")
         if failure is None or (failure := self._peel(failure)) is None:
             return
+        if self._should_stop():
+            self.outcome.unfinished = Sighting(failure.case.source, failure.result, sighting.history)
+            return
         told = self._told_by_message(failure.symptom)
         if told and not (self._task.curious and self._task.minimize):
             self._hit(told, failure)
             return
-        confirmed = self._minimizer.confirm(failure)
+        # Should it fail in another way alone, that is the failure which a person will meet.
+        self._runner.refresh(failure.path)
+        confirmed = self._minimizer.failure(failure.case, failure.path)
         if confirmed is None:
             self._keep_flaky(failure)
         elif self._task.minimize:
@@ -163,9 +168,8 @@ class _Triage:
             return False
         self._hit(match, failure)
         aliases = () if any(s.look == seen.symptom.look for s in match.symptoms) else (seen.signature,)
-        operators = seen.operators if match.symptom.tells_the_bug else ()
         self.outcome.lessons.append(
-            dataclasses.replace(match, causes=seen.causes, operators=operators, aliases=aliases)
+            dataclasses.replace(match, causes=seen.causes, operators=seen.operators, aliases=aliases)
         )
         return True
 
@@ -209,9 +213,7 @@ class _Triage:
         if told := self._told_by_message(symptom):
             self._hit(told, failure)
         elif self._task.sighting.entry or any(
-            (other.stage, other.look) == (symptom.stage, symptom.look)
-            for e in self._entries
-            for other in e.symptoms
+            other.look == symptom.look for entry in self._entries for other in entry.symptoms
         ):
             self.outcome.unfinished = Sighting(failure.case.source, failure.result)
         else:

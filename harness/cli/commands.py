@@ -68,7 +68,7 @@ def check(**arguments: Any) -> int:
 @click.option(
     "--test",
     metavar="COMMAND",
-    help="Keep a candidate if this shell command exits 0. Its file replaces {}, or else is the last argument.",
+    help="Keep a candidate if this shell command exits 0. Its file replaces {}, or else comes last.",
 )
 @options.duration("--time", "seconds", "10m", "Stop with the best result so far after this long.")
 @options.jobs

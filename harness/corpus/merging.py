@@ -3,57 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
-import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from torchtrip.harness import reducer
 from torchtrip.harness.corpus.entry import Entry, Environment, Status
+from torchtrip.harness.corpus.likeness import same_bug
 from torchtrip.harness.corpus.store import Corpus
-from torchtrip.harness.signature import related, share_a_rarity
 from torchtrip.harness.workers.fleet import release
-from torchtrip.oracles.verdicts import Kind
 
 _WITH_THE_CASE = ("path", "detail", "expected", "actual", "minimized", "reproduction_rate", "needs_cpu")
-
-
-def same_bug(entry: Entry, others: Iterable[Entry]) -> Entry | None:
-    stage = f"{entry.symptom.stage} | "
-    # A record from another torch may name another stage.
-    near = [o for o in others if o.signature.startswith(stage) or any("symptom" in r for r in o.fails_on)]
-    for test in (_has_same_signature, _looks_the_same, _needs_the_same):
-        if match := next((other for other in near if test(entry, other)), None):
-            return match
-    return None
-
-
-def _has_same_signature(entry: Entry, other: Entry) -> bool:
-    return entry.signature in (other.signature, *other.aliases)
-
-
-def _are_comparable(entry: Entry, other: Entry) -> bool:
-    same_setting = (_era(entry), entry.saved_with) == (_era(other), other.saved_with)
-    return same_setting and entry.minimized and other.minimized
-
-
-def _looks_the_same(entry: Entry, other: Entry) -> bool:
-    symptom = entry.symptom
-    if not any((seen.stage, seen.look) == (symptom.stage, symptom.look) for seen in other.symptoms):
-        return False
-    pairs = itertools.product(entry.causes, other.causes)
-    return _are_comparable(entry, other) and (symptom.tells_the_bug or any(related(*pair) for pair in pairs))
-
-
-def _needs_the_same(entry: Entry, other: Entry) -> bool:
-    """One bug can end in several errors. A silent failure or a crash is never filed under an error."""
-    if entry.kind is not Kind.EXCEPTION or entry.symptom.stage != other.symptom.stage:
-        return False
-    pairs = itertools.product(entry.causes, other.causes[:1])
-    return _are_comparable(entry, other) and any(share_a_rarity(*pair) for pair in pairs)
-
-
-def _era(entry: Entry) -> str:
-    """A bug that looks like one that was fixed carries the release on which it was seen."""
-    return entry.signature.partition(" | on torch ")[2]
 
 
 def learn(ours: Entry, theirs: Entry) -> Entry:
@@ -115,10 +73,10 @@ def merge_entry(corpus: Corpus, entry: Entry, source: str, history: Sequence[str
         return merged, "updated" if smaller or merged != ours else "unchanged"
 
 
-def _badness(entry: Entry, source: str) -> tuple[bool, int, int]:
+def _badness(entry: Entry, source: str) -> tuple[bool, bool, int, int]:
     """Lines do not count: a person's comments must not make a case lose to its own copy."""
     try:
         size = reducer.size(source)
     except SyntaxError:
-        return True, 1 << 30, 0
-    return entry.flaky, size.operators, size.statements
+        return True, True, 1 << 30, 0
+    return entry.flaky, not entry.minimized, size.operators, size.statements

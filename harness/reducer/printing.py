@@ -33,6 +33,10 @@ def _spelling(node: ast.AST) -> ast.AST | None:
     if isinstance(node, ast.Constant) and isinstance(node.value, float) and 1e6 <= node.value < math.inf:
         forms = (f"{node.value:.{digits}e}".replace("e+0", "e").replace("e+", "e") for digits in range(17))
         return trees.name(min(repr(node.value), next(f for f in forms if float(f) == node.value), key=len))
+    if isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Tuple) and len(node.slice.elts) == 1:
+        # `x[:,]` is what is left of `x[:, 0]`, and means `x[:]`.
+        only = node.slice.elts[0]
+        return trees.changed(node, slice=only) if isinstance(only, ast.Slice | ast.Constant) else None
     return None
 
 

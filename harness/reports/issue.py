@@ -54,8 +54,8 @@ def _facts(entry: Entry, explanation: Explanation) -> Iterator[str]:
         yield f"The first operation that diverges is {code_span(explanation.first_divergence)}."
     if explanation.responsible_pass:
         yield f"With the passes run singly, it first shows after {code_span(explanation.responsible_pass)}."
-    if len(entry.operators) > 1 and entry.symptom.tells_the_bug:
-        yield f"The same error was reached through {', '.join(map(code_span, entry.operators))}."
+    if len(entry.operators) > 1 and len(entry.causes) > 1:
+        yield f"The same failure was reached through {', '.join(map(code_span, entry.operators))}."
     if entry.flaky:
         yield f"It is flaky: it failed in {entry.reproduction_rate:.0%} of fresh processes."
     if entry.needs_cpu:

@@ -26,6 +26,9 @@ def page(run: Json) -> str:
         finalize=lambda value: plain(value) if type(value) is str else value,
     )
     environment.filters |= {"clock": clock, "labels": overview.labels, "parts": split_main_block}
+    environment.filters["events"] = lambda counts: [
+        pair for pair in counts if not pair[0].endswith("checked")
+    ]
     paths = {path: facts for path, facts in run["paths"].items() if not facts["unavailable"]}
     return environment.get_template("page.html").render(
         run=run,

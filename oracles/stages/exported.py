@@ -48,6 +48,11 @@ _RULES = (
     ),
     TENSOR_ATTRIBUTE,
     Rule(
+        "export-sorted-tensors",
+        "Dynamo sorts only by constants, and says so",
+        r"Cannot perform sort with non-constant key",
+    ),
+    Rule(
         "export-dimension-specialized",
         "the model pins or bounds a dimension that was to be dynamic, and this torch cannot infer that",
         r"Constraints violated \(size_",

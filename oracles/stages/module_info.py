@@ -45,7 +45,11 @@ def check_operators(data: bytes, capture: Capture) -> None:
         # A branch that no call takes, such as batch norm's for training, calls nothing.
         callers = [other for operator, other in expected - saved if operator == name]
         if callers := [other for other in callers if (name, other[-1:]) in ran()]:
-            summary = "an operator is credited to " + ("another module" if stack else "no module")
+            # A call stack that has lost its outer part is another fault than one that names a stranger.
+            is_cut = any(other[len(other) - len(stack) :] == stack for other in callers)
+            summary = "an operator's call stack " + (
+                "lacks outer modules" if is_cut else "names another module"
+            )
             detail = f"{name} is credited to {_spell(stack)}, and was called by {_spell(min(callers))}"
             raise Flaw(Kind.METADATA, summary, detail, name)
     capture.counts["operators with module information checked"] = saved.total()

@@ -153,5 +153,6 @@ def run_script(case: Json, arguments: list[str]) -> str | None:
     except SystemExit as error:
         return f"SystemExit: {error.code}" if error.code else None
     except Exception as error:
-        return errors.headline(errors.text_of(error))
+        *_, root = errors.causes(error)
+        return errors.headline(errors.text_of(root))
     return None

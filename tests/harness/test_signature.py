@@ -1,6 +1,6 @@
 import pytest
 
-from torchtrip.harness.corpus.merging import same_bug
+from torchtrip.harness.corpus.likeness import same_bug
 from torchtrip.harness.signature import Symptom, normalize, operators_named, stage_of
 from torchtrip.oracles.verdicts import Kind
 
