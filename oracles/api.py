@@ -56,7 +56,10 @@ def check(
         dynamic_dims=dynamic_dims or {},
     )
     with _keeping_random_state():
-        judge = Judge(variation.extend(case, [variation.USUAL]))
+        try:
+            judge = Judge(variation.extend(case, [variation.USUAL]))
+        except CaseError as error:
+            raise ValueError(str(error)) from None
         return [judge.blame(path) for path in chosen]
 
 

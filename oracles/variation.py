@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 
 from torchtrip.oracles import trees
-from torchtrip.oracles.case import Call, Case
+from torchtrip.oracles.case import Call, Case, CaseError
 from torchtrip.oracles.observe import Observer
 from torchtrip.oracles.sensitivity import move_input
 
@@ -120,14 +121,30 @@ def _dimensions(case: Case, names: list[str]) -> list[Dimension]:
     """Those marked, and those that differ between calls. Ones that are always equal change together."""
     calls = [_tensors(call, names) for call in case.calls()]
     marked = {_name(k, names) if isinstance(k, int) else k: dims for k, dims in case.dynamic_dims.items()}
+    for name, dims in marked.items():
+        _check_mark(name, dims, case, calls[0])
     groups: dict[tuple[int, ...], Dimension] = {}
     for key, tensor in calls[0].items():
         alike = [call[key] for call in calls if key in call and call[key].dim() == tensor.dim()]
         for dim in range(tensor.dim()):
             sizes = tuple(other.shape[dim] for other in alike)
-            if len(set(sizes)) > 1 or {dim, dim - tensor.dim()} & set(marked.get(key, ())):
+            if len(set(sizes)) > 1 or {dim, dim - tensor.dim()} & set(marked.get(_input_of(key), ())):
                 groups.setdefault(sizes, []).append((key, dim))
     return list(groups.values())
+
+
+def _input_of(key: str) -> str:
+    return re.split(r"[.\[]", key)[0]
+
+
+def _check_mark(name: str, dims: Sequence[int], case: Case, example: dict[str, torch.Tensor]) -> None:
+    """A mark that fits nothing would let a check pass without a new size ever being tried."""
+    ranks = [tensor.dim() for key, tensor in example.items() if _input_of(key) == name]
+    if not ranks and name not in inspect.signature(case.model().forward).parameters:
+        raise CaseError(f"{name!r} is marked as dynamic, but forward has no such input")
+    for dim in dims if ranks else ():
+        if not isinstance(dim, int) or not -max(ranks) <= dim < max(ranks):
+            raise CaseError(f"dimension {dim!r} of {name} is marked as dynamic, but it has only {max(ranks)}")
 
 
 def _vary(call: Call, names: list[str], dimensions: list[Dimension], variation: Json) -> Call:

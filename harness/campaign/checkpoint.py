@@ -8,6 +8,7 @@ from pathlib import Path
 
 import filelock
 
+from torchtrip.harness.campaign.settings import Settings
 from torchtrip.harness.campaign.tally import Tally
 from torchtrip.harness.corpus import files
 from torchtrip.harness.corpus.store import Corpus
@@ -17,41 +18,52 @@ _ABANDONED_KEPT = 8
 
 
 class Checkpoint:
-    def __init__(self, corpus: Corpus, shard: tuple[int, int]) -> None:
-        self._corpus = corpus
-        self._folder = corpus.work / "campaigns"
-        self._prefix = "shard-{}-of-{}-".format(*shard)
-        self._file = self._folder / f"{self._prefix}{uuid.uuid4().hex[:12]}.json"
+    def __init__(self, corpus: Corpus, settings: Settings) -> None:
+        """With `settings.resume`, this takes over the newest such campaign that was cut short."""
+        self._corpus, folder = corpus, corpus.work / "campaigns"
+        self.settings, self.resumed = settings.with_defaults(), False
+        self.tally = Tally(self.settings.seed or 0)
+        self._file = folder / f"{uuid.uuid4().hex[:12]}.json"
         self._lock = _lock_of(self._file)
-
-    def begin(self, resume: bool) -> Tally | None:
-        """With `resume`, take over the newest campaign that was cut short, and return its tally."""
-        with self._corpus.writing():
-            self._folder.mkdir(exist_ok=True)
-            earlier = sorted(self._folder.glob(f"{self._prefix}*.json"), key=lambda f: -f.stat().st_mtime)
-            for position, file in enumerate(earlier):
-                lock = _lock_of(file)
-                try:
-                    lock.acquire(blocking=False)
-                except filelock.Timeout:
-                    continue
-                if resume and (tally := _read(file)):
-                    self._file, self._lock = file, lock
-                    return tally
-                if position >= _ABANDONED_KEPT:
-                    _delete(file)
-                lock.release()
+        with corpus.writing():
+            folder.mkdir(exist_ok=True)
+            for position, file in enumerate(sorted(folder.glob("*.json"), key=_age)):
+                if self._take_over(file, settings, too_old=position >= _ABANDONED_KEPT):
+                    return
             self._lock.acquire()
-            return None
 
-    def save(self, tally: Tally) -> None:
+    def _take_over(self, file: Path, settings: Settings, too_old: bool) -> bool:
+        lock = _lock_of(file)
+        try:
+            lock.acquire(blocking=False)
+        except filelock.Timeout:
+            return False
+        if settings.resume and (saved := _read(file)) and settings.continues(saved[0]):
+            self.settings, self.tally = settings.continuing(saved[0], saved[1].seconds), saved[1]
+            self._file, self._lock, self.resumed = file, lock, True
+            return True
+        if too_old:
+            _delete(file)
+        lock.release()
+        return False
+
+    def save(self) -> None:
+        fields = {"settings": self.settings.to_json(), "tally": self.tally.to_json()}
         with files.explaining(f"write to the corpus {self._corpus.folder}"):
-            files.replace(self._file, json.dumps(tally.to_json()))
+            files.replace(self._file, json.dumps(fields))
 
-    def end(self, complete: bool) -> None:
-        if complete:
-            _delete(self._file)
+    def discard(self) -> None:
+        _delete(self._file)
+
+    def release(self) -> None:
         self._lock.release()
+
+
+def _age(file: Path) -> float:
+    try:
+        return -file.stat().st_mtime
+    except FileNotFoundError:
+        return 0.0
 
 
 def _lock_of(file: Path) -> filelock.BaseFileLock:
@@ -63,8 +75,9 @@ def _delete(file: Path) -> None:
     file.with_suffix(".lock").unlink(missing_ok=True)
 
 
-def _read(file: Path) -> Tally | None:
+def _read(file: Path) -> tuple[Settings, Tally] | None:
     try:
-        return Tally.from_json(json.loads(file.read_bytes()))
+        fields = json.loads(file.read_bytes())
+        return Settings.from_json(fields["settings"]), Tally.from_json(fields["tally"])
     except (OSError, ValueError, KeyError, TypeError):
         return None

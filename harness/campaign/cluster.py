@@ -114,6 +114,8 @@ class ClusterPool:
         self._tell_workers(_wind_down)
 
     def close(self) -> None:
+        if self._client.status == "closed":
+            return
         self._tell_workers(_end)
         with contextlib.suppress(Exception):
             self._client.close(timeout=2)

@@ -74,4 +74,4 @@ def _run_case(written: Written, runners: dict[str, Runner], fuzzed: Fuzzed) -> N
             fuzzed.faults.append(f"{path}: {result.actual}\n{written.source}")
         if result.verdict is Verdict.FINDING and result.blamed not in blamed:
             blamed.add(result.blamed)
-            fuzzed.sightings.append(Sighting(written.source, result, history=tuple(history)))
+            fuzzed.sightings.append(Sighting(written.source, result, tuple(history), torch=runner.label))

@@ -20,26 +20,25 @@ def family(path: str) -> str:
 
 
 class Schedule:
-    def __init__(self, tallies: dict[str, PathTally], paths: Sequence[str]) -> None:
-        self._tallies, self._paths = tallies, paths
+    def __init__(self, tallies: dict[str, PathTally], paths: Sequence[str], running: Counter[str]) -> None:
+        """`running` counts the tasks under way, whose cost is not yet in the tallies."""
+        self._tallies, self.paths, self._running = tallies, paths, running
         sizes = Counter(map(family, paths))
         # Paths with one first stage overlap, so six of them do not deserve six times the time of one.
         self._weights = {path: 1 / math.sqrt(sizes[family(path)]) for path in paths}
         self._families = [tuple(path for path in paths if family(path) == name) for name in sizes]
-        # The tasks under way, whose cost is not yet in the tallies.
-        self.running: Counter[str] = Counter()
 
     def usage(self, path: str) -> float:
-        return (self._tallies[path].spent + self.running[path] * _TASK_SECONDS) / self._weights[path]
+        return (self._tallies[path].spent + self._running[path] * _TASK_SECONDS) / self._weights[path]
 
     def neediest(self) -> str:
-        return min(self._paths, key=self.usage)
+        return min(self.paths, key=self.usage)
 
     def by_time(self, lead: str, backlogged: Container[str] = ()) -> tuple[tuple[str, ...], int]:
         """The paths to run, and the number of cases. A path with a backlog saves its time for that."""
         paths = tuple(
             path
-            for path in self._paths
+            for path in self.paths
             if family(path) == family(lead)
             and path not in backlogged
             and self.usage(path) <= self.usage(lead) + _LEAD_ALLOWED

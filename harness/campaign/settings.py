@@ -2,23 +2,67 @@
 
 from __future__ import annotations
 
+import dataclasses
+import json
+import secrets
 from dataclasses import dataclass, field
+from typing import Any
 
 from torchtrip.generators.aim import Aim
+
+_FUZZ_SECONDS, _NIGHT_SECONDS = 600.0, 3600.0
 
 
 @dataclass(frozen=True)
 class Settings:
-    seed: int
+    seed: int | None = None
     paths: tuple[str, ...] = ()
     aim: Aim = field(default_factory=Aim)
     # It ends at whichever limit comes first.
     seconds: float | None = None
     cases: int | None = None
     minimize: bool = True
+    # Whether it begins by replaying the corpus, as a night does.
+    replay: bool = False
     # This one's number, from 1, and how many there are.
     shard: tuple[int, int] = (1, 1)
+    # Only to tell campaigns apart: the pool has the interpreters.
+    pythons: tuple[str, ...] = ()
     resume: bool = False
 
     def case_number(self, drawn: int) -> int:
         return drawn * self.shard[1] + self.shard[0] - 1
+
+    def with_defaults(self) -> Settings:
+        default = _NIGHT_SECONDS if self.replay else _FUZZ_SECONDS
+        return dataclasses.replace(
+            self,
+            seed=secrets.randbelow(2**32) if self.seed is None else self.seed,
+            seconds=self.seconds or (None if self.cases else default),
+        )
+
+    def continues(self, earlier: Settings) -> bool:
+        """Whether it is that campaign again. What is left unsaid now is taken from it."""
+        same = all(getattr(self, name) == getattr(earlier, name) for name in ("replay", "shard", "pythons"))
+        said = [name for name in ("seed", "paths", "aim") if getattr(self, name) != getattr(Settings(), name)]
+        return same and all(getattr(self, name) == getattr(earlier, name) for name in said)
+
+    def continuing(self, earlier: Settings, spent: float) -> Settings:
+        """A time that is given now counts from now, so that a scheduled job keeps its length."""
+        if not (self.seconds or self.cases):
+            return dataclasses.replace(earlier, minimize=self.minimize, resume=True)
+        seconds = self.seconds and self.seconds + spent
+        return dataclasses.replace(
+            earlier, seconds=seconds, cases=self.cases, minimize=self.minimize, resume=True
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        return dict(json.loads(json.dumps(dataclasses.asdict(self))))
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Settings:
+        return cls(**{**_with_tuples(fields), "aim": Aim(**_with_tuples(fields["aim"]))})
+
+
+def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: tuple(value) if isinstance(value, list) else value for name, value in fields.items()}

@@ -20,10 +20,12 @@ class Sighting:
     history: tuple[str, ...] = ()
     # The unreduced entry that holds this case.
     entry: str | None = None
+    # The label of the runner that saw it.
+    torch: str = ""
 
     @property
     def name(self) -> str:
-        return hashlib.sha256(ascii((self.source, self.result.blamed)).encode()).hexdigest()[:16]
+        return hashlib.sha256(ascii((self.source, self.result.blamed, self.torch)).encode()).hexdigest()[:16]
 
 
 class Pending:
@@ -35,7 +37,12 @@ class Pending:
         return self.folder / f"{name}.json"
 
     def save(self, sighting: Sighting) -> None:
-        fields = {"source": sighting.source, "result": sighting.result.to_json(), "history": sighting.history}
+        fields = {
+            "source": sighting.source,
+            "result": sighting.result.to_json(),
+            "history": sighting.history,
+            "torch": sighting.torch,
+        }
         with files.explaining(f"write to the corpus {self._corpus.folder}"):
             self.folder.mkdir(exist_ok=True)
             files.replace(self._file(sighting.name), json.dumps(fields))
@@ -47,7 +54,8 @@ class Pending:
         """None if another campaign has dealt with it, or if it cannot be read."""
         try:
             fields = json.loads(self._file(name).read_bytes())
-            return Sighting(fields["source"], Result.from_json(fields["result"]), tuple(fields["history"]))
+            result = Result.from_json(fields["result"])
+            return Sighting(fields["source"], result, tuple(fields["history"]), torch=fields["torch"])
         except (OSError, ValueError, KeyError, TypeError):
             return None
 

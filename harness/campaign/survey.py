@@ -53,10 +53,17 @@ class AimTask:
 
 
 @dataclass(frozen=True)
+class Probed:
+    environment: dict[str, str]
+    # See Runner.label.
+    torch: str
+
+
+@dataclass(frozen=True)
 class ProbeTask:
     path: str
 
-    def run(self, fleet: Fleet, should_stop: Callable[[], bool]) -> dict[str, str] | str:
-        """The environment that will run the path, or why none can."""
+    def run(self, fleet: Fleet, should_stop: Callable[[], bool]) -> Probed | str:
+        """What will run the path, or why nothing can."""
         runner = fleet.runner_for(self.path)
-        return runner if isinstance(runner, str) else runner.interpreter.environment
+        return runner if isinstance(runner, str) else Probed(runner.interpreter.environment, runner.label)

@@ -12,7 +12,8 @@ from torchtrip.oracles.verdicts import Result
 
 Json = dict[str, Any]
 
-NEW, KNOWN, FIXED, REGRESSED = "new", "known", "fixed", "regressed"
+# The most pressing first.
+STATUSES = REGRESSED, NEW, FIXED, KNOWN = "regressed", "new", "fixed", "known"
 
 
 @dataclass
@@ -67,6 +68,8 @@ class Seen:
     hits: int = 0
     # Seconds into the campaign.
     first_seen: float = 0.0
+    # For an entry that fails in a new way: the fields of its report that the new failure replaces.
+    differently: Json = field(default_factory=dict)
 
 
 @dataclass
@@ -79,6 +82,7 @@ class Tally:
     paths: dict[str, PathTally] = field(default_factory=dict)
     # By entry id.
     findings: dict[str, Seen] = field(default_factory=dict)
+    replays: list[Json] = field(default_factory=list)
     timeline: list[Json] = field(default_factory=list)
     unwritten: Counter[str] = field(default_factory=Counter)
     # Timeouts and kills that did not happen again: the machine's doing, not torch's.

@@ -21,7 +21,7 @@ _RELATIVE_TO_THE_FILE = ("corpus", "reports", "json", "python", "save-python")
 
 
 def defaults(group: click.Group, start: Path) -> dict[str, Any]:
-    """Click's default map. `fuzz` and `nightly` take every setting, and the other commands only `corpus`."""
+    """Click's default map. `fuzz` and `nightly` take every setting, and the others those of their folders."""
     candidates = (folder / "pyproject.toml" for folder in (start, *start.parents))
     file = next(filter(Path.is_file, candidates), None)
     if file is None:
@@ -36,8 +36,16 @@ def defaults(group: click.Group, start: Path) -> dict[str, Any]:
             raise BadInput(f"{file}: unknown key {written!r} in [tool.torchtrip]. {advice}")
         settings[str(flags[key].name)] = _checked(file, key, flags[key], value, click.Context(group))
     shared = {name: value for name, value in settings.items() if name == "corpus_folder"}
+    out = {"out": settings["reports"]} if "reports" in settings else {}
     on_entries = dict.fromkeys(("list", "add", "mark", "merge"), shared)
-    return {"fuzz": settings, "nightly": settings, "replay": shared, "show": shared, "corpus": on_entries}
+    return {
+        "fuzz": settings,
+        "nightly": settings,
+        "replay": shared,
+        "show": shared,
+        "report": out,
+        "corpus": on_entries,
+    }
 
 
 def _read(file: Path) -> dict[str, Any]:

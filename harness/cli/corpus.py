@@ -7,13 +7,15 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+from torchtrip.harness.campaign.backlog import awaits_reduction, sighting_of
 from torchtrip.harness.campaign.sighting import Pending
 from torchtrip.harness.case_file import CaseFile, read_case
 from torchtrip.harness.cli import terminal
 from torchtrip.harness.cli.setup import name_damaged, path_of_entry, setup_from
 from torchtrip.harness.corpus.describing import describe
-from torchtrip.harness.corpus.entry import Status
+from torchtrip.harness.corpus.entry import Entry, Status
 from torchtrip.harness.corpus.merging import merge_entry
+from torchtrip.harness.corpus.standing import with_status
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.locating import failure_in
 from torchtrip.harness.minimizing import Failure, Minimizer
@@ -69,7 +71,7 @@ def add(
                 f"{name} does not fail on its own in a new process. An entry cannot use the files beside it."
             )
         if alone.symptom != small.symptom:
-            entry = describe(alone, entry.causes[0], runner)
+            entry = describe(alone, next(iter(entry.causes), ()), runner)
         entry = dataclasses.replace(entry, path=alone.path, origin="added", upstream=upstream)
         entry, outcome = merge_entry(corpus, entry, minimizer.reproducer(alone)[0])
     terminal.say(
@@ -82,7 +84,9 @@ def mark(name: str, status: str, corpus_folder: Path, upstream: str | None) -> i
     corpus = Corpus.existing(corpus_folder)
     with corpus.writing():
         entry = corpus.find(name)
-        corpus.update(dataclasses.replace(entry, status=Status(status), upstream=upstream or entry.upstream))
+        corpus.update(
+            dataclasses.replace(with_status(entry, Status(status)), upstream=upstream or entry.upstream)
+        )
     terminal.say(f"{entry.id} is now {status}.")
     return 0
 
@@ -96,11 +100,30 @@ def merge(others: tuple[Path, ...], corpus_folder: Path) -> int:
         for other in sources:
             name_damaged(other)
             for entry in list(other.entries.values()):
+                if _is_outdone(entry, corpus):
+                    outcomes["unchanged"] += 1
+                    Pending(corpus).save(sighting_of(other, entry))
+                    continue
                 outcomes[merge_entry(corpus, entry, other.source(entry), other.history(entry))[1]] += 1
             theirs = Pending(other)
             for sighting in filter(None, map(theirs.load, theirs.names())):
                 Pending(corpus).save(sighting)
+        _retire_unreduced(corpus)
     terminal.say(
         ", ".join(f"{outcomes[outcome]} {outcome}" for outcome in ("added", "updated", "unchanged")) + "."
     )
     return 0
+
+
+def _is_outdone(entry: Entry, corpus: Corpus) -> bool:
+    """An unreduced case is an entry only while no reduced one looks like it. After that it waits its turn."""
+    if not (awaits_reduction(entry) and entry.signature.endswith(" | unreduced")):
+        return False
+    reduced = (other.symptom for other in corpus.entries.values() if other.minimized)
+    return any((seen.stage, seen.look) == (entry.symptom.stage, entry.symptom.look) for seen in reduced)
+
+
+def _retire_unreduced(corpus: Corpus) -> None:
+    for entry in [entry for entry in corpus.entries.values() if _is_outdone(entry, corpus)]:
+        Pending(corpus).save(sighting_of(corpus, entry))
+        corpus.remove(entry)

@@ -2,35 +2,27 @@
 
 from __future__ import annotations
 
-import dataclasses
-import secrets
-import threading
-import time
+import contextlib
 from collections import Counter
 from pathlib import Path
 from typing import Any
 
 from torchtrip.generators.aim import Aim
+from torchtrip.harness.campaign.checkpoint import Checkpoint
 from torchtrip.harness.campaign.cluster import ClusterPool
 from torchtrip.harness.campaign.loop import Campaign
 from torchtrip.harness.campaign.pools import LocalPool, Pool
 from torchtrip.harness.campaign.settings import Settings
 from torchtrip.harness.cli import summary, terminal
-from torchtrip.harness.cli.replay import replay_all
 from torchtrip.harness.cli.setup import name_damaged, setup_from
 from torchtrip.harness.corpus.entry import Entry
-from torchtrip.harness.corpus.replaying import Outcome, Replayed, record
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.problems import BadInput, Problem
 from torchtrip.harness.reports.bundle import RUN, write_bundle
 from torchtrip.harness.reports.run import run_report
 from torchtrip.harness.reports.text import clock, count
-from torchtrip.harness.workers.fleet import Fleet, Setup, usable_cores
+from torchtrip.harness.workers.fleet import Fleet, usable_cores
 from torchtrip.oracles.verdicts import Rank
-
-_FUZZ_SECONDS, _NIGHT_SECONDS = 600.0, 3600.0
-# Replay may take this share of a night, so that a large corpus cannot leave nothing for fuzzing.
-_REPLAY_SHARE = 0.5
 
 
 class _Listener:
@@ -43,11 +35,9 @@ class _Listener:
         elapsed = clock(tally.seconds) + (f" of {clock(budget)}" if budget else "")
         compared = sum(path.compared for path in tally.paths.values())
         found = f"{statuses['new']} new, {statuses['known']} known"
-        doing = (
-            f"{tally.cases:,} cases, {compared:,} comparisons; findings: {found}"
-            if tally.cases
-            else "loading torch"
-        )
+        doing = f"{tally.cases:,} cases, {compared:,} comparisons; findings: {found}"
+        if not tally.cases:
+            doing = f"replayed {len(tally.replays):,}" if tally.replays else "loading torch"
         self._progress.update(f"[{elapsed}] {doing}")
 
     def note(self, line: str) -> None:
@@ -85,85 +75,63 @@ def _campaign(
     json_file: Path | None,
     **workers: Any,
 ) -> int:
-    started = time.monotonic()
+    setup = setup_from(**workers)
     settings = Settings(
-        seed=secrets.randbelow(2**32) if seed is None else seed,
+        seed=seed,
         paths=paths,
         aim=Aim(ops=ops, enable=enable, disable=disable, only_ops=only_ops),
-        seconds=seconds or (None if cases else _NIGHT_SECONDS if reports else _FUZZ_SECONDS),
+        seconds=seconds,
         cases=cases,
         minimize=minimize,
+        replay=reports is not None,
         shard=shard,
+        pythons=setup.pythons,
         resume=resume,
     )
     terminal.require_writable(json_file, reports and reports / RUN)
-    setup, jobs = setup_from(**workers), jobs or usable_cores()
     corpus = Corpus.writable(corpus_folder)
     name_damaged(corpus)
-    with terminal.catching_interrupts() as interrupted:
+    with terminal.catching_interrupts() as interrupted, contextlib.ExitStack() as cleanup:
+        pool: Pool = (
+            ClusterPool(scheduler, setup) if scheduler else LocalPool(Fleet(setup), jobs or usable_cores())
+        )
+        cleanup.callback(pool.close)
+        checkpoint = Checkpoint(corpus, settings)
+        cleanup.callback(checkpoint.release)
         with terminal.Progress() as progress:
-            replays = _replay(corpus, setup, settings, jobs, progress, interrupted) if reports else []
-            pool: Pool = ClusterPool(scheduler, setup) if scheduler else LocalPool(Fleet(setup), jobs)
-            campaign = Campaign(
-                settings, corpus, pool, _Listener(progress), interrupted, time.monotonic() - started
-            )
             if resume:
-                progress.note(
-                    "carrying on where it stopped" if campaign.resumed else "nothing to resume: starting anew"
+                earlier = (
+                    f"carrying on seed {checkpoint.tally.seed} after {count(checkpoint.tally.cases, 'case')}"
                 )
+                progress.note(earlier if checkpoint.resumed else "nothing to resume: starting anew")
+            campaign = Campaign(checkpoint, corpus, pool, _Listener(progress), interrupted)
             campaign.run()
-        if isinstance(campaign.problem, BadInput):
-            raise campaign.problem
-        run = run_report(campaign, replays, fail_on)
-        if not campaign.problem or campaign.tally.cases:
-            summary.print_run(run)
-        _write_reports(run, json_file, reports, campaign.problem)
+        run = run_report(campaign, fail_on)
+        if not isinstance(campaign.problem, BadInput):
+            _report(run, json_file, reports, campaign.problem)
+        # Only now: until it is in a report, a new finding is new only in the checkpoint.
+        if not campaign.is_resumable:
+            checkpoint.discard()
     return _exit_status(campaign, run)
 
 
-def _replay(
-    corpus: Corpus,
-    setup: Setup,
-    settings: Settings,
-    jobs: int,
-    progress: terminal.Progress,
-    interrupted: threading.Event,
-) -> list[Replayed]:
-    """Shards share out the entries. A fix is recorded, so that its undoing shows as a regression."""
-    entries = [entry for _, entry in sorted(corpus.entries.items())][
-        settings.shard[0] - 1 :: settings.shard[1]
-    ]
-    if not entries:
-        return []
-    deadline = time.monotonic() + _REPLAY_SHARE * (settings.seconds or float("inf"))
-    with Fleet(dataclasses.replace(setup, save_python=None)) as fleet:
-        replays = replay_all(
-            fleet,
-            corpus,
-            entries,
-            jobs,
-            progress,
-            lambda: interrupted.is_set() or time.monotonic() > deadline,
-        )
-    if left := len(entries) * len(fleet.runners) - len(replays):
-        terminal.warn(f"{count(left, 'entry was', 'entries were')} not replayed for lack of time")
-    for replayed in replays:
-        if replayed.outcome is Outcome.FIXED:
-            record(corpus, replayed)
-    return replays
-
-
-def _write_reports(
+def _report(
     run: dict[str, Any], json_file: Path | None, reports: Path | None, earlier: Problem | None
 ) -> None:
+    """The files come first, since whatever reads the terminal may have gone."""
+    page = None
     try:
         terminal.write_json(json_file, run)
-        if reports:
-            terminal.say(f"Report: {write_bundle(run, reports)}")
+        page = reports and write_bundle(run, reports)
     except Problem as problem:
         if not earlier:
             raise
         terminal.warn(str(problem))
+    finally:
+        if not earlier or run["cases"]:
+            summary.print_run(run)
+    if page:
+        terminal.say(f"Report: {page}")
 
 
 def _exit_status(campaign: Campaign, run: dict[str, Any]) -> int:
@@ -172,7 +140,8 @@ def _exit_status(campaign: Campaign, run: dict[str, Any]) -> int:
     if any(finding["fails_run"] for finding in run["findings"]):
         return 1
     if not any(tally.compared for tally in campaign.tally.paths.values()):
-        reason = next(iter(campaign.unavailable.values()), "") if not campaign.environments else ""
+        dispatcher = campaign.dispatcher
+        reason = "" if dispatcher.environments else next(iter(dispatcher.unavailable.values()), "")
         late = "It stopped before a case was done." if not campaign.tally.cases else "No path took any case."
         raise Problem(f"nothing was compared. {reason or late}")
     return 0

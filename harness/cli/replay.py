@@ -5,7 +5,7 @@ from __future__ import annotations
 import concurrent.futures
 import dataclasses
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +44,11 @@ def replay(
     with Fleet(setup) as fleet, terminal.Progress() as progress:
         environments = [runner.interpreter.environment for runner in fleet.runners]
         entries = _chosen(fleet, corpus, paths)
-        replays = replay_all(fleet, corpus, entries, jobs, progress, lambda: False)
+        replays = _in_parallel(
+            [(r, entry) for entry in entries for r in fleet.runners], corpus, jobs, progress
+        )
+        for replayed in replays:
+            replaying.sign_again(corpus, replayed)
         if record:
             for replayed in replays:
                 replaying.record(corpus, replayed)
@@ -70,38 +74,17 @@ def _chosen(fleet: Fleet, corpus: Corpus, names: tuple[str, ...]) -> list[Entry]
     return [entry for entry in entries if any(entry.path in prefixes(path) for path in paths)]
 
 
-def replay_all(
-    fleet: Fleet,
-    corpus: Corpus,
-    entries: Sequence[Entry],
-    jobs: int,
-    progress: terminal.Progress,
-    should_stop: Callable[[], bool],
-) -> list[Replayed]:
-    """Each entry on each interpreter, as far as it gets before `should_stop`."""
-    replays = _in_parallel(
-        [(r, e) for e in entries for r in fleet.runners], corpus, jobs, progress, should_stop
-    )
-    for replayed in replays:
-        replaying.sign_again(corpus, replayed)
-    return replays
-
-
 def _in_parallel(
-    work: Sequence[tuple[Runner, Entry]],
-    corpus: Corpus,
-    jobs: int,
-    progress: terminal.Progress,
-    should_stop: Callable[[], bool],
+    work: Sequence[tuple[Runner, Entry]], corpus: Corpus, jobs: int, progress: terminal.Progress
 ) -> list[Replayed]:
     threads = concurrent.futures.ThreadPoolExecutor(jobs)
     try:
         futures = [
             threads.submit(replaying.replay, runner, entry, corpus.source(entry)) for runner, entry in work
         ]
-        while not should_stop() and (waiting := concurrent.futures.wait(futures, 0.2).not_done):
+        while waiting := concurrent.futures.wait(futures, 0.2).not_done:
             progress.update(f"replayed {len(futures) - len(waiting)} of {len(futures)}")
-        return [future.result() for future in futures if future.done()]
+        return [future.result() for future in futures]
     finally:
         threads.shutdown(wait=False, cancel_futures=True)
 
@@ -122,9 +105,7 @@ def _record_instruction_sets(
         done.update(entry.id for entry in entries)
         baseline = Runner(Interpreter(runner.interpreter.python, _BASELINE_CPU), runner.limits)
         try:
-            again = _in_parallel(
-                [(baseline, entry) for entry in entries], corpus, jobs, progress, lambda: False
-            )
+            again = _in_parallel([(baseline, entry) for entry in entries], corpus, jobs, progress)
         finally:
             baseline.interpreter.close()
         for replayed in again:

@@ -6,15 +6,15 @@ import contextlib
 import json
 import os
 import signal
-import sys
 import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from rich.console import Console
+from rich.console import Console, RenderableType
 from rich.live import Live
+from rich.segment import Segment, Segments
 from rich.table import Table
 from rich.text import Text
 
@@ -35,12 +35,21 @@ _output = Console(highlight=False, soft_wrap=True)
 _errors = Console(stderr=True, highlight=False, soft_wrap=True)
 
 
+def _print(console: Console, content: RenderableType, soft_wrap: bool = True) -> None:
+    """Work goes on when the reader has gone, as `tee` does at Ctrl-C. Rich exits on a broken pipe."""
+    try:
+        console.print(content, soft_wrap=soft_wrap)
+    except (OSError, SystemExit):
+        console.quiet = True
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2 if console.stderr else 1)
+
+
 def say(text: str = "", style: str = "") -> None:
-    _output.print(Text(plain(text), style))
+    _print(_output, Text(plain(text), style))
 
 
 def warn(text: str) -> None:
-    _errors.print(Text(plain(f"torchtrip: {text}"), "yellow"))
+    _print(_errors, Text(plain(f"torchtrip: {text}"), "yellow"))
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -48,15 +57,15 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     cells = [[one_line(str(cell)) for cell in row] for row in rows]
     if not _output.is_terminal or len(cells) > 200:
         widths = [max(map(len, column)) for column in zip(headings, *cells, strict=True)]
-        for row in (headings, *cells):
-            print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+        lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in (headings, *cells))
+        _print(_output, Segments([Segment("\n".join(lines) + "\n")]))
         return
     grid = Table(box=None, pad_edge=False)
     for heading in headings:
         grid.add_column(Text(heading), overflow="fold")
     for row in cells:
         grid.add_row(*(Text(cell, _STYLES.get(cell.partition(" (")[0], "")) for cell in row))
-    _output.print(grid, soft_wrap=False)
+    _print(_output, grid, soft_wrap=False)
 
 
 class Progress:
@@ -84,7 +93,7 @@ class Progress:
             self.note(line)
 
     def note(self, line: str) -> None:
-        _errors.print(Text(one_line(line)))
+        _print(_errors, Text(one_line(line)))
 
 
 @contextlib.contextmanager
@@ -126,5 +135,4 @@ def require_writable(*targets: Path | None) -> None:
 
 def write_json(file: Path | None, fields: dict[str, Any]) -> None:
     if file:
-        sys.stdout.flush()
         files.write_output(file, json.dumps({"format": 1, **fields}, indent=1) + "\n")

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from torchtrip.harness import reducer
 from torchtrip.harness.corpus.entry import Entry, Environment, Status
 from torchtrip.harness.corpus.likeness import same_bug
+from torchtrip.harness.corpus.standing import age
 from torchtrip.harness.corpus.store import Corpus
-from torchtrip.harness.workers.fleet import release
 
 _WITH_THE_CASE = ("path", "detail", "expected", "actual", "minimized", "reproduction_rate", "needs_cpu")
 
@@ -29,11 +29,10 @@ def learn(ours: Entry, theirs: Entry) -> Entry:
 def combine(ours: Entry, theirs: Entry) -> Entry:
     """All that either knows. Where people have edited both, ours stands."""
     passes_on = _union(ours.passes_on, theirs.passes_on, unless=ours.fails_on)
-    # A fix that they have only seen on an older torch does not close what still fails on a newer one.
-    stale = theirs.status is Status.FIXED and any(
-        release(failing) > max(map(release, theirs.passes_on))
-        for failing in ours.fails_on
-        if theirs.passes_on
+    # Their fix closes nothing that we have seen fail with the same versions, or with newer ones.
+    fixed_since = max(map(age, theirs.passes_on), default=None)
+    stale = (
+        theirs.status is Status.FIXED and fixed_since and any(age(r) >= fixed_since for r in ours.fails_on)
     )
     return dataclasses.replace(
         learn(ours, theirs),
@@ -54,8 +53,8 @@ def _retold(theirs: Entry, ours: Entry) -> tuple[Environment, ...]:
 def _union(
     ours: tuple[Environment, ...], theirs: tuple[Environment, ...], unless: tuple[Environment, ...]
 ) -> tuple[Environment, ...]:
-    taken = {release(record) for record in (*ours, *unless)}
-    return tuple(sorted((*ours, *(record for record in theirs if release(record) not in taken)), key=release))
+    taken = {age(record) for record in (*ours, *unless)}
+    return tuple(sorted((*ours, *(record for record in theirs if age(record) not in taken)), key=age))
 
 
 def merge_entry(corpus: Corpus, entry: Entry, source: str, history: Sequence[str] = ()) -> tuple[Entry, str]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from torchtrip.harness.case_file import CaseFile
 from torchtrip.harness.corpus import standing
-from torchtrip.harness.corpus.entry import Entry, Environment
+from torchtrip.harness.corpus.entry import Entry, Environment, Status
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.signature import SCHEME, Symptom
 from torchtrip.harness.workers.fleet import release
@@ -114,7 +114,7 @@ def _outcome(entry: Entry, environment: Environment, result: Result) -> tuple[Ou
             f"it needs {entry.needs_cpu} instructions, and this CPU uses {environment['cpu']}",
         )
     predates = entry.fails_on and all(release(record) > release(environment) for record in entry.fails_on)
-    if expects_pass or predates:
+    if expects_pass or predates or (entry.status is Status.WONTFIX and entry.passes_on):
         return Outcome.PASSES, f"it passes on {torch}"
     return Outcome.FIXED, f"it is fixed: it now passes on {torch}"
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 
+from packaging.version import InvalidVersion, Version
+
 from torchtrip.harness.corpus.entry import Entry, Environment, Status
 from torchtrip.harness.signature import Symptom
 from torchtrip.harness.workers.fleet import release
@@ -30,14 +32,40 @@ def recorded_as_failing(entry: Entry, environment: Environment) -> bool:
     )
 
 
+def fails_with_these(entry: Entry, environment: Environment) -> bool:
+    return age(record_of(environment, entry.path)) in map(age, entry.fails_on)
+
+
+def age(record: Environment) -> tuple[Version, ...]:
+    """Orders records by torch, and then by the versions of the path's packages."""
+    return release(record), *(_version(record[name]) for name in sorted(record.keys() - {"torch", "symptom"}))
+
+
+def _version(text: object) -> Version:
+    try:
+        return Version(Version(str(text)).public)
+    except InvalidVersion:
+        return Version("0")
+
+
 def expects_pass(entry: Entry, environment: Environment) -> bool:
-    """Whether a failure here is a regression: the last word on this torch, or on an older one, is a pass."""
-    here = release(environment)
+    """Whether a failure here is a regression: the last word on these versions, or older ones, is a pass."""
+    if entry.status is Status.WONTFIX:
+        return False
     if entry.status is Status.FIXED and not entry.passes_on:
         return True
-    passed = [release(record) for record in entry.passes_on if release(record) <= here]
-    failed = [release(record) for record in entry.fails_on if release(record) <= here]
+    here = age(record_of(environment, entry.path))
+    passed, failed = (
+        [a for a in map(age, records) if a <= here] for records in (entry.passes_on, entry.fails_on)
+    )
     return bool(passed) and (not failed or max(passed) >= max(failed))
+
+
+def with_status(entry: Entry, status: Status) -> Entry:
+    """To reopen an entry is to say that its fix did not hold, so the passes since its last failure go."""
+    last = max(map(age, entry.fails_on), default=())
+    kept = tuple(record for record in entry.passes_on if status is not Status.OPEN or age(record) < last)
+    return dataclasses.replace(entry, status=status, passes_on=kept)
 
 
 def with_failure(entry: Entry, environment: Environment, symptom: Symptom) -> Entry:
@@ -54,7 +82,7 @@ def with_pass(entry: Entry, environment: Environment) -> Entry:
 
 def _settled(entry: Entry, fails_on: tuple[Environment, ...], passes_on: tuple[Environment, ...]) -> Entry:
     """The status follows the newest torch on record, unless a person has said `wontfix`."""
-    newest = max((*fails_on, *passes_on), key=release)
+    newest = max((*fails_on, *passes_on), key=age)
     status = Status.FIXED if newest in passes_on else Status.OPEN
     return dataclasses.replace(
         entry,
@@ -65,8 +93,8 @@ def _settled(entry: Entry, fails_on: tuple[Environment, ...], passes_on: tuple[E
 
 
 def _drop(records: tuple[Environment, ...], record: Environment) -> tuple[Environment, ...]:
-    return tuple(other for other in records if release(other) != release(record))
+    return tuple(other for other in records if age(other) != age(record))
 
 
 def _put(records: tuple[Environment, ...], record: Environment) -> tuple[Environment, ...]:
-    return tuple(sorted((*_drop(records, record), record), key=release))
+    return tuple(sorted((*_drop(records, record), record), key=age))

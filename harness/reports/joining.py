@@ -26,7 +26,7 @@ def join(runs: Sequence[Json]) -> Json:
             (r["stopped"] for r in runs if r["stopped"] in ("error", "interrupted")), runs[0]["stopped"]
         ),
         "problem": next(filter(None, (run["problem"] for run in runs)), None),
-        **{name: sum(run[name] for run in runs) for name in ("cases", "unreduced")},
+        **{name: sum(run[name] for run in runs) for name in ("cases", "unreduced", "unreplayed")},
         "verdicts": verdicts,
         "paths": {
             p: _path([run["paths"][p] for run in runs if p in run["paths"]], verdicts[p]) for p in paths
@@ -35,8 +35,17 @@ def join(runs: Sequence[Json]) -> Json:
         "damaged": {name: reason for run in runs for name, reason in run["damaged"].items()},
         **{name: [item for run in runs for item in run[name]] for name in ("replay", "internal_errors")},
         "timeline": [],
+        "missing_shards": _missing_shards(runs),
         "generator_failures": _summed([run["generator_failures"] for run in runs]),
     }
+
+
+def _missing_shards(runs: Sequence[Json]) -> list[str]:
+    """A shard that died before its report would otherwise just not be there."""
+    present = {(run["environment"].get("torch"), *run["shard"].partition("/")[::2]) for run in runs}
+    splits = {(torch, shards) for torch, _, shards in present if shards.isdigit()}
+    wanted = {(torch, str(n), shards) for torch, shards in splits for n in range(1, int(shards) + 1)}
+    return sorted(f"{number}/{shards} on torch {torch}" for torch, number, shards in wanted - present)
 
 
 def _summed(tables: Sequence[dict[str, Any]]) -> dict[str, Any]:

@@ -40,8 +40,13 @@ def warnings(run: Json) -> list[str]:
             share = f"{compared(verdicts)} of {sum(verdicts.values())} cases"
             found.append(f"Comparisons on {path} have collapsed: {share}.{why}")
     found += [f"The entry {name} was skipped: {reason}" for name, reason in run["damaged"].items()]
+    found += [f"Shard {shard} has no report." for shard in run["missing_shards"]]
+    if run["unreplayed"]:
+        found.append(
+            f"{count(run['unreplayed'], 'entry was', 'entries were')} not replayed for lack of time."
+        )
     if run["internal_errors"]:
-        found.append("torchtrip failed to judge some cases. Please report `internal_errors` of the JSON.")
+        found.append("Some cases or tasks were lost to errors: see `internal_errors` in the JSON.")
     return found
 
 

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import dataclasses
 from typing import Any
 
 from torchtrip.harness.campaign.loop import Campaign
-from torchtrip.harness.campaign.tally import FIXED, KNOWN, NEW, REGRESSED, PathTally, Seen
+from torchtrip.harness.campaign.tally import NEW, REGRESSED, STATUSES, PathTally, Seen
 from torchtrip.harness.corpus.entry import Entry
-from torchtrip.harness.corpus.replaying import Outcome, Replayed
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.reports.issue import issue_text
-from torchtrip.oracles.verdicts import Rank, Verdict
+from torchtrip.oracles.verdicts import Kind, Rank, Verdict
 
 Json = dict[str, Any]
 
 FORMAT = 1
-_STATUS_ORDER = (REGRESSED, NEW, FIXED, KNOWN)
 # A healthy path compares over 80% of its cases. Below half, with enough cases to tell, something is broken.
 _COLLAPSED_SHARE, _ENOUGH_CASES = 0.5, 20
 
@@ -27,17 +25,12 @@ def has_collapsed(verdicts: dict[str, int]) -> bool:
 
 
 def ranked(findings: list[Json]) -> list[Json]:
-    return sorted(findings, key=lambda f: (_STATUS_ORDER.index(f["status"]), Rank(f["rank"]).order, f["id"]))
+    return sorted(findings, key=lambda f: (STATUSES.index(f["status"]), Rank(f["rank"]).order, f["id"]))
 
 
-def run_report(campaign: Campaign, replays: Sequence[Replayed], fail_on: Rank) -> Json:
-    tally, corpus = campaign.tally, campaign.corpus
-    seen = dict(tally.findings)
-    for replayed in replays:
-        before = seen.get(replayed.entry.id, Seen(KNOWN))
-        news = replayed.outcome in (Outcome.FIXED, Outcome.REGRESSED, Outcome.NEW)
-        if news and _STATUS_ORDER.index(replayed.outcome) < _STATUS_ORDER.index(before.status):
-            seen[replayed.entry.id] = Seen(str(replayed.outcome), before.hits, before.first_seen)
+def run_report(campaign: Campaign, fail_on: Rank) -> Json:
+    tally, corpus, seen = campaign.tally, campaign.corpus, campaign.tally.findings
+    corpus.refresh()
     entries = filter(None, map(corpus.entries.get, seen))
     verdicts = {
         path: {str(v): tally.paths[path].verdicts[v] for v in Verdict} for path in campaign.plan.paths
@@ -57,7 +50,9 @@ def run_report(campaign: Campaign, replays: Sequence[Replayed], fail_on: Rank) -
         "findings": ranked([_finding(corpus, entry, seen[entry.id], fail_on) for entry in entries]),
         "unreduced": campaign.unreduced,
         "damaged": corpus.damaged,
-        "replay": [replayed.to_json(corpus) for replayed in replays],
+        "replay": tally.replays,
+        "unreplayed": len(campaign.dispatcher.unreplayed),
+        "missing_shards": [],
         "timeline": tally.timeline,
         "generator_failures": dict(tally.unwritten),
         "internal_errors": tally.faults,
@@ -67,8 +62,8 @@ def run_report(campaign: Campaign, replays: Sequence[Replayed], fail_on: Rank) -
 def _path(campaign: Campaign, path: str, tally: PathTally, verdicts: dict[str, int]) -> Json:
     counters = ("rules", "counts", "operators", "features")
     return {
-        "torch": campaign.environments.get(path, {}).get("torch"),
-        "unavailable": campaign.unavailable.get(path),
+        "torch": campaign.dispatcher.environments.get(path, {}).get("torch"),
+        "unavailable": campaign.dispatcher.unavailable.get(path),
         "collapsed": has_collapsed(verdicts),
         "cpu": {part: round(tally.cpu[part], 2) for part in ("generate", "run", "triage")},
         **{name: dict(sorted(getattr(tally, name).items())) for name in counters},
@@ -77,6 +72,13 @@ def _path(campaign: Campaign, path: str, tally: PathTally, verdicts: dict[str, i
 
 def _finding(corpus: Corpus, entry: Entry, seen: Seen, fail_on: Rank) -> Json:
     source = corpus.source(entry)
+    if seen.differently:
+        now = {
+            **seen.differently,
+            "kind": Kind(seen.differently["kind"]),
+            "rank": Rank(seen.differently["rank"]),
+        }
+        entry = dataclasses.replace(entry, title=f"fails in a new way: {entry.title}", **now)
     # One that has never failed alone may be the machine's doing, so it is shown and fails nothing.
     counts = entry.rank.reaches(fail_on) and entry.reproduction_rate > 0
     copied = (

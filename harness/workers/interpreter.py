@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import shutil
+import signal
 import sys
 import threading
 from dataclasses import dataclass
@@ -96,6 +97,8 @@ class Interpreter:
                 reason = f"{error} The stage's package may be missing from this interpreter."
             except (Lost, Raised) as error:
                 self.check_open()
+                if isinstance(error, Lost) and error.exit_code == -signal.SIGKILL:
+                    raise Problem(f"the worker that was loading {path} was killed") from None
                 reason = f"loading it fails: {error}"
             self._reasons[path, probe] = reason
         return self._reasons[path, probe]

@@ -38,6 +38,12 @@ class Runner:
         self.interpreter, self.limits, self.saver = interpreter, limits, saver
         self._local = threading.local()
 
+    @property
+    def label(self) -> str:
+        """The release of torch, and that of the one that saves."""
+        own = self.interpreter.environment["torch"].partition("+")[0]
+        return f"{own} after {self.saver.label}" if self.saver else own
+
     def hands_over(self, path: str) -> bool:
         return self.saver is not None and path.rpartition("+")[2] in ("save", "lite")
 

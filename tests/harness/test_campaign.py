@@ -1,9 +1,11 @@
 import json
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
+from torchtrip.harness.campaign.checkpoint import Checkpoint
 from torchtrip.harness.campaign.schedule import Schedule
 from torchtrip.harness.campaign.settings import Settings
 from torchtrip.harness.campaign.sighting import Pending, Sighting
@@ -46,7 +48,7 @@ def test_what_is_left_unreduced_is_taken_up_by_the_next_campaign(torchtrip):
 
 def test_a_night_replays_fuzzes_and_writes_every_report(torchtrip, entry, model, runner):
     corpus = Corpus.writable(Path("corpus"))
-    corpus.add(entry("mended"), model("return x"))
+    corpus.add(entry("mended", path="trace"), model("return x"))
     source = model("return x + True")
     Pending(corpus).save(Sighting(source, runner.blame(CaseFile(source), "trace")))
     Path("pyproject.toml").write_text(
@@ -107,9 +109,53 @@ def test_shards_take_disjoint_cases_and_leave_none_out():
 def test_cheap_and_costly_paths_get_the_same_cpu_time():
     costs = {"trace": 0.01, "export": 5.0}
     tallies = {path: PathTally() for path in costs}
-    schedule = Schedule(tallies, list(costs))
+    schedule = Schedule(tallies, list(costs), Counter())
     while sum(tally.spent for tally in tallies.values()) < 200:
         (path,), cases = schedule.by_time(schedule.neediest())
         tallies[path].verdicts["pass"] += cases
         tallies[path].cpu["run"] += cases * costs[path]
     assert tallies["trace"].spent == pytest.approx(tallies["export"].spent, abs=5)
+
+
+def test_a_new_way_of_failing_fails_one_night_and_is_shown_as_it_is_now(torchtrip, entry, model):
+    Corpus.writable(Path("corpus")).add(entry(detail="as it was"), model("return 2 ** x.size(0)"))
+    night = ("nightly", "--cases", 1, "--seed", 2, "--ops", 1, "--paths", "script", "--json", "out.json")
+    first = torchtrip(*night)
+    (finding,) = first.json()["findings"]
+    assert first.status == 1 and (finding["kind"], finding["status"]) == ("structure", "new")
+    assert "expected 8, got 8.0" in finding["detail"]
+    assert torchtrip(*night).status == 0
+
+
+def test_a_leftover_of_another_torch_waits_for_that_torch(torchtrip, model, runner):
+    pending, source = Pending(Corpus.writable(Path("corpus"))), model("return x + True")
+    pending.save(Sighting(model("return x"), runner.blame(CaseFile(source), "trace"), torch="1.0.0"))
+    run = torchtrip(
+        "fuzz", "--cases", 1, "--seed", 2, "--ops", 1, "--paths", "trace", "--json", "out.json"
+    ).json()
+    assert run["findings"] == [] and run["unreduced"] == 1
+
+
+def test_resume_takes_only_the_same_campaign_and_what_is_left_of_its_budget(tmp_path):
+    corpus = Corpus.writable(tmp_path)
+    cut = Checkpoint(corpus, Settings(seed=5, paths=("xla",), seconds=600))
+    cut.tally.seconds = 590
+    cut.save()
+
+    def resumed(**settings):
+        checkpoint = Checkpoint(corpus, Settings(resume=True, **settings))
+        checkpoint.release()
+        return checkpoint.resumed and (checkpoint.settings.seed, checkpoint.settings.seconds)
+
+    assert not resumed(), "it is still running"
+    cut.release()
+    assert resumed() == resumed(paths=("xla",)) == (5, 600) and resumed(seconds=600) == (5, 1190)
+    assert not (resumed(seed=6) or resumed(paths=("trace",)) or resumed(replay=True) or resumed(shard=(1, 2)))
+
+
+def test_the_joined_report_names_a_missing_shard(torchtrip, cases):
+    run = json.loads((cases / "run.json").read_text())
+    for number in (1, 3):
+        Path(f"{number}.json").write_text(json.dumps({**run, "shard": f"{number}/3"}))
+    assert torchtrip("report", "1.json", "3.json").status == 0
+    assert "Shard 2/3 on torch" in Path("reports/summary.md").read_text()

@@ -169,3 +169,11 @@ def test_a_file_saved_by_one_interpreter_is_loaded_by_another(torchtrip, cases):
 def test_doctor_tries_each_path(torchtrip):
     ran = torchtrip("doctor", "--paths", "torchscript", "--json", "out.json")
     assert ran.status == 0 and ran.json()["paths"]["script+freeze"]["state"] == "works"
+
+
+@pytest.mark.parametrize(
+    ("marks", "words"), [("{'y': [0]}", "no such input"), ("{'x': [1]}", "it has only 1")]
+)
+def test_a_dynamic_dimension_that_does_not_exist_is_refused(torchtrip, model, marks, words):
+    Path("m.py").write_text(model("return x") + f"DYNAMIC_DIMS = {marks}\n")
+    assert torchtrip("check", "m.py", "--paths", "trace", "--strict").refused(words)

@@ -143,3 +143,33 @@ def test_an_unwritable_corpus_is_refused_before_any_work(torchtrip):
     assert torchtrip("fuzz", "--corpus", "file/corpus").refused("cannot write to the corpus file/corpus")
     assert torchtrip("fuzz", "--json", "file/out.json").refused("cannot write file/out.json")
     assert torchtrip("replay", "absent").refused("no corpus at absent")
+
+
+def test_a_pass_with_a_newer_runtime_does_not_make_the_older_one_regress(entry):
+    old, new = ({"torch": "2.9.0", "onnxruntime": version} for version in ("1.20.0", "1.32.0"))
+    known = standing.with_pass(entry(path="onnx-legacy", fails_on=(old,)), new)
+    assert [standing.expects_pass(known, environment) for environment in (old, new)] == [False, True]
+
+
+@pytest.mark.parametrize("status", [Status.OPEN, Status.WONTFIX])
+def test_marking_an_entry_accepts_its_regression(entry, status):
+    fixed = entry(fails_on=on("2.9.0"), passes_on=on("2.3.0", "2.13.0"), status=Status.FIXED)
+    assert not standing.expects_pass(standing.with_status(fixed, status), {"torch": "2.13.0"})
+
+
+def test_a_fix_is_merged_only_if_it_is_newer_than_our_failure(tmp_path, entry, model):
+    corpus = Corpus.writable(tmp_path)
+    corpus.add(entry(fails_on=on("2.9.0")), model("return x"))
+    for release, status in (("2.9.0", Status.OPEN), ("2.13.0", Status.FIXED)):
+        merged, _ = merge_entry(corpus, entry(passes_on=on(release), status=Status.FIXED), model("return x"))
+        assert merged.status is status and not standing.expects_pass(merged, {"torch": "2.9.0"})
+
+
+def test_merging_retires_an_unreduced_entry_that_a_shard_has_reduced(torchtrip, entry, model):
+    for folder in ("corpus", "idle"):
+        Corpus.writable(Path(folder)).add(
+            entry("raw", "script | value | unreduced", minimized=False), model("return x")
+        )
+    Corpus.writable(Path("shard")).add(entry("reduced"), model("return x"))
+    assert torchtrip("corpus", "merge", "shard", "idle").status == 0
+    assert list(Corpus(Path("corpus")).entries) == ["reduced"] and any(Path("corpus/.work/pending").iterdir())

@@ -31,9 +31,12 @@ def test_a_signal_ends_it_with_its_reports_written(start, tmp_path, number):
     process = start("nightly", *BUSY, "--jobs", 1)
     wait_for(lambda: any(tmp_path.glob("corpus/[!.]*/case.py")))
     workers = psutil.Process(process.pid).children(recursive=True)
+    if number == signal.SIGINT:
+        # Ctrl-C also ends the `tee` that reads the output.
+        process.stdout.close()
     process.send_signal(number)
-    output = process.communicate(timeout=60)[0]
-    assert process.returncode == 1 and "--resume" in output
+    assert process.wait(timeout=60) == 1
+    assert number == signal.SIGINT or "--resume" in process.stdout.read()
     assert json.loads((tmp_path / "reports/run.json").read_text())["stopped"] == "interrupted"
     assert (tmp_path / "reports/index.html").exists()
     alive = psutil.wait_procs(workers, timeout=1)[1]

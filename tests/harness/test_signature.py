@@ -98,3 +98,30 @@ def test_errors_that_need_one_rare_construct_are_one_bug(entry, signature, cause
     known = entry("known", message, kind=Kind.EXCEPTION, causes=(("floor_divide", "py:scalar-left"),))
     seen = entry("seen", signature, kind=Symptom.parse(signature).kind, causes=(cause,))
     assert (same_bug(seen, [known]) is known) is same
+
+
+@pytest.mark.parametrize(
+    ("cause", "same"),
+    [
+        (("data:nan", "linear"), True),
+        (("add", "data:inf", "linear"), True),
+        (("linear", "py:in-place"), False),
+        (("data:inf", "matmul"), False),
+    ],
+)
+def test_one_operator_on_other_data_is_one_bug(entry, cause, same):
+    known = entry("known", "mobile | value | needs data:inf, linear", causes=(("data:inf", "linear"),))
+    seen = entry("seen", f"mobile | value | needs {', '.join(cause)}", causes=(cause,))
+    assert (same_bug(seen, [known]) is known) is same
+
+
+def test_one_wrong_promotion_in_many_operators_is_one_bug(entry):
+    def wrong(operator, actual):
+        values = {"expected": "float32[2] [0, 1]", "actual": f"{actual}[2] [0, 1]"}
+        return entry(
+            operator, f"save | dtype | needs {operator}", kind=Kind.DTYPE, causes=((operator,),), **values
+        )
+
+    known = wrong("div", "float64")
+    assert same_bug(wrong("floor_divide", "float64"), [known]) is known
+    assert same_bug(wrong("clamp", "int64"), [known]) is None

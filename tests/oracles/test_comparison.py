@@ -138,3 +138,15 @@ def test_a_dropped_cast_is_not_rounding(source, planted):
 def test_lost_strides_are_not_rounding(source, planted):
     text = source("return x.as_strided((2,), (2,)).clone()", "torch.randn(8)[::2]")
     assert planted(text, lambda model: lambda x: model(x.contiguous())).verdict is Verdict.FINDING
+
+
+@pytest.mark.parametrize(
+    ("offset", "error", "verdict"), [(100, 0, Verdict.INCONCLUSIVE), (0, 1e-3, Verdict.FINDING)]
+)
+def test_a_one_pass_variance_is_excused_only_where_it_cancels(source, planted, offset, error, verdict):
+    def one_pass(x):
+        variance = (x * x).mean(-1, keepdim=True) - x.mean(-1, keepdim=True) ** 2
+        return (x - x.mean(-1, keepdim=True)) * (variance + 1e-5).rsqrt() * (1 + error)
+
+    text = source("return torch.nn.functional.layer_norm(x, [8])", f"torch.randn(3, 8) + {offset}")
+    assert planted(text, lambda model: one_pass).verdict is verdict

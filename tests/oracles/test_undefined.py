@@ -18,6 +18,7 @@ OPEN = {
     "unsorted-topk": "x.cumsum(0).topk(3, sorted=False).values",
     "out-of-range-cast": "(x * 1e20).to(torch.int32) // 2**30",
     "nan-bits": "(x * float('nan')).signbit()",
+    "infinity": "torch.complex(x, 1 / (x - 1)).mul(2).real",
     "repeated-index": "torch.zeros(4).index_put((x.long(),), torch.arange(4.0))",
     "non-unique-factorization": "torch.linalg.svd(x.reshape(2, 2)).U",
 }

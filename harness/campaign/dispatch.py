@@ -1,0 +1,149 @@
+"""Decides which task comes next."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from torchtrip.harness import reducer
+from torchtrip.harness.campaign.fuzzing import FuzzTask
+from torchtrip.harness.campaign.ledger import Ledger
+from torchtrip.harness.campaign.pools import Task
+from torchtrip.harness.campaign.rerunning import ReplayTask, entries_to_replay
+from torchtrip.harness.campaign.schedule import Schedule, family
+from torchtrip.harness.campaign.settings import Settings
+from torchtrip.harness.campaign.sighting import Sighting
+from torchtrip.harness.campaign.survey import Plan, Probed, ProbeTask
+from torchtrip.harness.campaign.tally import PathTally, Tally
+from torchtrip.harness.campaign.triage import TriageTask
+from torchtrip.harness.corpus.entry import Environment
+from torchtrip.harness.corpus.store import Corpus
+from torchtrip.harness.problems import Problem
+from torchtrip.harness.signature import Symptom
+
+# Replay may take this share of a night, and the leftovers of earlier ones this share of a path's time.
+_CHORES_SHARE = 0.5
+# A campaign of few cases is meant to be short, so it takes up no more leftovers than this, or its cases.
+_FEW_LEFTOVERS = 20
+# An operator is made rarer once its known bug has been met this often.
+_HITS_TO_AVOID = 3
+# The first few hits of a message are reduced, to list its operators. After that, each power of two is.
+_HITS_TO_STUDY = 4
+_PROBING = ("",)
+
+
+@dataclass(frozen=True)
+class Assignment:
+    task: Task
+    # The paths whose time it costs.
+    paths: tuple[str, ...]
+    book: Callable[[Any], None]
+
+
+class Dispatcher:
+    def __init__(self, settings: Settings, plan: Plan, corpus: Corpus, tally: Tally, ledger: Ledger) -> None:
+        self._settings, self._plan, self._corpus, self._tally, self._ledger = (
+            settings,
+            plan,
+            corpus,
+            tally,
+            ledger,
+        )
+        for path in plan.paths:
+            tally.paths.setdefault(path, PathTally())
+        self.environments: dict[str, Environment] = {}
+        self.unavailable: dict[str, str] = {}
+        self.unprobed = list(plan.paths)
+        self.running: Counter[str] = Counter()
+        self._schedule = Schedule(tally.paths, [], self.running)
+        replayed = {row["id"] for row in tally.replays}
+        due = entries_to_replay(corpus.entries.values(), settings, plan) if settings.replay else []
+        self.unreplayed = [entry for entry in due if entry.id not in replayed]
+        # Cases that were under way when it was cut short never came back, so their numbers do not count.
+        self._lost = tally.drawn - tally.cases
+        self._inherited = 0
+        self._met: Counter[Symptom] = Counter()
+
+    def probe(self, path: str) -> Assignment:
+        self.unprobed.remove(path)
+        return Assignment(ProbeTask(path), _PROBING, lambda probed: self._book_probe(path, probed))
+
+    def _book_probe(self, path: str, probed: Probed | str) -> None:
+        if isinstance(probed, str):
+            self.unavailable[path] = probed
+            if self._plan.paths[path]:
+                raise Problem(f"the path {path} is unavailable: {probed}")
+            return
+        self.environments[path] = probed.environment
+        usable = [other for other in self._plan.paths if other in self.environments]
+        self._schedule = Schedule(self._tally.paths, usable, self.running)
+        if self._settings.minimize:
+            self._ledger.backlog.inherit(path, self._plan.stages[path], probed.torch)
+
+    def next(self, slots: int) -> Assignment | None:
+        """None when there is nothing to do until a task comes back."""
+        settings, usable = self._settings, self._schedule.paths
+        if self.unreplayed and self._tally.seconds < _CHORES_SHARE * (settings.seconds or float("inf")):
+            return self._replay()
+        # One probe at a time, and with a single job only once the paths so far have had a turn.
+        idle = any(not self._tally.paths[path].spent for path in usable)
+        if self.unprobed and not self.running[""] and (slots > 1 or not idle):
+            return self.probe(self.unprobed[0])
+        if not usable:
+            return None
+        return self._by_time() if settings.cases is None else self._by_number(settings.cases)
+
+    def _replay(self) -> Assignment:
+        entry = self.unreplayed.pop()
+        return Assignment(ReplayTask(entry, self._corpus.source(entry)), (), self._ledger.book_replays)
+
+    def _by_time(self) -> Assignment:
+        lead, backlog = self._schedule.neediest(), self._ledger.backlog
+        tally = self._tally.paths[lead]
+        may_inherit = tally.sent > 0 and tally.cpu["triage"] <= _CHORES_SHARE * tally.spent
+        if sighting := backlog.take(lead, inherited=False) or (
+            may_inherit and backlog.take(lead, inherited=True)
+        ):
+            return self._triage(sighting)
+        return self._cases(*self._schedule.by_time(lead, backlog.paths_behind()))
+
+    def _by_number(self, cases: int) -> Assignment | None:
+        settings, backlog = self._settings, self._ledger.backlog
+        may_inherit = settings.resume or self._inherited < max(cases, _FEW_LEFTOVERS)
+        for inherited in (False, True)[: 1 + may_inherit]:
+            for path in self._schedule.paths:
+                if sighting := backlog.take(path, inherited):
+                    self._inherited += inherited
+                    return self._triage(sighting)
+        if self._tally.drawn - self._lost >= cases:
+            return None
+        return self._cases(self._schedule.by_number(self._tally.drawn), 1)
+
+    def _cases(self, paths: tuple[str, ...], count: int) -> Assignment:
+        indices = tuple(self._settings.case_number(self._tally.drawn + offset) for offset in range(count))
+        self._tally.drawn += count
+        avoid = self._worn_operators(paths[0]) if self._settings.cases is None else ()
+        aim = dataclasses.replace(self._settings.aim, paths=paths, avoid=avoid)
+        return Assignment(FuzzTask(self._tally.seed, indices, aim), paths, self._ledger.book_cases)
+
+    def _worn_operators(self, path: str) -> tuple[str, ...]:
+        """What keeps leading this family of paths to bugs that are already known."""
+        worn = (name for name, seen in self._tally.findings.items() if seen.hits >= _HITS_TO_AVOID)
+        entries = (e for e in map(self._corpus.entries.get, worn) if e and family(e.path) == family(path))
+        return tuple(
+            sorted({name for e in entries for cause in e.causes for name in reducer.operators_of(cause)})
+        )
+
+    def _triage(self, sighting: Sighting) -> Assignment:
+        path, symptom = sighting.result.path, Symptom.of(sighting.result)
+        environment = self.environments[path]
+        self._met[symptom] += 1
+        curious = self._met[symptom] <= _HITS_TO_STUDY or self._met[symptom].bit_count() == 1
+        known = self._ledger.known(self._plan.stages[path], environment)
+        task = TriageTask(sighting, known, self._settings.minimize, curious)
+        return Assignment(
+            task, (path,), lambda triaged: self._ledger.book_triage(sighting, triaged, environment)
+        )
