@@ -28,7 +28,7 @@ def test_the_wheel_fuzzes_outside_the_checkout(tmp_path):
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(site)
     assert {item.name.partition("-")[0] for item in site.iterdir()} == {"torchtrip"}
 
-    night = "nightly --cases 3 --seed 1 --paths trace --no-minimize".split()
+    night = ["nightly", "--cases", "3", "--seed", "1", "--paths", "trace", "--no-minimize"]
     code = "import torchtrip.harness.cli as cli; print(cli.__file__); cli.main()"
     environment = {**os.environ, "PYTHONPATH": str(site)}
     ran = subprocess.run(

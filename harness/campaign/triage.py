@@ -98,6 +98,9 @@ class _Triage:
         if told and not (self._task.curious and self._task.minimize):
             self._hit(told, failure)
             return
+        if not self._task.minimize and self._looks_familiar(failure):
+            self._keep_unreduced(failure)
+            return
         # Should it fail in another way alone, that is the failure which a person will meet.
         self._runner.refresh(failure.path)
         confirmed = self._minimizer.failure(failure.case, failure.path)
@@ -212,9 +215,7 @@ class _Triage:
         symptom = failure.symptom
         if told := self._told_by_message(symptom):
             self._hit(told, failure)
-        elif self._task.sighting.entry or any(
-            other.look == symptom.look for entry in self._entries for other in entry.symptoms
-        ):
+        elif self._task.sighting.entry or self._looks_familiar(failure):
             self.outcome.unfinished = Sighting(failure.case.source, failure.result)
         else:
             entry = describe(
@@ -222,6 +223,9 @@ class _Triage:
             )
             source, _ = self._minimizer.reproducer(failure)
             self.outcome.found = Found(dataclasses.replace(entry, minimized=False), source)
+
+    def _looks_familiar(self, failure: Failure) -> bool:
+        return any(seen.look == failure.symptom.look for entry in self._entries for seen in entry.symptoms)
 
     def _keep_flaky(self, failure: Failure) -> None:
         if failure.result.kind is Kind.HANG or failure.result.message == accidents.KILLED:

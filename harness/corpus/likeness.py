@@ -1,4 +1,4 @@
-"""Decides whether two entries are one bug."""
+"""Decides whether two entries are one bug. docs/corpus.md gives the rules in words."""
 
 from __future__ import annotations
 
@@ -8,39 +8,46 @@ from collections.abc import Callable, Iterable
 
 from torchtrip.harness.corpus.entry import Entry
 from torchtrip.harness.signature import Cause
-from torchtrip.oracles.verdicts import Kind
+from torchtrip.oracles.verdicts import Kind, Rank
+
+Needs = set[str]
+
+
+def _features(names: str) -> frozenset[str]:
+    return frozenset(f"py:{name}" for name in names.split())
+
 
 # Many unrelated bugs need these.
-_COMMON = {
-    f"py:{name}" for name in ("in-place", "view", "factory", "if", "for", "while", "buffer", "parameter")
-}
-_COMMON |= {"py:fork", "py:interface", "py:scalar-arithmetic"}
+_COMMON = _features("in-place view factory if for while buffer parameter fork interface scalar-arithmetic")
 # Literals and names that a stage prints, parses or types wrongly, whichever operator they are given to.
-_TELLTALES = {
-    f"py:{name}"
-    for name in (
-        "large-float",
-        "large-int",
-        "non-ascii-name",
-        "reserved-name",
-        "bool-scalar",
-        "scalar-left",
-        "enum",
-    )
-}
+_TELLTALES = _features(
+    "large-float large-int non-ascii-name non-ascii-string reserved-name bool-scalar scalar-left enum"
+)
+# Unlike a dtype or a rank, each of these takes an operator down another road.
+_SPECIAL_DATA = {"data:nan", "data:empty", "data:strided", "data:requires-grad"}
 
 
 def same_bug(entry: Entry, others: Iterable[Entry]) -> Entry | None:
-    stage = f"{entry.symptom.stage} | "
+    stage = _engine(entry.symptom.stage)
     # A record from another torch may name another stage.
-    near = [o for o in others if o.signature.startswith(stage) or any("symptom" in r for r in o.fails_on)]
+    near = [
+        other
+        for other in others
+        if _engine(other.signature.partition(" | ")[0]) == stage
+        or any("symptom" in r for r in other.fails_on)
+    ]
     if match := next((o for o in near if entry.signature in (o.signature, *o.aliases)), None):
         return match
     comparable = [other for other in near if _are_comparable(entry, other)]
-    for test in (_looks_the_same, _ends_differently):
+    for test in (_has_the_message, _is_wrong_alike, _ends_differently):
         if match := next((other for other in comparable if test(entry, other)), None):
             return match
     return None
+
+
+def _engine(stage: str) -> str:
+    """A trace and a script run on one executor, whose bugs both show."""
+    return "script" if stage == "trace" else stage
 
 
 def _are_comparable(entry: Entry, other: Entry) -> bool:
@@ -53,60 +60,86 @@ def _era(entry: Entry) -> str:
     return entry.signature.partition(" | on torch ")[2]
 
 
-def _looks_the_same(entry: Entry, other: Entry) -> bool:
+def _has_the_message(entry: Entry, other: Entry) -> bool:
+    return entry.symptom.tells_the_bug and entry.symptom in other.symptoms
+
+
+def _is_wrong_alike(entry: Entry, other: Entry) -> bool:
     symptom = entry.symptom
-    if not any((seen.stage, seen.look) == (symptom.stage, symptom.look) for seen in other.symptoms):
+    if entry.kind is other.kind is Kind.MISSING_EXCEPTION and symptom.stage == other.symptom.stage:
+        return _any_pair(_related, entry.causes, other.causes)
+    looks = ((_engine(seen.stage), seen.look) for seen in other.symptoms)
+    if symptom.tells_the_bug or (_engine(symptom.stage), symptom.look) not in looks:
         return False
-    if symptom.tells_the_bug or (entry.kind is other.kind is Kind.DTYPE and _dtypes(entry) == _dtypes(other)):
+    if entry.kind is other.kind and _contrast(entry) and _contrast(entry) == _contrast(other):
         return True
-    return _any_pair(_related, entry.causes, other.causes) or _any_pair(
-        _share_a_telltale, entry.causes, other.causes[:1]
+    return _any_pair(_related, entry.causes, other.causes) or (
+        symptom.stage == other.symptom.stage and _any_pair(_share_a_telltale, entry.causes, other.causes[:1])
     )
+
+
+def _contrast(entry: Entry) -> tuple[str, ...]:
+    """One wrong rule of promotion, or of merging equal nodes, shows in the same way in many operators."""
+    if entry.kind not in (Kind.DTYPE, Kind.ALIASING) or not entry.expected:
+        return ()
+    return tuple(re.sub(r"\[.*| \d+$", "", text) for text in (entry.expected, entry.actual))
 
 
 def _ends_differently(entry: Entry, other: Entry) -> bool:
     """One bug can end in several errors. A silent failure or a crash is never filed under an error."""
     if entry.kind is not Kind.EXCEPTION or entry.symptom.stage != other.symptom.stage:
         return False
-    return any(
-        _any_pair(test, entry.causes, other.causes[:1]) for test in (_share_a_rarity, _share_a_telltale)
-    )
+    tests = [_share_a_rarity, _share_a_telltale, _need_one_thing]
+    tests += [_follows_from] * (other.rank is Rank.WRONG_RESULT)
+    return any(_any_pair(test, entry.causes, other.causes[:1]) for test in tests)
 
 
-def _any_pair(
-    test: Callable[[set[str], set[str]], bool], ours: Iterable[Cause], theirs: Iterable[Cause]
-) -> bool:
-    return any(test(_plain(one), _plain(other)) for one, other in itertools.product(ours, theirs))
+def _any_pair(test: Callable[[Needs, Needs], bool], ours: Iterable[Cause], theirs: Iterable[Cause]) -> bool:
+    pairs = itertools.product(ours, theirs)
+    return any(test(set(a), set(b)) or test(_plain(a), _plain(b)) for a, b in pairs)
 
 
-def _plain(cause: Cause) -> set[str]:
-    """conv1d, conv2d and conv3d share their code."""
-    return {need if ":" in need else re.sub(r"[123]d$", "", need) for need in cause}
+def _plain(cause: Cause) -> Needs:
+    """Merges the needs that share their code."""
+    needs = {
+        need.replace("data:inf", "data:nan") if ":" in need else re.sub(r"[123]d$", "", need)
+        for need in cause
+    }
+    operators = {need for need in needs if ":" not in need}
+    # Backends pack the weights of these in one way, so one of them alone stands for all.
+    if len(operators) == 1 and operators <= {"linear", "conv", "conv_transpose"} and needs != operators:
+        return needs - operators | {"weighted layer"}
+    return needs
 
 
-def _dtypes(entry: Entry) -> tuple[str, str]:
-    """One wrong rule of promotion turns the same dtype into the same other in many operators."""
-    return entry.expected.partition("[")[0] or entry.signature, entry.actual.partition("[")[0]
-
-
-def _related(cause: set[str], other: set[str]) -> bool:
+def _related(cause: Needs, other: Needs) -> bool:
     """A reduction that stops early keeps needs that a luckier one drops, so one cause may contain the other.
 
-    And one operator is often wrong in one way for several dtypes and shapes.
+    And one operator is often wrong in one way for several dtypes and ranks.
     """
-    code = [{need for need in needs if not need.startswith("data:")} for needs in (cause, other)]
-    names_an_operator = any(":" not in need for need in code[0])
-    return bool(_contained(cause, other)) or (names_an_operator and code[0] == code[1])
+    ours, theirs = (
+        {n for n in needs if not n.startswith("data:") or n in _SPECIAL_DATA} for needs in (cause, other)
+    )
+    return bool(_contained(cause, other)) or (ours == theirs and any(":" not in need for need in ours))
 
 
-def _share_a_rarity(cause: set[str], other: set[str]) -> bool:
+def _share_a_rarity(cause: Needs, other: Needs) -> bool:
     return any(need.startswith(("py:", "option:")) for need in _contained(cause, other) - _COMMON)
 
 
-def _share_a_telltale(cause: set[str], other: set[str]) -> bool:
+def _share_a_telltale(cause: Needs, other: Needs) -> bool:
     return bool(cause & other & _TELLTALES)
 
 
-def _contained(cause: set[str], other: set[str]) -> set[str]:
+def _need_one_thing(cause: Needs, other: Needs) -> bool:
+    return len(cause) > 1 and cause == other
+
+
+def _follows_from(cause: Needs, wrong: Needs) -> bool:
+    """An error that needs all that a wrong result needs is what that result does to a later operator."""
+    return len(wrong) > 1 and wrong <= cause
+
+
+def _contained(cause: Needs, other: Needs) -> Needs:
     smaller, larger = sorted((cause, other), key=len)
     return smaller if smaller <= larger else set()

@@ -105,6 +105,9 @@ def test_errors_that_need_one_rare_construct_are_one_bug(entry, signature, cause
     [
         (("data:nan", "linear"), True),
         (("add", "data:inf", "linear"), True),
+        (("conv2d", "data:nan"), True),
+        (("data:float64", "data:inf", "linear"), True),
+        (("data:strided", "linear"), False),
         (("linear", "py:in-place"), False),
         (("data:inf", "matmul"), False),
     ],
@@ -125,3 +128,22 @@ def test_one_wrong_promotion_in_many_operators_is_one_bug(entry):
     known = wrong("div", "float64")
     assert same_bug(wrong("floor_divide", "float64"), [known]) is known
     assert same_bug(wrong("clamp", "int64"), [known]) is None
+
+
+def test_equal_nodes_merged_by_the_executor_are_one_bug_traced_or_scripted(entry):
+    def aliased(stage, operator, other):
+        values = {"expected": f"does not share memory with {other}", "actual": f"shares memory with {other}"}
+        signature = f"{stage} | aliasing | needs {operator}"
+        return entry(operator, signature, kind=Kind.ALIASING, causes=((operator,),), **values)
+
+    known = aliased("script", "zeros", "output[0]")
+    assert same_bug(aliased("trace", "full", "output[2]"), [known]) is known
+    assert same_bug(aliased("script", "add", "input 0"), [known]) is None
+    assert same_bug(aliased("save", "full", "output[2]"), [known]) is None
+
+
+def test_an_error_downstream_of_a_known_wrong_result_is_that_bug(entry):
+    known = entry(causes=(("pow", "py:scalar-arithmetic"),))
+    message = "script | exception | RuntimeError: result type cannot be cast"
+    for cause, match in ((("clamp", "pow", "py:scalar-arithmetic"), known), (("clamp", "pow"), None)):
+        assert same_bug(entry("seen", message, kind=Kind.EXCEPTION, causes=(cause,)), [known]) is match
