@@ -149,7 +149,8 @@ def number_source(value: Number, single: bool = False) -> str:
     if single and abs(value) < 3.4e38:
         exact = struct.pack("f", value)
         roundings = (float(f"{value:.{digits}g}") for digits in range(1, 10))
-        return repr(next(r for r in roundings if abs(r) < 3.4e38 and struct.pack("f", r) == exact))
+        # A double halfway between two floats may need all its digits to round to the same one.
+        return repr(next((r for r in roundings if abs(r) < 3.4e38 and struct.pack("f", r) == exact), value))
     return repr(value)
 
 

@@ -134,7 +134,13 @@ class _Writer:
         elif kind is Kind.MISSING_EXCEPTION:
             yield from (partial(self._not_raising, schedule) for schedule in schedules)
         elif kind in (Kind.EXCEPTION, Kind.CRASH, Kind.HANG):
-            for seen in ("output", "gradients")[: 1 + bool(self._reference.runs[0].gradients)]:
+            # A lazy device fails only when the faulty value is read, which may be an input's.
+            views = [
+                "output",
+                *["inputs"] * self._on_device,
+                *["gradients"] * bool(self._reference.runs[0].gradients),
+            ]
+            for seen in views:
                 yield from (partial(self._failing, schedule, seen) for schedule in schedules)
         else:
             for comparison in _COMPARISONS:
@@ -192,7 +198,10 @@ class _Writer:
         *earlier, last = self._stages
         if self._on_device:
             # `run` moves the inputs itself, so that it can look at them afterwards.
-            return _lines(*(stage.code for stage in self._stages))
+            start = 'torch.zeros(1, device="xla")  # autograd must know the device before its first backward'
+            return _lines(
+                *(stage.code for stage in self._stages), bool(self._reference.runs[0].gradients) and start
+            )
         if not self._handed_over:
             return path_code(self._case, self._path)
         saving, loading = handover.CODE[last.name, last.takes]

@@ -61,7 +61,11 @@ def _era(entry: Entry) -> str:
 
 
 def _has_the_message(entry: Entry, other: Entry) -> bool:
-    return entry.symptom.tells_the_bug and entry.symptom in other.symptoms
+    if entry.symptom not in other.symptoms:
+        return False
+    # "KeyError: _" says little, but the very same key says a lot.
+    ours, theirs = (e.detail.partition(" raised ")[2].partition(": ")[2] for e in (entry, other))
+    return entry.symptom.tells_the_bug or (bool(ours) and ours == theirs)
 
 
 def _is_wrong_alike(entry: Entry, other: Entry) -> bool:
@@ -102,7 +106,7 @@ def _any_pair(test: Callable[[Needs, Needs], bool], ours: Iterable[Cause], their
 def _plain(cause: Cause) -> Needs:
     """Merges the needs that share their code."""
     needs = {
-        need.replace("data:inf", "data:nan") if ":" in need else re.sub(r"[123]d$", "", need)
+        need.replace("data:inf", "data:nan") if ":" in need else re.sub(r"^linalg_|_copy$|[123]d$", "", need)
         for need in cause
     }
     operators = {need for need in needs if ":" not in need}

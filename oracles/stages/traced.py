@@ -31,6 +31,11 @@ MIXED_CONTAINER = Rule(
     "the lists and dicts that the tracer takes must hold values of one type",
     r"Tracer cannot infer type of.*(inputs to traced functions must have consistent type|must have entries)",
 )
+SCALAR_LIST = Rule(
+    "trace-scalar-list",
+    "the tracer cannot record an operator's argument that is a list of arbitrary numbers, and says so",
+    r"Tracing a list of arbitrary type is currently not supported",
+)
 GRAD_CONSTANT = Rule(
     "trace-constant-needs-grad",
     "a tensor that requires grad must be a parameter or an input to be traced",
@@ -134,6 +139,7 @@ STAGES = (
             NO_TENSOR_OUTPUT,
             MIXED_CONTAINER,
             GRAD_CONSTANT,
+            SCALAR_LIST,
             CONTROL_FLOW_OPERATOR,
         ),
         loses=frozenset({Aspect.ATTRIBUTES}),

@@ -121,3 +121,18 @@ def test_an_added_file_is_reduced_deduplicated_and_explained(torchtrip, cases):
     assert "first operation that diverges is `self." in text
     before, after = text.split("Graph before")[1].split("Graph after")
     assert "aten::batch_norm" in before and "aten::batch_norm" not in after
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("body", "inputs"),
+    [
+        ("return torch.nn.functional.elu(x)", "torch.tensor([-1.0], requires_grad=True)"),
+        ("x.diagonal()[1:] = 2.0\nreturn 1", "torch.randn(2, 2, 1)"),
+    ],
+)
+def test_xla_reproducers_see_gradients_and_writes_to_inputs(runner, model, body, inputs):
+    if reason := runner.why_unavailable("xla"):
+        pytest.skip(reason)
+    minimizer = Minimizer(runner)
+    assert minimizer.reproducer(minimizer.failure(CaseFile(model(body, inputs)), "xla"))[1]

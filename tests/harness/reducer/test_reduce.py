@@ -1,4 +1,5 @@
 import runpy
+import struct
 import subprocess
 import sys
 import threading
@@ -9,6 +10,7 @@ import torch
 
 from torchtrip.harness.reducer import Size, needs, reduce, size
 from torchtrip.oracles.judge import judge_source
+from torchtrip.oracles.recording_tensors import number_source
 
 ROOT = Path(__file__).parents[3]
 LONE_CUMSUM = """import torch
@@ -205,3 +207,9 @@ def test_a_buried_torchscript_bug_comes_back(recorder):
 def test_the_reducer_does_not_import_torch():
     code = "import sys, torchtrip.harness.reducer; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_a_double_halfway_between_two_floats_is_spelled():
+    halfway = 1 + 2**-24 + 2**-50
+    for value in (halfway, 1 + 2**-24, 1 + 3 * 2**-24, 16777217.0, 0.1):
+        assert struct.pack("f", float(number_source(value, single=True))) == struct.pack("f", value)
