@@ -28,18 +28,18 @@ _SPECIAL_DATA = {"data:nan", "data:empty", "data:strided", "data:requires-grad"}
 
 
 def same_bug(entry: Entry, others: Iterable[Entry]) -> Entry | None:
-    stage = _engine(entry.symptom.stage)
+    stages = {_engine(stage) for stage in (entry.symptom.stage, *entry.path.split("+"))}
     # A record from another torch may name another stage.
     near = [
         other
         for other in others
-        if _engine(other.signature.partition(" | ")[0]) == stage
+        if _engine(other.signature.partition(" | ")[0]) in stages
         or any("symptom" in r for r in other.fails_on)
     ]
     if match := next((o for o in near if entry.signature in (o.signature, *o.aliases)), None):
         return match
     comparable = [other for other in near if _are_comparable(entry, other)]
-    for test in (_has_the_message, _is_wrong_alike, _ends_differently):
+    for test in (_has_the_message, _has_the_contrast, _is_wrong_alike, _ends_differently):
         if match := next((other for other in comparable if test(entry, other)), None):
             return match
     return None
@@ -60,8 +60,13 @@ def _era(entry: Entry) -> str:
     return entry.signature.partition(" | on torch ")[2]
 
 
+def _looks_alike(entry: Entry, other: Entry) -> bool:
+    looks = [(_engine(seen.stage), seen.look) for seen in (entry.symptom, *other.symptoms)]
+    return looks[0] in looks[1:]
+
+
 def _has_the_message(entry: Entry, other: Entry) -> bool:
-    if entry.symptom not in other.symptoms:
+    if not _looks_alike(entry, other):
         return False
     # "KeyError: _" says little, but the very same key says a lot.
     ours, theirs = (e.detail.partition(" raised ")[2].partition(": ")[2] for e in (entry, other))
@@ -72,18 +77,24 @@ def _is_wrong_alike(entry: Entry, other: Entry) -> bool:
     symptom = entry.symptom
     if entry.kind is other.kind is Kind.MISSING_EXCEPTION and symptom.stage == other.symptom.stage:
         return _any_pair(_related, entry.causes, other.causes)
-    looks = ((_engine(seen.stage), seen.look) for seen in other.symptoms)
-    if symptom.tells_the_bug or (_engine(symptom.stage), symptom.look) not in looks:
+    if symptom.tells_the_bug or not _looks_alike(entry, other):
         return False
-    if entry.kind is other.kind and _contrast(entry) and _contrast(entry) == _contrast(other):
-        return True
     return _any_pair(_related, entry.causes, other.causes) or (
         symptom.stage == other.symptom.stage and _any_pair(_share_a_telltale, entry.causes, other.causes[:1])
     )
 
 
-def _contrast(entry: Entry) -> tuple[str, ...]:
+def _has_the_contrast(entry: Entry, other: Entry) -> bool:
     """One wrong rule of promotion, or of merging equal nodes, shows in the same way in many operators."""
+    # Later stages run the first one's merging of nodes again.
+    merges_again = entry.kind is Kind.ALIASING and _engine(other.symptom.stage) == _engine(
+        entry.path.split("+")[0]
+    )
+    alike = entry.kind is other.kind and (merges_again or _looks_alike(entry, other))
+    return alike and bool(_contrast(entry)) and _contrast(entry) == _contrast(other)
+
+
+def _contrast(entry: Entry) -> tuple[str, ...]:
     if entry.kind not in (Kind.DTYPE, Kind.ALIASING) or not entry.expected:
         return ()
     return tuple(re.sub(r"\[.*| \d+$", "", text) for text in (entry.expected, entry.actual))
@@ -93,9 +104,11 @@ def _ends_differently(entry: Entry, other: Entry) -> bool:
     """One bug can end in several errors. A silent failure or a crash is never filed under an error."""
     if entry.kind is not Kind.EXCEPTION or entry.symptom.stage != other.symptom.stage:
         return False
-    tests = [_share_a_rarity, _share_a_telltale, _need_one_thing]
-    tests += [_follows_from] * (other.rank is Rank.WRONG_RESULT)
-    return any(_any_pair(test, entry.causes, other.causes[:1]) for test in tests)
+    tests: list[Callable[[Needs, Needs], bool]] = [_share_a_rarity, _share_a_telltale, _need_one_thing]
+    # A wrong dtype or shape breaks the next operator, so there even one shared operator is enough.
+    if other.rank is Rank.WRONG_RESULT:
+        tests.append(set.issuperset if other.kind in (Kind.DTYPE, Kind.SHAPE) else _follows_from)
+    return any(_any_pair(test, entry.causes, filter(None, other.causes[:1])) for test in tests)
 
 
 def _any_pair(test: Callable[[Needs, Needs], bool], ours: Iterable[Cause], theirs: Iterable[Cause]) -> bool:

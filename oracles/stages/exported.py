@@ -6,6 +6,7 @@ import contextlib
 import functools
 import inspect
 import io
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -30,7 +31,7 @@ DATA_DEPENDENT = Rule(
 TENSOR_ATTRIBUTE = Rule(
     "export-new-attribute",
     "forward stores a tensor in a plain attribute, which export cannot keep; register it as a buffer",
-    r"Such attributes must be registered as buffers|Mutating module attribute \S+ during export",
+    r"Such attributes must be registered as buffers",
 )
 DYNAMIC_LOOP = Rule(
     "convert-dynamic-loop",
@@ -72,7 +73,17 @@ def _export(model: torch.nn.Module, capture: Capture, strict: bool) -> Any:
     elif not _keeps_output(capture):
         capturing.return_tensors_only(model, capture)
     with _without_attention_fast_path(), compat_export.size_guards_in_python():
-        return torch.export.export(model, example.args, example.kwargs, dynamic_shapes=shapes, strict=strict)
+        try:
+            return torch.export.export(
+                model, example.args, example.kwargs, dynamic_shapes=shapes, strict=strict
+            )
+        except AssertionError as error:
+            # Strict export says this of buffers too, and there it is a bug.
+            written = re.match(r"Mutating module attribute (\S+) during export", str(error))
+            buffers = {name.rpartition(".")[2] for name, _ in model.named_buffers(remove_duplicate=False)}
+            if written and written[1] not in buffers:
+                raise Unsupported(TENSOR_ATTRIBUTE, written[1]) from error
+            raise
 
 
 def _needs_outer_module(capture: Capture, strict: bool) -> bool:

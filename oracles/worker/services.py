@@ -54,10 +54,6 @@ def preload(modules: list[str]) -> None:
         with contextlib.suppress(Exception), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             compat.import_for_stage(module)
-    if dynamo := sys.modules.get("torch._dynamo.config"):
-        # Guards on sizes mean the same in Python, and building them in C++ would look like a hang.
-        with contextlib.suppress(AttributeError):
-            setattr(dynamo, "enable_cpp_symbolic_shape_guards", False)  # noqa: B010
 
 
 def probe(path: str) -> str | None:

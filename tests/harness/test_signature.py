@@ -134,12 +134,12 @@ def test_equal_nodes_merged_by_the_executor_are_one_bug_traced_or_scripted(entry
     def aliased(stage, operator, other):
         values = {"expected": f"does not share memory with {other}", "actual": f"shares memory with {other}"}
         signature = f"{stage} | aliasing | needs {operator}"
-        return entry(operator, signature, kind=Kind.ALIASING, causes=((operator,),), **values)
+        return entry(operator, signature, path=stage, kind=Kind.ALIASING, causes=((operator,),), **values)
 
     known = aliased("script", "zeros", "output[0]")
     assert same_bug(aliased("trace", "full", "output[2]"), [known]) is known
     assert same_bug(aliased("script", "add", "input 0"), [known]) is None
-    assert same_bug(aliased("save", "full", "output[2]"), [known]) is None
+    assert same_bug(aliased("compile", "full", "output[2]"), [known]) is None
 
 
 def test_an_error_downstream_of_a_known_wrong_result_is_that_bug(entry):

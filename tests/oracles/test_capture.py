@@ -116,3 +116,12 @@ def test_export_is_told_of_dynamic_sizes_in_every_form_of_argument(
     calls = (call.replace("N", size) for size in "35")
     result = judge(source(body, *calls, parameters=parameters), path)
     assert (result.verdict, result.calls) == (Verdict.PASS, (0, 1)), result.detail
+
+
+@pytest.mark.slow
+def test_strict_export_is_excused_for_a_plain_attribute_and_never_for_a_buffer(source, judge):
+    body = "self.total += x\nreturn self.total + 1"
+    buffer = judge(source(body, init="self.register_buffer('total', torch.zeros(4))"), "export-strict")
+    assert buffer.verdict in (Verdict.FINDING, Verdict.PASS)
+    plain = judge(source("self.last = x\nreturn x + 1"), "export-strict")
+    assert plain.verdict in (Verdict.UNSUPPORTED, Verdict.PASS)
