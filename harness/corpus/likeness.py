@@ -107,12 +107,12 @@ def _ends_differently(entry: Entry, other: Entry) -> bool:
     tests: list[Callable[[Needs, Needs], bool]] = [_share_a_rarity, _share_a_telltale, _need_one_thing]
     # A wrong dtype or shape breaks the next operator, so there even one shared operator is enough.
     if other.rank is Rank.WRONG_RESULT:
-        tests.append(set.issuperset if other.kind in (Kind.DTYPE, Kind.SHAPE) else _follows_from)
-    return any(_any_pair(test, entry.causes, filter(None, other.causes[:1])) for test in tests)
+        tests.append(_feeds_another if other.kind in (Kind.DTYPE, Kind.SHAPE) else _follows_from)
+    return any(_any_pair(test, entry.causes, other.causes[:1]) for test in tests)
 
 
 def _any_pair(test: Callable[[Needs, Needs], bool], ours: Iterable[Cause], theirs: Iterable[Cause]) -> bool:
-    pairs = itertools.product(ours, theirs)
+    pairs = itertools.product(ours, filter(None, theirs))
     return any(test(set(a), set(b)) or test(_plain(a), _plain(b)) for a, b in pairs)
 
 
@@ -155,6 +155,10 @@ def _need_one_thing(cause: Needs, other: Needs) -> bool:
 def _follows_from(cause: Needs, wrong: Needs) -> bool:
     """An error that needs all that a wrong result needs is what that result does to a later operator."""
     return len(wrong) > 1 and wrong <= cause
+
+
+def _feeds_another(cause: Needs, wrong: Needs) -> bool:
+    return wrong <= cause and any(":" not in need for need in cause - wrong)
 
 
 def _contained(cause: Needs, other: Needs) -> Needs:

@@ -1,0 +1,27 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def forward(self, x, y):
+        y |= x
+        return y
+
+
+def get_inputs():
+    return [torch.tensor([1]), torch.tensor([2])]
+
+
+if __name__ == "__main__":
+
+    def run(model):
+        args = get_inputs()
+        output = model(*args)
+        return args
+
+    eager = Model().eval()
+    model = Model().eval()
+    model = torch.jit.script(model)
+    expected, actual = run(eager), run(model)
+    print("eager:", expected)
+    print("script:", actual)
+    torch.testing.assert_close(actual, expected, equal_nan=True)
