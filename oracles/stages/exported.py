@@ -51,7 +51,7 @@ _RULES = (
     Rule(
         "export-sorted-tensors",
         "Dynamo sorts only by constants, and says so",
-        r"Cannot perform sort with non-constant key",
+        r"Unsupported: sort with non-constant keys",
     ),
     Rule(
         "export-dimension-specialized",
