@@ -13,10 +13,16 @@ _TASK_SECONDS = 0.5
 _MOST_CASES = 16
 # A path joins in another's cases, and shares their eager runs, unless it is this many seconds ahead.
 _LEAD_ALLOWED = 1.0
+_NARROW_STAGES = frozenset({"onnx", "executorch", "xnnpack", "convert"})
 
 
 def family(path: str) -> str:
     return path.partition("+")[0]
+
+
+def _company(path: str) -> str:
+    """Paths of one company share their cases. A runtime with few operators needs cases written for it."""
+    return path if _NARROW_STAGES.intersection(path.split("+")) else family(path)
 
 
 class Schedule:
@@ -26,7 +32,8 @@ class Schedule:
         sizes = Counter(map(family, paths))
         # Paths with one first stage overlap, so six of them do not deserve six times the time of one.
         self._weights = {path: 1 / math.sqrt(sizes[family(path)]) for path in paths}
-        self._families = [tuple(path for path in paths if family(path) == name) for name in sizes]
+        companies = dict.fromkeys(map(_company, paths))
+        self._companies = [tuple(path for path in paths if _company(path) == name) for name in companies]
 
     def usage(self, path: str) -> float:
         return (self._tallies[path].spent + self._running[path] * _TASK_SECONDS) / self._weights[path]
@@ -39,7 +46,7 @@ class Schedule:
         paths = tuple(
             path
             for path in self.paths
-            if family(path) == family(lead)
+            if _company(path) == _company(lead)
             and path not in backlogged
             and self.usage(path) <= self.usage(lead) + _LEAD_ALLOWED
         )
@@ -51,4 +58,4 @@ class Schedule:
 
     def by_number(self, index: int) -> tuple[str, ...]:
         """The paths of a case by its number alone, so that a seed means the same cases each time."""
-        return self._families[index % len(self._families)]
+        return self._companies[index % len(self._companies)]

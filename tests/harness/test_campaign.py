@@ -159,3 +159,10 @@ def test_the_joined_report_names_a_missing_shard(torchtrip, cases):
         Path(f"{number}.json").write_text(json.dumps({**run, "shard": f"{number}/3"}))
     assert torchtrip("report", "1.json", "3.json").status == 0
     assert "Shard 2/3 on torch" in Path("reports/summary.md").read_text()
+
+
+def test_a_runtime_with_few_operators_gets_cases_of_its_own():
+    paths = ["export", "export+save", "export+onnx"]
+    schedule = Schedule({path: PathTally() for path in paths}, paths, Counter())
+    assert schedule.by_time("export")[0] == schedule.by_number(0) == ("export", "export+save")
+    assert schedule.by_time("export+onnx")[0] == schedule.by_number(1) == ("export+onnx",)

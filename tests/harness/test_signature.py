@@ -43,6 +43,10 @@ BUGS = [
         "RuntimeError: Expected 'l_x_' of size (2, 3) and torch.float32 for arg0_1 in /tmp/a/b/model.onnx",
         "RuntimeError: Expected 'l_y_' of size (5,) and torch.int64 for add_12 in /var/tmp/zz/model.onnx",
     ],
+    [
+        "Fail: Node Op (ReduceMax) [ShapeInferenceError] axis must be in [-rank, rank-1]. Input rank was 0",
+        "Fail: Node Op (ReduceL2) [ShapeInferenceError] axis must be in [-rank, rank-1]. Input rank was 0",
+    ],
     ["RuntimeError: Cannot input a tensor that requires grad as a scalar argument"],
     ["RuntimeError: XNNPACK Linear not usable! Reason: The provided input tensor is either invalid"],
     ["RuntimeError: XNNPACK Linear not available! Reason: The provided parameters are invalid"],
