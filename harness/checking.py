@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from typing import Any
 
@@ -51,7 +51,12 @@ class Checked:
 
 
 def check_files(
-    fleet: Fleet, cases: dict[str, CaseFile], paths: Sequence[str], jobs: int, search: Search | None = None
+    fleet: Fleet,
+    cases: dict[str, CaseFile],
+    paths: Sequence[str],
+    jobs: int,
+    search: Search | None = None,
+    waiting: Callable[[str], None] = lambda name: None,
 ) -> Iterator[list[Checked]]:
     """The results of each file on each interpreter in turn. `search` looks for further inputs."""
     families = [
@@ -68,6 +73,8 @@ def check_files(
                 ]
                 work.append((name, runner, futures))
         for name, runner, futures in work:
+            while wait(futures, 0.2).not_done:
+                waiting(name)
             results = {result.path: result for future in futures for result in future.result()}
             yield [Checked(name, runner.interpreter.environment["torch"], results[path]) for path in paths]
     finally:

@@ -35,10 +35,18 @@ def check(
     cases, unread = _read(find_cases(names), max_file_size)
     search = functools.partial(varying.search, examples=vary, seed=seed) if vary else None
     checked: list[Checked] = []
-    with Fleet(setup_from(**workers)) as fleet:
+    with Fleet(setup_from(**workers)) as fleet, terminal.Progress() as progress:
         chosen = fleet.expand(paths)
         environments = [runner.interpreter.environment for runner in fleet.runners]
-        for results in check_files(fleet, cases, list(chosen), jobs or usable_cores(), search):
+        rounds = check_files(
+            fleet,
+            cases,
+            list(chosen),
+            jobs or usable_cores(),
+            search,
+            lambda name: progress.update(f"checking {name}"),
+        )
+        for results in rounds:
             checked += results
             if not _why_invalid(results):
                 _print(results)
