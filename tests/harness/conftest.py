@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import textwrap
+import time
 from pathlib import Path
 
 import pytest
@@ -116,3 +117,14 @@ def entry():
         return Entry(id=name, signature=signature, **{**defaults, **fields})
 
     return make
+
+
+@pytest.fixture(scope="session")
+def wait_for():
+    def wait(condition, seconds=180):
+        deadline = time.monotonic() + seconds
+        while not condition():
+            assert time.monotonic() < deadline
+            time.sleep(0.02)
+
+    return wait

@@ -6,7 +6,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import psutil
@@ -18,16 +17,9 @@ from torchtrip.harness.corpus.store import Corpus
 BUSY = ("--paths", "trace", "--enable", "buffer-updates", "--ops", 3, "--seed", 1)
 
 
-def wait_for(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_ends_it_with_its_reports_written(start, tmp_path, number):
+def test_a_signal_ends_it_with_its_reports_written(wait_for, start, tmp_path, number):
     process = start("nightly", *BUSY, "--jobs", 1)
     wait_for(lambda: any(tmp_path.glob("corpus/[!.]*/case.py")))
     workers = psutil.Process(process.pid).children(recursive=True)
@@ -84,7 +76,7 @@ def dask(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_campaign_on_dask_survives_the_loss_of_a_worker(dask, start, tmp_path):
+def test_a_campaign_on_dask_survives_the_loss_of_a_worker(wait_for, dask, start, tmp_path):
     announcement = tmp_path / "scheduler.json"
     dask("scheduler", "--port", 0, "--scheduler-file", announcement)
     wait_for(lambda: announcement.exists() and announcement.read_text().rstrip().endswith("}"))

@@ -17,13 +17,6 @@ pytestmark = pytest.mark.slow
 BUSY = ("--paths", "trace+save", "--enable", "buffer-updates,bool-scalars,odd-names", "--ops", 3, "--jobs", 1)
 
 
-def wait_for(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
 def is_alive(process):
     try:
         return process.status() != psutil.STATUS_ZOMBIE
@@ -31,7 +24,7 @@ def is_alive(process):
         return False
 
 
-def test_twenty_kills_lose_nothing(start, tmp_path):
+def test_twenty_kills_lose_nothing(wait_for, start, tmp_path):
     moments, scratch = random.Random(0), tmp_path / "scratch"
     scratch.mkdir()
     arguments = ("fuzz", *BUSY, "--seed", 1, "--resume", "--json", "out.json")

@@ -21,7 +21,6 @@ pytestmark = pytest.mark.slow
             "--enable=var-kwargs",
             "value shape dtype mutation exception",
         ),
-        ("interface-left-in-fork", "script+freeze", "--enable=interface-forks", "metadata"),
         ("instances-confused", "script+lite", "--enable=submodules", "metadata"),
         ("zero_-does-not-write", "script", "--only-ops=zero_,add", "value mutation state"),
         ("hidden-sync", "xla", "--only-ops=sigmoid", "host-sync"),
@@ -46,3 +45,22 @@ def test_a_campaign_finds_the_planted_fault(start, runner, tmp_path, fault, path
                 return
         assert not ended, json.dumps(process.communicate())
         time.sleep(0.2)
+
+
+def test_a_campaign_finds_interface_calls_left_in_forks(start, torchtrip, tmp_path):
+    """torch itself leaves some, under the same signature. The fault leaves all, so it is hit more often."""
+    campaign = ("fuzz", "--paths", "script+freeze", "--enable", "interface-forks", "--cases", 25, "--seed", 1)
+    faulty = start(
+        *campaign, "--no-minimize", "--corpus", "a", "--json", "a.json", fault="interface-left-in-fork"
+    )
+    torchtrip(*campaign, "--no-minimize", "--corpus", "b", "--json", "b.json")
+    faulty.communicate()
+    planted, real = (
+        sum(
+            f["hits"]
+            for f in json.loads((tmp_path / name).read_text())["findings"]
+            if f["kind"] == "metadata"
+        )
+        for name in ("a.json", "b.json")
+    )
+    assert planted >= real + 10
