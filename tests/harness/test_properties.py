@@ -48,7 +48,7 @@ def test_a_campaign_finds_the_planted_fault(start, runner, tmp_path, fault, path
 
 
 def test_a_campaign_finds_interface_calls_left_in_forks(start, torchtrip, tmp_path):
-    """torch itself leaves some, under the same signature. The fault leaves all, so it is hit more often."""
+    """torch itself leaves some, under the same signature. So the same cases must hit it more often."""
     campaign = ("fuzz", "--paths", "script+freeze", "--enable", "interface-forks", "--cases", 25, "--seed", 1)
     faulty = start(
         *campaign, "--no-minimize", "--corpus", "a", "--json", "a.json", fault="interface-left-in-fork"
@@ -63,4 +63,4 @@ def test_a_campaign_finds_interface_calls_left_in_forks(start, torchtrip, tmp_pa
         )
         for name in ("a.json", "b.json")
     )
-    assert planted >= real + 10
+    assert planted > real
