@@ -227,7 +227,9 @@ class Minimizer:
         if error is None or kind in (Kind.CRASH, Kind.HANG):
             return False
         if kind is Kind.EXCEPTION:
-            return normalize(error) == failure.symptom.message
+            # torch.export.load prints the error that we hold, and raises one that points to it.
+            only_logs = failure.result.rank is Rank.UNLOADABLE and "check the warnings above" in error
+            return only_logs or normalize(error) == failure.symptom.message
         # assert_close raises TypeError where it is given a tensor and a number.
         return error.startswith(("AssertionError", "TypeError: No comparison pair"))
 

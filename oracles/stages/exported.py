@@ -6,6 +6,7 @@ import contextlib
 import functools
 import inspect
 import io
+import logging
 import re
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -133,10 +134,22 @@ def _save(program: Any, capture: Capture) -> Any:
 
 
 def load(data: bytes) -> Any:
+    """The loader logs some errors, and raises a vague one that would make them all look like one bug."""
+    logged: list[BaseException] = []
+
+    def note(record: logging.LogRecord) -> bool:
+        candidates = (*(record.args or ()), *(record.exc_info or ()))
+        logged.extend(item for item in candidates if isinstance(item, BaseException))
+        return True
+
+    logger = logging.getLogger("torch.export")
+    logger.addFilter(note)
     try:
         return torch.export.load(io.BytesIO(data))
     except Exception as error:
-        raise Unloadable from error
+        raise Unloadable from logged[0] if logged else error
+    finally:
+        logger.removeFilter(note)
 
 
 def _convert(module: Any, capture: Capture) -> Any:

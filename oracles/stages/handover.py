@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import dataclasses
 import io
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -12,12 +13,14 @@ import torch
 
 from torchtrip.oracles import compare, compat, paths
 from torchtrip.oracles.reference import Reference
-from torchtrip.oracles.stage import Capture, Stage, Unloadable
-from torchtrip.oracles.stages import all_stages, lite, scripted
+from torchtrip.oracles.stage import Capture, Stage
+from torchtrip.oracles.stages import all_stages, exported, lite, scripted
 from torchtrip.oracles.trip import Trip
-from torchtrip.oracles.verdicts import Result, Verdict
+from torchtrip.oracles.verdicts import Rank, Result, Verdict
 
 Json = dict[str, Any]
+
+_OTHER_SCHEMA = re.compile(r"Serialized (schema )?version .* does not match our current")
 
 # For reproducers, by the stage's name and what it takes: how `model` gets to the file `file`, and back.
 CODE = {
@@ -64,15 +67,14 @@ def judge(reference: Reference, path: str, saved: Json, announce: Callable[[str]
         capture.flat = saved["flat"]
         if last.name == "lite":
             return lite.LiteFile(data, extras["parameters"])
-        if last.takes == "torchscript":
-            return scripted.load(data)
-        try:
-            return torch.export.load(io.BytesIO(data))
-        except Exception as error:
-            raise Unloadable from error
+        return (scripted if last.takes == "torchscript" else exported).load(data)
 
     done_there = [_doing(stage, lambda artifact, capture: artifact) for stage in earlier]
-    return Trip(reference, path, [*done_there, _doing(last, load)], announce).run()
+    result = Trip(reference, path, [*done_there, _doing(last, load)], announce).run()
+    if result.rank is Rank.UNLOADABLE and _OTHER_SCHEMA.search(result.message):
+        reason = "this torch loads no export of that major schema version. Export the model again with it."
+        return Result(path, Verdict.UNAVAILABLE, f"{reason} ({result.message})")
+    return result
 
 
 def _doing(stage: Stage, apply: Callable[[Any, Capture], Any]) -> Stage:
