@@ -21,6 +21,12 @@ _STEPS = 256
 _BYTE = st.integers(0, _STEPS - 1)
 
 
+@st.composite
+def _unit(draw: st.DrawFn, build: Callable[[], T]) -> T:
+    """Not `st.builds`, which may call its target a second time while it shrinks."""
+    return draw(st.just(build))()
+
+
 class _DrawnChooser(Chooser):
     """Every decision is a draw of one kind, so the rest still make sense when the shrinker deletes some."""
 
@@ -46,7 +52,7 @@ class _DrawnChooser(Chooser):
         return self._draw(_BYTE) > 0
 
     def unit(self, build: Callable[[], T]) -> T:
-        return self._draw(st.builds(build))
+        return self._draw(_unit(build))
 
 
 def cases(
