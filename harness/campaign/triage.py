@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from torchtrip.harness import reducer
 from torchtrip.harness.campaign.sighting import Sighting
 from torchtrip.harness.case_file import CaseFile
-from torchtrip.harness.corpus import standing
 from torchtrip.harness.corpus.describing import describe
 from torchtrip.harness.corpus.entry import Entry
 from torchtrip.harness.corpus.likeness import same_bug
@@ -148,7 +147,7 @@ class _Triage:
     def _is_alive(self, entry: Entry) -> bool:
         """An entry that passes on this torch explains nothing that fails on it."""
         source = self._sources[entry.id]
-        if source is None or standing.recorded_as_failing(entry, self._runner.interpreter.environment):
+        if source is None:
             return True
         if entry.id not in self._alive:
             usable = not self._runner.why_unavailable(entry.path)

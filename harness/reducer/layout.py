@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from torchtrip.harness.reducer import trees
 
 INPUT_FUNCTIONS = ("get_inputs", "get_calls")
-BUILDERS = ("get_model", "get_init_inputs", "__init__")
 SETTINGS = ("TRAINING", "NO_GRAD", "DYNAMIC_DIMS")
 MODULE_CONTAINERS = ("torch.nn.Sequential", "torch.nn.ModuleList", "torch.nn.ModuleDict")
 _TORCH_HOMES = ("torch", "torch.nn", "torch.nn.functional", "torch.jit")
