@@ -44,21 +44,26 @@ class FuzzTask:
             if isinstance(found, str):
                 raise Problem(f"the path {path} is unavailable on this worker: {found}")
             runners[path], fuzzed.paths[path] = found, PathTally()
-        for index in self.indices:
+        started = cpu_seconds()
+        # All are written first: taking turns with another process costs each its place in the CPU's caches.
+        cases = [self._write(fleet, index) for index in self.indices if not should_stop()]
+        for tally in fuzzed.paths.values():
+            tally.cpu["generate"] += (cpu_seconds() - started) / len(runners)
+        for written in cases:
             if should_stop():
                 break
             fuzzed.cases += 1
-            started = cpu_seconds()
-            try:
-                written = fleet.writer.write(self.seed, index, self.aim)
-            except Unwritten as error:
-                fuzzed.unwritten[str(error)[:200]] += 1
-                written = None
-            for tally in fuzzed.paths.values():
-                tally.cpu["generate"] += (cpu_seconds() - started) / len(runners)
-            if written:
+            if isinstance(written, Unwritten):
+                fuzzed.unwritten[str(written)[:200]] += 1
+            else:
                 _run_case(written, runners, fuzzed)
         return fuzzed
+
+    def _write(self, fleet: Fleet, index: int) -> Written | Unwritten:
+        try:
+            return fleet.writer.write(self.seed, index, self.aim)
+        except Unwritten as error:
+            return error
 
 
 def _run_case(written: Written, runners: dict[str, Runner], fuzzed: Fuzzed) -> None:

@@ -7,6 +7,7 @@ import signal
 
 from torchtrip.harness.workers.process import Limits, Lost
 from torchtrip.oracles.verdicts import Kind, Rank, Result, Verdict
+from torchtrip.oracles.worker.steps import EAGER
 
 # What C++ prints on its way to abort().
 _DIAGNOSIS = re.compile(
@@ -20,9 +21,9 @@ KILLED = "SIGKILL"
 
 
 def judge_loss(path: str, lost: Lost, limits: Limits) -> Result:
-    step = lost.steps[-1] if lost.steps else "eager"
+    step = lost.step
     kind, message, happened = _describe(lost, limits)
-    if step != "eager":
+    if step != EAGER:
         call = int(step.removeprefix("call ")) if step.startswith("call ") else None
         detail = f"{step} {happened}"
         return Result(
@@ -35,7 +36,7 @@ def judge_loss(path: str, lost: Lost, limits: Limits) -> Result:
             actual=happened,
             failing_call=call,
         )
-    if set(lost.steps) - {"eager"}:
+    if lost.left_eager:
         detail = f"the results differ, and the eager reruns that judge the difference {happened}"
         return Result(path, Verdict.INCONCLUSIVE, detail, rule="unjudged")
     return Result(path, Verdict.INVALID, f"eager {happened}", rule=lost.limit and f"{lost.limit}-limit")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import shutil
 import signal
@@ -20,6 +21,7 @@ import psutil
 
 import torchtrip
 from torchtrip.oracles.worker.channel import Channel
+from torchtrip.oracles.worker.steps import EAGER, Steps
 
 _SERVER = "torchtrip.oracles.worker.server"
 # A process can touch a few hundred megabytes in this time, which bounds how far it overshoots its limit.
@@ -61,10 +63,11 @@ class Limits:
 class Lost(Exception):
     """The worker died, or was killed for passing a limit."""
 
-    def __init__(self, limit: str | None, exit_code: int | None, steps: Sequence[str], output: str) -> None:
+    def __init__(self, limit: str | None, exit_code: int | None, output: str, steps: Steps | None) -> None:
         super().__init__(output.strip().rpartition("\n")[2] or f"exit code {exit_code}")
         # `limit` is "time", "memory" or None. `exit_code` is None if its parent has gone too.
-        self.limit, self.exit_code, self.steps, self.output = limit, exit_code, steps, output
+        self.limit, self.exit_code, self.output = limit, exit_code, output
+        self.step, self.left_eager = (steps.last, steps.left_eager) if steps else (EAGER, False)
 
 
 class Raised(Exception):
@@ -77,9 +80,14 @@ class Raised(Exception):
 
 class Worker:
     def __init__(
-        self, connection: socket.socket, errors: IO[bytes], pid: int, reap: Callable[[], int | None]
+        self,
+        connection: socket.socket,
+        errors: IO[bytes],
+        pid: int,
+        reap: Callable[[], int | None],
+        steps: Steps | None = None,
     ):
-        self._channel, self._errors, self._reap = Channel(connection), errors, reap
+        self._channel, self._errors, self._reap, self._steps = Channel(connection), errors, reap, steps
         self._lock = threading.RLock()
         self.pid = pid
         self.alive = True
@@ -113,15 +121,16 @@ class Worker:
     def fork(self) -> Worker:
         ours, theirs = socket.socketpair()
         errors = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-        with theirs:
-            pid = self.ask(f"{_SERVER}:fork", descriptors=[theirs.fileno(), errors.fileno()])
+        with theirs, tempfile.TemporaryFile() as shared:
+            steps = Steps(shared.fileno())
+            pid = self.ask(f"{_SERVER}:fork", descriptors=[theirs.fileno(), errors.fileno(), shared.fileno()])
 
         def reap() -> int | None:
             with contextlib.suppress(Lost):
                 return int(self.ask(f"{_SERVER}:reap", pid=pid))
             return None
 
-        return Worker(ours, errors, pid, reap)
+        return Worker(ours, errors, pid, reap, steps)
 
     def ask(
         self, function: str, limits: Limits = Limits(), descriptors: Sequence[int] = (), **arguments: Any
@@ -129,10 +138,12 @@ class Worker:
         """Call `module:function` in the worker. Raises Lost or Raised."""
         with self._lock:
             if not self.alive:
-                raise Lost(None, None, (), "")
-            self._errors.seek(0)
-            self._errors.truncate()
-            steps: list[str] = []
+                raise Lost(None, None, "", None)
+            if self._errors.tell():
+                self._errors.seek(0)
+                self._errors.truncate()
+            if self._steps:
+                self._steps.clear()
             started = time.monotonic()
             with contextlib.suppress(OSError):
                 # If it is dead, the wait below says how it died.
@@ -140,34 +151,34 @@ class Worker:
             while True:
                 try:
                     reply = self._channel.receive(_POLL_SECONDS)
-                except TimeoutError:
-                    reply = {}
-                except (EOFError, OSError, ValueError):
-                    raise self._lose(None, steps, started) from None
-                if "cpu" in reply:
                     break
-                if "step" in reply:
-                    steps.append(reply["step"])
-                elif self.gigabytes() > limits.gigabytes:
-                    raise self._lose("memory", steps, started)
-                if time.monotonic() - started > limits.seconds:
-                    raise self._lose("time", steps, started)
+                except TimeoutError:
+                    if self.gigabytes() > limits.gigabytes:
+                        raise self._lose("memory", started) from None
+                    if time.monotonic() - started > limits.seconds:
+                        raise self._lose("time", started) from None
+                except (EOFError, OSError, ValueError):
+                    raise self._lose(None, started) from None
         _charge(reply["cpu"])
         if "error" in reply:
             raise Raised(reply["error"], reply["text"], reply["traceback"])
         return reply["value"]
 
+    @functools.cached_property
+    def _process(self) -> psutil.Process:
+        return psutil.Process(self.pid)
+
     def gigabytes(self) -> float:
         try:
-            return float(psutil.Process(self.pid).memory_info().rss / 1e9)
+            return float(self._process.memory_info().rss / 1e9)
         except psutil.Error:
             return 0.0
 
-    def _lose(self, limit: str | None, steps: list[str], started: float) -> Lost:
+    def _lose(self, limit: str | None, started: float) -> Lost:
         _charge(time.monotonic() - started)
         self._errors.seek(max(0, self._errors.seek(0, os.SEEK_END) - _OUTPUT_KEPT))
         output = self._errors.read().decode(errors="replace")
-        return Lost(limit, self.close(with_children=True), steps, output)
+        return Lost(limit, self.close(with_children=True), output, self._steps)
 
     def kill(self, with_children: bool = False) -> None:
         """End the process without waiting for a request that another thread has under way."""

@@ -17,8 +17,8 @@ from torchtrip.oracles.verdicts import Result, Verdict
 
 # The `rule` of an `invalid` verdict that is torchtrip's fault and not the case's.
 INTERNAL_ERROR = "internal-error"
-# A fork costs about two cases, and torch leaks a little with each one.
-_CASES_PER_WORKER = 150
+# A fork and its cold caches cost about five cases, and torch leaks a little with each one.
+_CASES_PER_WORKER = 400
 _HISTORY_KEPT = 20
 # These build native code, and their first use takes most of a minute.
 _SLOW_STAGES = frozenset({"compile", "aoti"})

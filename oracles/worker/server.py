@@ -21,17 +21,19 @@ import tempfile
 import traceback
 
 from torchtrip.oracles.worker.channel import Channel, Message
+from torchtrip.oracles.worker.steps import Steps
 
 _PR_SET_PDEATHSIG = 1
 
 _channel: Channel | None = None
+_steps: Steps | None = None
 _scratch = ""
 
 
 def announce(step: str) -> None:
     """Say what is about to run, so that a crash or a hang can be pinned to it."""
-    if _channel:
-        _channel.send({"step": step})
+    if _steps:
+        _steps.announce(step)
 
 
 def work_in(folder: str | None) -> None:
@@ -85,19 +87,21 @@ def _cpu_seconds() -> float:
 
 
 def fork() -> int:
-    """Start a worker on the socket, and with the standard error, that came with this request."""
+    """Start a worker with the socket, the standard error and the steps that came with this request."""
+    global _steps
     assert _channel
-    connection, errors = _channel.descriptors[-2:]
+    connection, errors, steps = descriptors = _channel.descriptors[-3:]
     _channel.descriptors.clear()
     # Otherwise the child's first collection would copy every page that it shares with us.
     gc.freeze()
     if pid := os.fork():
-        os.close(connection)
-        os.close(errors)
+        for descriptor in descriptors:
+            os.close(descriptor)
         return pid
     try:
         _channel.close()
         os.dup2(errors, 2)
+        _steps = Steps(steps)
         if sys.platform == "linux":
             ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
         _serve(connection, os.path.join(_scratch, str(os.getpid())))
