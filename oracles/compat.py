@@ -47,15 +47,18 @@ def module_internals() -> frozenset[str]:
     return frozenset((*vars(torch.nn.Module()), "_flat_weights", "_flat_weight_refs"))
 
 
+@functools.cache
 def operator_name(func: Any) -> str:
     """`add` for aten::add.Tensor, aten::add_.Scalar and aten::add.out alike."""
     return str(func._schema.name).split("::")[1].rstrip("_")
 
 
+@functools.cache
 def is_view(func: Any) -> bool:
     return bool(func.is_view) or torch.Tag.inplace_view in func.tags
 
 
+@functools.cache
 def is_random(func: Any) -> bool:
     return torch.Tag.nondeterministic_seeded in func.tags
 

@@ -114,28 +114,28 @@ class Noise(compat.TorchDispatchMode):
         return terms
 
     def _shake(self, tensor: torch.Tensor, terms: torch.Tensor | None) -> None:
-        size = _finite(tensor)
+        wide = _widened(tensor)
+        size = _finite(wide)
         if terms is not None and terms.shape == tensor.shape:
             size = torch.maximum(size, _finite(terms))
         shape = (*tensor.shape, 2) if tensor.is_complex() else tensor.shape
-        signs = torch.randint(0, 2, shape, generator=self._random, dtype=torch.float64) * 2 - 1
-        step = (torch.view_as_complex(signs) if tensor.is_complex() else signs) * size
-        moved = (tensor.to(step.dtype) + step * torch.finfo(tensor.dtype).eps).to(tensor.dtype)
+        signs = torch.randint(0, 2, shape, generator=self._random, dtype=torch.float64).sub_(0.5)
+        signs = torch.view_as_complex(signs) if tensor.is_complex() else signs
+        moved = torch.addcmul(wide, signs, size, value=2 * torch.finfo(tensor.dtype).eps)
         # Adding zero would turn -0.0 into 0.0.
-        tensor.copy_(torch.where(size == 0, tensor, moved))
+        tensor.copy_(torch.where(size.bool(), moved, wide))
 
 
 def _rounds(func: Any, name: str, args: Any, kwargs: Any) -> bool:
-    if compat.is_view(func) or compat.is_random(func) or name.endswith("_copy"):
-        return False
-    named = compat.named_arguments(func, args, kwargs)
     if name in _WRITES:
+        named = compat.named_arguments(func, args, kwargs)
         return bool(named.get("accumulate") or named.get("reduce"))
     if name == "abs":
         return bool(args[0].is_complex())
     if name == "round":
-        return bool(named.get("decimals"))
-    return name not in _EXACT and named.get("rounding_mode") is None
+        return bool(kwargs.get("decimals"))
+    exact = name in _EXACT or name.endswith("_copy") or compat.is_view(func) or compat.is_random(func)
+    return not exact and kwargs.get("rounding_mode") is None
 
 
 def _sum_of_magnitudes(func: Any, name: str, args: Any, kwargs: Any) -> list[torch.Tensor]:
@@ -176,6 +176,9 @@ def _is_inexact(tensor: torch.Tensor) -> bool:
     )
 
 
+def _widened(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.cdouble() if tensor.is_complex() else tensor.double()
+
+
 def _finite(tensor: torch.Tensor) -> torch.Tensor:
-    wide = tensor.to(torch.complex128 if tensor.is_complex() else torch.float64)
-    return wide.abs().nan_to_num(0.0, 0.0, 0.0)
+    return _widened(tensor).abs().nan_to_num_(0.0, 0.0, 0.0)

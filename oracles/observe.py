@@ -112,11 +112,12 @@ def buffers(model: Any) -> Nodes:
 
 def attributes(model: torch.nn.Module) -> Nodes:
     """Copies of the plain attributes of every submodule: what is neither parameter, buffer nor child."""
+    internals = compat.module_internals()
     plain = {
         f"{prefix}.{name}": value
         for prefix, module in model.named_modules()
         for name, value in vars(module).items()
-        if name not in compat.module_internals()
+        if name not in internals
     }
     return {
         k: snapshot(node) if isinstance(node, torch.Tensor) else node for k, node in _nodes(plain).items()

@@ -43,10 +43,10 @@ REASONS = {
 class Sensitivity:
     """Reruns eager in other legitimate ways. Each rerun is made at most once, and only when needed."""
 
-    def __init__(self, case: Case, schedule: Sequence[int]) -> None:
+    def __init__(self, case: Case, schedule: Sequence[int], gradients: bool) -> None:
         """The last run of `schedule` is the one in question. The others build up its state."""
         self._case = case
-        self._schedule = schedule
+        self._schedule, self._gradients = schedule, gradients
         self._noisy = functools.cache(self._noisy_run)
 
     def excuse(self, difference: Difference) -> str | None:
@@ -158,7 +158,8 @@ class Sensitivity:
     def _rerun(self, case: Case | None = None, **options: Any) -> Observation:
         case = case or self._case
         with compat.plain_control_flow():
-            *_, last = Observer(case, aliases=False, **options).observe(case.model(), self._schedule)
+            observer = Observer(case, gradients=self._gradients, aliases=False, **options)
+            *_, last = observer.observe(case.model(), self._schedule)
         return last
 
 

@@ -29,9 +29,11 @@ class Branch:
 
 def walk(value: Any, key: str, _ancestors: tuple[int, ...] = ()) -> Iterator[tuple[str, Any]]:
     """Every node under `value` with its key, parents first. A node is a tensor, a scalar or a Branch."""
-    if isinstance(value, enum.Enum):
+    if isinstance(value, torch.Tensor) and not value.is_nested:
+        yield key, value
+    elif isinstance(value, enum.Enum):
         yield key, value.name
-    elif isinstance(value, _SCALARS) or (isinstance(value, torch.Tensor) and not value.is_nested):
+    elif isinstance(value, _SCALARS):
         yield key, value
     elif id(value) in _ancestors:
         yield key, Branch("opaque")
@@ -48,11 +50,11 @@ def walk(value: Any, key: str, _ancestors: tuple[int, ...] = ()) -> Iterator[tup
 def _children(value: Any) -> tuple[str, list[tuple[str, Any]]]:
     if isinstance(value, torch.Tensor):
         return "nested tensor", [(f"[{i}]", item) for i, item in enumerate(value.unbind())]
-    if isinstance(value, Mapping):
-        return "dict", [(f"[{name!r}]", item) for name, item in value.items()]
     if isinstance(value, list | tuple):
         kind = "size" if isinstance(value, torch.Size) else "list" if isinstance(value, list) else "tuple"
         return kind, [(f"[{i}]", item) for i, item in enumerate(value)]
+    if isinstance(value, Mapping):
+        return "dict", [(f"[{name!r}]", item) for name, item in value.items()]
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return "object", [(f".{f.name}", getattr(value, f.name)) for f in dataclasses.fields(value)]
     unreadable = callable(value) or inspect.ismodule(value) or isinstance(value, torch.ScriptObject)
@@ -62,6 +64,8 @@ def _children(value: Any) -> tuple[str, list[tuple[str, Any]]]:
 
 
 def tensors(value: Any) -> list[torch.Tensor]:
+    if isinstance(value, torch.Tensor) and not value.is_nested:
+        return [value]
     return [node for _, node in walk(value, "") if isinstance(node, torch.Tensor)]
 
 

@@ -155,7 +155,7 @@ class Trip:
         for difference in compare.differences(expected, actual, lost):
             self._announce("eager")
             detail = f"{step}, {compare.describe(difference)}"
-            reason = self._reference.sensitivity(position).excuse(difference)
+            reason = self._reference.excuse(position, difference)
             if reason is None:
                 values: dict[str, Any] = {
                     "expected": compare.render(difference.expected),

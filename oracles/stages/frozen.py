@@ -64,9 +64,7 @@ def _optimize_for_mobile(module: Any, capture: Capture) -> Any:
 
 def _audit_forks(module: Any, capture: Capture) -> None:
     """Freezing promises to inline every interface call, also those that a fork makes."""
-    for fork in graphs.nodes(module.graph):
-        if fork.kind() != "prim::fork":
-            continue
+    for fork in module.graph.findAllNodes("prim::fork"):
         for node in graphs.nodes(fork.g("Subgraph")):
             if node.kind() == "prim::CallMethod" and node.inputsAt(0).type().kind() == "InterfaceType":
                 summary = "an interface call is left in a fork after freezing"

@@ -62,7 +62,8 @@ def check_runs(plain: Callable[..., Any], annotated: Callable[..., Any], capture
     for eager, without, with_info in runs:
         differences = compare.differences(without, with_info, frozenset({Aspect.ALIASING}))
         # Uninitialized memory differs between any two runs.
-        differs = any(Sensitivity(capture.case, [eager.call]).excuse(found) is None for found in differences)
+        sensitivity = Sensitivity(capture.case, [eager.call], gradients=False)
+        differs = any(sensitivity.excuse(found) is None for found in differences)
         if differs or bool(without.error) != bool(with_info.error):
             raise Flaw(Kind.METADATA, "debug information changes the result")
         if eager.error and with_info.error:
