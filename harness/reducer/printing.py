@@ -10,7 +10,7 @@ import re
 from torchtrip.harness.reducer import trees
 
 WIDTH = 100
-_STRING_OR_MARK = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[][(){},]""")
+_STRING_OR_MARK = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[][(){},]| for |lambda """)
 _DEFINITION = re.compile(r"(@|def |class |async def )")
 
 
@@ -78,19 +78,21 @@ def _split(line: str) -> tuple[str, list[str], str] | None:
     """The text before, inside and after the longest outermost pair of brackets."""
     pairs: list[list[int]] = []
     marks: list[int] = []
-    depth = 0
+    depth, commas_divide = 0, True
     for match in _STRING_OR_MARK.finditer(line):
         mark = match.group()
         if mark in ("(", "[", "{"):
             depth += 1
             if depth == 1:
-                marks = [match.start()]
+                marks, commas_divide = [match.start()], True
         elif mark in (")", "]", "}") and depth:
             depth -= 1
             if depth == 0:
-                pairs.append([*marks, match.start()])
+                pairs.append([*(marks if commas_divide else marks[:1]), match.start()])
         elif mark == "," and depth == 1:
             marks.append(match.start())
+        elif mark in (" for ", "lambda ") and depth == 1:
+            commas_divide = False
     marks = max(pairs, key=lambda pair: pair[-1] - pair[0], default=[0])
     if marks[-1] - marks[0] < 20:
         return None

@@ -39,7 +39,9 @@ _ALIASES = _pairs("""
 _LAYERS = _pairs("""
     ReLU=relu ReLU6=relu6 LeakyReLU=leaky_relu PReLU=prelu RReLU=rrelu SiLU=silu LogSigmoid=logsigmoid
     Upsample=interpolate LPPool1d=lp_pool1d LPPool2d=lp_pool2d RMSNorm=rms_norm LSTMCell=lstm_cell
-    GRUCell=gru_cell RNNCell=rnn_cell
+    GRUCell=gru_cell RNNCell=rnn_cell MSELoss=mse_loss L1Loss=l1_loss SmoothL1Loss=smooth_l1_loss
+    NLLLoss=nll_loss CrossEntropyLoss=cross_entropy BCELoss=binary_cross_entropy KLDivLoss=kl_div
+    BCEWithLogitsLoss=binary_cross_entropy_with_logits
 """)
 _NOT_LAYERS = _words("Module Sequential ModuleList ModuleDict Parameter ParameterList ParameterDict Buffer")
 TENSOR_ATTRIBUTES = _words("T mT H mH real imag shape ndim data")

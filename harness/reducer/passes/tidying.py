@@ -86,5 +86,9 @@ def positional_arguments(program: Program) -> Iterator[ast.Module]:
     """Passes by position what a call to the file's own code passes by keyword."""
     for call in trees.every(ast.Call, *program.running):
         if call.keywords and all(k.arg for k in call.keywords) and not features.operator(call):
-            values = [*call.args, *(keyword.value for keyword in call.keywords)]
-            yield program.edit({call: trees.changed(call, args=values, keywords=[])})
+            given = {keyword.arg: keyword.value for keyword in call.keywords}
+            for function in layout.functions(program.tree):
+                names = [a.arg for a in function.args.args if a.arg != "self"][len(call.args) :][: len(given)]
+                if set(names) == set(given):
+                    values = [*call.args, *(given[name] for name in names)]
+                    yield program.edit({call: trees.changed(call, args=values, keywords=[])})
