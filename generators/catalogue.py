@@ -160,7 +160,7 @@ INDEXING = [
     row("torch.masked_select({x}, {mask})", never="static portable", weight=0.5),
     row("torch.nonzero({x})", never="static portable", weight=0.5),
     row("F.one_hot({classes}, {{count}|num_classes={count}|num_classes={count}})", "i", (0, 3), weight=1),
-    row("F.embedding({classes}, {new:count,n}{|, padding_idx=0})", "i", (0, 3)),
+    row("F.embedding({classes}, {table}{|, padding_idx=0})", "i", (0, 3)),
     row("torch.bucketize({x}, {boundaries}{|, right=True}{|, out_int32=True})", "if", never="portable"),
     row("torch.searchsorted({boundaries}, {x}{|, right=True})", "if", _SOME, never="portable"),
 ]

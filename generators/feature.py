@@ -45,16 +45,19 @@ def feature(
 
     def register(build: Build) -> Build:
         summary = (build.__doc__ or name).strip()
-        FEATURES[name] = Feature(
-            name, summary, odds, tags(only), tags(never), tags(boost), build, weight, size
-        )
+        _register(Feature(name, summary, odds, tags(only), tags(never), tags(boost), build, weight, size))
         return build
 
     return register
 
 
 def trait(name: str, odds: float, summary: str, *, only: str = "", never: str = "", boost: str = "") -> None:
-    FEATURES[name] = Feature(name, summary, odds, tags(only), tags(never), tags(boost))
+    _register(Feature(name, summary, odds, tags(only), tags(never), tags(boost)))
+
+
+def _register(new: Feature) -> None:
+    if FEATURES.setdefault(new.name, new) is not new:
+        raise ValueError(f"there is already a feature named {new.name!r}")
 
 
 def tags(words: str) -> frozenset[str]:

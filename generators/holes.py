@@ -121,6 +121,10 @@ class Holes:
         shape = (self.C(), *[1] * (len(self._shape) - 2))
         return self._weight(self._chooser.pick((shape, (1, *shape))), self._dtype)
 
+    def table(self) -> str:
+        """A row of floats for each of `{count}` classes."""
+        return self._weight(self._sizes("count,n"), recipes.draw_dtype(self._program, "f"))
+
     def positive(self, sizes: str) -> str:
         return self._weight(self._sizes(sizes), self._dtype, "positive")
 

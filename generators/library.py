@@ -49,7 +49,8 @@ def _harvested(entry: dict[str, Any], weight: float) -> Row:
     never = frozenset((*entry["never"], "onnx-legacy"))
     return Row(
         entry["name"],
-        entry["form"],
+        # Any other probability of dropout would make the result random.
+        entry["form"].replace("p={near:0.0}", "p=0.0"),
         entry["takes"],
         ranks,
         weight,

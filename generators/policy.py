@@ -83,6 +83,8 @@ def draw_policy(chooser: Chooser, aim: Aim) -> Policy:
     for leader, follower, chance in _COMPANIONS:
         if leader in on and odds[follower] and follower not in aim.avoid and chooser.chance(chance):
             on.add(follower)
+    if "training" not in aim.enable and _asks_for_eval_only(aim):
+        on.discard("training")
     if "training" in on:
         on -= {name for name in on if "training" in FEATURES[name].never and name not in aim.enable}
     if "gradients" in on and "no-grad" not in aim.enable:
@@ -105,6 +107,12 @@ def draw_policy(chooser: Chooser, aim: Aim) -> Policy:
         (torch.float32, *dtypes),
         (chooser.pick((3, 2, 4)),) * 5 + (2, 3) if "coinciding-sizes" in on else _SIZES,
     )
+
+
+def _asks_for_eval_only(aim: Aim) -> bool:
+    """Dropout, for one, is random in training mode."""
+    asked = filter(None, map(library.by_name().get, aim.enable + aim.only_ops))
+    return any(all("training" in row.never for row in rows) for rows in asked)
 
 
 def _fits(feature: Feature, target: Target) -> bool:

@@ -131,7 +131,7 @@ class Scope:
         """Write `variable = expression`, which must keep its shape and dtype."""
         before, value = variable.value, self.evaluate(expression) if value is None else value
         require(is_like(value, before))
-        if not self.is_writable(before) or memory.overlaps_itself(before):
+        if not self.is_writable(before) or memory.overlaps_itself(before) or self._hides_alias(variable):
             # Where a branch is skipped, the name still means the old tensor.
             self.journal.append(self.program.read_only, value)
         self.write(f"{variable.name} = {expression}")
@@ -139,6 +139,12 @@ class Scope:
         self.journal.on_rejection(lambda: self.let(variable.name, before))
         self.journal.assign(variable, "value", value)
         self.journal.assign(variable, "read", False)
+
+    def has_alias(self, variable: Variable) -> bool:
+        return memory.shares(variable.value, [v.value for v in self.tensors() if v is not variable])
+
+    def _hides_alias(self, variable: Variable) -> bool:
+        return self.indent > 0 and self.has_alias(variable)
 
     def touch(self, tensor: torch.Tensor) -> None:
         """After a write, every local alias has to be read again. Inputs and buffers are observed anyway."""

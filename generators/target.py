@@ -17,9 +17,8 @@ from dataclasses import dataclass
 
 import torch
 
-from torchtrip.generators.chooser import Chooser
-
 _IMPLIED = {
+    **dict.fromkeys(("freeze", "save", "nnc", "decompose"), ""),
     "script": "jit",
     "trace": "jit traced",
     "optimize": "freeze",
@@ -52,13 +51,6 @@ class Target:
     # Whether tensors made inside forward must name their device.
     names_device: bool
 
-    def __contains__(self, tag: str) -> bool:
-        return tag in self.tags
-
-
-def draw_target(chooser: Chooser, paths: tuple[str, ...]) -> Target:
-    return chooser.pick(targets(paths))
-
 
 @functools.lru_cache(maxsize=256)
 def targets(paths: tuple[str, ...]) -> tuple[Target, ...]:
@@ -71,7 +63,8 @@ def targets(paths: tuple[str, ...]) -> tuple[Target, ...]:
 
 def _tags(path: str) -> frozenset[str]:
     stages = path.split("+")
-    return frozenset(stages).union(*(_IMPLIED.get(stage, "").split() for stage in stages))
+    # A stage that is not listed is a backend's own.
+    return frozenset(stages).union(*(_IMPLIED.get(stage, "foreign").split() for stage in stages))
 
 
 def _nearby(path: str, paths: tuple[str, ...]) -> frozenset[str]:

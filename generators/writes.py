@@ -7,14 +7,14 @@ import torch
 from torchtrip.generators import catalogue, memory, operators, spelling, supply
 from torchtrip.generators.holes import Holes
 from torchtrip.generators.journal import Reject, require
-from torchtrip.generators.row import Row
+from torchtrip.generators.row import MAX_RANK, Row
 from torchtrip.generators.scope import Scope, Variable, is_ordinary
 
 _TRIES = 6
 _CONSTANT_FILLS = (("zero", "{x}.zero_()"), ("fill", "{x}.fill_({fill})"))
 
 
-def target(scope: Scope, ranks: tuple[int, int] = (0, 5)) -> Variable:
+def target(scope: Scope, ranks: tuple[int, int] = (0, MAX_RANK)) -> Variable:
     """A variable that may be written to. If there is none, one is computed."""
     candidates = [v for v in supply.fitting(scope, ranks=ranks) if scope.is_writable(v.value)]
     if candidates:

@@ -120,6 +120,10 @@ def while_loop(scope: Scope) -> None:
         _use_counter(scope, x, counter)
 
 
+def _is_own(scope: Scope, x: Variable) -> bool:
+    return scope.is_writable(x.value) and not (scope.has_alias(x) or memory.overlaps_itself(x.value))
+
+
 @feature("swaps", 0.07, weight=1.5, size=2, never="convert", boost="script")
 def swap(scope: Scope) -> None:
     """Tuple assignments that permute variables, in loops and branches, while one of them is updated."""
@@ -139,7 +143,8 @@ def swap(scope: Scope) -> None:
     with scope.block(counted_loop(scope) if chooser.chance(0.8) else f"if {steps.condition(scope)}:"):
         swaps_first = chooser.chance(0.5)
         scope.write(*[permutation] * swaps_first)
-        if chooser.chance(0.6):
+        # The permutation is not run here, and may bring any of them to the write.
+        if chooser.chance(0.6) and all(_is_own(scope, variable) for variable in group):
             writes.write(scope, group[0])
         else:
             steps.assign(scope, group[0])

@@ -23,7 +23,10 @@ _AFFINE = [
 ]
 _CLAMPS = [
     row("torch.relu({x})", "f", weight=3),
-    row("F.{relu|relu6|hardtanh|hardswish|silu}({x}, inplace=True)", "f", name="relu"),
+    *(
+        row(f"F.{name}({{x}}, inplace=True)", "f", weight=0.2)
+        for name in ("relu", "relu6", "hardtanh", "hardswish", "silu")
+    ),
     row("F.hardtanh({x}, {-1.0|0.0|0.5}, {6.0|0.5|1.0})", "f"),
     row("torch.clamp({x}, {{low}, {high}|min={low}|max={high}})", "f"),
     *each("sigmoid tanh", "torch.@({x})", "f"),
