@@ -63,6 +63,10 @@ def is_random(func: Any) -> bool:
     return torch.Tag.nondeterministic_seeded in func.tags
 
 
+def is_in_backward() -> bool:
+    return bool(_C._current_graph_task_id() != -1)
+
+
 def has_dynamic_shape(func: Any, args: Any) -> bool:
     if operator_name(func) == "index":
         return any(index is not None and index.dtype in (torch.bool, torch.uint8) for index in args[1])

@@ -9,12 +9,12 @@ import torch
 from torchtrip.oracles import compat, trees
 
 
-def _names(text: str) -> frozenset[str]:
+def operator_names(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
 # These have one right answer. Noise on them would excuse lost writes and dropped casts.
-_EXACT = _names("""
+_EXACT = operator_names("""
     clone copy _to_copy to lift_fresh lift_fresh_copy detach alias contiguous set resize resize_as fill zero
     empty empty_like empty_strided new_empty new_empty_strided zeros zeros_like new_zeros ones ones_like
     new_ones full full_like new_full scalar_tensor eye _efficientzerotensor _unsafe_view _reshape_alias
@@ -34,20 +34,20 @@ _EXACT = _names("""
     floor ceil trunc round frac floor_divide eq ne lt le gt ge logical_and logical_or logical_xor logical_not
 """)
 # Exact unless they are asked to accumulate.
-_WRITES = _names("index_put _index_put_impl _unsafe_index_put put scatter")
+_WRITES = operator_names("index_put _index_put_impl _unsafe_index_put put scatter")
 
 # Sums of products: their error follows the size of the terms, however small the result.
-_LINEAR = _names("""
+_LINEAR = operator_names("""
     add sub rsub sum nansum mean cumsum trace dot vdot mm bmm mv addmm addbmm baddbmm addmv addr addcmul
     addcdiv convolution _convolution conv_tbc _trilinear convolution_backward avg_pool2d avg_pool3d
     _adaptive_avg_pool2d _adaptive_avg_pool3d index_add scatter_add col2im upsample_linear1d
     upsample_bilinear2d upsample_trilinear3d
 """)
-_SUBTRACTING = _names("sub rsub")
-_NORMS = _names("native_batch_norm _native_batch_norm_legit native_group_norm native_layer_norm")
+_SUBTRACTING = operator_names("sub rsub")
+_NORMS = operator_names("native_batch_norm _native_batch_norm_legit native_group_norm native_layer_norm")
 
 # One correctly rounded step, or a function that libraries compute to a relative error of an ulp.
-_ELEMENTARY = _names("""
+_ELEMENTARY = operator_names("""
     mul div reciprocal sqrt rsqrt pow exp exp2 log log2 log10 abs prod cumprod leaky_relu _prelu_kernel hypot
     deg2rad rad2deg
 """)
@@ -57,6 +57,7 @@ class Noise(compat.TorchDispatchMode):
     def __init__(self, seed: int) -> None:
         super().__init__()
         self._random = torch.Generator().manual_seed(seed)
+        self.has_shaken = False
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -68,7 +69,8 @@ class Noise(compat.TorchDispatchMode):
         result = func(*args, **kwargs)
         results = trees.tensors(result)
         for position, tensor in enumerate(results):
-            if _is_inexact(tensor):
+            if is_inexact(tensor):
+                self.has_shaken = True
                 self._shake(tensor, terms[position] if len(terms) == len(results) else None)
         return result
 
@@ -96,7 +98,7 @@ class Noise(compat.TorchDispatchMode):
 
         def nudged(tensor: torch.Tensor) -> torch.Tensor:
             copy = tensor.clone()
-            if _is_inexact(copy):
+            if is_inexact(copy):
                 self._shake(copy, None)
             return copy
 
@@ -104,7 +106,7 @@ class Noise(compat.TorchDispatchMode):
         plain, moved = (trees.tensors(func(*positional, **named)) for positional, named in runs)
         terms = []
         for first, second in zip(plain, moved, strict=True):
-            if not _is_inexact(first) or first.shape != second.shape:
+            if not is_inexact(first) or first.shape != second.shape:
                 terms.append(torch.zeros(()))
                 continue
             size = _finite(first)
@@ -140,7 +142,7 @@ def _rounds(func: Any, name: str, args: Any, kwargs: Any) -> bool:
 
 def _sum_of_magnitudes(func: Any, name: str, args: Any, kwargs: Any) -> list[torch.Tensor]:
     def magnitude(tensor: torch.Tensor) -> torch.Tensor:
-        return tensor.abs().to(tensor.dtype) if _is_inexact(tensor) else tensor.clone()
+        return tensor.abs().to(tensor.dtype) if is_inexact(tensor) else tensor.clone()
 
     args, kwargs = trees.map_tensors(magnitude, (args, kwargs))
     kwargs = {
@@ -168,7 +170,7 @@ def _one_pass_variance(func: Any, name: str, args: Any, kwargs: Any) -> torch.Te
     return loss.reshape(*loss.shape, *[1] * (output.dim() - loss.dim())) * _finite(output)
 
 
-def _is_inexact(tensor: torch.Tensor) -> bool:
+def is_inexact(tensor: torch.Tensor) -> bool:
     inexact = tensor.is_floating_point() or tensor.is_complex()
     writable = tensor.layout == torch.strided and tensor.is_cpu and tensor.numel() > 0
     return (
@@ -177,7 +179,7 @@ def _is_inexact(tensor: torch.Tensor) -> bool:
 
 
 def _widened(tensor: torch.Tensor) -> torch.Tensor:
-    return tensor.cdouble() if tensor.is_complex() else tensor.double()
+    return tensor.to(torch.complex128) if tensor.is_complex() else tensor.double()
 
 
 def _finite(tensor: torch.Tensor) -> torch.Tensor:

@@ -13,6 +13,7 @@ import torch
 from torchtrip.oracles import compat, trees
 from torchtrip.oracles.case import RUN_SEED, Call, Case
 from torchtrip.oracles.compare import Difference, as_reals, mismatched, tolerance
+from torchtrip.oracles.edges import OneSidedSlopes, SignedZeros
 from torchtrip.oracles.noise import Noise
 from torchtrip.oracles.observe import Observation, Observer
 from torchtrip.oracles.undefined import Garbage, Taint, Unspecified
@@ -36,6 +37,8 @@ REASONS = {
     "infinity": "an infinity meets padding, a running mean or a complex number, where kernels differ on NaN",
     "repeated-index": "the result depends on which of several writes to one element comes last",
     "non-unique-factorization": "the result depends on factors that are not unique",
+    "signed-zero": "the result depends on the sign of a zero that a sum gives",
+    "corner": "the gradient is taken at a corner, where any slope between those of the two sides is right",
     "undefined-gradient": "the gradient passes through a NaN or an infinity, where it is arbitrary",
 }
 
@@ -48,6 +51,7 @@ class Sensitivity:
         self._case = case
         self._schedule, self._gradients = schedule, gradients
         self._noisy = functools.cache(self._noisy_run)
+        self._at_edges = functools.cache(self._on_both_sides)
 
     def excuse(self, difference: Difference) -> str | None:
         """The key in REASONS of why there is no single right answer, or None if there is one."""
@@ -84,7 +88,7 @@ class Sensitivity:
         def form(node: Any) -> Any:
             return node.shape if isinstance(node, torch.Tensor) else type(node) if _is_number(node) else node
 
-        nodes = (_node(self._noisy(seed), difference) for seed in range(NOISY_RUNS))
+        nodes = (_node(observation, difference) for observation in self._noisy_runs())
         return any(node is not None and form(node) != form(difference.expected) for node in nodes)
 
     def _excused_elements(self, difference: Difference) -> Iterator[tuple[str, torch.Tensor]]:
@@ -117,13 +121,33 @@ class Sensitivity:
             recovers = ~wanted.isfinite() & moved.isfinite() & given.isfinite()
             yield "rounding", within | overflows | (lands & ~wanted.isfinite()) | recovers
 
+        for other in map(comparable, self._at_edges(SignedZeros)):
+            if other is not None:
+                yield "signed-zero", ~mismatched(other, difference.actual)
+
+        if difference.kind is Kind.GRADIENT:
+            below, above = map(comparable, self._at_edges(OneSidedSlopes))
+            if below is not None and above is not None:
+                low, high = torch.stack((as_reals(below), as_reals(above))).aminmax(dim=0)
+                yield "corner", mismatched(below, above) & (low - slack <= given) & (given <= high + slack)
+
         # TransformerEncoder leaves padded positions open: its fast path for inference fills them with zeros.
         if (other := comparable(self._in_other_grad_mode)) is not None:
             yield "grad-mode", mismatched(expected, other) & ~mismatched(other, difference.actual)
 
     def _rounded_differently(self) -> Iterator[Observation]:
-        yield from map(self._noisy, range(NOISY_RUNS))
+        yield from self._noisy_runs()
         yield self._in_float64
+
+    def _noisy_runs(self) -> Iterator[Observation]:
+        for seed in range(NOISY_RUNS):
+            noise, observation = self._noisy(seed)
+            yield observation
+            if not noise.has_shaken:
+                return
+
+    def _on_both_sides(self, mode: type[SignedZeros | OneSidedSlopes]) -> list[Observation]:
+        return [self._rerun(around=functools.partial(mode, side)) for side in (-1, 1)]
 
     @functools.cached_property
     def _taint(self) -> tuple[Taint, Observation]:
@@ -142,9 +166,9 @@ class Sensitivity:
     def _in_other_grad_mode(self) -> Observation:
         return self._rerun(dataclasses.replace(self._case, no_grad=not self._case.no_grad))
 
-    def _noisy_run(self, seed: int) -> Observation:
+    def _noisy_run(self, seed: int) -> tuple[Noise, Observation]:
         noise = Noise(seed)
-        return self._rerun(around=lambda: noise)
+        return noise, self._rerun(around=lambda: noise)
 
     @functools.cached_property
     def _in_float64(self) -> Observation:

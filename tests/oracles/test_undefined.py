@@ -52,7 +52,7 @@ def spoiling(position):
 
 
 def test_every_reason_is_tried():
-    assert {*OPEN, "rounding", "undefined-gradient"} == set(REASONS)
+    assert {*OPEN, "rounding", "undefined-gradient", "signed-zero", "corner"} == set(REASONS)
 
 
 @pytest.mark.parametrize("reason", OPEN)
@@ -87,6 +87,34 @@ def test_a_random_branch_leaves_earlier_outputs_compared(source, planted):
 def test_a_gradient_through_an_infinity_is_open(source, planted):
     call = "torch.zeros(2, requires_grad=True)"
     assert planted(source("return x.sqrt()", call), source("return x * 1", call)).rule == "undefined-gradient"
+
+
+@pytest.mark.parametrize(
+    ("body", "other", "rule"),
+    [
+        ("1 / (x.sum(0, keepdim=True) * 0.0)", "-1 / torch.zeros(1)", "signed-zero"),
+        ("1 / (x.sum(0, keepdim=True) * 0.0)", "torch.ones(1)", None),
+        ("1 / (x * 0.0)", "-1 / torch.zeros(4)", None),
+    ],
+)
+def test_only_a_zero_that_comes_from_a_sum_may_have_either_sign(source, planted, body, other, rule):
+    result = planted(source(f"return {body}", X), source(f"return {other}", X))
+    assert (result.verdict, result.rule) == (Verdict.INCONCLUSIVE if rule else Verdict.FINDING, rule)
+
+
+@pytest.mark.parametrize("body", ["x.clamp(-1, 1)", "torch.nn.functional.hardtanh(x)"])
+@pytest.mark.parametrize(("at", "slope", "rule"), [(1.0, 0.5, "corner"), (1.0, 2, None), (1.5, 0.5, None)])
+def test_only_a_slope_between_the_two_sides_of_a_corner_is_excused(source, planted, body, at, slope, rule):
+    call = f"torch.tensor([{at}], requires_grad=True)"
+    other = source(f"return ({body}).detach() + {slope} * (x - x.detach())", call)
+    result = planted(source(f"return {body}", call), other)
+    assert (result.verdict, result.rule) == (Verdict.INCONCLUSIVE if rule else Verdict.FINDING, rule)
+
+
+def test_a_weight_that_drifts_unseen_for_two_runs_is_still_followed(source, judge):
+    init = "self.weight = torch.nn.Parameter(torch.zeros(4))"
+    text = source("self.weight.data.add_(1)\nreturn self.weight > 2", init=init)
+    assert judge(text, "script").verdict is Verdict.PASS
 
 
 def test_reruns_leave_torch_as_it_was(source, planted):
