@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import logging
 import re
 from collections.abc import Iterable, Iterator
 
@@ -105,3 +107,21 @@ def judge_error(path: str, error: Exception, rules: Iterable[Rule], step: str, c
     return Result(
         path, Verdict.FINDING, f"{step} raised {line}", Kind.EXCEPTION, rank, message=line, actual=shown
     )
+
+
+@contextlib.contextmanager
+def logged_by_export() -> Iterator[list[BaseException]]:
+    """Export's loader logs some errors, and raises a vague one that would make them all look like one bug."""
+    logged: list[BaseException] = []
+
+    def note(record: logging.LogRecord) -> bool:
+        candidates = (*(record.args or ()), *(record.exc_info or ()))
+        logged.extend(item for item in candidates if isinstance(item, BaseException))
+        return True
+
+    logger = logging.getLogger("torch.export")
+    logger.addFilter(note)
+    try:
+        yield logged
+    finally:
+        logger.removeFilter(note)

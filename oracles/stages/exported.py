@@ -6,14 +6,13 @@ import contextlib
 import functools
 import inspect
 import io
-import logging
 import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 
-from torchtrip.oracles import compat_export, trees
+from torchtrip.oracles import compat_export, errors, trees
 from torchtrip.oracles.paths import MODULE
 from torchtrip.oracles.stage import Aspect, Capture, Rule, Stage, Unloadable, Unsupported
 from torchtrip.oracles.stages import adapters, capturing, dynamic, guards
@@ -53,6 +52,12 @@ _RULES = (
         "export-sorted-tensors",
         "Dynamo sorts only by constants, and says so",
         r"Unsupported: sort with non-constant keys",
+    ),
+    Rule(
+        "export-strict-python-builtin",
+        "Dynamo has no rule for this Python function on a dynamic size, and lists that as a graph break",
+        r"Unsupported: (Failed to trace builtin operator"
+        r"|torch\.\* op returned non-Tensor.*built-in function)",
     ),
     Rule(
         "export-dimension-specialized",
@@ -134,22 +139,11 @@ def _save(program: Any, capture: Capture) -> Any:
 
 
 def load(data: bytes) -> Any:
-    """The loader logs some errors, and raises a vague one that would make them all look like one bug."""
-    logged: list[BaseException] = []
-
-    def note(record: logging.LogRecord) -> bool:
-        candidates = (*(record.args or ()), *(record.exc_info or ()))
-        logged.extend(item for item in candidates if isinstance(item, BaseException))
-        return True
-
-    logger = logging.getLogger("torch.export")
-    logger.addFilter(note)
-    try:
-        return torch.export.load(io.BytesIO(data))
-    except Exception as error:
-        raise Unloadable from logged[0] if logged else error
-    finally:
-        logger.removeFilter(note)
+    with errors.logged_by_export() as logged:
+        try:
+            return torch.export.load(io.BytesIO(data))
+        except Exception as error:
+            raise Unloadable from logged[0] if logged else error
 
 
 def _convert(module: Any, capture: Capture) -> Any:

@@ -41,6 +41,10 @@ _DATA_DEPENDENT: dict[str, _Test] = {
     ),
     "tensor_split": _has_tensor_option,
 }
+# Documented to wait for the device, in order to raise on a singular matrix. Their `_ex` forms do not.
+_CHECKING = frozenset(
+    ("inverse", "linalg_inv", "linalg_tensorinv", "cholesky", "linalg_cholesky", "linalg_solve")
+)
 
 
 def metric_count(name: str) -> int:
@@ -86,7 +90,7 @@ def _is_asked_for(name: str, args: tuple[Any, ...], kwargs: dict[str, Any], resu
         "as_tensor",
     ):
         return True
-    return name in _DATA_DEPENDENT and _DATA_DEPENDENT[name](args, kwargs)
+    return name in _CHECKING or (name in _DATA_DEPENDENT and _DATA_DEPENDENT[name](args, kwargs))
 
 
 def _reads_number(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:

@@ -48,7 +48,7 @@ _SCRIPT_RULES = (
     Rule(
         "script-schema",
         "TorchScript resolves a call against the operator's schemas, which take fewer forms than Python does",
-        r"^RuntimeError: \s*(Arguments for call are not valid|\w+::\w+[.\w]*\([^\n]*\) -> [^\n]*:\n"
+        r"^RuntimeError: \s*(Arguments for call are not valid|(\w+::)?\w+[.\w]*\([^\n]*\) -> [^\n]*:\n"
         r"(Expected a value of type|Argument \w+ not provided"
         r"|Keyword argument \w+ unknown|Expected at most))",
     ),

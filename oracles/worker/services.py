@@ -145,10 +145,11 @@ def run_script(case: Json, arguments: list[str]) -> str | None:
         sys.path.insert(0, os.path.dirname(case["origin"]))
     sys.argv = [file, *arguments]
     try:
-        runpy.run_path(file, run_name="__main__")
+        with errors.logged_by_export() as logged:
+            runpy.run_path(file, run_name="__main__")
     except SystemExit as error:
         return f"SystemExit: {error.code}" if error.code else None
     except Exception as error:
-        *_, root = errors.causes(error)
+        *_, root = errors.causes(logged[0] if logged else error)
         return errors.headline(errors.text_of(root))
     return None

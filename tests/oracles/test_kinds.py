@@ -164,3 +164,8 @@ def test_using_xla_leaves_eagers_layers_as_they_were(source, judge):
     assert judge(source("return x * 2"), "xla").verdict is Verdict.PASS
     text = source("return self.gru(x)", "torch.randn(2, 3)", init="self.gru = torch.nn.GRU(3, 2)")
     assert judge(text, "trace").verdict is Verdict.PASS
+
+
+@pytest.mark.slow
+def test_a_sync_that_torch_documents_is_no_finding(source, judge):
+    assert judge(source("return torch.linalg.inv(x)", "torch.eye(2) * 2"), "xla").verdict is Verdict.PASS

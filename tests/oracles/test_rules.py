@@ -59,3 +59,7 @@ def test_the_manual_names_every_stage_and_group():
     text = (ROOT / "docs" / "paths.md").read_text()
     names = [*(stage.name for stage in STAGES), *paths.GROUPS]
     assert [name for name in names if f"`{name}`" not in text] == []
+
+
+def test_a_python_function_refuses_an_argument_under_the_same_rule_as_an_operator(source, judge):
+    assert judge(source("return torch.nn.functional.elu(x, 1)"), "script").rule == "script-schema"
