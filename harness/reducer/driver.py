@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from torchtrip.harness.case_file import split_main_block
 from torchtrip.harness.reducer import passes
-from torchtrip.harness.reducer.passes import calls, descent, pinning, text
+from torchtrip.harness.reducer.passes import calls, descent, pinning, tensors, text
 from torchtrip.harness.reducer.program import Program, Recorder
 from torchtrip.harness.reducer.search import Predicate, Search, Stopped
 
@@ -73,7 +73,10 @@ def _reduce(search: Search, rough: bool) -> None:
             search.shrink(_EVERY_PASS)
         # Polish can open the way to cuts that need pinning or descent, which only the first phase tries.
         if search.best is start or search.best.weight.operators in (0, 1, operators):
-            return
+            break
+    if search.step(pinning.write_out_inputs):
+        search.shrink([tensors.fewer_dimensions, tensors.smaller_sizes])
+        search.shrink(_EVERY_PASS)
 
 
 def _remove_structure(search: Search) -> None:

@@ -21,12 +21,7 @@ _SYNTAX: dict[type[ast.AST], str] = {
     **{ast.Starred: "star", ast.BoolOp: "logic", ast.Delete: "del"},
 }
 _CALLS = {
-    **{
-        "torch.jit.fork": "fork",
-        "torch.jit._fork": "fork",
-        "torch.jit.wait": "fork",
-        "torch.jit._wait": "fork",
-    },
+    **dict.fromkeys((*vocabulary.FORKS, *vocabulary.WAITS), "fork"),
     **{
         "torch.nn.ModuleList": "module-list",
         "torch.nn.ModuleDict": "module-dict",
@@ -134,7 +129,7 @@ def operator(node: ast.AST, methods: set[str] | frozenset[str] = frozenset()) ->
     if not isinstance(node, ast.Call):
         return None
     path, name = trees.callee(node), trees.last_name(node)
-    if path in _CALLS or name in methods:
+    if path in _CALLS or name in methods or name == "wait":
         return None
     if path.startswith("torch."):
         return vocabulary.function_operator(path)

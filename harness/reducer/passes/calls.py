@@ -41,13 +41,14 @@ def plain_calls(program: Program) -> Iterator[ast.Module]:
     if calls is None:
         return
     if forward:
-        names = [a.arg for a in forward.args.args[1:]]
-        defaults = dict(zip(reversed(names), reversed(forward.args.defaults), strict=False))
+        declared = forward.args
+        parameters = [*declared.args, *declared.kwonlyargs]
+        names = [parameter.arg for parameter in parameters[1:]]
+        pairs = zip(reversed(parameters), reversed([*declared.defaults, *declared.kw_defaults]), strict=False)
+        defaults = {parameter.arg: default for parameter, default in pairs if default}
         given = [{**defaults, **dict(zip(names, c.args, strict=False)), **dict(c.kwargs)} for c in calls]
         if all(name in call for call in given for name in names):
-            plain = trees.changed(
-                forward.args, defaults=[], vararg=None, kwarg=None, kwonlyargs=[], kw_defaults=[]
-            )
+            plain = ast.arguments([], parameters, None, [], [], None, [])
             positional = [layout.Call(tuple(call[name] for name in names)) for call in given]
             yield layout.with_calls(program.edit({forward.args: plain}), positional)
         used = {n.id for n in trees.every(ast.Name, forward)}

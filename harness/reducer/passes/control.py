@@ -7,9 +7,8 @@ from collections.abc import Iterator, Sequence
 
 from torchtrip.harness.reducer import trees
 from torchtrip.harness.reducer.program import Program
+from torchtrip.harness.reducer.vocabulary import FORKS, WAITS
 
-_FORKS = ("torch.jit.fork", "torch.jit._fork")
-_WAITS = ("torch.jit.wait", "torch.jit._wait")
 # Unrolling a longer loop gives more text than the search can win back.
 _LONGEST_UNROLLED = 4
 
@@ -17,9 +16,9 @@ _LONGEST_UNROLLED = 4
 def unwrap_forks(program: Program) -> Iterator[ast.Module]:
     edits: dict[ast.AST, trees.Replacement] = {}
     for call in trees.every(ast.Call, *program.running):
-        if trees.callee(call) in _FORKS and call.args:
+        if trees.callee(call) in FORKS and call.args:
             edits[call] = ast.Call(call.args[0], call.args[1:], call.keywords)
-        elif trees.callee(call) in _WAITS and call.args:
+        elif trees.callee(call) in WAITS and call.args:
             edits[call] = call.args[0]
         elif trees.last_name(call) == "wait" and isinstance(call.func, ast.Attribute):
             edits[call] = call.func.value
@@ -29,7 +28,7 @@ def unwrap_forks(program: Program) -> Iterator[ast.Module]:
         if line.value and "Future" in trees.identifiers(line.annotation):
             edits[line] = trees.assign(line.target, line.value)
     yield program.edit(edits)
-    for wait in (call for call in edits if isinstance(call, ast.Call) and trees.callee(call) in _WAITS):
+    for wait in (call for call in edits if isinstance(call, ast.Call) and trees.callee(call) in WAITS):
         if wait.args[0] in edits:
             yield program.edit({wait: edits[wait.args[0]]})
 

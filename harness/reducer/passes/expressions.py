@@ -10,6 +10,7 @@ from torchtrip.harness.reducer.program import Program, Value
 from torchtrip.harness.reducer.standins import StandIns, is_ordinary
 
 _DISPLAYS = (ast.List, ast.Tuple, ast.Dict)
+_LONGEST_SHAPE = 6
 
 
 def _computed(program: Program) -> Iterator[tuple[ast.expr, Value]]:
@@ -112,6 +113,10 @@ def reuse_variables(program: Program) -> Iterator[ast.Module]:
         yield program.edit({old: new for edit in chosen for old, new in edit.items()})
 
 
+def _is_shape(node: ast.List | ast.Tuple) -> bool:
+    return len(node.elts) <= _LONGEST_SHAPE and all(trees.number(e) is not None for e in node.elts)
+
+
 def drop_elements(program: Program) -> Iterator[ast.Module]:
     """Shortens lists, tuples, dicts and containers of layers, and unwraps those left with one element."""
     calls = program.calls or []
@@ -126,9 +131,7 @@ def drop_elements(program: Program) -> Iterator[ast.Module]:
         rows: list[tuple[ast.AST | None, ...]] = []
         if isinstance(node, ast.Dict):
             rows = list(zip(node.keys, node.values, strict=True))
-        elif isinstance(node, ast.List | ast.Tuple) and not all(
-            trees.number(e) is not None for e in node.elts
-        ):
+        elif isinstance(node, ast.List | ast.Tuple) and not _is_shape(node):
             rows = [(element,) for element in node.elts]
         elif isinstance(node, ast.Call) and trees.last_name(node) == "Sequential":
             rows = [(layer,) for layer in node.args]

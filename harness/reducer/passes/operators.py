@@ -71,6 +71,9 @@ def plain_numbers(program: Program) -> Iterator[ast.Module]:
     odd = [node for node in numbers if _is_odd(trees.number(node))]
     for chunk in trees.together_then_alone(odd):
         yield program.edit({node: swaps.plain_number(node) for node in chunk})
+    for call in trees.every(ast.Call, *program.running):
+        if trees.callee(call) == "complex":
+            yield program.edit({call: ast.Constant(1j)})
     for node in odd:
         value = trees.number(node)
         if isinstance(value, float) and abs(value) >= features.LARGE:

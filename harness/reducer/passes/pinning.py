@@ -7,10 +7,13 @@ from collections.abc import Iterator
 
 from torchtrip.harness.reducer import layout, liveness, printing, trees, vocabulary
 from torchtrip.harness.reducer.passes.calls import recorded_call
+from torchtrip.harness.reducer.passes.tensors import starting_tensors
 from torchtrip.harness.reducer.program import Program
 
 # Where tensors are too large to write out, this many other random streams are tried.
 _SEEDS = 6
+# Inputs with more elements than this have probably stayed large for the sake of a lucky one.
+_MOST_UNREMARKABLE = 16
 
 
 def is_exposed(program: Program) -> bool:
@@ -41,6 +44,13 @@ def pin_and_sweep(program: Program) -> Iterator[str]:
         yield printing.show(liveness.Sweep()(trees.parse(ast.unparse(tree))))
     swept = liveness.Sweep()(program.tree)
     yield from (printing.show(_seeded(swept, seed)) for seed in range(2, 2 + _SEEDS))
+
+
+def write_out_inputs(program: Program) -> Iterator[ast.Module]:
+    """A literal can be cut down to the element that fails, where random numbers would all change."""
+    inputs = {node: tensor for node, tensor in starting_tensors(program).items() if _is_input(program, node)}
+    if any(tensor.count > _MOST_UNREMARKABLE for tensor in inputs.values()):
+        yield program.edit({node: trees.expression(tensor.source()) for node, tensor in inputs.items()})
 
 
 def _with_inputs(program: Program, tree: ast.Module) -> ast.Module:

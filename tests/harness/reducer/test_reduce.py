@@ -1,3 +1,5 @@
+import ast
+import re
 import runpy
 import struct
 import subprocess
@@ -8,7 +10,8 @@ from pathlib import Path
 import pytest
 import torch
 
-from torchtrip.harness.reducer import Size, needs, reduce, size
+from torchtrip.harness.reducer import Size, needs, printing, reduce, size
+from torchtrip.oracles.case import INPUT_SEED
 from torchtrip.oracles.judge import judge_source
 from torchtrip.oracles.recording_tensors import number_source
 
@@ -213,3 +216,29 @@ def test_a_double_halfway_between_two_floats_is_spelled():
     halfway = 1 + 2**-24 + 2**-50
     for value in (halfway, 1 + 2**-24, 1 + 3 * 2**-24, 16777217.0, 0.1):
         assert struct.pack("f", float(number_source(value, single=True))) == struct.pack("f", value)
+
+
+def test_a_keyword_only_parameter_becomes_a_plain_one(case, faulty, recorder):
+    source = case("return torch.cumsum(y, 0)", parameters="*args, y").replace("get_inputs", "get_calls")
+    source = source.replace("[torch.randn(3, 4)]", '[((), {"y": torch.randn(3)})]')
+    assert "def forward(self, x):" in reduce(source, faulty("cumsum"), recorder).source
+
+
+def test_random_inputs_are_cut_down_to_the_one_element_that_fails(case, faulty, recorder):
+    lucky = torch.randn(5, 8, 9, generator=torch.Generator().manual_seed(INPUT_SEED))[3, 5, 7]
+    backend = faulty("exp", lambda args, kwargs: bool((args[0] == lucky).any()))
+    source = case("return x.exp()", inputs="torch.randn(5, 8, 9)")
+    assert backend(source)
+    assert re.search(r"torch\.tensor\(\[[-\d.]+\]\)", reduce(source, backend, recorder).source)
+
+
+def test_a_long_literal_in_forward_is_shortened(case, faulty, recorder):
+    source = case(f"return torch.tensor([{'2.0, ' * 300}1.25])")
+    backend = faulty("tensor", lambda args, kwargs: 1.25 in args[0])
+    assert reduce(source, backend, recorder).source.count("2.0") <= 6
+
+
+def test_a_long_comprehension_is_wrapped_into_valid_python():
+    name = "n" * 40
+    tree = ast.parse(f"y = [{name}(a) * {name}(b) for a, b in zip({name}, x)]")
+    assert ast.dump(ast.parse(printing.show(tree))) == ast.dump(tree)
