@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from torchtrip.oracles.verdicts import Kind, Result
 
 # Raise this with any change that alters a signature. Entries of an older scheme are signed again by replay.
-SCHEME = 1
+SCHEME = 2
 
 Cause = tuple[str, ...]
 
@@ -39,6 +39,7 @@ _REWRITES = [
         (_OPERATOR.pattern, "OP"),
         # ONNX Runtime's ways of naming one.
         (r"(?<=Op \()\w+(?=\))|(?<=while running )\w+(?= node)|(?<=of operator \()\w+", "OP"),
+        (r"(?<=module attribute )\w+", "_"),
         (r"(?<!\w)'[^']*'|\"[^\"]*\"|`[^`]*`", "_"),
         (r"\[[^\[\]]*\]|\{[^{}]*\}", ""),
         (r"\[[^\[\]]*\]|\{[^{}]*\}", ""),

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import itertools
+import operator
 import re
 from collections.abc import Callable, Iterable
 
+from torchtrip.harness.corpus import kinship
 from torchtrip.harness.corpus.entry import Entry
 from torchtrip.harness.signature import Cause
 from torchtrip.oracles.verdicts import Kind, Rank
@@ -22,6 +24,7 @@ _COMMON = _features("in-place view factory if for while buffer parameter fork in
 # Literals and names that a stage prints, parses or types wrongly, whichever operator they are given to.
 _TELLTALES = _features(
     "large-float large-int non-ascii-name non-ascii-string reserved-name bool-scalar scalar-left enum"
+    " complex-scalar"
 )
 # Unlike a dtype or a rank, each of these takes an operator down another road.
 _SPECIAL_DATA = {"data:nan", "data:empty", "data:strided", "data:requires-grad"}
@@ -69,14 +72,21 @@ def _has_the_message(entry: Entry, other: Entry) -> bool:
     if not _looks_alike(entry, other):
         return False
     # "KeyError: _" says little, but the very same key says a lot.
-    ours, theirs = (e.detail.partition(" raised ")[2].partition(": ")[2] for e in (entry, other))
-    return entry.symptom.tells_the_bug or (bool(ours) and ours == theirs)
+    return entry.symptom.tells_the_bug or _wording(entry) == _wording(other) != ""
+
+
+def _wording(entry: Entry) -> str:
+    found = re.search(r" (?:raised|killed the process with) \w+: (.*)", entry.detail)
+    return re.sub(r"\(\d+ vs\. \d+\)", "", found[1]) if found else ""
 
 
 def _is_wrong_alike(entry: Entry, other: Entry) -> bool:
     symptom = entry.symptom
     if entry.kind is other.kind is Kind.MISSING_EXCEPTION and symptom.stage == other.symptom.stage:
         return _any_pair(_related, entry.causes, other.causes)
+    if {entry.kind, other.kind} == {Kind.VALUE, Kind.SHAPE} and symptom.stage == other.symptom.stage:
+        # Where sizes coincide, a wrong shape shows as wrong values.
+        return _any_pair(operator.eq, entry.causes, other.causes)
     if symptom.tells_the_bug or not _looks_alike(entry, other):
         return False
     return _any_pair(_related, entry.causes, other.causes) or (
@@ -113,20 +123,7 @@ def _ends_differently(entry: Entry, other: Entry) -> bool:
 
 def _any_pair(test: Callable[[Needs, Needs], bool], ours: Iterable[Cause], theirs: Iterable[Cause]) -> bool:
     pairs = itertools.product(ours, filter(None, theirs))
-    return any(test(set(a), set(b)) or test(_plain(a), _plain(b)) for a, b in pairs)
-
-
-def _plain(cause: Cause) -> Needs:
-    """Merges the needs that share their code."""
-    needs = {
-        need.replace("data:inf", "data:nan") if ":" in need else re.sub(r"^linalg_|_copy$|[123]d$", "", need)
-        for need in cause
-    }
-    operators = {need for need in needs if ":" not in need}
-    # Backends pack the weights of these in one way, so one of them alone stands for all.
-    if len(operators) == 1 and operators <= {"linear", "conv", "conv_transpose"} and needs != operators:
-        return needs - operators | {"weighted layer"}
-    return needs
+    return any(test(set(a), set(b)) or test(kinship.merged(a), kinship.merged(b)) for a, b in pairs)
 
 
 def _related(cause: Needs, other: Needs) -> bool:

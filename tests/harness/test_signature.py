@@ -151,3 +151,36 @@ def test_an_error_downstream_of_a_known_wrong_result_is_that_bug(entry):
     message = "script | exception | RuntimeError: result type cannot be cast"
     for cause, match in ((("clamp", "pow", "py:scalar-arithmetic"), known), (("clamp", "pow"), None)):
         assert same_bug(entry("seen", message, kind=Kind.EXCEPTION, causes=(cause,)), [known]) is match
+
+
+@pytest.mark.parametrize(
+    ("known", "seen", "same"),
+    [
+        ("value: data:requires-grad elu", "value: data:requires-grad selu", True),
+        ("value: data:requires-grad elu", "value: data:requires-grad gelu", False),
+        ("value: argmin data:nan", "value: argmax data:inf", True),
+        ("value: conv1d py:in-place py:view", "value: lstm_cell py:in-place setitem", True),
+        ("value: conv1d py:in-place py:view", "value: conv1d data:strided", False),
+        ("value: bitwise_or py:in-place", "mutation: bitwise_xor py:in-place", True),
+        ("value: bitwise_or py:in-place", "value: py:in-place remainder", False),
+        ("shape: diagonal", "value: diagonal_copy", True),
+        ("shape: max_pool1d", "value: data:nan max_pool1d", False),
+    ],
+)
+def test_operators_that_share_their_code_share_a_bug(entry, known, seen, same):
+    def wrong(text):
+        kind, _, needs = text.partition(": ")
+        return entry(kind, f"xla | {kind} | needs {needs}", kind=Kind(kind), causes=(tuple(needs.split()),))
+
+    assert bool(same_bug(wrong(seen), [wrong(known)])) is same
+
+
+def test_a_failed_check_is_told_by_its_condition_and_not_by_its_numbers(entry):
+    def crash(operator, check):
+        signature = f"xla | crash | Check failed: _ == _ (N vs. N) | needs {operator}"
+        detail = f"call 0 killed the process with SIGABRT: Check failed: {check}"
+        return entry(operator, signature, kind=Kind.CRASH, causes=((operator,),), detail=detail)
+
+    known = crash("istft", "p1.size() == p2.size() (4 vs. 3)")
+    assert same_bug(crash("transpose", "p1.size() == p2.size() (2 vs. 1)"), [known]) is known
+    assert same_bug(crash("transpose", "a.rank() == b.rank() (4 vs. 3)"), [known]) is None
