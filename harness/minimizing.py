@@ -97,7 +97,7 @@ class Minimizer:
         return recorder(self._runner, failure.case, failure.path)
 
     def _predicate(self, failure: Failure, accepts: Callable[[Result], bool]) -> reducer.Predicate:
-        seconds = self._short_wait(failure) if failure.result.kind is Kind.HANG else None
+        seconds = self._short_wait(failure)
         earlier = paths.prefixes(failure.path)[-2:-1]
 
         def still_fails(source: str) -> bool:
@@ -112,7 +112,17 @@ class Minimizer:
 
         return still_fails
 
-    def _short_wait(self, failure: Failure) -> float:
+    def _moved(self, failure: Failure, case: CaseFile, path: str) -> Failure | None:
+        """How a variant of the case or of the path fails."""
+        result = self._runner.blame(case, path, seconds=self._short_wait(failure))
+        if result.kind is Kind.HANG is failure.result.kind:
+            # Its text names the full limit, to which `confirm` holds it.
+            result = dataclasses.replace(failure.result, path=result.path, blamed=result.blamed)
+        return Failure(case, result) if result.verdict is Verdict.FINDING else None
+
+    def _short_wait(self, failure: Failure) -> float | None:
+        if failure.result.kind is not Kind.HANG:
+            return None
         started = time.monotonic()
         self.recorder(failure)({"ask": "runs", "source": failure.case.source})
         floor = 1.0 if failure.path.startswith(("trace", "script")) else 5.0
@@ -135,7 +145,7 @@ class Minimizer:
             rough=rough,
         )
         self.finished &= reduction.finished
-        return self.failure(failure.with_source(reduction.source), failure.path) or failure
+        return self._moved(failure, failure.with_source(reduction.source), failure.path) or failure
 
     def trace_back(self, failure: Failure) -> Failure:
         """Prefer the first thing that differs: a wrong dtype or shape makes later operators fail too."""
@@ -162,7 +172,7 @@ class Minimizer:
         for path in self._simpler_paths(failure.path, swap):
             if self._should_stop():
                 break
-            found = self.failure(failure.case, path)
+            found = self._moved(failure, failure.case, path)
             if found and found.symptom.look == failure.symptom.look:
                 return self.shorten_path(found, swap=swap)
         return failure
@@ -209,10 +219,11 @@ class Minimizer:
         runner, path = self._runner, failure.path
         saver = runner.saver if runner.hands_over(path) else None
         arguments = [saver.interpreter.python] if saver else ["child"]
+        limits = runner.limits_for(path, self._short_wait(failure))
         runner.refresh(path)
         try:
             error: str | None = runner.ask(
-                "run_script", failure.with_source(source), path, arguments=arguments
+                "run_script", failure.with_source(source), path, limits, arguments=arguments
             )
             return error
         finally:
@@ -227,9 +238,7 @@ class Minimizer:
         if error is None or kind in (Kind.CRASH, Kind.HANG):
             return False
         if kind is Kind.EXCEPTION:
-            # torch.export.load prints the error that we hold, and raises one that points to it.
-            only_logs = failure.result.rank is Rank.UNLOADABLE and "check the warnings above" in error
-            return only_logs or normalize(error) == failure.symptom.message
+            return normalize(error) == failure.symptom.message
         # assert_close raises TypeError where it is given a tensor and a number.
         return error.startswith(("AssertionError", "TypeError: No comparison pair"))
 

@@ -34,6 +34,7 @@ def join(runs: Sequence[Json]) -> Json:
         "findings": _findings(runs),
         "damaged": {name: reason for run in runs for name, reason in run["damaged"].items()},
         **{name: [item for run in runs for item in run[name]] for name in ("replay", "internal_errors")},
+        "passing_troubles": sum(run.get("passing_troubles", 0) for run in runs),
         "timeline": [],
         "missing_shards": _missing_shards(runs),
         "generator_failures": _summed([run["generator_failures"] for run in runs]),

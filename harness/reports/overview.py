@@ -45,6 +45,10 @@ def warnings(run: Json) -> list[str]:
         found.append(
             f"{count(run['unreplayed'], 'entry was', 'entries were')} not replayed for lack of time."
         )
+    if troubles := run.get("passing_troubles"):
+        found.append(
+            f"{count(troubles, 'case')} timed out or got killed only once. The machine may be overloaded."
+        )
     if run["internal_errors"]:
         found.append("Some cases or tasks were lost to errors: see `internal_errors` in the JSON.")
     return found

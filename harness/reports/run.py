@@ -55,6 +55,7 @@ def run_report(campaign: Campaign, fail_on: Rank) -> Json:
         "missing_shards": [],
         "timeline": tally.timeline,
         "generator_failures": dict(tally.unwritten),
+        "passing_troubles": tally.passing_troubles,
         "internal_errors": tally.faults,
     }
 

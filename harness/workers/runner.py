@@ -76,14 +76,16 @@ class Runner:
         saved = saver.ask("save_for_handover", case, path, path=path)
         return Result.from_json(self.ask("judge_handover", case, path, limits, path=path, saved=saved))
 
-    def blame(self, case: CaseFile, path: str, known: dict[str, Result] | None = None) -> Result:
+    def blame(
+        self, case: CaseFile, path: str, known: dict[str, Result] | None = None, seconds: float | None = None
+    ) -> Result:
         """`known` holds the case's results so far, which its other paths share."""
         results = {} if known is None else known
 
         def run(prefix: str) -> Result:
             if prefix not in results:
                 runner = self.saver if self.saver and self.hands_over(path) and prefix != path else self
-                results[prefix] = runner.run(case, prefix)
+                results[prefix] = runner.run(case, prefix, seconds)
             return results[prefix]
 
         return paths.blame(path, run)

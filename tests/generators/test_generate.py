@@ -168,3 +168,15 @@ def test_tensors_made_in_forward_name_their_device_on_xla():
 def test_a_bad_aim_says_what_is_wrong(aim, message):
     with pytest.raises(AimError, match=message):
         validate(aim)
+
+
+def test_dropout_that_is_asked_for_is_never_live():
+    assert not any("TRAINING" in case.source for case in sample(60, Aim(enable=("Dropout",))))
+
+
+def test_a_stage_of_another_package_is_given_nothing_that_leans_on_eagers_strides():
+    cases = sample(400, Aim(paths=("export+my-backend",), disable=("cond",)))
+    assert not any("as_strided(" in case.source for case in cases)
+    assert any(
+        "as_strided(" in case.source for case in sample(400, Aim(paths=("export",), disable=("cond",)))
+    )
