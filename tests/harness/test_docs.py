@@ -1,12 +1,28 @@
 """The manual's commands and examples run."""
 
+import ast
 import re
 import shlex
+from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 
+from torchtrip.generators import operators, supply
+from torchtrip.generators.aim import Aim
+from torchtrip.generators.chooser import SeededChooser
+from torchtrip.generators.feature import FEATURES, feature
+from torchtrip.generators.generate import generate
+from torchtrip.generators.policy import draw_policy
+from torchtrip.generators.program import Owner, Program
+from torchtrip.generators.row import row
+from torchtrip.generators.scope import Scope
+from torchtrip.harness import reducer
 from torchtrip.harness.cli.commands import torchtrip as group
+from torchtrip.harness.reducer import trees
+from torchtrip.oracles.case import load_case
+from torchtrip.oracles.reference import Reference
+from torchtrip.oracles.trip import Trip
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -55,3 +71,49 @@ def test_the_api_example_runs(capsys):
 def test_the_settings_example_is_accepted(torchtrip):
     Path("pyproject.toml").write_text(blocks(ROOT / "docs/nightly.md", "toml")[0])
     assert torchtrip("fuzz", "--cases", 1, "--paths", "trace", "--no-minimize").status in (0, 1)
+
+
+def example(page, word):
+    return next(block for block in blocks(ROOT / page, "python") if word in block)
+
+
+def test_the_strategy_example_runs():
+    names = {}
+    exec(
+        example("docs/generator.md", "@given").replace("deadline=None", "deadline=None, max_examples=3"),
+        names,
+    )
+    names["test_my_backend"]()
+
+
+def test_the_example_operator_is_written():
+    added = eval(example("docs/architecture.md", "row("), {"row": row})
+    chooser, aim = SeededChooser(0, 0), Aim(("script",), only_ops=(added.name,))
+    scope = Scope(Program(chooser, draw_policy(chooser, aim), 1), Owner("Model"))
+    scope.journal.first_of(10, lambda: operators.apply(scope, added))
+    assert "cumsum(" in scope.lines[-1]
+
+
+def test_the_example_feature_is_generated():
+    try:
+        exec(
+            example("docs/architecture.md", "@feature"),
+            {"feature": feature, "Scope": Scope, "supply": supply},
+        )
+        assert "-(-" in generate(0, 0, Aim(("script",), enable=("double-negation",))).source
+    finally:
+        FEATURES.pop("double-negation", None)
+
+
+def test_the_example_stage_passes_a_model():
+    names = {}
+    exec(example("docs/architecture.md", "Stage("), names)
+    with load_case(example("docs/cases.md", "Model").replace("x if mask is None else ", "")) as case:
+        assert Trip(Reference(case), "fx", [names["STAGE"]], lambda step: None).run().verdict == "pass"
+
+
+def test_the_example_pass_drops_an_assert(model):
+    names = {"ast": ast, "trees": trees, "Program": reducer.program.Program, "Iterator": Iterator}
+    exec(example("docs/architecture.md", "drop_asserts"), names)
+    program = reducer.program.Program(model("assert x.dim()\nreturn x"), lambda request: None)
+    assert "assert" not in ast.unparse(next(names["drop_asserts"](program)))
