@@ -19,7 +19,8 @@ _WORDS_KEPT = 14
 # With fewer words than this, as in "KeyError: _", a message does not tell one bug from another.
 _TELLING_WORDS = 4
 
-_QUALIFIERS = re.compile(r" \| (?:needs |on torch |saved with |flaky$|unreduced$).*")
+_CIRCUMSTANCES = "on torch |saved with |flaky$|unreduced$"
+_QUALIFIERS = re.compile(rf" \| (?:needs |{_CIRCUMSTANCES}).*")
 _OPERATOR = re.compile(r"\b(?:aten|prims?|xla|quantized|prepacked|mkldnn)(?:::|\.)(\w+)[.\w]*")
 _DTYPES = (
     r"(?:torch\.|at::|c10::)?(?:u?int\d+|b?float\d+|complex\d+|Byte|Char|Short|Int|Long|Half|Float|Double|Bool"
@@ -65,6 +66,12 @@ def operators_named(message: str) -> list[str]:
     return sorted({name.strip("_") for name in _OPERATOR.findall(message)})
 
 
+def circumstances(signature: str) -> str:
+    """The end of a signature that tells it from another of the same symptom and cause."""
+    found = re.search(rf" \| (?:{_CIRCUMSTANCES}).*", signature)
+    return found[0] if found else ""
+
+
 def stage_of(path: str) -> str:
     """The last stage. `save` names two stages, so the one for exported programs says so."""
     first, _, _ = path.partition("+")
@@ -104,6 +111,10 @@ class Symptom:
     def look(self) -> tuple[Kind, str]:
         """Equal for two failures that one bug could give, whatever their stage."""
         return _SAME_BUG.get(self.kind, self.kind), self.message
+
+    def resembles(self, other: Symptom) -> bool:
+        """All that can be compared across schemes, whose words differ."""
+        return (self.stage, self.look[0]) == (other.stage, other.look[0])
 
     def signature(self, cause: Cause = ()) -> str:
         needs = "needs " + ", ".join(cause) if cause and not self.tells_the_bug else ""

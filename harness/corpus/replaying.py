@@ -11,7 +11,7 @@ from torchtrip.harness.case_file import CaseFile
 from torchtrip.harness.corpus import standing
 from torchtrip.harness.corpus.entry import Entry, Environment, Status
 from torchtrip.harness.corpus.store import Corpus
-from torchtrip.harness.signature import SCHEME, Symptom
+from torchtrip.harness.signature import SCHEME, Symptom, circumstances
 from torchtrip.harness.workers.fleet import release
 from torchtrip.harness.workers.process import Limits
 from torchtrip.harness.workers.runner import Runner
@@ -19,6 +19,7 @@ from torchtrip.oracles.verdicts import Kind, Result, Verdict
 
 # A reduced case ends in well under a second when it ends at all.
 _HANG_SECONDS = 10.0
+_SCHEME_FIELD = "symptom_scheme"
 
 
 class Outcome(str, enum.Enum):
@@ -120,18 +121,29 @@ def _outcome(entry: Entry, environment: Environment, result: Result) -> tuple[Ou
 
 
 def _fails_alike(entry: Entry, symptom: Symptom) -> bool:
-    if entry.signature_scheme != SCHEME:
-        return (entry.symptom.stage, entry.kind) == (symptom.stage, symptom.kind)
+    outdated = [Symptom.parse(record["symptom"]) for record in entry.fails_on if _SCHEME_FIELD in record]
+    if any(map(symptom.resembles, entry.symptoms if entry.signature_scheme != SCHEME else outdated)):
+        return True
     return any((known.stage, known.look) == (symptom.stage, symptom.look) for known in entry.symptoms)
 
 
 def sign_again(corpus: Corpus, replayed: Replayed) -> None:
     """Bring an entry of an older signature scheme up to date, from the failure that it has just shown."""
-    if replayed.outcome is Outcome.KNOWN and replayed.entry.signature_scheme < SCHEME:
-        with corpus.writing():
-            if entry := corpus.reread(replayed.entry.id):
-                signature = Symptom.of(replayed.result).signature(next(iter(entry.causes), ()))
-                corpus.update(dataclasses.replace(entry, signature=signature, signature_scheme=SCHEME))
+    if replayed.outcome is not Outcome.KNOWN or replayed.entry.signature_scheme >= SCHEME:
+        return
+    symptom = Symptom.of(replayed.result)
+    with corpus.writing():
+        entry = corpus.reread(replayed.entry.id)
+        if entry and symptom.resembles(entry.symptom):
+            signature = symptom.signature(next(iter(entry.causes), ())) + circumstances(entry.signature)
+            # Only their own torch can put these into new words.
+            records = tuple(
+                {_SCHEME_FIELD: str(entry.signature_scheme), **record} if "symptom" in record else record
+                for record in entry.fails_on
+            )
+            corpus.update(
+                dataclasses.replace(entry, signature=signature, signature_scheme=SCHEME, fails_on=records)
+            )
 
 
 def record(corpus: Corpus, replayed: Replayed) -> None:

@@ -38,7 +38,8 @@ def fails_with_these(entry: Entry, environment: Environment) -> bool:
 
 def age(record: Environment) -> tuple[Version, ...]:
     """Orders records by torch, and then by the versions of the path's packages."""
-    return release(record), *(_version(record[name]) for name in sorted(record.keys() - {"torch", "symptom"}))
+    packages = sorted(record.keys() - {"torch", "symptom", "symptom_scheme"})
+    return release(record), *(_version(record[name]) for name in packages)
 
 
 def _version(text: object) -> Version:

@@ -62,6 +62,18 @@ def test_an_older_signature_scheme_is_recomputed_by_replay(torchtrip, tmp_path, 
     assert (corpus.reread(old.id).signature, corpus.reread(old.id).signature_scheme) == (STRUCTURE, SCHEME)
 
 
+def test_a_new_scheme_keeps_what_other_torches_have_shown(torchtrip, tmp_path, entry, model):
+    corpus = Corpus.writable(tmp_path / "corpus")
+    record = {"torch": "2.3.0", "symptom": "script | exception | old words"}
+    old = entry(signature=f"{STRUCTURE} | on torch 2.4.0", causes=(("pow",),), signature_scheme=SCHEME - 1)
+    old = corpus.add(dataclasses.replace(old, kind=old.symptom.kind, fails_on=(record,)), model(POWER))
+    assert torchtrip("replay").status == 0
+    new = corpus.reread(old.id)
+    assert (new.signature, new.signature_scheme) == (old.signature, SCHEME)
+    corpus.case_file(new).write_text(model("return False + x"))
+    assert torchtrip("replay").status == 0
+
+
 def test_an_empty_corpus_compares_nothing(torchtrip):
     Path("corpus").mkdir()
     assert torchtrip("replay").refused("nothing was compared", status=3)
