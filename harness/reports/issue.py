@@ -67,5 +67,5 @@ def _facts(entry: Entry, explanation: Explanation) -> Iterator[str]:
 
 
 def _versions(record: Environment) -> str:
-    text = code_span(", ".join(f"{name} {value}" for name, value in record.items() if name != "symptom"))
+    text = code_span(", ".join(f"{name} {value}" for name, value in record.items() if "symptom" not in name))
     return f"{text}, as {code_span(record['symptom'])}" if "symptom" in record else text
