@@ -127,14 +127,17 @@ def _syncs(x: torch.Tensor) -> torch.Tensor:
 
 
 def _drops_buffer_writes(program: Any) -> None:
-    written = set(program.graph_signature.buffers_to_mutate)
-    inputs = {name: key for key, name in program.graph_signature.inputs_to_buffers.items()}
-    by_name = {node.name: node for node in program.graph.nodes}
-    output = next(node for node in program.graph.nodes if node.op == "output")
-    for result in (result for result in output.all_input_nodes if result.name in written):
-        buffer = by_name[inputs[program.graph_signature.buffers_to_mutate[result.name]]]
-        if len(result.users) == 1:
-            result.target, result.args, result.kwargs = aten.clone.default, (buffer,), {}
+    signature, graph = program.graph_signature, program.graph
+    inputs = {signature.inputs_to_buffers.get(node.name): node for node in graph.nodes}
+    output = next(node for node in graph.nodes if node.op == "output")
+    results = list(output.args[0])
+    for position, spec in enumerate(signature.output_specs):
+        if spec.kind.name == "BUFFER_MUTATION":
+            with graph.inserting_before(output):
+                results[position] = graph.call_function(aten.clone.default, (inputs[spec.target],))
+            results[position].meta = dict(inputs[spec.target].meta)
+            spec.arg.name = results[position].name
+    output.args = (tuple(results),)
     program.graph_module.recompile()
 
 
