@@ -54,10 +54,11 @@ _RULES = (
         r"Unsupported: sort with non-constant keys",
     ),
     Rule(
-        "export-strict-python-builtin",
-        "Dynamo has no rule for this Python function on a dynamic size, and lists that as a graph break",
+        "export-strict-graph-break",
+        "Dynamo lists these as graph breaks: some Python functions of a dynamic size, and a strided out=",
         r"Unsupported: (Failed to trace builtin operator"
-        r"|torch\.\* op returned non-Tensor.*built-in function)",
+        r"|torch\.\* op returned non-Tensor.*built-in function"
+        r"|Attempted to call op with non-contiguous `out=`)",
     ),
     Rule(
         "export-dimension-specialized",
