@@ -125,7 +125,7 @@ class Minimizer:
             return None
         started = time.monotonic()
         self.recorder(failure)({"ask": "runs", "source": failure.case.source})
-        floor = 1.0 if failure.path.startswith(("trace", "script")) else 5.0
+        floor = 1.0 if paths.is_quick(failure.path) else 5.0
         return min(self._runner.limits.seconds, max(floor, _PATIENCE * (time.monotonic() - started)))
 
     def same_failure(self, failure: Failure) -> reducer.Predicate:

@@ -94,6 +94,11 @@ def prefixes(path: str) -> list[str]:
     return ["+".join(names[:length]) for length in range(1, len(names) + 1)]
 
 
+def is_quick(path: str) -> bool:
+    """Whether it takes milliseconds even the first time. Only TorchScript's own stages do."""
+    return any(path in prefixes(known) for known in (*_TORCHSCRIPT, *_MOBILE))
+
+
 def blame(path: str, run: Callable[[str], Result]) -> Result:
     """Run `path`. A finding is replaced by that of the shortest prefix that has one."""
     result = run(path)

@@ -125,17 +125,17 @@ class Dispatcher:
     def _cases(self, paths: tuple[str, ...], count: int) -> Assignment:
         indices = tuple(self._settings.case_number(self._tally.drawn + offset) for offset in range(count))
         self._tally.drawn += count
-        avoid = self._worn_operators(paths[0]) if self._settings.cases is None else ()
+        avoid: tuple[str, ...] = ()
+        if self._settings.cases is None:
+            avoid = tuple(sorted(self._worn_operators(paths[0]) | self._ledger.feedback.worn(paths)))
         aim = dataclasses.replace(self._settings.aim, paths=paths, avoid=avoid)
         return Assignment(FuzzTask(self._tally.seed, indices, aim), paths, self._ledger.book_cases)
 
-    def _worn_operators(self, path: str) -> tuple[str, ...]:
+    def _worn_operators(self, path: str) -> set[str]:
         """What keeps leading this family of paths to bugs that are already known."""
         worn = (name for name, seen in self._tally.findings.items() if seen.hits >= _HITS_TO_AVOID)
         entries = (e for e in map(self._corpus.entries.get, worn) if e and family(e.path) == family(path))
-        return tuple(
-            sorted({name for e in entries for cause in e.causes for name in reducer.operators_of(cause)})
-        )
+        return {name for e in entries for cause in e.causes for name in reducer.operators_of(cause)}
 
     def _triage(self, sighting: Sighting) -> Assignment:
         path, symptom = sighting.result.path, Symptom.of(sighting.result)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from torchtrip.generators.aim import Aim
+from torchtrip.harness.campaign.feedback import Trial
 from torchtrip.harness.campaign.sighting import Sighting
 from torchtrip.harness.campaign.tally import PathTally
 from torchtrip.harness.case_file import CaseFile
@@ -15,7 +16,11 @@ from torchtrip.harness.workers.fleet import Fleet
 from torchtrip.harness.workers.process import cpu_seconds
 from torchtrip.harness.workers.runner import INTERNAL_ERROR, Runner
 from torchtrip.harness.workers.writer import Unwritten, Written
+from torchtrip.oracles import paths
 from torchtrip.oracles.verdicts import Result, Verdict
+
+# A hundred times what a generated case takes on a quick path. Triage holds a hang to the whole limit.
+_QUICK_SECONDS = 5.0
 
 
 @dataclass
@@ -25,6 +30,7 @@ class Fuzzed:
     unwritten: Counter[str] = field(default_factory=Counter)
     paths: dict[str, PathTally] = field(default_factory=dict)
     sightings: list[Sighting] = field(default_factory=list)
+    trials: list[Trial] = field(default_factory=list)
     # torchtrip's own failures to judge a case.
     faults: list[str] = field(default_factory=list)
 
@@ -66,17 +72,25 @@ class FuzzTask:
             return error
 
 
+def _first_wait(runner: Runner, path: str) -> float | None:
+    return min(runner.limits.seconds, _QUICK_SECONDS) if paths.is_quick(path) else None
+
+
 def _run_case(written: Written, runners: dict[str, Runner], fuzzed: Fuzzed) -> None:
     case = CaseFile(written.source)
     known: dict[Runner, dict[str, Result]] = {}
-    blamed: set[str | None] = set()
+    sightings: dict[str | None, Sighting] = {}
+    words = frozenset((*written.operators, *written.features))
     for path, runner in runners.items():
         started = cpu_seconds()
         history = runner.history(path, before=case)
-        result = runner.blame(case, path, known.setdefault(runner, {}))
+        result = runner.blame(case, path, known.setdefault(runner, {}), _first_wait(runner, path))
         fuzzed.paths[path].count(result, written, cpu_seconds() - started)
         if result.rule == INTERNAL_ERROR:
             fuzzed.faults.append(f"{path}: {result.actual}\n{written.source}")
-        if result.verdict is Verdict.FINDING and result.blamed not in blamed:
-            blamed.add(result.blamed)
-            fuzzed.sightings.append(Sighting(written.source, result, tuple(history), torch=runner.label))
+        name = None
+        if result.verdict is Verdict.FINDING:
+            sighting = Sighting(written.source, result, tuple(history), torch=runner.label)
+            name = sightings.setdefault(result.blamed, sighting).name
+        fuzzed.trials.append(Trial(path, words, name))
+    fuzzed.sightings += sightings.values()

@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 from torchtrip.harness.campaign.backlog import Backlog, awaits_reduction
 from torchtrip.harness.campaign.checkpoint import Checkpoint
+from torchtrip.harness.campaign.feedback import Feedback
 from torchtrip.harness.campaign.fuzzing import Fuzzed
 from torchtrip.harness.campaign.sighting import Sighting
 from torchtrip.harness.campaign.tally import KNOWN, NEW, REGRESSED, STATUSES, Seen
@@ -33,6 +34,7 @@ class Ledger:
         self._tally = tally = checkpoint.tally
         self._faults_in_a_row = 0
         self.backlog = Backlog(corpus)
+        self.feedback = Feedback()
         # A checkpoint is written before its entry, so a killed campaign may name one that never came.
         tally.findings = {name: seen for name, seen in tally.findings.items() if name in corpus.entries}
 
@@ -74,6 +76,8 @@ class Ledger:
                 replaying.record(self._corpus, replayed)
 
     def book_cases(self, fuzzed: Fuzzed) -> None:
+        for trial in fuzzed.trials:
+            self.feedback.note(trial)
         for sighting in fuzzed.sightings:
             self.backlog.add(sighting)
         self._faults_in_a_row = 0
@@ -94,6 +98,7 @@ class Ledger:
     def book_triage(self, sighting: Sighting, triaged: Triaged, environment: Environment) -> None:
         self._tally.paths[sighting.result.path].cpu["triage"] += triaged.cpu
         self._tally.passing_troubles += triaged.passing_trouble
+        self.feedback.settle(sighting.name, is_new=triaged.found is not None)
         for name in triaged.hits:
             if entry := self._corpus.entries.get(name):
                 self._count(entry, REGRESSED if standing.expects_pass(entry, environment) else KNOWN)
@@ -103,7 +108,10 @@ class Ledger:
             self._succeed(sighting.entry, triaged)
             return
         if triaged.found:
-            self._admit(triaged.found, NEW)
+            entries = len(self._corpus.entries)
+            entry = self._admit(triaged.found, NEW)
+            if len(self._corpus.entries) > entries and not entry.flaky:
+                self._tally.paths[sighting.result.path].news[str(entry.rank)] += 1
         rest = triaged.unfinished and dataclasses.replace(triaged.unfinished, torch=sighting.torch)
         if rest:
             self.backlog.pending.save(rest)

@@ -7,12 +7,15 @@ from collections import Counter
 from collections.abc import Container, Sequence
 
 from torchtrip.harness.campaign.tally import PathTally
+from torchtrip.oracles.verdicts import Rank
 
 # Long enough that handing out a task costs little, and short enough that little is lost with it.
 _TASK_SECONDS = 0.5
 _MOST_CASES = 16
 # A path joins in another's cases, and shares their eager runs, unless it is this many seconds ahead.
 _LEAD_ALLOWED = 1.0
+# Each new bug earns its path this much time, up to this many times the share of a path that finds none.
+_REWARD_SECONDS, _MOST_GAIN = 20.0, 4
 _NARROW_STAGES = frozenset({"onnx", "executorch", "xnnpack", "convert"})
 
 
@@ -36,7 +39,10 @@ class Schedule:
         self._companies = [tuple(path for path in paths if _company(path) == name) for name in companies]
 
     def usage(self, path: str) -> float:
-        return (self._tallies[path].spent + self._running[path] * _TASK_SECONDS) / self._weights[path]
+        tally = self._tallies[path]
+        bugs = tally.news.total() - tally.news[Rank.REFUSAL]
+        charged = max(tally.spent - bugs * _REWARD_SECONDS, tally.spent / _MOST_GAIN)
+        return (charged + self._running[path] * _TASK_SECONDS) / self._weights[path]
 
     def neediest(self) -> str:
         return min(self.paths, key=self.usage)

@@ -21,6 +21,8 @@ class PathTally:
     verdicts: Counter[str] = field(default_factory=Counter)
     # CPU seconds by "generate", "run" and "triage".
     cpu: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+    # The new entries that its cases have led to, by rank.
+    news: Counter[str] = field(default_factory=Counter)
     # Why cases were not compared, and events such as XLA's fallbacks.
     rules: Counter[str] = field(default_factory=Counter)
     counts: Counter[str] = field(default_factory=Counter)

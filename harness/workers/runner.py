@@ -13,7 +13,7 @@ from torchtrip.harness.workers import accidents
 from torchtrip.harness.workers.interpreter import SERVICES, Interpreter
 from torchtrip.harness.workers.process import Limits, Lost, Raised, Worker
 from torchtrip.oracles import paths
-from torchtrip.oracles.verdicts import Result, Verdict
+from torchtrip.oracles.verdicts import Kind, Result, Verdict
 
 # The `rule` of an `invalid` verdict that is torchtrip's fault and not the case's.
 INTERNAL_ERROR = "internal-error"
@@ -88,6 +88,10 @@ class Runner:
                 results[prefix] = runner.run(case, prefix, seconds)
             return results[prefix]
 
+        # Every longer path would wait as long again, and be blamed on the same prefix.
+        for prefix in paths.prefixes(path)[:-1]:
+            if prefix in results and results[prefix].kind is Kind.HANG:
+                return dataclasses.replace(paths.blame(prefix, run), path=path)
         return paths.blame(path, run)
 
     def limits_for(self, path: str, seconds: float | None = None) -> Limits:

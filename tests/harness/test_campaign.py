@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from torchtrip.harness.campaign.checkpoint import Checkpoint
+from torchtrip.harness.campaign.feedback import Feedback, Trial
 from torchtrip.harness.campaign.schedule import Schedule
 from torchtrip.harness.campaign.settings import Settings
 from torchtrip.harness.campaign.sighting import Pending, Sighting
@@ -166,3 +167,24 @@ def test_a_runtime_with_few_operators_gets_cases_of_its_own():
     schedule = Schedule({path: PathTally() for path in paths}, paths, Counter())
     assert schedule.by_time("export")[0] == schedule.by_number(0) == ("export", "export+save")
     assert schedule.by_time("export+onnx")[0] == schedule.by_number(1) == ("export+onnx",)
+
+
+def test_a_path_that_finds_new_bugs_gets_more_time_but_starves_no_other():
+    tallies = {path: PathTally() for path in ("xla", "export", "script")}
+    schedule = Schedule(tallies, list(tallies), Counter())
+    for _ in range(600):
+        tallies[schedule.neediest()].cpu["run"] += 1
+        tallies["xla"].news["wrong-result"] += 1
+        tallies["export"].news["refusal"] += 1
+    assert [round(tally.spent, -1) for tally in tallies.values()] == [400, 100, 100]
+
+
+def test_what_leads_only_to_known_bugs_is_avoided_and_a_bystander_is_not():
+    feedback = Feedback()
+    for index in range(60):
+        word = {0: "fork", 1: "complex"}.get(index % 10, "relu")
+        fails = word != "relu"
+        feedback.note(Trial("script", frozenset({word, "add"}), str(index) if fails else None))
+        feedback.settle(str(index), is_new=index in (1, 31))
+    assert feedback.worn(["script"]) == {"fork"}
+    assert not feedback.worn(["xla"])

@@ -78,3 +78,11 @@ def test_it_recovers_when_the_root_of_its_workers_is_killed(model):
         assert runner.run(case, "trace").verdict is Verdict.PASS
     finally:
         interpreter.close()
+
+
+def test_a_hang_is_waited_for_once_and_not_on_every_longer_path(runner, model):
+    case, known = CaseFile(model('return "a".count("")')), {}
+    assert runner.blame(case, "script", known, seconds=1).kind is Kind.HANG
+    longer = runner.blame(case, "script+freeze", known)
+    assert (longer.path, longer.blamed, longer.kind) == ("script+freeze", "script", Kind.HANG)
+    assert list(known) == ["script"]
