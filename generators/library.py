@@ -83,14 +83,17 @@ def operator_names() -> list[str]:
     return sorted({*by_name(), *catalogue.SYNTAX} - {*layer_names()})
 
 
+def suits(row: Row, tags: frozenset[str]) -> bool:
+    return not row.never & tags and not ("onnx-legacy" in tags and row.name in catalogue.NOT_IN_LEGACY_ONNX)
+
+
 @functools.cache
 def shelf(tags: frozenset[str], nearby: frozenset[str]) -> Shelf:
     def table(rows: Iterable[Row], scale: float = 1) -> list[tuple[Row, float]]:
         return [
             (row, scale * row.weight * (NEARBY_PENALTY if row.never & nearby else 1))
             for row in rows
-            if not row.never & tags
-            and not ("onnx-legacy" in tags and row.name in catalogue.NOT_IN_LEGACY_ONNX)
+            if suits(row, tags)
         ]
 
     writers = [pair for _, rows in groups().values() for pair in table(filter(_has_in_place_form, rows))]

@@ -73,7 +73,7 @@ class Policy:
     def rows_named(self, names: tuple[str, ...]) -> list[list[Row]]:
         """The rows of each operator or layer in `names`: those that the target takes, if it takes any."""
         known = (rows for name in names if (rows := library.by_name().get(name)))
-        return [[row for row in rows if not row.never & self.tags] or rows for rows in known]
+        return [[row for row in rows if library.suits(row, self.tags)] or rows for rows in known]
 
 
 def draw_policy(chooser: Chooser, aim: Aim) -> Policy:

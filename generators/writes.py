@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import torch
 
-from torchtrip.generators import catalogue, memory, operators, spelling, supply
+from torchtrip.generators import catalogue, library, memory, operators, spelling, supply
 from torchtrip.generators.holes import Holes
 from torchtrip.generators.journal import Reject, require
 from torchtrip.generators.row import MAX_RANK, Row
@@ -71,5 +71,5 @@ def _draw_row(scope: Scope) -> Row:
     if chooser.chance(0.5):
         return chooser.weighted(policy.shelf.writers)
     if chooser.chance(0.4):
-        return chooser.pick([row for row in catalogue.IN_PLACE_ONLY if not row.never & policy.tags])
+        return chooser.pick([row for row in catalogue.IN_PLACE_ONLY if library.suits(row, policy.tags)])
     return chooser.pick(catalogue.ARITHMETIC)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from torchtrip.generators import layer_catalogue as layers
-from torchtrip.generators import operators, supply
+from torchtrip.generators import library, operators, supply
 from torchtrip.generators.chooser import Table
 from torchtrip.generators.feature import feature
 from torchtrip.generators.holes import Holes
@@ -45,7 +45,7 @@ _FOLLOWERS = (
 def _draw(scope: Scope, rows: Sequence[Row], x: Variable | None = None) -> Row:
     tags = scope.program.policy.tags
     table = Table(
-        (r, r.weight) for r in rows if not r.never & tags and (x is None or operators.fits(r, x.value))
+        (r, r.weight) for r in rows if library.suits(r, tags) and (x is None or operators.fits(r, x.value))
     )
     require(table)
     return scope.chooser.weighted(table)

@@ -8,7 +8,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from torchtrip.harness.reducer import features, layout, trees, vocabulary
+from torchtrip.harness.reducer import layout, operations, trees, vocabulary
 
 _ROOTS = {"get_model", "get_init_inputs", *layout.INPUT_FUNCTIONS, *layout.SETTINGS}
 _COMPOUND = (ast.If, ast.For, ast.While, ast.With)
@@ -217,7 +217,7 @@ def is_super_call(line: ast.stmt) -> bool:
 
 def _is_opaque(value: ast.expr) -> bool:
     """Whether a statement made of this call may do more than write to its first operand."""
-    known = features.operator(value) or trees.last_name(value) in vocabulary.CONTAINER_METHODS
+    known = operations.operator(value) or trees.last_name(value) in vocabulary.CONTAINER_METHODS
     return isinstance(value, ast.Call) and (not known or trees.last_name(value) == "manual_seed")
 
 
@@ -258,8 +258,8 @@ def variable(node: ast.AST) -> str | None:
         return node.id
     if isinstance(node, ast.Attribute):
         return f"self.{node.attr}" if trees.dotted(node.value) == "self" else variable(node.value)
-    shares = features.operator(node) in vocabulary.MAY_ALIAS or features.writes_in_place(node)
-    first = features.operands(node)[:1] if shares or isinstance(node, ast.Subscript) else []
+    shares = operations.operator(node) in vocabulary.MAY_ALIAS or operations.writes_in_place(node)
+    first = operations.operands(node)[:1] if shares or isinstance(node, ast.Subscript) else []
     return variable(first[0]) if first else None
 
 
@@ -295,12 +295,17 @@ def written_names(line: ast.stmt) -> set[str]:
             targets.append(node)
         elif isinstance(node, ast.Call) and (out := [k.value for k in node.keywords if k.arg == "out"]):
             targets += out
-        elif features.writes_in_place(node) or trees.last_name(node) in ("append", "extend", "pop", "insert"):
-            targets += features.operands(node)[:1]
+        elif operations.writes_in_place(node) or trees.last_name(node) in (
+            "append",
+            "extend",
+            "pop",
+            "insert",
+        ):
+            targets += operations.operands(node)[:1]
     if isinstance(line, ast.Expr) and (_is_opaque(line.value) or trees.last_name(line.value) in _LOADERS):
-        targets += features.operands(line.value)
+        targets += operations.operands(line.value)
     elif isinstance(line, ast.Expr) and trees.last_name(line.value) in vocabulary.CONTAINER_METHODS:
-        targets += features.operands(line.value)[:1]
+        targets += operations.operands(line.value)[:1]
     return {name for target in targets if (name := variable(target))}
 
 

@@ -12,6 +12,7 @@ from torchtrip.harness.reducer import (
     layout,
     liveness,
     neutral,
+    operations,
     printing,
     swaps,
     trees,
@@ -92,9 +93,9 @@ def _exposure(program: Program, nodes: Sequence[ast.AST]) -> trees.Edits:
             n for n in parts if isinstance(n, ast.Name) and n.id in made and (n in gone or inside_helper)
         ]
         nested = [
-            o for n in parts if is_simple and n in nodes for o in features.operands(n) if o not in nodes
+            o for n in parts if is_simple and n in nodes for o in operations.operands(n) if o not in nodes
         ]
-        operands = [*{n.id: n for n in given}.values(), *filter(features.operator, nested)]
+        operands = [*{n.id: n for n in given}.values(), *filter(operations.operator, nested)]
         copies = [
             trees.assign(trees.name(trees.fresh("kept", taken)), o) for o in operands if program.tensor(o)
         ]

@@ -6,7 +6,7 @@ import ast
 import itertools
 from collections.abc import Iterator
 
-from torchtrip.harness.reducer import features, trees, vocabulary
+from torchtrip.harness.reducer import features, operations, trees, vocabulary
 from torchtrip.harness.reducer.program import Program
 
 _SYMBOLS: dict[str, type[ast.operator]] = {"add": ast.Add, "mul": ast.Mult, "sub": ast.Sub}
@@ -43,7 +43,7 @@ def other_operators(program: Program, site: features.Site, limit: int) -> Iterat
 
 
 def _other_writes(program: Program, target: ast.AST) -> Iterator[ast.Module]:
-    whole = features.operands(target)[0]
+    whole = operations.operands(target)[0]
     for line in trees.walk(*program.running):
         if isinstance(line, ast.Assign) and line.targets == [target]:
             yield program.edit({line: ast.Expr(trees.method_call(whole, "add_", ast.Constant(2)))})
@@ -52,7 +52,7 @@ def _other_writes(program: Program, target: ast.AST) -> Iterator[ast.Module]:
 
 
 def _replacements(program: Program, node: ast.AST, name: str) -> Iterator[ast.AST]:
-    operands = features.operands(node)
+    operands = operations.operands(node)
     if operands and isinstance(operands[0], ast.List | ast.Tuple):
         operands = operands[0].elts
     others = _OTHERS.get(name, ("add", "mul"))
@@ -84,7 +84,7 @@ def _replacements(program: Program, node: ast.AST, name: str) -> Iterator[ast.AS
 
 def _of_like_kind(program: Program, node: ast.AST, name: str, operand: ast.expr) -> Iterator[ast.expr]:
     """Another way to get a list, or a view."""
-    if features.is_sequence(node, set()):
+    if operations.is_sequence(node, set()):
         yield trees.method_call(operand, "stride" if name == "size" else "size")
     if name in vocabulary.VIEWS and program.tensor(operand):
         yield trees.method_call(operand, "unsqueeze" if name == "view" else "view", ast.Constant(-1))

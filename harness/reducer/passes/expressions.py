@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from torchtrip.harness.reducer import features, layout, trees
+from torchtrip.harness.reducer import layout, operations, trees
 from torchtrip.harness.reducer.program import Program, Value
 from torchtrip.harness.reducer.standins import StandIns, is_ordinary
 
@@ -102,7 +102,7 @@ def reuse_variables(program: Program) -> Iterator[ast.Module]:
         holders: dict[int, ast.expr] = {}
         for node in trees.evaluation_order(function):
             value = program.value(node)
-            if value is None or value.tensor is None or features.writes_in_place(node):
+            if value is None or value.tensor is None or operations.writes_in_place(node):
                 continue
             first = holders.setdefault(value.identity, node)
             if first is node or isinstance(node, ast.Name):

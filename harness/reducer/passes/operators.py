@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from torchtrip.harness.reducer import features, swaps, trees, vocabulary
+from torchtrip.harness.reducer import features, operations, swaps, trees, vocabulary
 from torchtrip.harness.reducer.program import Program
 
 # The first whole float that both reads well and is too large for 32 bits.
@@ -29,7 +29,7 @@ def drop_options(program: Program) -> Iterator[ast.Module]:
             call.args
             and _is_literal(call.args[-1])
             and not call.keywords
-            and features.operator(call) != "size"
+            and operations.operator(call) != "size"
         ):
             yield program.edit({call.args[-1]: None})
 
@@ -40,7 +40,7 @@ def drop_adjustments(program: Program) -> Iterator[ast.Module]:
     adjusted = [call for call in calls if vocabulary.constructor(call) is not call]
     adjusted = [call for call in adjusted if trees.last_name(vocabulary.constructor(call))[:1].isupper()]
     for chunk in trees.together_then_alone(adjusted):
-        yield program.edit({call: features.operands(call)[0] for call in chunk})
+        yield program.edit({call: operations.operands(call)[0] for call in chunk})
 
 
 def _is_literal(node: ast.expr) -> bool:

@@ -6,7 +6,7 @@ import ast
 from collections import Counter
 from collections.abc import Iterator
 
-from torchtrip.harness.reducer import features, layout, liveness, printing, trees
+from torchtrip.harness.reducer import layout, liveness, operations, printing, trees
 from torchtrip.harness.reducer.program import Program
 
 # A longer line is harder to read than the two that it was made of.
@@ -114,6 +114,6 @@ def _merge(
     if not (trees.dotted(line.value) or isinstance(line.value, ast.Constant) or trees.number(line.value)):
         if len(uses) > 1 or longest + len(ast.unparse(line.value)) > _LONGEST_MERGED:
             return None
-        if any(features.writes_in_place(n) and n is not line.value for n in trees.walk(line.value)):
+        if any(operations.writes_in_place(n) and n is not line.value for n in trees.walk(line.value)):
             return None
     return {line: None, **dict.fromkeys(uses, line.value)}

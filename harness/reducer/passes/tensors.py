@@ -9,7 +9,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from torchtrip.harness.reducer import features, trees, vocabulary
+from torchtrip.harness.reducer import features, operations, trees, vocabulary
 from torchtrip.harness.reducer.program import Program
 from torchtrip.oracles.recording_tensors import Number, TensorValue, dense_strides
 
@@ -42,9 +42,9 @@ def _is_literal(node: ast.expr) -> bool:
 def _is_drawn(node: ast.expr) -> bool:
     """Whether the expression is nothing but random numbers, so that it need not keep its values."""
     while isinstance(node, ast.Subscript | ast.Call) and not trees.callee(node).startswith("torch."):
-        if features.operator(node) not in (*vocabulary.VIEWS, "to", "requires_grad"):
+        if operations.operator(node) not in (*vocabulary.VIEWS, "to", "requires_grad"):
             return False
-        node = features.operands(node)[0]
+        node = operations.operands(node)[0]
     return trees.callee(node) in ("torch.randn", "torch.randint")
 
 
@@ -95,7 +95,7 @@ def with_dtype(program: Program, old: str, new: str) -> Iterator[ast.Module]:
         if node not in inside and features.named_dtype(node) == old:
             dtype = trees.expression(f"torch.{new}")
             is_cast = isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute)
-            edits[node] = trees.method_call(features.operands(node)[0], "to", dtype) if is_cast else dtype
+            edits[node] = trees.method_call(operations.operands(node)[0], "to", dtype) if is_cast else dtype
     for chunk in trees.together_then_alone(list(edits)):
         yield program.edit({node: edits[node] for node in chunk})
 
@@ -232,7 +232,7 @@ def _resized(
     shaped = [
         a
         for c in calls
-        if features.operator(c) in vocabulary.RESHAPES | vocabulary.SIZED_FACTORIES
+        if operations.operator(c) in vocabulary.RESHAPES | vocabulary.SIZED_FACTORIES
         for a in c.args
     ]
     edits |= smaller([*shaped, *(a for layer in layers for a in layer.args[:2])])

@@ -6,7 +6,7 @@ import ast
 import dataclasses
 from collections.abc import Iterator
 
-from torchtrip.harness.reducer import features, layout, liveness, naming, trees
+from torchtrip.harness.reducer import features, layout, liveness, naming, operations, trees
 from torchtrip.harness.reducer.program import Program
 
 
@@ -85,7 +85,7 @@ def _init_inputs(tree: ast.Module) -> list[ast.expr] | None:
 def positional_arguments(program: Program) -> Iterator[ast.Module]:
     """Passes by position what a call to the file's own code passes by keyword."""
     for call in trees.every(ast.Call, *program.running):
-        if call.keywords and all(k.arg for k in call.keywords) and not features.operator(call):
+        if call.keywords and all(k.arg for k in call.keywords) and not operations.operator(call):
             given = {keyword.arg: keyword.value for keyword in call.keywords}
             for function in layout.functions(program.tree):
                 names = [a.arg for a in function.args.args if a.arg != "self"][len(call.args) :][: len(given)]
