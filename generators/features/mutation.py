@@ -7,6 +7,7 @@ from torchtrip.generators.feature import feature
 from torchtrip.generators.holes import Holes
 from torchtrip.generators.journal import Reject, require
 from torchtrip.generators.recipes import Recipe, kind
+from torchtrip.generators.row import MAX_RANK
 from torchtrip.generators.scope import Scope, Variable, is_ordinary
 
 _SOME = (1, 5)
@@ -104,7 +105,7 @@ def out_argument(scope: Scope) -> None:
 @feature("indexing", 0.2, weight=2)
 def index_read(scope: Scope) -> None:
     """Basic, advanced and mask indexing, with duplicate and negative indices."""
-    x = supply.operand(scope, ranks=(0, 5) if scope.chooser.chance(0.1) else _SOME)
+    x = supply.operand(scope, ranks=(0, MAX_RANK) if scope.chooser.chance(0.1) else _SOME)
     scope.program.spend("getitem")
     if not scope.program.aimed_at("static portable") and scope.chooser.chance(0.1):
         scope.bind(Holes(scope, x).expand("{x}[{mask}]"), sealed=True)
