@@ -237,7 +237,7 @@ def why_no_xla() -> str | None:
         )
     try:
         import_for_stage("torch_xla")
-        # Autograd counts the devices at its first backward, and fails on any that come later.
+        # Before eager's first backward: see xla_can_differentiate.
         xla_device()
     except Exception as error:
         return (
@@ -281,6 +281,18 @@ def xla_device() -> Any:
     return import_for_stage("torch_xla.core.xla_model").xla_device()
 
 
+@functools.cache
+def xla_can_differentiate() -> bool:
+    """Autograd counts the devices at its first backward, and fails on any that come later."""
+    leaf = torch.zeros((), device=xla_device(), requires_grad=True)
+    try:
+        with torch.enable_grad():
+            torch.autograd.grad(leaf + 1, leaf)
+    except RuntimeError:
+        return False
+    return True
+
+
 def xla_metrics() -> Any:
     return import_for_stage("torch_xla.debug.metrics")
 
@@ -295,5 +307,9 @@ def xla_graph(tensors: list[torch.Tensor]) -> str:
 
 
 def xla_sync(tensors: list[torch.Tensor]) -> None:
+    # A full sync gives the memory of what was overwritten to the results, and backward may still need it.
+    is_last = not any(tensor.requires_grad and tensor.is_leaf for tensor in tensors)
     on_device = [tensor for tensor in tensors if tensor.device.type == "xla"]
-    import_for_stage("torch_xla")._XLAC._xla_sync_multi(on_device, devices=[], wait=True, sync_xla_data=True)
+    import_for_stage("torch_xla")._XLAC._xla_sync_multi(
+        on_device, devices=[], wait=True, sync_xla_data=is_last
+    )

@@ -33,6 +33,11 @@ TENSOR_ATTRIBUTE = Rule(
     "forward stores a tensor in a plain attribute, which export cannot keep; register it as a buffer",
     r"Such attributes must be registered as buffers",
 )
+OVERLAPPING_WRITE = Rule(
+    "decompose-overlapping-write",
+    "functionalization bans writes to an unfold whose step is less than its size, and says so",
+    r"While executing unfold, functionalization encountered a tensor being mutated that has internal overlap",
+)
 DYNAMIC_LOOP = Rule(
     "convert-dynamic-loop",
     "the converter unrolls loops, and so takes only those whose count is a constant",
@@ -205,6 +210,7 @@ STAGES = (
         "decompose",
         EXPORTED,
         lambda program, capture: program.run_decompositions(),
+        rules=(OVERLAPPING_WRITE,),
         loses=DECOMPOSED,
         code="model = model.run_decompositions()",
     ),

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from torchtrip.oracles import compat, trees
-from torchtrip.oracles.case import RUN_SEED, Call
+from torchtrip.oracles.case import RUN_SEED, Call, CaseError
 from torchtrip.oracles.observe import Observer
 from torchtrip.oracles.paths import MODULE
 from torchtrip.oracles.sensitivity import move_input
@@ -67,6 +67,11 @@ def _move(model: torch.nn.Module, capture: Capture) -> OnDevice:
         inputs = {id(tensor): tensor for tensor in trees.tensors((call.args, call.kwargs)) if tensor.numel()}
         if len({compat.storage_id(tensor) for tensor in inputs.values()}) < len(inputs):
             raise Unsupported(SHARED_INPUTS)
+    if capture.eager[0].gradients and not compat.xla_can_differentiate():
+        raise CaseError(
+            "this process ran a backward before XLA started, so XLA can give no gradients. "
+            "Use the `torchtrip check` command, or inputs that do not require grad."
+        )
     # Moving a module to XLA unties shared tensors, as its documentation warns. They are tied again here.
     held = [
         (module, name, tensor)

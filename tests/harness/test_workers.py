@@ -1,5 +1,7 @@
 import os
 import signal
+import subprocess
+import sys
 
 import psutil
 import pytest
@@ -11,6 +13,17 @@ from torchtrip.harness.workers.runner import Runner
 from torchtrip.oracles.verdicts import Kind, Verdict
 
 IMPORTS = "import ctypes, os, sys, time"
+
+BUFFER_IN_GRADIENT = """import torch
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("total", torch.zeros(4))
+    def forward(self, x):
+        return (x + self.total.add_(1)).cos()
+def get_inputs():
+    return [torch.randn(4, requires_grad=True)]
+"""
 
 
 @pytest.mark.parametrize(
@@ -86,3 +99,22 @@ def test_a_hang_is_waited_for_once_and_not_on_every_longer_path(runner, model):
     longer = runner.blame(case, "script+freeze", known)
     assert (longer.path, longer.blamed, longer.kind) == ("script+freeze", "script", Kind.HANG)
     assert list(known) == ["script"]
+
+
+@pytest.mark.slow
+def test_our_own_sync_leaves_xlas_backward_what_it_needs(runner):
+    if reason := runner.why_unavailable("xla"):
+        pytest.skip(reason)
+    assert runner.blame(CaseFile(BUFFER_IN_GRADIENT), "xla").verdict is Verdict.PASS
+
+
+@pytest.mark.slow
+def test_xla_that_starts_after_a_backward_gives_no_false_finding(runner):
+    if reason := runner.why_unavailable("xla"):
+        pytest.skip(reason)
+    script = f"""{BUFFER_IN_GRADIENT}
+import torchtrip
+torch.ones((), requires_grad=True).backward()
+print(torchtrip.check(Model(), tuple(get_inputs()), paths="xla")[0].detail)"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert "ran a backward before XLA started" in done.stdout

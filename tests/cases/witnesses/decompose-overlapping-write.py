@@ -1,0 +1,14 @@
+"""A write to windows that may overlap."""
+import torch
+
+PATH = "export+decompose"
+ONLY_ON = "2.9."
+
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return x.unfold(0, 2, 1).zero_()
+
+
+def get_inputs():
+    return [torch.randn(4)]
