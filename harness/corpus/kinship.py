@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 
 from torchtrip.harness.signature import Cause
 
@@ -19,17 +20,29 @@ _FAMILIES = (
     "bitwise_and bitwise_or bitwise_xor",
     "data:nan data:inf",
     "data:uint16 data:uint32 data:uint64",
-    # A write to a subscript is a write to a view.
-    "py:view setitem",
 )
-_HEADS = {member: family.split()[0] for family in _FAMILIES for member in family.split()}
+# These are one only in a cause that also has the given need.
+_FAMILIES_WITH = {
+    # A write to a subscript is a write to a view.
+    "py:in-place": "py:view setitem getitem",
+    # They lose a NaN in one instruction.
+    "data:nan": "max amax maximum clamp max_pool adaptive_max_pool scatter_reduce",
+    # They take their epsilon in one type.
+    "data:float64": "batch_norm layer_norm group_norm",
+}
 # Backends pack the weights of these in one way.
 _WEIGHTED = {"linear", "conv", "conv_transpose", "rnn_cell", "gru_cell", "lstm_cell"}
 
 
+def _joined(needs: set[str], families: Iterable[str]) -> set[str]:
+    heads = {member: family.split()[0] for family in families for member in family.split()}
+    return {heads.get(need, need) for need in needs}
+
+
 def merged(cause: Cause) -> set[str]:
     stems = (need if ":" in need else re.sub(r"^linalg_|_copy$|[123]d$", "", need) for need in cause)
-    needs = {_HEADS.get(stem, stem) for stem in stems}
+    needs = _joined(set(stems), _FAMILIES)
+    needs = _joined(needs, (family for need, family in _FAMILIES_WITH.items() if need in needs))
     operators = {need for need in needs if ":" not in need}
     if len(operators) == 1 and operators <= _WEIGHTED and needs != operators:
         return needs - operators | {"weighted layer"}

@@ -22,10 +22,9 @@ def _features(names: str) -> frozenset[str]:
 # Many unrelated bugs need these.
 _COMMON = _features("in-place view factory if for while buffer parameter fork interface scalar-arithmetic")
 # Literals and names that a stage prints, parses or types wrongly, whichever operator they are given to.
-_TELLTALES = _features(
-    "large-float large-int non-ascii-name non-ascii-string reserved-name bool-scalar scalar-left enum"
-    " complex-scalar"
-)
+_TELLTALES = _features("large-float large-int non-ascii-name non-ascii-string reserved-name enum")
+# Kinds of operand, for which each operator has a rule of its own.
+_OPERANDS = _features("bool-scalar complex-scalar scalar-left")
 # Unlike a dtype or a rank, each of these takes an operator down another road.
 _SPECIAL_DATA = {"data:nan", "data:empty", "data:strided", "data:requires-grad"}
 
@@ -87,6 +86,9 @@ def _is_wrong_alike(entry: Entry, other: Entry) -> bool:
     if {entry.kind, other.kind} == {Kind.VALUE, Kind.SHAPE} and symptom.stage == other.symptom.stage:
         # Where sizes coincide, a wrong shape shows as wrong values.
         return _any_pair(operator.eq, entry.causes, other.causes)
+    if {entry.kind, other.kind} == {Kind.VALUE, Kind.ALIASING} and symptom.stage == other.symptom.stage:
+        aliasing, wrong = (entry, other) if entry.kind is Kind.ALIASING else (other, entry)
+        return _any_pair(_loses_a_write, aliasing.causes, wrong.causes)
     if symptom.tells_the_bug or not _looks_alike(entry, other):
         return False
     return _any_pair(_related, entry.causes, other.causes) or (
@@ -142,7 +144,18 @@ def _share_a_rarity(cause: Needs, other: Needs) -> bool:
 
 
 def _share_a_telltale(cause: Needs, other: Needs) -> bool:
-    return bool(cause & other & _TELLTALES)
+    ours, theirs = _operators(cause), _operators(other)
+    one_rule = bool(ours & theirs) or not (ours or theirs)
+    return bool(cause & other & (_TELLTALES | _OPERANDS if one_rule else _TELLTALES))
+
+
+def _operators(needs: Needs) -> Needs:
+    return {need for need in needs if ":" not in need}
+
+
+def _loses_a_write(aliasing: Needs, wrong: Needs) -> bool:
+    """A compiler that mistakes what an operator's result shares memory with also loses writes to it."""
+    return "py:in-place" in wrong and set() < _operators(wrong) <= _operators(aliasing)
 
 
 def _need_one_thing(cause: Needs, other: Needs) -> bool:
