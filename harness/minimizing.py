@@ -132,7 +132,11 @@ class Minimizer:
         return self._predicate(failure, failure.is_repeated_by)
 
     def reduce(self, failure: Failure, *, rough: bool = False) -> Failure:
-        return self._reduce(failure, self.same_failure(failure), rough)
+        reduced = self._reduce(failure, self.same_failure(failure), rough)
+        if failure.is_repeated_by(reduced.result):
+            return reduced
+        # A bug that reads stale memory fails in other ways in a process that has run much.
+        return self.confirm(Failure(reduced.case, failure.result)) or failure
 
     def _reduce(self, failure: Failure, predicate: reducer.Predicate, rough: bool) -> Failure:
         reduction = reducer.reduce(
@@ -151,14 +155,18 @@ class Minimizer:
         """Prefer the first thing that differs: a wrong dtype or shape makes later operators fail too."""
         operators = reducer.size(failure.case.source).operators
         downstream = failure.result.failing_call is not None and failure.result.rank is not Rank.CRASH
-        if operators < 2 or not downstream:
+        # A wrong value that is only stored is simpler to show when it is returned.
+        is_stored = failure.result.kind in (Kind.STATE, Kind.MUTATION)
+        if operators < 2 - is_stored or not downstream:
             return failure
         upstream = (Kind.VALUE, Kind.DTYPE, Kind.SHAPE, Kind.STRUCTURE, Kind.ALIASING)
         differs = self._predicate(
             failure, lambda result: result.kind in upstream or failure.is_repeated_by(result)
         )
         found = self._reduce(failure, differs, rough=True)
-        return found if reducer.size(found.case.source).operators < operators else failure
+        left = reducer.size(found.case.source)
+        is_simpler = left.operators < operators or (is_stored and left < reducer.size(failure.case.source))
+        return found if is_simpler else failure
 
     def cause(self, failure: Failure) -> Cause:
         return tuple(reducer.cause(failure.case.source, self.same_failure(failure), self.recorder(failure)))

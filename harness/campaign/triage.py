@@ -192,6 +192,9 @@ class _Triage:
         rate = self._rate(failure)
         if not rate:
             # The reduction leaned on something that earlier candidates had left in the process.
+            if told := self._told_by_message(unreduced.symptom):
+                self._hit(told, unreduced)
+                return
             failure, rate = unreduced, min(self._rate(unreduced), 1 - 1 / _FLAKY_TRIALS)
         entry = describe(failure, cause, self._runner)
         twin = same_bug(entry, self._entries)

@@ -7,6 +7,7 @@ import functools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from keyword import iskeyword
 
 from torchtrip.harness.reducer import layout, trees, vocabulary
 from torchtrip.harness.reducer.operations import (
@@ -106,6 +107,9 @@ def name_need(node: ast.AST) -> str | None:
     name = own_name(node)
     if not name.isascii():
         return "py:non-ascii-name" if name.isidentifier() else "py:non-ascii-string"
+    if isinstance(node, ast.Constant) and iskeyword(name):
+        # The key of a ModuleDict or a buffer's name becomes an attribute, and may be any word.
+        return "py:reserved-name"
     defines = isinstance(node, ast.arg | ast.ClassDef | ast.FunctionDef) or not trees.is_load(node)
     return "py:reserved-name" if name in vocabulary.RESERVED and defines else None
 

@@ -27,6 +27,7 @@ STRUCTURE: list[Pass] = [
     inlining.inline_functions,
     statements.delete_statements,
     slicing.return_early,
+    slicing.empty_unused_functions,
     expressions.reuse_variables,
     expressions.values_to_inputs,
     expressions.bypass_operators,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Collection, Iterator, Sequence
 
-from torchtrip.harness.reducer import layout, liveness, trees
+from torchtrip.harness.reducer import layout, liveness, operations, swaps, trees
 from torchtrip.harness.reducer.program import Program
 from torchtrip.harness.reducer.standins import StandIns
 
@@ -70,6 +70,15 @@ def return_early(program: Program) -> Iterator[ast.Module]:
                 yield program.edit({function: trees.changed(function, body=body, returns=None)})
 
 
+def empty_unused_functions(program: Program) -> Iterator[ast.Module]:
+    """A function that is compiled and never runs has no recorded values for other passes to work with."""
+    for function in program.running:
+        parameters = [a.arg for a in function.args.args if a.arg != "self"]
+        if not any(map(program.value, trees.every(ast.expr, *function.body))):
+            for result in parameters if not isinstance(function.body[-1], ast.Pass) else ():
+                yield program.edit({function: trees.changed(function, body=[ast.Return(trees.name(result))])})
+
+
 def _results(line: ast.stmt) -> list[ast.expr]:
     found: list[ast.expr | None] = []
     if isinstance(line, ast.Return):
@@ -78,6 +87,11 @@ def _results(line: ast.stmt) -> list[ast.expr]:
         found.append(line.value)
     elif isinstance(line, ast.If | ast.While | ast.Assert):
         found.append(line.test)
+    elif isinstance(line, ast.Expr) and operations.writes_in_place(line.value):
+        pure = swaps.out_of_place(line.value)
+        found += [pure] if isinstance(pure, ast.expr) else []
+    elif isinstance(line, ast.Expr):
+        found += filter(operations.operator, trees.every(ast.expr, *trees.children(line.value)))
     return [result for result in found if result and not isinstance(result, ast.Name | ast.Constant)]
 
 

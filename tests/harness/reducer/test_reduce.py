@@ -242,3 +242,15 @@ def test_a_long_comprehension_is_wrapped_into_valid_python():
     name = "n" * 40
     tree = ast.parse(f"y = [{name}(a) * {name}(b) for a, b in zip({name}, x)]")
     assert ast.dump(ast.parse(printing.show(tree))) == ast.dump(tree)
+
+
+@pytest.mark.parametrize("body", ["a = [x]\na.extend([x.exp()])\nreturn a", "x.exp_()\nreturn x"])
+def test_a_result_that_is_only_stored_comes_to_be_returned(body, case, faulty, recorder):
+    assert "return x.exp()" in reduce(case(body), faulty("exp"), recorder).source
+
+
+def test_a_function_that_must_exist_and_never_runs_is_emptied(case, recorder):
+    helper = "def helper(y):\n    return torch.nn.functional.layer_norm(y, [9])"
+    source = case("return helper(x) if x.dim() > 7 else x", before=helper)
+    reduced = reduce(source, lambda text: " if " in text and text.count("helper(") == 2, recorder).source
+    assert "layer_norm" not in reduced
