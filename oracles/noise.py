@@ -83,7 +83,7 @@ class Noise(compat.TorchDispatchMode):
                 return _sum_of_magnitudes(func, name, args, kwargs)
             terms = self._conditioning(func, args, kwargs)
             if name in _NORMS:
-                terms[0] = torch.maximum(terms[0], _one_pass_variance(func, name, args, kwargs))
+                terms = list(map(torch.maximum, terms, _one_pass_statistics(func, name, args, kwargs)))
             return terms
         except (RuntimeError, IndexError):
             # The changed operands left the operator's domain. The noise then follows the result alone.
@@ -155,19 +155,25 @@ def _sum_of_magnitudes(func: Any, name: str, args: Any, kwargs: Any) -> list[tor
     return trees.tensors(func(*args, **kwargs))
 
 
-def _one_pass_variance(func: Any, name: str, args: Any, kwargs: Any) -> torch.Tensor:
-    """Kernels commonly take the variance as E[x²] - E[x]², which loses (mean / deviation)² ulps."""
+def _one_pass_statistics(func: Any, name: str, args: Any, kwargs: Any) -> list[torch.Tensor]:
+    """The terms of a norm's output, mean and inverse deviation.
+
+    Kernels commonly take the variance as E[x²] - E[x]², which loses (mean / deviation)² ulps, and the mean
+    as a running sum, which loses the root of its length.
+    """
     args, kwargs = trees.map_tensors(torch.clone, (args, kwargs))
     output, mean, inverse_deviation = func(*args, **kwargs)
     if not mean.numel():
         # It used running statistics.
-        return torch.zeros(())
-    loss = _finite(mean * inverse_deviation) ** 2
+        return [torch.zeros(())] * 3
+    offset = _finite(mean * inverse_deviation)
+    statistics = [torch.zeros(()), offset**2 * _finite(inverse_deviation)]
     if name == "native_group_norm":
-        loss = loss.repeat_interleave(output.size(1) // loss.size(1), 1)
+        offset = offset.repeat_interleave(output.size(1) // offset.size(1), 1)
     elif name != "native_layer_norm":
-        loss = loss[None]
-    return loss.reshape(*loss.shape, *[1] * (output.dim() - loss.dim())) * _finite(output)
+        offset = offset[None]
+    offset = offset.reshape(*offset.shape, *[1] * (output.dim() - offset.dim()))
+    return [offset**2 * _finite(output) + offset * (output.numel() / mean.numel()) ** 0.5, *statistics]
 
 
 def is_inexact(tensor: torch.Tensor) -> bool:

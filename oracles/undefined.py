@@ -69,6 +69,11 @@ def _has_complex_infinity(named: Arguments) -> bool:
     return is_complex and any(tensor.layout == torch.strided and tensor.isinf().any() for tensor in tensors)
 
 
+def _overflows(product: torch.Tensor, named: Arguments) -> bool:
+    """A kernel that applies a small `value` first stays finite."""
+    return bool(abs(named["value"]) < 1 and product.isinf().any())
+
+
 def _repeats(index: torch.Tensor, size: int, dim: int | None = None) -> bool:
     return _has_ties((index if dim is not None else index.flatten()) % max(size, 1), dim)
 
@@ -101,6 +106,7 @@ _CAST = "out-of-range-cast"
 _NAN = "nan-bits"
 _INFINITY = "infinity"
 _REPEATED = "repeated-index"
+_INTERPOLATIONS = "upsample_linear1d upsample_bilinear2d upsample_bicubic2d upsample_trilinear3d"
 _FACTORS = "non-unique-factorization"
 # argmax, argmin, max and min are absent: they are documented to give the first of equal elements.
 _HAZARDS = (
@@ -117,6 +123,9 @@ _HAZARDS = (
     Hazard(_INFINITY, "convolution", _convolves_infinity),
     Hazard(_INFINITY, "var_mean std_mean", lambda a: bool(a["self"].isinf().any()), (1,)),
     Hazard(_INFINITY, "add sub rsub mul div pow reciprocal sqrt exp log prod", _has_complex_infinity),
+    Hazard(_INFINITY, _INTERPOLATIONS, lambda a: bool(a["self"].isinf().any())),
+    Hazard(_INFINITY, "addcmul", lambda a: _overflows(a["tensor1"] * a["tensor2"], a)),
+    Hazard(_INFINITY, "addcdiv", lambda a: _overflows(a["tensor1"] / a["tensor2"], a)),
     Hazard(_REPEATED, "index_put _index_put_impl", _repeated_put),
     Hazard(_REPEATED, "index_copy", _repeated_index),
     Hazard(_REPEATED, "scatter", _repeated_scatter),

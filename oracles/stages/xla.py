@@ -10,6 +10,7 @@ import torch
 
 from torchtrip.oracles import compat, trees
 from torchtrip.oracles.case import RUN_SEED, Call, CaseError
+from torchtrip.oracles.compare import node_differences
 from torchtrip.oracles.observe import Observer
 from torchtrip.oracles.paths import MODULE
 from torchtrip.oracles.sensitivity import move_input
@@ -62,11 +63,20 @@ def _graph(moved: OnDevice) -> str:
     return compat.xla_graph(trees.tensors(moved.model(*call.args, **call.kwargs)))
 
 
+def _is_expanded_and_written(before: torch.Tensor, after: torch.Tensor) -> bool:
+    strides = before.stride() if before.layout == torch.strided else ()
+    is_expanded = any(size > 1 and not stride for size, stride in zip(before.shape, strides, strict=False))
+    return is_expanded and any(node_differences("inputs", {"": before.detach()}, {"": after}))
+
+
 def _move(model: torch.nn.Module, capture: Capture) -> OnDevice:
-    for call in capture.case.calls():
-        inputs = {id(tensor): tensor for tensor in trees.tensors((call.args, call.kwargs)) if tensor.numel()}
+    for call, eager in zip(capture.case.calls(), capture.eager, strict=True):
+        given = trees.tensors((call.args, call.kwargs))
+        inputs = {id(tensor): tensor for tensor in given if tensor.numel()}
         if len({compat.storage_id(tensor) for tensor in inputs.values()}) < len(inputs):
             raise Unsupported(SHARED_INPUTS)
+        if any(map(_is_expanded_and_written, given, trees.tensors(eager.inputs))):
+            raise Unsupported(SHARED_INPUTS, "the elements of an expanded input do too")
     if capture.eager[0].gradients and not compat.xla_can_differentiate():
         raise CaseError(
             "this process ran a backward before XLA started, so XLA can give no gradients. "

@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from torchtrip.oracles.verdicts import Kind, Verdict
 
 IMPORTS = "import ctypes, os, sys, time"
 
+CONSTANT = "torch.full((3, 1, 2, 5), 3.3385282)"
 BUFFER_IN_GRADIENT = """import torch
 class Model(torch.nn.Module):
     def __init__(self):
@@ -118,3 +120,23 @@ torch.ones((), requires_grad=True).backward()
 print(torchtrip.check(Model(), tuple(get_inputs()), paths="xla")[0].detail)"""
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert "ran a backward before XLA started" in done.stdout
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("body", "given", "rule"),
+    [
+        ("x[:1].add_(1)\nreturn x", "torch.randn(1).expand(2)", "xla-inputs-share-memory"),
+        ("return x + 1", "torch.randn(1).expand(2)", None),
+        ("return torch.addcmul(x, x, x, value=0.0)", "torch.tensor([-1e30])", "infinity"),
+        ("return torch.nn.functional.upsample_bilinear(x, 4)", "torch.ones(1, 1, 1, 1) / 0", "infinity"),
+        ("return torch.group_norm(x, 1)", "-torch.ones(1, 3).requires_grad_()", "rounding"),
+        ("return torch.batch_norm(x, None, None, None, None, True, 0.1, 1e-5, False)", CONSTANT, "rounding"),
+    ],
+)
+def test_what_xla_may_do_otherwise_is_no_finding(runner, model, body, given, rule):
+    if reason := runner.why_unavailable("xla"):
+        pytest.skip(reason)
+    source = re.sub(r"return \[.*\]\s*$", f"return [{given}]", model(body))
+    result = runner.blame(CaseFile(source), "xla")
+    assert result.verdict is Verdict.PASS or (result.verdict is not Verdict.FINDING and result.rule == rule)
