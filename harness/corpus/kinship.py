@@ -16,6 +16,7 @@ _FAMILIES = (
     "maximum minimum",
     "cummax cummin",
     "lt le gt ge",
+    "size numel",
     "batch_norm instance_norm",
     "bitwise_and bitwise_or bitwise_xor",
     "data:nan data:inf",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import operator
 import re
 from collections.abc import Callable, Iterable
@@ -91,8 +92,30 @@ def _is_wrong_alike(entry: Entry, other: Entry) -> bool:
         return _any_pair(_loses_a_write, aliasing.causes, wrong.causes)
     if symptom.tells_the_bug or not _looks_alike(entry, other):
         return False
-    return _any_pair(_related, entry.causes, other.causes) or (
-        symptom.stage == other.symptom.stage and _any_pair(_share_a_telltale, entry.causes, other.causes[:1])
+    if _any_pair(_related, entry.causes, other.causes):
+        return True
+    return symptom.stage == other.symptom.stage and (
+        _any_pair(_share_a_telltale, entry.causes, other.causes[:1])
+        or _share_a_blind_spot(entry, other)
+        or (_has_single_precision(entry) and _has_single_precision(other))
+    )
+
+
+def _share_a_blind_spot(entry: Entry, other: Entry) -> bool:
+    """The tracer makes every size a tensor, and derivatives written for real numbers all lack a conjugate."""
+    spots = {"size"} if entry.symptom.stage == "trace" else set()
+    spots |= {"data:complex64"} if entry.kind is other.kind is Kind.GRADIENT else set()
+    return _any_pair(lambda ours, theirs: bool(ours & theirs & spots), entry.causes, other.causes[:1])
+
+
+def _has_single_precision(entry: Entry) -> bool:
+    """Whether a float64 result is right just as far as float32 goes, as when constants are kept in that."""
+    number = r"(?:float64\[[\d, ]*\] \[)?(-?[\d.]+(?:e[-+]\d+)?)\]?"
+    worst = re.search(rf"expected {number}, got {number}$", entry.detail)
+    return bool(
+        worst
+        and entry.expected.startswith("float64")
+        and math.isclose(*map(float, worst.groups()), rel_tol=1e-6)
     )
 
 
@@ -120,7 +143,9 @@ def _ends_differently(entry: Entry, other: Entry) -> bool:
     # A wrong dtype or shape breaks the next operator, so there even one shared operator is enough.
     if other.rank is Rank.WRONG_RESULT:
         tests.append(_feeds_another if other.kind in (Kind.DTYPE, Kind.SHAPE) else _follows_from)
-    return any(_any_pair(test, entry.causes, other.causes[:1]) for test in tests)
+    return _share_a_blind_spot(entry, other) or any(
+        _any_pair(test, entry.causes, other.causes[:1]) for test in tests
+    )
 
 
 def _any_pair(test: Callable[[Needs, Needs], bool], ours: Iterable[Cause], theirs: Iterable[Cause]) -> bool:
@@ -131,12 +156,14 @@ def _any_pair(test: Callable[[Needs, Needs], bool], ours: Iterable[Cause], their
 def _related(cause: Needs, other: Needs) -> bool:
     """A reduction that stops early keeps needs that a luckier one drops, so one cause may contain the other.
 
-    And one operator is often wrong in one way for several dtypes and ranks.
+    And one operator is often wrong in one way for several dtypes and ranks. Between two, options mostly
+    serve to give the second the shape that it fails on.
     """
+    incidental = ("data:", "option:") if len(_operators(cause)) > 1 else ("data:",)
     ours, theirs = (
-        {n for n in needs if not n.startswith("data:") or n in _SPECIAL_DATA} for needs in (cause, other)
+        {n for n in needs if not n.startswith(incidental) or n in _SPECIAL_DATA} for needs in (cause, other)
     )
-    return bool(_contained(cause, other)) or (ours == theirs and any(":" not in need for need in ours))
+    return bool(_contained(cause, other)) or (ours == theirs and bool(_operators(ours)))
 
 
 def _share_a_rarity(cause: Needs, other: Needs) -> bool:

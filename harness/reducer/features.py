@@ -64,6 +64,8 @@ def sites(tree: ast.Module) -> list[Site]:
                 continue
             if isinstance(node, ast.Subscript) and is_sequence(node.value, sequences):
                 found.append(Site("py:list-index", node))
+            elif isinstance(node, ast.AugAssign) and is_sequence(node.target, sequences):
+                found.append(Site("py:container-method", node))
             else:
                 found += (Site(need, node) for need in _running(node, scalars, methods, buffers))
         found += _scalars(function)

@@ -172,6 +172,10 @@ def test_an_error_downstream_of_a_known_wrong_result_is_that_bug(entry):
         ("value: py:for py:in-place", "aliasing: dropout linear", False),
         ("value: py:scalar-left sub", "exception: floor_divide py:scalar-left", False),
         ("value: py:large-float sub", "exception: pad py:large-float", True),
+        ("gradient: data:complex64 mul", "gradient: data:complex64 rsqrt", True),
+        ("value: data:complex64 mul", "value: data:complex64 rsqrt", False),
+        ("value: avg_pool2d conv2d option:dilation", "value: avg_pool2d conv2d option:stride", True),
+        ("value: interpolate option:antialias", "value: interpolate option:mode", False),
         ("shape: diagonal", "value: diagonal_copy", True),
         ("shape: max_pool1d", "value: data:nan max_pool1d", False),
     ],
@@ -193,3 +197,26 @@ def test_a_failed_check_is_told_by_its_condition_and_not_by_its_numbers(entry):
     known = crash("istft", "p1.size() == p2.size() (4 vs. 3)")
     assert same_bug(crash("transpose", "p1.size() == p2.size() (2 vs. 1)"), [known]) is known
     assert same_bug(crash("transpose", "a.rank() == b.rank() (4 vs. 3)"), [known]) is None
+
+
+@pytest.mark.parametrize(("stage", "same"), [("trace", True), ("export", False)])
+def test_what_the_tracer_does_to_sizes_is_one_bug(entry, stage, same):
+    def error(words, cause):
+        signature = f"{stage} | exception | RuntimeError: {words}"
+        return entry(cause[0], signature, path=stage, kind=Kind.EXCEPTION, causes=(cause,))
+
+    known = error("the source has another dtype", ("scatter", "size"))
+    assert bool(same_bug(error("these two do not match", ("numel", "setitem")), [known])) is same
+
+
+def test_float64_results_with_the_precision_of_float32_are_one_bug(entry):
+    def wrong(operator, got):
+        detail = f"call 0, output: 2 of 2 elements differ; at [0] expected 0.49324091670726006, got {got}"
+        texts = {"detail": detail, "expected": "float64[2] [0.4932409, 1]"}
+        return entry(
+            operator, f"xla | value | needs {operator}", kind=Kind.VALUE, causes=((operator,),), **texts
+        )
+
+    known = wrong("gelu", "0.4932409143075613")
+    assert same_bug(wrong("log2", "0.493240921"), [known]) is known
+    assert same_bug(wrong("erf", "0.4935"), [known]) is None

@@ -83,7 +83,7 @@ def bypass_operators(program: Program) -> Iterator[ast.Module]:
             kind = held.kind if (held := program.value(part)) else "other"
             if trees.number(part) is not None:
                 fits = value.is_constant
-            elif node in returners and not isinstance(part, ast.Name):
+            elif node in returners and (not isinstance(part, ast.Name) or (held and held.is_constant)):
                 fits = kind not in ("other", "module")
             else:
                 fits = kind == value.kind != "other"

@@ -66,6 +66,8 @@ def return_early(program: Program) -> Iterator[ast.Module]:
     for function in program.running:
         for index, line in enumerate(function.body):
             for result in _results(line):
+                if (value := program.value(result)) and value.kind == "module":
+                    continue
                 body = [*function.body[:index], ast.Return(result)]
                 yield program.edit({function: trees.changed(function, body=body, returns=None)})
 

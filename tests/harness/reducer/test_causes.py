@@ -121,3 +121,7 @@ def test_without_keeps_other_uses_of_the_operator(case, faulty, recorder):
 def test_without_a_feature_keeps_the_operators(case, recorder):
     rest = without(case("return x.sin() * 1e10"), ("py:large-float",), recorder)
     assert needs(rest) == {"sin", "mul"}
+
+
+def test_adding_to_a_list_is_no_tensor_operator(case):
+    assert needs(case("a = [x]\na += [x]\nreturn a")) == {"py:container-method"}
