@@ -31,12 +31,18 @@ def run(source: str) -> None:
                 optimized(*call.args, **call.kwargs)
 
 
-if __name__ == "__main__":
-    warnings.simplefilter("ignore")
-    sources = [file.read_text() for file in sorted(Path(sys.argv[1]).glob("*.py"))]
-    started = time.process_time()
+def run_all(sources: list[str]) -> None:
     for source in sources:
         with contextlib.suppress(Exception):
             run(source)
         compat.forget_compiled_classes()
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    sources = [file.read_text() for file in sorted(Path(sys.argv[1]).glob("*.py"))]
+    # The first few pay for torch's lazy imports.
+    run_all(sources[:10])
+    started = time.process_time()
+    run_all(sources)
     print(len(sources) / (time.process_time() - started))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -40,7 +41,11 @@ FULL, QUICK = Size((1, 2, 3), 60, 120, 120), Size((1,), 30, 45, 30)
 
 def side_by_side(*jobs: Callable[[], Any]) -> list[Any]:
     """Two at a time, each on one core."""
-    with ThreadPoolExecutor(2) as threads:
+    cores = sorted(os.sched_getaffinity(0))[:2]
+    # On Linux this pins the calling thread, and whatever it starts.
+    with ThreadPoolExecutor(
+        len(cores), initializer=lambda: os.sched_setaffinity(0, [cores.pop()])
+    ) as threads:
         return list(threads.map(lambda job: job(), jobs))
 
 
@@ -53,7 +58,7 @@ def speed(size: Size, scratch: Path) -> None:
     nnsmith = peer.install()
     print(f"\nSpeed: programs per CPU second on {PATH}, 10 operators, {size.speed_seconds} s with start-up")
     flags = [*LIKE_THE_PEER, "--no-minimize", "--time", size.speed_seconds]
-    ours, theirs, by_clock = [], [], []
+    ours, theirs = [], []
     for seed in size.seeds:
         (run, usage), other = side_by_side(
             partial(fuzz, scratch / f"speed-{seed}", *flags, "--seed", seed, "--jobs", 1),
@@ -61,7 +66,6 @@ def speed(size: Size, scratch: Path) -> None:
         )
         ours.append(run["cases"] / usage.cpu)
         theirs.append(other.programs / other.usage.cpu)
-        by_clock.append(rate_once_started(run))
         print(f"  seed {seed}: torchtrip {ours[-1]:.1f}, NNSmith {theirs[-1]:.1f}")
     print(f"  ratio of the means: {statistics.mean(ours) / statistics.mean(theirs):.2f}")
     measure(
@@ -69,8 +73,12 @@ def speed(size: Size, scratch: Path) -> None:
     )
     measure([sys.executable, Path(__file__).with_name("bare_loop.py"), "."], scratch / "bare")
     print(f"  the same stages in a bare loop: {float((scratch / 'bare/log').read_text().split()[-1]):.1f}")
-    run, _ = fuzz(scratch / "two-jobs", *flags, "--seed", size.seeds[0], "--jobs", 2)
-    print(f"  two jobs against one, by the clock, once started: {rate_once_started(run) / by_clock[0]:.2f}")
+    one, two = (
+        rate_once_started(fuzz(scratch / f"jobs-{jobs}", *flags, "--seed", 1, "--jobs", jobs)[0])
+        for jobs in (1, 2)
+    )
+    print(f"  programs a second by the clock, once started: {one:.1f} with one job, {two:.1f} with two")
+    print(f"  two jobs against one: {two / one:.2f}")
 
 
 def rate_once_started(run: dict[str, Any]) -> float:
@@ -89,8 +97,10 @@ def yield_(size: Size, scratch: Path) -> None:
     )
     print(f"  NNSmith: {other.reports} reports, not deduplicated, in {other.usage.cpu:.0f} s")
     print(f"  torchtrip on {PATH}: {confirmed(run)} in {usage.cpu:.0f} s")
-    run, usage = fuzz(scratch / "yield-all", *flags, "--paths", "all")
-    print(f"  torchtrip on all paths: {confirmed(run)} in {usage.cpu:.0f} s")
+    groups = ("default", "all")
+    runs = side_by_side(*(partial(fuzz, scratch / group, *flags, "--paths", group) for group in groups))
+    for group, (run, usage) in zip(groups, runs, strict=True):
+        print(f"  torchtrip on {group} paths: {confirmed(run)} in {usage.cpu:.0f} s")
 
 
 def confirmed(run: dict[str, Any]) -> int:
