@@ -20,6 +20,5 @@ class Aim:
     disable: tuple[str, ...] = ()
     # The only operators and layers to call, apart from the casts and reshapes that feed them.
     only_ops: tuple[str, ...] = ()
-    # Hints, in which unknown names are ignored: these become rarer, and these likelier.
+    # These become rarer. It is a hint, in which unknown names are ignored.
     avoid: tuple[str, ...] = ()
-    favour: tuple[str, ...] = ()

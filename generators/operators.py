@@ -25,7 +25,7 @@ def draw_row(scope: Scope) -> Row:
         named = policy.rows_named(policy.aim.only_ops)
         require(named)
         return chooser.pick(chooser.pick(named))
-    if (named := policy.rows_named(policy.aim.enable + policy.aim.favour)) and chooser.chance(_WANTED_ODDS):
+    if (named := policy.rows_named(policy.aim.enable)) and chooser.chance(_WANTED_ODDS):
         return chooser.pick(chooser.pick(named))
     return chooser.weighted(chooser.weighted(policy.groups))
 

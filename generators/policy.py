@@ -143,6 +143,5 @@ def _odds(feature: Feature, aim: Aim, target: Target) -> float:
         return feature.odds if feature.name == "operators" else 0
     odds = feature.odds
     odds *= _BOOST if feature.boost & target.tags else 1
-    odds *= _BOOST if feature.name in aim.favour else 1
     odds *= 2 * library.NEARBY_PENALTY if feature.never & target.nearby else 1
     return min(odds, 1) * (AVOIDED if feature.name in aim.avoid else 1)

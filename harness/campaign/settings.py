@@ -61,7 +61,9 @@ class Settings:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Settings:
-        return cls(**{**_with_tuples(fields), "aim": Aim(**_with_tuples(fields["aim"]))})
+        # A checkpoint may hold hints that this release does not have.
+        aim = {name: value for name, value in fields["aim"].items() if hasattr(Aim, name)}
+        return cls(**{**_with_tuples(fields), "aim": Aim(**_with_tuples(aim))})
 
 
 def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:

@@ -205,11 +205,11 @@ class _Triage:
         self.outcome.found = Found(dataclasses.replace(entry, reproduction_rate=rate), source)
 
     def _rate(self, failure: Failure) -> float:
-        outcomes = [bool(self._minimizer.confirm(failure)) for _ in range(_STEADY_TRIALS)]
+        # Each trial of a hang costs the whole time limit.
+        steady = 1 if failure.result.kind is Kind.HANG else _STEADY_TRIALS
+        outcomes = [bool(self._minimizer.confirm(failure)) for _ in range(steady)]
         if not all(outcomes):
-            outcomes += [
-                bool(self._minimizer.confirm(failure)) for _ in range(_FLAKY_TRIALS - _STEADY_TRIALS)
-            ]
+            outcomes += [bool(self._minimizer.confirm(failure)) for _ in range(_FLAKY_TRIALS - steady)]
         return sum(outcomes) / len(outcomes)
 
     def _keep_unreduced(self, failure: Failure) -> None:

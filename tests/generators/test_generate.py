@@ -138,7 +138,6 @@ def test_hints_move_the_odds_and_ignore_unknown_names():
 
     for name in ("mul", "layers"):
         assert 2 * hits(name, avoid=("mul", "layers", "no-such-name")) < hits(name)
-    assert hits("erf", favour=("erf",)) > 3 + hits("erf")
 
 
 def test_tensors_made_in_forward_name_their_device_on_xla():

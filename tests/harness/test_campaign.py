@@ -188,3 +188,8 @@ def test_what_leads_only_to_known_bugs_is_avoided_and_a_bystander_is_not():
         feedback.settle(str(index), is_new=index in (1, 31))
     assert feedback.worn(["script"]) == {"fork"}
     assert not feedback.worn(["xla"])
+
+
+def test_settings_saved_with_a_hint_that_is_gone_still_load():
+    saved = Settings(seed=1).to_json()
+    assert Settings.from_json({**saved, "aim": {**saved["aim"], "favour": []}}) == Settings(seed=1)
