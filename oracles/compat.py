@@ -58,9 +58,13 @@ def is_view(func: Any) -> bool:
     return bool(func.is_view) or torch.Tag.inplace_view in func.tags
 
 
-@functools.cache
-def is_random(func: Any) -> bool:
-    return torch.Tag.nondeterministic_seeded in func.tags
+def draws_random_numbers(func: Any, args: Any, kwargs: dict[str, Any]) -> bool:
+    """Operators such as dropout and attention are random only for some arguments."""
+    if torch.Tag.nondeterministic_seeded not in func.tags:
+        return False
+    named = named_arguments(func, args, kwargs)
+    idle = named.get("train") is False or named.get("training") is False
+    return not (idle or named.get("dropout_p") == 0 or named.get("dropout") == 0)
 
 
 def is_in_backward() -> bool:

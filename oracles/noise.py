@@ -30,7 +30,7 @@ _EXACT = operator_names("""
     unique_dim unique_consecutive _unique2 max_pool2d_with_indices max_pool3d_with_indices
     adaptive_max_pool2d adaptive_max_pool3d
     neg sign signbit copysign relu threshold hardtanh hardshrink clamp clamp_min clamp_max nan_to_num
-    heaviside nextafter complex conj_physical _conj_physical frexp
+    native_dropout heaviside nextafter complex conj_physical _conj_physical frexp
     floor ceil trunc round frac floor_divide eq ne lt le gt ge logical_and logical_or logical_xor logical_not
 """)
 # Exact unless they are asked to accumulate.
@@ -136,8 +136,10 @@ def _rounds(func: Any, name: str, args: Any, kwargs: Any) -> bool:
         return bool(args[0].is_complex())
     if name == "round":
         return bool(kwargs.get("decimals"))
-    exact = name in _EXACT or name.endswith("_copy") or compat.is_view(func) or compat.is_random(func)
-    return not exact and kwargs.get("rounding_mode") is None
+    exact = name in _EXACT or name.endswith("_copy") or compat.is_view(func)
+    return (
+        not (exact or compat.draws_random_numbers(func, args, kwargs)) and kwargs.get("rounding_mode") is None
+    )
 
 
 def _sum_of_magnitudes(func: Any, name: str, args: Any, kwargs: Any) -> list[torch.Tensor]:

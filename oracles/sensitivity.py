@@ -35,6 +35,7 @@ REASONS = {
     "out-of-range-cast": "the result depends on a cast of a float that the integer type cannot hold",
     "nan-bits": "the result depends on the sign or payload of a NaN",
     "infinity": "an infinity meets a zero weight, a running mean or a complex number, where kernels differ",
+    "denormal": "the result depends on dividing by a denormal or on its logarithm, and backends may flush it",
     "repeated-index": "the result depends on which of several writes to one element comes last",
     "non-unique-factorization": "the result depends on factors that are not unique",
     "signed-zero": "the result depends on the sign of a zero that a sum gives",

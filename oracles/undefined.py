@@ -74,6 +74,11 @@ def _overflows(product: torch.Tensor, named: Arguments) -> bool:
     return bool(abs(named["value"]) < 1 and product.isinf().any())
 
 
+def _is_complex_zero(base: Any) -> bool:
+    """Its power goes through an infinite logarithm."""
+    return isinstance(base, torch.Tensor) and base.is_complex() and bool((base == 0).any())
+
+
 def _repeats(index: torch.Tensor, size: int, dim: int | None = None) -> bool:
     return _has_ties((index if dim is not None else index.flatten()) % max(size, 1), dim)
 
@@ -95,10 +100,21 @@ def _repeated_put(named: Arguments) -> bool:
     return _has_ties(positions[tuple(slice(None) if i is None else i for i in named["indices"])].flatten(), 0)
 
 
-def _draws(named: Arguments) -> bool:
-    """Operators such as dropout and attention are random only for some arguments."""
-    idle = named.get("train") is False or named.get("training") is False
-    return not (idle or named.get("dropout_p") == 0 or named.get("dropout") == 0)
+def _has_infinity(named: Arguments) -> bool:
+    return any(torch.as_tensor(value).isinf().any() for value in _numbers(named))
+
+
+def _has_denormal(named: Arguments) -> bool:
+    """In float32, which a number meets unless a tensor is wider."""
+    values = [torch.as_tensor(value) for value in _numbers(named)]
+    is_wide = any(tensor.dtype == torch.float64 for tensor in trees.tensors(named))
+    return not is_wide and any(((v != 0) & (v.abs() < torch.finfo(torch.float32).tiny)).any() for v in values)
+
+
+def _numbers(named: Arguments) -> list[float | torch.Tensor]:
+    """The floats among the arguments."""
+    tensors = [t for t in trees.tensors(named) if t.is_floating_point() and t.layout == torch.strided]
+    return [*tensors, *(value for value in named.values() if isinstance(value, float))]
 
 
 _TIES = "ties"
@@ -106,7 +122,9 @@ _CAST = "out-of-range-cast"
 _NAN = "nan-bits"
 _INFINITY = "infinity"
 _REPEATED = "repeated-index"
-_INTERPOLATIONS = "upsample_linear1d upsample_bilinear2d upsample_bicubic2d upsample_trilinear3d"
+_INTERPOLATIONS = (
+    "lerp linspace upsample_linear1d upsample_bilinear2d upsample_bicubic2d upsample_trilinear3d"
+)
 _FACTORS = "non-unique-factorization"
 # argmax, argmin, max and min are absent: they are documented to give the first of equal elements.
 _HAZARDS = (
@@ -123,7 +141,9 @@ _HAZARDS = (
     Hazard(_INFINITY, "convolution", _convolves_infinity),
     Hazard(_INFINITY, "var_mean std_mean", lambda a: bool(a["self"].isinf().any()), (1,)),
     Hazard(_INFINITY, "add sub rsub mul div pow reciprocal sqrt exp log prod", _has_complex_infinity),
-    Hazard(_INFINITY, _INTERPOLATIONS, lambda a: bool(a["self"].isinf().any())),
+    Hazard(_INFINITY, _INTERPOLATIONS, _has_infinity),
+    Hazard(_INFINITY, "pow", lambda a: _is_complex_zero(a["self"])),
+    Hazard("denormal", "div remainder fmod floor_divide reciprocal rsqrt log log2 log10", _has_denormal),
     Hazard(_INFINITY, "addcmul", lambda a: _overflows(a["tensor1"] * a["tensor2"], a)),
     Hazard(_INFINITY, "addcdiv", lambda a: _overflows(a["tensor1"] / a["tensor2"], a)),
     Hazard(_REPEATED, "index_put _index_put_impl", _repeated_put),
@@ -180,10 +200,13 @@ class Taint(compat.TorchDispatchMode):
         overwrites = name in _OVERWRITING
         read = trees.tensors((args[1:] if overwrites or name in _SHAPE_ONLY else args, kwargs))
         inherited = next(filter(None, map(self._reason, read)), self.escaped)
-        if compat.is_random(func) and _draws(named):
+        if compat.draws_random_numbers(func, args, kwargs):
             inherited = "random"
         hazards = [hazard for hazard in _HAZARDS_BY_OPERATOR.get(name, ()) if hazard.applies(named)]
         result = func(*args, **kwargs)
+        if name.startswith(("empty", "new_empty")) and result.layout == torch.strided:
+            # Stale memory may hold a NaN, which would make the verdict a matter of luck.
+            result.zero_()
         results = trees.tensors(result)
         if inherited and (
             isinstance(result, bool | int | float | complex) or compat.has_dynamic_shape(func, args)
@@ -194,7 +217,7 @@ class Taint(compat.TorchDispatchMode):
         for position, tensor in enumerate((*results, *compat.written_arguments(func, named))):
             own = (h.reason for h in hazards if h.results is None or position in h.results)
             self._set(tensor, next(own, inherited), overwrites)
-        if not self.saw_non_finite and "empty" not in name:
+        if not self.saw_non_finite:
             self.saw_non_finite = any(map(_has_non_finite, (*read, *results)))
         return result
 

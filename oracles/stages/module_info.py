@@ -26,7 +26,7 @@ Credit = tuple[str, tuple[str, ...]]
 
 
 class _Unresolved(Exception):
-    """A method is called on a module that is chosen at run time."""
+    """A method is called on a module that is chosen at run time, or given to a fork."""
 
 
 def check_operators(data: bytes, capture: Capture) -> None:
@@ -122,6 +122,8 @@ def _spell(stack: tuple[str, ...]) -> str:
 def _called(module: Any, method: str, stack: tuple[str, ...]) -> Iterator[Credit]:
     """Follow the calls of the module as first captured. This does not rely on the inliner's call stacks."""
     graph = compat.script_method(module, method).graph.copy()
+    if graph.findAllNodes("prim::fork"):
+        raise _Unresolved
     for node in [node for node in graphs.nodes(graph) if node.kind() == "prim::CallMethod"]:
         route = _route(node.inputsAt(0), graph)
         callee = module

@@ -36,7 +36,8 @@ _RULES = (
         "xla-cpu-tensor",
         "the model makes or holds a CPU tensor, which must be moved to the device of its inputs",
         r"(is not an XLA tensor|Expected (all tensors in the given list to be )?XLA tensor).{0,200}"
-        r"(torch\.\w+Tensor|CPU\w+Type)|Expected all tensors to be on the same device",
+        r"(torch\.\w+Tensor|CPU\w+Type)|Expected all tensors to be on the same device"
+        r"|Expected tensor to have cpu Device, but got tensor with xla",
     ),
     Rule(
         "xla-split-indices",
@@ -63,10 +64,12 @@ def _graph(moved: OnDevice) -> str:
     return compat.xla_graph(trees.tensors(moved.model(*call.args, **call.kwargs)))
 
 
-def _is_expanded_and_written(before: torch.Tensor, after: torch.Tensor) -> bool:
-    strides = before.stride() if before.layout == torch.strided else ()
-    is_expanded = any(size > 1 and not stride for size, stride in zip(before.shape, strides, strict=False))
-    return is_expanded and any(node_differences("inputs", {"": before.detach()}, {"": after}))
+def _overlaps_and_is_written(before: torch.Tensor, after: torch.Tensor) -> bool:
+    if before.layout != torch.strided or before.is_contiguous():
+        return False
+    memory = torch.arange(before.untyped_storage().nbytes() // before.element_size())
+    overlaps = memory.as_strided(before.shape, before.stride()).unique().numel() < before.numel()
+    return overlaps and any(node_differences("inputs", {"": before.detach()}, {"": after}))
 
 
 def _move(model: torch.nn.Module, capture: Capture) -> OnDevice:
@@ -75,8 +78,8 @@ def _move(model: torch.nn.Module, capture: Capture) -> OnDevice:
         inputs = {id(tensor): tensor for tensor in given if tensor.numel()}
         if len({compat.storage_id(tensor) for tensor in inputs.values()}) < len(inputs):
             raise Unsupported(SHARED_INPUTS)
-        if any(map(_is_expanded_and_written, given, trees.tensors(eager.inputs))):
-            raise Unsupported(SHARED_INPUTS, "the elements of an expanded input do too")
+        if any(map(_overlaps_and_is_written, given, trees.tensors(eager.inputs))):
+            raise Unsupported(SHARED_INPUTS, "so do elements of one input that overlap")
     if capture.eager[0].gradients and not compat.xla_can_differentiate():
         raise CaseError(
             "this process ran a backward before XLA started, so XLA can give no gradients. "

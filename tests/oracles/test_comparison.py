@@ -150,3 +150,10 @@ def test_a_one_pass_variance_is_excused_only_where_it_cancels(source, planted, o
 
     text = source("return torch.nn.functional.layer_norm(x, [8])", f"torch.randn(3, 8) + {offset}")
     assert planted(text, lambda model: one_pass).verdict is verdict
+
+
+def test_attention_without_dropout_rounds_like_any_other_operator(source, planted):
+    call = "torch.randn(1, 1, 4, 4) / 10 + 10, torch.randn(1, 1, 4, 4)"
+    text = source("return torch.nn.functional.scaled_dot_product_attention(x, x, y)", call, parameters="x, y")
+    assert planted(text, lambda model: lambda x, y: model(x, y) * (1 + 4e-6)).rule == "rounding"
+    assert planted(text, lambda model: lambda x, y: model(x, y) * 1.01).verdict is Verdict.FINDING

@@ -169,3 +169,9 @@ def test_using_xla_leaves_eagers_layers_as_they_were(source, judge):
 @pytest.mark.slow
 def test_a_sync_that_torch_documents_is_no_finding(source, judge):
     assert judge(source("return torch.linalg.inv(x)", "torch.eye(2) * 2"), "xla").verdict is Verdict.PASS
+
+
+def test_a_fork_that_freezing_removes_does_not_confuse_the_check_of_module_information(source, judge):
+    body = "if self.forks:\n    x = torch.jit.wait(torch.jit.fork(self.layer, x))\nreturn x"
+    text = source(body, init="self.layer, self.forks = torch.nn.Tanh(), False")
+    assert judge(text, "script+freeze+lite").verdict is Verdict.PASS

@@ -19,6 +19,7 @@ OPEN = {
     "out-of-range-cast": "(x * 1e20).to(torch.int32) // 2**30",
     "nan-bits": "(x * float('nan')).signbit()",
     "infinity": "torch.complex(x, 1 / (x - 1)).mul(2).real",
+    "denormal": "x % 1e-40",
     "repeated-index": "torch.zeros(4).index_put((x.long(),), torch.arange(4.0))",
     "non-unique-factorization": "torch.linalg.svd(x.reshape(2, 2)).U",
 }
@@ -29,6 +30,9 @@ SETTLED = [
     "x.argmin()",
     "x.to(torch.int32)",
     "x.signbit()",
+    "x % 1e-30",
+    "x.double() % 1e-40",
+    "x.lerp(x, 0.5)",
     "torch.empty(4).fill_(2)",
     "torch.rand(4).copy_(x)",
     "torch.zeros_like(torch.rand(4))",
@@ -121,3 +125,10 @@ def test_reruns_leave_torch_as_it_was(source, planted):
     cond = torch.cond
     assert planted(source("return x * 2,"), spoiling(0)).verdict is Verdict.FINDING
     assert (torch.get_default_dtype(), torch.cond, torch.is_grad_enabled()) == (torch.float32, cond, True)
+
+
+def test_a_nan_in_stale_memory_excuses_no_gradient(source, planted):
+    stale = "torch.full((64,), float('nan'))\ny = torch.empty(64)\ny[:4] = x\n"
+    call = "torch.ones(4, requires_grad=True)"
+    other = source("return x * x.detach()", call)
+    assert planted(source(f"{stale}return y[:4] * x", call), other).verdict is Verdict.FINDING
