@@ -27,7 +27,7 @@ _FAMILIES_WITH = {
     # A write to a subscript is a write to a view.
     "py:in-place": "py:view setitem getitem",
     # They lose a NaN in one instruction.
-    "data:nan": "max amax maximum clamp max_pool adaptive_max_pool scatter_reduce",
+    "data:nan": "max amax maximum clamp hardtanh relu6 normalize max_pool adaptive_max_pool scatter_reduce",
     # They take their epsilon in one type.
     "data:float64": "batch_norm layer_norm group_norm",
 }

@@ -28,6 +28,7 @@ _TELLTALES = _features("large-float large-int non-ascii-name non-ascii-string re
 _OPERANDS = _features("bool-scalar complex-scalar scalar-left")
 # Unlike a dtype or a rank, each of these takes an operator down another road.
 _SPECIAL_DATA = {"data:nan", "data:empty", "data:strided", "data:requires-grad"}
+_OTHER_FLOATS = {"data:float64", "data:float16", "data:bfloat16"}
 
 
 def same_bug(entry: Entry, others: Iterable[Entry]) -> Entry | None:
@@ -83,7 +84,8 @@ def _wording(entry: Entry) -> str:
 def _is_wrong_alike(entry: Entry, other: Entry) -> bool:
     symptom = entry.symptom
     if entry.kind is other.kind is Kind.MISSING_EXCEPTION and symptom.stage == other.symptom.stage:
-        return _any_pair(_related, entry.causes, other.causes)
+        errors = {seen.symptom.message.partition(":")[0] for seen in (entry, other)}
+        return errors == {"ZeroDivisionError"} or _any_pair(_related, entry.causes, other.causes)
     if {entry.kind, other.kind} == {Kind.VALUE, Kind.SHAPE} and symptom.stage == other.symptom.stage:
         # Where sizes coincide, a wrong shape shows as wrong values.
         return _any_pair(operator.eq, entry.causes, other.causes)
@@ -98,6 +100,8 @@ def _is_wrong_alike(entry: Entry, other: Entry) -> bool:
         _any_pair(_share_a_telltale, entry.causes, other.causes[:1])
         or _share_a_blind_spot(entry, other)
         or (_has_single_precision(entry) and _has_single_precision(other))
+        # A backend that mishandles so rare a type does it whichever operator gives one.
+        or all(seen.expected.startswith("complex128") for seen in (entry, other))
     )
 
 
@@ -137,6 +141,8 @@ def _contrast(entry: Entry) -> tuple[str, ...]:
 
 def _ends_differently(entry: Entry, other: Entry) -> bool:
     """One bug can end in several errors. A silent failure or a crash is never filed under an error."""
+    if _has_an_uncast_gradient(entry) and _has_an_uncast_gradient(other):
+        return True
     if entry.kind is not Kind.EXCEPTION or entry.symptom.stage != other.symptom.stage:
         return False
     tests: list[Callable[[Needs, Needs], bool]] = [_share_a_rarity, _share_a_telltale, _need_one_thing]
@@ -145,6 +151,14 @@ def _ends_differently(entry: Entry, other: Entry) -> bool:
         tests.append(_feeds_another if other.kind in (Kind.DTYPE, Kind.SHAPE) else _follows_from)
     return _share_a_blind_spot(entry, other) or any(
         _any_pair(test, entry.causes, other.causes[:1]) for test in tests
+    )
+
+
+def _has_an_uncast_gradient(entry: Entry) -> bool:
+    """Eager casts each gradient to its tensor's dtype. Without that, each kernel fails in its own words."""
+    is_mixed = any(_OTHER_FLOATS.intersection(cause) for cause in entry.causes)
+    return (
+        is_mixed and _engine(entry.symptom.stage) == "script" and entry.detail.startswith("backward raised")
     )
 
 

@@ -74,6 +74,7 @@ def sites(tree: ast.Module) -> list[Site]:
     for node in trees.walk(tree):
         if isinstance(node, _SETUP_NODES) and node not in skipped:
             found += (Site(need, node) for need in _setup(node))
+            found += (Site(need, n) for n in layer_arguments(node) for need in scalar_needs(trees.number(n)))
     for call in layout.calls(tree) or []:
         found += (Site("py:keyword-call", value) for _, value in call.kwargs)
         found += (Site(need, value) for value in call.values for need in scalar_needs(trees.number(value)))
@@ -94,6 +95,12 @@ def _without_annotations(*roots: ast.AST) -> Iterator[ast.AST]:
             yield from _without_annotations(*(c for c in trees.children(node) if c is not skipped))
 
 
+def layer_arguments(node: ast.AST) -> list[ast.expr]:
+    if not (isinstance(node, ast.Call) and vocabulary.layer_operator(node)):
+        return []
+    return [*node.args, *(keyword.value for keyword in node.keywords)]
+
+
 def _is_optional(parameter: ast.arg) -> bool:
     return parameter.annotation is not None and "Optional" in ast.unparse(parameter.annotation)
 
@@ -107,7 +114,7 @@ def own_name(node: ast.AST) -> str:
 
 def name_need(node: ast.AST) -> str | None:
     name = own_name(node)
-    if not name.isascii():
+    if not (name.isascii() and name.isprintable()):
         return "py:non-ascii-name" if name.isidentifier() else "py:non-ascii-string"
     if isinstance(node, ast.Constant) and iskeyword(name):
         # The key of a ModuleDict or a buffer's name becomes an attribute, and may be any word.

@@ -2,7 +2,7 @@ import pytest
 
 from torchtrip.harness.corpus.likeness import same_bug
 from torchtrip.harness.signature import Symptom, normalize, operators_named, stage_of
-from torchtrip.oracles.verdicts import Kind
+from torchtrip.oracles.verdicts import Kind, Rank
 
 ASSERT = (
     "RuntimeError: 0 INTERNAL ASSERT FAILED at {}, please report a bug to PyTorch. We don't have an op for {}"
@@ -220,3 +220,22 @@ def test_float64_results_with_the_precision_of_float32_are_one_bug(entry):
     known = wrong("gelu", "0.4932409143075613")
     assert same_bug(wrong("log2", "0.493240921"), [known]) is known
     assert same_bug(wrong("erf", "0.4935"), [known]) is None
+
+
+@pytest.mark.parametrize(
+    ("kind", "texts", "needs", "same"),
+    [
+        (Kind.VALUE, {"expected": "complex128[1] [1j]"}, (), True),
+        (Kind.VALUE, {"expected": "complex64[1] [1j]"}, (), False),
+        (Kind.EXCEPTION, {"detail": "backward raised"}, ("data:bfloat16",), True),
+        (Kind.EXCEPTION, {"detail": "backward raised"}, ("data:empty",), False),
+        (Kind.EXCEPTION, {"detail": "call 0 raised"}, ("data:bfloat16",), False),
+    ],
+)
+def test_a_type_that_a_stage_mishandles_everywhere_is_one_bug(entry, kind, texts, needs, same):
+    def failure(name):
+        words = f"RuntimeError: the {name} kernel says no" if kind is Kind.EXCEPTION else f"needs {name}"
+        fields = {"kind": kind, "rank": Rank.EXCEPTION, "causes": ((*needs, name),), **texts}
+        return entry(name, f"script | {kind} | {words}", **fields)
+
+    assert bool(same_bug(failure("matmul"), [failure("rfft")])) is same

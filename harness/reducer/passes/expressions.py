@@ -38,6 +38,11 @@ def values_to_inputs(program: Program) -> Iterator[ast.Module]:
             stand_ins = StandIns(program)
             if new := stand_ins.of(node, scalar_input):
                 yield stand_ins.apply(program.edit({node: new}))
+        if value.tensor and value.tensor.requires_grad and not operations.operator(node):
+            # A compiler takes over a gradient only from two operators on, so one must stay.
+            stand_ins = StandIns(program)
+            if new := stand_ins.of(node):
+                yield stand_ins.apply(program.edit({node: ast.BinOp(new, ast.Add(), ast.Constant(2))}))
     yield from _constant_parameters(program)
 
 

@@ -125,3 +125,8 @@ def test_without_a_feature_keeps_the_operators(case, recorder):
 
 def test_adding_to_a_list_is_no_tensor_operator(case):
     assert needs(case("a = [x]\na += [x]\nreturn a")) == {"py:container-method"}
+
+
+def test_a_layers_odd_constant_and_an_unprintable_key_are_needs(case):
+    init = 'self.layers = torch.nn.ModuleDict({"a\\n": torch.nn.ConstantPad1d(1, 1e15)})'
+    assert {"py:large-float", "py:non-ascii-string"} <= needs(case("return x", init=init))
