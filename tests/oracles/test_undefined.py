@@ -128,7 +128,12 @@ def test_reruns_leave_torch_as_it_was(source, planted):
 
 
 def test_a_nan_in_stale_memory_excuses_no_gradient(source, planted):
-    stale = "torch.full((64,), float('nan'))\ny = torch.empty(64)\ny[:4] = x\n"
+    stale = "y = torch.empty(64)\ny[:4] = x\n"
     call = "torch.ones(4, requires_grad=True)"
     other = source("return x * x.detach()", call)
-    assert planted(source(f"{stale}return y[:4] * x", call), other).verdict is Verdict.FINDING
+    # In this mode torch fills new memory with NaN.
+    torch.use_deterministic_algorithms(True)
+    try:
+        assert planted(source(f"{stale}return y[:4] * x", call), other).verdict is Verdict.FINDING
+    finally:
+        torch.use_deterministic_algorithms(False)

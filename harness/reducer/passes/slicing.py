@@ -93,7 +93,7 @@ def _results(line: ast.stmt) -> list[ast.expr]:
         pure = swaps.out_of_place(line.value)
         found += [pure] if isinstance(pure, ast.expr) else []
     elif isinstance(line, ast.Expr):
-        found += filter(operations.operator, trees.every(ast.expr, *trees.children(line.value)))
+        found += (n for n in trees.every(ast.expr, *trees.children(line.value)) if operations.operator(n))
     return [result for result in found if result and not isinstance(result, ast.Name | ast.Constant)]
 
 
