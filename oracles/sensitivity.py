@@ -34,7 +34,7 @@ REASONS = {
     "unsorted-topk": "the result depends on the order of topk(sorted=False)",
     "out-of-range-cast": "the result depends on a cast of a float that the integer type cannot hold",
     "nan-bits": "the result depends on the sign or payload of a NaN",
-    "infinity": "an infinity meets a zero weight, a running mean or a complex number, where kernels differ",
+    "infinity": "an infinity meets a zero weight, a sum or a complex number, where kernels differ",
     "denormal": "the result depends on dividing by a denormal or on its logarithm, and backends may flush it",
     "repeated-index": "the result depends on which of several writes to one element comes last",
     "non-unique-factorization": "the result depends on factors that are not unique",

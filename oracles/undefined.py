@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -101,7 +102,19 @@ def _repeated_put(named: Arguments) -> bool:
 
 
 def _has_infinity(named: Arguments) -> bool:
-    return any(torch.as_tensor(value).isinf().any() for value in _numbers(named))
+    return any(_is_infinite(value).any() for value in _numbers(named))
+
+
+def _is_infinite(value: Any) -> torch.Tensor:
+    return (
+        value.to_dense().isinf() if isinstance(value, torch.Tensor) else torch.tensor(abs(value) == math.inf)
+    )
+
+
+def _scales_without_bound(name: str, named: Arguments) -> bool:
+    if name == "div":
+        return bool(torch.as_tensor(named["other"] == 0).any())
+    return name == "mul" and _has_infinity(named)
 
 
 def _has_denormal(named: Arguments) -> bool:
@@ -144,6 +157,7 @@ _HAZARDS = (
     Hazard(_INFINITY, _INTERPOLATIONS, _has_infinity),
     Hazard(_INFINITY, "pow", lambda a: _is_complex_zero(a["self"])),
     Hazard("denormal", "div remainder fmod floor_divide reciprocal rsqrt log log2 log10", _has_denormal),
+    Hazard(_INFINITY, "div", lambda a: bool((_is_infinite(a["self"]) & _is_infinite(a["other"])).any())),
     Hazard(_INFINITY, "addcmul", lambda a: _overflows(a["tensor1"] * a["tensor2"], a)),
     Hazard(_INFINITY, "addcdiv", lambda a: _overflows(a["tensor1"] / a["tensor2"], a)),
     Hazard(_REPEATED, "index_put _index_put_impl", _repeated_put),
@@ -165,6 +179,7 @@ for _hazard in _HAZARDS:
 _SHAPE_ONLY = frozenset(
     ["zeros_like", "ones_like", "full_like", "empty_like", "new_zeros", "new_ones", "new_full", "new_empty"]
 )
+_FOLDABLE = frozenset(("add", "sub", "mul", "div", "native_batch_norm"))
 _OVERWRITING = frozenset(("copy", "fill", "zero"))
 
 
@@ -182,6 +197,8 @@ class Taint(compat.TorchDispatchMode):
         super().__init__()
         # The tensor is kept so that its address is not used again.
         self._marked: dict[int, tuple[str, torch.Tensor]] = {}
+        # The results of convolutions, into whose weights a compiler may fold a later factor.
+        self._weighted: dict[int, torch.Tensor] = {}
         # Set once Python has read an unspecified value or size, after which any branch may differ.
         self.escaped: str | None = None
         self.saw_non_finite = False
@@ -202,12 +219,17 @@ class Taint(compat.TorchDispatchMode):
         inherited = next(filter(None, map(self._reason, read)), self.escaped)
         if compat.draws_random_numbers(func, args, kwargs):
             inherited = "random"
+        is_weighted = any(compat.storage_id(tensor) in self._weighted for tensor in read)
+        if is_weighted and _scales_without_bound(name, named):
+            inherited = inherited or _INFINITY
         hazards = [hazard for hazard in _HAZARDS_BY_OPERATOR.get(name, ()) if hazard.applies(named)]
         result = func(*args, **kwargs)
         if name.startswith(("empty", "new_empty")) and result.layout == torch.strided:
             # Stale memory may hold a NaN, which would make the verdict a matter of luck.
             result.zero_()
         results = trees.tensors(result)
+        if name == "convolution" or (is_weighted and name in _FOLDABLE):
+            self._weighted[compat.storage_id(results[0])] = results[0]
         if inherited and (
             isinstance(result, bool | int | float | complex) or compat.has_dynamic_shape(func, args)
         ):

@@ -43,7 +43,15 @@ _DATA_DEPENDENT: dict[str, _Test] = {
 }
 # Documented to wait for the device, in order to raise on a singular matrix. Their `_ex` forms do not.
 _CHECKING = frozenset(
-    ("inverse", "linalg_inv", "linalg_tensorinv", "cholesky", "linalg_cholesky", "linalg_solve")
+    (
+        "inverse",
+        "linalg_inv",
+        "linalg_tensorinv",
+        "linalg_matrix_power",
+        "cholesky",
+        "linalg_cholesky",
+        "linalg_solve",
+    )
 )
 
 

@@ -25,6 +25,10 @@ from torchtrip.oracles.verdicts import Kind
 Credit = tuple[str, tuple[str, ...]]
 
 
+# The mobile optimizer turns a 1-d convolution into these around a 2-d one.
+_AROUND_CONV1D = ("aten::unsqueeze", "aten::squeeze")
+
+
 class _Unresolved(Exception):
     """A method is called on a module that is chosen at run time, or given to a fork."""
 
@@ -40,7 +44,9 @@ def check_operators(data: bytes, capture: Capture) -> None:
     saved_totals = Counter(name for name, _ in saved.elements())
     for name, stack in saved - expected:
         # Passes may merge or drop operators, and bring in ones that no module called.
-        if saved_totals[name] > expected_totals[name]:
+        if saved_totals[name] > expected_totals[name] or (
+            name in _AROUND_CONV1D and ("aten::conv1d", stack[-1:]) in ran()
+        ):
             continue
         # A branch that no call takes, such as batch norm's for training, calls nothing.
         callers = [other for operator, other in expected - saved if operator == name]

@@ -50,7 +50,7 @@ _SCRIPT_RULES = (
         "TorchScript resolves a call against the operator's schemas, which take fewer forms than Python does",
         r"^RuntimeError: \s*(Arguments for call are not valid|(\w+::)?\w+[.\w]*\([^\n]*\) -> [^\n]*:\n"
         r"(Expected a value of type|Argument \w+ not provided"
-        r"|Keyword argument \w+ unknown|Expected at most))",
+        r"|Keyword argument \w+ unknown|Expected at most)|too many values to unpack: need)",
     ),
     Rule(
         "script-module-index",

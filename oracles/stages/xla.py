@@ -22,7 +22,8 @@ _FALLBACK = "fallback "
 _RECOMPILES = "recompiles"
 
 SHARED_INPUTS = Rule(
-    "xla-inputs-share-memory", "views of one tensor become separate tensors when moved to a device"
+    "xla-inputs-share-memory",
+    "views of one tensor, and strided inputs that are written to, become separate dense tensors on a device",
 )
 NO_VALUE_CHECKS = Rule(
     "xla-no-value-checks",
@@ -64,12 +65,9 @@ def _graph(moved: OnDevice) -> str:
     return compat.xla_graph(trees.tensors(moved.model(*call.args, **call.kwargs)))
 
 
-def _overlaps_and_is_written(before: torch.Tensor, after: torch.Tensor) -> bool:
-    if before.layout != torch.strided or before.is_contiguous():
-        return False
-    memory = torch.arange(before.untyped_storage().nbytes() // before.element_size())
-    overlaps = memory.as_strided(before.shape, before.stride()).unique().numel() < before.numel()
-    return overlaps and any(node_differences("inputs", {"": before.detach()}, {"": after}))
+def _is_strided_and_written(before: torch.Tensor, after: torch.Tensor) -> bool:
+    is_strided = before.layout == torch.strided and not before.is_contiguous()
+    return is_strided and any(node_differences("inputs", {"": before.detach()}, {"": after}))
 
 
 def _move(model: torch.nn.Module, capture: Capture) -> OnDevice:
@@ -78,8 +76,8 @@ def _move(model: torch.nn.Module, capture: Capture) -> OnDevice:
         inputs = {id(tensor): tensor for tensor in given if tensor.numel()}
         if len({compat.storage_id(tensor) for tensor in inputs.values()}) < len(inputs):
             raise Unsupported(SHARED_INPUTS)
-        if any(map(_overlaps_and_is_written, given, trees.tensors(eager.inputs))):
-            raise Unsupported(SHARED_INPUTS, "so do elements of one input that overlap")
+        if any(map(_is_strided_and_written, given, trees.tensors(eager.inputs))):
+            raise Unsupported(SHARED_INPUTS)
     if capture.eager[0].gradients and not compat.xla_can_differentiate():
         raise CaseError(
             "this process ran a backward before XLA started, so XLA can give no gradients. "

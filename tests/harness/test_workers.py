@@ -134,6 +134,8 @@ print(torchtrip.check(Model(), tuple(get_inputs()), paths="xla")[0].detail)"""
         ("return torch.zeros(1).take_along_dim(x)", "torch.tensor([0])", "xla-cpu-tensor"),
         ("return torch.linspace(float('-inf'), 2, 4, device=x.device)", "torch.ones(1)", "infinity"),
         ("return x**-1.5", "torch.tensor([0j])", "infinity"),
+        ("y = x.contiguous()\nx.neg_()\nreturn y", "torch.randn(6)[::5]", "xla-inputs-share-memory"),
+        ("return torch.cosine_similarity(x, x.sign())", "torch.tensor([[1, float('inf')]])", "infinity"),
         ("return torch.group_norm(x, 1)", "-torch.ones(1, 3).requires_grad_()", "rounding"),
         ("return torch.batch_norm(x, None, None, None, None, True, 0.1, 1e-5, False)", CONSTANT, "rounding"),
     ],

@@ -175,3 +175,9 @@ def test_a_fork_that_freezing_removes_does_not_confuse_the_check_of_module_infor
     body = "if self.forks:\n    x = torch.jit.wait(torch.jit.fork(self.layer, x))\nreturn x"
     text = source(body, init="self.layer, self.forks = torch.nn.Tanh(), False")
     assert judge(text, "script+freeze+lite").verdict is Verdict.PASS
+
+
+def test_what_the_mobile_optimizer_puts_around_a_convolution_is_credited_to_it(source, judge):
+    body = "return torch.signal.windows.hann(2), self.conv(x)"
+    text = source(body, "torch.randn(1, 2)", init="self.conv = torch.nn.Conv1d(1, 1, 1)")
+    assert judge(text, "trace+mobile+lite").verdict is Verdict.PASS

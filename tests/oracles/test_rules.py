@@ -61,5 +61,6 @@ def test_the_manual_names_every_stage_and_group():
     assert [name for name in names if f"`{name}`" not in text] == []
 
 
-def test_a_python_function_refuses_an_argument_under_the_same_rule_as_an_operator(source, judge):
-    assert judge(source("return torch.nn.functional.elu(x, 1)"), "script").rule == "script-schema"
+@pytest.mark.parametrize("line", ["x = torch.nn.functional.elu(x, 1)", "x, _ = x.unique_consecutive(True)"])
+def test_a_python_function_with_a_narrower_schema_is_under_the_rule_for_operators(source, judge, line):
+    assert judge(source(f"{line}\nreturn x"), "script").rule == "script-schema"

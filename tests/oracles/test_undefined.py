@@ -137,3 +137,10 @@ def test_a_nan_in_stale_memory_excuses_no_gradient(source, planted):
         assert planted(source(f"{stale}return y[:4] * x", call), other).verdict is Verdict.FINDING
     finally:
         torch.use_deterministic_algorithms(False)
+
+
+@pytest.mark.parametrize("step", ["* float('inf')", "/ 0.0"])
+def test_an_infinite_factor_is_open_only_where_it_can_be_folded(source, planted, step):
+    call, wrong = "torch.ones(1, 1, 2)", "return torch.full((1, 1, 1), float('nan'))"
+    for operand, rule in (("torch.conv1d(x, x)", "infinity"), ("x[..., :1]", None)):
+        assert planted(source(f"return {operand} {step}", call), source(wrong, call)).rule == rule
