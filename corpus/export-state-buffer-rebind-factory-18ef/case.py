@@ -1,18 +1,27 @@
 import torch
 
 
-class Model(torch.nn.Module):
+class Block(torch.nn.Module):
     def __init__(self):
         super().__init__()
-        self.register_buffer("state", torch.randn(1))
+        self.register_buffer("state", torch.randn(2))
 
     def forward(self, x):
-        self.state = torch.tensor(5)
+        self.state = x
         return x
 
 
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = Block()
+
+    def forward(self, x):
+        return self.layer(x)
+
+
 def get_inputs():
-    return [torch.randn(1)]
+    return [torch.randn(2)]
 
 
 if __name__ == "__main__":

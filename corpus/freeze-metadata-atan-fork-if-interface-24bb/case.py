@@ -9,29 +9,27 @@ class Stage(torch.nn.Module):
 
 class Branch(torch.nn.Module):
     def forward(self, x):
-        return torch.atan(x)
+        return x
 
 
-def call_stage(x: Stage, y):
-    return x.forward(y)
+def call_stage(x, y: Stage):
+    return y.forward(x)
 
 
 class Model(torch.nn.Module):
-    layer: Stage
-
     def __init__(self):
         super().__init__()
         self.layer = Branch()
 
-    def forward(self, x, y: bool):
-        a = x
-        if y:
-            a = torch.jit.wait(torch.jit.fork(call_stage, self.layer, a))
-        return a
+    def forward(self, x: bool, y):
+        if x:
+            y = torch.jit.wait(torch.jit.fork(call_stage, y, self.layer))
+        return y
+    layer: Stage
 
 
 def get_inputs():
-    return [torch.randn(2), False]
+    return [False, torch.randn(2)]
 
 
 if __name__ == "__main__":

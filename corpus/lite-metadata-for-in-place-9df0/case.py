@@ -1,25 +1,17 @@
 import torch
 
 
-class Block(torch.nn.Module):
-    def forward(self, x, y):
-        a = torch.zeros((2,))
-        for i in range(5):
-            a.add_(2)
-        return (a,)
-
-
 class Model(torch.nn.Module):
     def __init__(self):
         super().__init__()
-        self.layer = Block()
+        self.norm = torch.nn.InstanceNorm3d(1, affine=True)
 
     def forward(self, x):
-        return self.layer(x, x)
+        return self.norm(x)
 
 
 def get_inputs():
-    return [torch.randn(2)]
+    return [torch.randn(1, 2, 2, 2)]
 
 
 if __name__ == "__main__":
@@ -34,6 +26,6 @@ if __name__ == "__main__":
     model = torch.jit.mobile._load_for_lite_interpreter(io.BytesIO(data))
     archive = zipfile.ZipFile(io.BytesIO(data))
     rows = pickle.loads(archive.read(next(name for name in archive.namelist() if "callstack_debug" in name)))
-    stacks = [stack for _, _, operator, stack in rows if operator == "aten::add_"]
-    print("each aten::add_ should be credited to its caller. The call stacks are:", *stacks, sep="\n")
-    assert stacks and all(repr(name) in repr(stack) for stack in stacks for name in ['layer'])
+    stacks = [stack for _, _, operator, stack in rows if operator == "aten::size"]
+    print("each aten::size should be credited to its caller. The call stacks are:", *stacks, sep="\n")
+    assert stacks and all(repr(name) in repr(stack) for stack in stacks for name in ['norm'])

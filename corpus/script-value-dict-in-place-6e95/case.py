@@ -2,15 +2,14 @@ import torch
 
 
 class Model(torch.nn.Module):
-    def forward(self, x):
-        a = {"first": x}
-        a["first"] += 2.0
-        a["first"] = x
-        return a
+    def forward(self, x, y):
+        a = {"second": x}
+        a["second"] += y
+        return x
 
 
 def get_inputs():
-    return [torch.randn(1)]
+    return [torch.randn(2), torch.randn(1)]
 
 
 if __name__ == "__main__":

@@ -2,26 +2,22 @@ import torch
 
 
 class Model(torch.nn.Module):
-    def forward(self, x):
-        a = torch.zeros((2, 2, 2))
-        for i in range(2, -1, -1):
-            x.add_(a)
-            x, a = (a, x)
-        return a
+    def forward(self, x, y):
+        for i in range(5):
+            x.add_(2)
+            x, y = (y, torch.zeros(()))
+        return x
 
 
 def get_inputs():
-    return [torch.randn(2, 2, 2)]
+    return [torch.randn(1), torch.randn(1)]
 
 
 if __name__ == "__main__":
 
     def run(model):
-        for _ in range(3):
-            torch.manual_seed(1)
-            args = get_inputs()
-            output = model(*args)
-        return output
+        torch.manual_seed(1)
+        return model(*get_inputs())
 
     eager = Model().eval()
     model = Model().eval()

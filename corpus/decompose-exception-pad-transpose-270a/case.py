@@ -1,0 +1,29 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return torch.nn.functional.pad(x, [0, 1]).transpose(-1, 0)
+
+
+def get_calls():
+    return [((torch.randn(3, 3, 1),), {}), ((torch.randn(2, 3, 1),), {})]
+
+
+if __name__ == "__main__":
+
+    def run(model):
+        torch.manual_seed(1)
+        args, kwargs = get_calls()[1]
+        return model(*args)
+
+    eager = Model().eval()
+    print("eager:", run(eager))
+    model = Model().eval()
+    torch.manual_seed(1)
+    args, kwargs = get_calls()[0]
+    dynamic_shapes = {'x': {0: torch.export.Dim.AUTO}}
+    model = torch.export.export(model, args, dynamic_shapes=dynamic_shapes, strict=False)
+    model = model.run_decompositions()
+    model = model.module()
+    print("export+decompose:", run(model))

@@ -1,0 +1,28 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return x
+
+
+def get_inputs():
+    return [torch.ones((2,), dtype=torch.uint32)]
+
+
+if __name__ == "__main__":
+    import io
+
+    def run(model):
+        return model(*get_inputs())
+
+    eager = Model().eval()
+    print("eager:", run(eager))
+    model = Model().eval()
+    args = tuple(get_inputs())
+    model = torch.export.export(model, args, strict=False)
+    file = io.BytesIO()
+    torch.export.save(model, file)
+    model = torch.export.load(io.BytesIO(file.getvalue()))
+    model = model.module()
+    print("export+save:", run(model))

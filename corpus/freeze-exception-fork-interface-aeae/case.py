@@ -1,0 +1,46 @@
+import torch
+
+
+@torch.jit.interface
+class Stage(torch.nn.Module):
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        pass
+
+
+class Branch(torch.nn.Module):
+    def forward(self, x):
+        return x
+
+
+def call_stage(x, y: Stage):
+    return y.forward(x)
+
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = Branch()
+
+    def forward(self, x):
+        return torch.jit.wait(torch.jit.fork(self.run, x))
+
+    def run(self, x):
+        return torch.jit.wait(torch.jit.fork(call_stage, x, self.layer))
+
+
+def get_inputs():
+    return [torch.randn(2)]
+
+
+if __name__ == "__main__":
+
+    def run(model):
+        torch.manual_seed(1)
+        return model(*get_inputs())
+
+    eager = Model().eval()
+    print("eager:", run(eager))
+    model = Model().eval()
+    model = torch.jit.script(model)
+    model = torch.jit.freeze(model)
+    print("script+freeze:", run(model))

@@ -1,0 +1,27 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return x.size()[-1]
+
+
+def get_inputs():
+    return [torch.randn(2)]
+
+
+if __name__ == "__main__":
+    import io
+    import torch.jit.mobile
+
+    def run(model):
+        torch.manual_seed(1)
+        return model(*get_inputs())
+
+    eager = Model().eval()
+    print("eager:", run(eager))
+    model = Model().eval()
+    model = torch.jit.script(model)
+    data = model._save_to_buffer_for_lite_interpreter(_save_mobile_debug_info=True)
+    model = torch.jit.mobile._load_for_lite_interpreter(io.BytesIO(data))
+    print("script+lite:", run(model))

@@ -1,0 +1,31 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv = torch.nn.Conv2d(2, 2, 2).to(torch.float64)
+
+    def forward(self, x):
+        return self.conv(x)
+
+
+def get_inputs():
+    return [torch.randn(2, 2, 2, dtype=torch.float64)]
+
+
+if __name__ == "__main__":
+    from torch.utils.mobile_optimizer import optimize_for_mobile
+
+    def run(model):
+        torch.manual_seed(1)
+        return model(*get_inputs())
+
+    torch.manual_seed(0)
+    eager = Model().eval()
+    print("eager:", run(eager))
+    torch.manual_seed(0)
+    model = Model().eval()
+    model = torch.jit.script(model)
+    model = optimize_for_mobile(model)
+    print("script+mobile:", run(model))

@@ -1,0 +1,24 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def forward(self, x, y):
+        return torch.nn.functional.linear(x, y)
+
+
+def get_inputs():
+    return [torch.zeros(0), torch.zeros(2, 0)]
+
+
+if __name__ == "__main__":
+    from torch.utils.mobile_optimizer import optimize_for_mobile
+
+    def run(model):
+        return model(*get_inputs())
+
+    eager = Model().eval()
+    print("eager:", run(eager))
+    model = Model().eval()
+    model = torch.jit.script(model)
+    model = optimize_for_mobile(model)
+    print("script+mobile:", run(model))

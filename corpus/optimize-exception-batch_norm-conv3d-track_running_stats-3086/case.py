@@ -1,0 +1,31 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv = torch.nn.Conv3d(1, 2, 2)
+        self.norm = torch.nn.BatchNorm3d(2, track_running_stats=False)
+
+    def forward(self, x):
+        return self.norm(self.conv(x))
+
+
+def get_inputs():
+    return [torch.randn(1, 1, 2, 2, 3)]
+
+
+if __name__ == "__main__":
+
+    def run(model):
+        torch.manual_seed(1)
+        return model(*get_inputs())
+
+    torch.manual_seed(0)
+    eager = Model().eval()
+    print("eager:", run(eager))
+    torch.manual_seed(0)
+    model = Model().eval()
+    model = torch.jit.script(model)
+    model = torch.jit.optimize_for_inference(model)
+    print("script+optimize:", run(model))

@@ -1,0 +1,27 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv = torch.nn.Conv2d(0, 1, 2)
+
+    def forward(self, x):
+        return self.conv(x)
+
+
+def get_inputs():
+    return [torch.zeros(0, 2, 2)]
+
+
+if __name__ == "__main__":
+
+    def run(model):
+        return model(*get_inputs())
+
+    eager = Model().eval()
+    print("eager:", run(eager))
+    model = Model().eval()
+    model = torch.jit.script(model)
+    model = torch.jit.optimize_for_inference(model)
+    print("script+optimize:", run(model))

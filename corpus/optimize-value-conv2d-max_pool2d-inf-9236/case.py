@@ -1,0 +1,32 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv = torch.nn.Conv2d(1, 1, 1)
+        self.pool = torch.nn.MaxPool2d(1)
+
+    def forward(self, x):
+        return self.pool(self.conv(x))
+
+
+def get_inputs():
+    return [torch.tensor([[[[float("inf")]]]])]
+
+
+if __name__ == "__main__":
+
+    def run(model):
+        return model(*get_inputs())
+
+    torch.manual_seed(0)
+    eager = Model().eval()
+    torch.manual_seed(0)
+    model = Model().eval()
+    model = torch.jit.script(model)
+    model = torch.jit.optimize_for_inference(model)
+    expected, actual = run(eager), run(model)
+    print("eager:", expected)
+    print("script+optimize:", actual)
+    torch.testing.assert_close(actual, expected, equal_nan=True)

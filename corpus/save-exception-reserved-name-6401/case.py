@@ -1,0 +1,28 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def forward(self, x, y):
+        NoneType = x + y
+        return NoneType + 2
+
+
+def get_inputs():
+    return [torch.randn(1), torch.randn(1)]
+
+
+if __name__ == "__main__":
+    import io
+
+    def run(model):
+        torch.manual_seed(1)
+        return model(*get_inputs())
+
+    eager = Model().eval()
+    print("eager:", run(eager))
+    model = Model().eval()
+    model = torch.jit.script(model)
+    file = io.BytesIO()
+    torch.jit.save(model, file)
+    model = torch.jit.load(io.BytesIO(file.getvalue()))
+    print("script+save:", run(model))

@@ -1,0 +1,32 @@
+import torch
+
+
+class Block(torch.nn.Module):
+    def forward(self, x):
+        return torch.tensor([[[1, 5, 2, 5]]])
+
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = torch.nn.ModuleDict({"first": Block(), "\x18": Block()})
+
+    def forward(self, x):
+        return self.layers["first"](x)
+
+
+def get_inputs():
+    return [torch.randn(2)]
+
+
+if __name__ == "__main__":
+
+    def run(model):
+        torch.manual_seed(1)
+        return model(*get_inputs())
+
+    eager = Model().eval()
+    print("eager:", run(eager))
+    model = Model().eval()
+    model = torch.jit.script(model)
+    print("script:", run(model))

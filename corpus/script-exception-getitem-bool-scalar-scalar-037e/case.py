@@ -1,0 +1,23 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return (False + x)[None]
+
+
+def get_inputs():
+    return [torch.randn(1)]
+
+
+if __name__ == "__main__":
+
+    def run(model):
+        torch.manual_seed(1)
+        return model(*get_inputs())
+
+    eager = Model().eval()
+    print("eager:", run(eager))
+    model = Model().eval()
+    model = torch.jit.script(model)
+    print("script:", run(model))

@@ -1,0 +1,34 @@
+import torch
+
+
+class Block(torch.nn.Module):
+    def forward(self, x):
+        return x
+
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = torch.nn.ModuleList([Block()])
+
+    def forward(self, x):
+        for a in self.layers[-3:]:
+            x = a(x)
+        return x
+
+
+def get_inputs():
+    return [torch.randn(1)]
+
+
+if __name__ == "__main__":
+
+    def run(model):
+        torch.manual_seed(1)
+        return model(*get_inputs())
+
+    eager = Model().eval()
+    print("eager:", run(eager))
+    model = Model().eval()
+    model = torch.jit.script(model)
+    print("script:", run(model))

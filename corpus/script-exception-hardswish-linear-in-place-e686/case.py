@@ -1,0 +1,32 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.linear = torch.nn.Linear(2, 2)
+
+    def forward(self, x, y):
+        return torch.nn.functional.hardswish(self.linear(x + y), inplace=True)
+
+
+def get_inputs():
+    return [torch.randn(2), torch.randn(2)]
+
+
+if __name__ == "__main__":
+
+    def run(model):
+        for _ in range(3):
+            torch.manual_seed(1)
+            args = get_inputs()
+            output = model(*args)
+        return output
+
+    torch.manual_seed(0)
+    eager = Model().eval()
+    print("eager:", run(eager))
+    torch.manual_seed(0)
+    model = Model().eval()
+    model = torch.jit.script(model)
+    print("script:", run(model))

@@ -1,0 +1,29 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.multihead_attention = torch.nn.MultiheadAttention(2, 1, bias=False)
+
+    def forward(self, x, y):
+        return self.multihead_attention(x, y, y)
+
+
+def get_inputs():
+    return [torch.randn(2, 2), torch.randn(2, 2)]
+
+
+if __name__ == "__main__":
+
+    def run(model):
+        torch.manual_seed(1)
+        return model(*get_inputs())
+
+    torch.manual_seed(0)
+    eager = Model().eval()
+    print("eager:", run(eager))
+    torch.manual_seed(0)
+    model = Model().eval()
+    model = torch.jit.script(model)
+    print("script:", run(model))

@@ -1,0 +1,26 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def forward(self):
+        a = 2
+        a %= a
+        return a
+
+
+def get_inputs():
+    return []
+
+
+if __name__ == "__main__":
+
+    def run(model):
+        return model(*get_inputs())
+
+    eager = Model().eval()
+    model = Model().eval()
+    model = torch.jit.script(model)
+    expected, actual = run(eager), run(model)
+    print("eager:", expected)
+    print("script:", actual)
+    torch.testing.assert_close(actual, expected, equal_nan=True)

@@ -1,0 +1,26 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def forward(self, x, y):
+        x[y] = 1e19
+        return x
+
+
+def get_inputs():
+    return [torch.randn(2, dtype=torch.float64), torch.tensor([1, 1])]
+
+
+if __name__ == "__main__":
+
+    def run(model):
+        torch.manual_seed(1)
+        return model(*get_inputs())
+
+    eager = Model().eval()
+    model = Model().eval()
+    model = torch.jit.script(model)
+    expected, actual = run(eager), run(model)
+    print("eager:", expected)
+    print("script:", actual)
+    torch.testing.assert_close(actual, expected, rtol=0, atol=0, equal_nan=True)

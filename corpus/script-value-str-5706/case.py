@@ -1,0 +1,24 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def forward(self):
+        return str(0.0)
+
+
+def get_inputs():
+    return []
+
+
+if __name__ == "__main__":
+
+    def run(model):
+        return model(*get_inputs())
+
+    eager = Model().eval()
+    model = Model().eval()
+    model = torch.jit.script(model)
+    expected, actual = run(eager), run(model)
+    print("eager:", expected)
+    print("script:", actual)
+    assert repr(actual) == repr(expected)

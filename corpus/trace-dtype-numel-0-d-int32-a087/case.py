@@ -1,0 +1,25 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return x + x.numel()
+
+
+def get_inputs():
+    return [torch.tensor(1, dtype=torch.int32)]
+
+
+if __name__ == "__main__":
+
+    def run(model):
+        return model(*get_inputs())
+
+    eager = Model().eval()
+    model = Model().eval()
+    args = tuple(get_inputs())
+    model = torch.jit.trace(model, args, check_trace=False)
+    expected, actual = run(eager), run(model)
+    print("eager:", expected)
+    print("trace:", actual)
+    torch.testing.assert_close(actual, expected, equal_nan=True)

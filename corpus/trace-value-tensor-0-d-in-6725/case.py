@@ -1,0 +1,29 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        a = torch.tensor(2.0)
+        a += x
+        return a
+
+
+def get_inputs():
+    return [torch.randn(())]
+
+
+if __name__ == "__main__":
+
+    def run(model):
+        torch.manual_seed(1)
+        return model(*get_inputs())
+
+    eager = Model().eval()
+    model = Model().eval()
+    torch.manual_seed(1)
+    args = tuple(get_inputs())
+    model = torch.jit.trace(model, args, check_trace=False)
+    expected, actual = run(eager), run(model)
+    print("eager:", expected)
+    print("trace:", actual)
+    torch.testing.assert_close(actual, expected, equal_nan=True)

@@ -1,0 +1,34 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def forward(self, x, y):
+        a = y
+        a *= x
+        b = a.transpose(-1, 2)
+        return torch.nn.functional.pad(b, [1, 1], mode="circular")
+
+
+def get_inputs():
+    return [torch.randn(2), torch.randn(2, 2, 2)]
+
+
+if __name__ == "__main__":
+    import torch.utils._pytree as pytree
+    import os
+
+    def run(model, device):
+        for _ in range(3):
+            torch.manual_seed(1)
+            args = get_inputs()
+            args = pytree.tree_map_only(torch.Tensor, lambda tensor: tensor.to(device), args)
+            output = model(*args)
+        return output
+
+    model = Model().eval()
+    os.environ.setdefault("PJRT_DEVICE", "CPU")
+    import torch_xla
+    model = model.to("xla")
+    eager = Model().eval()
+    print("eager:", run(eager, "cpu"))
+    print("xla:", run(model, "xla"))
