@@ -28,6 +28,8 @@ _WHAT = {
 _TITLE_LENGTH = 140
 # Scratch folders, build machines' folders and object addresses would make each run's entry differ.
 _UNSTABLE = (
+    # A trace notes the whole Python stack, ours included.
+    (re.compile(r"(?m)^.*/oracles/[\w/]+\.py\(\d+\): .*\n?"), ""),
     (re.compile(r"(?:/[\w.+~-]+)*/(?:site|dist)-packages/"), ""),
     (re.compile(r"(?:/[\w.+~-]+)*/torchtrip-[0-9a-f]{12}[\w/]*/"), ""),
     (re.compile(r'File "(?:/[\w.+~-]+)+/([\w.]+)"'), r'File "\1"'),

@@ -57,6 +57,11 @@ def test_operators_that_fail_with_one_message_make_one_entry(triage, model):
     assert "mul" in triaged.lessons[-1].operators
 
 
+def test_an_entry_holds_none_of_our_own_frames(triage, model):
+    entry = triage(model("return 0.0 - ((x > 0) + 0)"), path="trace", minimize=False).found.entry
+    assert "forward" in entry.actual and "oracles" not in entry.to_text()
+
+
 def test_a_finding_that_does_not_reproduce_is_kept_as_flaky_with_what_ran_before(triage, model):
     once = Result("script", Verdict.FINDING, "call 0", Kind.CRASH, Rank.CRASH, "script", message="SIGILL")
     found = triage(model("return x"), result=once).found
