@@ -117,3 +117,11 @@ def test_the_example_pass_drops_an_assert(model):
     exec(example("docs/architecture.md", "drop_asserts"), names)
     program = reducer.program.Program(model("assert x.dim()\nreturn x"), lambda request: None)
     assert "assert" not in ast.unparse(next(names["drop_asserts"](program)))
+
+
+def test_the_readmes_bugs_are_lines_of_the_entries_that_it_links():
+    text = (ROOT / "README.md").read_text()
+    shown = re.findall(r"\]\((corpus/[\w-]+/case\.py)\).*?```python\n(.*?)```", text, re.DOTALL)
+    assert len(shown) == 3
+    for file, lines in shown:
+        assert all(line.strip() in (ROOT / file).read_text() for line in lines.splitlines())
