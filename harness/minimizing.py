@@ -154,7 +154,9 @@ class Minimizer:
     def trace_back(self, failure: Failure) -> Failure:
         """Prefer the first thing that differs: a wrong dtype or shape makes later operators fail too."""
         operators = reducer.size(failure.case.source).operators
-        downstream = failure.result.failing_call is not None and failure.result.rank is not Rank.CRASH
+        # Export works out shapes as it converts, so there a wrong one can end the conversion too.
+        has_run = failure.result.failing_call is not None or failure.path in ("export", "export-strict")
+        downstream = has_run and failure.result.rank is not Rank.CRASH
         # A wrong value that is only stored is simpler to show when it is returned.
         is_stored = failure.result.kind in (Kind.STATE, Kind.MUTATION)
         if operators < 2 - is_stored or not downstream:

@@ -43,6 +43,7 @@ _LINEAR = operator_names("""
     _adaptive_avg_pool2d _adaptive_avg_pool3d index_add scatter_add col2im upsample_linear1d
     upsample_bilinear2d upsample_trilinear3d
 """)
+_REDUCTIONS = operator_names("sum nansum mean")
 _SUBTRACTING = operator_names("sub rsub")
 _NORMS = operator_names("native_batch_norm _native_batch_norm_legit native_group_norm native_layer_norm")
 
@@ -154,7 +155,11 @@ def _sum_of_magnitudes(func: Any, name: str, args: Any, kwargs: Any) -> list[tor
         args = (args[0], abs(args[1]), *args[2:])
     if name in _SUBTRACTING and len(args) == 2:
         kwargs["alpha"] = -kwargs.get("alpha", 1)
-    return trees.tensors(func(*args, **kwargs))
+    sums = trees.tensors(func(*args, **kwargs))
+    if name in _REDUCTIONS and is_inexact(sums[0]):
+        # Eager adds in pairs. A kernel that keeps one running sum loses about the root of its length.
+        return [sums[0] * max(1.0, (args[0].numel() / sums[0].numel()) ** 0.5 / 2)]
+    return sums
 
 
 def _one_pass_statistics(func: Any, name: str, args: Any, kwargs: Any) -> list[torch.Tensor]:

@@ -67,7 +67,7 @@ def _has_complex_infinity(named: Arguments) -> bool:
     is_complex = any(isinstance(value, complex) for value in named.values()) or any(
         map(torch.is_complex, tensors)
     )
-    return is_complex and any(tensor.layout == torch.strided and tensor.isinf().any() for tensor in tensors)
+    return is_complex and any(map(_has_non_finite, tensors))
 
 
 def _overflows(product: torch.Tensor, named: Arguments) -> bool:

@@ -19,18 +19,23 @@ _FAMILIES = (
     "size numel",
     "batch_norm instance_norm",
     "bitwise_and bitwise_or bitwise_xor",
-    "data:nan data:inf",
+    "data:nan data:inf py:nan-scalar py:inf-scalar",
     "data:uint16 data:uint32 data:uint64",
 )
+_ANGLES = "sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh"
 # These are one only in a cause that also has the given need.
-_FAMILIES_WITH = {
+_FAMILIES_WITH = (
     # A write to a subscript is a write to a view.
-    "py:in-place": "py:view setitem getitem",
+    ("py:in-place", "py:view setitem getitem"),
+    # Compilers that know only `+=`, `-=`, `*=`, `/=` and `%=` treat the other augmented assignments alike.
+    ("py:in-place", "pow bitwise_and bitwise_left_shift bitwise_right_shift"),
     # They lose a NaN in one instruction.
-    "data:nan": "max amax maximum clamp hardtanh relu6 normalize max_pool adaptive_max_pool scatter_reduce",
+    ("data:nan", "max amax maximum clamp hardtanh relu6 normalize max_pool adaptive_max_pool scatter_reduce"),
     # They take their epsilon in one type.
-    "data:float64": "batch_norm layer_norm group_norm",
-}
+    ("data:float64", "batch_norm layer_norm group_norm"),
+    # They promote their operand to float in one step.
+    ("data:bool", "exp expm1 log log1p log2 log10 sqrt rsqrt reciprocal sigmoid erf erfc erfinv " + _ANGLES),
+)
 # Backends pack the weights of these in one way.
 _WEIGHTED = {"linear", "conv", "conv_transpose", "rnn_cell", "gru_cell", "lstm_cell"}
 
@@ -43,7 +48,7 @@ def _joined(needs: set[str], families: Iterable[str]) -> set[str]:
 def merged(cause: Cause) -> set[str]:
     stems = (need if ":" in need else re.sub(r"^linalg_|_copy$|[123]d$", "", need) for need in cause)
     needs = _joined(set(stems), _FAMILIES)
-    needs = _joined(needs, (family for need, family in _FAMILIES_WITH.items() if need in needs))
+    needs = _joined(needs, (family for need, family in _FAMILIES_WITH if need in needs))
     operators = {need for need in needs if ":" not in need}
     if len(operators) == 1 and operators <= _WEIGHTED and needs != operators:
         return needs - operators | {"weighted layer"}

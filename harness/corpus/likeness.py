@@ -28,6 +28,7 @@ _TELLTALES = _features("large-float large-int non-ascii-name non-ascii-string re
 _OPERANDS = _features("bool-scalar complex-scalar scalar-left")
 # Unlike a dtype or a rank, each of these takes an operator down another road.
 _SPECIAL_DATA = {"data:nan", "data:empty", "data:strided", "data:requires-grad"}
+_WHOLE_NUMBERS = {f"data:{dtype}" for dtype in ("bool", "uint8", "int8", "int16", "int32")}
 _OTHER_FLOATS = {"data:float64", "data:float16", "data:bfloat16"}
 
 
@@ -148,7 +149,7 @@ def _ends_differently(entry: Entry, other: Entry) -> bool:
     tests: list[Callable[[Needs, Needs], bool]] = [_share_a_rarity, _share_a_telltale, _need_one_thing]
     # A wrong dtype or shape breaks the next operator, so there even one shared operator is enough.
     if other.rank is Rank.WRONG_RESULT:
-        tests.append(_feeds_another if other.kind in (Kind.DTYPE, Kind.SHAPE) else _follows_from)
+        tests += [_follows_from, *[_feeds_another] * (other.kind in (Kind.DTYPE, Kind.SHAPE))]
     return _share_a_blind_spot(entry, other) or any(
         _any_pair(test, entry.causes, other.causes[:1]) for test in tests
     )
@@ -200,7 +201,9 @@ def _loses_a_write(aliasing: Needs, wrong: Needs) -> bool:
 
 
 def _need_one_thing(cause: Needs, other: Needs) -> bool:
-    return len(cause) > 1 and cause == other
+    """An operator that a backend has only for floats fails in other words for each other dtype."""
+    ours, theirs = ({"data:int64" if n in _WHOLE_NUMBERS else n for n in needs} for needs in (cause, other))
+    return len(cause) > 1 and ours == theirs
 
 
 def _follows_from(cause: Needs, wrong: Needs) -> bool:

@@ -176,6 +176,9 @@ def test_an_error_downstream_of_a_known_wrong_result_is_that_bug(entry):
         ("value: data:complex64 mul", "value: data:complex64 rsqrt", False),
         ("value: avg_pool2d conv2d option:dilation", "value: avg_pool2d conv2d option:stride", True),
         ("value: interpolate option:antialias", "value: interpolate option:mode", False),
+        ("value: bitwise_or py:in-place", "mutation: pow py:in-place", True),
+        ("value: data:bool data:inf mul", "value: data:bool mul py:nan-scalar", True),
+        ("exception: data:int64 logsumexp", "exception: data:bool logsumexp", True),
         ("shape: diagonal", "value: diagonal_copy", True),
         ("shape: max_pool1d", "value: data:nan max_pool1d", False),
     ],
@@ -239,3 +242,20 @@ def test_a_type_that_a_stage_mishandles_everywhere_is_one_bug(entry, kind, texts
         return entry(name, f"script | {kind} | {words}", **fields)
 
     assert bool(same_bug(failure("matmul"), [failure("rfft")])) is same
+
+
+@pytest.mark.parametrize(
+    ("cause", "same"),
+    [
+        (("data:bool", "exp", "polar"), True),
+        (("asin", "data:bool", "py:parameter"), True),
+        (("exp", "polar"), False),
+    ],
+)
+def test_an_error_after_a_known_wrong_dtype_is_that_bug(entry, cause, same):
+    fields = {"kind": Kind.DTYPE, "rank": Rank.WRONG_RESULT, "causes": (("asin", "data:bool"),)}
+    known = entry("known", "xla | dtype | needs asin, data:bool", **fields)
+    seen = entry(
+        "seen", "xla | exception | RuntimeError: both must be floats", kind=Kind.EXCEPTION, causes=(cause,)
+    )
+    assert bool(same_bug(seen, [known])) is same

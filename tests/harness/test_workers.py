@@ -136,6 +136,8 @@ print(torchtrip.check(Model(), tuple(get_inputs()), paths="xla")[0].detail)"""
         ("return x**-1.5", "torch.tensor([0j])", "infinity"),
         ("y = x.contiguous()\nx.neg_()\nreturn y", "torch.randn(6)[::5]", "xla-inputs-share-memory"),
         ("return torch.cosine_similarity(x, x.sign())", "torch.tensor([[1, float('inf')]])", "infinity"),
+        ("return torch.nn.functional.cross_entropy(x, x)", "torch.ones(10, 10, 4)", "rounding"),
+        ("return x - x.tanh()", "torch.full((7,), complex(float('nan'), 0))", "infinity"),
         ("return torch.group_norm(x, 1)", "-torch.ones(1, 3).requires_grad_()", "rounding"),
         ("return torch.batch_norm(x, None, None, None, None, True, 0.1, 1e-5, False)", CONSTANT, "rounding"),
     ],

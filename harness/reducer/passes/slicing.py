@@ -89,6 +89,8 @@ def _results(line: ast.stmt) -> list[ast.expr]:
         found.append(line.value)
     elif isinstance(line, ast.If | ast.While | ast.Assert):
         found.append(line.test)
+    elif isinstance(line, ast.For) and isinstance(line.iter, ast.Call):
+        found += line.iter.args
     elif isinstance(line, ast.Expr) and operations.writes_in_place(line.value):
         pure = swaps.out_of_place(line.value)
         found += [pure] if isinstance(pure, ast.expr) else []
