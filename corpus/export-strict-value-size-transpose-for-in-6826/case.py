@@ -2,16 +2,14 @@ import torch
 
 
 class Model(torch.nn.Module):
-    def forward(self, x, y):
+    def forward(self, x):
         a = x + 2
         a.transpose_(-1, -2)
-        for i in range(a.size(0)):
-            a.add_(y)
-        return a
+        return a.size(0)
 
 
 def get_inputs():
-    return [torch.randn(1, 2), torch.randn(1)]
+    return [torch.randn(1, 2)]
 
 
 if __name__ == "__main__":

@@ -1,0 +1,33 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.weight = torch.nn.Parameter(torch.randn(1))
+
+    def forward(self, x, y):
+        a, b = (y, x)
+        c, d, e = (x, a, b)
+        e[:] = self.weight
+        c.add_(2)
+        return d
+
+
+def get_inputs():
+    return [torch.randn(6, 2)[1:], torch.randn(2, 1)]
+
+
+if __name__ == "__main__":
+
+    def run(model):
+        torch.manual_seed(1)
+        return model(*get_inputs())
+
+    torch.manual_seed(0)
+    eager = Model().eval()
+    print("eager:", run(eager))
+    torch.manual_seed(0)
+    model = Model().eval()
+    model = torch.jit.script(model)
+    print("script:", run(model))

@@ -1,0 +1,39 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.pool = torch.nn.MaxPool2d(2, padding=1, dilation=2)
+
+    def forward(self, x):
+        return self.pool(x)
+
+
+def get_inputs():
+    return [torch.randn(2, 2, 2, requires_grad=True)]
+
+
+if __name__ == "__main__":
+    import torch.utils._pytree as pytree
+    import os
+
+    def run(model, device):
+        torch.manual_seed(1)
+        args = get_inputs()
+        args = pytree.tree_map_only(torch.Tensor, lambda tensor: tensor.detach().to(device).requires_grad_(tensor.requires_grad), args)
+        output = model(*args)
+        leaves = [t for t in pytree.tree_leaves(args) if torch.is_tensor(t) and t.requires_grad]
+        roots = [t for t in pytree.tree_leaves(output) if torch.is_tensor(t) and t.requires_grad]
+        weights = [torch.linspace(0.5, 1.5, y.numel()).reshape(y.shape).to(y) for y in roots]
+        grads = torch.autograd.grad(roots, leaves, weights, allow_unused=True) if roots else [None] * len(leaves)
+        return [torch.zeros_like(x) if grad is None else grad for x, grad in zip(leaves, grads)]
+
+    model = Model().eval()
+    os.environ.setdefault("PJRT_DEVICE", "CPU")
+    import torch_xla
+    model = model.to("xla")
+    torch.zeros(1, device="xla")  # autograd must know the device before its first backward
+    eager = Model().eval()
+    print("eager:", run(eager, "cpu"))
+    print("xla:", run(model, "xla"))
