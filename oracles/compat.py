@@ -255,6 +255,8 @@ def import_for_stage(module: str) -> Any:
         os.environ.setdefault("PJRT_DEVICE", "CPU")
         # The default cache grows without end on ever new programs.
         os.environ.setdefault("XLA_COMPILATION_CACHE_SIZE", "16")
+        # We sync only a call's own tensors. Reusing their old memory would free what other tensors need.
+        os.environ.setdefault("XLA_ENABLE_PARAM_ALIASING", "0")
         if "torch_xla" not in sys.modules:
             with _undoing_xla_patches():
                 importlib.import_module("torch_xla")
@@ -311,9 +313,5 @@ def xla_graph(tensors: list[torch.Tensor]) -> str:
 
 
 def xla_sync(tensors: list[torch.Tensor]) -> None:
-    # A full sync gives the memory of what was overwritten to the results, and backward may still need it.
-    is_last = not any(tensor.requires_grad and tensor.is_leaf for tensor in tensors)
     on_device = [tensor for tensor in tensors if tensor.device.type == "xla"]
-    import_for_stage("torch_xla")._XLAC._xla_sync_multi(
-        on_device, devices=[], wait=True, sync_xla_data=is_last
-    )
+    import_for_stage("torch_xla")._XLAC._xla_sync_multi(on_device, devices=[], wait=True, sync_xla_data=True)

@@ -125,6 +125,9 @@ class Noise(compat.TorchDispatchMode):
         signs = torch.randint(0, 2, shape, generator=self._random, dtype=torch.float64).sub_(0.5)
         signs = torch.view_as_complex(signs) if tensor.is_complex() else signs
         moved = torch.addcmul(wide, signs, size, value=2 * torch.finfo(tensor.dtype).eps)
+        if terms is not None and not tensor.is_complex():
+            # A sum that has cancelled down to its own error may as well come to exactly zero.
+            moved.masked_fill_((signs < 0) & (wide.abs() <= size * (2 * torch.finfo(tensor.dtype).eps)), 0.0)
         # Adding zero would turn -0.0 into 0.0.
         tensor.copy_(torch.where(size.bool(), moved, wide))
 

@@ -138,6 +138,7 @@ print(torchtrip.check(Model(), tuple(get_inputs()), paths="xla")[0].detail)"""
         ("return torch.cosine_similarity(x, x.sign())", "torch.tensor([[1, float('inf')]])", "infinity"),
         ("return torch.nn.functional.cross_entropy(x, x)", "torch.ones(10, 10, 4)", "rounding"),
         ("return x - x.tanh()", "torch.full((7,), complex(float('nan'), 0))", "infinity"),
+        ("x.add_(2)\ny = 1 + x\ny += -2\nreturn y.view(-1)", "torch.randn(2)", None),
         ("return torch.group_norm(x, 1)", "-torch.ones(1, 3).requires_grad_()", "rounding"),
         ("return torch.batch_norm(x, None, None, None, None, True, 0.1, 1e-5, False)", CONSTANT, "rounding"),
     ],

@@ -157,3 +157,13 @@ def test_attention_without_dropout_rounds_like_any_other_operator(source, plante
     text = source("return torch.nn.functional.scaled_dot_product_attention(x, x, y)", call, parameters="x, y")
     assert planted(text, lambda model: lambda x, y: model(x, y) * (1 + 4e-6)).rule == "rounding"
     assert planted(text, lambda model: lambda x, y: model(x, y) * 1.01).verdict is Verdict.FINDING
+
+
+@pytest.mark.parametrize(
+    ("last", "verdict"), [(-1 + 2**-24, Verdict.INCONCLUSIVE), (-0.999, Verdict.FINDING)]
+)
+def test_only_a_sum_within_its_error_of_zero_may_be_zero(source, planted, last, verdict):
+    call = f"torch.tensor([1.0, {last}])"
+    assert (
+        planted(source("return x.sum() == 0", call), source("return x.sum() != 0", call)).verdict is verdict
+    )
