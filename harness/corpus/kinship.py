@@ -17,6 +17,7 @@ _FAMILIES = (
     "cummax cummin",
     "lt le gt ge",
     "size numel",
+    "avg_pool lp_pool",
     "batch_norm instance_norm",
     "bitwise_and bitwise_or bitwise_xor",
     "data:nan data:inf py:nan-scalar py:inf-scalar",

@@ -90,7 +90,8 @@ def _is_wrong_alike(entry: Entry, other: Entry) -> bool:
     if {entry.kind, other.kind} == {Kind.VALUE, Kind.SHAPE} and symptom.stage == other.symptom.stage:
         # Where sizes coincide, a wrong shape shows as wrong values.
         return _any_pair(operator.eq, entry.causes, other.causes)
-    if {entry.kind, other.kind} == {Kind.VALUE, Kind.ALIASING} and symptom.stage == other.symptom.stage:
+    kinds = {symptom.look[0], other.symptom.look[0]}
+    if kinds == {Kind.VALUE, Kind.ALIASING} and symptom.stage == other.symptom.stage:
         aliasing, wrong = (entry, other) if entry.kind is Kind.ALIASING else (other, entry)
         return _any_pair(_loses_a_write, aliasing.causes, wrong.causes)
     if symptom.tells_the_bug or not _looks_alike(entry, other):
@@ -187,7 +188,7 @@ def _share_a_rarity(cause: Needs, other: Needs) -> bool:
 
 def _share_a_telltale(cause: Needs, other: Needs) -> bool:
     ours, theirs = _operators(cause), _operators(other)
-    one_rule = bool(ours & theirs) or not (ours or theirs)
+    one_rule = bool(ours & theirs) or not (ours or theirs) or len(cause & other & _OPERANDS) > 1
     return bool(cause & other & (_TELLTALES | _OPERANDS if one_rule else _TELLTALES))
 
 

@@ -179,6 +179,13 @@ def test_an_error_downstream_of_a_known_wrong_result_is_that_bug(entry):
         ("value: bitwise_or py:in-place", "mutation: pow py:in-place", True),
         ("value: data:bool data:inf mul", "value: data:bool mul py:nan-scalar", True),
         ("exception: data:int64 logsumexp", "exception: data:bool logsumexp", True),
+        ("mutation: bitwise_or py:in-place", "aliasing: pow py:in-place to", True),
+        (
+            "exception: add py:bool-scalar py:scalar-left",
+            "exception: mul py:bool-scalar py:scalar-left",
+            True,
+        ),
+        ("shape: avg_pool2d", "shape: lp_pool1d", True),
         ("shape: diagonal", "value: diagonal_copy", True),
         ("shape: max_pool1d", "value: data:nan max_pool1d", False),
     ],
