@@ -1,0 +1,34 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def step(self, x):
+        return torch.zeros((5,))
+
+    def forward(self, x):
+        return torch.jit.wait(torch.jit.fork(self.step, x))
+
+
+def get_inputs():
+    return [torch.randn(2)]
+
+
+if __name__ == "__main__":
+    import subprocess
+    import sys
+
+    if sys.argv[1:] != ["child"]:
+        status = subprocess.run([sys.executable, __file__, "child"], timeout=60).returncode
+        print("exit status of the child process:", status)
+        sys.exit(1 if status else 0)
+
+    def run(model):
+        torch.manual_seed(1)
+        return model(*get_inputs())
+
+    eager = Model().eval()
+    print("eager:", run(eager))
+    model = Model().eval()
+    model = torch.jit.script(model)
+    model = torch.jit.freeze(model)
+    print("script+freeze:", run(model))

@@ -1,0 +1,42 @@
+import torch
+
+
+class Block(torch.nn.Module):
+    def forward(self, x):
+        return x + 2
+
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = Block()
+        self.value = self.layer
+
+    def forward(self, x, y, z, w):
+        a, b = (self.layer(x), self.value(x))
+        c, d, e, a2 = torch.broadcast_tensors(a, y, z, w)
+        return (b, c)
+
+
+def get_inputs():
+    return [torch.randn(1), torch.randn(2), torch.randn(1), torch.randn(2)]
+
+
+if __name__ == "__main__":
+    import torch.utils._pytree as pytree
+
+    def run(model):
+        torch.manual_seed(1)
+        args = get_inputs()
+        output = model(*args)
+        tensors = [leaf for leaf in pytree.tree_leaves((args, output)) if torch.is_tensor(leaf)]
+        memory = [t.untyped_storage().data_ptr() for t in tensors if t.numel()]
+        return [memory.index(address) for address in memory]  # equal where memory is shared
+
+    eager = Model().eval()
+    model = Model().eval()
+    model = torch.jit.script(model)
+    expected, actual = run(eager), run(model)
+    print("eager:", expected)
+    print("script:", actual)
+    torch.testing.assert_close(actual, expected, equal_nan=True)

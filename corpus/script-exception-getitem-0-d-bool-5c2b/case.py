@@ -1,0 +1,23 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def forward(self, x, y):
+        return x[y]
+
+
+def get_inputs():
+    return [torch.randn(()), torch.tensor(True)]
+
+
+if __name__ == "__main__":
+
+    def run(model):
+        torch.manual_seed(1)
+        return model(*get_inputs())
+
+    eager = Model().eval()
+    print("eager:", run(eager))
+    model = Model().eval()
+    model = torch.jit.script(model)
+    print("script:", run(model))
