@@ -19,7 +19,6 @@ from torchtrip.oracles.verdicts import Kind, Result, Verdict
 
 # A reduced case ends in well under a second when it ends at all.
 _HANG_SECONDS = 10.0
-_SCHEME_FIELD = "symptom_scheme"
 
 
 class Outcome(str, enum.Enum):
@@ -121,7 +120,9 @@ def _outcome(entry: Entry, environment: Environment, result: Result) -> tuple[Ou
 
 
 def _fails_alike(entry: Entry, symptom: Symptom) -> bool:
-    outdated = [Symptom.parse(record["symptom"]) for record in entry.fails_on if _SCHEME_FIELD in record]
+    outdated = [
+        Symptom.parse(record["symptom"]) for record in entry.fails_on if standing.SCHEME_FIELD in record
+    ]
     if any(map(symptom.resembles, entry.symptoms if entry.signature_scheme != SCHEME else outdated)):
         return True
     return any((known.stage, known.look) == (symptom.stage, symptom.look) for known in entry.symptoms)
@@ -138,7 +139,9 @@ def sign_again(corpus: Corpus, replayed: Replayed) -> None:
             signature = symptom.signature(next(iter(entry.causes), ())) + circumstances(entry.signature)
             # Only their own torch can put these into new words.
             records = tuple(
-                {_SCHEME_FIELD: str(entry.signature_scheme), **record} if "symptom" in record else record
+                {standing.SCHEME_FIELD: str(entry.signature_scheme), **record}
+                if "symptom" in record
+                else record
                 for record in entry.fails_on
             )
             corpus.update(

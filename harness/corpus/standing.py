@@ -10,6 +10,9 @@ from torchtrip.harness.corpus.entry import Entry, Environment, Status
 from torchtrip.harness.signature import Symptom
 from torchtrip.harness.workers.fleet import release
 
+# In a record whose symptom is in the words of an older signature scheme.
+SCHEME_FIELD = "symptom_scheme"
+
 # The packages whose version can change a path's result, by the stage that uses them.
 _PACKAGES = {
     "xla": ("torch_xla",),
@@ -36,9 +39,14 @@ def fails_with_these(entry: Entry, environment: Environment) -> bool:
     return age(record_of(environment, entry.path)) in map(age, entry.fails_on)
 
 
+def versions(record: Environment) -> Environment:
+    """A record without what it says of the failure."""
+    return {name: value for name, value in record.items() if name not in ("symptom", SCHEME_FIELD)}
+
+
 def age(record: Environment) -> tuple[Version, ...]:
     """Orders records by torch, and then by the versions of the path's packages."""
-    packages = sorted(record.keys() - {"torch", "symptom", "symptom_scheme"})
+    packages = sorted(versions(record).keys() - {"torch"})
     return release(record), *(_version(record[name]) for name in packages)
 
 
