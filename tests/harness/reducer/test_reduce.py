@@ -201,7 +201,7 @@ def test_a_dead_recorder_only_limits_the_reduction(case, faulty):
 @pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this torch has no TorchScript")
 def test_a_buried_torchscript_bug_comes_back(recorder):
     source = (ROOT / "tests/cases/bugs/script_int_power_is_float.py").read_text()
-    buried = runpy.run_path(str(ROOT / "scripts/bench-minimizer"))["bury"](source)
+    buried = runpy.run_path(str(ROOT / "benchmarks/burying.py"))["bury"](source)
     result = reduce(buried, lambda text: judge_source(text, "script").kind == "dtype", recorder).source
     assert size(result) <= size(source)
     assert "pow" in needs(result)

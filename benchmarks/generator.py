@@ -1,0 +1,114 @@
+"""Measures the generator: validity, variety and speed, and how many cases each path really compares."""
+
+from __future__ import annotations
+
+import argparse
+import ast
+import multiprocessing
+import os
+import sys
+import time
+import warnings
+from collections import Counter
+from multiprocessing.connection import Connection
+
+import torch
+
+from torchtrip.generators.aim import Aim
+from torchtrip.generators.generate import choices, generate, prepare
+from torchtrip.oracles import compat, paths
+from torchtrip.oracles.case import load_case
+from torchtrip.oracles.judge import judge_source
+
+# Starting XLA or the ONNX exporter takes a good part of this.
+SECONDS_A_CASE = 120
+FORK = multiprocessing.get_context("fork")
+
+
+def runs_eagerly(source: str) -> bool:
+    try:
+        with load_case(source) as case, torch.set_grad_enabled(not case.no_grad):
+            model, call = case.model(), case.calls()[0]
+            model(*call.args, **call.kwargs)
+    except Exception:
+        return False
+    finally:
+        compat.forget_compiled_classes()
+    return True
+
+
+def program_of(source: str) -> str:
+    """A case less its inputs, so that a program with other inputs counts as a repeat."""
+    nodes = ast.parse(source).body
+    return "".join(ast.dump(node) for node in nodes if not getattr(node, "name", "").startswith("get_"))
+
+
+def measure_cases(seed: int, count: int) -> None:
+    warnings.simplefilter("ignore")
+    start = time.process_time()
+    cases = [generate(seed, index, Aim()) for index in range(count)]
+    elapsed = time.process_time() - start
+    known = choices()
+    called = {name for case in cases for name in case.operators}
+    used = {name for case in cases for name in case.features}
+    print(f"{count} cases, {elapsed / count * 1000:.1f} ms of CPU each, torch {torch.__version__}")
+    print(f"run eagerly  {sum(runs_eagerly(case.source) for case in cases) / count:.1%}")
+    print(f"repeated     {1 - len({program_of(case.source) for case in cases}) / count:.1%}")
+    for kind, reached in (("operators", called), ("layers", called), ("features", used)):
+        print(f"{kind:12} {len(reached & set(known[kind]))} of {len(known[kind])}", flush=True)
+
+
+def judge_each(seed: int, indices: range, path: str, family: tuple[str, ...], verdicts: Connection) -> None:
+    # Compilers print warnings of their own.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
+    for index in indices:
+        verdicts.send(str(judge_source(generate(seed, index, Aim(paths=family)).source, path).verdict))
+
+
+def measure_path(seed: int, count: int, path: str, family: tuple[str, ...]) -> Counter[str]:
+    """In child processes, since a real bug can kill or hang one. That is a finding too."""
+    tally: Counter[str] = Counter()
+    while tally.total() < count:
+        ours, theirs = FORK.Pipe(duplex=False)
+        child = FORK.Process(
+            target=judge_each, args=(seed, range(tally.total(), count), path, family, theirs)
+        )
+        child.start()
+        theirs.close()
+        try:
+            while tally.total() < count:
+                if not ours.poll(SECONDS_A_CASE):
+                    raise EOFError
+                tally[ours.recv()] += 1
+        except EOFError:
+            tally["finding"] += 1
+        child.kill()
+        child.join()
+    return tally
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/bench-generator", description=__doc__)
+    parser.add_argument("--cases", type=int, default=2000, help="cases for validity, variety and speed")
+    parser.add_argument("--per-path", type=int, default=100, help="cases to judge on each path")
+    parser.add_argument("--paths", default="default", help="paths and groups, separated by commas")
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    prepare()
+    if options.cases:
+        # This process must run no operator, or the children that it forks could hang.
+        child = FORK.Process(target=measure_cases, args=(options.seed, options.cases))
+        child.start()
+        child.join()
+    wanted = list(paths.expand(options.paths.split(","))) if options.per_path else []
+    for path in wanted:
+        # As in a campaign, a case is written for all the paths that share a first stage.
+        family = tuple(other for other in wanted if other.split("+")[0] == path.split("+")[0])
+        tally = measure_path(options.seed, options.per_path, path, family)
+        share = (tally["pass"] + tally["finding"]) / options.per_path
+        counts = ", ".join(f"{number} {verdict}" for verdict, number in tally.most_common())
+        print(f"{path:24} {share:4.0%} compared  ({counts})", flush=True)
+
+
+if __name__ == "__main__":
+    main()
