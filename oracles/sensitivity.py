@@ -36,6 +36,8 @@ REASONS = {
     "nan-bits": "the result depends on the sign or payload of a NaN",
     "infinity": "an infinity meets a zero weight, a sum or a complex number, where kernels differ",
     "denormal": "the result depends on dividing by a denormal or on its logarithm, and backends may flush it",
+    "partial-product": "some factors of a product overflow or underflow together, so the result depends on "
+    "their order",
     "repeated-index": "the result depends on which of several writes to one element comes last",
     "non-unique-factorization": "the result depends on factors that are not unique",
     "signed-zero": "the result depends on the sign of a zero that a sum gives",

@@ -75,6 +75,19 @@ def _overflows(product: torch.Tensor, named: Arguments) -> bool:
     return bool(abs(named["value"]) < 1 and product.isinf().any())
 
 
+def _leaves_the_range(named: Arguments) -> bool:
+    """Whether the small or the large factors of one product can, and others would have brought it back."""
+    factors = named["self"]
+    if not factors.is_floating_point():
+        return False
+    info, dim = torch.finfo(named.get("dtype") or factors.dtype), named.get("dim")
+    logs = factors.double().abs().log()
+    finite = logs.nan_to_num(0.0, 0.0, 0.0)
+    underflows = (finite.clamp(max=0).sum(dim) < math.log(info.tiny)) & ((logs > 0).sum(dim) > 0)
+    overflows = (finite.clamp(min=0).sum(dim) > math.log(info.max)) & ((logs < 0).sum(dim) > 0)
+    return bool((underflows | overflows).any())
+
+
 def _is_complex_zero(base: Any) -> bool:
     """Its power goes through an infinite logarithm."""
     return isinstance(base, torch.Tensor) and base.is_complex() and bool((base == 0).any())
@@ -160,6 +173,7 @@ _HAZARDS = (
     Hazard(_INFINITY, "div", lambda a: bool((_is_infinite(a["self"]) & _is_infinite(a["other"])).any())),
     Hazard(_INFINITY, "addcmul", lambda a: _overflows(a["tensor1"] * a["tensor2"], a)),
     Hazard(_INFINITY, "addcdiv", lambda a: _overflows(a["tensor1"] / a["tensor2"], a)),
+    Hazard("partial-product", "prod", _leaves_the_range),
     Hazard(_REPEATED, "index_put _index_put_impl", _repeated_put),
     Hazard(_REPEATED, "index_copy", _repeated_index),
     Hazard(_REPEATED, "scatter", _repeated_scatter),

@@ -38,6 +38,11 @@ OVERLAPPING_WRITE = Rule(
     "functionalization bans writes to an unfold whose step is less than its size, and says so",
     r"While executing unfold, functionalization encountered a tensor being mutated that has internal overlap",
 )
+STRIDED_VIEW_CHAIN = Rule(
+    "decompose-as-strided-chain",
+    "functionalization bans a write through an as_strided of another view, and says so",
+    r"encountered a mutation on a view chain of length \d+, where view \d+ was an as_strided\(\) call",
+)
 DYNAMIC_LOOP = Rule(
     "convert-dynamic-loop",
     "the converter unrolls loops, and so takes only those whose count is a constant",
@@ -210,7 +215,7 @@ STAGES = (
         "decompose",
         EXPORTED,
         lambda program, capture: program.run_decompositions(),
-        rules=(OVERLAPPING_WRITE,),
+        rules=(OVERLAPPING_WRITE, STRIDED_VIEW_CHAIN),
         loses=DECOMPOSED,
         code="model = model.run_decompositions()",
     ),

@@ -20,6 +20,7 @@ OPEN = {
     "nan-bits": "(x * float('nan')).signbit()",
     "infinity": "torch.complex(x, 1 / (x - 1)).mul(2).real",
     "denormal": "x % 1e-40",
+    "partial-product": "(x * torch.tensor([1e-30, 1e-30, 1e30, 1e30])).prod(0, keepdim=True)",
     "repeated-index": "torch.zeros(4).index_put((x.long(),), torch.arange(4.0))",
     "non-unique-factorization": "torch.linalg.svd(x.reshape(2, 2)).U",
 }
@@ -32,6 +33,9 @@ SETTLED = [
     "x.signbit()",
     "x % 1e-30",
     "x.double() % 1e-40",
+    "(x * 1e-30).prod()",
+    "(x * torch.tensor([1e-30, 1, 1, 1e30])).prod()",
+    "(x * torch.tensor([1e-30, 1e-30, 1e1, 1e1])).reshape(2, 2).prod(1)",
     "x.lerp(x, 0.5)",
     "torch.empty(4).fill_(2)",
     "torch.rand(4).copy_(x)",

@@ -1,0 +1,14 @@
+"""A write through as_strided of a view."""
+import torch
+
+PATH = "export+decompose"
+ONLY_ON = "2.9."
+
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return x[1:].as_strided([2], [1]).mul_(2)
+
+
+def get_inputs():
+    return [torch.randn(4)]
