@@ -38,6 +38,7 @@ REASONS = {
     "denormal": "the result depends on dividing by a denormal or on its logarithm, and backends may flush it",
     "partial-product": "some factors of a product overflow or underflow together, so the result depends on "
     "their order",
+    "integer-power": "a power overflows a signed integer, which torch leaves undefined",
     "repeated-index": "the result depends on which of several writes to one element comes last",
     "non-unique-factorization": "the result depends on factors that are not unique",
     "signed-zero": "the result depends on the sign of a zero that a sum gives",

@@ -88,6 +88,16 @@ def _leaves_the_range(named: Arguments) -> bool:
     return bool((underflows | overflows).any())
 
 
+def _power_overflows(named: Arguments) -> bool:
+    """Narrower integers are computed as `int`, and then wrap in one defined way."""
+    operands = named["self"], named["exponent"]
+    dtype = torch.result_type(*operands)
+    if dtype not in (torch.int32, torch.int64):
+        return False
+    base, exponent = (torch.as_tensor(operand).double() for operand in operands)
+    return _out_of_range(base ** exponent.clamp(min=0), dtype)
+
+
 def _is_complex_zero(base: Any) -> bool:
     """Its power goes through an infinite logarithm."""
     return isinstance(base, torch.Tensor) and base.is_complex() and bool((base == 0).any())
@@ -174,6 +184,7 @@ _HAZARDS = (
     Hazard(_INFINITY, "addcmul", lambda a: _overflows(a["tensor1"] * a["tensor2"], a)),
     Hazard(_INFINITY, "addcdiv", lambda a: _overflows(a["tensor1"] / a["tensor2"], a)),
     Hazard("partial-product", "prod", _leaves_the_range),
+    Hazard("integer-power", "pow", _power_overflows),
     Hazard(_REPEATED, "index_put _index_put_impl", _repeated_put),
     Hazard(_REPEATED, "index_copy", _repeated_index),
     Hazard(_REPEATED, "scatter", _repeated_scatter),

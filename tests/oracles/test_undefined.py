@@ -21,6 +21,7 @@ OPEN = {
     "infinity": "torch.complex(x, 1 / (x - 1)).mul(2).real",
     "denormal": "x % 1e-40",
     "partial-product": "(x * torch.tensor([1e-30, 1e-30, 1e30, 1e30])).prod(0, keepdim=True)",
+    "integer-power": "x.long() ** 256 % 7",
     "repeated-index": "torch.zeros(4).index_put((x.long(),), torch.arange(4.0))",
     "non-unique-factorization": "torch.linalg.svd(x.reshape(2, 2)).U",
 }
@@ -36,6 +37,9 @@ SETTLED = [
     "(x * 1e-30).prod()",
     "(x * torch.tensor([1e-30, 1, 1, 1e30])).prod()",
     "(x * torch.tensor([1e-30, 1e-30, 1e1, 1e1])).reshape(2, 2).prod(1)",
+    "x.long() ** 39 % 7",
+    "2 ** x.int()",
+    "x.to(torch.uint8) ** 9",
     "x.lerp(x, 0.5)",
     "torch.empty(4).fill_(2)",
     "torch.rand(4).copy_(x)",
