@@ -35,6 +35,10 @@ def _missing_name(result: Result) -> list[str]:
     return re.findall(r"^(?:Attribute|Name|UnboundLocal)Error: .*?('\w+')[^']*$", result.message)
 
 
+def _operators(source: str) -> set[str]:
+    return set(reducer.operators_of(reducer.needs(source)))
+
+
 @dataclasses.dataclass(frozen=True)
 class Failure:
     """A case, and its finding on the shortest path that has it."""
@@ -52,6 +56,11 @@ class Failure:
 
     def is_repeated_by(self, result: Result) -> bool:
         return Symptom.of(result) == self.symptom and _missing_name(result) == _missing_name(self.result)
+
+    def is_repeated_exactly_by(self, result: Result) -> bool:
+        """Silent failures all look alike, so they must also give the same wrong result."""
+        is_told = self.result.rank is not Rank.WRONG_RESULT or result.actual == self.result.actual
+        return is_told and self.is_repeated_by(result)
 
     def with_source(self, source: str) -> CaseFile:
         return dataclasses.replace(self.case, source=source)
@@ -172,6 +181,24 @@ class Minimizer:
 
     def cause(self, failure: Failure) -> Cause:
         return tuple(reducer.cause(failure.case.source, self.same_failure(failure), self.recorder(failure)))
+
+    def lowered(self, failure: Failure) -> Iterator[Failure]:
+        """The failure again, reduced from each rewriting in plainer operators that fails just as it does."""
+        if failure.result.kind is Kind.HANG or failure.result.failing_call:
+            return
+        try:
+            sources = self._runner.ask("lowered", failure.case, failure.path)
+        except (Lost, Raised):
+            return
+        for source in sources:
+            if _operators(source) <= _operators(failure.case.source) or self._should_stop():
+                continue
+            again = self._moved(failure, failure.with_source(source), failure.path)
+            if again and failure.is_repeated_exactly_by(again.result):
+                reduced = self.trace_back(self.reduce(again, rough=True))
+                # What a half-reduced case needs is no cause.
+                if self.finished:
+                    yield reduced
 
     def without(self, failure: Failure, cause: Cause) -> CaseFile | None:
         source = reducer.without(failure.case.source, cause, self.recorder(failure))

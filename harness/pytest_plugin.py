@@ -26,9 +26,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-    if file_path.name == "finding.json" and file_path.with_name("case.py").exists():
-        return EntryFile.from_parent(parent, path=file_path)
-    return None
+    if file_path.name != "finding.json" or not file_path.with_name("case.py").exists():
+        return None
+    is_folded = (file_path.parent.parent.parent / file_path.name).exists()
+    return None if is_folded else EntryFile.from_parent(parent, path=file_path)
 
 
 class EntryFile(pytest.File):

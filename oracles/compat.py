@@ -67,6 +67,21 @@ def draws_random_numbers(func: Any, args: Any, kwargs: dict[str, Any]) -> bool:
     return not (idle or named.get("dropout_p") == 0 or named.get("dropout") == 0)
 
 
+def decomposition(func: Any) -> Callable[..., Any] | None:
+    """torch's own way to write an operator with simpler ones. None for a core operator, a view or a write."""
+    if torch.Tag.core in func.tags or is_view(func) or func._schema.is_mutable:
+        return None
+    table: dict[Any, Callable[..., Any] | None] = importlib.import_module("torch._decomp").decomposition_table
+    # `decompose` returns NotImplemented for an operator with a kernel of its own.
+    steps: Callable[..., Any] = table.get(func) or func.decompose
+    return steps
+
+
+def primitive_in_aten(func: Any) -> Callable[..., Any] | None:
+    """Decompositions end in `prims` operators, each of which runs as a few ATen ones."""
+    return getattr(func, "impl_aten", None)
+
+
 def is_in_backward() -> bool:
     return bool(_C._current_graph_task_id() != -1)
 

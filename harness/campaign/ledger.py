@@ -41,7 +41,7 @@ class Ledger:
     def known(self, stages: set[str], environment: Environment) -> tuple[Known, ...]:
         known = []
         for entry in self._corpus.entries.values():
-            if entry.signature.partition(" | ")[0] in stages:
+            if entry.stages & stages:
                 is_sure = standing.recorded_as_failing(entry, environment)
                 # Another campaign may just have replaced it.
                 with contextlib.suppress(Problem):

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from torchtrip.harness import reducer
 from torchtrip.harness.campaign.sighting import Sighting
 from torchtrip.harness.case_file import CaseFile
+from torchtrip.harness.corpus import merging
 from torchtrip.harness.corpus.describing import describe
 from torchtrip.harness.corpus.entry import Entry
 from torchtrip.harness.corpus.likeness import same_bug
@@ -163,16 +165,14 @@ class _Triage:
         if set(named) - set(entry.operators):
             self.outcome.lessons.append(dataclasses.replace(entry, operators=tuple(named)))
 
-    def _recognize(self, failure: Failure, cause: Cause) -> bool:
+    def _recognize(self, failure: Failure, cause: Cause, form: Entry | None = None) -> bool:
+        """`form` describes another form of the failure, by which it may be known."""
         seen = describe(failure, cause, self._runner)
-        match = same_bug(seen, (entry for entry in self._entries if not entry.flaky))
+        match = same_bug(form or seen, (entry for entry in self._entries if not entry.flaky))
         if match is None or not match.minimized or not self._is_alive(match):
             return False
         self._hit(match, failure)
-        aliases = () if any(s.look == seen.symptom.look for s in match.symptoms) else (seen.signature,)
-        self.outcome.lessons.append(
-            dataclasses.replace(match, causes=seen.causes, operators=seen.operators, aliases=aliases)
-        )
+        self.outcome.lessons += (merging.learn(match, lesson) for lesson in (seen, form) if lesson)
         return True
 
     def _reduce(self, failure: Failure) -> None:
@@ -185,10 +185,16 @@ class _Triage:
             self._keep_unreduced(small)
             return
         cause = minimizer.cause(small)
-        if not self._recognize(small, cause):
-            self._keep(small, cause, failure)
+        if self._recognize(small, cause):
+            return
+        forms = []
+        for lowered in minimizer.lowered(small):
+            forms.append(describe(lowered, minimizer.cause(lowered), self._runner))
+            if self._recognize(small, cause, forms[-1]):
+                return
+        self._keep(small, cause, failure, forms)
 
-    def _keep(self, failure: Failure, cause: Cause, unreduced: Failure) -> None:
+    def _keep(self, failure: Failure, cause: Cause, unreduced: Failure, forms: list[Entry]) -> None:
         rate = self._rate(failure)
         if not rate:
             # The reduction leaned on something that earlier candidates had left in the process.
@@ -201,6 +207,7 @@ class _Triage:
         if twin and twin.minimized and not twin.flaky:
             suffix = f" | on torch {release(self._runner.interpreter.environment)}"
             entry = describe(failure, cause, self._runner, suffix=suffix)
+        entry = functools.reduce(merging.learn, forms, entry)
         source, _ = self._minimizer.reproducer(failure)
         self.outcome.found = Found(dataclasses.replace(entry, reproduction_rate=rate), source)
 

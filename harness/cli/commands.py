@@ -155,7 +155,7 @@ def report(**arguments: Any) -> int:
 
 @torchtrip.group()
 def corpus() -> None:
-    """List, add, mark and merge entries."""
+    """List, add, mark, fold and merge entries."""
 
 
 @corpus.command("list")
@@ -188,6 +188,15 @@ def add(**arguments: Any) -> int:
 def mark(**arguments: Any) -> int:
     """Set an entry's status."""
     return _run("corpus:mark", arguments)
+
+
+@corpus.command()
+@click.argument("name", metavar="DUPLICATE")
+@click.argument("into", metavar="ID")
+@options.corpus
+def fold(**arguments: Any) -> int:
+    """File an entry under another that has the same cause."""
+    return _run("corpus:fold", arguments)
 
 
 @corpus.command()

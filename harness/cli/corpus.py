@@ -1,4 +1,4 @@
-"""`torchtrip corpus list`, `add`, `mark` and `merge`."""
+"""`torchtrip corpus list`, `add`, `mark`, `fold` and `merge`."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from torchtrip.harness.cli import terminal
 from torchtrip.harness.cli.setup import name_damaged, path_of_entry, setup_from
 from torchtrip.harness.corpus.describing import describe
 from torchtrip.harness.corpus.entry import Entry, Status
-from torchtrip.harness.corpus.merging import merge_entry
+from torchtrip.harness.corpus.merging import fold_entry, merge_entry
 from torchtrip.harness.corpus.standing import with_status
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.locating import failure_in
@@ -88,6 +88,20 @@ def mark(name: str, status: str, corpus_folder: Path, upstream: str | None) -> i
             dataclasses.replace(with_status(entry, Status(status)), upstream=upstream or entry.upstream)
         )
     terminal.say(f"{entry.id} is now {status}.")
+    return 0
+
+
+def fold(name: str, into: str, corpus_folder: Path) -> int:
+    corpus = Corpus.existing(corpus_folder)
+    with corpus.writing():
+        duplicate, kept = corpus.find(name), corpus.find(into)
+        if duplicate.id == kept.id:
+            raise BadInput(f"{name} and {into} are both the entry {kept.id}")
+        for entry in (duplicate, kept):
+            if not entry.minimized:
+                raise BadInput(f"{entry.id} is not reduced, so what it needs is not known yet")
+        moved = fold_entry(corpus, duplicate, kept)
+    terminal.say(f"{duplicate.id} now counts as {kept.id}. Its files are in {moved}.")
     return 0
 
 

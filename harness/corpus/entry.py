@@ -77,6 +77,11 @@ class Entry:
         return Symptom.parse(self.signature)
 
     @property
+    def stages(self) -> set[str]:
+        """Its own, and those of the entries that were folded into it."""
+        return {signature.partition(" | ")[0] for signature in (self.signature, *self.aliases)}
+
+    @property
     def symptoms(self) -> list[Symptom]:
         """Every way in which this bug has been seen to fail, on any torch."""
         others = (Symptom.parse(record["symptom"]) for record in self.fails_on if "symptom" in record)

@@ -19,11 +19,13 @@ _FAMILIES = (
     "size numel",
     "avg_pool lp_pool",
     "batch_norm instance_norm",
+    "multihead_attention transformer_encoder_layer transformer_decoder_layer transformer_encoder",
     "bitwise_and bitwise_or bitwise_xor",
     "data:nan data:inf py:nan-scalar py:inf-scalar",
     "data:uint16 data:uint32 data:uint64",
 )
 _ANGLES = "sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh"
+_NORMS = "normalize norm vector_norm"
 # These are one only in a cause that also has the given need.
 _FAMILIES_WITH = (
     # A write to a subscript is a write to a view.
@@ -31,7 +33,7 @@ _FAMILIES_WITH = (
     # Compilers that know only `+=`, `-=`, `*=`, `/=` and `%=` treat the other augmented assignments alike.
     ("py:in-place", "pow bitwise_and bitwise_left_shift bitwise_right_shift"),
     # They lose a NaN in one instruction.
-    ("data:nan", "max amax maximum clamp hardtanh relu6 normalize max_pool adaptive_max_pool scatter_reduce"),
+    ("data:nan", "max amax maximum clamp hardtanh relu6 max_pool adaptive_max_pool scatter_reduce " + _NORMS),
     # They take their epsilon in one type.
     ("data:float64", "batch_norm layer_norm group_norm"),
     # They promote their operand to float in one step.

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import itertools
-import math
 import operator
 import re
 from collections.abc import Callable, Iterable
 
-from torchtrip.harness.corpus import kinship
+from torchtrip.harness.corpus import blind_spots, kinship
 from torchtrip.harness.corpus.entry import Entry
+from torchtrip.harness.reducer import vocabulary
 from torchtrip.harness.signature import Cause
+from torchtrip.harness.workers import accidents
 from torchtrip.oracles.verdicts import Kind, Rank
 
 Needs = set[str]
@@ -29,7 +30,6 @@ _OPERANDS = _features("bool-scalar complex-scalar scalar-left")
 # Unlike a dtype or a rank, each of these takes an operator down another road.
 _SPECIAL_DATA = {"data:nan", "data:empty", "data:strided", "data:requires-grad"}
 _WHOLE_NUMBERS = {f"data:{dtype}" for dtype in ("bool", "uint8", "int8", "int16", "int32")}
-_OTHER_FLOATS = {"data:float64", "data:float16", "data:bfloat16"}
 
 
 def same_bug(entry: Entry, others: Iterable[Entry]) -> Entry | None:
@@ -38,8 +38,7 @@ def same_bug(entry: Entry, others: Iterable[Entry]) -> Entry | None:
     near = [
         other
         for other in others
-        if _engine(other.signature.partition(" | ")[0]) in stages
-        or any("symptom" in r for r in other.fails_on)
+        if stages.intersection(map(_engine, other.stages)) or any("symptom" in r for r in other.fails_on)
     ]
     if match := next((o for o in near if entry.signature in (o.signature, *o.aliases)), None):
         return match
@@ -79,7 +78,8 @@ def _has_the_message(entry: Entry, other: Entry) -> bool:
 
 def _wording(entry: Entry) -> str:
     found = re.search(r" (?:raised|killed the process with) \w+: (.*)", entry.detail)
-    return re.sub(r"\(\d+ vs\. \d+\)", "", found[1]) if found else ""
+    # A table that lacks one dtype lacks others.
+    return re.sub(r"\(\d+ vs\. \d+\)|(?<=^torch\.)\w+$", "", found[1]) if found else ""
 
 
 def _is_wrong_alike(entry: Entry, other: Entry) -> bool:
@@ -96,32 +96,12 @@ def _is_wrong_alike(entry: Entry, other: Entry) -> bool:
         return _any_pair(_loses_a_write, aliasing.causes, wrong.causes)
     if symptom.tells_the_bug or not _looks_alike(entry, other):
         return False
-    if _any_pair(_related, entry.causes, other.causes):
+    if _any_pair(_related, entry.causes, other.causes) or blind_spots.share_one(entry, other):
         return True
-    return symptom.stage == other.symptom.stage and (
-        _any_pair(_share_a_telltale, entry.causes, other.causes[:1])
-        or _share_a_blind_spot(entry, other)
-        or (_has_single_precision(entry) and _has_single_precision(other))
-        # A backend that mishandles so rare a type does it whichever operator gives one.
-        or all(seen.expected.startswith("complex128") for seen in (entry, other))
-    )
-
-
-def _share_a_blind_spot(entry: Entry, other: Entry) -> bool:
-    """The tracer makes every size a tensor, and derivatives written for real numbers all lack a conjugate."""
-    spots = {"size"} if entry.symptom.stage == "trace" else set()
-    spots |= {"data:complex64"} if entry.kind is other.kind is Kind.GRADIENT else set()
-    return _any_pair(lambda ours, theirs: bool(ours & theirs & spots), entry.causes, other.causes[:1])
-
-
-def _has_single_precision(entry: Entry) -> bool:
-    """Whether a float64 result is right just as far as float32 goes, as when constants are kept in that."""
-    number = r"(?:float64\[[\d, ]*\] \[)?(-?[\d.]+(?:e[-+]\d+)?)\]?"
-    worst = re.search(rf"expected {number}, got {number}$", entry.detail)
-    return bool(
-        worst
-        and entry.expected.startswith("float64")
-        and math.isclose(*map(float, worst.groups()), rel_tol=1e-6)
+    # A bad access crashes only with luck, so most of what it needs serves just to arrange the heap.
+    tests = [_share_a_telltale, *[_share_an_operator] * (symptom.message == accidents.BAD_MEMORY)]
+    return symptom.stage == other.symptom.stage and any(
+        _any_pair(test, entry.causes, other.causes[:1]) for test in tests
     )
 
 
@@ -143,25 +123,21 @@ def _contrast(entry: Entry) -> tuple[str, ...]:
 
 def _ends_differently(entry: Entry, other: Entry) -> bool:
     """One bug can end in several errors. A silent failure or a crash is never filed under an error."""
-    if _has_an_uncast_gradient(entry) and _has_an_uncast_gradient(other):
+    if entry.kind is not Kind.EXCEPTION or _engine(entry.symptom.stage) != _engine(other.symptom.stage):
+        return False
+    if blind_spots.share_one(entry, other):
         return True
-    if entry.kind is not Kind.EXCEPTION or entry.symptom.stage != other.symptom.stage:
+    if entry.symptom.stage != other.symptom.stage:
         return False
     tests: list[Callable[[Needs, Needs], bool]] = [_share_a_rarity, _share_a_telltale, _need_one_thing]
+    if all(seen.detail.startswith(("export raised", "export-strict raised")) for seen in (entry, other)):
+        tests.append(_share_a_source)
     # A wrong dtype or shape breaks the next operator, so there even one shared operator is enough.
     if other.rank is Rank.WRONG_RESULT:
-        tests += [_follows_from, *[_feeds_another] * (other.kind in (Kind.DTYPE, Kind.SHAPE))]
-    return _share_a_blind_spot(entry, other) or any(
-        _any_pair(test, entry.causes, other.causes[:1]) for test in tests
-    )
-
-
-def _has_an_uncast_gradient(entry: Entry) -> bool:
-    """Eager casts each gradient to its tensor's dtype. Without that, each kernel fails in its own words."""
-    is_mixed = any(_OTHER_FLOATS.intersection(cause) for cause in entry.causes)
-    return (
-        is_mixed and _engine(entry.symptom.stage) == "script" and entry.detail.startswith("backward raised")
-    )
+        if _any_pair(_follows_from, entry.causes, other.causes):
+            return True
+        tests += [_feeds_another] * (other.kind in (Kind.DTYPE, Kind.SHAPE))
+    return any(_any_pair(test, entry.causes, other.causes[:1]) for test in tests)
 
 
 def _any_pair(test: Callable[[Needs, Needs], bool], ours: Iterable[Cause], theirs: Iterable[Cause]) -> bool:
@@ -190,6 +166,18 @@ def _share_a_telltale(cause: Needs, other: Needs) -> bool:
     ours, theirs = _operators(cause), _operators(other)
     one_rule = bool(ours & theirs) or not (ours or theirs) or len(cause & other & _OPERANDS) > 1
     return bool(cause & other & (_TELLTALES | _OPERANDS if one_rule else _TELLTALES))
+
+
+def _share_an_operator(cause: Needs, other: Needs) -> bool:
+    return bool(_operators(cause & other) - vocabulary.UNREMARKABLE)
+
+
+def _share_a_source(cause: Needs, other: Needs) -> bool:
+    """Where export infers a wrong shape or dtype for an operator, each next one objects in its own words."""
+    if min(len(_operators(cause)), len(_operators(other))) < 2:
+        return False
+    data = {need for need in cause & other if need.startswith("data:")}
+    return _share_an_operator(cause, other) or (len(data) > 1 and bool(_operators(cause & other)))
 
 
 def _operators(needs: Needs) -> Needs:

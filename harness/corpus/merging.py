@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Sequence
+from pathlib import Path
 
 from torchtrip.harness import reducer
 from torchtrip.harness.corpus.entry import Entry, Environment, Status
@@ -70,6 +71,15 @@ def merge_entry(corpus: Corpus, entry: Entry, source: str, history: Sequence[str
             merged = dataclasses.replace(merged, **{name: getattr(entry, name) for name in _WITH_THE_CASE})
         corpus.update(merged, source if smaller else None)
         return merged, "updated" if smaller or merged != ours else "unchanged"
+
+
+def fold_entry(corpus: Corpus, duplicate: Entry, kept: Entry) -> Path:
+    """Teach `kept` to recognise the duplicate, which moves into its folder. The result is where to."""
+    learned = learn(kept, duplicate)
+    aliases = tuple(sorted({*learned.aliases, duplicate.signature}))
+    # In this order, a command that is cut short can be repeated.
+    corpus.update(dataclasses.replace(learned, aliases=aliases, upstream=kept.upstream or duplicate.upstream))
+    return corpus.move_under(duplicate, kept)
 
 
 def _badness(entry: Entry, source: str) -> tuple[bool, bool, int, int]:

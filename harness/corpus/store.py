@@ -20,6 +20,7 @@ from torchtrip.harness.problems import BadInput
 CASE = "case.py"
 FINDING = "finding.json"
 HISTORY = "ran-before"
+FOLDED = "folded"
 
 
 class Corpus:
@@ -145,6 +146,17 @@ class Corpus:
                 files.replace(self.folder / entry.id / FINDING, entry.to_text(), self._staging)
             self.entries[entry.id] = entry
             return entry
+
+    def move_under(self, duplicate: Entry, kept: Entry) -> Path:
+        """It stops being an entry, and keeps its files."""
+        with self.writing():
+            target = self.folder / kept.id / FOLDED / duplicate.id
+            if target.exists():
+                raise BadInput(f"{target} exists already")
+            target.parent.mkdir(exist_ok=True)
+            (self.folder / duplicate.id).rename(target)
+            del self.entries[duplicate.id]
+        return target
 
     def remove(self, entry: Entry) -> None:
         """For an unreduced entry, once its reduced form is in the corpus."""

@@ -14,9 +14,10 @@ _DIAGNOSIS = re.compile(
     r"what\(\): +(.+)|^F\d{4} [^\]]*\] (.+)|: F [^\]]*\] (.+)|(Assertion .+ failed)", re.M
 )
 # One bad write ends in any of these, by the luck of the heap.
-_BAD_MEMORY = ("SIGSEGV", "SIGBUS", "SIGABRT")
+_MEMORY_SIGNALS = ("SIGSEGV", "SIGBUS", "SIGABRT")
 
 OUT_OF_MEMORY = "memory limit"
+BAD_MEMORY = "bad memory access"
 KILLED = "SIGKILL"
 
 
@@ -54,4 +55,4 @@ def _describe(lost: Lost, limits: Limits) -> tuple[Kind, str, str]:
     if found := _DIAGNOSIS.search(lost.output):
         diagnosis = found[found.lastindex or 0].strip()[:300]
         return Kind.CRASH, diagnosis, f"killed the process with {name}: {diagnosis}"
-    return Kind.CRASH, "bad memory access" if name in _BAD_MEMORY else name, f"killed the process with {name}"
+    return Kind.CRASH, BAD_MEMORY if name in _MEMORY_SIGNALS else name, f"killed the process with {name}"

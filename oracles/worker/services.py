@@ -15,7 +15,7 @@ from typing import Any
 
 import torch
 
-from torchtrip.oracles import compat, errors, explain, paths, recording, reproducer, variation
+from torchtrip.oracles import compat, errors, explain, lowering, paths, recording, reproducer, variation
 from torchtrip.oracles.case import CaseError, load_case
 from torchtrip.oracles.judge import Judge
 from torchtrip.oracles.stages import all_stages, handover, why_unavailable
@@ -114,6 +114,12 @@ def judge_passes(case: Json, path: str, count: int) -> Json:
 
 def graph(case: Json, path: str) -> str | None:
     return explain.graph(_judge_of(case).reference, path)
+
+
+def lowered(case: Json) -> list[str]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return lowering.lowered(_judge_of(case).reference.case)
 
 
 def describe_inputs(case: Json) -> Json:

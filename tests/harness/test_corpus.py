@@ -1,5 +1,7 @@
 import json
 import shutil
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -173,3 +175,36 @@ def test_merging_retires_an_unreduced_entry_that_a_shard_has_reduced(torchtrip, 
     Corpus.writable(Path("shard")).add(entry("reduced"), model("return x"))
     assert torchtrip("corpus", "merge", "shard", "idle").status == 0
     assert list(Corpus(Path("corpus")).entries) == ["reduced"] and any(Path("corpus/.work/pending").iterdir())
+
+
+def test_a_folded_entry_keeps_its_files_and_is_never_new_again(torchtrip, entry, model):
+    corpus = Corpus.writable(Path("corpus"))
+    kept = corpus.add(entry(causes=(("pow",),)), model("return x"))
+    fields = {"path": "xla", "causes": (("erf",),), "upstream": "https://example.org/1"}
+    duplicate = corpus.add(
+        entry("xla-value-erf", "xla | value | needs erf", **fields), model("return x.erf()")
+    )
+    before = snapshot(Path("corpus", duplicate.id))
+    assert torchtrip("corpus", "fold", "erf", "pow").status == 0
+
+    corpus = Corpus.existing(Path("corpus"))
+    assert list(corpus.entries) == [kept.id] and corpus.entries[kept.id].upstream == duplicate.upstream
+    assert list(snapshot(Path("corpus", kept.id, "folded", duplicate.id)).values()) == list(before.values())
+    again = entry("again", "xla | value | needs add, erf", path="xla", causes=(("add", "erf"),))
+    assert merge_entry(corpus, again, model("return x"))[0].id == kept.id
+    other = entry("other", "xla | value | needs tanh", path="xla", causes=(("tanh",),))
+    assert merge_entry(corpus, other, model("return x"))[1] == "added"
+    command = [sys.executable, "-m", "pytest", "--collect-only", "-q", "corpus"]
+    collected = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert kept.id in collected and duplicate.id not in collected
+
+
+def test_folding_refuses_what_it_cannot_learn_from(torchtrip, entry, model):
+    corpus = Corpus.writable(Path("corpus"))
+    corpus.add(entry(), model("return x"))
+    corpus.add(entry("raw", "xla | value | unreduced", minimized=False), model("return x"))
+    before = snapshot(Path("corpus"))
+    assert torchtrip("corpus", "fold", "pow", "script-value").refused("both the entry")
+    assert torchtrip("corpus", "fold", "raw", "pow").refused("raw is not reduced")
+    assert torchtrip("corpus", "fold", "pow", "missing").refused("no entry 'missing'")
+    assert snapshot(Path("corpus")) == before

@@ -1,3 +1,5 @@
+import dataclasses
+
 import pytest
 
 from torchtrip.harness.corpus.likeness import same_bug
@@ -53,6 +55,8 @@ BUGS = [
     ['RuntimeError: isList() INTERNAL ASSERT FAILED at "/pytorch/aten/ivalue_inl.h":2101'],
     ['RuntimeError: isIntList() INTERNAL ASSERT FAILED at "/pytorch/aten/ivalue_inl.h":1987'],
 ]
+
+PRED = "RuntimeError: Expected element type in shape to be arithmetic type for operation {}; got {}."
 
 
 def test_one_bugs_messages_agree_and_no_two_bugs_do():
@@ -186,6 +190,8 @@ def test_an_error_downstream_of_a_known_wrong_result_is_that_bug(entry):
             True,
         ),
         ("shape: avg_pool2d", "shape: lp_pool1d", True),
+        ("value: clamp data:nan", "value: data:nan linalg_vector_norm py:inf-scalar", True),
+        ("value: clamp data:int64", "value: data:int64 linalg_vector_norm", False),
         ("shape: diagonal", "value: diagonal_copy", True),
         ("shape: max_pool1d", "value: data:nan max_pool1d", False),
     ],
@@ -230,6 +236,11 @@ def test_float64_results_with_the_precision_of_float32_are_one_bug(entry):
     known = wrong("gelu", "0.4932409143075613")
     assert same_bug(wrong("log2", "0.493240921"), [known]) is known
     assert same_bug(wrong("erf", "0.4935"), [known]) is None
+    denormal = {
+        "detail": "at [0, 0] expected 1e-40, got 9.999946e-41",
+        "expected": "complex128[1] [1e-40+0j]",
+    }
+    assert same_bug(dataclasses.replace(wrong("fill", ""), **denormal), [known]) is known
 
 
 @pytest.mark.parametrize(
@@ -266,3 +277,80 @@ def test_an_error_after_a_known_wrong_dtype_is_that_bug(entry, cause, same):
         "seen", "xla | exception | RuntimeError: both must be floats", kind=Kind.EXCEPTION, causes=(cause,)
     )
     assert bool(same_bug(seen, [known])) is same
+
+
+@pytest.mark.parametrize(
+    ("stage", "kind", "needs", "same"),
+    [
+        ("freeze", "dtype", "data:0-d", True),
+        ("freeze", "dtype", "data:bool", False),
+        ("xla", "dtype", "data:0-d", False),
+    ],
+)
+def test_what_freezing_does_to_scalar_constants_is_one_bug(entry, stage, kind, needs, same):
+    def wrong(operator):
+        signature = f"{stage} | {kind} | needs {operator}"
+        return entry(operator, signature, path=stage, kind=Kind(kind), causes=((needs, operator),))
+
+    assert bool(same_bug(wrong("add"), [wrong("mul")])) is same
+
+
+@pytest.mark.parametrize(
+    ("known", "seen", "same"),
+    [
+        ("KeyError: torch.uint32", "KeyError: torch.uint64", True),
+        ("KeyError: torch.uint32", "KeyError: 'weight'", False),
+        (PRED.format("remainder", "PRED"), PRED.format("power", "PRED"), True),
+        (PRED.format("remainder", "PRED"), PRED.format("power", "TUPLE"), False),
+    ],
+)
+def test_errors_that_differ_only_in_what_they_were_handed_are_one_bug(entry, known, seen, same):
+    def error(message, operator):
+        fields = {"kind": Kind.EXCEPTION, "rank": Rank.EXCEPTION, "detail": f"call 0 raised {message}"}
+        signature = f"xla | exception | {normalize(message)} | needs {operator}"
+        return entry(operator, signature, causes=((operator,),), **fields)
+
+    assert bool(same_bug(error(seen, "a"), [error(known, "b")])) is same
+
+
+@pytest.mark.parametrize(
+    ("message", "cause", "same"),
+    [
+        ("bad memory access", ("py:in-place", "transformer_encoder_layer"), True),
+        ("bad memory access", ("add", "conv2d", "zeros"), False),
+        ("SIGFPE", ("multihead_attention", "roll"), False),
+    ],
+)
+def test_bad_accesses_through_one_operator_are_one_bug(entry, message, cause, same):
+    def crash(needs):
+        signature = f"mobile | crash | {message} | needs {', '.join(needs)}"
+        return entry(needs[0], signature, kind=Kind.CRASH, causes=(needs,))
+
+    assert bool(same_bug(crash(cause), [crash(("add", "multihead_attention", "zeros"))])) is same
+
+
+def test_an_error_may_follow_from_any_cause_of_a_wrong_result(entry):
+    known = entry(causes=(("data:0-d", "py:in-place", "tensor"), ("py:in-place", "tensor")))
+    message = "script | exception | RuntimeError: this value is not supported"
+    seen = entry("seen", message, kind=Kind.EXCEPTION, causes=(("py:in-place", "setitem", "tensor"),))
+    assert same_bug(seen, [known]) is known
+
+
+@pytest.mark.parametrize(
+    ("step", "known", "seen", "same"),
+    [
+        ("export", "index_add lstm", "cat lstm", True),
+        ("call 0", "index_add lstm", "cat lstm", False),
+        ("export", "index_add lstm", "lstm option:proj_size", False),
+        ("export", "data:dynamic-dims data:int64 div mean", "data:dynamic-dims data:int64 div expm1", True),
+        ("export", "data:dynamic-dims divmod size", "data:dynamic-dims geqrf size", False),
+    ],
+)
+def test_exports_that_end_after_one_operator_are_one_bug(entry, step, known, seen, same):
+    def error(words, needs):
+        fields = {"kind": Kind.EXCEPTION, "rank": Rank.REFUSAL, "detail": f"{step} raised {words}"}
+        return entry(
+            words, f"export | exception | {words}", path="export", causes=(tuple(needs.split()),), **fields
+        )
+
+    assert bool(same_bug(error("the sizes do not match", seen), [error("it must be a float", known)])) is same

@@ -6,6 +6,7 @@ from torchtrip.harness import reducer
 from torchtrip.harness.campaign.sighting import Sighting
 from torchtrip.harness.campaign.triage import Known, TriageTask
 from torchtrip.harness.case_file import CaseFile
+from torchtrip.harness.minimizing import Failure
 from torchtrip.oracles.verdicts import Kind, Rank, Result, Verdict
 
 
@@ -77,3 +78,30 @@ def test_a_timeout_that_does_not_happen_again_is_no_finding(triage, model):
 def test_without_minimizing_the_case_is_kept_as_it_is(triage, model):
     found = triage(model("y = x.sin()\nreturn y, 2 ** y.size(0)"), minimize=False).found
     assert not found.entry.minimized and "sin" in found.source
+
+
+@pytest.mark.slow
+def test_a_known_bug_is_recognised_inside_an_operator_that_calls_it(triage, model, runner):
+    if reason := runner.why_unavailable("xla"):
+        pytest.skip(reason)
+    infinity = 'torch.tensor([float("-inf")])'
+    loss = model(
+        "return torch.nn.functional.hinge_embedding_loss(x, y)", f"{infinity}, torch.randn(1)", "x, y"
+    )
+    clamp = triage(model("return x.clamp(max=1.0)", infinity), path="xla").found.entry
+    triaged = triage(loss, [Known(clamp)], path="xla")
+    assert triaged.found is None and triaged.hits == [clamp.id]
+    assert any("hinge_embedding_loss" in lesson.operators for lesson in triaged.lessons)
+    # Met first, the caller's entry learns the operator inside.
+    caller = triage(loss, path="xla").found.entry
+    assert "hinge_embedding_loss" in caller.signature
+    assert triage(model("return x.clamp(max=1.0)", infinity), [Known(caller)], path="xla").hits == [caller.id]
+
+
+def test_a_rewriting_that_is_wrong_in_another_way_is_another_failure():
+    def wrong(actual):
+        return Result("xla", Verdict.FINDING, "call 0", Kind.VALUE, Rank.WRONG_RESULT, actual=actual)
+
+    failure = Failure(CaseFile(""), wrong("float32[] [1]"))
+    assert failure.is_repeated_exactly_by(wrong("float32[] [1]"))
+    assert not failure.is_repeated_exactly_by(wrong("float32[] [2]"))

@@ -1,0 +1,76 @@
+"""What a stage gets wrong whichever operator it meets. All its failures in one such spot are one bug."""
+
+from __future__ import annotations
+
+import math
+import re
+
+from torchtrip.harness.corpus import kinship
+from torchtrip.harness.corpus.entry import Entry
+from torchtrip.oracles.verdicts import Kind
+
+_OTHER_FLOATS = {"data:float64", "data:float16", "data:bfloat16"}
+_SMALLEST_FLOAT32 = 2.0**-149
+
+
+def _needs(entry: Entry) -> set[str]:
+    """Of the first cause only: the others were learned, and may owe their place to another rule."""
+    return kinship.merged(entry.causes[0]) if entry.causes else set()
+
+
+def _size_in_a_trace(entry: Entry) -> bool:
+    """The tracer makes every size a tensor."""
+    return entry.symptom.stage == "trace" and "size" in _needs(entry)
+
+
+def _frozen_scalar(entry: Entry) -> bool:
+    """Freezing makes a number of a constant with no dimensions, and numbers promote by other rules."""
+    return (entry.symptom.stage, entry.kind) == ("freeze", Kind.DTYPE) and "data:0-d" in _needs(entry)
+
+
+def _complex_gradient(entry: Entry) -> bool:
+    """Derivatives that were written for real numbers all lack a conjugate."""
+    return entry.kind is Kind.GRADIENT and "data:complex64" in _needs(entry)
+
+
+def _uncast_gradient(entry: Entry) -> bool:
+    """Eager casts each gradient to its tensor's dtype. Without that, each kernel fails in its own words."""
+    in_backward = entry.symptom.stage in ("trace", "script") and entry.detail.startswith("backward raised")
+    return in_backward and bool(_OTHER_FLOATS & _needs(entry))
+
+
+def _unpromoted_bool(entry: Entry) -> bool:
+    """XLA has no arithmetic on bools, and names the operation that was handed one."""
+    return bool(re.search(r"to be arithmetic type for operation [\w-]+; got PRED", entry.detail))
+
+
+def _complex128(entry: Entry) -> bool:
+    """A backend that mishandles so rare a type does it whichever operator gives one."""
+    is_wrong = entry.kind is not Kind.EXCEPTION and not _single_precision(entry)
+    return is_wrong and entry.expected.startswith("complex128")
+
+
+def _single_precision(entry: Entry) -> bool:
+    """A wide result that is right just as far as float32 goes, as when constants are kept in that."""
+    number = r"(?:float64\[[\d, ]*\] \[)?(-?[\d.]+(?:e[-+]\d+)?)\]?"
+    worst = re.search(rf"expected {number}, got {number}$", entry.detail)
+    return bool(
+        worst
+        and entry.expected.startswith(("float64", "complex128"))
+        and math.isclose(*map(float, worst.groups()), rel_tol=1e-6, abs_tol=_SMALLEST_FLOAT32)
+    )
+
+
+_SPOTS = (
+    _size_in_a_trace,
+    _frozen_scalar,
+    _complex_gradient,
+    _uncast_gradient,
+    _unpromoted_bool,
+    _complex128,
+    _single_precision,
+)
+
+
+def share_one(entry: Entry, other: Entry) -> bool:
+    return any(holds(entry) and holds(other) for holds in _SPOTS)
