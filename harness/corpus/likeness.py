@@ -123,21 +123,27 @@ def _contrast(entry: Entry) -> tuple[str, ...]:
 
 def _ends_differently(entry: Entry, other: Entry) -> bool:
     """One bug can end in several errors. A silent failure or a crash is never filed under an error."""
-    if entry.kind is not Kind.EXCEPTION or _engine(entry.symptom.stage) != _engine(other.symptom.stage):
+    if entry.kind is not Kind.EXCEPTION:
         return False
-    if blind_spots.share_one(entry, other):
+    if _engine(entry.symptom.stage) == _engine(other.symptom.stage) and blind_spots.share_one(entry, other):
         return True
-    if entry.symptom.stage != other.symptom.stage:
+    if entry.symptom.stage not in other.stages:
         return False
+    if _infers(entry) and _infers(other) and _any_pair(_share_a_source, entry.causes, other.causes):
+        return True
     tests: list[Callable[[Needs, Needs], bool]] = [_share_a_rarity, _share_a_telltale, _need_one_thing]
-    if all(seen.detail.startswith(("export raised", "export-strict raised")) for seen in (entry, other)):
-        tests.append(_share_a_source)
     # A wrong dtype or shape breaks the next operator, so there even one shared operator is enough.
     if other.rank is Rank.WRONG_RESULT:
         if _any_pair(_follows_from, entry.causes, other.causes):
             return True
         tests += [_feeds_another] * (other.kind in (Kind.DTYPE, Kind.SHAPE))
     return any(_any_pair(test, entry.causes, other.causes[:1]) for test in tests)
+
+
+def _infers(entry: Entry) -> bool:
+    """Whether it ended where shapes and dtypes are worked out with no data, as export and XLA do."""
+    in_export = entry.detail.startswith(("export raised", "export-strict raised"))
+    return in_export or (entry.symptom.stage == "xla" and entry.rank is not Rank.WRONG_RESULT)
 
 
 def _any_pair(test: Callable[[Needs, Needs], bool], ours: Iterable[Cause], theirs: Iterable[Cause]) -> bool:
@@ -173,7 +179,7 @@ def _share_an_operator(cause: Needs, other: Needs) -> bool:
 
 
 def _share_a_source(cause: Needs, other: Needs) -> bool:
-    """Where export infers a wrong shape or dtype for an operator, each next one objects in its own words."""
+    """Where a wrong shape or dtype is inferred for an operator, each next one objects in its own words."""
     if min(len(_operators(cause)), len(_operators(other))) < 2:
         return False
     data = {need for need in cause & other if need.startswith("data:")}

@@ -75,7 +75,9 @@ SIZED_FACTORIES = RANDOM_FACTORIES | _words("zeros ones empty full eye arange")
 FACTORIES = SIZED_FACTORIES | _words("tensor as_tensor linspace logspace scalar_tensor empty_strided")
 RESHAPES = _words("view reshape expand repeat unflatten new_zeros new_ones new_full")
 SCALAR_RESULTS = _words("size dim numel item stride len")
-UNREMARKABLE = VIEWS | ARITHMETIC | FACTORIES | SCALAR_RESULTS | frozenset(PLAIN)
+UNREMARKABLE = (VIEWS - _words("view_as_real view_as_complex")).union(
+    ARITHMETIC, FACTORIES, SCALAR_RESULTS, PLAIN
+)
 CONTAINER_METHODS = _words(
     "append extend insert pop remove reverse clear keys items get update setdefault count"
 )

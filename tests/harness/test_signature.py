@@ -329,6 +329,14 @@ def test_bad_accesses_through_one_operator_are_one_bug(entry, message, cause, sa
     assert bool(same_bug(crash(cause), [crash(("add", "multihead_attention", "zeros"))])) is same
 
 
+def test_an_entry_explains_errors_of_a_stage_that_was_folded_into_it(entry):
+    known = entry("known", "decompose | shape | needs lstm", kind=Kind.SHAPE, causes=(("lstm",),))
+    message = "export | exception | RuntimeError: the sizes must match"
+    seen = entry("seen", message, path="export", kind=Kind.EXCEPTION, causes=(("cat", "lstm"),))
+    assert same_bug(seen, [known]) is None
+    assert same_bug(seen, [dataclasses.replace(known, aliases=("export | exception | other words",))])
+
+
 def test_an_error_may_follow_from_any_cause_of_a_wrong_result(entry):
     known = entry(causes=(("data:0-d", "py:in-place", "tensor"), ("py:in-place", "tensor")))
     message = "script | exception | RuntimeError: this value is not supported"
