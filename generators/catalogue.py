@@ -180,6 +180,8 @@ LINEAR = [
 ]
 
 _POOL = "{2|3|1}{|, stride={1|2}}{||, padding=1}{|, ceil_mode=True}"
+# Never both padded and dilated: a window can then miss the input, and eager's backward writes out of bounds.
+MAX_POOL = "{2|3|1}{|, stride={1|2}}{|, padding=1|, dilation=2}{|, ceil_mode=True}"
 NETWORK = [
     row("F.conv1d({x}, {new:n,C,kernel}{|, {new:n}}{|, stride=2}{|, padding={1|2}}{||, dilation=2})", "f", 3),
     row(
@@ -188,8 +190,8 @@ NETWORK = [
         4,
     ),
     row("F.conv_transpose2d({x}, {new:C,n,kernel,kernel}{|, stride=2{|, output_padding=1}})", "f", 4),
-    row("F.max_pool1d({x}, " + _POOL + "{||, dilation=2})", "f", (2, 3)),
-    row("F.max_pool2d({x}, " + _POOL + "{||, dilation=2})", "f", (3, 4)),
+    row("F.max_pool1d({x}, " + MAX_POOL + ")", "f", (2, 3)),
+    row("F.max_pool2d({x}, " + MAX_POOL + ")", "f", (3, 4)),
     row("F.avg_pool1d({x}, " + _POOL + "{|, count_include_pad=False})", "f", (2, 3)),
     row(
         "F.avg_pool2d({x}, " + _POOL + "{|, count_include_pad=False}{||, divisor_override={1|3}})",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from torchtrip.generators.catalogue import MAX_POOL
 from torchtrip.generators.row import MAX_RANK, Row, row
 
 
@@ -68,7 +69,7 @@ NORMS = [
 ]
 
 POOLS = [
-    *_spatial("nn.MaxPool#d(" + _POOL + "{||, dilation=2})"),
+    *_spatial("nn.MaxPool#d(" + MAX_POOL + ")"),
     *_spatial("nn.AvgPool#d(" + _POOL + "{||, count_include_pad=False})"),
     layer("nn.AvgPool2d(" + _POOL + ", divisor_override={1|3})", 4, weight=0.5),
     *_spatial("nn.AdaptiveAvgPool#d({1|2|{n}})", weight=0.7),

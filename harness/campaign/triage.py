@@ -21,7 +21,7 @@ from torchtrip.harness.workers import accidents
 from torchtrip.harness.workers.fleet import Fleet, release
 from torchtrip.harness.workers.process import cpu_seconds
 from torchtrip.harness.workers.runner import Runner
-from torchtrip.oracles.verdicts import Kind
+from torchtrip.oracles.verdicts import Kind, Verdict
 
 # Fresh runs behind a reproduction rate: a few for one that has always failed, more for one that has not.
 _STEADY_TRIALS, _FLAKY_TRIALS = 2, 5
@@ -239,6 +239,9 @@ class _Triage:
     def _keep_flaky(self, failure: Failure) -> None:
         if failure.result.kind is Kind.HANG or failure.result.message == accidents.KILLED:
             self.outcome.passing_trouble = True
+            return
+        if self._runner.run(failure.case, failure.path).verdict is Verdict.INVALID:
+            # Eager corrupts memory on this case, and got away with it the first time.
             return
         failed = sum(bool(self._minimizer.confirm(failure)) for _ in range(_FLAKY_TRIALS - 1))
         entry = describe(failure, (), self._runner, suffix=" | flaky")

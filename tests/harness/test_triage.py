@@ -69,6 +69,11 @@ def test_a_finding_that_does_not_reproduce_is_kept_as_flaky_with_what_ran_before
     assert found.entry.flaky and found.entry.reproduction_rate == 0 and found.history == ("an earlier case",)
 
 
+def test_a_case_on_which_eager_now_dies_is_no_finding(triage, model):
+    once = Result("script", Verdict.FINDING, "call 0", Kind.VALUE, Rank.WRONG_RESULT, "script")
+    assert triage(model("os.abort()\nreturn x", top="import os"), result=once).found is None
+
+
 def test_a_timeout_that_does_not_happen_again_is_no_finding(triage, model):
     slow = Result("script", Verdict.FINDING, "script", Kind.HANG, Rank.CRASH, "script")
     triaged = triage(model("return x"), result=slow)
