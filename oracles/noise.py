@@ -172,6 +172,9 @@ def _one_pass_statistics(func: Any, name: str, args: Any, kwargs: Any) -> list[t
     as a running sum, which loses the root of its length.
     """
     args, kwargs = trees.map_tensors(torch.clone, (args, kwargs))
+    # The error is in the scaled term, which a bias may cancel.
+    bias = 3 if name == "native_layer_norm" else 2
+    args = (*args[:bias], None, *args[bias + 1 :])
     output, mean, inverse_deviation = func(*args, **kwargs)
     if not mean.numel():
         # It used running statistics.

@@ -152,6 +152,13 @@ def test_a_one_pass_variance_is_excused_only_where_it_cancels(source, planted, o
     assert planted(text, lambda model: one_pass).verdict is verdict
 
 
+@pytest.mark.parametrize(("error", "verdict"), [(3e-4, Verdict.INCONCLUSIVE), (3e-2, Verdict.FINDING)])
+def test_a_bias_that_cancels_a_norm_does_not_hide_its_rounding(source, planted, error, verdict):
+    body = "return torch.nn.functional.layer_norm(x, [2], torch.ones(2), torch.tensor([0.86, -0.86]))"
+    text = source(body, "torch.tensor([-0.538, -0.527])")
+    assert planted(text, lambda model: lambda x: model(x) + error).verdict is verdict
+
+
 def test_attention_without_dropout_rounds_like_any_other_operator(source, planted):
     call = "torch.randn(1, 1, 4, 4) / 10 + 10, torch.randn(1, 1, 4, 4)"
     text = source("return torch.nn.functional.scaled_dot_product_attention(x, x, y)", call, parameters="x, y")
