@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from torchtrip.harness.reducer import layout, liveness, naming, trees
 from torchtrip.harness.reducer.program import Program
@@ -111,7 +111,7 @@ def _absorbed(
 
 
 def unpacked(program: Program, parent: ast.ClassDef, name: str, line: ast.Assign) -> Iterator[ast.Module]:
-    """Makes each layer of a container an attribute, where the container is only indexed or called."""
+    """Makes each layer of a container an attribute, where it is only indexed or applied in order."""
     assert isinstance(line.value, ast.Call)
     arguments = line.value.args
     layers: dict[object, ast.expr] = dict(enumerate(arguments))
@@ -133,8 +133,17 @@ def unpacked(program: Program, parent: ast.ClassDef, name: str, line: ast.Assign
                 return
             edits[node] = members[key]
         elif isinstance(node, ast.Call) and trees.callee(node) == f"self.{name}" and node.args:
-            chain = node.args[0]
-            for member in members.values():
-                chain = ast.Call(member, [chain], [])
-            edits[node] = chain
+            edits[node] = _through(members.values(), node.args[0])
+        elif isinstance(node, ast.For) and trees.dotted(node.iter) == f"self.{name}":
+            step = node.body[0]
+            value = trees.dotted(step.targets[0]) if isinstance(step, ast.Assign) else ""
+            if [*map(ast.unparse, node.body)] != [f"{value} = {ast.unparse(node.target)}({value})"]:
+                return
+            edits[node] = trees.assign(trees.name(value), _through(members.values(), trees.name(value)))
     yield program.edit(edits)
+
+
+def _through(layers: Iterable[ast.expr], value: ast.expr) -> ast.expr:
+    for layer in layers:
+        value = ast.Call(layer, [value], [])
+    return value

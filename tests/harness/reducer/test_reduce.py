@@ -254,3 +254,10 @@ def test_a_function_that_must_exist_and_never_runs_is_emptied(case, recorder):
     source = case("return helper(x) if x.dim() > 7 else x", before=helper)
     reduced = reduce(source, lambda text: " if " in text and text.count("helper(") == 2, recorder).source
     assert "layer_norm" not in reduced
+
+
+def test_a_loop_over_layers_that_are_all_needed_becomes_their_calls(case, faulty, recorder):
+    init = "self.layers = torch.nn.ModuleList([torch.nn.Tanh(), torch.nn.ReLU()])"
+    source = case("for layer in self.layers:\n    x = layer(x)\nreturn x", init=init)
+    reduced = reduce(source, lambda text: faulty("tanh")(text) and faulty("relu")(text), recorder).source
+    assert not {"py:for", "py:module-list"} & needs(reduced)
