@@ -28,6 +28,11 @@ def _frozen_scalar(entry: Entry) -> bool:
     return (entry.symptom.stage, entry.kind) == ("freeze", Kind.DTYPE) and "data:0-d" in _needs(entry)
 
 
+def _tensor_taken_for_a_number(entry: Entry) -> bool:
+    """After a number, the compiler turns a tensor with no dimensions into one too, to fit an overload."""
+    return entry.symptom.stage == "script" and {"data:0-d", "py:scalar-left"} <= _needs(entry)
+
+
 def _complex_gradient(entry: Entry) -> bool:
     """Derivatives that were written for real numbers all lack a conjugate."""
     return entry.kind is Kind.GRADIENT and "data:complex64" in _needs(entry)
@@ -64,6 +69,7 @@ def _single_precision(entry: Entry) -> bool:
 _SPOTS = (
     _size_in_a_trace,
     _frozen_scalar,
+    _tensor_taken_for_a_number,
     _complex_gradient,
     _uncast_gradient,
     _unpromoted_bool,

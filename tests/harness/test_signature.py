@@ -362,3 +362,11 @@ def test_exports_that_end_after_one_operator_are_one_bug(entry, step, known, see
         )
 
     assert bool(same_bug(error("the sizes do not match", seen), [error("it must be a float", known)])) is same
+
+
+@pytest.mark.parametrize(("needs", "same"), [(("data:0-d", "py:scalar-left"), True), (("data:0-d",), False)])
+def test_a_tensor_that_a_script_takes_for_a_number_is_one_bug(entry, needs, same):
+    def wrong(operator):
+        return entry(operator, f"script | value | needs {operator}", causes=((*needs, operator),))
+
+    assert bool(same_bug(wrong("add"), [wrong("floor_divide")])) is same
