@@ -1,0 +1,32 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        with torch.no_grad():
+            x = x
+        return x
+
+
+def get_inputs():
+    return [torch.randn(2)]
+
+
+if __name__ == "__main__":
+    import io
+
+    def run(model):
+        torch.manual_seed(1)
+        return model(*get_inputs())
+
+    eager = Model().eval()
+    print("eager:", run(eager))
+    model = Model().eval()
+    torch.manual_seed(1)
+    args = tuple(get_inputs())
+    model = torch.export.export(model, args, strict=False)
+    file = io.BytesIO()
+    torch.export.save(model, file)
+    model = torch.export.load(io.BytesIO(file.getvalue()))
+    model = model.module()
+    print("export+save:", run(model))

@@ -1,0 +1,35 @@
+from typing import NamedTuple
+import torch
+
+
+class Output(NamedTuple):
+    first: torch.Tensor
+    second: torch.Tensor
+    third: torch.Tensor
+    first2: torch.Tensor
+
+
+class Model(torch.nn.Module):
+    def forward(self, x, y, z, w):
+        return (Output(x, y, z, w),)
+
+
+def get_inputs():
+    return [torch.randn(2), torch.randn(2), torch.randn(2), torch.randn(2)]
+
+
+if __name__ == "__main__":
+    import io
+    import torch.jit.mobile
+
+    def run(model):
+        torch.manual_seed(1)
+        return model(*get_inputs())
+
+    eager = Model().eval()
+    print("eager:", run(eager))
+    model = Model().eval()
+    model = torch.jit.script(model)
+    data = model._save_to_buffer_for_lite_interpreter()
+    model = torch.jit.mobile._load_for_lite_interpreter(io.BytesIO(data))
+    print("script+lite:", run(model))

@@ -1,0 +1,31 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("state", torch.randn(3, 3, 3, 1, 9))
+        self.weight = torch.nn.Parameter(torch.randn(3))
+
+    def forward(self, x):
+        return torch.nn.functional.conv3d(x, self.state, self.weight, groups=3)
+
+
+def get_inputs():
+    return [torch.randn(9, 3, 1, 9)]
+
+
+if __name__ == "__main__":
+
+    def run(model):
+        torch.manual_seed(1)
+        return model(*get_inputs())
+
+    torch.manual_seed(0)
+    eager = Model().eval()
+    print("eager:", run(eager))
+    torch.manual_seed(0)
+    model = Model().eval()
+    model = torch.jit.script(model)
+    model = torch.jit.optimize_for_inference(model)
+    print("script+optimize:", run(model))

@@ -1,0 +1,31 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = torch.nn.ModuleDict({'say "hi"': torch.nn.ReLU()})
+
+    def forward(self, x):
+        return self.layers['say "hi"'](x)
+
+
+def get_inputs():
+    return [torch.randn(2)]
+
+
+if __name__ == "__main__":
+    import io
+
+    def run(model):
+        torch.manual_seed(1)
+        return model(*get_inputs())
+
+    eager = Model().eval()
+    print("eager:", run(eager))
+    model = Model().eval()
+    model = torch.jit.script(model)
+    file = io.BytesIO()
+    torch.jit.save(model, file)
+    model = torch.jit.load(io.BytesIO(file.getvalue()))
+    print("script+save:", run(model))

@@ -1,0 +1,25 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return x.stft(n_fft=10, return_complex=True)
+
+
+def get_inputs():
+    return [torch.randn(10)]
+
+
+if __name__ == "__main__":
+
+    def run(model):
+        torch.manual_seed(1)
+        return model(*get_inputs())
+
+    eager = Model().eval()
+    model = Model().eval()
+    model = torch.jit.script(model)
+    expected, actual = run(eager), run(model)
+    print("eager:", expected)
+    print("script:", actual)
+    torch.testing.assert_close(actual, expected, equal_nan=True)

@@ -1,0 +1,24 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def forward(self, n: int):
+        return n / 1
+
+
+def get_inputs():
+    return [2]
+
+
+if __name__ == "__main__":
+
+    def run(model):
+        return model(*get_inputs())
+
+    eager = Model().eval()
+    model = Model().eval()
+    model = torch.jit.script(model)
+    expected, actual = run(eager), run(model)
+    print("eager:", expected)
+    print("script:", actual)
+    torch.testing.assert_close(actual, expected, equal_nan=True)
