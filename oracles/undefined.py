@@ -76,15 +76,16 @@ def _overflows(product: torch.Tensor, named: Arguments) -> bool:
 
 
 def _leaves_the_range(named: Arguments) -> bool:
-    """Whether the small or the large factors of one product can, and others would have brought it back."""
+    """Whether the small or the large factors of one product do, and the others would bring it back."""
     factors = named["self"]
-    if not factors.is_floating_point():
+    dtype, dim = named.get("dtype") or factors.dtype, named.get("dim")
+    if not (dtype.is_floating_point and factors.is_floating_point() and _has_elements(factors)):
         return False
-    info, dim = torch.finfo(named.get("dtype") or factors.dtype), named.get("dim")
+    lowest, highest = math.log(torch.finfo(dtype).tiny), math.log(torch.finfo(dtype).max)
     logs = factors.double().abs().log()
-    finite = logs.nan_to_num(0.0, 0.0, 0.0)
-    underflows = (finite.clamp(max=0).sum(dim) < math.log(info.tiny)) & ((logs > 0).sum(dim) > 0)
-    overflows = (finite.clamp(min=0).sum(dim) > math.log(info.max)) & ((logs < 0).sum(dim) > 0)
+    finite, whole = logs.nan_to_num(0.0, 0.0, 0.0), logs.sum(dim)
+    underflows = (finite.clamp(max=0).sum(dim) < lowest) & (whole >= lowest)
+    overflows = (finite.clamp(min=0).sum(dim) > highest) & (whole <= highest)
     return bool((underflows | overflows).any())
 
 
@@ -92,10 +93,14 @@ def _power_overflows(named: Arguments) -> bool:
     """Narrower integers are computed as `int`, and then wrap in one defined way."""
     operands = named["self"], named["exponent"]
     dtype = torch.result_type(*operands)
-    if dtype not in (torch.int32, torch.int64):
+    if dtype not in (torch.int32, torch.int64) or not all(map(_has_elements, trees.tensors(operands))):
         return False
     base, exponent = (torch.as_tensor(operand).double() for operand in operands)
-    return _out_of_range(base ** exponent.clamp(min=0), dtype)
+    return _out_of_range(torch.where(exponent > 1, base**exponent, 0), dtype)
+
+
+def _has_elements(tensor: torch.Tensor) -> bool:
+    return tensor.layout == torch.strided and not tensor.is_meta
 
 
 def _is_complex_zero(base: Any) -> bool:

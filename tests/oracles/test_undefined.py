@@ -37,6 +37,8 @@ SETTLED = [
     "(x * 1e-30).prod()",
     "(x * torch.tensor([1e-30, 1, 1, 1e30])).prod()",
     "(x * torch.tensor([1e-30, 1e-30, 1e1, 1e1])).reshape(2, 2).prod(1)",
+    "(x * torch.tensor([1e-30, 1e-30, 1e1, 1e1])).prod()",
+    "torch.tensor([2**63 - 100]) ** 1 % 7",
     "x.long() ** 39 % 7",
     "2 ** x.int()",
     "x.to(torch.uint8) ** 9",
@@ -82,6 +84,12 @@ def test_only_the_dependent_output_is_excused(source, planted, reason, steps):
 @pytest.mark.parametrize("expression", SETTLED)
 def test_a_specified_neighbour_is_not_excused(source, planted, expression):
     assert planted(source(f"return ({expression}).float(),", X), spoiling(0)).verdict is Verdict.FINDING
+
+
+@pytest.mark.parametrize("other", ["x.prod(dtype=torch.int64)", "(x.long().to_sparse() ** 2).to_dense()"])
+def test_looking_at_one_operator_does_not_lose_the_mark_of_another(source, planted, other):
+    text = source(f"return (x * 1e30).long() // 2**60, {other}", X)
+    assert planted(text, spoiling(0)).rule == "out-of-range-cast"
 
 
 def test_the_written_part_of_an_empty_tensor_is_compared(source, planted):
