@@ -40,6 +40,8 @@ _REWRITES = [
         (_OPERATOR.pattern, "OP"),
         # ONNX Runtime's ways of naming one.
         (r"(?<=Op \()\w+(?=\))|(?<=while running )\w+(?= node)|(?<=of operator \()\w+", "OP"),
+        # A check that many operators share starts with the name of the one that made it.
+        (r"(?<=Error: )\w+\(\)(?=:)", "_"),
         (r"(?<=module attribute )\w+", "_"),
         (r"(?<!\w)'[^']*'|\"[^\"]*\"|`[^`]*`", "_"),
         (r"\[[^\[\]]*\]|\{[^{}]*\}", ""),

@@ -14,7 +14,7 @@ from torchtrip.harness.cli import terminal
 from torchtrip.harness.cli.setup import name_damaged, path_of_entry, setup_from
 from torchtrip.harness.corpus.describing import describe
 from torchtrip.harness.corpus.entry import Entry, Status
-from torchtrip.harness.corpus.merging import fold_entry, merge_entry
+from torchtrip.harness.corpus.merging import fold_entry, merge_entry, take_folds
 from torchtrip.harness.corpus.standing import with_status
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.locating import failure_in
@@ -94,12 +94,17 @@ def mark(name: str, status: str, corpus_folder: Path, upstream: str | None) -> i
 def fold(name: str, into: str, corpus_folder: Path) -> int:
     corpus = Corpus.existing(corpus_folder)
     with corpus.writing():
-        duplicate, kept = corpus.find(name), corpus.find(into)
+        # A campaign may have taught them more while this waited for the lock.
+        duplicate, kept = (corpus.reread(corpus.find(part).id) or corpus.find(part) for part in (name, into))
         if duplicate.id == kept.id:
             raise BadInput(f"{name} and {into} are both the entry {kept.id}")
         for entry in (duplicate, kept):
             if not entry.minimized:
                 raise BadInput(f"{entry.id} is not reduced, so what it needs is not known yet")
+        if kept.status is Status.FIXED and duplicate.status is Status.OPEN:
+            raise BadInput(f"{kept.id} is fixed, and would hide {duplicate.id}, which is open")
+        if kept.flaky and not duplicate.flaky:
+            raise BadInput(f"{kept.id} is flaky and {duplicate.id} is not. Fold them the other way.")
         moved = fold_entry(corpus, duplicate, kept)
     terminal.say(f"{duplicate.id} now counts as {kept.id}. Its files are in {moved}.")
     return 0
@@ -118,7 +123,9 @@ def merge(others: tuple[Path, ...], corpus_folder: Path) -> int:
                     outcomes["unchanged"] += 1
                     Pending(corpus).save(sighting_of(other, entry))
                     continue
-                outcomes[merge_entry(corpus, entry, other.source(entry), other.history(entry))[1]] += 1
+                kept, outcome = merge_entry(corpus, entry, other.source(entry), other.history(entry))
+                take_folds(corpus, kept, other.folded(entry))
+                outcomes[outcome] += 1
             theirs = Pending(other)
             for sighting in filter(None, map(theirs.load, theirs.names())):
                 Pending(corpus).save(sighting)

@@ -182,8 +182,10 @@ def _share_a_source(cause: Needs, other: Needs) -> bool:
     """Where a wrong shape or dtype is inferred for an operator, each next one objects in its own words."""
     if min(len(_operators(cause)), len(_operators(other))) < 2:
         return False
-    data = {need for need in cause & other if need.startswith("data:")}
-    return _share_an_operator(cause, other) or (len(data) > 1 and bool(_operators(cause & other)))
+    # The shared operator may be the one that objects. Only the data shows that the same is being inferred.
+    data = {need for need in other if need.startswith("data:")}
+    shares_one = bool(_operators(cause & other)) if len(data) > 1 else _share_an_operator(cause, other)
+    return set() < data <= cause and shares_one
 
 
 def _operators(needs: Needs) -> Needs:

@@ -65,6 +65,9 @@ def merge_entry(corpus: Corpus, entry: Entry, source: str, history: Sequence[str
         ours = match and corpus.reread(match.id)
         if ours is None:
             return corpus.add(entry, source, history), "added"
+        if entry.id in corpus.folded(ours):
+            # Its status, its records and its case are not those of the entry that a person chose to keep.
+            return ours, "unchanged"
         merged, kept = combine(ours, entry), corpus.source(ours)
         smaller = entry.symptom == ours.symptom and _badness(entry, source) < _badness(ours, kept)
         if smaller:
@@ -80,6 +83,17 @@ def fold_entry(corpus: Corpus, duplicate: Entry, kept: Entry) -> Path:
     # In this order, a command that is cut short can be repeated.
     corpus.update(dataclasses.replace(learned, aliases=aliases, upstream=kept.upstream or duplicate.upstream))
     return corpus.move_under(duplicate, kept)
+
+
+def take_folds(corpus: Corpus, kept: Entry, folders: dict[str, Path]) -> None:
+    """Repeat the folds that another corpus has made into its copy of `kept`."""
+    for name, folder in folders.items():
+        if name == kept.id or name in corpus.folded(kept):
+            continue
+        if duplicate := corpus.entries.get(name):
+            fold_entry(corpus, duplicate, corpus.entries[kept.id])
+        else:
+            corpus.copy_under(folder, kept)
 
 
 def _badness(entry: Entry, source: str) -> tuple[bool, bool, int, int]:

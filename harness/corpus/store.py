@@ -147,6 +147,18 @@ class Corpus:
             self.entries[entry.id] = entry
             return entry
 
+    def folded(self, entry: Entry) -> dict[str, Path]:
+        """The folders of the entries that were folded into this one, or into those, by id."""
+        found = (self.folder / entry.id / FOLDED).rglob(FINDING)
+        return {file.parent.name: file.parent for file in sorted(found)}
+
+    def copy_under(self, folded: Path, kept: Entry) -> None:
+        with self.writing():
+            partial, target = self._staging / uuid.uuid4().hex, self.folder / kept.id / FOLDED
+            shutil.copytree(folded, partial)
+            target.mkdir(exist_ok=True)
+            partial.rename(target / folded.name)
+
     def move_under(self, duplicate: Entry, kept: Entry) -> Path:
         """It stops being an entry, and keeps its files."""
         with self.writing():

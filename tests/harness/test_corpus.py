@@ -203,8 +203,38 @@ def test_folding_refuses_what_it_cannot_learn_from(torchtrip, entry, model):
     corpus = Corpus.writable(Path("corpus"))
     corpus.add(entry(), model("return x"))
     corpus.add(entry("raw", "xla | value | unreduced", minimized=False), model("return x"))
+    corpus.add(entry("gone", "xla | value | needs erf", status=Status.FIXED), model("return x"))
+    corpus.add(entry("rare", "xla | value | needs exp", reproduction_rate=0.4), model("return x"))
     before = snapshot(Path("corpus"))
+    assert torchtrip("corpus", "fold", "pow", "gone").refused("gone is fixed")
+    assert torchtrip("corpus", "fold", "pow", "rare").refused("the other way")
     assert torchtrip("corpus", "fold", "pow", "script-value").refused("both the entry")
     assert torchtrip("corpus", "fold", "raw", "pow").refused("raw is not reduced")
     assert torchtrip("corpus", "fold", "pow", "missing").refused("no entry 'missing'")
     assert snapshot(Path("corpus")) == before
+
+
+@pytest.fixture
+def folded_and_not(torchtrip, entry, model):
+    """Two corpora with the same two entries, which are folded only in the first."""
+    for name in ("folded", "apart"):
+        corpus = Corpus.writable(Path(name))
+        corpus.add(entry(causes=(("pow",),)), model("y = x.sin()\nreturn y ** 2"))
+        corpus.add(entry("erf", "script | value | needs erf", causes=(("erf",),)), model("return x.erf()"))
+    assert torchtrip("corpus", "fold", "erf", "pow", "--corpus", "folded").status == 0
+
+
+def test_merging_a_folded_duplicate_again_leaves_the_kept_entry_alone(torchtrip, folded_and_not):
+    torchtrip("corpus", "mark", "erf", "fixed", "--corpus", "apart")
+    before = snapshot(Path("folded"))
+    assert "2 unchanged" in torchtrip("corpus", "merge", "apart", "--corpus", "folded").out
+    assert snapshot(Path("folded")) == before
+
+
+@pytest.mark.parametrize("target", ["apart", "empty"])
+def test_merging_repeats_a_fold(torchtrip, folded_and_not, target):
+    for _ in range(2):
+        assert torchtrip("corpus", "merge", "folded", "--corpus", target).status == 0
+        corpus = Corpus.existing(Path(target))
+        (kept,) = corpus.entries.values()
+        assert "erf" in (corpus.folded(kept)["erf"] / "case.py").read_text() and ("erf",) in kept.causes

@@ -49,6 +49,10 @@ BUGS = [
         "Fail: Node Op (ReduceMax) [ShapeInferenceError] axis must be in [-rank, rank-1]. Input rank was 0",
         "Fail: Node Op (ReduceL2) [ShapeInferenceError] axis must be in [-rank, rank-1]. Input rank was 0",
     ],
+    [
+        "RuntimeError: prod(): functions with out=... arguments don't support automatic differentiation",
+        "RuntimeError: amax(): functions with out=... arguments don't support automatic differentiation",
+    ],
     ["RuntimeError: Cannot input a tensor that requires grad as a scalar argument"],
     ["RuntimeError: XNNPACK Linear not usable! Reason: The provided input tensor is either invalid"],
     ["RuntimeError: XNNPACK Linear not available! Reason: The provided parameters are invalid"],
@@ -347,9 +351,11 @@ def test_an_error_may_follow_from_any_cause_of_a_wrong_result(entry):
 @pytest.mark.parametrize(
     ("step", "known", "seen", "same"),
     [
-        ("export", "index_add lstm", "cat lstm", True),
-        ("call 0", "index_add lstm", "cat lstm", False),
-        ("export", "index_add lstm", "lstm option:proj_size", False),
+        ("export", "data:int64 erfc var", "cat data:int64 erfc", True),
+        ("call 0", "data:int64 erfc var", "cat data:int64 erfc", False),
+        ("export", "data:int64 erfc var", "data:int64 erfc option:out", False),
+        ("export", "data:int64 erfc var", "data:empty flip var", False),
+        ("export", "erfc var", "flip var", False),
         ("export", "data:dynamic-dims data:int64 div mean", "data:dynamic-dims data:int64 div expm1", True),
         ("export", "data:dynamic-dims divmod size", "data:dynamic-dims geqrf size", False),
     ],
