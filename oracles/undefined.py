@@ -103,6 +103,11 @@ def _has_elements(tensor: torch.Tensor) -> bool:
     return tensor.layout == torch.strided and not tensor.is_meta
 
 
+def _divides_complex_by_zero(named: Arguments) -> bool:
+    """Each formula for the quotient gives its own mix of infinities and NaNs."""
+    return torch.result_type(named["self"], named["other"]).is_complex and _scales_without_bound("div", named)
+
+
 def _is_complex_zero(base: Any) -> bool:
     """Its power goes through an infinite logarithm."""
     return isinstance(base, torch.Tensor) and base.is_complex() and bool((base == 0).any())
@@ -184,6 +189,7 @@ _HAZARDS = (
     Hazard(_INFINITY, "add sub rsub mul div pow reciprocal sqrt exp log prod", _has_complex_infinity),
     Hazard(_INFINITY, _INTERPOLATIONS, _has_infinity),
     Hazard(_INFINITY, "pow", lambda a: _is_complex_zero(a["self"])),
+    Hazard(_INFINITY, "div", _divides_complex_by_zero),
     Hazard("denormal", "div remainder fmod floor_divide reciprocal rsqrt log log2 log10", _has_denormal),
     Hazard(_INFINITY, "div", lambda a: bool((_is_infinite(a["self"]) & _is_infinite(a["other"])).any())),
     Hazard(_INFINITY, "addcmul", lambda a: _overflows(a["tensor1"] * a["tensor2"], a)),

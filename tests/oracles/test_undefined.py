@@ -92,6 +92,15 @@ def test_looking_at_one_operator_does_not_lose_the_mark_of_another(source, plant
     assert planted(text, spoiling(0)).rule == "out-of-range-cast"
 
 
+@pytest.mark.parametrize(
+    ("quotient", "rule"),
+    [("(x * 1j / -0.0).imag", "infinity"), ("(x * 1j / 2).imag", None), ("x / -0.0", None)],
+)
+def test_only_a_complex_quotient_by_zero_is_open(source, planted, quotient, rule):
+    result = planted(source(f"return {quotient}", X), source("return x + 1", X))
+    assert (result.verdict, result.rule) == (Verdict.INCONCLUSIVE if rule else Verdict.FINDING, rule)
+
+
 def test_the_written_part_of_an_empty_tensor_is_compared(source, planted):
     text = source("y = torch.empty(4, dtype=torch.uint8)\ny[:2] = 1\nreturn y")
     for wrong, verdict in (([1, 1, 7, 9], Verdict.INCONCLUSIVE), ([1, 2, 7, 9], Verdict.FINDING)):
