@@ -91,6 +91,9 @@ def _is_wrong_alike(entry: Entry, other: Entry) -> bool:
         # Where sizes coincide, a wrong shape shows as wrong values.
         return _any_pair(operator.eq, entry.causes, other.causes)
     kinds = {symptom.look[0], other.symptom.look[0]}
+    if kinds == {Kind.VALUE, Kind.DTYPE} and symptom.stage == other.symptom.stage:
+        # A literal that changes its type gives a wrong dtype in one operator, and wrong values in another.
+        return _any_pair(lambda a, b: bool(a & b & _TELLTALES), entry.causes, other.causes[:1])
     if kinds == {Kind.VALUE, Kind.ALIASING} and symptom.stage == other.symptom.stage:
         aliasing, wrong = (entry, other) if entry.kind is Kind.ALIASING else (other, entry)
         return _any_pair(_loses_a_write, aliasing.causes, wrong.causes)

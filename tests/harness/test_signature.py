@@ -180,6 +180,8 @@ def test_an_error_downstream_of_a_known_wrong_result_is_that_bug(entry):
         ("value: py:for py:in-place", "aliasing: dropout linear", False),
         ("value: py:scalar-left sub", "exception: floor_divide py:scalar-left", False),
         ("value: py:large-float sub", "exception: pad py:large-float", True),
+        ("dtype: data:int64 py:large-float", "value: data:int32 lt py:large-float", True),
+        ("dtype: lt py:bool-scalar", "value: data:int32 lt py:bool-scalar", False),
         ("gradient: data:complex64 mul", "gradient: data:complex64 rsqrt", True),
         ("value: data:complex64 mul", "value: data:complex64 rsqrt", False),
         ("value: avg_pool2d conv2d option:dilation", "value: avg_pool2d conv2d option:stride", True),
