@@ -59,8 +59,9 @@ def measure_cases(seed: int, count: int) -> None:
 
 
 def judge_each(seed: int, indices: range, path: str, family: tuple[str, ...], verdicts: Connection) -> None:
-    # Compilers print warnings of their own.
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
+    # Compilers print warnings and graphs of their own.
+    for stream in (sys.stdout, sys.stderr):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
     for index in indices:
         verdicts.send(str(judge_source(generate(seed, index, Aim(paths=family)).source, path).verdict))
 
