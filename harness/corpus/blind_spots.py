@@ -49,6 +49,15 @@ def _unpromoted_bool(entry: Entry) -> bool:
     return bool(re.search(r"to be arithmetic type for operation [\w-]+; got PRED", entry.detail))
 
 
+def _bool_left_a_bool(entry: Entry) -> bool:
+    """The executor drops `+ 0` and `* 1`, and with them the promotion that the next operator counts on."""
+    operators = {need for need in _needs(entry) if ":" not in need}
+    drops_one = (
+        entry.symptom.stage in ("trace", "script") and len(operators) > 1 and operators & {"add", "mul"}
+    )
+    return bool(drops_one) and entry.kind is Kind.EXCEPTION and "data:bool" in _needs(entry)
+
+
 def _complex128(entry: Entry) -> bool:
     """A backend that mishandles so rare a type does it whichever operator gives one."""
     is_wrong = entry.kind is not Kind.EXCEPTION and not _single_precision(entry)
@@ -73,6 +82,7 @@ _SPOTS = (
     _complex_gradient,
     _uncast_gradient,
     _unpromoted_bool,
+    _bool_left_a_bool,
     _complex128,
     _single_precision,
 )

@@ -168,7 +168,9 @@ def _related(cause: Needs, other: Needs) -> bool:
 
 
 def _share_a_rarity(cause: Needs, other: Needs) -> bool:
-    return any(need.startswith(("py:", "option:")) for need in _contained(cause, other) - _COMMON)
+    shared = _contained(cause, other)
+    is_corner = len(shared & _SPECIAL_DATA) > 1 and bool(_operators(shared))
+    return is_corner or any(need.startswith(("py:", "option:")) for need in shared - _COMMON)
 
 
 def _share_a_telltale(cause: Needs, other: Needs) -> bool:

@@ -378,3 +378,24 @@ def test_a_tensor_that_a_script_takes_for_a_number_is_one_bug(entry, needs, same
         return entry(operator, f"script | value | needs {operator}", causes=((*needs, operator),))
 
     assert bool(same_bug(wrong("add"), [wrong("floor_divide")])) is same
+
+
+@pytest.mark.parametrize(
+    ("known", "seen", "same"),
+    [
+        ("add data:bool sub", "abs data:bool mul", True),
+        ("add data:bool sub", "abs data:bool neg", False),
+        ("add data:bool sub", "data:bool mul", False),
+        ("data:empty data:requires-grad var", "data:empty data:requires-grad exp var", True),
+        ("data:empty var", "data:empty exp var", False),
+    ],
+)
+def test_a_dropped_promotion_or_one_operators_corner_is_one_bug_in_any_words(entry, known, seen, same):
+    def error(words, cause):
+        fields = {"kind": Kind.EXCEPTION, "rank": Rank.EXCEPTION, "causes": (tuple(cause.split()),)}
+        return entry(words, f"trace | exception | RuntimeError: {words}", path="trace", **fields)
+
+    assert (
+        bool(same_bug(error("this is not implemented", seen), [error("that is not supported", known)]))
+        is same
+    )
