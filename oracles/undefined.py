@@ -145,9 +145,15 @@ def _is_infinite(value: Any) -> torch.Tensor:
 
 
 def _scales_without_bound(name: str, named: Arguments) -> bool:
+    if name not in ("mul", "div"):
+        return False
+    other = named["other"]
+    if isinstance(other, float):
+        # A number is infinite or zero as soon as it is so in the dtype that it meets.
+        other = torch.tensor(other, dtype=torch.float64).to(torch.result_type(named["self"], other))
     if name == "div":
-        return bool(torch.as_tensor(named["other"] == 0).any())
-    return name == "mul" and _has_infinity(named)
+        return bool(torch.as_tensor(other == 0).any())
+    return _has_infinity({**named, "other": other})
 
 
 def _has_denormal(named: Arguments) -> bool:

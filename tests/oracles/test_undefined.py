@@ -164,7 +164,7 @@ def test_a_nan_in_stale_memory_excuses_no_gradient(source, planted):
         torch.use_deterministic_algorithms(False)
 
 
-@pytest.mark.parametrize("step", ["* float('inf')", "/ 0.0"])
+@pytest.mark.parametrize("step", ["* float('inf')", "/ 0.0", "* 1e112"])
 def test_an_infinite_factor_is_open_only_where_it_can_be_folded(source, planted, step):
     call, wrong = "torch.ones(1, 1, 2)", "return torch.full((1, 1, 1), float('nan'))"
     for operand, rule in (("torch.conv1d(x, x)", "infinity"), ("x[..., :1]", None)):
