@@ -48,6 +48,9 @@ def check_operators(data: bytes, capture: Capture) -> None:
             name in _AROUND_CONV1D and ("aten::conv1d", stack[-1:]) in ran()
         ):
             continue
+        # An unrolled loop repeats a module's own operators, and so may make up for one that was dropped.
+        if (name, stack) in expected and _has_a_loop(capture.artifacts[1]):
+            continue
         # A branch that no call takes, such as batch norm's for training, calls nothing.
         callers = [other for operator, other in expected - saved if operator == name]
         if callers := [other for other in callers if (name, other[-1:]) in ran()]:
@@ -59,6 +62,10 @@ def check_operators(data: bytes, capture: Capture) -> None:
             detail = f"{name} is credited to {_spell(stack)}, and was called by {_spell(min(callers))}"
             raise Flaw(Kind.METADATA, summary, detail, name)
     capture.counts["operators with module information checked"] = saved.total()
+
+
+def _has_a_loop(module: Any) -> bool:
+    return bool(compat.script_method(module, "forward").inlined_graph.findAllNodes("prim::Loop"))
 
 
 def check_runs(plain: Callable[..., Any], annotated: Callable[..., Any], capture: Capture) -> None:

@@ -181,3 +181,11 @@ def test_what_the_mobile_optimizer_puts_around_a_convolution_is_credited_to_it(s
     body = "return torch.signal.windows.hann(2), self.conv(x)"
     text = source(body, "torch.randn(1, 2)", init="self.conv = torch.nn.Conv1d(1, 1, 1)")
     assert judge(text, "trace+mobile+lite").verdict is Verdict.PASS
+
+
+def test_an_unrolled_loop_beside_a_dropped_operator_credits_no_one_wrongly(source, judge):
+    body = "for i in range(2):\n    x = self.norm(x)\nreturn torch.add(x, 0)"
+    text = source(
+        body, "torch.randn(2, 2, 2, 2)", init="self.norm = torch.nn.BatchNorm2d(2, track_running_stats=False)"
+    )
+    assert judge(text, "script+freeze+lite").verdict is Verdict.PASS
