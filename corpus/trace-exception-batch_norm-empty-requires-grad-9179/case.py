@@ -1,0 +1,37 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.relu = torch.nn.ReLU()
+        self.norm = torch.nn.BatchNorm1d(0, affine=False)
+
+    def forward(self, x):
+        return self.norm(self.relu(x))
+
+
+def get_inputs():
+    return [torch.zeros(0, 2, requires_grad=True)]
+
+
+if __name__ == "__main__":
+    import torch.utils._pytree as pytree
+
+    def run(model):
+        for _ in range(3):
+            args = get_inputs()
+            output = model(*args)
+            leaves = [t for t in pytree.tree_leaves(args) if torch.is_tensor(t) and t.requires_grad]
+            roots = [t for t in pytree.tree_leaves(output) if torch.is_tensor(t) and t.requires_grad]
+            weights = [torch.linspace(0.5, 1.5, y.numel()).reshape(y.shape).to(y) for y in roots]
+            grads = torch.autograd.grad(roots, leaves, weights, allow_unused=True) if roots else [None] * len(leaves)
+        return [torch.zeros_like(x) if grad is None else grad for x, grad in zip(leaves, grads)]
+
+    eager = Model().eval()
+    print("eager:", run(eager))
+    model = Model().eval()
+    args = tuple(get_inputs())
+    model = torch.jit.trace(model, args, check_trace=False)
+
+    print("trace:", run(model))
