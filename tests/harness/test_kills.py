@@ -53,4 +53,5 @@ def test_twenty_kills_lose_nothing(wait_for, start, tmp_path):
     run = json.loads((tmp_path / "out.json").read_text())
     new = {finding["id"]: finding["title"] for finding in run["findings"] if finding["status"] == "new"}
     assert set(new) == set(Corpus(tmp_path / "corpus").entries) >= entries
-    assert announced <= set(new.values()) and run["unreduced"] == 0
+    # The terminal prints a run of spaces as one.
+    assert announced <= {" ".join(title.split()) for title in new.values()} and run["unreduced"] == 0
