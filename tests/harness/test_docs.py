@@ -70,7 +70,8 @@ def test_the_api_example_runs(capsys):
 
 def test_the_settings_example_is_accepted(torchtrip):
     Path("pyproject.toml").write_text(blocks(ROOT / "docs/nightly.md", "toml")[0])
-    assert torchtrip("fuzz", "--cases", 1, "--paths", "trace", "--no-minimize").status in (0, 1)
+    # Several cases, since the tracer refuses a few and a campaign that compared nothing fails.
+    assert torchtrip("fuzz", "--cases", 5, "--paths", "trace", "--no-minimize").status in (0, 1)
 
 
 def example(page, word):
