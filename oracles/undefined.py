@@ -79,7 +79,7 @@ def _leaves_the_range(named: Arguments) -> bool:
     """Whether the small or the large factors of one product do, and the others would bring it back."""
     factors = named["self"]
     dtype, dim = named.get("dtype") or factors.dtype, named.get("dim")
-    if not (dtype.is_floating_point and factors.is_floating_point() and _has_elements(factors)):
+    if not (dtype.is_floating_point and factors.is_floating_point() and _is_dense_data(factors)):
         return False
     lowest, highest = math.log(torch.finfo(dtype).tiny), math.log(torch.finfo(dtype).max)
     logs = factors.double().abs().log()
@@ -93,13 +93,13 @@ def _power_overflows(named: Arguments) -> bool:
     """Narrower integers are computed as `int`, and then wrap in one defined way."""
     operands = named["self"], named["exponent"]
     dtype = torch.result_type(*operands)
-    if dtype not in (torch.int32, torch.int64) or not all(map(_has_elements, trees.tensors(operands))):
+    if dtype not in (torch.int32, torch.int64) or not all(map(_is_dense_data, trees.tensors(operands))):
         return False
     base, exponent = (torch.as_tensor(operand).double() for operand in operands)
     return _out_of_range(torch.where(exponent > 1, base**exponent, 0), dtype)
 
 
-def _has_elements(tensor: torch.Tensor) -> bool:
+def _is_dense_data(tensor: torch.Tensor) -> bool:
     return tensor.layout == torch.strided and not tensor.is_meta
 
 

@@ -7,6 +7,7 @@ import re
 
 from torchtrip.harness.corpus import kinship
 from torchtrip.harness.corpus.entry import Entry
+from torchtrip.harness.reducer import operators_of
 from torchtrip.oracles.verdicts import Kind
 
 _OTHER_FLOATS = {"data:float64", "data:float16", "data:bfloat16"}
@@ -51,7 +52,7 @@ def _unpromoted_bool(entry: Entry) -> bool:
 
 def _bool_left_a_bool(entry: Entry) -> bool:
     """The executor drops `+ 0` and `* 1`, and with them the promotion that the next operator counts on."""
-    operators = {need for need in _needs(entry) if ":" not in need}
+    operators = set(operators_of(_needs(entry)))
     drops_one = (
         entry.symptom.stage in ("trace", "script") and len(operators) > 1 and operators & {"add", "mul"}
     )

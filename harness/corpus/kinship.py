@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
+from torchtrip.harness.reducer import operators_of
 from torchtrip.harness.signature import Cause
 
 # The first of each stands for the others.
@@ -52,7 +53,10 @@ def merged(cause: Cause) -> set[str]:
     stems = (need if ":" in need else re.sub(r"^linalg_|_copy$|[123]d$", "", need) for need in cause)
     needs = _joined(set(stems), _FAMILIES)
     needs = _joined(needs, (family for need, family in _FAMILIES_WITH if need in needs))
-    operators = {need for need in needs if ":" not in need}
+    operators = set(operators_of(needs))
+    if len(operators) > 1 and operators & _WEIGHTED:
+        # A layer holds its weights itself, where its function has to be given them.
+        return needs - {"py:parameter", "py:buffer"}
     if len(operators) == 1 and operators <= _WEIGHTED and needs != operators:
         return needs - operators | {"weighted layer"}
     return needs

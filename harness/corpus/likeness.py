@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 
 from torchtrip.harness.corpus import blind_spots, kinship
 from torchtrip.harness.corpus.entry import Entry
-from torchtrip.harness.reducer import vocabulary
+from torchtrip.harness.reducer import operators_of, vocabulary
 from torchtrip.harness.signature import Cause
 from torchtrip.harness.workers import accidents
 from torchtrip.oracles.verdicts import Kind, Rank
@@ -194,7 +194,7 @@ def _share_a_source(cause: Needs, other: Needs) -> bool:
 
 
 def _operators(needs: Needs) -> Needs:
-    return {need for need in needs if ":" not in need}
+    return set(operators_of(needs))
 
 
 def _loses_a_write(aliasing: Needs, wrong: Needs) -> bool:
@@ -214,7 +214,7 @@ def _follows_from(cause: Needs, wrong: Needs) -> bool:
 
 
 def _feeds_another(cause: Needs, wrong: Needs) -> bool:
-    return wrong <= cause and any(":" not in need for need in cause - wrong)
+    return wrong <= cause and bool(_operators(cause - wrong))
 
 
 def _contained(cause: Needs, other: Needs) -> Needs:

@@ -37,7 +37,7 @@ _RULES = (
         "xla-cpu-tensor",
         "the model makes or holds a CPU tensor, which must be moved to the device of its inputs",
         r"(is not an XLA tensor|Expected (all tensors in the given list to be )?XLA tensor).{0,200}"
-        r"(torch\.\w+Tensor|CPU\w+Type)|Expected all tensors to be on the same device"
+        r"(torch\.\w+Tensor|CPU\w+Type)|\b(on|at|in|have) (the )?same device"
         r"|Expected tensor to have cpu Device, but got tensor with xla",
     ),
     Rule(

@@ -185,6 +185,8 @@ def test_an_error_downstream_of_a_known_wrong_result_is_that_bug(entry):
         ("gradient: data:complex64 mul", "gradient: data:complex64 rsqrt", True),
         ("value: data:complex64 mul", "value: data:complex64 rsqrt", False),
         ("value: avg_pool2d conv2d option:dilation", "value: avg_pool2d conv2d option:stride", True),
+        ("value: avg_pool2d conv2d option:dilation", "value: avg_pool2d conv2d py:parameter", True),
+        ("value: avg_pool2d mul option:out", "value: avg_pool2d mul py:parameter", False),
         ("value: interpolate option:antialias", "value: interpolate option:mode", False),
         ("value: bitwise_or py:in-place", "mutation: pow py:in-place", True),
         ("value: data:bool data:inf mul", "value: data:bool mul py:nan-scalar", True),

@@ -132,6 +132,8 @@ print(torchtrip.check(Model(), tuple(get_inputs()), paths="xla")[0].detail)"""
         ("return torch.nn.functional.upsample_bilinear(x, 4)", "torch.ones(1, 1, 1, 1) / 0", "infinity"),
         ("x[1].add_(1)\nreturn x", "torch.randn(3).as_strided((2, 2), (1, 1))", "xla-inputs-share-memory"),
         ("return torch.zeros(1).take_along_dim(x)", "torch.tensor([0])", "xla-cpu-tensor"),
+        ("return torch.nn.RNN(1, 2).to(x.device)(torch.zeros(2, 1))", "torch.ones(1)", "xla-cpu-tensor"),
+        ("return torch.meshgrid(x, torch.zeros(2))", "torch.ones(2)", "xla-cpu-tensor"),
         ("return torch.linspace(float('-inf'), 2, 4, device=x.device)", "torch.ones(1)", "infinity"),
         ("return x**-1.5", "torch.tensor([0j])", "infinity"),
         ("y = x.contiguous()\nx.neg_()\nreturn y", "torch.randn(6)[::5]", "xla-inputs-share-memory"),
