@@ -8,6 +8,7 @@ import textwrap
 import time
 from pathlib import Path
 
+import psutil
 import pytest
 
 from torchtrip.harness import cli
@@ -117,6 +118,17 @@ def entry():
         return Entry(id=name, signature=signature, **{**defaults, **fields})
 
     return make
+
+
+@pytest.fixture(scope="session")
+def is_alive():
+    def check(process):
+        try:
+            return process.status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    return check
 
 
 @pytest.fixture(scope="session")

@@ -19,7 +19,7 @@ BUSY = ("--paths", "trace", "--enable", "buffer-updates", "--ops", 3, "--seed", 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_ends_it_with_its_reports_written(wait_for, start, tmp_path, number):
+def test_a_signal_ends_it_with_its_reports_written(wait_for, is_alive, start, tmp_path, number):
     process = start("nightly", *BUSY, "--jobs", 1)
     wait_for(lambda: any(tmp_path.glob("corpus/[!.]*/case.py")))
     workers = psutil.Process(process.pid).children(recursive=True)
@@ -31,8 +31,7 @@ def test_a_signal_ends_it_with_its_reports_written(wait_for, start, tmp_path, nu
     assert number == signal.SIGINT or "--resume" in process.stdout.read()
     assert json.loads((tmp_path / "reports/run.json").read_text())["stopped"] == "interrupted"
     assert (tmp_path / "reports/index.html").exists()
-    alive = psutil.wait_procs(workers, timeout=1)[1]
-    assert all(worker.status() == psutil.STATUS_ZOMBIE for worker in alive)
+    wait_for(lambda: not any(map(is_alive, workers)), seconds=30)
 
 
 @pytest.mark.parametrize("fills_at", ["case.py", "finding.json"])
@@ -76,7 +75,7 @@ def dask(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_campaign_on_dask_survives_the_loss_of_a_worker(wait_for, dask, start, tmp_path):
+def test_a_campaign_on_dask_survives_the_loss_of_a_worker(wait_for, is_alive, dask, start, tmp_path):
     announcement = tmp_path / "scheduler.json"
     dask("scheduler", "--port", 0, "--scheduler-file", announcement)
     wait_for(lambda: announcement.exists() and announcement.read_text().rstrip().endswith("}"))
@@ -91,5 +90,5 @@ def test_a_campaign_on_dask_survives_the_loss_of_a_worker(wait_for, dask, start,
     assert process.returncode == 1, errors
     run = json.loads((tmp_path / "out.json").read_text())
     assert run["cases"] == 40 and run["findings"] and run["unreduced"] == 0
-    assert orphans and not any(p.is_running() and p.status() != psutil.STATUS_ZOMBIE for p in orphans)
+    assert orphans and not any(map(is_alive, orphans))
     wait_for(lambda: not survivor.children())

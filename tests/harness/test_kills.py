@@ -10,6 +10,7 @@ import pytest
 
 from torchtrip.harness.campaign.sighting import Pending
 from torchtrip.harness.corpus.store import Corpus
+from torchtrip.harness.reports.text import one_line
 
 pytestmark = pytest.mark.slow
 
@@ -17,14 +18,7 @@ pytestmark = pytest.mark.slow
 BUSY = ("--paths", "trace+save", "--enable", "buffer-updates,bool-scalars,odd-names", "--ops", 3, "--jobs", 1)
 
 
-def is_alive(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
-
-
-def test_twenty_kills_lose_nothing(wait_for, start, tmp_path):
+def test_twenty_kills_lose_nothing(wait_for, is_alive, start, tmp_path):
     moments, scratch = random.Random(0), tmp_path / "scratch"
     scratch.mkdir()
     arguments = ("fuzz", *BUSY, "--seed", 1, "--resume", "--json", "out.json")
@@ -35,6 +29,9 @@ def test_twenty_kills_lose_nothing(wait_for, start, tmp_path):
         # A quarter of the kills come while torch loads, and the rest once cases run.
         if number % 4:
             wait_for(lambda: len(controller.children(recursive=True)) >= 5)  # noqa: B023
+        if number == 1:
+            # However slow the machine, one kill comes after a finding has been announced.
+            announced.add(next(line[5:].rstrip("\n") for line in process.stderr if line.startswith("new: ")))
         time.sleep(moments.uniform(0, 1.5))
         workers = controller.children(recursive=True)
         process.kill()
@@ -53,5 +50,4 @@ def test_twenty_kills_lose_nothing(wait_for, start, tmp_path):
     run = json.loads((tmp_path / "out.json").read_text())
     new = {finding["id"]: finding["title"] for finding in run["findings"] if finding["status"] == "new"}
     assert set(new) == set(Corpus(tmp_path / "corpus").entries) >= entries
-    # The terminal prints a run of spaces as one.
-    assert announced <= {" ".join(title.split()) for title in new.values()} and run["unreduced"] == 0
+    assert announced <= set(map(one_line, new.values())) and run["unreduced"] == 0

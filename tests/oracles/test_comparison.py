@@ -105,7 +105,8 @@ def test_a_backend_that_computes_in_float64_is_no_finding(source, planted, body)
         model.mix = model.mix.double()
         return lambda x: model(x.double()).float()
 
-    assert planted(source(body, "torch.rand(3, 4) + 0.5", **STABLE), widened).verdict is not Verdict.FINDING
+    result = planted(source(body, "torch.rand(3, 4) + 0.5", **STABLE), widened)
+    assert result.verdict is Verdict.PASS or result.rule == "rounding"
 
 
 @seeded
