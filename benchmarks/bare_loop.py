@@ -31,18 +31,21 @@ def run(source: str) -> None:
                 optimized(*call.args, **call.kwargs)
 
 
-def run_all(sources: list[str]) -> None:
+def rate(sources: list[str]) -> float:
+    """Of the programs that go through every stage: one that raises would flatter it."""
+    seconds = []
     for source in sources:
+        started = time.process_time()
         with contextlib.suppress(Exception):
             run(source)
+            seconds.append(time.process_time() - started)
         compat.forget_compiled_classes()
+    return len(seconds) / sum(seconds)
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     sources = [file.read_text() for file in sorted(Path(sys.argv[1]).glob("*.py"))]
     # The first few pay for torch's lazy imports.
-    run_all(sources[:10])
-    started = time.process_time()
-    run_all(sources)
-    print(len(sources) / (time.process_time() - started))
+    rate(sources[:10])
+    print(rate(sources))

@@ -148,6 +148,10 @@ def main() -> None:
         "detection": partial(detect, only=arguments.fault),
     }
     with tempfile.TemporaryDirectory(prefix="torchtrip-bench-") as scratch:
+        # The first run on a machine reads torch's operator database. As with NNSmith, that is not timed.
+        measure(
+            [*TORCHTRIP, "generate", "--cases", 1, "--seed", 0, "--out", "."], Path(scratch) / "first-run"
+        )
         for name in arguments.part or parts:
             parts[name](QUICK if arguments.quick else FULL, Path(scratch))
 

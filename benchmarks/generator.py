@@ -63,11 +63,14 @@ def judge_each(seed: int, indices: range, path: str, family: tuple[str, ...], ve
     for stream in (sys.stdout, sys.stderr):
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
     for index in indices:
-        verdicts.send(str(judge_source(generate(seed, index, Aim(paths=family)).source, path).verdict))
+        try:
+            verdicts.send(str(judge_source(generate(seed, index, Aim(paths=family)).source, path).verdict))
+        except Exception as error:
+            verdicts.send(f"raised {type(error).__name__}")
 
 
 def measure_path(seed: int, count: int, path: str, family: tuple[str, ...]) -> Counter[str]:
-    """In child processes, since a real bug can kill or hang one. That is a finding too."""
+    """In child processes, since a real bug can kill or hang one. Eager can too, so that is no comparison."""
     tally: Counter[str] = Counter()
     while tally.total() < count:
         ours, theirs = FORK.Pipe(duplex=False)
@@ -82,7 +85,7 @@ def measure_path(seed: int, count: int, path: str, family: tuple[str, ...]) -> C
                     raise EOFError
                 tally[ours.recv()] += 1
         except EOFError:
-            tally["finding"] += 1
+            tally["died"] += 1
         child.kill()
         child.join()
     return tally

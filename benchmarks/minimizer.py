@@ -18,6 +18,7 @@ import signal
 import statistics
 import sys
 import time
+import traceback
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -43,6 +44,8 @@ def in_child(function: Callable[..., Any], *arguments: Any) -> Any:
         try:
             with os.fdopen(writer, "w") as pipe:
                 json.dump(function(*arguments), pipe)
+        except Exception:
+            traceback.print_exc()
         finally:
             os._exit(0)
     os.close(writer)
@@ -86,7 +89,9 @@ def measure(source: str, path: str) -> dict[str, Any] | None:
     if not wanted:
         return None
     quick = None if wanted == CRASH else in_child(_reduce, source, path, failure)
-    answer: dict[str, Any] = quick or in_child(_reduce, source, path, contained_failure)
+    answer: dict[str, Any] | None = quick or in_child(_reduce, source, path, contained_failure)
+    if answer is None:
+        raise SystemExit(f"The reducer failed on this case, on {path}:\n{source}")
     return answer
 
 
