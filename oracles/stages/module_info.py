@@ -35,9 +35,10 @@ class _Unresolved(Exception):
 
 def check_operators(data: bytes, capture: Capture) -> None:
     try:
-        expected = Counter(_called(capture.artifacts[1], "forward", ()))
+        called = list(_called(capture.artifacts[1], "forward", ()))
     except _Unresolved:
         return
+    expected = Counter(credit for credit, _ in called)
     saved = Counter(_recorded(data))
     ran = functools.cache(lambda: _ran_in_eager(capture))
     expected_totals = Counter(name for name, _ in expected.elements())
@@ -49,7 +50,7 @@ def check_operators(data: bytes, capture: Capture) -> None:
         ):
             continue
         # An unrolled loop repeats a module's own operators, and so may make up for one that was dropped.
-        if (name, stack) in expected and _has_a_loop(capture.artifacts[1]):
+        if ((name, stack), True) in called and _loops(capture.artifacts[1]) != _loops(capture.artifacts[-2]):
             continue
         # A branch that no call takes, such as batch norm's for training, calls nothing.
         callers = [other for operator, other in expected - saved if operator == name]
@@ -64,8 +65,10 @@ def check_operators(data: bytes, capture: Capture) -> None:
     capture.counts["operators with module information checked"] = saved.total()
 
 
-def _has_a_loop(module: Any) -> bool:
-    return bool(compat.script_method(module, "forward").inlined_graph.findAllNodes("prim::Loop"))
+def _loops(module: Any) -> list[int]:
+    """For each loop, how many lie inside it. Unrolling any of them changes this."""
+    graph = compat.script_method(module, "forward").inlined_graph
+    return [len(next(loop.blocks()).findAllNodes("prim::Loop")) for loop in graph.findAllNodes("prim::Loop")]
 
 
 def check_runs(plain: Callable[..., Any], annotated: Callable[..., Any], capture: Capture) -> None:
@@ -132,8 +135,13 @@ def _spell(stack: tuple[str, ...]) -> str:
     return ".".join(("top", *stack))
 
 
-def _called(module: Any, method: str, stack: tuple[str, ...]) -> Iterator[Credit]:
-    """Follow the calls of the module as first captured. This does not rely on the inliner's call stacks."""
+def _called(
+    module: Any, method: str, stack: tuple[str, ...], in_loop: bool = False
+) -> Iterator[tuple[Credit, bool]]:
+    """Each operator of the module as first captured, and whether it lies in a loop.
+
+    This follows the calls itself, and does not rely on the inliner's call stacks.
+    """
     graph = compat.script_method(module, method).graph.copy()
     if graph.findAllNodes("prim::fork"):
         raise _Unresolved
@@ -145,13 +153,20 @@ def _called(module: Any, method: str, stack: tuple[str, ...]) -> Iterator[Credit
         if not isinstance(callee, torch.nn.Module):
             raise _Unresolved
         # torch names a callee by its last attribute alone: `self.layers[0]` is `0`.
-        yield from _called(callee, node.s("name"), (*stack, *route[-1:]))
+        yield from _called(callee, node.s("name"), (*stack, *route[-1:]), in_loop or _is_in_a_loop(node))
         stand_in = graph.create("prim::Uninitialized").insertBefore(node)
         stand_in.output().setType(node.output().type())
         node.output().replaceAllUsesWith(stand_in.output())
         node.destroy()
     compat.inline_calls(graph)
-    yield from ((node.kind(), stack) for node in graphs.nodes(graph) if node.kind().startswith("aten::"))
+    for node in graphs.nodes(graph):
+        if node.kind().startswith("aten::"):
+            yield (node.kind(), stack), in_loop or _is_in_a_loop(node)
+
+
+def _is_in_a_loop(node: Any) -> bool:
+    owner = node.owningBlock().owningNode()
+    return owner is not None and (owner.kind() == "prim::Loop" or _is_in_a_loop(owner))
 
 
 def _route(value: Any, graph: Any) -> list[str]:

@@ -86,23 +86,37 @@ def test_missing_module_information_is_found(source, judge, monkeypatch):
     assert judge(text, "script+lite").kind is Kind.METADATA
 
 
-def test_an_operator_credited_to_another_instance_is_found(source, judge, monkeypatch):
-    text = source("return self.second(self.first(x))", **NESTED)
-    assert judge(text, "script+lite").verdict is Verdict.PASS
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return self.second(self.first(x))",
+        "for i in range(x.dim()):\n    x = self.second(self.first(x))\nreturn x",
+        "for i in range(2):\n    x = x * 1\nreturn self.second(self.first(x))",
+    ],
+    ids=["straight", "in a loop", "beside an unrolled loop"],
+)
+@pytest.mark.parametrize("path", ["script+lite", "script+freeze+lite"])
+def test_an_operator_credited_to_another_instance_is_found(source, judge, monkeypatch, body, path):
+    text = source(body, **NESTED)
+    assert judge(text, path).verdict is Verdict.PASS
     save = compat.save_lite
 
+    class Leaf(torch.nn.Module):
+        def forward(self, x):
+            return x.sin()
+
     class Confused(torch.nn.Module):
-        def __init__(self, first):
+        def __init__(self):
             super().__init__()
-            self.first = first
+            self.first = Leaf()
 
         def forward(self, x):
             return self.first(self.first(x))
 
     monkeypatch.setattr(
-        compat, "save_lite", lambda m, **options: save(torch.jit.script(Confused(m.first)), **options)
+        compat, "save_lite", lambda m, **options: save(torch.jit.script(Confused()), **options)
     )
-    result = judge(text, "script+lite")
+    result = judge(text, path)
     assert (result.kind, result.operator) == (Kind.METADATA, "aten::sin")
 
 
