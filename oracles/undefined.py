@@ -153,7 +153,7 @@ def _scales_without_bound(name: str, named: Arguments) -> bool:
         other = torch.tensor(other, dtype=torch.float64).to(torch.result_type(named["self"], other))
     if name == "div":
         return bool(torch.as_tensor(other == 0).any())
-    return _has_infinity({**named, "other": other})
+    return _has_infinity(named) or _has_infinity({"other": other})
 
 
 def _has_denormal(named: Arguments) -> bool:

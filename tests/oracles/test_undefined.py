@@ -152,6 +152,12 @@ def test_reruns_leave_torch_as_it_was(source, planted):
     assert (torch.get_default_dtype(), torch.cond, torch.is_grad_enabled()) == (torch.float32, cond, True)
 
 
+def test_an_infinite_factor_after_a_complex_convolution_is_open(source, planted):
+    call = "torch.ones(1, 1, 2, dtype=torch.complex64)"
+    text = source("return (torch.conv1d(x, x) * float('inf')).real", call)
+    assert planted(text, source("return torch.zeros(1, 1, 1)", call)).rule == "infinity"
+
+
 def test_a_nan_in_stale_memory_excuses_no_gradient(source, planted):
     stale = "y = torch.empty(64)\ny[:4] = x\n"
     call = "torch.ones(4, requires_grad=True)"
