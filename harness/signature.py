@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from torchtrip.oracles.verdicts import Kind, Result
 
 # Raise this with any change that alters a signature. Entries of an older scheme are signed again by replay.
-SCHEME = 2
+SCHEME = 3
 
 Cause = tuple[str, ...]
 

@@ -25,13 +25,20 @@ _ACCIDENTS = (
 )
 # Dynamo and Inductor quote the error that stopped them, after a dump of the arguments or a name of their own.
 _WRAPPED = re.compile(
-    r"^(?:Dynamo failed to run FX node with fake tensors: .*?: got |backend='\w+' raised:\n)"
-    r"(?P<kind>\w+)(?:\([\"']|: )(?P<text>[^\n]*?)(?:[\"']\)|\\n.*?)?$",
+    r"^(?:(?:Explanation: )?Dynamo failed to run FX node with fake tensors: .*?: got "
+    r"|backend='\w+' raised:\n|Developer debug context: (?=TypeError ))"
+    r"(?P<kind>\w+)(?:\([\"']|: |(?<=TypeError) .*?: )(?P<text>[^\n]*?)(?:[\"']\)|\\n.*?)?$",
     re.MULTILINE,
 )
-# Colours, and the names and numbers that the ONNX tools give to the nodes of one model.
+# torch_xla describes the node first, in the same words for any error, and gives the reason after it.
+_LOWERING = re.compile(
+    r"Error while lowering: [^\n]*?(?P<operator>\w+::\w+)[^\n]*\n"
+    r"(?:XLA builder error|Error): (?:[A-Z_]+: )?(?P<reason>.*?):?\s*(?:\nFrames:|\n\*\*\* Begin stack|\Z)",
+    re.DOTALL,
+)
+# Colours, the random mark in protobuf's dumps, and the names that the ONNX tools give to one model's nodes.
 _NOISE = re.compile(
-    r"\x1b\[[\d;]*m|\[ONNXRuntimeError\] : \d+ : \w+ : |Name:'[^']*' Status Message: "
+    r"\x1b\[[\d;]*m|goo\.gle/\w+|\[ONNXRuntimeError\] : \d+ : \w+ : |Name:'[^']*' Status Message: "
     r"|\s*\[Caused by the value .*"
     r"|(?<=[Nn]ode) \([^()\s]*\)|(?<=input parameter) \([^()\s]*\)|(?<=Node):\S+"
 )
@@ -61,6 +68,8 @@ def headline(message: str) -> str:
         # TorchScript puts its own traceback first, and the error last.
         errors = [line for line in lines if re.match(r"[\w.]*(Error|Exception): ", line)]
         return errors[-1] if errors else f"{kind}: {lines[-1]}"
+    if lowering := _LOWERING.match("\n".join(lines)):
+        return f"{kind}: {' '.join(lowering['reason'].split())} (lowering {lowering['operator']})"
     if lines and (inner := _WRAPPED.search("\n".join(lines[:3]))):
         return f"{inner['kind']}: {inner['text']}"
     if len(lines) > 1 and lines[1].startswith("Explanation: "):

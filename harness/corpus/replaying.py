@@ -12,6 +12,7 @@ from torchtrip.harness.corpus import standing
 from torchtrip.harness.corpus.entry import Entry, Environment, Status
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.signature import SCHEME, Symptom, circumstances
+from torchtrip.harness.workers import accidents
 from torchtrip.harness.workers.fleet import release
 from torchtrip.harness.workers.process import Limits
 from torchtrip.harness.workers.runner import Runner
@@ -120,6 +121,9 @@ def _outcome(entry: Entry, environment: Environment, result: Result) -> tuple[Ou
 
 
 def _fails_alike(entry: Entry, symptom: Symptom) -> bool:
+    if entry.symptom.message == accidents.BAD_MEMORY and symptom.stage == entry.symptom.stage:
+        # How a bad access ends depends on what the memory happens to hold.
+        return True
     outdated = [
         Symptom.parse(record["symptom"]) for record in entry.fails_on if standing.SCHEME_FIELD in record
     ]
@@ -132,21 +136,35 @@ def sign_again(corpus: Corpus, replayed: Replayed) -> None:
     """Bring an entry of an older signature scheme up to date, from the failure that it has just shown."""
     if replayed.outcome is not Outcome.KNOWN or replayed.entry.signature_scheme >= SCHEME:
         return
-    symptom = Symptom.of(replayed.result)
     with corpus.writing():
         entry = corpus.reread(replayed.entry.id)
-        if entry and symptom.resembles(entry.symptom):
-            signature = symptom.signature(next(iter(entry.causes), ())) + circumstances(entry.signature)
-            # Only their own torch can put these into new words.
-            records = tuple(
-                {standing.SCHEME_FIELD: str(entry.signature_scheme), **record}
-                if "symptom" in record
-                else record
-                for record in entry.fails_on
-            )
-            corpus.update(
-                dataclasses.replace(entry, signature=signature, signature_scheme=SCHEME, fails_on=records)
-            )
+        if entry and entry.signature_scheme < SCHEME:
+            corpus.update(_signed_again(entry, replayed))
+
+
+def _signed_again(entry: Entry, replayed: Replayed) -> Entry:
+    symptom, here = Symptom.of(replayed.result), standing.record_of(replayed.environment, entry.path)
+    differs_here = any("symptom" in r and standing.versions(r) == here for r in entry.fails_on)
+    if differs_here or not symptom.resembles(entry.symptom):
+        # The signature is that of another torch, and waits for it.
+        return entry
+    is_reworded = symptom != entry.symptom
+
+    def dated(record: Environment) -> Environment:
+        """Only their own torch can put the other records into new words."""
+        if is_reworded and record != here:
+            record = {**record, "symptom": record.get("symptom", entry.symptom.signature())}
+        scheme = record.get(standing.SCHEME_FIELD, str(entry.signature_scheme))
+        return {**record, standing.SCHEME_FIELD: scheme} if "symptom" in record else record
+
+    return dataclasses.replace(
+        entry,
+        signature=symptom.signature(next(iter(entry.causes), ())) + circumstances(entry.signature),
+        signature_scheme=SCHEME,
+        fails_on=tuple(map(dated, entry.fails_on)),
+        # The rules that join entries read the detail too.
+        detail=replayed.result.detail if is_reworded else entry.detail,
+    )
 
 
 def record(corpus: Corpus, replayed: Replayed) -> None:

@@ -5,9 +5,11 @@ from pathlib import Path
 
 import pytest
 
+from torchtrip.harness.corpus import standing
 from torchtrip.harness.corpus.entry import Status
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.signature import SCHEME
+from torchtrip.oracles.verdicts import Kind
 
 POWER = "return 2 ** x.size(0)"
 STRUCTURE = "script | structure | needs pow"
@@ -60,6 +62,7 @@ def test_an_older_signature_scheme_is_recomputed_by_replay(torchtrip, tmp_path, 
     corpus.add(dataclasses.replace(old, kind=old.symptom.kind), model(POWER))
     assert torchtrip("replay").status == 0
     assert (corpus.reread(old.id).signature, corpus.reread(old.id).signature_scheme) == (STRUCTURE, SCHEME)
+    assert corpus.reread(old.id).detail.startswith("call 0, output: expected")
 
 
 def test_a_new_scheme_keeps_what_other_torches_have_shown(torchtrip, tmp_path, entry, model):
@@ -72,6 +75,28 @@ def test_a_new_scheme_keeps_what_other_torches_have_shown(torchtrip, tmp_path, e
     assert (new.signature, new.signature_scheme) == (old.signature, SCHEME)
     corpus.case_file(new).write_text(model("return False + x"))
     assert torchtrip("replay").status == 0
+
+
+def test_a_new_scheme_takes_its_words_from_a_torch_that_the_signature_is_of(
+    torchtrip, tmp_path, entry, model, interpreter
+):
+    corpus, words = Corpus.writable(tmp_path / "corpus"), "script | structure | old words"
+    here, elsewhere = standing.record_of(interpreter.environment, "script"), {"torch": "2.1.0"}
+    for name, record in (("same", here), ("other", {**here, "symptom": STRUCTURE})):
+        fields = {"causes": (("pow",),), "signature_scheme": SCHEME - 1, "fails_on": (elsewhere, record)}
+        corpus.add(entry(name, words, kind=Kind.STRUCTURE, **fields), model(POWER))
+    assert torchtrip("replay").status == 0
+    same, other = corpus.reread("same"), corpus.reread("other")
+    assert (other.signature, other.signature_scheme) == (words, SCHEME - 1)
+    assert same.signature == STRUCTURE
+    assert same.fails_on == ({**elsewhere, "symptom": words, "symptom_scheme": str(SCHEME - 1)}, here)
+
+
+@pytest.mark.parametrize(("message", "status"), [("bad memory access", 0), ("SIGFPE", 1)])
+def test_a_bad_access_may_end_in_any_way(torchtrip, tmp_path, entry, model, message, status):
+    crash = entry(signature=f"script | crash | {message} | needs pow", kind=Kind.CRASH)
+    Corpus.writable(tmp_path / "corpus").add(crash, model(POWER))
+    assert torchtrip("replay").status == status
 
 
 def test_an_empty_corpus_compares_nothing(torchtrip):

@@ -15,6 +15,19 @@ SAVED = {
     "(*(FakeTensor(..., size=(1, s15)), 1), **{}): got RuntimeError('ranks differ')\n\nfrom user code:": (
         "RuntimeError: ranks differ"
     ),
+    "TorchRuntimeError: RuntimeError when making fake tensor call\n  Explanation: Dynamo failed to run FX "
+    "node with fake tensors: call_method view(*(FakeTensor(..., size=(2,)), [3]), **{}): "
+    "got ValueError('no such view')\n  Hint: Check your code": "ValueError: no such view",
+    "Unsupported: TypeError when making fake tensor call\n  Explanation: \n\n\n  Developer debug context: "
+    "TypeError <function sym_float at 0x1f>: not a number: SymBool\n": "TypeError: not a number: SymBool",
+    "RuntimeError: Error while lowering: [] aten::stack, xla_shape=pred[2,1]{1,0}, dynamic_dims: (), dim=0\n"
+    "XLA builder error: INVALID_ARGUMENT: Types differ: PRED vs U8.: \nFrames:\n": (
+        "RuntimeError: Types differ: PRED vs U8. (lowering aten::stack)"
+    ),
+    "RuntimeError: Error while lowering: [] aten::cumsum, xla_shape=f32[0]{0}\nXLA builder error: "
+    "INVALID_ARGUMENT: Window goo.gle/debugstr  \ndimensions {\n  stride: 1\n}\n is empty.: \nFrames:": (
+        "RuntimeError: Window dimensions { stride: 1 } is empty. (lowering aten::cumsum)"
+    ),
     "BackendCompilerFailed: backend='inductor' raised:\nAssertionError: no stride\n\nSet TORCH_LOGS": (
         "AssertionError: no stride"
     ),
