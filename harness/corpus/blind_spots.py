@@ -8,7 +8,7 @@ import re
 from torchtrip.harness.corpus import kinship
 from torchtrip.harness.corpus.entry import Entry
 from torchtrip.harness.reducer import operators_of
-from torchtrip.oracles.verdicts import Kind
+from torchtrip.oracles.verdicts import Kind, Rank
 
 _OTHER_FLOATS = {"data:float64", "data:float16", "data:bfloat16"}
 _SMALLEST_FLOAT32 = 2.0**-149
@@ -47,16 +47,16 @@ def _uncast_gradient(entry: Entry) -> bool:
 
 def _unpromoted_bool(entry: Entry) -> bool:
     """XLA has no arithmetic on bools, and names the operation that was handed one."""
-    return bool(re.search(r"to be arithmetic type for operation [\w-]+; got PRED", entry.detail))
+    return bool(re.search(r" be .*(?:arithmetic|floating).* got PRED", entry.detail))
 
 
 def _bool_left_a_bool(entry: Entry) -> bool:
     """The executor drops `+ 0` and `* 1`, and with them the promotion that the next operator counts on."""
     operators = set(operators_of(_needs(entry)))
-    drops_one = (
-        entry.symptom.stage in ("trace", "script") and len(operators) > 1 and operators & {"add", "mul"}
-    )
-    return bool(drops_one) and entry.kind is Kind.EXCEPTION and "data:bool" in _needs(entry)
+    drops_one = len(operators) > 1 and bool(operators & {"add", "mul"}) and "data:bool" in _needs(entry)
+    objects = re.match(r"call \d+ raised .*\bbool(ean)?\b", entry.detail, re.IGNORECASE)
+    is_plain_error = bool(objects) and entry.rank is Rank.EXCEPTION
+    return entry.symptom.stage in ("trace", "script") and drops_one and is_plain_error
 
 
 def _complex128(entry: Entry) -> bool:

@@ -43,7 +43,13 @@ def same_bug(entry: Entry, others: Iterable[Entry]) -> Entry | None:
     if match := next((o for o in near if entry.signature in (o.signature, *o.aliases)), None):
         return match
     comparable = [other for other in near if _are_comparable(entry, other)]
-    for test in (_has_the_message, _has_the_contrast, _is_wrong_alike, _ends_differently):
+    for test in (
+        _has_the_message,
+        _has_the_contrast,
+        _is_wrong_alike,
+        _is_wrong_otherwise,
+        _ends_differently,
+    ):
         if match := next((other for other in comparable if test(entry, other)), None):
             return match
     return None
@@ -82,21 +88,28 @@ def _wording(entry: Entry) -> str:
     return re.sub(r"\(\d+ vs\. \d+\)|(?<=^torch\.)\w+$", "", found[1]) if found else ""
 
 
+def _is_wrong_otherwise(entry: Entry, other: Entry) -> bool:
+    """One silent bug can show as two kinds."""
+    if entry.symptom.stage != other.symptom.stage:
+        return False
+    if {entry.kind, other.kind} == {Kind.VALUE, Kind.SHAPE}:
+        # Where sizes coincide, a wrong shape shows as wrong values.
+        return _any_pair(operator.eq, entry.causes, other.causes)
+    kinds = {entry.symptom.look[0], other.symptom.look[0]}
+    if kinds == {Kind.VALUE, Kind.DTYPE}:
+        # A literal that changes its type gives a wrong dtype in one operator, and wrong values in another.
+        return _any_pair(lambda a, b: bool(a & b & _TELLTALES), entry.causes, other.causes[:1])
+    if kinds == {Kind.VALUE, Kind.ALIASING}:
+        aliasing, wrong = (entry, other) if entry.kind is Kind.ALIASING else (other, entry)
+        return _any_pair(_loses_a_write, aliasing.causes, wrong.causes)
+    return False
+
+
 def _is_wrong_alike(entry: Entry, other: Entry) -> bool:
     symptom = entry.symptom
     if entry.kind is other.kind is Kind.MISSING_EXCEPTION and symptom.stage == other.symptom.stage:
         errors = {seen.symptom.message.partition(":")[0] for seen in (entry, other)}
         return errors == {"ZeroDivisionError"} or _any_pair(_related, entry.causes, other.causes)
-    if {entry.kind, other.kind} == {Kind.VALUE, Kind.SHAPE} and symptom.stage == other.symptom.stage:
-        # Where sizes coincide, a wrong shape shows as wrong values.
-        return _any_pair(operator.eq, entry.causes, other.causes)
-    kinds = {symptom.look[0], other.symptom.look[0]}
-    if kinds == {Kind.VALUE, Kind.DTYPE} and symptom.stage == other.symptom.stage:
-        # A literal that changes its type gives a wrong dtype in one operator, and wrong values in another.
-        return _any_pair(lambda a, b: bool(a & b & _TELLTALES), entry.causes, other.causes[:1])
-    if kinds == {Kind.VALUE, Kind.ALIASING} and symptom.stage == other.symptom.stage:
-        aliasing, wrong = (entry, other) if entry.kind is Kind.ALIASING else (other, entry)
-        return _any_pair(_loses_a_write, aliasing.causes, wrong.causes)
     if symptom.tells_the_bug or not _looks_alike(entry, other):
         return False
     if _any_pair(_related, entry.causes, other.causes) or blind_spots.share_one(entry, other):

@@ -310,6 +310,8 @@ def test_what_freezing_does_to_scalar_constants_is_one_bug(entry, stage, kind, n
         ("KeyError: torch.uint32", "KeyError: 'weight'", False),
         (PRED.format("remainder", "PRED"), PRED.format("power", "PRED"), True),
         (PRED.format("remainder", "PRED"), PRED.format("power", "TUPLE"), False),
+        (PRED.format("remainder", "PRED"), "RuntimeError: Operands must be floating, but got PRED", True),
+        (PRED.format("remainder", "PRED"), "RuntimeError: Operands must be alike, but got PRED", False),
     ],
 )
 def test_errors_that_differ_only_in_what_they_were_handed_are_one_bug(entry, known, seen, same):
@@ -395,9 +397,28 @@ def test_a_tensor_that_a_script_takes_for_a_number_is_one_bug(entry, needs, same
 def test_a_dropped_promotion_or_one_operators_corner_is_one_bug_in_any_words(entry, known, seen, same):
     def error(words, cause):
         fields = {"kind": Kind.EXCEPTION, "rank": Rank.EXCEPTION, "causes": (tuple(cause.split()),)}
-        return entry(words, f"trace | exception | RuntimeError: {words}", path="trace", **fields)
+        signature, detail = f"trace | exception | RuntimeError: {words}", f"call 0 raised {words}"
+        return entry(words, signature, path="trace", detail=detail, **fields)
 
-    assert (
-        bool(same_bug(error("this is not implemented", seen), [error("that is not supported", known)]))
-        is same
-    )
+    first = error("a bool tensor is not supported", known)
+    assert bool(same_bug(error("this is not implemented for 'Bool'", seen), [first])) is same
+
+
+def test_an_error_beside_a_dropped_promotion_is_that_bug_only_if_it_objects_to_a_bool(entry):
+    def error(words, cause):
+        fields = {"kind": Kind.EXCEPTION, "rank": Rank.EXCEPTION, "causes": (("data:bool", *cause),)}
+        return entry(words, f"script | exception | {words}", detail=f"call 0 raised {words}", **fields)
+
+    known = error("a bool tensor is not supported", ("add", "sub"))
+    assert same_bug(error("the index is out of range", ("index_put", "mul")), [known]) is None
+
+
+def test_a_wrong_value_is_known_by_the_alias_of_a_wrong_dtype(entry):
+    fields = {
+        "kind": Kind.DTYPE,
+        "causes": (("div", "pow"),),
+        "aliases": ("script | value | needs div, pow",),
+    }
+    known = entry("known", "script | dtype | needs div, pow", **fields)
+    seen = entry("seen", "script | value | needs div, neg, pow", causes=(("div", "neg", "pow"),))
+    assert same_bug(seen, [known]) is known
