@@ -15,6 +15,7 @@ from typing import Any
 import torch
 
 from torchtrip.oracles.case import RUN_SEED, Call, Case, load_case, seed
+from torchtrip.oracles.observe import REPEATS
 from torchtrip.oracles.recording_objects import Speller, is_in_case, tensor_value
 
 Json = dict[str, Any]
@@ -196,6 +197,19 @@ def _weights(speller: Speller, module: torch.nn.Module) -> str | None:
     return None
 
 
+def _buffers(source: str, origin: str | None) -> Json:
+    """The values that each of the model's own buffers takes over the runs that a verdict makes."""
+    held: dict[str, list[Json]] = {}
+    with load_case(source, origin) as case:
+        model = case.model()
+        for index in sorted(REPEATS * list(range(len(case.calls())))):
+            _run(case, model, case.calls()[index])
+            for name, buffer in model.named_buffers(recurse=False):
+                if (value := tensor_value(buffer.detach()).to_json()) not in held.setdefault(name, []):
+                    held[name].append(value)
+    return held
+
+
 def _submodules(source: str, origin: str | None) -> Json:
     """Each module that ran, outermost first: how to build it alone, and its first arguments in each call."""
     speller = Speller()
@@ -278,5 +292,6 @@ def _detached(value: Any) -> Any:
 _ANSWERS: dict[str, Callable[[str, str | None], Json]] = {
     "runs": _runs,
     "values": _values,
+    "buffers": _buffers,
     "submodules": _submodules,
 }

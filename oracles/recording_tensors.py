@@ -40,7 +40,7 @@ class TensorValue:
 
     def to_json(self) -> dict[str, Any]:
         # JSON has no NaN, infinity or complex number.
-        values = None if self.values is None else " ".join(map(repr, self.values))
+        values = None if self.values is None else " ".join(map(_word, self.values))
         return {**vars(self), "values": values}
 
     @classmethod
@@ -145,13 +145,19 @@ def number_source(value: Number, single: bool = False) -> str:
     if not isinstance(value, float):
         return repr(value)
     if not math.isfinite(value):
-        return f'float("{value}")'
+        return f'float("{_word(value)}")'
     if single and abs(value) < 3.4e38:
         exact = struct.pack("f", value)
         roundings = (float(f"{value:.{digits}g}") for digits in range(1, 10))
         # A double halfway between two floats may need all its digits to round to the same one.
         return repr(next((r for r in roundings if abs(r) < 3.4e38 and struct.pack("f", r) == exact), value))
     return repr(value)
+
+
+def _word(value: Number) -> str:
+    """`repr` drops the sign of a NaN, by which some backends sort it."""
+    is_negative_nan = isinstance(value, float) and math.isnan(value) and math.copysign(1, value) < 0
+    return "-nan" if is_negative_nan else repr(value)
 
 
 def _read(word: str, dtype: str) -> Number:

@@ -180,7 +180,16 @@ def without_inputs(tree: ast.Module, names: Collection[str]) -> ast.Module:
 def without_parameters(arguments: ast.arguments, names: Collection[str]) -> ast.arguments:
     defaults = dict(zip(reversed(arguments.args), reversed(arguments.defaults), strict=False))
     kept = [a for a in arguments.args if a.arg not in names]
-    return trees.changed(arguments, args=kept, defaults=[defaults[a] for a in kept if a in defaults])
+    named = {
+        a: d for a, d in zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True) if a.arg not in names
+    }
+    return trees.changed(
+        arguments,
+        args=kept,
+        defaults=[defaults[a] for a in kept if a in defaults],
+        kwonlyargs=list(named),
+        kw_defaults=list(named.values()),
+    )
 
 
 def _mentions(

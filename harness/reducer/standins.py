@@ -39,8 +39,8 @@ def respelled(source: str, spell: Callable[[ast.expr], ast.expr]) -> ast.expr:
 class StandIns:
     """Collects the inputs that one candidate adds to `Model.forward`."""
 
-    def __init__(self, program: Program, exact: bool = False) -> None:
-        self._program = program
+    def __init__(self, program: Program, exact: bool = False, negated_nans: bool = False) -> None:
+        self._program, self._negated_nans = program, negated_nans
         self._exact = exact or program.exact
         self._added: dict[str, tuple[str | None, list[ast.expr]]] = {}
         self._inside = set(trees.walk(program.forward)) if program.forward and program.calls else set()
@@ -74,6 +74,9 @@ class StandIns:
         tensor = value.tensor
         if tensor is None:
             return value.text or ""
+        if self._negated_nans and tensor.values:
+            negated = (-number if cmath.isnan(number) else number for number in tensor.values)
+            tensor = dataclasses.replace(tensor, values=tuple(negated))
         if not passable:
             # Random numbers drawn during a call would leave the program with no one right answer.
             if tensor.values is None or (not self._exact and is_ordinary(tensor)):

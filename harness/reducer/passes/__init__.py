@@ -9,6 +9,7 @@ from torchtrip.harness.reducer.passes import (
     inlining,
     operators,
     slicing,
+    state,
     statements,
     tensors,
     tidying,
@@ -32,6 +33,7 @@ STRUCTURE: list[Pass] = [
     expressions.values_to_inputs,
     expressions.bypass_operators,
     expressions.drop_elements,
+    state.start_from_later_state,
     statements.split_assignments,
     statements.inline_variables,
 ]

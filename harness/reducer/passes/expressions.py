@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import ast
+import cmath
 from collections.abc import Iterator
 
-from torchtrip.harness.reducer import layout, operations, trees
+from torchtrip.harness.reducer import layout, liveness, operations, trees
 from torchtrip.harness.reducer.program import Program, Value
 from torchtrip.harness.reducer.standins import StandIns, is_ordinary
 
@@ -38,6 +39,11 @@ def values_to_inputs(program: Program) -> Iterator[ast.Module]:
             stand_ins = StandIns(program)
             if new := stand_ins.of(node, scalar_input):
                 yield stand_ins.apply(program.edit({node: new}))
+        if value.tensor and any(map(cmath.isnan, value.tensor.values or ())):
+            # The backend's own NaNs may have another sign than eager's.
+            stand_ins = StandIns(program, negated_nans=True)
+            if new := stand_ins.of(node):
+                yield stand_ins.apply(program.edit({node: new}))
         if value.tensor and value.tensor.requires_grad and not operations.operator(node):
             # A compiler takes over a gradient only from two operators on, so one must stay.
             stand_ins = StandIns(program)
@@ -48,11 +54,14 @@ def values_to_inputs(program: Program) -> Iterator[ast.Module]:
 
 def _constant_parameters(program: Program) -> Iterator[ast.Module]:
     for function in program.running:
-        for parameter in function.args.args:
+        for parameter in (*function.args.args, *function.args.kwonlyargs):
             uses = [n for n in trees.every(ast.Name, function) if n.id == parameter.arg]
             value = program.value(uses[0]) if uses and all(map(trees.is_load, uses)) else None
             if value and value.is_constant and value.text:
-                yield program.edit(dict.fromkeys(uses, trees.expression(value.text)))
+                tree = program.edit(dict.fromkeys(uses, trees.expression(value.text)))
+                yield tree
+                if function is program.forward and program.calls:
+                    yield liveness.without_inputs(tree, [parameter.arg])
 
 
 def exact_values_to_inputs(program: Program) -> Iterator[ast.Module]:

@@ -255,7 +255,8 @@ def rounder_elements(program: Program) -> Iterator[ast.Module]:
     def spelled(tensor: TensorValue, values: Sequence[Number]) -> ast.expr:
         return trees.expression(dataclasses.replace(tensor, values=tuple(values)).source())
 
-    for digits in (0, 1, 3) if literals else ():
+    # No float has this many digits, so the last step only makes every NaN the plain one.
+    for digits in (0, 1, 3, 400) if literals else ():
         yield program.edit(
             {n: spelled(t, [_rounded(v, digits) for v in t.values or ()]) for n, t in literals.items()}
         )
@@ -270,4 +271,6 @@ def rounder_elements(program: Program) -> Iterator[ast.Module]:
 def _rounded(value: Number, digits: int) -> Number:
     if isinstance(value, complex):
         return complex(round(value.real, digits), round(value.imag, digits))
+    if math.isnan(value):
+        return math.nan
     return round(value, digits) + 0.0 if value else value

@@ -261,3 +261,45 @@ def test_a_loop_over_layers_that_are_all_needed_becomes_their_calls(case, faulty
     source = case("for layer in self.layers:\n    x = layer(x)\nreturn x", init=init)
     reduced = reduce(source, lambda text: faulty("tanh")(text) and faulty("relu")(text), recorder).source
     assert not {"py:for", "py:module-list"} & needs(reduced)
+
+
+def test_keyword_only_parameters_that_keep_their_defaults_go(case, recorder):
+    source = case("return x * m", parameters="x, *, n: int = -1, m: int = 3")
+
+    def fails(text):
+        # The tracer takes no number as an input.
+        return "x * " in text and re.search(r"return \[torch[^\]]*\)\]", text) is not None
+
+    assert "def forward(self, x):" in reduce(source, fails, recorder).source
+
+
+@pytest.mark.parametrize(("needs_sign", "nan"), [(True, 'float("-nan")'), (False, 'float("nan")')])
+def test_a_nan_keeps_its_sign_only_where_that_matters(case, faulty, recorder, needs_sign, nan):
+    def meets_one(args, kwargs):
+        return bool((args[0].isnan() & (args[0].signbit() | (not needs_sign))).any())
+
+    source = case("return (-(x * 0).pow(-1).mul(0).abs()).argsort()", "torch.randn(2)")
+    reduced = reduce(source, faulty("argsort", meets_one), recorder).source
+    assert "return x.argsort()" in reduced and nan in reduced
+
+
+@pytest.mark.parametrize("update", ["self.state = self.state.exp()", "self.state.exp_()"])
+def test_a_buffer_starts_with_what_its_updates_lead_to(case, faulty, recorder, update):
+    source = case(
+        f"{update}\nreturn self.state.argmax()", init="self.register_buffer('state', torch.ones(2) * 9)"
+    )
+    backend = faulty("argmax", lambda args, kwargs: bool(args[0].isinf().any()))
+
+    def fails_on_a_second_run(text):
+        return backend(text + "\ndef get_calls():\n    return [(get_inputs(), {})] * 2\n")
+
+    reduced = reduce(source, fails_on_a_second_run, recorder).source
+    assert "exp" not in reduced and "data:inf" in needs(reduced)
+
+
+def test_a_nan_is_also_tried_with_the_sign_that_the_backend_gives_it(case, recorder):
+    source = case("return x.abs().sort()", "torch.tensor([float('nan'), 1])")
+    reduced = reduce(
+        source, lambda text: "sort" in text and ("abs" in text or "-nan" in text), recorder
+    ).source
+    assert "abs" not in reduced
