@@ -194,6 +194,7 @@ _HAZARDS = (
     Hazard(_INFINITY, "var_mean std_mean", lambda a: bool(a["self"].isinf().any()), (1,)),
     Hazard(_INFINITY, "add sub rsub mul div pow reciprocal sqrt exp log prod", _has_complex_infinity),
     Hazard(_INFINITY, _INTERPOLATIONS, _has_infinity),
+    Hazard(_INFINITY, "linspace", lambda a: any(_has_nan(torch.as_tensor(value)) for value in _numbers(a))),
     Hazard(_INFINITY, "pow", lambda a: _is_complex_zero(a["self"])),
     Hazard(_INFINITY, "div", _divides_complex_by_zero),
     Hazard("denormal", "div remainder fmod floor_divide reciprocal rsqrt log log2 log10", _has_denormal),

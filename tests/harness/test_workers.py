@@ -135,6 +135,7 @@ print(torchtrip.check(Model(), tuple(get_inputs()), paths="xla")[0].detail)"""
         ("return torch.nn.RNN(1, 2).to(x.device)(torch.zeros(2, 1))", "torch.ones(1)", "xla-cpu-tensor"),
         ("return torch.meshgrid(x, torch.zeros(2))", "torch.ones(2)", "xla-cpu-tensor"),
         ("return torch.linspace(float('-inf'), 2, 4, device=x.device)", "torch.ones(1)", "infinity"),
+        ("return torch.linspace(float('nan'), 1, 3, device=x.device)", "torch.ones(1)", "infinity"),
         ("return x**-1.5", "torch.tensor([0j])", "infinity"),
         ("y = x.contiguous()\nx.neg_()\nreturn y", "torch.randn(6)[::5]", "xla-inputs-share-memory"),
         ("return torch.cosine_similarity(x, x.sign())", "torch.tensor([[1, float('inf')]])", "infinity"),
