@@ -275,7 +275,11 @@ class Minimizer:
         if error is None or kind in (Kind.CRASH, Kind.HANG):
             return False
         if kind is Kind.EXCEPTION:
-            return normalize(error) == failure.symptom.message
+            # torch_xla raises one error as two classes, by whether a sync or a copy meets it.
+            shown, wanted = (
+                text.partition(": ")[2] or text for text in (normalize(error), failure.symptom.message)
+            )
+            return shown == wanted
         # assert_close raises TypeError where it is given a tensor and a number.
         return error.startswith(("AssertionError", "TypeError: No comparison pair"))
 

@@ -168,8 +168,10 @@ class _Triage:
     def _recognize(self, failure: Failure, cause: Cause, form: Entry | None = None) -> bool:
         """`form` describes another form of the failure, by which it may be known."""
         seen = describe(failure, cause, self._runner)
-        match = same_bug(form or seen, (entry for entry in self._entries if not entry.flaky))
-        if match is None or not match.minimized or not self._is_alive(match):
+        others = [entry for entry in self._entries if not entry.flaky]
+        while (match := same_bug(form or seen, others)) and not self._is_alive(match):
+            others.remove(match)
+        if match is None or not match.minimized:
             return False
         self._hit(match, failure)
         self.outcome.lessons += (merging.learn(match, lesson) for lesson in (seen, form) if lesson)

@@ -11,7 +11,7 @@ from torchtrip.harness.reducer import operators_of
 from torchtrip.oracles.verdicts import Kind, Rank
 
 _OTHER_FLOATS = {"data:float64", "data:float16", "data:bfloat16"}
-_SMALLEST_FLOAT32 = 2.0**-149
+_SMALLEST_FLOAT32, _LARGEST_FLOAT32 = 2.0**-149, 2.0**128
 
 
 def _needs(entry: Entry) -> set[str]:
@@ -42,12 +42,23 @@ def _complex_gradient(entry: Entry) -> bool:
 def _uncast_gradient(entry: Entry) -> bool:
     """Eager casts each gradient to its tensor's dtype. Without that, each kernel fails in its own words."""
     in_backward = entry.symptom.stage in ("trace", "script") and entry.detail.startswith("backward raised")
-    return in_backward and bool(_OTHER_FLOATS & _needs(entry))
+    return in_backward and bool(_OTHER_FLOATS & _needs(entry) or "expected scalar type" in entry.detail)
 
 
 def _unpromoted_bool(entry: Entry) -> bool:
     """XLA has no arithmetic on bools, and names the operation that was handed one."""
     return bool(re.search(r" be .*(?:arithmetic|floating).* got PRED", entry.detail))
+
+
+def _unpromoted_integer(entry: Entry) -> bool:
+    """Each of XLA's functions of real numbers says in its own words that it was handed an integer."""
+    return bool(re.search(r" be .*floating.* got [SU]\d+", entry.detail))
+
+
+def _promoted_by_a_scalar(entry: Entry) -> bool:
+    """XLA lets a tensor with no dimensions widen a result, which shows as its dtype or in its next use."""
+    shows = entry.kind is Kind.DTYPE or re.search(r"different (element types|precisions)", entry.detail)
+    return entry.symptom.stage == "xla" and "data:0-d" in _needs(entry) and bool(shows)
 
 
 def _bool_left_a_bool(entry: Entry) -> bool:
@@ -67,13 +78,14 @@ def _complex128(entry: Entry) -> bool:
 
 def _single_precision(entry: Entry) -> bool:
     """A wide result that is right just as far as float32 goes, as when constants are kept in that."""
-    number = r"(?:float64\[[\d, ]*\] \[)?(-?[\d.]+(?:e[-+]\d+)?)\]?"
+    number = r"(?:float64\[[\d, ]*\] \[)?(-?(?:[\d.]+(?:e[-+]\d+)?|inf))\]?"
     worst = re.search(rf"expected {number}, got {number}$", entry.detail)
-    return bool(
-        worst
-        and entry.expected.startswith(("float64", "complex128"))
-        and math.isclose(*map(float, worst.groups()), rel_tol=1e-6, abs_tol=_SMALLEST_FLOAT32)
-    )
+    if not (worst and entry.expected.startswith(("float64", "complex128"))):
+        return False
+    expected, actual = map(float, worst.groups())
+    if _LARGEST_FLOAT32 < abs(expected) < math.inf:
+        return actual == math.copysign(math.inf, expected)
+    return math.isclose(expected, actual, rel_tol=1e-6, abs_tol=_SMALLEST_FLOAT32)
 
 
 _SPOTS = (
@@ -83,6 +95,8 @@ _SPOTS = (
     _complex_gradient,
     _uncast_gradient,
     _unpromoted_bool,
+    _unpromoted_integer,
+    _promoted_by_a_scalar,
     _bool_left_a_bool,
     _complex128,
     _single_precision,

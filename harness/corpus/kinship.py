@@ -35,13 +35,17 @@ _FAMILIES_WITH = (
     ("py:in-place", "pow bitwise_and bitwise_left_shift bitwise_right_shift"),
     # They lose a NaN in one instruction.
     ("data:nan", "max amax maximum clamp hardtanh relu6 max_pool adaptive_max_pool scatter_reduce " + _NORMS),
+    # They order a NaN by its sign.
+    ("data:nan", "sort argsort msort topk kthvalue"),
+    # What knows only some of Python's operators on sizes lacks both shifts.
+    ("py:scalar-arithmetic", "bitwise_left_shift bitwise_right_shift"),
     # They take their epsilon in one type.
     ("data:float64", "batch_norm layer_norm group_norm"),
     # They promote their operand to float in one step.
     ("data:bool", "exp expm1 log log1p log2 log10 sqrt rsqrt reciprocal sigmoid erf erfc erfinv " + _ANGLES),
 )
 # Backends pack the weights of these in one way.
-_WEIGHTED = {"linear", "conv", "conv_transpose", "rnn_cell", "gru_cell", "lstm_cell"}
+_WEIGHTED = {"linear", "addmm", "conv", "conv_transpose", "rnn_cell", "gru_cell", "lstm_cell"}
 
 
 def _joined(needs: set[str], families: Iterable[str]) -> set[str]:

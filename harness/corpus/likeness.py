@@ -61,8 +61,10 @@ def _engine(stage: str) -> str:
 
 
 def _are_comparable(entry: Entry, other: Entry) -> bool:
-    same_setting = (_era(entry), entry.saved_with) == (_era(other), other.saved_with)
-    return same_setting and entry.minimized and other.minimized
+    # A new finding has no era yet. It is of the other's if both fail on one release.
+    releases = [{record["torch"] for record in seen.fails_on} for seen in (entry, other)]
+    same_era = _era(entry) == _era(other) or (not _era(entry) and bool(set.intersection(*releases)))
+    return same_era and entry.saved_with == other.saved_with and entry.minimized and other.minimized
 
 
 def _era(entry: Entry) -> str:
@@ -94,7 +96,7 @@ def _is_wrong_otherwise(entry: Entry, other: Entry) -> bool:
         return False
     if {entry.kind, other.kind} == {Kind.VALUE, Kind.SHAPE}:
         # Where sizes coincide, a wrong shape shows as wrong values.
-        return _any_pair(operator.eq, entry.causes, other.causes)
+        return _any_pair(operator.eq, entry.causes, other.causes) or _uses_the_source(entry, other)
     kinds = {entry.symptom.look[0], other.symptom.look[0]}
     if kinds == {Kind.VALUE, Kind.DTYPE}:
         # A literal that changes its type gives a wrong dtype in one operator, and wrong values in another.
@@ -105,6 +107,13 @@ def _is_wrong_otherwise(entry: Entry, other: Entry) -> bool:
     return False
 
 
+def _uses_the_source(entry: Entry, shape: Entry) -> bool:
+    """A shape that is wrong only inside shows in whatever comes next. All its causes share its source."""
+    causes = [_operators(set(cause)) for cause in (*shape.causes, *entry.causes[:1])]
+    is_inner = shape.kind is Kind.SHAPE and len(causes) > 2 and all(len(cause) > 1 for cause in causes)
+    return is_inner and bool(set.intersection(*causes) - vocabulary.UNREMARKABLE)
+
+
 def _is_wrong_alike(entry: Entry, other: Entry) -> bool:
     symptom = entry.symptom
     if entry.kind is other.kind is Kind.MISSING_EXCEPTION and symptom.stage == other.symptom.stage:
@@ -113,6 +122,8 @@ def _is_wrong_alike(entry: Entry, other: Entry) -> bool:
     if symptom.tells_the_bug or not _looks_alike(entry, other):
         return False
     if _any_pair(_related, entry.causes, other.causes) or blind_spots.share_one(entry, other):
+        return True
+    if _uses_the_source(entry, other):
         return True
     # A bad access crashes only with luck, so most of what it needs serves just to arrange the heap.
     tests = [_share_a_telltale, *[_share_an_operator] * (symptom.message == accidents.BAD_MEMORY)]
@@ -152,7 +163,7 @@ def _ends_differently(entry: Entry, other: Entry) -> bool:
     if other.rank is Rank.WRONG_RESULT:
         if _any_pair(_follows_from, entry.causes, other.causes):
             return True
-        tests += [_feeds_another] * (other.kind in (Kind.DTYPE, Kind.SHAPE))
+        tests += [_feeds_another] * (other.kind in (Kind.DTYPE, Kind.SHAPE)) + [_trusts_a_wrong_size]
     return any(_any_pair(test, entry.causes, other.causes[:1]) for test in tests)
 
 
@@ -228,6 +239,12 @@ def _follows_from(cause: Needs, wrong: Needs) -> bool:
 
 def _feeds_another(cause: Needs, wrong: Needs) -> bool:
     return wrong <= cause and bool(_operators(cause - wrong))
+
+
+def _trusts_a_wrong_size(cause: Needs, wrong: Needs) -> bool:
+    """Where a compiler gives a wrong size for an operator's result, it misleads later operators too."""
+    source = wrong - {"size"}
+    return "size" in wrong and _share_an_operator(cause, source) and _feeds_another(cause, source)
 
 
 def _contained(cause: Needs, other: Needs) -> Needs:

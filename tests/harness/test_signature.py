@@ -200,6 +200,18 @@ def test_an_error_downstream_of_a_known_wrong_result_is_that_bug(entry):
         ("shape: avg_pool2d", "shape: lp_pool1d", True),
         ("value: clamp data:nan", "value: data:nan linalg_vector_norm py:inf-scalar", True),
         ("value: clamp data:int64", "value: data:int64 linalg_vector_norm", False),
+        ("value: data:nan topk", "value: data:nan sort", True),
+        ("value: data:int64 topk", "value: data:int64 sort", False),
+        (
+            "value: bitwise_left_shift py:scalar-arithmetic",
+            "value: bitwise_right_shift py:scalar-arithmetic",
+            True,
+        ),
+        ("value: bitwise_left_shift data:int64", "value: bitwise_right_shift data:int64", False),
+        ("value: addmm py:buffer size", "exception: addmm py:parameter view", True),
+        ("value: add size", "exception: add view", False),
+        ("dtype: data:0-d sign", "dtype: atan2 data:0-d data:float64", True),
+        ("dtype: data:0-d sign", "value: atan2 data:0-d data:float64", False),
         ("shape: diagonal", "value: diagonal_copy", True),
         ("shape: max_pool1d", "value: data:nan max_pool1d", False),
     ],
@@ -249,6 +261,9 @@ def test_float64_results_with_the_precision_of_float32_are_one_bug(entry):
         "expected": "complex128[1] [1e-40+0j]",
     }
     assert same_bug(dataclasses.replace(wrong("fill", ""), **denormal), [known]) is known
+    for expected, match in (("1e+300", known), ("1e+30", None)):
+        overflowed = dataclasses.replace(wrong("threshold", ""), detail=f"expected {expected}, got inf")
+        assert same_bug(overflowed, [known]) is match
 
 
 @pytest.mark.parametrize(
@@ -258,6 +273,9 @@ def test_float64_results_with_the_precision_of_float32_are_one_bug(entry):
         (Kind.VALUE, {"expected": "complex64[1] [1j]"}, (), False),
         (Kind.EXCEPTION, {"detail": "backward raised"}, ("data:bfloat16",), True),
         (Kind.EXCEPTION, {"detail": "backward raised"}, ("data:empty",), False),
+        (Kind.EXCEPTION, {"detail": "backward raised expected scalar type Float"}, (), True),
+        (Kind.EXCEPTION, {"detail": "it must be floating, but got S64"}, (), True),
+        (Kind.EXCEPTION, {"detail": "it must be floating, but got C64"}, (), False),
         (Kind.EXCEPTION, {"detail": "call 0 raised"}, ("data:bfloat16",), False),
     ],
 )
@@ -292,7 +310,7 @@ def test_an_error_after_a_known_wrong_dtype_is_that_bug(entry, cause, same):
     [
         ("freeze", "dtype", "data:0-d", True),
         ("freeze", "dtype", "data:bool", False),
-        ("xla", "dtype", "data:0-d", False),
+        ("export", "dtype", "data:0-d", False),
     ],
 )
 def test_what_freezing_does_to_scalar_constants_is_one_bug(entry, stage, kind, needs, same):
@@ -422,3 +440,29 @@ def test_a_wrong_value_is_known_by_the_alias_of_a_wrong_dtype(entry):
     known = entry("known", "script | dtype | needs div, pow", **fields)
     seen = entry("seen", "script | value | needs div, neg, pow", causes=(("div", "neg", "pow"),))
     assert same_bug(seen, [known]) is known
+
+
+@pytest.mark.parametrize(
+    ("known", "seen", "same"),
+    [
+        (("linear svd", "fft svd"), "cumsum svd", True),
+        (("linear svd", "fft svd"), "cumsum linear", False),
+        (("linear svd", "fft svd"), "data:nan svd", False),
+        (("linear svd",), "cumsum linear", False),
+    ],
+)
+def test_a_wrong_inner_shape_is_known_by_the_operator_that_its_causes_share(entry, known, seen, same):
+    causes = tuple(tuple(cause.split()) for cause in known)
+    shape = entry("known", "xla | shape | needs linear, svd", kind=Kind.SHAPE, causes=causes)
+    value = entry("seen", f"xla | value | needs {seen}", causes=(tuple(seen.split()),))
+    assert bool(same_bug(value, [shape])) is same
+
+
+@pytest.mark.parametrize(("torch", "same"), [("2.9.0", True), ("2.3.0", False)])
+def test_a_bug_that_came_after_its_twins_fix_is_known_on_the_releases_that_have_it(entry, torch, same):
+    def wrong(cause, suffix, release):
+        signature = f"script | value | needs {', '.join(cause)}{suffix}"
+        return entry(release, signature, causes=(cause,), fails_on=({"torch": release},))
+
+    known = wrong(("pow",), " | on torch 2.9.0", "2.9.0")
+    assert bool(same_bug(wrong(("neg", "pow"), "", torch), [known])) is same

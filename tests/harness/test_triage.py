@@ -51,6 +51,14 @@ def test_an_entry_that_passes_here_explains_nothing(triage, power, model):
     assert not triaged.hits and " | on torch " in triaged.found.entry.signature
 
 
+def test_an_entry_that_passes_here_does_not_hide_one_that_fails(triage, power, model):
+    # With no causes to take out, only the reduction can recognise either.
+    alive = dataclasses.replace(power.entry, causes=())
+    gone = Known(dataclasses.replace(alive, id="gone", fails_on=()), model("return x"))
+    triaged = triage(model("return 2 ** x.size(0)"), [gone, Known(alive)])
+    assert triaged.hits == [alive.id] and triaged.found is None
+
+
 def test_operators_that_fail_with_one_message_make_one_entry(triage, model):
     first = triage(model("return x + True"), path="trace").found
     triaged = triage(model("return x.sin() * True"), [Known(first.entry)], path="trace")
@@ -110,3 +118,13 @@ def test_a_rewriting_that_is_wrong_in_another_way_is_another_failure():
     failure = Failure(CaseFile(""), wrong("float32[] [1]"))
     assert failure.is_repeated_exactly_by(wrong("float32[] [1]"))
     assert not failure.is_repeated_exactly_by(wrong("float32[] [2]"))
+
+
+@pytest.mark.slow
+def test_an_error_that_xla_raises_as_two_classes_gets_a_plain_reproducer(triage, runner, model):
+    if reason := runner.why_unavailable("xla"):
+        pytest.skip(reason)
+    source = model(
+        "return torch.stack([x, x + y])", "torch.ones(2), torch.ones((), dtype=torch.float64)", "x, y"
+    )
+    assert "torchtrip" not in triage(source, path="xla", minimize=False).found.source
