@@ -155,9 +155,12 @@ def with_attributes(tree: trees.Node, names: Mapping[str, str]) -> trees.Node:
 
 
 def with_ordinary_names(tree: ast.Module, odd: Iterable[str]) -> ast.Module:
-    """Replaces each of these words wherever the file uses it as its own: in names, keywords and strings."""
     taken = trees.identifiers(tree)
-    names = {old: trees.fresh("name", taken) for old in sorted(odd)}
+    return with_words(tree, {old: trees.fresh("name", taken) for old in sorted(odd)})
+
+
+def with_words(tree: ast.Module, names: Mapping[str, str]) -> ast.Module:
+    """Replaces each of these words wherever the file uses it as its own: in names, keywords and strings."""
     variables = {n.id for n in trees.every(ast.Name, tree) if not trees.is_load(n)}
     variables |= {a.arg for a in trees.every(ast.arg, tree)} | {*layout.classes(tree)}
     variables |= {function.name for function in layout.functions(tree)}

@@ -17,6 +17,9 @@ def tidy_names(program: Program) -> Iterator[ast.Module]:
     odd = {features.own_name(node) for node in trees.walk(program.tree) if features.name_need(node)}
     for name in sorted(odd - {renaming.old for renaming in renamings}):
         yield naming.with_ordinary_names(program.tree, [name])
+        if len(name) > 1 and not name.isidentifier():
+            # Mostly one character is to blame, and it may be a plain one such as a separator.
+            yield from (naming.with_words(program.tree, {name: one}) for one in sorted(set(name)))
     for renaming in renamings:
         if not renaming.old.isascii() and "é" not in trees.identifiers(program.tree):
             yield naming.renamed(program.tree, [dataclasses.replace(renaming, new="é")])

@@ -303,3 +303,12 @@ def test_a_nan_is_also_tried_with_the_sign_that_the_backend_gives_it(case, recor
         source, lambda text: "sort" in text and ("abs" in text or "-nan" in text), recorder
     ).source
     assert "abs" not in reduced
+
+
+def test_an_odd_key_comes_down_to_the_character_that_matters(case, recorder):
+    key = repr("\xa0;\x95é")
+    source = case(
+        f"return self.layers[{key}](x)", init=f"self.layers = torch.nn.ModuleDict({{{key}: torch.nn.Tanh()}})"
+    )
+    reduced = reduce(source, lambda text: ";" in text and "self.layers[" in text, recorder).source
+    assert reduced.count('";"') == 2
