@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import torch
@@ -35,6 +36,10 @@ _EXACT = operator_names("""
 """)
 # Exact unless they are asked to accumulate.
 _WRITES = operator_names("index_put _index_put_impl _unsafe_index_put put scatter")
+# Exact where they take a maximum or a minimum. Their backward then looks for the result among the operands.
+_MAY_SELECT = operator_names("""
+    linalg_vector_norm norm _cdist_forward _pdist_forward scatter_reduce index_reduce
+""")
 
 # Sums of products: their error follows the size of the terms, however small the result.
 _LINEAR = operator_names("""
@@ -136,6 +141,8 @@ def _rounds(func: Any, name: str, args: Any, kwargs: Any) -> bool:
     if name in _WRITES:
         named = compat.named_arguments(func, args, kwargs)
         return bool(named.get("accumulate") or named.get("reduce"))
+    if name in _MAY_SELECT and _selects(compat.named_arguments(func, args, kwargs)):
+        return False
     if name == "abs":
         return bool(args[0].is_complex())
     if name == "round":
@@ -144,6 +151,12 @@ def _rounds(func: Any, name: str, args: Any, kwargs: Any) -> bool:
     return (
         not (exact or compat.draws_random_numbers(func, args, kwargs)) and kwargs.get("rounding_mode") is None
     )
+
+
+def _selects(named: dict[str, Any]) -> bool:
+    is_real = not any(map(torch.is_complex, trees.tensors(named)))
+    power = named.get("ord", named.get("p"))
+    return is_real and (named.get("reduce") in ("amax", "amin") or power in (math.inf, -math.inf))
 
 
 def _sum_of_magnitudes(func: Any, name: str, args: Any, kwargs: Any) -> list[torch.Tensor]:

@@ -8,6 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from torchtrip.oracles import compare, trees
+from torchtrip.oracles.case import load_case
+from torchtrip.oracles.noise import Noise
+from torchtrip.oracles.observe import Observer
 from torchtrip.oracles.verdicts import Kind, Verdict
 
 seeded = settings(max_examples=25, deadline=None, derandomize=True, database=None)
@@ -175,3 +178,20 @@ def test_only_a_sum_within_its_error_of_zero_may_be_zero(source, planted, last, 
     assert (
         planted(source("return x.sum() == 0", call), source("return x.sum() != 0", call)).verdict is verdict
     )
+
+
+@pytest.mark.parametrize(
+    "largest",
+    [
+        "torch.linalg.vector_norm(x, float('inf'))",
+        "torch.cdist(x[None], x[None] * 0, float('inf'))",
+        "x.new_zeros(1).scatter_reduce(0, torch.zeros(2).long(), x, 'amax')",
+    ],
+)
+def test_noise_leaves_the_gradient_of_a_maximum_where_it_is(source, largest):
+    with load_case(source(f"return {largest}", "torch.tensor([1.0, 3.0], requires_grad=True)")) as case:
+        (plain,), (noisy,) = (
+            Observer(case, **options).observe(case.model(), [0])
+            for options in ({}, {"around": lambda: Noise(0)})
+        )
+    torch.testing.assert_close(noisy.gradients, plain.gradients)
