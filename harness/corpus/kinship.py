@@ -18,6 +18,8 @@ _FAMILIES = (
     "cummax cummin",
     "lt le gt ge",
     "size numel",
+    "max_pool adaptive_max_pool",
+    "dropout alpha_dropout feature_alpha_dropout",
     "avg_pool lp_pool",
     "batch_norm instance_norm",
     "multihead_attention transformer_encoder_layer transformer_decoder_layer transformer_encoder",
@@ -34,7 +36,9 @@ _FAMILIES_WITH = (
     # Compilers that know only `+=`, `-=`, `*=`, `/=` and `%=` treat the other augmented assignments alike.
     ("py:in-place", "pow bitwise_and bitwise_left_shift bitwise_right_shift"),
     # They lose a NaN in one instruction.
-    ("data:nan", "max amax maximum clamp hardtanh relu6 max_pool adaptive_max_pool scatter_reduce " + _NORMS),
+    ("data:nan", "max amax maximum clamp hardtanh relu6 max_pool scatter_reduce " + _NORMS),
+    # A layer has as its mode what the function is told.
+    ("dropout", "dropout option:training"),
     # They order a NaN by its sign.
     ("data:nan", "sort argsort msort topk kthvalue"),
     # What knows only some of Python's operators on sizes lacks both shifts.

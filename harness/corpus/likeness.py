@@ -43,13 +43,8 @@ def same_bug(entry: Entry, others: Iterable[Entry]) -> Entry | None:
     if match := next((o for o in near if entry.signature in (o.signature, *o.aliases)), None):
         return match
     comparable = [other for other in near if _are_comparable(entry, other)]
-    for test in (
-        _has_the_message,
-        _has_the_contrast,
-        _is_wrong_alike,
-        _is_wrong_otherwise,
-        _ends_differently,
-    ):
+    silent = (_has_the_contrast, _is_wrong_alike, _is_wrong_otherwise)
+    for test in (_has_the_message, *silent, _ends_differently, _uses_the_source):
         if match := next((other for other in comparable if test(entry, other)), None):
             return match
     return None
@@ -96,7 +91,7 @@ def _is_wrong_otherwise(entry: Entry, other: Entry) -> bool:
         return False
     if {entry.kind, other.kind} == {Kind.VALUE, Kind.SHAPE}:
         # Where sizes coincide, a wrong shape shows as wrong values.
-        return _any_pair(operator.eq, entry.causes, other.causes) or _uses_the_source(entry, other)
+        return _any_pair(operator.eq, entry.causes, other.causes)
     kinds = {entry.symptom.look[0], other.symptom.look[0]}
     if kinds == {Kind.VALUE, Kind.DTYPE}:
         # A literal that changes its type gives a wrong dtype in one operator, and wrong values in another.
@@ -107,10 +102,12 @@ def _is_wrong_otherwise(entry: Entry, other: Entry) -> bool:
     return False
 
 
-def _uses_the_source(entry: Entry, shape: Entry) -> bool:
-    """A shape that is wrong only inside shows in whatever comes next. All its causes share its source."""
-    causes = [_operators(set(cause)) for cause in (*shape.causes, *entry.causes[:1])]
-    is_inner = shape.kind is Kind.SHAPE and len(causes) > 2 and all(len(cause) > 1 for cause in causes)
+def _uses_the_source(entry: Entry, other: Entry) -> bool:
+    """A shape or dtype that is wrong only inside shows in any next operator. Its causes share its source."""
+    if other.kind not in (Kind.SHAPE, Kind.DTYPE) or entry.symptom.stage != other.symptom.stage:
+        return False
+    causes = [_operators(kinship.merged(cause)) for cause in (*other.causes, *entry.causes[:1])]
+    is_inner = len(causes) > 2 and all(len(cause) > 1 for cause in causes)
     return is_inner and bool(set.intersection(*causes) - vocabulary.UNREMARKABLE)
 
 
@@ -122,8 +119,6 @@ def _is_wrong_alike(entry: Entry, other: Entry) -> bool:
     if symptom.tells_the_bug or not _looks_alike(entry, other):
         return False
     if _any_pair(_related, entry.causes, other.causes) or blind_spots.share_one(entry, other):
-        return True
-    if _uses_the_source(entry, other):
         return True
     # A bad access crashes only with luck, so most of what it needs serves just to arrange the heap.
     tests = [_share_a_telltale, *[_share_an_operator] * (symptom.message == accidents.BAD_MEMORY)]

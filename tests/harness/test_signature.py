@@ -200,6 +200,9 @@ def test_an_error_downstream_of_a_known_wrong_result_is_that_bug(entry):
         ("shape: avg_pool2d", "shape: lp_pool1d", True),
         ("value: clamp data:nan", "value: data:nan linalg_vector_norm py:inf-scalar", True),
         ("value: clamp data:int64", "value: data:int64 linalg_vector_norm", False),
+        ("value: dropout option:training py:in-place", "value: alpha_dropout neg py:in-place", True),
+        ("value: batch_norm option:training py:in-place", "value: batch_norm neg py:in-place", False),
+        ("dtype: adaptive_max_pool1d to", "exception: max_pool3d to", True),
         ("value: data:nan topk", "value: data:nan sort", True),
         ("value: data:int64 topk", "value: data:int64 sort", False),
         (
