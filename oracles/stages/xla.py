@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 
-from torchtrip.oracles import compat, trees
+from torchtrip.oracles import compat, errors, trees
 from torchtrip.oracles.case import RUN_SEED, Call, CaseError
 from torchtrip.oracles.compare import node_differences
 from torchtrip.oracles.observe import Observer
@@ -31,15 +32,16 @@ NO_VALUE_CHECKS = Rule(
     r"out of (range|bounds)|ZeroDivisionError|Class values must be"
     r"|all elements of \w+ should be|_LinAlgError",
 )
+CPU_TENSOR = Rule(
+    "xla-cpu-tensor",
+    "the model makes or holds a CPU tensor, which must be moved to the device of its inputs",
+    r"(is not an XLA tensor|Expected (all tensors in the given list to be )?XLA tensor).{0,200}"
+    r"(torch\.\w+Tensor|CPU\w+Type)|Expected all tensors to be on the same device"
+    r"|Expected tensor to have cpu Device, but got tensor with xla",
+)
 _RULES = (
     SHARED_INPUTS,
-    Rule(
-        "xla-cpu-tensor",
-        "the model makes or holds a CPU tensor, which must be moved to the device of its inputs",
-        r"(is not an XLA tensor|Expected (all tensors in the given list to be )?XLA tensor).{0,200}"
-        r"(torch\.\w+Tensor|CPU\w+Type)|\b(on|at|in|have) (the )?same device"
-        r"|Expected tensor to have cpu Device, but got tensor with xla",
-    ),
+    CPU_TENSOR,
     Rule(
         "xla-split-indices",
         "tensor_split is documented to need its tensor of indices on the CPU",
@@ -103,13 +105,42 @@ def _place(tensor: torch.Tensor) -> torch.Tensor:
     return move_input(tensor, lambda data: data.to(compat.xla_device()))
 
 
+def _fails_on_a_cpu_tensor(call: Callable[[], Any]) -> bool:
+    """Each operator objects to a mix of devices in its own words, so this looks at what it was given."""
+    mixed = []
+
+    class Watch(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+            try:
+                return func(*args, **(kwargs or {}))
+            except Exception:
+                given = trees.tensors((args, kwargs))
+                # Indices, masks and lone numbers may stay on the CPU.
+                stray = any(t.is_cpu and t.dim() and t.is_floating_point() for t in given)
+                mixed.append(stray and not all(t.is_cpu for t in given))
+                raise
+
+    with contextlib.suppress(Exception), Watch():
+        call()
+    return any(mixed[-1:])
+
+
+def _call(model: torch.nn.Module, call: Call) -> Any:
+    try:
+        return model(*call.args, **call.kwargs)
+    except Exception as error:
+        if _fails_on_a_cpu_tensor(lambda: model(*call.args, **call.kwargs)):
+            raise Unsupported(CPU_TENSOR, errors.headline(errors.text_of(error))[:200]) from None
+        raise
+
+
 def _runner(moved: OnDevice, capture: Capture) -> Callable[..., Any]:
     model = moved.model
 
     def run(*args: Any, **kwargs: Any) -> Any:
         # The device's seed is a lazy value too. Left alone, it makes each call's graph longer than the last.
         compat.xla_seed(RUN_SEED)
-        output = model(*args, **kwargs)
+        output = _call(model, Call(args, kwargs))
         # One step for all results. Reading them one by one would compile a graph for each.
         compat.xla_sync([*trees.tensors((output, args, kwargs)), *model.buffers()])
         return output
@@ -129,7 +160,7 @@ def _audit_syncs(moved: OnDevice, capture: Capture) -> None:
             capture.counts[_RECOMPILES] = recompiles
     call = moved.placed_example()
     with torch.set_grad_enabled(not capture.case.no_grad), watch:
-        moved.model(*call.args, **call.kwargs)
+        _call(moved.model, call)
     capture.counts.update({_FALLBACK + name: count for name, count in watch.fallbacks.items()})
     if watch.hidden:
         operator = watch.hidden[0]

@@ -133,6 +133,7 @@ print(torchtrip.check(Model(), tuple(get_inputs()), paths="xla")[0].detail)"""
         ("x[1].add_(1)\nreturn x", "torch.randn(3).as_strided((2, 2), (1, 1))", "xla-inputs-share-memory"),
         ("return torch.zeros(1).take_along_dim(x)", "torch.tensor([0])", "xla-cpu-tensor"),
         ("return torch.nn.RNN(1, 2).to(x.device)(torch.zeros(2, 1))", "torch.ones(1)", "xla-cpu-tensor"),
+        ("return torch.conv1d(torch.zeros(50, 1, 1), x)", "torch.ones(2, 1, 1)", "xla-cpu-tensor"),
         ("return torch.meshgrid(x, torch.zeros(2))", "torch.ones(2)", "xla-cpu-tensor"),
         ("return torch.linspace(float('-inf'), 2, 4, device=x.device)", "torch.ones(1)", "infinity"),
         ("return torch.linspace(float('nan'), 1, 3, device=x.device)", "torch.ones(1)", "infinity"),

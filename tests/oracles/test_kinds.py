@@ -203,3 +203,15 @@ def test_an_unrolled_loop_beside_a_dropped_operator_credits_no_one_wrongly(sourc
         body, "torch.randn(2, 2, 2, 2)", init="self.norm = torch.nn.BatchNorm2d(2, track_running_stats=False)"
     )
     assert judge(text, "script+freeze+lite").verdict is Verdict.PASS
+
+
+@pytest.mark.slow
+def test_an_error_on_xla_beside_indices_on_the_cpu_is_a_finding(source, judge, monkeypatch):
+    def pick(x, index):
+        if torch.overrides.has_torch_function((x, index)):
+            return torch.overrides.handle_torch_function(pick, (x, index), x, index)
+        assert x.is_cpu
+        return x[index]
+
+    monkeypatch.setattr(torch, "pick", pick, raising=False)
+    assert judge(source("return torch.pick(x, torch.tensor([0]))"), "xla").kind is Kind.EXCEPTION
