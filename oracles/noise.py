@@ -63,6 +63,8 @@ class Noise(compat.TorchDispatchMode):
     def __init__(self, seed: int) -> None:
         super().__init__()
         self._random = torch.Generator().manual_seed(seed)
+        # A variance that has lost all its digits may come out negative. Every other run has it do so.
+        self._has_negative_variances = bool(seed % 2)
         self.has_shaken = False
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -74,6 +76,8 @@ class Noise(compat.TorchDispatchMode):
         terms = self._terms(func, name, args, kwargs)
         result = func(*args, **kwargs)
         results = trees.tensors(result)
+        if name in _NORMS and self._has_negative_variances:
+            _spoil_lost_variances(name, *results)
         for position, tensor in enumerate(results):
             if is_inexact(tensor):
                 self.has_shaken = True
@@ -192,14 +196,30 @@ def _one_pass_statistics(func: Any, name: str, args: Any, kwargs: Any) -> list[t
     if not mean.numel():
         # It used running statistics.
         return [torch.zeros(())] * 3
+    statistics = [torch.zeros(()), _finite(mean * inverse_deviation) ** 2 * _finite(inverse_deviation)]
+    offset = _offsets(name, output, mean, inverse_deviation)
+    return [offset**2 * _finite(output) + offset * (output.numel() / mean.numel()) ** 0.5, *statistics]
+
+
+def _spoil_lost_variances(
+    name: str, output: torch.Tensor, mean: torch.Tensor, inverse_deviation: torch.Tensor
+) -> None:
+    if is_inexact(output) and mean.numel():
+        # Half types keep their statistics in float32.
+        eps = torch.finfo(torch.promote_types(output.dtype, torch.float32)).eps
+        output.masked_fill_(_offsets(name, output, mean, inverse_deviation) ** 2 * eps > 1, math.nan)
+
+
+def _offsets(
+    name: str, output: torch.Tensor, mean: torch.Tensor, inverse_deviation: torch.Tensor
+) -> torch.Tensor:
+    """How many deviations each element's mean is from zero, in a shape that broadcasts to the output's."""
     offset = _finite(mean * inverse_deviation)
-    statistics = [torch.zeros(()), offset**2 * _finite(inverse_deviation)]
     if name == "native_group_norm":
         offset = offset.repeat_interleave(output.size(1) // offset.size(1), 1)
     elif name != "native_layer_norm":
         offset = offset[None]
-    offset = offset.reshape(*offset.shape, *[1] * (output.dim() - offset.dim()))
-    return [offset**2 * _finite(output) + offset * (output.numel() / mean.numel()) ** 0.5, *statistics]
+    return offset.reshape(*offset.shape, *[1] * (output.dim() - offset.dim()))
 
 
 def is_inexact(tensor: torch.Tensor) -> bool:

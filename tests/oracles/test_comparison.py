@@ -195,3 +195,11 @@ def test_noise_leaves_the_gradient_of_a_maximum_where_it_is(source, largest):
             for options in ({}, {"around": lambda: Noise(0)})
         )
     torch.testing.assert_close(noisy.gradients, plain.gradients)
+
+
+@pytest.mark.parametrize("norm", ["instance_norm(x)", "layer_norm(x, [3])", "group_norm(x, 1)"])
+@pytest.mark.parametrize(("mean", "rule"), [(1e5, "rounding"), (100, None)])
+def test_a_norm_may_give_nan_only_where_its_variance_has_no_digit_left(source, planted, norm, mean, rule):
+    text = source(f"return torch.nn.functional.{norm}", f"torch.tensor([[[0.0, 1, 2]]]) + {mean}")
+    result = planted(text, lambda model: lambda x: x * float("nan"))
+    assert (result.verdict, result.rule) == (Verdict.INCONCLUSIVE if rule else Verdict.FINDING, rule)
