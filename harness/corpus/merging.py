@@ -72,6 +72,9 @@ def merge_entry(corpus: Corpus, entry: Entry, source: str, history: Sequence[str
         smaller = entry.symptom == ours.symptom and _badness(entry, source) < _badness(ours, kept)
         if smaller:
             merged = dataclasses.replace(merged, **{name: getattr(entry, name) for name in _WITH_THE_CASE})
+            # A title that torchtrip wrote names the operators of its case. A person's own stays.
+            if ours.title.startswith(f"{ours.path}: "):
+                merged = dataclasses.replace(merged, title=entry.title)
         corpus.update(merged, source if smaller else None)
         return merged, "updated" if smaller or merged != ours else "unchanged"
 

@@ -238,3 +238,12 @@ def test_merging_repeats_a_fold(torchtrip, folded_and_not, target):
         corpus = Corpus.existing(Path(target))
         (kept,) = corpus.entries.values()
         assert "erf" in (corpus.folded(kept)["erf"] / "case.py").read_text() and ("erf",) in kept.causes
+
+
+@pytest.mark.parametrize(
+    ("title", "kept"), [("script: neg, pow", "script: pow"), ("Our own words", "Our own words")]
+)
+def test_a_written_title_goes_with_the_smaller_case(tmp_path, entry, model, title, kept):
+    corpus = Corpus.writable(tmp_path / "corpus")
+    corpus.add(entry(title=title), model("return -(x**2)"))
+    assert merge_entry(corpus, entry(), model("return x**2"))[0].title == kept
