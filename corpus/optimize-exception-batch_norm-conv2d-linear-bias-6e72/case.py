@@ -1,0 +1,32 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv = torch.nn.Conv2d(1, 1, 1, padding=2)
+        self.linear = torch.nn.Linear(5, 2, bias=False)
+        self.norm = torch.nn.BatchNorm2d(1)
+
+    def forward(self, x):
+        return self.norm(self.linear(self.conv(x)))
+
+
+def get_inputs():
+    return [torch.randn(1, 1, 2, 1)]
+
+
+if __name__ == "__main__":
+
+    def run(model):
+        torch.manual_seed(1)
+        return model(*get_inputs())
+
+    torch.manual_seed(0)
+    eager = Model().eval()
+    print("eager:", run(eager))
+    torch.manual_seed(0)
+    model = Model().eval()
+    model = torch.jit.script(model)
+    model = torch.jit.optimize_for_inference(model)
+    print("script+optimize:", run(model))

@@ -1,0 +1,35 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv = torch.nn.Conv2d(2, 1, 1)
+        self.conv2 = torch.nn.Conv2d(2, 1, 1)
+        self.hardtanh = torch.nn.Hardtanh(0.0)
+
+    def forward(self, x):
+        a = self.hardtanh(self.conv2(x))
+        return (torch.nn.functional.hardtanh(self.conv(x)), a)
+
+
+def get_inputs():
+    return [torch.randn(1, 2, 1, 1)]
+
+
+if __name__ == "__main__":
+
+    def run(model):
+        torch.manual_seed(1)
+        return model(*get_inputs())
+
+    torch.manual_seed(0)
+    eager = Model().eval()
+    torch.manual_seed(0)
+    model = Model().eval()
+    model = torch.jit.script(model)
+    model = torch.jit.optimize_for_inference(model)
+    expected, actual = run(eager), run(model)
+    print("eager:", expected)
+    print("script+optimize:", actual)
+    torch.testing.assert_close(actual, expected, equal_nan=True)

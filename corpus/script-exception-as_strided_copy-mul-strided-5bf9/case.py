@@ -1,0 +1,23 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return torch.as_strided_copy(1 * x, [1, 2], [1, 1])
+
+
+def get_inputs():
+    return [torch.randn(1).expand(2)]
+
+
+if __name__ == "__main__":
+
+    def run(model):
+        torch.manual_seed(1)
+        return model(*get_inputs())
+
+    eager = Model().eval()
+    print("eager:", run(eager))
+    model = Model().eval()
+    model = torch.jit.script(model)
+    print("script:", run(model))

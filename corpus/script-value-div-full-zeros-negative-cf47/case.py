@@ -1,0 +1,25 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return (torch.full([2, 2], -0.0), x / torch.zeros([2, 2]))
+
+
+def get_inputs():
+    return [torch.randn(2)]
+
+
+if __name__ == "__main__":
+
+    def run(model):
+        torch.manual_seed(1)
+        return model(*get_inputs())
+
+    eager = Model().eval()
+    model = Model().eval()
+    model = torch.jit.script(model)
+    expected, actual = run(eager), run(model)
+    print("eager:", expected)
+    print("script:", actual)
+    torch.testing.assert_close(actual, expected, equal_nan=True)

@@ -1,0 +1,25 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def forward(self, x, y, z):
+        return torch.nn.functional.binary_cross_entropy(z, y, weight=x)
+
+
+def get_inputs():
+    return [torch.randn(1), torch.randn(1), torch.randn(1)]
+
+
+if __name__ == "__main__":
+
+    def run(model):
+        torch.manual_seed(1)
+        return model(*get_inputs())
+
+    eager = Model().eval()
+    print("eager:", run(eager))
+    model = Model().eval()
+    torch.manual_seed(1)
+    args = tuple(get_inputs())
+    model = torch.jit.trace(model, args, check_trace=False)
+    print("trace:", run(model))

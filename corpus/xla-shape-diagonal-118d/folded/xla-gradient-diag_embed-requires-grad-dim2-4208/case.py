@@ -1,0 +1,37 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return torch.diag_embed(x, dim1=0, dim2=1)
+
+
+def get_inputs():
+    return [torch.randn(2, 2, requires_grad=True)]
+
+
+if __name__ == "__main__":
+    import torch.utils._pytree as pytree
+    import os
+
+    def run(model, device):
+        torch.manual_seed(1)
+        args = get_inputs()
+        args = pytree.tree_map_only(torch.Tensor, lambda tensor: tensor.detach().to(device).requires_grad_(tensor.requires_grad), args)
+        output = model(*args)
+        leaves = [t for t in pytree.tree_leaves(args) if torch.is_tensor(t) and t.requires_grad]
+        roots = [t for t in pytree.tree_leaves(output) if torch.is_tensor(t) and t.requires_grad]
+        weights = [torch.linspace(0.5, 1.5, y.numel()).reshape(y.shape).to(y) for y in roots]
+        grads = torch.autograd.grad(roots, leaves, weights, allow_unused=True) if roots else [None] * len(leaves)
+        return [torch.zeros_like(x) if grad is None else grad for x, grad in zip(leaves, grads)]
+
+    eager = Model().eval()
+    model = Model().eval()
+    os.environ.setdefault("PJRT_DEVICE", "CPU")
+    import torch_xla
+    model = model.to("xla")
+    torch.zeros(1, device="xla")  # autograd must know the device before its first backward
+    expected, actual = run(eager, "cpu"), run(model, "xla")
+    print("eager:", expected)
+    print("xla:", actual)
+    torch.testing.assert_close(actual, expected, equal_nan=True, check_device=False)
