@@ -38,7 +38,8 @@ _EXACT = operator_names("""
 _WRITES = operator_names("index_put _index_put_impl _unsafe_index_put put scatter")
 # Exact where they take a maximum or a minimum. Their backward then looks for the result among the operands.
 _MAY_SELECT = operator_names("""
-    linalg_vector_norm norm _cdist_forward _pdist_forward scatter_reduce index_reduce
+    linalg_vector_norm norm _cdist_forward _cdist_backward _pdist_forward _pdist_backward
+    scatter_reduce index_reduce
 """)
 
 # Sums of products: their error follows the size of the terms, however small the result.

@@ -1,5 +1,6 @@
 """Properties of the comparison, and of the judgement of rounding behind it."""
 
+import functools
 import math
 
 import pytest
@@ -11,6 +12,7 @@ from torchtrip.oracles import compare, trees
 from torchtrip.oracles.case import load_case
 from torchtrip.oracles.noise import Noise
 from torchtrip.oracles.observe import Observer
+from torchtrip.oracles.sensitivity import NOISY_RUNS
 from torchtrip.oracles.verdicts import Kind, Verdict
 
 seeded = settings(max_examples=25, deadline=None, derandomize=True, database=None)
@@ -190,11 +192,10 @@ def test_only_a_sum_within_its_error_of_zero_may_be_zero(source, planted, last, 
 )
 def test_noise_leaves_the_gradient_of_a_maximum_where_it_is(source, largest):
     with load_case(source(f"return {largest}", "torch.tensor([1.0, 3.0], requires_grad=True)")) as case:
-        (plain,), (noisy,) = (
-            Observer(case, **options).observe(case.model(), [0])
-            for options in ({}, {"around": lambda: Noise(0)})
-        )
-    torch.testing.assert_close(noisy.gradients, plain.gradients)
+        (plain,) = Observer(case).observe(case.model(), [0])
+        for seed in range(NOISY_RUNS):
+            (noisy,) = Observer(case, around=functools.partial(Noise, seed)).observe(case.model(), [0])
+            torch.testing.assert_close(noisy.gradients, plain.gradients)
 
 
 @pytest.mark.parametrize("norm", ["instance_norm(x)", "layer_norm(x, [3])", "group_norm(x, 1)"])
