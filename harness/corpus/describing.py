@@ -46,9 +46,24 @@ def stable(text: str) -> str:
     return text
 
 
-def _short(text: str) -> str:
+def short(text: str) -> str:
     text = stable(text)
     return text if len(text) <= _TEXT_LENGTH else text[:_TEXT_LENGTH] + " ..."
+
+
+def _in_words(cause: Cause) -> str:
+    return ", ".join(need.rpartition(":")[2] for need in sorted(cause, key=lambda need: ":" in need))
+
+
+def _subject(path: str, cause: Cause) -> str:
+    return f"{path}: {_in_words(cause)}: " if cause else f"{path}: "
+
+
+def has_its_first_title(entry: Entry) -> bool:
+    """Whether the title is still the one that `describe` wrote, and not a person's."""
+    subject = _subject(entry.path, entry.causes[0] if entry.causes else ())
+    what = re.sub(r"^crash \(|\)$|\.\.\.$", "", entry.title.removeprefix(subject))
+    return entry.title.startswith(subject) and (what == _WHAT.get(entry.kind) or what in entry.detail)
 
 
 def describe(failure: Failure, cause: Cause, runner: Runner, *, suffix: str = "") -> Entry:
@@ -60,10 +75,10 @@ def describe(failure: Failure, cause: Cause, runner: Runner, *, suffix: str = ""
     saver = runner.saver if runner.hands_over(failure.path) else None
     saved_with = str(release(saver.interpreter.environment)) if saver else None
     signature = symptom.signature(cause) + suffix + (f" | saved with {saved_with}" if saved_with else "")
-    needs = ", ".join(need.rpartition(":")[2] for need in sorted(cause, key=lambda need: ":" in need))
+    needs = _in_words(cause)
     what = _WHAT.get(symptom.kind) or stable(result.message)
     what = f"crash ({what})" if symptom.kind is Kind.CRASH else what
-    title = f"{failure.path}: {needs}: {what}" if needs else f"{failure.path}: {what}"
+    title = _subject(failure.path, cause) + what
     return Entry(
         id=name_for(signature, needs or symptom.message.partition(": ")[2] or symptom.message),
         path=failure.path,
@@ -71,9 +86,9 @@ def describe(failure: Failure, cause: Cause, runner: Runner, *, suffix: str = ""
         signature=signature,
         rank=result.rank or Rank.EXCEPTION,
         title=title if len(title) <= _TITLE_LENGTH else title[: _TITLE_LENGTH - 3] + "...",
-        detail=_short(result.detail),
-        expected=_short(result.expected),
-        actual=_short(result.actual),
+        detail=short(result.detail),
+        expected=short(result.expected),
+        actual=short(result.actual),
         fails_on=(record_of(runner.interpreter.environment, failure.path),),
         causes=(cause,) if cause else (),
         operators=tuple(operators),

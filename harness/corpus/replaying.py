@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from torchtrip.harness.case_file import CaseFile
-from torchtrip.harness.corpus import standing
+from torchtrip.harness.corpus import describing, standing
 from torchtrip.harness.corpus.entry import Entry, Environment, Status
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.signature import SCHEME, Symptom, circumstances
@@ -100,7 +100,7 @@ def _outcome(entry: Entry, environment: Environment, result: Result) -> tuple[Ou
     if result.verdict is Verdict.FINDING:
         if expects_pass:
             return Outcome.REGRESSED, f"it is on record as fixed, and fails on {torch}: {result.detail}"
-        if _fails_alike(entry, Symptom.of(result)):
+        if _fails_alike(entry, environment, Symptom.of(result)):
             return Outcome.KNOWN, entry.title or result.detail
         return Outcome.NEW, f"it fails in a new way on {torch}, at {result.blamed}: {result.detail}"
     if result.verdict is Verdict.INVALID and standing.recorded_as_failing(entry, environment):
@@ -120,13 +120,14 @@ def _outcome(entry: Entry, environment: Environment, result: Result) -> tuple[Ou
     return Outcome.FIXED, f"it is fixed: it now passes on {torch}"
 
 
-def _fails_alike(entry: Entry, symptom: Symptom) -> bool:
+def _fails_alike(entry: Entry, environment: Environment, symptom: Symptom) -> bool:
     if entry.symptom.message == accidents.BAD_MEMORY and symptom.stage == entry.symptom.stage:
         # How a bad access ends depends on what the memory happens to hold.
         return True
-    outdated = [
-        Symptom.parse(record["symptom"]) for record in entry.fails_on if standing.SCHEME_FIELD in record
-    ]
+    # Old words can only be compared loosely, so they count only if this torch has no record in new ones.
+    here = standing.record_of(environment, entry.path)
+    records = [record for record in entry.fails_on if standing.versions(record) == here] or entry.fails_on
+    outdated = [Symptom.parse(record["symptom"]) for record in records if standing.SCHEME_FIELD in record]
     if any(map(symptom.resembles, entry.symptoms if entry.signature_scheme != SCHEME else outdated)):
         return True
     return any((known.stage, known.look) == (symptom.stage, symptom.look) for known in entry.symptoms)
@@ -163,7 +164,7 @@ def _signed_again(entry: Entry, replayed: Replayed) -> Entry:
         signature_scheme=SCHEME,
         fails_on=tuple(map(dated, entry.fails_on)),
         # The rules that join entries read the detail too.
-        detail=replayed.result.detail if is_reworded else entry.detail,
+        detail=describing.short(replayed.result.detail) if is_reworded else entry.detail,
     )
 
 

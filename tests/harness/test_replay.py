@@ -92,6 +92,14 @@ def test_a_new_scheme_takes_its_words_from_a_torch_that_the_signature_is_of(
     assert same.fails_on == ({**elsewhere, "symptom": words, "symptom_scheme": str(SCHEME - 1)}, here)
 
 
+def test_old_words_of_another_torch_excuse_no_new_error_here(torchtrip, tmp_path, entry, model, interpreter):
+    here = standing.record_of(interpreter.environment, "script")
+    old = {"torch": "2.1.0", "symptom": "script | exception | old words", "symptom_scheme": "1"}
+    known = entry(signature=STRUCTURE, kind=Kind.STRUCTURE, fails_on=(old, here))
+    Corpus.writable(tmp_path / "corpus").add(known, model("return False + x"))
+    assert torchtrip("replay").status == 1
+
+
 @pytest.mark.parametrize(("message", "status"), [("bad memory access", 0), ("SIGFPE", 1)])
 def test_a_bad_access_may_end_in_any_way(torchtrip, tmp_path, entry, model, message, status):
     crash = entry(signature=f"script | crash | {message} | needs pow", kind=Kind.CRASH)
