@@ -58,7 +58,10 @@ def _joined(needs: set[str], families: Iterable[str]) -> set[str]:
 
 
 def merged(cause: Cause) -> set[str]:
-    stems = (need if ":" in need else re.sub(r"^linalg_|_copy$|[123]d$", "", need) for need in cause)
+    stems = (
+        need if ":" in need else re.sub(r"^linalg_|_copy$|[123]d(_with_indices)?$", "", need)
+        for need in cause
+    )
     needs = _joined(set(stems), _FAMILIES)
     needs = _joined(needs, (family for need, family in _FAMILIES_WITH if need in needs))
     operators = set(operators_of(needs))

@@ -56,9 +56,9 @@ def _engine(stage: str) -> str:
 
 
 def _are_comparable(entry: Entry, other: Entry) -> bool:
-    # A new finding has no era yet. It is of the other's if both fail on one release.
-    releases = [{record["torch"] for record in seen.fails_on} for seen in (entry, other)]
-    same_era = _era(entry) == _era(other) or (not _era(entry) and bool(set.intersection(*releases)))
+    # A new finding has no era yet. It is of the other's if both fail on one release, and it passes on none.
+    ours, theirs = ({record["torch"] for record in seen.fails_on} for seen in (entry, other))
+    same_era = _era(entry) == _era(other) or (bool(ours & theirs) and not (_era(entry) or entry.passes_on))
     return same_era and entry.saved_with == other.saved_with and entry.minimized and other.minimized
 
 
@@ -104,11 +104,13 @@ def _is_wrong_otherwise(entry: Entry, other: Entry) -> bool:
 
 def _uses_the_source(entry: Entry, other: Entry) -> bool:
     """A shape or dtype that is wrong only inside shows in any next operator. Its causes share its source."""
-    if other.kind not in (Kind.SHAPE, Kind.DTYPE) or entry.symptom.stage != other.symptom.stage:
+    inner = (Kind.SHAPE, Kind.DTYPE)
+    may_follow = other.kind in inner and entry.kind in (*inner, Kind.VALUE, Kind.EXCEPTION)
+    if not (may_follow and entry.symptom.stage == other.symptom.stage and entry.causes and other.causes[1:]):
         return False
-    causes = [_operators(kinship.merged(cause)) for cause in (*other.causes, *entry.causes[:1])]
-    is_inner = len(causes) > 2 and all(len(cause) > 1 for cause in causes)
-    return is_inner and bool(set.intersection(*causes) - vocabulary.UNREMARKABLE)
+    ours, *theirs = (_operators(kinship.merged(cause)) for cause in (entry.causes[0], *other.causes))
+    source = set.intersection(*theirs) - vocabulary.UNREMARKABLE
+    return len(source) == 1 and source < ours and len(ours) == 2 and all(len(cause) > 1 for cause in theirs)
 
 
 def _is_wrong_alike(entry: Entry, other: Entry) -> bool:

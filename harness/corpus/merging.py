@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from torchtrip.harness import reducer
+from torchtrip.harness.corpus.describing import has_its_first_title
 from torchtrip.harness.corpus.entry import Entry, Environment, Status
 from torchtrip.harness.corpus.likeness import same_bug
 from torchtrip.harness.corpus.standing import age
@@ -72,8 +73,8 @@ def merge_entry(corpus: Corpus, entry: Entry, source: str, history: Sequence[str
         smaller = entry.symptom == ours.symptom and _badness(entry, source) < _badness(ours, kept)
         if smaller:
             merged = dataclasses.replace(merged, **{name: getattr(entry, name) for name in _WITH_THE_CASE})
-            # A title that torchtrip wrote names the operators of its case. A person's own stays.
-            if ours.title.startswith(f"{ours.path}: "):
+            # Such a title names the operators of its case.
+            if entry.title and has_its_first_title(ours):
                 merged = dataclasses.replace(merged, title=entry.title)
         corpus.update(merged, source if smaller else None)
         return merged, "updated" if smaller or merged != ours else "unchanged"

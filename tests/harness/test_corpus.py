@@ -241,9 +241,26 @@ def test_merging_repeats_a_fold(torchtrip, folded_and_not, target):
 
 
 @pytest.mark.parametrize(
-    ("title", "kept"), [("script: neg, pow", "script: pow"), ("Our own words", "Our own words")]
+    ("title", "is_kept"),
+    [
+        ("script: neg, pow: wrong values", False),
+        ("script: neg, pow: wrong values (see our notes)", True),
+        ("wrong values", True),
+    ],
 )
-def test_a_written_title_goes_with_the_smaller_case(tmp_path, entry, model, title, kept):
+def test_a_title_goes_with_the_smaller_case_unless_a_person_wrote_it(tmp_path, entry, model, title, is_kept):
     corpus = Corpus.writable(tmp_path / "corpus")
-    corpus.add(entry(title=title), model("return -(x**2)"))
-    assert merge_entry(corpus, entry(), model("return x**2"))[0].title == kept
+    corpus.add(entry(title=title, causes=(("neg", "pow"),)), model("return -(x**2)"))
+    merged, _ = merge_entry(corpus, entry(), model("return x**2"))
+    assert merged.title == (title if is_kept else entry().title)
+
+
+def test_a_fixed_bug_is_not_merged_into_its_open_twin(tmp_path, entry, model):
+    corpus = Corpus.writable(tmp_path)
+    signature = "script | value | needs neg, pow | on torch 2.9.0"
+    corpus.add(
+        entry("open", signature, causes=(("neg", "pow"),), fails_on=on("2.3.0", "2.9.0")),
+        model("return -(x**2)"),
+    )
+    fixed = entry(causes=(("pow",),), fails_on=on("2.3.0"), passes_on=on("2.9.0"))
+    assert merge_entry(corpus, fixed, model("return x**2"))[1] == "added"

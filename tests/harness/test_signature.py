@@ -452,6 +452,9 @@ def test_a_wrong_value_is_known_by_the_alias_of_a_wrong_dtype(entry):
         (("linear svd", "fft svd"), "cumsum linear", False),
         (("linear svd", "fft svd"), "data:nan svd", False),
         (("linear svd",), "cumsum linear", False),
+        (("linear svd", "fft svd"), "cumsum sort svd", False),
+        (("data:int8 sort svd", "data:int32 sort svd"), "cumsum svd", False),
+        (("abs adaptive_max_pool2d", "_to_copy max_pool3d_with_indices"), "cumsum max_pool2d", True),
     ],
 )
 def test_a_wrong_inner_shape_is_known_by_the_operator_that_its_causes_share(entry, known, seen, same):
@@ -459,6 +462,8 @@ def test_a_wrong_inner_shape_is_known_by_the_operator_that_its_causes_share(entr
     shape = entry("known", "xla | shape | needs linear, svd", kind=Kind.SHAPE, causes=causes)
     value = entry("seen", f"xla | value | needs {seen}", causes=(tuple(seen.split()),))
     assert bool(same_bug(value, [shape])) is same
+    crash = dataclasses.replace(value, kind=Kind.CRASH, signature=f"xla | crash | SIGFPE | needs {seen}")
+    assert same_bug(crash, [shape]) is None
 
 
 @pytest.mark.parametrize(("torch", "same"), [("2.9.0", True), ("2.3.0", False)])
