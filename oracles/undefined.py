@@ -89,6 +89,15 @@ def _leaves_the_range(named: Arguments) -> bool:
     return bool((underflows | overflows).any())
 
 
+def _rounding_error_overflows(named: Arguments) -> bool:
+    """The mean may be an ulp off, and a kernel that squares that in the tensor's own dtype overflows."""
+    values = named["self"]
+    if not (values.is_floating_point() and _is_dense_data(values)):
+        return False
+    info = torch.finfo(values.dtype)
+    return bool((values.abs() * info.eps > math.sqrt(info.max)).any())
+
+
 def _power_overflows(named: Arguments) -> bool:
     """Narrower integers are computed as `int`, and then wrap in one defined way."""
     operands = named["self"], named["exponent"]
@@ -193,6 +202,7 @@ _HAZARDS = (
     Hazard(_INFINITY, "convolution", _convolves_infinity),
     Hazard(_INFINITY, "var_mean std_mean", lambda a: bool(a["self"].isinf().any()), (1,)),
     Hazard(_INFINITY, "add sub rsub mul div pow reciprocal sqrt exp log prod", _has_complex_infinity),
+    Hazard(_INFINITY, "var std var_mean std_mean", _rounding_error_overflows, (0,)),
     Hazard(_INFINITY, _INTERPOLATIONS, _has_infinity),
     Hazard(_INFINITY, "linspace", lambda a: any(_has_nan(torch.as_tensor(value)) for value in _numbers(a))),
     Hazard(_INFINITY, "pow", lambda a: _is_complex_zero(a["self"])),

@@ -43,6 +43,8 @@ SETTLED = [
     "2 ** x.int()",
     "x.to(torch.uint8) ** 9",
     "x.lerp(x, 0.5)",
+    "(x * 1e20).std() / 1e20",
+    "torch.std_mean(x * 1e30)[1] / 1e30",
     "torch.empty(4).fill_(2)",
     "torch.rand(4).copy_(x)",
     "torch.zeros_like(torch.rand(4))",
@@ -156,6 +158,13 @@ def test_an_infinite_factor_after_a_complex_convolution_is_open(source, planted)
     call = "torch.ones(1, 1, 2, dtype=torch.complex64)"
     text = source("return (torch.conv1d(x, x) * float('inf')).real", call)
     assert planted(text, source("return torch.zeros(1, 1, 1)", call)).rule == "infinity"
+
+
+def test_a_deviation_is_open_where_the_square_of_an_ulp_overflows(source, planted):
+    call = "torch.full((8,), 1e30)"
+    assert (
+        planted(source("return x.std()", call), source("return x.sum() * x.sum()", call)).rule == "infinity"
+    )
 
 
 def test_a_nan_in_stale_memory_excuses_no_gradient(source, planted):
