@@ -61,6 +61,16 @@ def _promoted_by_a_scalar(entry: Entry) -> bool:
     return entry.symptom.stage == "xla" and "data:0-d" in _needs(entry) and bool(shows)
 
 
+def _false_times_infinity(entry: Entry) -> bool:
+    """XLA turns a product with a mask into a choice, and a quotient by a constant into a product."""
+    needs = _needs(entry)
+    scales_a_mask = bool(needs & {"mul", "div"}) and bool(needs & {"data:bool", "lt", "eq", "ne"})
+    gives_zero = re.search(
+        r"expected (\w+\[[\d, ]*\] \[)?nan\]?, got (\w+\[[\d, ]*\] \[)?-?0\]?$", entry.detail
+    )
+    return entry.symptom.stage == "xla" and scales_a_mask and bool(gives_zero)
+
+
 def _bool_left_a_bool(entry: Entry) -> bool:
     """The executor drops `+ 0` and `* 1`, and with them the promotion that the next operator counts on."""
     operators = set(operators_of(_needs(entry)))
@@ -97,6 +107,7 @@ _SPOTS = (
     _unpromoted_bool,
     _unpromoted_integer,
     _promoted_by_a_scalar,
+    _false_times_infinity,
     _bool_left_a_bool,
     _complex128,
     _single_precision,

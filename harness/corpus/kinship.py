@@ -39,6 +39,8 @@ _FAMILIES_WITH = (
     ("data:nan", "max amax maximum clamp hardtanh relu6 max_pool scatter_reduce " + _NORMS),
     # A layer has as its mode what the function is told.
     ("dropout", "dropout option:training"),
+    # They hand the next layer a result in one layout.
+    ("linear", "conv conv_transpose"),
     # They order a NaN by its sign.
     ("data:nan", "sort argsort msort topk kthvalue"),
     # What knows only some of Python's operators on sizes lacks both shifts.

@@ -203,6 +203,8 @@ def test_an_error_downstream_of_a_known_wrong_result_is_that_bug(entry):
         ("value: dropout option:training py:in-place", "value: alpha_dropout neg py:in-place", True),
         ("value: batch_norm option:training py:in-place", "value: batch_norm neg py:in-place", False),
         ("dtype: adaptive_max_pool1d to", "exception: max_pool3d to", True),
+        ("value: conv2d linear", "value: conv_transpose2d linear", True),
+        ("value: conv2d relu", "value: conv_transpose2d relu", False),
         ("value: data:nan topk", "value: data:nan sort", True),
         ("value: data:int64 topk", "value: data:int64 sort", False),
         (
@@ -474,3 +476,15 @@ def test_a_bug_that_came_after_its_twins_fix_is_known_on_the_releases_that_have_
 
     known = wrong(("pow",), " | on torch 2.9.0", "2.9.0")
     assert bool(same_bug(wrong(("neg", "pow"), "", torch), [known])) is same
+
+
+@pytest.mark.parametrize(
+    ("needs", "got", "same"),
+    [("data:bool div zeros", "0", True), ("data:bool div zeros", "inf", False), ("div zeros", "0", False)],
+)
+def test_a_mask_that_xla_does_not_multiply_by_is_one_bug(entry, needs, got, same):
+    def wrong(cause, detail):
+        return entry(cause, f"xla | value | needs {cause}", causes=(tuple(cause.split()),), detail=detail)
+
+    known = wrong("data:bool data:inf mul", "output: expected float32[1] [nan], got float32[1] [0]")
+    assert bool(same_bug(wrong(needs, f"at [0, 1] expected nan, got {got}"), [known])) is same
