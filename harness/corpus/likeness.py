@@ -51,8 +51,8 @@ def same_bug(entry: Entry, others: Iterable[Entry]) -> Entry | None:
 
 
 def _engine(stage: str) -> str:
-    """A trace and a script run on one executor, whose bugs both show."""
-    return "script" if stage == "trace" else stage
+    """A trace and a script run on one executor, and both exports on fake tensors. Each pair shares bugs."""
+    return {"trace": "script", "export-strict": "export"}.get(stage, stage)
 
 
 def _are_comparable(entry: Entry, other: Entry) -> bool:

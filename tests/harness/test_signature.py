@@ -488,3 +488,12 @@ def test_a_mask_that_xla_does_not_multiply_by_is_one_bug(entry, needs, got, same
 
     known = wrong("data:bool data:inf mul", "output: expected float32[1] [nan], got float32[1] [0]")
     assert bool(same_bug(wrong(needs, f"at [0, 1] expected nan, got {got}"), [known])) is same
+
+
+@pytest.mark.parametrize(("stage", "same"), [("export", True), ("decompose", False)])
+def test_an_error_that_both_exports_give_is_one_bug(entry, stage, same):
+    def error(path):
+        signature = f"{path} | exception | ValueError: Cannot view a tensor with shape"
+        return entry(path, signature, path=path, kind=Kind.EXCEPTION, rank=Rank.REFUSAL)
+
+    assert bool(same_bug(error(stage), [error("export-strict")])) is same
