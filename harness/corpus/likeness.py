@@ -59,6 +59,10 @@ def _are_comparable(entry: Entry, other: Entry) -> bool:
     # A new finding has no era yet. It is of the other's if both fail on one release, and it passes on none.
     ours, theirs = ({record["torch"] for record in seen.fails_on} for seen in (entry, other))
     same_era = _era(entry) == _era(other) or (bool(ours & theirs) and not (_era(entry) or entry.passes_on))
+    # The two exports share only their errors. Each records writes in a way of its own.
+    across_exports = {entry.symptom.stage, other.symptom.stage} == {"export", "export-strict"}
+    if across_exports and not entry.kind is other.kind is Kind.EXCEPTION:
+        return False
     return same_era and entry.saved_with == other.saved_with and entry.minimized and other.minimized
 
 
@@ -91,7 +95,8 @@ def _is_wrong_otherwise(entry: Entry, other: Entry) -> bool:
         return False
     if {entry.kind, other.kind} == {Kind.VALUE, Kind.SHAPE}:
         # Where sizes coincide, a wrong shape shows as wrong values.
-        return _any_pair(operator.eq, entry.causes, other.causes)
+        tests = (operator.eq, _trusts_a_wrong_size)
+        return any(_any_pair(test, entry.causes, other.causes) for test in tests)
     kinds = {entry.symptom.look[0], other.symptom.look[0]}
     if kinds == {Kind.VALUE, Kind.DTYPE}:
         # A literal that changes its type gives a wrong dtype in one operator, and wrong values in another.

@@ -214,6 +214,7 @@ def test_an_error_downstream_of_a_known_wrong_result_is_that_bug(entry):
         ),
         ("value: bitwise_left_shift data:int64", "value: bitwise_right_shift data:int64", False),
         ("value: addmm py:buffer size", "exception: addmm py:parameter view", True),
+        ("value: addmm py:buffer size", "shape: addmm ones py:parameter size", True),
         ("value: add size", "exception: add view", False),
         ("dtype: data:0-d sign", "dtype: atan2 data:0-d data:float64", True),
         ("dtype: data:0-d sign", "value: atan2 data:0-d data:float64", False),
@@ -497,3 +498,11 @@ def test_an_error_that_both_exports_give_is_one_bug(entry, stage, same):
         return entry(path, signature, path=path, kind=Kind.EXCEPTION, rank=Rank.REFUSAL)
 
     assert bool(same_bug(error(stage), [error("export-strict")])) is same
+
+
+def test_a_wrong_result_of_each_export_is_a_bug_of_its_own(entry):
+    strict, plain = (
+        entry(path, f"{path} | state | needs py:buffer-rebind", path=path, causes=(("py:buffer-rebind",),))
+        for path in ("export-strict", "export")
+    )
+    assert same_bug(plain, [strict]) is None
