@@ -15,6 +15,8 @@ _SUMS = operator_names("""
     sum nansum mean cumsum trace dot mm bmm mv addmm addbmm baddbmm addmv convolution _convolution
     native_batch_norm _native_batch_norm_legit
 """)
+# Libraries differ on whether the sign of -0.0 is that or 0.0.
+_SIGNS = operator_names("sign sgn")
 # After a sum, a compiler may fold these into its weights.
 _FOLDABLE = operator_names("add sub mul div")
 
@@ -40,7 +42,7 @@ class SignedZeros(compat.TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = compat.operator_name(func)
-        is_open = name in _SUMS or (
+        is_open = name in _SUMS | _SIGNS or (
             name in _FOLDABLE and any(compat.storage_id(t) in self._summed for t in trees.tensors(args))
         )
         result = func(*args, **(kwargs or {}))

@@ -41,7 +41,7 @@ REASONS = {
     "integer-power": "a power overflows a signed integer, which torch leaves undefined",
     "repeated-index": "the result depends on which of several writes to one element comes last",
     "non-unique-factorization": "the result depends on factors that are not unique",
-    "signed-zero": "the result depends on the sign of a zero that a sum gives",
+    "signed-zero": "the result depends on the sign of a zero that a sum or sign() gives",
     "corner": "the gradient is taken at a corner, where any slope between those of the two sides is right",
     "undefined-gradient": "the gradient passes through a NaN or an infinity, where it is arbitrary",
 }

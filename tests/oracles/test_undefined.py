@@ -125,6 +125,7 @@ def test_a_gradient_through_an_infinity_is_open(source, planted):
     [
         ("1 / (x.sum(0, keepdim=True) * 0.0)", "-1 / torch.zeros(1)", "signed-zero"),
         ("1 / (x.sum(0, keepdim=True) * 0.0)", "torch.ones(1)", None),
+        ("1 / (x[:1].abs() * -0.0).sgn()", "-1 / torch.zeros(1)", "signed-zero"),
         ("1 / (x * 0.0)", "-1 / torch.zeros(4)", None),
     ],
 )
