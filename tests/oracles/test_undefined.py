@@ -129,7 +129,7 @@ def test_a_gradient_through_an_infinity_is_open(source, planted):
         ("1 / (x * 0.0)", "-1 / torch.zeros(4)", None),
     ],
 )
-def test_only_a_zero_that_comes_from_a_sum_may_have_either_sign(source, planted, body, other, rule):
+def test_only_a_zero_that_comes_from_a_sum_or_a_sign_may_have_either_sign(source, planted, body, other, rule):
     result = planted(source(f"return {body}", X), source(f"return {other}", X))
     assert (result.verdict, result.rule) == (Verdict.INCONCLUSIVE if rule else Verdict.FINDING, rule)
 
