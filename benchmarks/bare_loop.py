@@ -11,8 +11,8 @@ from typing import Any
 
 import torch
 
-from torchtrip.oracles import compat
-from torchtrip.oracles.case import load_case
+from torchtrip.oracles.compat import jit
+from torchtrip.oracles.eager.case import load_case
 from torchtrip.oracles.stages import capturing
 
 
@@ -39,7 +39,7 @@ def rate(sources: list[str]) -> float:
         with contextlib.suppress(Exception):
             run(source)
             seconds.append(time.process_time() - started)
-        compat.forget_compiled_classes()
+        jit.forget_compiled_classes()
     return len(seconds) / sum(seconds)
 
 

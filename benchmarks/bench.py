@@ -21,7 +21,7 @@ import detection
 import peer
 from metering import Usage, measure
 
-from torchtrip.harness.workers.fleet import Fleet, Setup
+from torchtrip.harness.workers.interpreters import Interpreters, Setup
 
 PATH = "trace+freeze+optimize"
 TORCHTRIP = [sys.executable, "-m", "torchtrip"]
@@ -123,7 +123,7 @@ def start_up(size: Size, scratch: Path) -> None:
 def detect(size: Size, scratch: Path, only: list[str]) -> None:
     print(f"\nDetection: CPU seconds to a minimized entry, with start-up, up to {size.detection_seconds}")
     faults = {name: path for name, path in detection.list_faults().items() if not only or name in only}
-    with Fleet(Setup()) as healthy:
+    with Interpreters(Setup()) as healthy:
 
         def job(fault: str) -> bool:
             limit = size.detection_seconds

@@ -11,9 +11,9 @@ from metering import Usage, measure
 from torchtrip.harness.case_file import CaseFile
 from torchtrip.harness.corpus.entry import Entry
 from torchtrip.harness.corpus.store import Corpus
-from torchtrip.harness.signature import Symptom
+from torchtrip.harness.identity.signature import Symptom
 from torchtrip.harness.workers.runner import Runner
-from torchtrip.oracles.verdicts import Result
+from torchtrip.oracles.types.verdicts import Result
 
 FAULTS = Path(__file__).parent / "faults"
 

@@ -14,11 +14,12 @@ from multiprocessing.connection import Connection
 
 import torch
 
-from torchtrip.generators.aim import Aim
+from torchtrip.generators.base.options import GeneratorOptions
 from torchtrip.generators.generate import choices, generate, prepare
-from torchtrip.oracles import compat, paths
-from torchtrip.oracles.case import load_case
-from torchtrip.oracles.judge import judge_source
+from torchtrip.oracles.compat import jit
+from torchtrip.oracles.eager.case import load_case
+from torchtrip.oracles.run.judge import judge_source
+from torchtrip.oracles.types import paths
 
 # Starting XLA or the ONNX exporter takes a good part of this.
 SECONDS_A_CASE = 120
@@ -33,7 +34,7 @@ def runs_eagerly(source: str) -> bool:
     except Exception:
         return False
     finally:
-        compat.forget_compiled_classes()
+        jit.forget_compiled_classes()
     return True
 
 
@@ -46,7 +47,7 @@ def program_of(source: str) -> str:
 def measure_cases(seed: int, count: int) -> None:
     warnings.simplefilter("ignore")
     start = time.process_time()
-    cases = [generate(seed, index, Aim()) for index in range(count)]
+    cases = [generate(seed, index, GeneratorOptions()) for index in range(count)]
     elapsed = time.process_time() - start
     known = choices()
     called = {name for case in cases for name in case.operators}
@@ -64,7 +65,9 @@ def judge_each(seed: int, indices: range, path: str, family: tuple[str, ...], ve
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
     for index in indices:
         try:
-            verdicts.send(str(judge_source(generate(seed, index, Aim(paths=family)).source, path).verdict))
+            verdicts.send(
+                str(judge_source(generate(seed, index, GeneratorOptions(paths=family)).source, path).verdict)
+            )
         except Exception as error:
             verdicts.send(f"raised {type(error).__name__}")
 

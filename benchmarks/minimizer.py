@@ -26,8 +26,8 @@ from typing import Any
 from burying import bury
 
 from torchtrip.harness import reducer
-from torchtrip.oracles.judge import judge_source
-from torchtrip.oracles.recording import record
+from torchtrip.oracles.diagnose.recording import record
+from torchtrip.oracles.run.judge import judge_source
 
 CASES = Path(__file__).resolve().parent.parent / "tests" / "cases"
 GENERATED_PATHS = ("script", "script+save", "script+freeze", "script+lite", "trace+save", "trace+freeze")
@@ -118,10 +118,10 @@ def buried_bugs() -> bool:
 
 
 def _generate(index: int, path: str) -> str:
-    from torchtrip.generators.aim import Aim
+    from torchtrip.generators.base.options import GeneratorOptions
     from torchtrip.generators.generate import generate
 
-    return generate(0, index, Aim(paths=(path,), ops=12)).source
+    return generate(0, index, GeneratorOptions(paths=(path,), ops=12)).source
 
 
 def generated_programs(count: int) -> bool:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from metering import Usage, measure
 
-from torchtrip.generators import cache
+from torchtrip.generators.base import cache
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ from typing import TypeVar
 import hypothesis
 from hypothesis import strategies as st
 
-from torchtrip.generators.aim import Aim
 from torchtrip.generators.assembly import write_case
-from torchtrip.generators.chooser import Chooser
+from torchtrip.generators.base.chooser import Chooser
+from torchtrip.generators.base.journal import Reject
+from torchtrip.generators.base.options import GeneratorOptions
 from torchtrip.generators.generate import prepare, validate
-from torchtrip.generators.journal import Reject
 
 T = TypeVar("T")
 
@@ -68,15 +68,15 @@ def cases(
     `paths` are the paths that the cases should suit, and `ops` is the number of operator calls in each.
     `enable` and `disable` name features, operators or layers; `only_ops` names the only operators to call.
     """
-    aim = Aim(_names(paths), ops, _names(enable), _names(disable), _names(only_ops))
+    options = GeneratorOptions(_names(paths), ops, _names(enable), _names(disable), _names(only_ops))
     # Here and not in the first draw, which Hypothesis would report as too slow.
     prepare()
-    validate(aim)
+    validate(options)
 
     @st.composite
     def case(draw: st.DrawFn) -> str:
         try:
-            return write_case(_DrawnChooser(draw), aim).source
+            return write_case(_DrawnChooser(draw), options).source
         except Reject:
             hypothesis.reject()
 

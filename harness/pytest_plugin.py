@@ -40,10 +40,10 @@ class EntryFile(pytest.File):
 class EntryTest(pytest.Item):
     def runtest(self) -> None:
         from torchtrip.harness.corpus.entry import Unreadable
-        from torchtrip.harness.corpus.replaying import Outcome, replay
         from torchtrip.harness.corpus.store import read_entry, read_source
         from torchtrip.harness.problems import Problem
         from torchtrip.harness.reports.text import plain
+        from torchtrip.harness.triage.replaying import Outcome, replay
 
         try:
             entry = read_entry(self.path.parent)
@@ -67,15 +67,15 @@ class EntryTest(pytest.Item):
 
 
 def _runner(config: pytest.Config) -> Runner:
-    from torchtrip.harness.workers.fleet import Fleet, Setup
+    from torchtrip.harness.workers.interpreters import Interpreters, Setup
     from torchtrip.harness.workers.process import Limits
 
     if _RUNNER not in config.stash:
         python = config.getoption("--torchtrip-python")
         limits = Limits(config.getoption("--torchtrip-timeout"), Setup().limits.gigabytes)
-        fleet = Fleet(Setup((python,) if python else (), limits=limits))
-        config.add_cleanup(fleet.close)
-        config.stash[_RUNNER] = fleet.runners[0]
+        interpreters = Interpreters(Setup((python,) if python else (), limits=limits))
+        config.add_cleanup(interpreters.close)
+        config.stash[_RUNNER] = interpreters.runners[0]
     return config.stash[_RUNNER]
 
 

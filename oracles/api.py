@@ -11,13 +11,14 @@ from typing import Any
 
 import torch
 
-from torchtrip.oracles import trees, variation
-from torchtrip.oracles.case import Call, Case, CaseError, as_arguments
-from torchtrip.oracles.judge import Judge
-from torchtrip.oracles.paths import expand, resolve
-from torchtrip.oracles.sensitivity import move_input
+from torchtrip.oracles.eager import trees
+from torchtrip.oracles.eager.case import Call, Case, CaseError, as_arguments
+from torchtrip.oracles.eager.trees import move_input
+from torchtrip.oracles.run import variation
+from torchtrip.oracles.run.judge import Judge
 from torchtrip.oracles.stages import all_stages, why_unavailable
-from torchtrip.oracles.verdicts import Result, Verdict
+from torchtrip.oracles.types.paths import expand, resolve
+from torchtrip.oracles.types.verdicts import Result, Verdict
 
 
 def check(

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from torchtrip.generators import catalogue, literals, operators, spelling, supply, writes
-from torchtrip.generators.feature import feature
+from torchtrip.generators.base.feature import feature
+from torchtrip.generators.base.journal import require
+from torchtrip.generators.catalogue import operator_table
+from torchtrip.generators.catalogue.op_template import OpTemplate
+from torchtrip.generators.emit import literals, operands, operators, spelling, writes
 from torchtrip.generators.features import mutation
-from torchtrip.generators.journal import require
-from torchtrip.generators.row import Row
-from torchtrip.generators.scope import Scope
+from torchtrip.generators.program.scope import Scope
 
 _SYMBOLS = ("add", "sub", "mul", "div", "floor_divide", "remainder", "pow") * 3 + (
     "eq",
@@ -19,32 +20,32 @@ _SYMBOLS = ("add", "sub", "mul", "div", "floor_divide", "remainder", "pow") * 3 
 SUBSCRIPTS = {"getitem": mutation.index_read, "setitem": mutation.index_write}
 
 
-def use_row(scope: Scope, row: Row) -> None:
-    if row in catalogue.IN_PLACE_ONLY:
-        x = supply.operand(scope, row.takes, row.ranks)
-        writes.write(scope, x if scope.is_writable(x.value) else scope.bind(f"{x.name}.clone()"), row)
+def use_template(scope: Scope, template: OpTemplate) -> None:
+    if template in operator_table.IN_PLACE_ONLY:
+        x = operands.operand(scope, template.takes, template.ranks)
+        writes.write(scope, x if scope.is_writable(x.value) else scope.bind(f"{x.name}.clone()"), template)
     else:
-        operators.apply(scope, row)
+        operators.apply(scope, template)
 
 
 @feature("operators", 1, weight=5)
 def any_operator(scope: Scope) -> None:
     """Calls of torch's operators, from the catalogue and from the installed OpInfo database."""
-    only = scope.program.policy.aim.only_ops
+    only = scope.program.policy.options.only_ops
     if only and (name := scope.chooser.pick(only)) in SUBSCRIPTS:
         SUBSCRIPTS[name](scope)
         return
-    row = operators.draw_row(scope)
+    template = operators.draw_template(scope)
     if scope.tensors() and not only:
-        # Most rows should build on what is there, not start again from a new input.
-        require(any(operators.fits(row, v.value) for v in scope.tensors()) or scope.chooser.chance(0.5))
-    use_row(scope, row)
+        # Most templates should build on what is there, not start again from a new input.
+        require(any(operators.fits(template, v.value) for v in scope.tensors()) or scope.chooser.chance(0.5))
+    use_template(scope, template)
 
 
 @feature("layers", 0.3, weight=4, boost="freeze")
 def layer(scope: Scope) -> None:
     """Layers of torch.nn, with their options and random statistics."""
-    operators.apply(scope, scope.chooser.weighted(scope.program.policy.shelf.layers))
+    operators.apply(scope, scope.chooser.weighted(scope.program.policy.op_table.layers))
 
 
 @feature("scalar-operands", 0.3, weight=2)
@@ -52,11 +53,11 @@ def scalar_operand(scope: Scope) -> None:
     """Arithmetic between a tensor and a Python scalar, on either side."""
     name = scope.chooser.pick(_SYMBOLS)
     scope.program.spend(name)
-    x = supply.operand(scope)
+    x = operands.operand(scope)
     left, right = scope.chooser.shuffled([x.name, literals.scalar(scope)])
     # A compiler may take the result for a number, and each use of that would fail with a message of its own.
     sealed = (
-        left != x.name and scope.program.aimed_at("script") and scope.is_entry and scope.chooser.chance(0.8)
+        left != x.name and scope.program.has_tag("script") and scope.is_entry and scope.chooser.chance(0.8)
     )
     scope.bind(spelling.infix(left, name, right), sealed=sealed)
 
@@ -64,7 +65,7 @@ def scalar_operand(scope: Scope) -> None:
 @feature("repeats", 0.08, size=3)
 def repeated_expression(scope: Scope) -> None:
     """One expression computed twice, with a write in between or after, which must not be merged."""
-    x = supply.operand(scope)
+    x = operands.operand(scope)
     text, value = operators.similar(scope, x)
     scope.program.spend(scope.program.operators[-1])
     first = scope.bind(text, value)
@@ -78,7 +79,7 @@ def repeated_expression(scope: Scope) -> None:
 @feature("constants", 0.1, size=2)
 def constant_operand(scope: Scope) -> None:
     """Tensors made from constants inside forward, which compilers fold and pool."""
-    x = supply.operand(scope)
+    x = operands.operand(scope)
     name, form = scope.chooser.pick(CONSTANTS)
     constant = scope.bind(operators.call(scope, name, form, x))
     if scope.program.remaining > 1 and scope.chooser.chance(0.4):

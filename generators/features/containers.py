@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from torchtrip.generators import arithmetic, names, operators, printer, recipes, steps, supply, writes
-from torchtrip.generators.feature import feature
+from torchtrip.generators.base.feature import feature
+from torchtrip.generators.base.journal import require
+from torchtrip.generators.emit import arithmetic, operands, operators, steps, writes
+from torchtrip.generators.emit.holes import Holes
 from torchtrip.generators.features.outputs import named_tuple
-from torchtrip.generators.holes import Holes
-from torchtrip.generators.journal import require
-from torchtrip.generators.program import Input, Occasion
-from torchtrip.generators.recipes import Recipe
-from torchtrip.generators.scope import Scope, Variable
+from torchtrip.generators.program import names, printer, recipes
+from torchtrip.generators.program.program import CallSetup, Input
+from torchtrip.generators.program.recipes import Recipe
+from torchtrip.generators.program.scope import Scope, Variable
 
 # @ is a list of at least two tensors.
 _LIST_CHANGES = (
@@ -39,7 +40,7 @@ def _write_element(scope: Scope, element: str) -> None:
 @feature("lists", 0.1, size=2, never="convert", boost="script dynamo")
 def tensor_list(scope: Scope) -> None:
     """Lists of tensors: their methods, slices and aliases, and writes to their elements."""
-    chooser, x = scope.chooser, supply.operand(scope)
+    chooser, x = scope.chooser, operands.operand(scope)
     name = changed = scope.name("items")
     scope.run(f"{name} = [{x.name}, {_like(scope, x)}]")
     if chooser.chance(0.2):
@@ -59,7 +60,7 @@ def _grow(scope: Scope, items: str) -> None:
     item = _like(scope, scope.peek(f"{items}[-1]"))
     forms = [[f"{items}.append({item})"], ["for i in range(2):", f"    {items}.append({item})"]]
     forms.append([f"{items}.extend([{item} for i in range(2)])"])
-    if not scope.program.aimed_at("script"):
+    if not scope.program.has_tag("script"):
         # TorchScript documents that it reads a generator as a list.
         forms.append([f"{items}.extend({item} for i in range(2))"])
     scope.run(*scope.chooser.pick(forms))
@@ -68,7 +69,7 @@ def _grow(scope: Scope, items: str) -> None:
 @feature("comprehensions", 0.06, size=2, never="convert", boost="script dynamo")
 def comprehension(scope: Scope) -> None:
     """List and dict comprehensions."""
-    chooser, x = scope.chooser, supply.operand(scope)
+    chooser, x = scope.chooser, operands.operand(scope)
     sources = [Holes(scope, x).expand("[{x}, {same}]")] if chooser.chance(0.5) else []
     if not sources and x.value.dim() and 0 < len(x.value) <= 6:
         sources = [f"{x.name}.unbind(0)", f"{x.name}.split(1)"]
@@ -85,7 +86,7 @@ def comprehension(scope: Scope) -> None:
 @feature("dicts", 0.06, size=2, never="convert", boost="script dynamo")
 def tensor_dict(scope: Scope) -> None:
     """Dicts of tensors, whose order has to survive updates."""
-    chooser, x, name = scope.chooser, supply.operand(scope), scope.name("table")
+    chooser, x, name = scope.chooser, operands.operand(scope), scope.name("table")
     first, second, new = (
         chooser.shuffled(("2", "0", "-1")) if chooser.chance(0.3) else names.keys(scope.program, 3)
     )
@@ -100,7 +101,7 @@ def tensor_dict(scope: Scope) -> None:
 @feature("tuples", 0.05, boost="script")
 def nested_tuple(scope: Scope) -> None:
     """Tuples that are nested, sliced and unpacked, also with a star."""
-    x, name = supply.operand(scope), scope.name("group")
+    x, name = operands.operand(scope), scope.name("group")
     other = _like(scope, x)
     built, read = scope.chooser.pick(
         (
@@ -122,7 +123,7 @@ def nested_tuple(scope: Scope) -> None:
 @feature("named-tuples", 0.05, size=2, boost="script")
 def record(scope: Scope) -> None:
     """NamedTuples with defaults, built by keyword."""
-    chooser, x, name = scope.chooser, supply.operand(scope), scope.name("record")
+    chooser, x, name = scope.chooser, operands.operand(scope), scope.name("record")
     kind, fields = named_tuple(scope, "Record", 2, f"gain: float = {chooser.pick(('2.0', '-0.5'))}")
     given = [f"{field}={value}" for field, value in zip(fields, (x.name, _like(scope, x)), strict=True)]
     scope.run(f"{name} = {kind}({', '.join(chooser.shuffled(given + ['gain=3.0'] * chooser.below(2)))})")
@@ -139,7 +140,7 @@ def enumeration(scope: Scope) -> None:
     values = chooser.pick((("1", "2"), ("0", "-1"), ("0.5", "2.0"), names.keys(program, 2)))
     program.define(f"class {kind}(enum.Enum):\n    FAST = {values[0]}\n    EXACT = {values[1]}")
     mode = f"{kind}.{chooser.pick(('FAST', 'EXACT'))}"
-    mode = supply.attribute(scope, "mode", mode) if scope.owner else mode
+    mode = operands.attribute(scope, "mode", mode) if scope.owner else mode
     tests = (f"{mode} == {kind}.FAST", f"{mode} != {kind}.FAST", f"{mode}.value == {values[0]}")
     for header in (f"if {chooser.pick((*tests, mode + '.name == ' + repr('FAST')))}:", "else:"):
         with scope.block(header):
@@ -149,7 +150,7 @@ def enumeration(scope: Scope) -> None:
 @feature("classes", 0.04, size=2, never="lite convert", boost="script")
 def plain_class(scope: Scope) -> None:
     """Plain classes with fields and methods, which TorchScript compiles too."""
-    program, x = scope.program, supply.operand(scope)
+    program, x = scope.program, operands.operand(scope)
     kind, name = names.fresh(program, program.taken, "Box"), scope.name("box")
     inner = scope.nested(None, [x], pure=True)
     argument = inner.parameters[0]
@@ -166,10 +167,10 @@ def plain_class(scope: Scope) -> None:
     scope.bind(f"{name}.value + {name}.updates")
 
 
-def _arguments_like(scope: Scope, x: Variable) -> supply.Arguments:
-    require(supply.has_room_for_input(scope))
+def _arguments_like(scope: Scope, x: Variable) -> operands.Arguments:
+    require(operands.has_room_for_input(scope))
     dtype = x.value.dtype
-    return supply.arguments_like(
+    return operands.arguments_like(
         scope, Recipe(tuple(x.value.shape), dtype, recipes.draw_values(scope.program, dtype))
     )
 
@@ -177,8 +178,8 @@ def _arguments_like(scope: Scope, x: Variable) -> supply.Arguments:
 @feature("defaults", 0.08, weight=1.5, never="convert onnx-legacy")
 def default_number(scope: Scope) -> None:
     """Parameters with default values, given or left out."""
-    x = supply.operand(scope)
-    require(supply.has_room_for_input(scope))
+    x = operands.operand(scope)
+    require(operands.has_room_for_input(scope))
     number = arithmetic.new_input(scope, scope.chooser.pick("fi"), has_default=True)
     scope.bind(operators.call(scope, "mul", "{x} * {value}", x, value=number.name))
 
@@ -188,16 +189,16 @@ def optional_tensor(scope: Scope) -> None:
     """Optional tensor parameters: given, None or left out."""
     program, chooser, x = scope.program, scope.chooser, steps.carried(scope)
     like, given = _arguments_like(scope, x), chooser.chance(0.6)
-    fixed = program.aimed_at("traced static")
+    fixed = program.has_tag("traced static")
 
-    def argument(occasion: Occasion) -> str | None:
-        if occasion.first or fixed:
-            return like(occasion) if given else None
-        return chooser.pick((like(occasion), None, "None"))
+    def argument(setup: CallSetup) -> str | None:
+        if setup.first or fixed:
+            return like(setup) if given else None
+        return chooser.pick((like(setup), None, "None"))
 
     batched = given and x.value.dim() > 0 and program.policy.varies(len(x.value))
     new = Input(scope.name("extra"), argument, "Optional[torch.Tensor]", "None", batched)
-    extra = supply.add_input(scope, new, like(Occasion()))
+    extra = operands.add_input(scope, new, like(CallSetup()))
     with scope.block(f"if {extra.name} is not None:"):
         name, form = chooser.pick(
             (("add", "{x} + {extra}"), ("mul", "{x} * {extra}"), ("sub", "{extra} - {x}"))
@@ -208,7 +209,7 @@ def optional_tensor(scope: Scope) -> None:
 @feature("container-inputs", 0.05, never="convert portable")
 def container_input(scope: Scope) -> None:
     """Lists, tuples and dicts of tensors as arguments."""
-    x = supply.operand(scope)
+    x = operands.operand(scope)
     require(not any(map(scope.program.policy.varies, x.value.shape)))
     like, (first, second) = _arguments_like(scope, x), names.keys(scope.program, 2)
     annotation, opening, keys, closing = scope.chooser.pick(
@@ -219,10 +220,10 @@ def container_input(scope: Scope) -> None:
         )
     )
 
-    def argument(occasion: Occasion) -> str:
-        return opening + ", ".join(key + like(occasion) for key in keys) + closing
+    def argument(setup: CallSetup) -> str:
+        return opening + ", ".join(key + like(setup) for key in keys) + closing
 
-    held = supply.add_input(scope, Input(scope.name("batch"), argument, annotation), argument(Occasion()))
+    held = operands.add_input(scope, Input(scope.name("batch"), argument, annotation), argument(CallSetup()))
     one, other = (scope.peek(f"{held.name}[{key}]") for key in ((first, second) if keys[0] else (0, 1)))
     for element in (one, other):
         scope.journal.append(scope.program.read_only, element.value)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from torchtrip.generators import arithmetic, memory, operators, printer, spelling, steps, supply, writes
-from torchtrip.generators import names as naming
-from torchtrip.generators.feature import feature, trait
+from torchtrip.generators.base.feature import feature, trait
+from torchtrip.generators.base.journal import require
+from torchtrip.generators.emit import arithmetic, operands, operators, spelling, steps, writes
+from torchtrip.generators.emit.holes import Holes
 from torchtrip.generators.features.basics import CONSTANTS
-from torchtrip.generators.holes import Holes
-from torchtrip.generators.journal import require
-from torchtrip.generators.scope import Scope, Variable
+from torchtrip.generators.program import memory, printer
+from torchtrip.generators.program import names as naming
+from torchtrip.generators.program.scope import Scope, Variable
 
 trait("value-branches", 0.35, "Conditions on the values in tensors.", never="traced static")
 trait("break", 0.5, "break and continue in loops.")
@@ -70,7 +71,7 @@ def for_loop(scope: Scope) -> None:
     """for over ranges, lists, enumerate, zip and the rows of a tensor."""
     chooser, x = scope.chooser, steps.carried(scope)
     if x.value.dim() and len(x.value) and chooser.chance(0.3):
-        _over_rows(scope, x)
+        _over_templates(scope, x)
         return
     header = counted_loop(scope)
     if chooser.chance(0.25):
@@ -89,7 +90,7 @@ def for_loop(scope: Scope) -> None:
         _use_counter(scope, x, "i")
 
 
-def _over_rows(scope: Scope, x: Variable) -> None:
+def _over_templates(scope: Scope, x: Variable) -> None:
     require(len(x.value) <= 6)
     if scope.is_writable(x.value) and not memory.overlaps_itself(x.value) and scope.chooser.chance(0.5):
         scope.let("i", 0)
@@ -97,9 +98,9 @@ def _over_rows(scope: Scope, x: Variable) -> None:
             writes.write(scope, scope.peek(f"{x.name}[i]"))
         return
     total = scope.bind(f"torch.zeros_like({x.name}[0])")
-    row = scope.let(scope.name("row"), x.value[0])
-    with scope.block(f"for {row.name} in {x.name}:"):
-        scope.rebind(total, operators.call(scope, "add", "{x} + {row}", total, row=row.name))
+    template = scope.let(scope.name("template"), x.value[0])
+    with scope.block(f"for {template.name} in {x.name}:"):
+        scope.rebind(total, operators.call(scope, "add", "{x} + {template}", total, template=template.name))
         if scope.program.remaining:
             steps.step(scope, total)
 
@@ -127,7 +128,7 @@ def _is_own(scope: Scope, x: Variable) -> bool:
 @feature("swaps", 0.07, weight=1.5, size=2, never="convert", boost="script")
 def swap(scope: Scope) -> None:
     """Tuple assignments that permute variables, in loops and branches, while one of them is updated."""
-    chooser, x = scope.chooser, supply.operand(scope, "if")
+    chooser, x = scope.chooser, operands.operand(scope, "if")
     count = min(chooser.between(2, 3), scope.program.remaining - 1)
     require(count > 1)
     name, form = chooser.pick(CONSTANTS)
@@ -156,8 +157,8 @@ def swap(scope: Scope) -> None:
 @feature("arithmetic", 0.16, weight=2, boost="script")
 def python_arithmetic(scope: Scope) -> None:
     """Builtins and arithmetic on ints, floats, bools and sizes, with negative and zero operands."""
-    chooser, x = scope.chooser, supply.operand(scope)
-    kind = chooser.pick("iiiffb" if scope.program.aimed_at("script") else "iif")
+    chooser, x = scope.chooser, operands.operand(scope)
+    kind = chooser.pick("iiiffb" if scope.program.has_tag("script") else "iif")
     text = arithmetic.expression(scope, kind, chooser.between(1, 2))
     if chooser.chance(0.5):
         number = scope.offer(scope.name({"i": "k", "f": "factor", "b": "done"}[kind]), scope.evaluate(text))
@@ -169,7 +170,7 @@ def python_arithmetic(scope: Scope) -> None:
         scope.bind(operators.call(scope, "mul", "{x} * (2 if {value} else -1)", x, value=text))
     else:
         scope.bind(operators.call(scope, *chooser.pick(_NUMBER_USES), x, value=spelling.atom(text)))
-    if scope.is_entry and text.isidentifier() and scope.program.aimed_at("script") and chooser.chance(0.5):
+    if scope.is_entry and text.isidentifier() and scope.program.has_tag("script") and chooser.chance(0.5):
         # Returned as it is, a number shows its Python type.
         scope.offer(text, scope.evaluate(text), sealed=True)
 
@@ -177,10 +178,10 @@ def python_arithmetic(scope: Scope) -> None:
 @feature("strings", 0.04, only="script dynamo", never="convert", boost="save")
 def string_methods(scope: Scope) -> None:
     """String constants and their methods."""
-    x, chooser = supply.operand(scope), scope.chooser
+    x, chooser = operands.operand(scope), scope.chooser
     text = chooser.pick((*naming.keys(scope.program, 1), '" Conv 2d "', '"a,b,,c"', '"größe"'))
     if scope.owner and chooser.chance(0.5):
-        text = supply.attribute(scope, "label", text)
+        text = operands.attribute(scope, "label", text)
     value = Holes(scope, x, text=text).expand(
         '{len({text}{|.upper()|.strip()|.split()|.split(",")|.replace("s", "")|[1:]|[::2]|.zfill(9)})'
         '|{text}.{find|rfind|count}({"s"|""|"e"})|int({text}.{isalpha|islower|isspace|isidentifier}())'
@@ -192,7 +193,7 @@ def string_methods(scope: Scope) -> None:
 @feature("exceptions", 0.05, only="script")
 def guard(scope: Scope) -> None:
     """assert and raise, which a later call may trip."""
-    supply.operand(scope)
+    operands.operand(scope)
     test = arithmetic.boolean(scope)
     holds = scope.evaluate(test)
     if scope.chooser.chance(0.5):
@@ -200,7 +201,7 @@ def guard(scope: Scope) -> None:
     else:
         with scope.block(f"if {'not ' + spelling.atom(test) if holds else test}:"):
             scope.write('raise ValueError("unexpected input")')
-    operators.apply(scope, operators.draw_row(scope))
+    operators.apply(scope, operators.draw_template(scope))
 
 
 @feature("grad-modes", 0.04, never="lite traced portable convert")
@@ -214,7 +215,7 @@ def no_grad_block(scope: Scope) -> None:
 @feature("cond", 0.08, size=2, only="export", never="onnx-legacy executorch")
 def functional_branch(scope: Scope) -> None:
     """torch.cond, the branch on values that export can keep."""
-    program, x = scope.program, supply.operand(scope, "f")
+    program, x = scope.program, operands.operand(scope, "f")
     require(scope.is_entry and not x.value.requires_grad and x.value.is_contiguous())
     branches = []
     for stem in ("if_true", "if_false"):

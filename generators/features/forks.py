@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from torchtrip.generators import names, operators, printer, steps, supply
-from torchtrip.generators.feature import feature
+from torchtrip.generators.base.feature import feature
+from torchtrip.generators.base.journal import require
+from torchtrip.generators.emit import operands, operators, steps
 from torchtrip.generators.features import control, modules
-from torchtrip.generators.journal import require
-from torchtrip.generators.program import Owner
-from torchtrip.generators.scope import Scope, Variable
+from torchtrip.generators.program import names, printer
+from torchtrip.generators.program.program import Owner
+from torchtrip.generators.program.scope import Scope, Variable
 
 _TENSOR = "torch.Tensor"
 
@@ -41,7 +42,7 @@ def fork(scope: Scope) -> None:
         callee, _ = modules.define_method(scope, [x], modules.keeping_body, pure=True)
     else:
         block, _ = modules.define_module(scope, "Block", [x], modules.keeping_body, pure=True)
-        callee = supply.attribute(scope, "block", f"{block}()")
+        callee = operands.attribute(scope, "block", f"{block}()")
     _wait_for(scope, x, [f"torch.jit.fork({callee}, {x.name})"] * scope.chooser.between(1, 2))
 
 
@@ -66,7 +67,7 @@ def _define_interface(scope: Scope, x: Variable) -> _Interface:
     implementations = []
     for _ in range(1 + (program.remaining > 1 and scope.chooser.chance(0.6))):
         owner = Owner(names.fresh(program, program.taken, "Branch"))
-        owner.instance.train(program.aimed_at("training"))
+        owner.instance.train(program.has_tag("training"))
         inner = scope.nested(owner, [], pure=True)
         # An implementation has to name its parameter as the interface does.
         inner.parameters.append(inner.offer(names.plain(program, inner.taken, "x"), x.value))
@@ -80,9 +81,9 @@ def _define_interface(scope: Scope, x: Variable) -> _Interface:
 
 
 def _hold(scope: Scope, interface: _Interface, implementation: str) -> str:
-    held = supply.attribute(scope, "stage", f"{implementation}()")
+    held = operands.attribute(scope, "stage", f"{implementation}()")
     scope.journal.append(
-        supply.owner_of(scope).annotations, f"{held.removeprefix('self.')}: {interface.name}"
+        operands.owner_of(scope).annotations, f"{held.removeprefix('self.')}: {interface.name}"
     )
     return held
 
@@ -108,7 +109,7 @@ def _route(scope: Scope, x: Variable, interface: _Interface, implementation: str
             return f"{modules.define_method(scope, [x], calling, pure=True)[0]}, {x.name}"
         case 1:
             block, _ = modules.define_module(scope, "Block", [x], calling, pure=True)
-            return f"{supply.attribute(scope, 'block', f'{block}()')}, {x.name}"
+            return f"{operands.attribute(scope, 'block', f'{block}()')}, {x.name}"
         case 2:
             held = _hold(scope, interface, implementation)
             is_callable = interface.method == "forward" and chooser.chance(0.6)
@@ -134,8 +135,8 @@ def interface_fork(scope: Scope) -> None:
 @feature("interfaces", 0.04, only="script", never="lite convert")
 def interface_call(scope: Scope) -> None:
     """Submodules whose declared type is an interface."""
-    supply.owner_of(scope)
-    x = supply.operand(scope)
+    operands.owner_of(scope)
+    x = operands.operand(scope)
     interface = _define_interface(scope, x)
     for implementation in interface.implementations:
         x = scope.bind(interface.call(_hold(scope, interface, implementation), x.name))

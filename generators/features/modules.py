@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from torchtrip.generators import names, operators, printer, statements, steps, supply
-from torchtrip.generators.feature import feature
-from torchtrip.generators.holes import Holes
-from torchtrip.generators.journal import require
-from torchtrip.generators.program import Input, Owner
-from torchtrip.generators.scope import Scope, Variable, is_like
+from torchtrip.generators.base.feature import feature
+from torchtrip.generators.base.journal import require
+from torchtrip.generators.emit import operands, operators, statements, steps
+from torchtrip.generators.emit.holes import Holes
+from torchtrip.generators.program import names, printer
+from torchtrip.generators.program.program import Input, Owner
+from torchtrip.generators.program.scope import Scope, Variable, is_like
 
 Body = Callable[[Scope], None]
 
@@ -30,7 +31,7 @@ def define_module(
     """Define a module class whose forward takes `arguments`. Returns its name and its parameters' names."""
     program = scope.program
     owner = Owner(names.fresh(program, program.taken, stem))
-    owner.instance.train(program.aimed_at("training"))
+    owner.instance.train(program.has_tag("training"))
     inner = scope.nested(owner, arguments, pure=pure)
     body(inner)
     program.define(printer.module_class(owner, printer.function("forward", inner)))
@@ -40,11 +41,11 @@ def define_module(
 def define_method(
     scope: Scope, arguments: list[Variable], body: Body, *, pure: bool = False
 ) -> tuple[str, list[str]]:
-    owner = supply.owner_of(scope)
+    owner = operands.owner_of(scope)
     name = names.fresh(scope.program, owner.taken, "step")
     inner = scope.nested(owner, arguments, pure=pure)
     body(inner)
-    supply.add_method(scope, name, printer.function(name, inner))
+    operands.add_method(scope, name, printer.function(name, inner))
     return f"self.{name}", [parameter.name for parameter in inner.parameters]
 
 
@@ -60,7 +61,7 @@ def define_function(
 
 def draw_arguments(scope: Scope) -> list[Variable]:
     """A tensor or two, which may be the same one."""
-    arguments = [supply.operand(scope)]
+    arguments = [operands.operand(scope)]
     if scope.chooser.chance(0.3):
         arguments.append(scope.chooser.pick(scope.tensors()))
     return arguments
@@ -78,21 +79,21 @@ def _call(scope: Scope, callee: str, parameters: list[str], arguments: list[Vari
 @feature("submodules", 0.15, weight=2, boost="lite")
 def submodule(scope: Scope) -> None:
     """Nested modules with parameters and buffers of their own."""
-    supply.owner_of(scope)
+    operands.owner_of(scope)
     arguments = draw_arguments(scope)
     kind, parameters = define_module(scope, "Block", arguments, any_body)
-    scope.bind(_call(scope, supply.attribute(scope, "block", f"{kind}()"), parameters, arguments))
+    scope.bind(_call(scope, operands.attribute(scope, "block", f"{kind}()"), parameters, arguments))
 
 
 @feature("shared-modules", 0.07, weight=1.5, boost="lite")
 def module_used_twice(scope: Scope) -> None:
     """One module called twice or held under two names, and two instances of one class."""
-    supply.owner_of(scope)
-    x = supply.operand(scope)
+    operands.owner_of(scope)
+    x = operands.operand(scope)
     kind, _ = define_module(scope, "Block", [x], keeping_body)
-    first = supply.attribute(scope, "block", f"{kind}()")
+    first = operands.attribute(scope, "block", f"{kind}()")
     style = scope.chooser.pick((f"{kind}()", "", first))
-    second = supply.attribute(scope, "block", style) if style else first
+    second = operands.attribute(scope, "block", style) if style else first
     scope.bind(scope.chooser.pick((f"{second}({first}({x.name}))", f"{first}({x.name}), {second}({x.name})")))
 
 
@@ -114,7 +115,7 @@ def free_function(scope: Scope) -> None:
 
 def _keeping_modules(scope: Scope, x: Variable) -> list[str]:
     """The sources of two or three modules that each return a tensor like x."""
-    supply.owner_of(scope)
+    operands.owner_of(scope)
     made = [f"{define_module(scope, 'Block', [x], keeping_body)[0]}()"]
     for _ in range(scope.chooser.between(1, 2)):
         layer = scope.program.remaining and scope.journal.attempt(
@@ -126,11 +127,11 @@ def _keeping_modules(scope: Scope, x: Variable) -> list[str]:
 
 
 def _keeping_layer(scope: Scope, x: Variable) -> str:
-    row = scope.chooser.weighted(scope.program.policy.shelf.layers)
-    require(operators.fits(row, x.value) and row.call == "{layer}({x})")
-    scope.program.spend(row.name)
-    source = operators.construct(scope, row, Holes(scope, x), x)
-    training = scope.program.aimed_at("training")
+    template = scope.chooser.weighted(scope.program.policy.op_table.layers)
+    require(operators.fits(template, x.value) and template.call == "{layer}({x})")
+    scope.program.spend(template.name)
+    source = operators.construct(scope, template, Holes(scope, x), x)
+    training = scope.program.has_tag("training")
     require(is_like(scope.evaluate(f"{source}.train({training})({x.name})"), x.value))
     return source
 
@@ -141,10 +142,10 @@ def module_list(scope: Scope) -> None:
     x = steps.carried(scope)
     modules = ", ".join(_keeping_modules(scope, x))
     if scope.chooser.chance(0.35):
-        held = supply.attribute(scope, "layers", f"torch.nn.Sequential({modules})")
+        held = operands.attribute(scope, "layers", f"torch.nn.Sequential({modules})")
         scope.rebind(x, f"{held}({x.name})")
         return
-    held = supply.attribute(scope, "layers", f"torch.nn.ModuleList([{modules}])")
+    held = operands.attribute(scope, "layers", f"torch.nn.ModuleList([{modules}])")
     if scope.chooser.chance(0.25):
         scope.rebind(x, f"{held}[0]({held}[{scope.chooser.pick((1, -1))}]({x.name}))")
         return
@@ -161,7 +162,7 @@ def module_dict(scope: Scope) -> None:
     modules = _keeping_modules(scope, x)
     keys = names.keys(scope.program, len(modules))
     pairs = ", ".join(f"{key}: {module}" for key, module in zip(keys, modules, strict=True))
-    held = supply.attribute(scope, "branches", f"torch.nn.ModuleDict({{{pairs}}})")
+    held = operands.attribute(scope, "branches", f"torch.nn.ModuleDict({{{pairs}}})")
     if scope.chooser.chance(0.3):
         scope.rebind(x, f"{held}[{keys[0]}]({held}[{keys[1]}]({x.name}))")
         return
@@ -175,8 +176,8 @@ def module_dict(scope: Scope) -> None:
 @feature("hooks", 0.04, size=2)
 def hook(scope: Scope) -> None:
     """Forward hooks and pre-hooks that change a submodule's input or output."""
-    program, x = scope.program, supply.operand(scope)
-    supply.owner_of(scope)
+    program, x = scope.program, operands.operand(scope)
+    operands.owner_of(scope)
     name, inner = names.fresh(program, program.taken, "hook"), scope.nested(None, [x])
     argument, parameters = inner.parameters[0], ["module", "inputs: Tuple[torch.Tensor]"]
     before = scope.chooser.chance(0.4)
@@ -186,8 +187,8 @@ def hook(scope: Scope) -> None:
     else:
         inner.write(f"return {operators.similar(inner, argument)[0]}")
         program.define(printer.function(name, inner, [*parameters, f"{argument.name}: torch.Tensor"]))
-    block = supply.attribute(scope, "block", f"{define_module(scope, 'Block', [x], keeping_body)[0]}()")
-    supply.initialize(scope, f"{block}.register_forward_{'pre_' * before}hook({name})")
+    block = operands.attribute(scope, "block", f"{define_module(scope, 'Block', [x], keeping_body)[0]}()")
+    operands.initialize(scope, f"{block}.register_forward_{'pre_' * before}hook({name})")
     scope.bind(f"{block}({x.name})")
 
 
@@ -197,7 +198,7 @@ def nested_error(scope: Scope) -> None:
     require(scope.is_entry and "nested-errors" not in scope.program.features[:-1])
     size = scope.chooser.between(2, 4)
     right, wrong = f"torch.randn(2, {size})", f"torch.randn(2, {size + 3})"
-    x = supply.add_input(
+    x = operands.add_input(
         scope, Input(scope.name(names.INPUTS), lambda call: wrong if call.faulty else right), right
     )
     scope.journal.append(scope.program.read_only, x.value)
@@ -209,7 +210,7 @@ def nested_error(scope: Scope) -> None:
     def wrapper(inner: Scope) -> None:
         body = wrapper if inner.depth < 2 and inner.chooser.chance(0.5) else leaf
         kind, _ = define_module(inner, "Leaf" if body is leaf else "Block", inner.parameters, body)
-        inner.write(f"return {supply.attribute(inner, 'inner', f'{kind}()')}({inner.parameters[0].name})")
+        inner.write(f"return {operands.attribute(inner, 'inner', f'{kind}()')}({inner.parameters[0].name})")
 
     kind, _ = define_module(scope, "Block", [x], scope.chooser.pick((wrapper, leaf)))
-    scope.bind(f"{supply.attribute(scope, 'block', f'{kind}()')}({x.name})")
+    scope.bind(f"{operands.attribute(scope, 'block', f'{kind}()')}({x.name})")

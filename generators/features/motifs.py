@@ -4,31 +4,32 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from torchtrip.generators import layer_catalogue as layers
-from torchtrip.generators import library, operators, supply
-from torchtrip.generators.chooser import Table
-from torchtrip.generators.feature import feature
-from torchtrip.generators.holes import Holes
-from torchtrip.generators.journal import require
-from torchtrip.generators.row import Row, each, row
-from torchtrip.generators.scope import Scope, Variable
+from torchtrip.generators.base.chooser import Table
+from torchtrip.generators.base.feature import feature
+from torchtrip.generators.base.journal import require
+from torchtrip.generators.catalogue import layer_table as layers
+from torchtrip.generators.catalogue import library
+from torchtrip.generators.catalogue.op_template import OpTemplate, each, op
+from torchtrip.generators.emit import operands, operators
+from torchtrip.generators.emit.holes import Holes
+from torchtrip.generators.program.scope import Scope, Variable
 
 # A constant that is a number, has one value a channel, or only broadcasts as if it had.
 _CONSTANT = "{{real}|{channels}|{channels}|{new:L}|{new:1}|{new:}}"
 _AFFINE = [
     *each("add sub mul div", "torch.@({x}, " + _CONSTANT + ")", "f"),
-    row("torch.add({x}, " + _CONSTANT + ", alpha={2|-1|0.5})", "f"),
+    op("torch.add({x}, " + _CONSTANT + ", alpha={2|-1|0.5})", "f"),
     *each("sub mul", "torch.@({channels}, {x})", "f"),
-    row("torch.add({x}, {same}{||, alpha=2})", "f", weight=2),
+    op("torch.add({x}, {same}{||, alpha=2})", "f", weight=2),
 ]
 _CLAMPS = [
-    row("torch.relu({x})", "f", weight=3),
+    op("torch.relu({x})", "f", weight=3),
     *(
-        row(f"F.{name}({{x}}, inplace=True)", "f", weight=0.2)
+        op(f"F.{name}({{x}}, inplace=True)", "f", weight=0.2)
         for name in ("relu", "relu6", "hardtanh", "hardswish", "silu")
     ),
-    row("F.hardtanh({x}, {-1.0|0.0|0.5}, {6.0|0.5|1.0})", "f"),
-    row("torch.clamp({x}, {{low}, {high}|min={low}|max={high}})", "f"),
+    op("F.hardtanh({x}, {-1.0|0.0|0.5}, {6.0|0.5|1.0})", "f"),
+    op("torch.clamp({x}, {{low}, {high}|min={low}|max={high}})", "f"),
     *each("sigmoid tanh", "torch.@({x})", "f"),
 ]
 _FOLLOWERS = (
@@ -42,10 +43,12 @@ _FOLLOWERS = (
 )
 
 
-def _draw(scope: Scope, rows: Sequence[Row], x: Variable | None = None) -> Row:
+def _draw(scope: Scope, templates: Sequence[OpTemplate], x: Variable | None = None) -> OpTemplate:
     tags = scope.program.policy.tags
     table = Table(
-        (r, r.weight) for r in rows if library.suits(r, tags) and (x is None or operators.fits(r, x.value))
+        (r, r.weight)
+        for r in templates
+        if library.suits(r, tags) and (x is None or operators.fits(r, x.value))
     )
     require(table)
     return scope.chooser.weighted(table)
@@ -64,7 +67,7 @@ def _follow(scope: Scope, x: Variable) -> Variable:
 @feature("fusions", 0.14, weight=4, size=2, boost="freeze xnnpack")
 def fusible_chain(scope: Scope) -> None:
     """A convolution or a linear layer, then batch norms, arithmetic with constants, clamps and pools."""
-    supply.owner_of(scope)
+    operands.owner_of(scope)
     head = _draw(scope, scope.chooser.pick((layers.CONVOLUTIONS, layers.CONVOLUTIONS, layers.LINEAR)))
     x = _follow(scope, operators.apply(scope, head))
     for _ in range(min(scope.chooser.below(3), scope.program.remaining)):
@@ -74,7 +77,7 @@ def fusible_chain(scope: Scope) -> None:
 @feature("matmul-chains", 0.04, weight=2, size=3, boost="freeze")
 def matmul_chain(scope: Scope) -> None:
     """Products of matrices that are chained, summed, or share an operand, which passes batch together."""
-    x, style = supply.operand(scope, "f", (2, 2)), scope.chooser.below(3)
+    x, style = operands.operand(scope, "f", (2, 2)), scope.chooser.below(3)
     holes = Holes(scope, x)
     if style == 0:
         for _ in range(min(scope.chooser.between(2, 4), scope.program.remaining)):
@@ -99,7 +102,7 @@ def matmul_chain(scope: Scope) -> None:
 @feature("attention", 0.03, weight=2, size=4)
 def attention(scope: Scope) -> None:
     """Attention written out: scores, scale, mask, softmax and a weighted sum."""
-    query = supply.operand(scope, "f", (2, 4))
+    query = operands.operand(scope, "f", (2, 4))
     scores = scope.bind(operators.call(scope, "matmul", "{x} @ {{x}|{same}}.transpose(-2, -1)", query))
     scores = scope.bind(operators.call(scope, "div", "{x} / {2.0|{x}.size(-1) ** 0.5|{float}}", scores))
     if scope.program.remaining > 2 and scope.chooser.chance(0.5):
@@ -115,11 +118,11 @@ def shared_weights(scope: Scope) -> None:
     chosen = _draw(scope, scope.chooser.pick((layers.LINEAR, layers.CONVOLUTIONS)))
     x = operators.operand_for(scope, chosen)
     source = operators.construct(scope, chosen, Holes(scope, x), x)
-    first = second = supply.attribute(scope, operators.role(chosen), source)
+    first = second = operands.attribute(scope, operators.role(chosen), source)
     if style := scope.chooser.below(3):
-        second = supply.attribute(scope, operators.role(chosen), source)
+        second = operands.attribute(scope, operators.role(chosen), source)
     if style == 2:
-        supply.initialize(scope, f"{second}.weight = {first}.weight")
+        operands.initialize(scope, f"{second}.weight = {first}.weight")
     results = []
     for layer in (first, second):
         scope.program.spend(chosen.name)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from torchtrip.generators import memory, operators, recipes, spelling, subscripts, supply, writes
-from torchtrip.generators.feature import feature
-from torchtrip.generators.holes import Holes
-from torchtrip.generators.journal import Reject, require
-from torchtrip.generators.recipes import Recipe, kind
-from torchtrip.generators.row import MAX_RANK
-from torchtrip.generators.scope import Scope, Variable, is_ordinary
+from torchtrip.generators.base.feature import feature
+from torchtrip.generators.base.journal import Reject, require
+from torchtrip.generators.catalogue.op_template import MAX_RANK
+from torchtrip.generators.emit import operands, operators, spelling, subscripts, writes
+from torchtrip.generators.emit.holes import Holes
+from torchtrip.generators.program import memory, recipes
+from torchtrip.generators.program.recipes import Recipe, kind
+from torchtrip.generators.program.scope import Scope, Variable, is_ordinary
 
 _SOME = (1, 5)
 _VIEWS = (
@@ -55,7 +56,7 @@ def view_write(scope: Scope) -> None:
             scope.program.spend("getitem")
             text = f"{view.name}[{subscripts.basic(scope, view)}]"
         else:
-            forms = _VIEWS if scope.program.aimed_at("foreign") else _VIEWS + _MAYBE_VIEWS
+            forms = _VIEWS if scope.program.has_tag("foreign") else _VIEWS + _MAYBE_VIEWS
             text = operators.call(scope, *scope.chooser.pick(forms), view)
         view = scope.bind(text) if scope.chooser.chance(0.6) else scope.peek(text)
     if view.value.dim() and scope.chooser.chance(0.3):
@@ -67,7 +68,7 @@ def view_write(scope: Scope) -> None:
 @feature("in-place-reshapes", 0.03, size=2, never="portable")
 def in_place_reshape(scope: Scope) -> None:
     """unsqueeze_, squeeze_ and transpose_, which change a tensor's shape under its other names."""
-    x = supply.operand(scope)
+    x = operands.operand(scope)
     result = scope.bind(*operators.similar(scope, x))
     require(not memory.shares(result.value, [x.value]))
     writes.commit(scope, operators.call(scope, *scope.chooser.pick(_RESHAPES), result), result)
@@ -76,11 +77,11 @@ def in_place_reshape(scope: Scope) -> None:
 @feature("out", 0.08, weight=1.5, never="portable")
 def out_argument(scope: Scope) -> None:
     """The out= forms of operators, into a new tensor or over an old one."""
-    row = operators.draw_row(scope)
-    require("o" in row.scripts and not row.call and "static" not in row.never)
-    x = operators.operand_for(scope, row)
-    scope.program.spend(row.name)
-    text = Holes(scope, x).expand(row.form)
+    template = operators.draw_template(scope)
+    require("o" in template.scripts and not template.call and "static" not in template.never)
+    x = operators.operand_for(scope, template)
+    scope.program.spend(template.name)
+    text = Holes(scope, x).expand(template.form)
     call, value = spelling.parse(text, scope.program), scope.evaluate(text)
     if call is None or call.module == "F" or not is_ordinary(value):
         raise Reject
@@ -98,16 +99,16 @@ def out_argument(scope: Scope) -> None:
         out = scope.bind(f"torch.zeros_like({x.name})")
     else:
         require(not any(map(scope.program.policy.varies, value.shape)))
-        out = scope.bind(f"torch.zeros({list(value.shape)}, dtype={value.dtype}{supply.device(scope)})")
+        out = scope.bind(f"torch.zeros({list(value.shape)}, dtype={value.dtype}{operands.device(scope)})")
     writes.commit(scope, call.function(f"out={out.name}"), out)
 
 
 @feature("indexing", 0.2, weight=2)
 def index_read(scope: Scope) -> None:
     """Basic, advanced and mask indexing, with duplicate and negative indices."""
-    x = supply.operand(scope, ranks=(0, MAX_RANK) if scope.chooser.chance(0.1) else _SOME)
+    x = operands.operand(scope, ranks=(0, MAX_RANK) if scope.chooser.chance(0.1) else _SOME)
     scope.program.spend("getitem")
-    if not scope.program.aimed_at("static portable") and scope.chooser.chance(0.1):
+    if not scope.program.has_tag("static portable") and scope.chooser.chance(0.1):
         scope.bind(Holes(scope, x).expand("{x}[{mask}]"), sealed=True)
     elif x.value.dim() and scope.chooser.chance(0.45):
         scope.bind(f"{x.name}[{subscripts.advanced(scope, x, distinct=False)}]")
@@ -142,10 +143,10 @@ def buffer_update(scope: Scope) -> None:
     """Buffers that are written in place, assigned to, or rebound, and so differ between calls."""
     program, chooser = scope.program, scope.chooser
     require(not scope.pure)
-    x = supply.operand(scope, "if")
+    x = operands.operand(scope, "if")
     whole = not any(map(program.policy.varies, x.value.shape))
     recipe = Recipe(tuple(x.value.shape) if whole else (), x.value.dtype)
-    buffer = scope.peek(supply.attribute(scope, "state", recipes.source(recipe, chooser), buffer=True))
+    buffer = scope.peek(operands.attribute(scope, "state", recipes.source(recipe, chooser), buffer=True))
     scope.journal.append(program.state, buffer.value)
     news = x.name + ".detach()" * x.value.requires_grad + ("" if whole else ".amax()")
     style = chooser.below(4)
@@ -177,7 +178,7 @@ def buffer_update(scope: Scope) -> None:
 def attribute_update(scope: Scope) -> None:
     """Counters, flags and lists that a module keeps in plain attributes."""
     require(not scope.pure)
-    x = supply.operand(scope)
+    x = operands.operand(scope)
     role, start, update, read = scope.chooser.pick(
         (
             ("calls", "0", "@ += 1", "@"),
@@ -188,7 +189,7 @@ def attribute_update(scope: Scope) -> None:
             ("table", '{"calls": 1}', '@["calls"] += 1', '@["calls"]'),
         )
     )
-    name = supply.attribute(scope, role, start)
+    name = operands.attribute(scope, role, start)
     use = operators.call(scope, "mul", "{x} * {value}", x, value=read.replace("@", name))
     if scope.chooser.chance(0.5):
         scope.bind(use)

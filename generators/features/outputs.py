@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import torch
 
-from torchtrip.generators import names, printer
-from torchtrip.generators.scope import Scope
+from torchtrip.generators.program import names, printer
+from torchtrip.generators.program.scope import Scope
 
 
 def write_return(scope: Scope) -> None:
@@ -22,8 +22,8 @@ def write_return(scope: Scope) -> None:
 
 def _structured(scope: Scope, items: list[str]) -> str:
     program, listed = scope.program, ", ".join(items)
-    shapes = ["list", "dict", "nested"] + ["named"] * (not program.aimed_at("export lite convert"))
-    shapes += ["optional"] * (not program.aimed_at("traced portable convert"))
+    shapes = ["list", "dict", "nested"] + ["named"] * (not program.has_tag("export lite convert"))
+    shapes += ["optional"] * (not program.has_tag("traced portable convert"))
     match scope.chooser.pick(shapes):
         case "list":
             return f"[{listed}]"

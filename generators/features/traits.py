@@ -1,6 +1,6 @@
 """The features that write no statement of their own, but change how the others do."""
 
-from torchtrip.generators.feature import trait
+from torchtrip.generators.base.feature import trait
 
 trait("integers", 0.3, "int64 tensors.", boost="xla")
 trait("bools", 0.12, "bool tensors.", boost="xla")

@@ -1,17 +1,17 @@
-"""The sightings that wait for triage, by the path whose time it will cost. The disk holds their text."""
+"""The raw failures that wait for triage, by the path whose time it will cost. The disk holds their text."""
 
 from __future__ import annotations
 
 import dataclasses
 from collections import defaultdict, deque
 
-from torchtrip.harness.campaign.sighting import Pending, Sighting
 from torchtrip.harness.corpus.entry import Entry, Status
 from torchtrip.harness.corpus.store import Corpus
-from torchtrip.oracles.verdicts import Result, Verdict
+from torchtrip.harness.triage.raw_failure import Pending, RawFailure
+from torchtrip.oracles.types.verdicts import Result, Verdict
 
-# The name of a pending sighting, or one made from an unreduced entry.
-_Item = str | Sighting
+# The name of a pending raw failure, or one made from an unreduced entry.
+_Item = str | RawFailure
 
 
 def awaits_reduction(entry: Entry) -> bool:
@@ -22,10 +22,10 @@ def awaits_reduction(entry: Entry) -> bool:
     return untouched and not (entry.minimized or entry.flaky or entry.saved_with)
 
 
-def sighting_of(corpus: Corpus, entry: Entry) -> Sighting:
+def raw_failure_of(corpus: Corpus, entry: Entry) -> RawFailure:
     result = Result(entry.path, Verdict.FINDING, entry.detail, entry.kind, entry.rank, entry.path)
     torch = entry.fails_on[0]["torch"] if entry.fails_on else ""
-    return Sighting(
+    return RawFailure(
         corpus.source(entry), dataclasses.replace(result, message=entry.symptom.message), torch=torch
     )
 
@@ -38,11 +38,11 @@ class Backlog:
         # What earlier campaigns did not get to reduce, by the blamed path and the torch that it was seen on.
         self._leftovers: dict[tuple[str, str], list[_Item]] = defaultdict(list)
         for name in self.pending.names():
-            if sighting := self.pending.load(name):
-                self._leftovers[sighting.result.blamed or "", sighting.torch].append(name)
+            if raw := self.pending.load(name):
+                self._leftovers[raw.result.blamed or "", raw.torch].append(name)
         for entry in filter(awaits_reduction, corpus.entries.values()):
-            sighting = dataclasses.replace(sighting_of(corpus, entry), entry=entry.id)
-            self._leftovers[entry.path, sighting.torch].append(sighting)
+            raw = dataclasses.replace(raw_failure_of(corpus, entry), entry=entry.id)
+            self._leftovers[entry.path, raw.torch].append(raw)
 
     def inherit(self, path: str, stages: set[str], torch: str) -> None:
         """Only those of this very torch: on another, a real bug would look flaky."""
@@ -50,17 +50,17 @@ class Backlog:
             if set(blamed.split("+")) <= stages and seen_on in (torch, ""):
                 self._inherited[path].extend(self._leftovers.pop((blamed, seen_on)))
 
-    def add(self, sighting: Sighting) -> None:
-        self.pending.save(sighting)
-        self._own[sighting.result.path].append(sighting.name)
+    def add(self, raw: RawFailure) -> None:
+        self.pending.save(raw)
+        self._own[raw.result.path].append(raw.name)
 
     def paths_behind(self) -> set[str]:
         return {path for path, queue in self._own.items() if queue}
 
-    def take(self, path: str, inherited: bool) -> Sighting | None:
+    def take(self, path: str, inherited: bool) -> RawFailure | None:
         queue = (self._inherited if inherited else self._own)[path]
         while queue:
             item = queue.popleft()
-            if sighting := self.pending.load(item) if isinstance(item, str) else item:
-                return dataclasses.replace(sighting, result=dataclasses.replace(sighting.result, path=path))
+            if raw := self.pending.load(item) if isinstance(item, str) else item:
+                return dataclasses.replace(raw, result=dataclasses.replace(raw.result, path=path))
         return None

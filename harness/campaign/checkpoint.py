@@ -8,9 +8,9 @@ from pathlib import Path
 
 import filelock
 
+from torchtrip.harness import files
 from torchtrip.harness.campaign.settings import Settings
 from torchtrip.harness.campaign.tally import Tally
-from torchtrip.harness.corpus import files
 from torchtrip.harness.corpus.store import Corpus
 
 # Campaigns that were cut short and never resumed would otherwise pile up.

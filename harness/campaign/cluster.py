@@ -11,7 +11,7 @@ from typing import Any
 
 from torchtrip.harness.campaign.pools import Task
 from torchtrip.harness.problems import Problem
-from torchtrip.harness.workers.fleet import Fleet, Setup
+from torchtrip.harness.workers.interpreters import Interpreters, Setup
 
 _CONNECT_SECONDS = 20
 _RECOUNT_SECONDS = 2.0
@@ -23,7 +23,7 @@ class _Lease:
     """One campaign's processes on one Dask worker."""
 
     def __init__(self, setup: Setup) -> None:
-        self.fleet = Fleet(setup)
+        self.interpreters = Interpreters(setup)
         self.stopping = threading.Event()
         self.tasks = 0
         self.last_used = time.monotonic()
@@ -41,7 +41,7 @@ def _run(campaign: str, setup: Setup, task: Task) -> Any:
         lease = _leases[campaign]
         lease.tasks += 1
     try:
-        return task.run(lease.fleet, lease.stopping.is_set)
+        return task.run(lease.interpreters, lease.stopping.is_set)
     finally:
         with _lock:
             lease.tasks -= 1
@@ -64,7 +64,7 @@ def _wind_down(campaign: str) -> None:
 def _end(campaign: str) -> None:
     if lease := _leases.pop(campaign, None):
         lease.stopping.set()
-        lease.fleet.close()
+        lease.interpreters.close()
 
 
 class ClusterPool:

@@ -10,19 +10,20 @@ from typing import Any
 
 from torchtrip.harness import reducer
 from torchtrip.harness.campaign.fuzzing import FuzzTask
-from torchtrip.harness.campaign.ledger import Ledger
 from torchtrip.harness.campaign.pools import Task
 from torchtrip.harness.campaign.rerunning import ReplayTask, entries_to_replay
-from torchtrip.harness.campaign.schedule import Schedule, family
+from torchtrip.harness.campaign.result_recorder import ResultRecorder
+from torchtrip.harness.campaign.schedule import Schedule
 from torchtrip.harness.campaign.settings import Settings
-from torchtrip.harness.campaign.sighting import Sighting
 from torchtrip.harness.campaign.survey import Plan, Probed, ProbeTask
 from torchtrip.harness.campaign.tally import PathTally, Tally
-from torchtrip.harness.campaign.triage import TriageTask
 from torchtrip.harness.corpus.entry import Environment
 from torchtrip.harness.corpus.store import Corpus
+from torchtrip.harness.identity.signature import Symptom
 from torchtrip.harness.problems import Problem
-from torchtrip.harness.signature import Symptom
+from torchtrip.harness.triage.raw_failure import RawFailure
+from torchtrip.harness.triage.triage import TriageTask
+from torchtrip.oracles.types.paths import family
 
 # Replay may take this share of a night, and the leftovers of earlier ones this share of a path's time.
 _CHORES_SHARE = 0.5
@@ -44,13 +45,15 @@ class Assignment:
 
 
 class Dispatcher:
-    def __init__(self, settings: Settings, plan: Plan, corpus: Corpus, tally: Tally, ledger: Ledger) -> None:
-        self._settings, self._plan, self._corpus, self._tally, self._ledger = (
+    def __init__(
+        self, settings: Settings, plan: Plan, corpus: Corpus, tally: Tally, recorder: ResultRecorder
+    ) -> None:
+        self._settings, self._plan, self._corpus, self._tally, self._recorder = (
             settings,
             plan,
             corpus,
             tally,
-            ledger,
+            recorder,
         )
         for path in plan.paths:
             tally.paths.setdefault(path, PathTally())
@@ -81,7 +84,7 @@ class Dispatcher:
         usable = [other for other in self._plan.paths if other in self.environments]
         self._schedule = Schedule(self._tally.paths, usable, self.running)
         if self._settings.minimize:
-            self._ledger.backlog.inherit(path, self._plan.stages[path], probed.torch)
+            self._recorder.backlog.inherit(path, self._plan.stages[path], probed.torch)
 
     def next(self, slots: int) -> Assignment | None:
         """None when there is nothing to do until a task comes back."""
@@ -98,26 +101,24 @@ class Dispatcher:
 
     def _replay(self) -> Assignment:
         entry = self.unreplayed.pop()
-        return Assignment(ReplayTask(entry, self._corpus.source(entry)), (), self._ledger.book_replays)
+        return Assignment(ReplayTask(entry, self._corpus.source(entry)), (), self._recorder.book_replays)
 
     def _by_time(self) -> Assignment:
-        lead, backlog = self._schedule.neediest(), self._ledger.backlog
+        lead, backlog = self._schedule.neediest(), self._recorder.backlog
         tally = self._tally.paths[lead]
         may_inherit = tally.sent > 0 and tally.cpu["triage"] <= _CHORES_SHARE * tally.spent
-        if sighting := backlog.take(lead, inherited=False) or (
-            may_inherit and backlog.take(lead, inherited=True)
-        ):
-            return self._triage(sighting)
+        if raw := backlog.take(lead, inherited=False) or (may_inherit and backlog.take(lead, inherited=True)):
+            return self._triage(raw)
         return self._cases(*self._schedule.by_time(lead, backlog.paths_behind()))
 
     def _by_number(self, cases: int) -> Assignment | None:
-        settings, backlog = self._settings, self._ledger.backlog
+        settings, backlog = self._settings, self._recorder.backlog
         may_inherit = settings.resume or self._inherited < max(cases, _FEW_LEFTOVERS)
         for inherited in (False, True)[: 1 + may_inherit]:
             for path in self._schedule.paths:
-                if sighting := backlog.take(path, inherited):
+                if raw := backlog.take(path, inherited):
                     self._inherited += inherited
-                    return self._triage(sighting)
+                    return self._triage(raw)
         if self._tally.drawn - self._lost >= cases:
             return None
         return self._cases(self._schedule.by_number(self._tally.drawn), 1)
@@ -127,9 +128,11 @@ class Dispatcher:
         self._tally.drawn += count
         avoid: tuple[str, ...] = ()
         if self._settings.cases is None:
-            avoid = tuple(sorted(self._worn_operators(paths[0]) | self._ledger.feedback.worn(paths)))
-        aim = dataclasses.replace(self._settings.aim, paths=paths, avoid=avoid)
-        return Assignment(FuzzTask(self._tally.seed, indices, aim), paths, self._ledger.book_cases)
+            avoid = tuple(sorted(self._worn_operators(paths[0]) | self._recorder.feedback.worn(paths)))
+        generator_options = dataclasses.replace(self._settings.generator_options, paths=paths, avoid=avoid)
+        return Assignment(
+            FuzzTask(self._tally.seed, indices, generator_options), paths, self._recorder.book_cases
+        )
 
     def _worn_operators(self, path: str) -> set[str]:
         """What keeps leading this family of paths to bugs that are already known."""
@@ -137,13 +140,13 @@ class Dispatcher:
         entries = (e for e in map(self._corpus.entries.get, worn) if e and family(e.path) == family(path))
         return {name for e in entries for cause in e.causes for name in reducer.operators_of(cause)}
 
-    def _triage(self, sighting: Sighting) -> Assignment:
-        path, symptom = sighting.result.path, Symptom.of(sighting.result)
+    def _triage(self, raw: RawFailure) -> Assignment:
+        path, symptom = raw.result.path, Symptom.of(raw.result)
         environment = self.environments[path]
         self._met[symptom] += 1
         curious = self._met[symptom] <= _HITS_TO_STUDY or self._met[symptom].bit_count() == 1
-        known = self._ledger.known(self._plan.stages[path], environment)
-        task = TriageTask(sighting, known, self._settings.minimize, curious)
+        known = self._recorder.known(self._plan.stages[path], environment)
+        task = TriageTask(raw, known, self._settings.minimize, curious)
         return Assignment(
-            task, (path,), lambda triaged: self._ledger.book_triage(sighting, triaged, environment)
+            task, (path,), lambda triaged: self._recorder.book_triage(raw, triaged, environment)
         )

@@ -20,8 +20,8 @@ class Trial:
     path: str
     # The case's operators and features.
     words: frozenset[str]
-    # The name of its sighting, if it failed.
-    sighting: str | None = None
+    # The name of its raw failure, if it failed.
+    raw: str | None = None
 
 
 @dataclass
@@ -47,11 +47,11 @@ class Feedback:
 
     def note(self, trial: Trial) -> None:
         self._records[trial.path].tried.update((*trial.words, _EVERY_CASE))
-        if trial.sighting:
-            self._awaiting_triage[trial.sighting].append(trial)
+        if trial.raw:
+            self._awaiting_triage[trial.raw].append(trial)
 
-    def settle(self, sighting: str, is_new: bool) -> None:
-        for trial in self._awaiting_triage.pop(sighting, ()):
+    def settle(self, raw: str, is_new: bool) -> None:
+        for trial in self._awaiting_triage.pop(raw, ()):
             record = self._records[trial.path]
             (record.news if is_new else record.repeats).update((*trial.words, _EVERY_CASE))
 

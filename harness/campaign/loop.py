@@ -12,13 +12,13 @@ import psutil
 
 from torchtrip.harness.campaign.checkpoint import Checkpoint
 from torchtrip.harness.campaign.dispatch import Assignment, Dispatcher
-from torchtrip.harness.campaign.ledger import Ledger
 from torchtrip.harness.campaign.pools import Pool, Task
-from torchtrip.harness.campaign.survey import AimTask, Plan, PlanTask
+from torchtrip.harness.campaign.result_recorder import ResultRecorder
+from torchtrip.harness.campaign.survey import Plan, PlanTask, ValidateTask
 from torchtrip.harness.corpus.entry import Entry
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.problems import Problem
-from torchtrip.harness.workers.writer import FIRST_RUN_NOTE
+from torchtrip.harness.workers.generator_client import FIRST_RUN_NOTE
 
 _TICK_SECONDS = 0.2
 _CHECKPOINT_SECONDS = 5.0
@@ -57,19 +57,19 @@ class Campaign:
             listener,
             interrupted,
         )
-        self._ledger = Ledger(corpus, checkpoint, listener.finding)
+        self._recorder = ResultRecorder(corpus, checkpoint, listener.finding)
         self._started = time.monotonic() - self.tally.seconds
         self._saved = self._sampled = self.tally.seconds
         self._running: dict[concurrent.futures.Future[Any], Assignment] = {}
         self.plan = Plan({}, {}, [])
-        self.dispatcher = Dispatcher(self.settings, self.plan, corpus, self.tally, self._ledger)
+        self.dispatcher = Dispatcher(self.settings, self.plan, corpus, self.tally, self._recorder)
         # "time", "cases", "interrupted" or "error".
         self.stopped = ""
         self.problem: Problem | None = None
 
     @property
     def unreduced(self) -> int:
-        return len(self._ledger.backlog.pending.names())
+        return len(self._recorder.backlog.pending.names())
 
     @property
     def is_resumable(self) -> bool:
@@ -105,7 +105,7 @@ class Campaign:
 
     def _prepare(self) -> None:
         self.plan = self._await(PlanTask(self.settings.paths))
-        self.dispatcher = Dispatcher(self.settings, self.plan, self.corpus, self.tally, self._ledger)
+        self.dispatcher = Dispatcher(self.settings, self.plan, self.corpus, self.tally, self._recorder)
         for path, by_name in self.plan.paths.items():
             # Some paths are slow to load. Where the order of cases is free, the others start meanwhile.
             if by_name or self.settings.cases:
@@ -114,7 +114,7 @@ class Campaign:
         before = time.monotonic()
         if self.plan.is_first_run:
             self._listener.note(FIRST_RUN_NOTE)
-        self._await(AimTask(self.settings.aim, tuple(self.plan.paths)))
+        self._await(ValidateTask(self.settings.generator_options, tuple(self.plan.paths)))
         if self.plan.is_first_run:
             # It is part of installing, and would use up the whole of a short first campaign.
             self._started += time.monotonic() - before
@@ -144,7 +144,7 @@ class Campaign:
             assignment = self._running.pop(future)
             self.dispatcher.running.subtract(assignment.paths)
             if error := future.exception():
-                self._ledger.book_fault(error)
+                self._recorder.book_fault(error)
             else:
                 assignment.book(future.result())
         self._tick()

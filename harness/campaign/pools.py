@@ -1,4 +1,4 @@
-"""Where tasks run. A task is a frozen dataclass with `run(fleet, should_stop)`."""
+"""Where tasks run. A task is a frozen dataclass with `run(interpreters, should_stop)`."""
 
 from __future__ import annotations
 
@@ -7,11 +7,11 @@ import threading
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from torchtrip.harness.workers.fleet import Fleet
+from torchtrip.harness.workers.interpreters import Interpreters
 
 
 class Task(Protocol):
-    def run(self, fleet: Fleet, should_stop: Callable[[], bool]) -> Any: ...
+    def run(self, interpreters: Interpreters, should_stop: Callable[[], bool]) -> Any: ...
 
 
 class Pool(Protocol):
@@ -31,19 +31,19 @@ class Pool(Protocol):
 class LocalPool:
     """One thread for each job. The threads only wait: worker processes do the work."""
 
-    def __init__(self, fleet: Fleet, jobs: int) -> None:
+    def __init__(self, interpreters: Interpreters, jobs: int) -> None:
         self.slots = jobs
-        self._fleet = fleet
+        self._interpreters = interpreters
         self._stopping = threading.Event()
         self._threads = concurrent.futures.ThreadPoolExecutor(jobs)
 
     def submit(self, task: Task) -> concurrent.futures.Future[Any]:
-        return self._threads.submit(task.run, self._fleet, self._stopping.is_set)
+        return self._threads.submit(task.run, self._interpreters, self._stopping.is_set)
 
     def wind_down(self) -> None:
         self._stopping.set()
 
     def close(self) -> None:
         self._stopping.set()
-        self._fleet.close()
+        self._interpreters.close()
         self._threads.shutdown(cancel_futures=True)

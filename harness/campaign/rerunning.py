@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from torchtrip.harness.campaign.settings import Settings
 from torchtrip.harness.campaign.survey import Plan
 from torchtrip.harness.corpus.entry import Entry
-from torchtrip.harness.corpus.replaying import Replayed, replay
-from torchtrip.harness.workers.fleet import Fleet
+from torchtrip.harness.triage.replaying import Replayed, replay
+from torchtrip.harness.workers.interpreters import Interpreters
 
 
 @dataclass(frozen=True)
@@ -19,8 +19,8 @@ class ReplayTask:
     entry: Entry
     source: str
 
-    def run(self, fleet: Fleet, should_stop: Callable[[], bool]) -> list[Replayed]:
-        return [replay(runner, self.entry, self.source) for runner in fleet.runners]
+    def run(self, interpreters: Interpreters, should_stop: Callable[[], bool]) -> list[Replayed]:
+        return [replay(runner, self.entry, self.source) for runner in interpreters.runners]
 
 
 def entries_to_replay(entries: Iterable[Entry], settings: Settings, plan: Plan) -> list[Entry]:

@@ -7,7 +7,8 @@ from collections import Counter
 from collections.abc import Container, Sequence
 
 from torchtrip.harness.campaign.tally import PathTally
-from torchtrip.oracles.verdicts import Rank
+from torchtrip.oracles.types.paths import family
+from torchtrip.oracles.types.verdicts import Rank
 
 # Long enough that handing out a task costs little, and short enough that little is lost with it.
 _TASK_SECONDS = 0.5
@@ -17,10 +18,6 @@ _LEAD_ALLOWED = 1.0
 # Each new bug earns its path this much time, up to this many times the share of a path that finds none.
 _REWARD_SECONDS, _MOST_GAIN = 20.0, 4
 _NARROW_STAGES = frozenset({"onnx", "executorch", "xnnpack", "convert"})
-
-
-def family(path: str) -> str:
-    return path.partition("+")[0]
 
 
 def _company(path: str) -> str:

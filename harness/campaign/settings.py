@@ -8,7 +8,7 @@ import secrets
 from dataclasses import dataclass, field
 from typing import Any
 
-from torchtrip.generators.aim import Aim
+from torchtrip.generators.base.options import GeneratorOptions
 
 _FUZZ_SECONDS, _NIGHT_SECONDS = 600.0, 3600.0
 
@@ -17,7 +17,7 @@ _FUZZ_SECONDS, _NIGHT_SECONDS = 600.0, 3600.0
 class Settings:
     seed: int | None = None
     paths: tuple[str, ...] = ()
-    aim: Aim = field(default_factory=Aim)
+    generator_options: GeneratorOptions = field(default_factory=GeneratorOptions)
     # It ends at whichever limit comes first.
     seconds: float | None = None
     cases: int | None = None
@@ -44,7 +44,11 @@ class Settings:
     def continues(self, earlier: Settings) -> bool:
         """Whether it is that campaign again. What is left unsaid now is taken from it."""
         same = all(getattr(self, name) == getattr(earlier, name) for name in ("replay", "shard", "pythons"))
-        said = [name for name in ("seed", "paths", "aim") if getattr(self, name) != getattr(Settings(), name)]
+        said = [
+            name
+            for name in ("seed", "paths", "generator_options")
+            if getattr(self, name) != getattr(Settings(), name)
+        ]
         return same and all(getattr(self, name) == getattr(earlier, name) for name in said)
 
     def continuing(self, earlier: Settings, spent: float) -> Settings:
@@ -62,8 +66,17 @@ class Settings:
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Settings:
         # A checkpoint may hold hints that this release does not have.
-        aim = {name: value for name, value in fields["aim"].items() if hasattr(Aim, name)}
-        return cls(**{**_with_tuples(fields), "aim": Aim(**_with_tuples(aim))})
+        generator_options = {
+            name: value
+            for name, value in fields["generator_options"].items()
+            if hasattr(GeneratorOptions, name)
+        }
+        return cls(
+            **{
+                **_with_tuples(fields),
+                "generator_options": GeneratorOptions(**_with_tuples(generator_options)),
+            }
+        )
 
 
 def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:

@@ -6,9 +6,9 @@ import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from torchtrip.generators import cache
-from torchtrip.generators.aim import Aim
-from torchtrip.harness.workers.fleet import Fleet
+from torchtrip.generators.base import cache
+from torchtrip.generators.base.options import GeneratorOptions
+from torchtrip.harness.workers.interpreters import Interpreters
 
 
 @dataclass(frozen=True)
@@ -26,12 +26,12 @@ class Plan:
 class PlanTask:
     names: tuple[str, ...]
 
-    def run(self, fleet: Fleet, should_stop: Callable[[], bool]) -> Plan:
+    def run(self, interpreters: Interpreters, should_stop: Callable[[], bool]) -> Plan:
         # This starts the generator's interpreter, which imports torch while the others do.
-        _ = fleet.writer
-        paths = fleet.expand(self.names)
+        _ = interpreters.generator
+        paths = interpreters.expand(self.names)
         simpler = [
-            (s.name, other) for r in fleet.runners for s in r.interpreter.stages for other in s.simpler
+            (s.name, other) for r in interpreters.runners for s in r.interpreter.stages for other in s.simpler
         ]
         stages = {}
         for path in paths:
@@ -39,17 +39,20 @@ class PlanTask:
             names |= {other for name, other in simpler if name in names}
             stages[path] = names | {"export+save"} if "save" in names else names
         return Plan(
-            paths, stages, [runner.interpreter.environment for runner in fleet.runners], not cache.is_filled()
+            paths,
+            stages,
+            [runner.interpreter.environment for runner in interpreters.runners],
+            not cache.is_filled(),
         )
 
 
 @dataclass(frozen=True)
-class AimTask:
-    aim: Aim
+class ValidateTask:
+    generator_options: GeneratorOptions
     paths: tuple[str, ...]
 
-    def run(self, fleet: Fleet, should_stop: Callable[[], bool]) -> None:
-        fleet.writer.validate(dataclasses.replace(self.aim, paths=self.paths))
+    def run(self, interpreters: Interpreters, should_stop: Callable[[], bool]) -> None:
+        interpreters.generator.validate(dataclasses.replace(self.generator_options, paths=self.paths))
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,7 @@ class Probed:
 class ProbeTask:
     path: str
 
-    def run(self, fleet: Fleet, should_stop: Callable[[], bool]) -> Probed | str:
+    def run(self, interpreters: Interpreters, should_stop: Callable[[], bool]) -> Probed | str:
         """What will run the path, or why nothing can."""
-        runner = fleet.runner_for(self.path)
+        runner = interpreters.runner_for(self.path)
         return runner if isinstance(runner, str) else Probed(runner.interpreter.environment, runner.label)

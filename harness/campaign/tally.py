@@ -7,8 +7,8 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
-from torchtrip.harness.workers.writer import Written
-from torchtrip.oracles.verdicts import Result
+from torchtrip.harness.workers.generator_client import GeneratedCase
+from torchtrip.oracles.types.verdicts import Result
 
 Json = dict[str, Any]
 
@@ -30,7 +30,7 @@ class PathTally:
     operators: Counter[str] = field(default_factory=Counter)
     features: Counter[str] = field(default_factory=Counter)
 
-    def count(self, result: Result, written: Written, cpu: float) -> None:
+    def count(self, result: Result, written: GeneratedCase, cpu: float) -> None:
         self.verdicts[str(result.verdict)] += 1
         self.cpu["run"] += cpu
         self.counts.update(result.counts)

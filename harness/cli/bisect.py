@@ -11,15 +11,15 @@ from typing import Any
 import click
 from packaging.version import Version
 
-from torchtrip.harness import bisection, releases
 from torchtrip.harness.case_file import CaseFile, read_case
-from torchtrip.harness.checking import Checked
+from torchtrip.harness.check.checking import Checked
+from torchtrip.harness.check.locating import failure_in
 from torchtrip.harness.cli import terminal
 from torchtrip.harness.cli.setup import path_of_entry, setup_from
-from torchtrip.harness.locating import failure_in
 from torchtrip.harness.problems import BadInput, Problem
-from torchtrip.harness.workers.fleet import Fleet, Setup, release, usable_cores
-from torchtrip.oracles.verdicts import Result, Verdict
+from torchtrip.harness.triage import bisection, releases
+from torchtrip.harness.workers.interpreters import Interpreters, Setup, release, usable_cores
+from torchtrip.oracles.types.verdicts import Result, Verdict
 
 
 def bisect(
@@ -38,13 +38,13 @@ def bisect(
         raise BadInput(
             "give the releases to search with --torch 2.3..2.16, or at least two interpreters with --python"
         )
-    with Fleet(setup) as fleet:
-        pythons = {release(r.interpreter.environment): r.interpreter.python for r in fleet.runners}
+    with Interpreters(setup) as interpreters:
+        pythons = {release(r.interpreter.environment): r.interpreter.python for r in interpreters.runners}
         path = path or path_of_entry(case)
         if path is None:
-            failure = failure_in(fleet, name, case, None, usable_cores())[1]
+            failure = failure_in(interpreters, name, case, None, usable_cores())[1]
             case, path = failure.case, failure.path
-        if len(fleet.expand([path])) > 1:
+        if len(interpreters.expand([path])) > 1:
             raise BadInput(f"{path} is a group, and bisect takes one path")
     candidates = sorted({*wanted, *(r for r in pythons if not wanted or wanted[0] <= r <= wanted[-1])})
     _announce(
@@ -96,8 +96,10 @@ def _run(case: CaseFile, path: str, version: Version, python: str | None, setup:
     if python is None and not releases.is_built(version, path):
         terminal.say(f"Installing {' '.join(releases.requirements(version, path))}", "dim")
     try:
-        with Fleet(dataclasses.replace(setup, pythons=(python or releases.build(version, path),))) as fleet:
-            runner = fleet.runner_for(path)
+        with Interpreters(
+            dataclasses.replace(setup, pythons=(python or releases.build(version, path),))
+        ) as interpreters:
+            runner = interpreters.runner_for(path)
             return (
                 Result(path, Verdict.UNAVAILABLE, runner)
                 if isinstance(runner, str)

@@ -8,15 +8,15 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from torchtrip.harness import varying
 from torchtrip.harness.case_file import CaseFile, find_cases, read_case
-from torchtrip.harness.checking import USUAL_VARIATIONS, Checked, check_files
+from torchtrip.harness.check import varying
+from torchtrip.harness.check.checking import USUAL_VARIATIONS, Checked, check_files
 from torchtrip.harness.cli import terminal
 from torchtrip.harness.cli.setup import setup_from
 from torchtrip.harness.problems import BadInput, Problem
-from torchtrip.harness.workers.fleet import Fleet, usable_cores
+from torchtrip.harness.workers.interpreters import Interpreters, usable_cores
 from torchtrip.harness.workers.runner import INTERNAL_ERROR
-from torchtrip.oracles.verdicts import Rank, Result, Verdict
+from torchtrip.oracles.types.verdicts import Rank, Result, Verdict
 
 
 def check(
@@ -35,11 +35,11 @@ def check(
     cases, unread = _read(find_cases(names), max_file_size)
     search = functools.partial(varying.search, examples=vary, seed=seed) if vary else None
     checked: list[Checked] = []
-    with Fleet(setup_from(**workers)) as fleet, terminal.Progress() as progress:
-        chosen = fleet.expand(paths)
-        environments = [runner.interpreter.environment for runner in fleet.runners]
+    with Interpreters(setup_from(**workers)) as interpreters, terminal.Progress() as progress:
+        chosen = interpreters.expand(paths)
+        environments = [runner.interpreter.environment for runner in interpreters.runners]
         rounds = check_files(
-            fleet,
+            interpreters,
             cases,
             list(chosen),
             jobs or usable_cores(),

@@ -100,7 +100,7 @@ def replay(**arguments: Any) -> int:
 @options.folder("--out", "out", None, "The folder to write to.", required=True)
 @options.seed
 @options.names("--paths", "Write programs that these paths can take.")
-@options.aim
+@options.generator_options
 def generate(**arguments: Any) -> int:
     """Write case files, and nothing else."""
     return _run("generate:generate", arguments)

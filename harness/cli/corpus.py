@@ -7,21 +7,21 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from torchtrip.harness.campaign.backlog import awaits_reduction, sighting_of
-from torchtrip.harness.campaign.sighting import Pending
+from torchtrip.harness.campaign.backlog import awaits_reduction, raw_failure_of
 from torchtrip.harness.case_file import CaseFile, read_case
+from torchtrip.harness.check.locating import failure_in
 from torchtrip.harness.cli import terminal
 from torchtrip.harness.cli.setup import name_damaged, path_of_entry, setup_from
-from torchtrip.harness.corpus.describing import describe
 from torchtrip.harness.corpus.entry import Entry, Status
-from torchtrip.harness.corpus.merging import fold_entry, merge_entry, take_folds
-from torchtrip.harness.corpus.standing import with_status
 from torchtrip.harness.corpus.store import Corpus
-from torchtrip.harness.locating import failure_in
-from torchtrip.harness.minimizing import Failure, Minimizer
+from torchtrip.harness.corpus.version_status import with_status
 from torchtrip.harness.problems import BadInput
 from torchtrip.harness.reports.text import count
-from torchtrip.harness.workers.fleet import Fleet, usable_cores
+from torchtrip.harness.triage.describing import describe
+from torchtrip.harness.triage.merging import fold_entry, merge_entry, take_folds
+from torchtrip.harness.triage.minimizing import Failure, Minimizer
+from torchtrip.harness.triage.raw_failure import Pending
+from torchtrip.harness.workers.interpreters import Interpreters, usable_cores
 
 
 def list_entries(corpus_folder: Path, json_file: Path | None) -> int:
@@ -56,8 +56,8 @@ def add(
 ) -> int:
     case, jobs = read_case(name, max_file_size), jobs or usable_cores()
     corpus = Corpus.writable(corpus_folder)
-    with Fleet(setup_from(**workers)) as fleet, terminal.Progress() as progress:
-        runner, failure = failure_in(fleet, name, case, path or path_of_entry(case), jobs)
+    with Interpreters(setup_from(**workers)) as interpreters, terminal.Progress() as progress:
+        runner, failure = failure_in(interpreters, name, case, path or path_of_entry(case), jobs)
         minimizer = Minimizer(
             runner, jobs=jobs, on_improvement=lambda source, step: progress.update(f"reducing: {step}")
         )
@@ -121,14 +121,14 @@ def merge(others: tuple[Path, ...], corpus_folder: Path) -> int:
             for entry in list(other.entries.values()):
                 if _is_outdone(entry, corpus):
                     outcomes["unchanged"] += 1
-                    Pending(corpus).save(sighting_of(other, entry))
+                    Pending(corpus).save(raw_failure_of(other, entry))
                     continue
                 kept, outcome = merge_entry(corpus, entry, other.source(entry), other.history(entry))
                 take_folds(corpus, kept, other.folded(entry))
                 outcomes[outcome] += 1
             theirs = Pending(other)
-            for sighting in filter(None, map(theirs.load, theirs.names())):
-                Pending(corpus).save(sighting)
+            for raw in filter(None, map(theirs.load, theirs.names())):
+                Pending(corpus).save(raw)
         _retire_unreduced(corpus)
     terminal.say(
         ", ".join(f"{outcomes[outcome]} {outcome}" for outcome in ("added", "updated", "unchanged")) + "."
@@ -146,5 +146,5 @@ def _is_outdone(entry: Entry, corpus: Corpus) -> bool:
 
 def _retire_unreduced(corpus: Corpus) -> None:
     for entry in [entry for entry in corpus.entries.values() if _is_outdone(entry, corpus)]:
-        Pending(corpus).save(sighting_of(corpus, entry))
+        Pending(corpus).save(raw_failure_of(corpus, entry))
         corpus.remove(entry)

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from torchtrip.harness.case_file import CaseFile
-from torchtrip.harness.checking import check_files
+from torchtrip.harness.check.checking import check_files
 from torchtrip.harness.cli import terminal
 from torchtrip.harness.cli.setup import setup_from
 from torchtrip.harness.problems import Problem
-from torchtrip.harness.workers.fleet import Fleet, usable_cores
-from torchtrip.oracles.paths import MODULE
-from torchtrip.oracles.verdicts import Result, Verdict
+from torchtrip.harness.workers.interpreters import Interpreters, usable_cores
+from torchtrip.oracles.types.paths import MODULE
+from torchtrip.oracles.types.verdicts import Result, Verdict
 
 _SMOKE_TEST = """\
 import torch
@@ -37,15 +37,18 @@ _ON_REQUEST = ("compile", "export+aoti")
 def doctor(paths: tuple[str, ...], jobs: int | None, json_file: Path | None, **workers: Any) -> int:
     terminal.require_writable(json_file)
     reports: list[dict[str, Any]] = []
-    with Fleet(setup_from(**workers)) as fleet:
-        chosen = fleet.expand(paths or ("all",))
+    with Interpreters(setup_from(**workers)) as interpreters:
+        chosen = interpreters.expand(paths or ("all",))
         if not paths:
             firsts = (
-                s.name for runner in fleet.runners for s in runner.interpreter.stages if s.takes == MODULE
+                s.name
+                for runner in interpreters.runners
+                for s in runner.interpreter.stages
+                if s.takes == MODULE
             )
             chosen |= {name: False for name in firsts if name not in _ON_REQUEST}
-        rounds = check_files(fleet, {"": CaseFile(_SMOKE_TEST)}, list(chosen), jobs or usable_cores())
-        for runner, results in zip(fleet.runners, rounds, strict=True):
+        rounds = check_files(interpreters, {"": CaseFile(_SMOKE_TEST)}, list(chosen), jobs or usable_cores())
+        for runner, results in zip(interpreters.runners, rounds, strict=True):
             environment = runner.interpreter.environment
             states = {checked.result.path: _state(checked.result) for checked in results}
             for path in () if paths else _ON_REQUEST:

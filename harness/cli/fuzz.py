@@ -7,7 +7,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from torchtrip.generators.aim import Aim
+from torchtrip.generators.base.options import GeneratorOptions
 from torchtrip.harness.campaign.checkpoint import Checkpoint
 from torchtrip.harness.campaign.cluster import ClusterPool
 from torchtrip.harness.campaign.loop import Campaign
@@ -21,8 +21,8 @@ from torchtrip.harness.problems import BadInput, Problem
 from torchtrip.harness.reports.bundle import RUN, write_bundle
 from torchtrip.harness.reports.run import run_report
 from torchtrip.harness.reports.text import clock, count
-from torchtrip.harness.workers.fleet import Fleet, usable_cores
-from torchtrip.oracles.verdicts import Rank
+from torchtrip.harness.workers.interpreters import Interpreters, usable_cores
+from torchtrip.oracles.types.verdicts import Rank
 
 
 class _Listener:
@@ -79,7 +79,7 @@ def _campaign(
     settings = Settings(
         seed=seed,
         paths=paths,
-        aim=Aim(ops=ops, enable=enable, disable=disable, only_ops=only_ops),
+        generator_options=GeneratorOptions(ops=ops, enable=enable, disable=disable, only_ops=only_ops),
         seconds=seconds,
         cases=cases,
         minimize=minimize,
@@ -93,7 +93,9 @@ def _campaign(
     name_damaged(corpus)
     with terminal.catching_interrupts() as interrupted, contextlib.ExitStack() as cleanup:
         pool: Pool = (
-            ClusterPool(scheduler, setup) if scheduler else LocalPool(Fleet(setup), jobs or usable_cores())
+            ClusterPool(scheduler, setup)
+            if scheduler
+            else LocalPool(Interpreters(setup), jobs or usable_cores())
         )
         cleanup.callback(pool.close)
         checkpoint = Checkpoint(corpus, settings)

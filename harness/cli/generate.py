@@ -7,31 +7,33 @@ import textwrap
 from pathlib import Path
 from typing import Any
 
-from torchtrip.generators import cache
-from torchtrip.generators.aim import Aim
+from torchtrip.generators.base import cache
+from torchtrip.generators.base.options import GeneratorOptions
+from torchtrip.harness import files
 from torchtrip.harness.cli import terminal
-from torchtrip.harness.corpus import files
 from torchtrip.harness.problems import Problem
 from torchtrip.harness.reports.text import count
-from torchtrip.harness.workers.fleet import Fleet, Setup
-from torchtrip.harness.workers.writer import FIRST_RUN_NOTE, Unwritten
+from torchtrip.harness.workers.generator_client import FIRST_RUN_NOTE, GeneratorFailure
+from torchtrip.harness.workers.interpreters import Interpreters, Setup
 
 # Eager dies on about one case in a thousand. This many in a row means that something else is wrong.
 _FAILURES_IN_A_ROW = 20
 
 
-def generate(cases: int, out: Path, seed: int | None, paths: tuple[str, ...], **aimed: Any) -> int:
+def generate(cases: int, out: Path, seed: int | None, paths: tuple[str, ...], **asked: Any) -> int:
     seed = secrets.randbelow(2**32) if seed is None else seed
     terminal.require_writable(out / "case.py")
-    with Fleet(Setup()) as fleet, terminal.Progress() as progress:
-        aim = Aim(paths=tuple(fleet.expand(paths)) if paths else (), **aimed)
+    with Interpreters(Setup()) as interpreters, terminal.Progress() as progress:
+        generator_options = GeneratorOptions(
+            paths=tuple(interpreters.expand(paths)) if paths else (), **asked
+        )
         _say_if_first_run()
-        fleet.writer.validate(aim)
+        interpreters.generator.validate(generator_options)
         written = failures = index = 0
         while written < cases:
             try:
-                source = fleet.writer.write(seed, index, aim).source
-            except Unwritten as error:
+                source = interpreters.generator.write(seed, index, generator_options).source
+            except GeneratorFailure as error:
                 if (failures := failures + 1) >= _FAILURES_IN_A_ROW:
                     raise Problem(f"the generator keeps failing: {error}") from None
             else:
@@ -50,9 +52,9 @@ def _say_if_first_run() -> None:
 
 def features(json_file: Path | None) -> int:
     terminal.require_writable(json_file)
-    with Fleet(Setup()) as fleet:
+    with Interpreters(Setup()) as interpreters:
         _say_if_first_run()
-        choices = fleet.writer.choices()
+        choices = interpreters.generator.choices()
     terminal.table(("feature", "what it writes"), choices["features"].items())
     for group in ("operators", "layers"):
         terminal.say(f"\n{len(choices[group])} {group}:", "bold")

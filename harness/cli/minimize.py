@@ -11,18 +11,17 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from torchtrip.harness import reducer
+from torchtrip.harness import files, reducer
 from torchtrip.harness.case_file import CaseFile, read_case, split_main_block
-from torchtrip.harness.checking import Checked
+from torchtrip.harness.check.checking import Checked
+from torchtrip.harness.check.locating import failure_in
 from torchtrip.harness.cli import terminal
 from torchtrip.harness.cli.setup import path_of_entry, setup_from
-from torchtrip.harness.corpus import files
-from torchtrip.harness.locating import failure_in
-from torchtrip.harness.minimizing import Minimizer, recorder
 from torchtrip.harness.problems import BadInput, Problem
 from torchtrip.harness.reports.text import clock, count
-from torchtrip.harness.user_test import UserTest
-from torchtrip.harness.workers.fleet import Fleet, usable_cores
+from torchtrip.harness.triage.minimizing import Minimizer, recorder
+from torchtrip.harness.triage.user_test import UserTest
+from torchtrip.harness.workers.interpreters import Interpreters, usable_cores
 
 # After Ctrl-C or the budget's end, the candidate under way and the reproducer get this long.
 _GRACE_SECONDS = 5.0
@@ -81,15 +80,17 @@ def minimize(
     case, jobs = read_case(name, max_file_size), jobs or usable_cores()
     output = output or _free_name(name)
     terminal.require_writable(output, json_file)
-    with terminal.catching_interrupts() as interrupted, Fleet(setup_from(**workers)) as fleet:
+    with terminal.catching_interrupts() as interrupted, Interpreters(setup_from(**workers)) as interpreters:
         session = _Session(output, seconds, interrupted)
         if test:
-            session.watch(lambda: _by_test(fleet, session, case, test, jobs))
+            session.watch(lambda: _by_test(interpreters, session, case, test, jobs))
         else:
-            session.watch(lambda: _by_path(fleet, session, name, case, path or path_of_entry(case), jobs))
+            session.watch(
+                lambda: _by_path(interpreters, session, name, case, path or path_of_entry(case), jobs)
+            )
         if session.best is None:
             raise Problem("interrupted before the failure was found, so nothing was written")
-        environment = fleet.runners[0].interpreter.environment
+        environment = interpreters.runners[0].interpreter.environment
     if session.checked:
         result = session.checked.result
         terminal.say(f"{result.blamed}: {result.kind}: {result.detail}")
@@ -106,8 +107,10 @@ def minimize(
     return 0
 
 
-def _by_path(fleet: Fleet, session: _Session, name: str, case: CaseFile, path: str | None, jobs: int) -> None:
-    runner, failure = failure_in(fleet, name, case, path, jobs)
+def _by_path(
+    interpreters: Interpreters, session: _Session, name: str, case: CaseFile, path: str | None, jobs: int
+) -> None:
+    runner, failure = failure_in(interpreters, name, case, path, jobs)
     torch = runner.interpreter.environment["torch"]
     session.checked = Checked(str(session.output), torch, failure.result)
     session.begin(failure.case.source)
@@ -120,8 +123,8 @@ def _by_path(fleet: Fleet, session: _Session, name: str, case: CaseFile, path: s
     session.finished = minimizer.finished
 
 
-def _by_test(fleet: Fleet, session: _Session, case: CaseFile, command: str, jobs: int) -> None:
-    runner = fleet.runners[0]
+def _by_test(interpreters: Interpreters, session: _Session, case: CaseFile, command: str, jobs: int) -> None:
+    runner = interpreters.runners[0]
     body, main_block = split_main_block(_as_utf8(case.source))
     test = UserTest(
         command, Path(case.origin or "case.py"), main_block, runner.limits.seconds, session.should_stop

@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from torchtrip.oracles.verdicts import Rank
+from torchtrip.oracles.types.verdicts import Rank
 
 Decorator = Callable[[Any], Any]
 
@@ -128,7 +128,7 @@ max_file_size = click.option(
 path = click.option(
     "--path", "--paths", "path", metavar="PATH", show_default="the one that fails", help="The path."
 )
-aim = together(
+generator_options = together(
     click.option(
         "--ops", type=click.IntRange(1, 1000), show_default="varied", help="Operator calls in a program."
     ),
@@ -146,7 +146,7 @@ def campaign(default_time: str) -> Decorator:
         jobs,
         corpus,
         paths,
-        aim,
+        generator_options,
         click.option("--minimize/--no-minimize", default=True, help="Reduce each new finding."),
         fail_on,
         workers("30s"),

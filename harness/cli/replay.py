@@ -11,16 +11,16 @@ from typing import Any
 
 from torchtrip.harness.cli import terminal
 from torchtrip.harness.cli.setup import name_damaged, setup_from
-from torchtrip.harness.corpus import replaying
 from torchtrip.harness.corpus.entry import Entry
-from torchtrip.harness.corpus.replaying import Outcome, Replayed
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.problems import BadInput, Problem
-from torchtrip.harness.workers.fleet import Fleet, release, usable_cores
+from torchtrip.harness.triage import replaying
+from torchtrip.harness.triage.replaying import Outcome, Replayed
 from torchtrip.harness.workers.interpreter import Interpreter
+from torchtrip.harness.workers.interpreters import Interpreters, release, usable_cores
 from torchtrip.harness.workers.runner import Runner
-from torchtrip.oracles.paths import prefixes
-from torchtrip.oracles.verdicts import Rank, Verdict
+from torchtrip.oracles.types.paths import prefixes
+from torchtrip.oracles.types.verdicts import Rank, Verdict
 
 # Makes torch, oneDNN and MKL use the instructions that every x86-64 CPU has.
 _BASELINE_CPU = {"ATEN_CPU_CAPABILITY": "default", "ONEDNN_MAX_CPU_ISA": "SSE41", "MKL_CBWR": "COMPATIBLE"}
@@ -41,18 +41,18 @@ def replay(
         raise BadInput("--record writes down what one torch does, so it cannot go with --save-python")
     name_damaged(corpus)
     jobs = jobs or usable_cores()
-    with Fleet(setup) as fleet, terminal.Progress() as progress:
-        environments = [runner.interpreter.environment for runner in fleet.runners]
-        entries = _chosen(fleet, corpus, paths)
+    with Interpreters(setup) as interpreters, terminal.Progress() as progress:
+        environments = [runner.interpreter.environment for runner in interpreters.runners]
+        entries = _chosen(interpreters, corpus, paths)
         replays = _in_parallel(
-            [(r, entry) for entry in entries for r in fleet.runners], corpus, jobs, progress
+            [(r, entry) for entry in entries for r in interpreters.runners], corpus, jobs, progress
         )
         for replayed in replays:
             replaying.sign_again(corpus, replayed)
         if record:
             for replayed in replays:
                 replaying.record(corpus, replayed)
-            _record_instruction_sets(fleet, corpus, replays, jobs, progress)
+            _record_instruction_sets(interpreters, corpus, replays, jobs, progress)
     _print(replays, environments)
     results = [replayed.to_json(corpus) for replayed in replays]
     facts = {"environment": environments[0], "environments": environments, "damaged": corpus.damaged}
@@ -63,13 +63,13 @@ def replay(
     return int(any(r.is_bad and (r.result.rank or r.entry.rank).reaches(fail_on) for r in replays))
 
 
-def _chosen(fleet: Fleet, corpus: Corpus, names: tuple[str, ...]) -> list[Entry]:
+def _chosen(interpreters: Interpreters, corpus: Corpus, names: tuple[str, ...]) -> list[Entry]:
     entries = [entry for _, entry in sorted(corpus.entries.items())]
     if not names:
         return entries
-    paths = fleet.expand(names)
+    paths = interpreters.expand(names)
     for path in (path for path, by_name in paths.items() if by_name):
-        if isinstance(reason := fleet.runner_for(path), str):
+        if isinstance(reason := interpreters.runner_for(path), str):
             raise Problem(f"the path {path} is unavailable: {reason}")
     return [entry for entry in entries if any(entry.path in prefixes(path) for path in paths)]
 
@@ -90,11 +90,15 @@ def _in_parallel(
 
 
 def _record_instruction_sets(
-    fleet: Fleet, corpus: Corpus, replays: list[Replayed], jobs: int, progress: terminal.Progress
+    interpreters: Interpreters,
+    corpus: Corpus,
+    replays: list[Replayed],
+    jobs: int,
+    progress: terminal.Progress,
 ) -> None:
     """An entry that passes with the baseline instructions depends on this CPU's."""
     done: set[str] = set()
-    for runner in fleet.runners:
+    for runner in interpreters.runners:
         environment = runner.interpreter.environment
         failing = [r.entry for r in replays if r.environment == environment and r.outcome is Outcome.KNOWN]
         entries = [

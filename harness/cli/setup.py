@@ -10,7 +10,7 @@ from torchtrip.harness.case_file import CaseFile
 from torchtrip.harness.cli import terminal
 from torchtrip.harness.corpus.entry import Unreadable
 from torchtrip.harness.corpus.store import Corpus, read_entry
-from torchtrip.harness.workers.fleet import Setup
+from torchtrip.harness.workers.interpreters import Setup
 from torchtrip.harness.workers.process import Limits
 
 

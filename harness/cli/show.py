@@ -9,14 +9,14 @@ from typing import Any
 from torchtrip.harness.case_file import CaseFile
 from torchtrip.harness.cli import terminal
 from torchtrip.harness.cli.setup import setup_from
-from torchtrip.harness.corpus.describing import stable
-from torchtrip.harness.corpus.replaying import replay
 from torchtrip.harness.corpus.store import Corpus
-from torchtrip.harness.explaining import Explanation, explain
-from torchtrip.harness.minimizing import Failure
 from torchtrip.harness.reports.issue import issue_text
-from torchtrip.harness.workers.fleet import Fleet
-from torchtrip.oracles.verdicts import Verdict
+from torchtrip.harness.triage.describing import stable
+from torchtrip.harness.triage.explaining import Explanation, explain
+from torchtrip.harness.triage.minimizing import Failure
+from torchtrip.harness.triage.replaying import replay
+from torchtrip.harness.workers.interpreters import Interpreters
+from torchtrip.oracles.types.verdicts import Verdict
 
 
 def show(name: str, corpus_folder: Path, **workers: Any) -> int:
@@ -24,8 +24,8 @@ def show(name: str, corpus_folder: Path, **workers: Any) -> int:
     entry = corpus.find(name)
     source = corpus.source(entry)
     explanation, environment = Explanation(), None
-    with Fleet(setup_from(**workers)) as fleet:
-        for runner in fleet.runners:
+    with Interpreters(setup_from(**workers)) as interpreters:
+        for runner in interpreters.runners:
             replayed = replay(runner, entry, source)
             if replayed.result.verdict is Verdict.FINDING:
                 found = dataclasses.asdict(explain(runner, Failure(CaseFile(source), replayed.result)))

@@ -18,7 +18,7 @@ from rich.segment import Segment, Segments
 from rich.table import Table
 from rich.text import Text
 
-from torchtrip.harness.corpus import files
+from torchtrip.harness import files
 from torchtrip.harness.problems import BadInput
 from torchtrip.harness.reports.text import one_line, plain
 

@@ -12,8 +12,8 @@ from typing import Any
 
 from packaging.version import Version
 
-from torchtrip.harness.signature import SCHEME, Cause, Symptom
-from torchtrip.oracles.verdicts import Kind, Rank
+from torchtrip.harness.identity.signature import SCHEME, Cause, Symptom
+from torchtrip.oracles.types.verdicts import Kind, Rank
 
 FORMAT = 1
 

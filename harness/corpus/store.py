@@ -13,7 +13,7 @@ from pathlib import Path
 
 import filelock
 
-from torchtrip.harness.corpus import files
+from torchtrip.harness import files
 from torchtrip.harness.corpus.entry import Entry, Unreadable
 from torchtrip.harness.problems import BadInput
 

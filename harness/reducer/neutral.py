@@ -11,7 +11,7 @@ from torchtrip.harness.reducer import features, layout, naming, swaps, trees, vo
 from torchtrip.harness.reducer.passes import calls, control, inlining, tensors
 from torchtrip.harness.reducer.program import Program
 from torchtrip.harness.reducer.standins import StandIns
-from torchtrip.oracles.recording_tensors import TensorValue
+from torchtrip.oracles.types.tensor_value import TensorValue
 
 Neutralizer = Callable[[Program, str, Sequence[ast.AST]], Iterator[ast.Module]]
 

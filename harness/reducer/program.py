@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from torchtrip.harness.reducer import features, layout, liveness, measure, printing, trees
-from torchtrip.oracles.recording_tensors import TensorValue
+from torchtrip.oracles.types.tensor_value import TensorValue
 
 Recorder = Callable[[dict[str, Any]], dict[str, Any] | None]
 

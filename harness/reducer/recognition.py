@@ -19,7 +19,7 @@ from torchtrip.harness.reducer import (
     vocabulary,
 )
 from torchtrip.harness.reducer.program import Program, Recorder
-from torchtrip.oracles.recording_tensors import TensorValue
+from torchtrip.oracles.types.tensor_value import TensorValue
 
 # Features of one operator's own use, as opposed to those that may be anywhere in the program.
 _LOCAL = ("py:scalar-arithmetic", "py:scalar-left", "py:bool-scalar", "option:")

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 
 from torchtrip.harness.reducer import layout, liveness, trees
 from torchtrip.harness.reducer.program import Program, Value
-from torchtrip.oracles.recording_tensors import TensorValue
+from torchtrip.oracles.types.tensor_value import TensorValue
 
 # Random normal numbers stay below this, so a tensor that does not is not like them.
 _ORDINARY = 100

@@ -6,7 +6,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from torchtrip.harness.corpus.files import write_output
+from torchtrip.harness.files import write_output
 from torchtrip.harness.reports.junit import junit
 from torchtrip.harness.reports.markdown import markdown
 from torchtrip.harness.reports.page import page

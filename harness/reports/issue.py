@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from torchtrip.harness.corpus import standing
+from torchtrip.harness.corpus import version_status
 from torchtrip.harness.corpus.entry import Entry, Environment
-from torchtrip.harness.explaining import Explanation
 from torchtrip.harness.reports.text import code_block, code_span
+from torchtrip.harness.triage.explaining import Explanation
 
 
 def issue_text(
@@ -68,5 +68,5 @@ def _facts(entry: Entry, explanation: Explanation) -> Iterator[str]:
 
 
 def _versions(record: Environment) -> str:
-    text = code_span(", ".join(f"{name} {value}" for name, value in standing.versions(record).items()))
+    text = code_span(", ".join(f"{name} {value}" for name, value in version_status.versions(record).items()))
     return f"{text}, as {code_span(record['symptom'])}" if "symptom" in record else text

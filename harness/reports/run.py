@@ -10,7 +10,7 @@ from torchtrip.harness.campaign.tally import NEW, REGRESSED, STATUSES, PathTally
 from torchtrip.harness.corpus.entry import Entry
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.reports.issue import issue_text
-from torchtrip.oracles.verdicts import Kind, Rank, Verdict
+from torchtrip.oracles.types.verdicts import Kind, Rank, Verdict
 
 Json = dict[str, Any]
 

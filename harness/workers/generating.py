@@ -6,7 +6,7 @@ import dataclasses
 from typing import Any
 
 from torchtrip.generators import generate as generator
-from torchtrip.generators.aim import Aim
+from torchtrip.generators.base.options import GeneratorOptions
 
 Json = dict[str, Any]
 
@@ -19,14 +19,14 @@ def choices() -> Json:
     return dict(generator.choices())
 
 
-def validate(aim: Json) -> None:
-    generator.validate(_aim(aim))
+def validate(generator_options: Json) -> None:
+    generator.validate(_aim(generator_options))
 
 
-def generate(seed: int, index: int, aim: Json) -> Json:
-    return dataclasses.asdict(generator.generate(seed, index, _aim(aim)))
+def generate(seed: int, index: int, generator_options: Json) -> Json:
+    return dataclasses.asdict(generator.generate(seed, index, _aim(generator_options)))
 
 
-def _aim(fields: Json) -> Aim:
+def _aim(fields: Json) -> GeneratorOptions:
     typed: Json = {name: tuple(value) if isinstance(value, list) else value for name, value in fields.items()}
-    return Aim(**typed)
+    return GeneratorOptions(**typed)

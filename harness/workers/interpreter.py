@@ -13,7 +13,7 @@ from typing import Any
 
 from torchtrip.harness.problems import BadInput, Problem
 from torchtrip.harness.workers.process import Limits, Lost, Raised, Worker
-from torchtrip.oracles import paths
+from torchtrip.oracles.types import paths
 
 SERVICES = "torchtrip.oracles.worker.services"
 # A first import of torch, with nothing compiled or cached yet, can take minutes on a network disk.

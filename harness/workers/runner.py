@@ -9,11 +9,11 @@ from typing import Any
 
 from torchtrip.harness.case_file import CaseFile
 from torchtrip.harness.problems import Problem
-from torchtrip.harness.workers import accidents
+from torchtrip.harness.workers import crashes
 from torchtrip.harness.workers.interpreter import SERVICES, Interpreter
 from torchtrip.harness.workers.process import Limits, Lost, Raised, Worker
-from torchtrip.oracles import paths
-from torchtrip.oracles.verdicts import Kind, Result, Verdict
+from torchtrip.oracles.types import paths
+from torchtrip.oracles.types.verdicts import Kind, Result, Verdict
 
 # The `rule` of an `invalid` verdict that is torchtrip's fault and not the case's.
 INTERNAL_ERROR = "internal-error"
@@ -44,13 +44,13 @@ class Runner:
         own = self.interpreter.environment["torch"].partition("+")[0]
         return f"{own} after {self.saver.label}" if self.saver else own
 
-    def hands_over(self, path: str) -> bool:
+    def crosses_versions(self, path: str) -> bool:
         return self.saver is not None and path.rpartition("+")[2] in ("save", "lite")
 
     def why_unavailable(self, path: str) -> str | None:
-        if self.saver and self.hands_over(path):
+        if self.saver and self.crosses_versions(path):
             return self.saver.why_unavailable(path) or self.interpreter.why_unavailable(
-                path, "probe_handover"
+                path, "probe_cross_version"
             )
         return self.interpreter.why_unavailable(path)
 
@@ -58,23 +58,23 @@ class Runner:
         """The verdict on this very path, with no blame."""
         limits = self.limits_for(path, seconds)
         try:
-            if self.saver and self.hands_over(path):
-                return self._run_handed_over(self.saver, case, path, limits)
+            if self.saver and self.crosses_versions(path):
+                return self._run_cross_version(self.saver, case, path, limits)
             return Result.from_json(self.ask("judge", case, path, limits, path=path))
         except Lost as lost:
-            return accidents.judge_loss(path, lost, limits)
+            return crashes.judge_loss(path, lost, limits)
         except Raised as error:
             if error.name in ("SystemExit", "KeyboardInterrupt"):
                 return Result(path, Verdict.INVALID, f"the case raised {error}")
             detail = f"torchtrip failed to judge this case: {error}"
             return Result(path, Verdict.INVALID, detail, rule=INTERNAL_ERROR, actual=error.traceback)
 
-    def _run_handed_over(self, saver: Runner, case: CaseFile, path: str, limits: Limits) -> Result:
+    def _run_cross_version(self, saver: Runner, case: CaseFile, path: str, limits: Limits) -> Result:
         there = saver.run(case, path, limits.seconds)
         if there.verdict is not Verdict.PASS:
             return dataclasses.replace(there, detail=f"before the handover: {there.detail}")
-        saved = saver.ask("save_for_handover", case, path, path=path)
-        return Result.from_json(self.ask("judge_handover", case, path, limits, path=path, saved=saved))
+        saved = saver.ask("save_cross_version", case, path, path=path)
+        return Result.from_json(self.ask("judge_cross_version", case, path, limits, path=path, saved=saved))
 
     def blame(
         self, case: CaseFile, path: str, known: dict[str, Result] | None = None, seconds: float | None = None
@@ -84,7 +84,7 @@ class Runner:
 
         def run(prefix: str) -> Result:
             if prefix not in results:
-                runner = self.saver if self.saver and self.hands_over(path) and prefix != path else self
+                runner = self.saver if self.saver and self.crosses_versions(path) and prefix != path else self
                 results[prefix] = runner.run(case, prefix, seconds)
             return results[prefix]
 

@@ -5,11 +5,16 @@ from __future__ import annotations
 import functools
 import importlib.metadata
 
-from torchtrip.oracles.stage import Stage
-from torchtrip.oracles.stages import edge, exported, frozen, inductor, lite, onnx, scripted, traced, xla
+from torchtrip.oracles.stages.compile import compile
+from torchtrip.oracles.stages.executorch import executorch
+from torchtrip.oracles.stages.export import export
+from torchtrip.oracles.stages.onnx import onnx
+from torchtrip.oracles.stages.torchscript import freeze, lite, script, trace
+from torchtrip.oracles.stages.xla import xla
+from torchtrip.oracles.types.stage import Stage
 
 ENTRY_POINT = "torchtrip.stages"
-_MODULES = (traced, scripted, frozen, lite, xla, exported, onnx, edge, inductor)
+_MODULES = (trace, script, freeze, lite, xla, export, onnx, executorch, compile)
 
 
 @functools.cache

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from torchtrip.oracles.stage import Capture
+from torchtrip.oracles.types.stage import Capture
 
 
 def _tensors(capture: Capture) -> str:

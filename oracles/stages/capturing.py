@@ -9,9 +9,9 @@ from typing import Any
 
 import torch
 
-from torchtrip.oracles import trees
-from torchtrip.oracles.case import Call
-from torchtrip.oracles.stage import Capture
+from torchtrip.oracles.eager import trees
+from torchtrip.oracles.eager.case import Call
+from torchtrip.oracles.types.stage import Capture
 
 
 def return_tensors_only(model: torch.nn.Module, capture: Capture) -> None:

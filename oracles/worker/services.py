@@ -15,11 +15,16 @@ from typing import Any
 
 import torch
 
-from torchtrip.oracles import compat, errors, explain, lowering, paths, recording, reproducer, variation
-from torchtrip.oracles.case import CaseError, load_case
-from torchtrip.oracles.judge import Judge
-from torchtrip.oracles.stages import all_stages, handover, why_unavailable
-from torchtrip.oracles.verdicts import Result, Verdict
+from torchtrip.oracles.compat import export as compat_export
+from torchtrip.oracles.compat import jit
+from torchtrip.oracles.compat import xla as compat_xla
+from torchtrip.oracles.diagnose import explain, lowering, recording, reproducer
+from torchtrip.oracles.eager.case import CaseError, load_case
+from torchtrip.oracles.run import cross_version, variation
+from torchtrip.oracles.run.judge import Judge
+from torchtrip.oracles.stages import all_stages, why_unavailable
+from torchtrip.oracles.types import error_text, paths
+from torchtrip.oracles.types.verdicts import Result, Verdict
 from torchtrip.oracles.worker.server import announce, work_in
 
 Json = dict[str, Any]
@@ -53,7 +58,7 @@ def preload(modules: list[str]) -> None:
         # The stage's probe says why a module is missing.
         with contextlib.suppress(Exception), warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            compat.import_for_stage(module)
+            compat_xla.import_for_stage(module)
 
 
 def probe(path: str) -> str | None:
@@ -64,7 +69,7 @@ def _unload() -> None:
     global _last
     _last = None
     _loaded.close()
-    compat.forget_compiled_classes()
+    jit.forget_compiled_classes()
 
 
 def _judge_of(case: Json) -> Judge:
@@ -92,16 +97,16 @@ def judge(case: Json, path: str) -> Json:
     return _verdict(case, path, lambda judge: judge.run(path))
 
 
-def save_for_handover(case: Json, path: str) -> Json:
-    return handover.save(_judge_of(case).reference, path)
+def save_cross_version(case: Json, path: str) -> Json:
+    return cross_version.save(_judge_of(case).reference, path)
 
 
-def judge_handover(case: Json, path: str, saved: Json) -> Json:
-    return _verdict(case, path, lambda judge: handover.judge(judge.reference, path, saved, announce))
+def judge_cross_version(case: Json, path: str, saved: Json) -> Json:
+    return _verdict(case, path, lambda judge: cross_version.judge(judge.reference, path, saved, announce))
 
 
-def probe_handover(path: str) -> str | None:
-    return handover.why_no_loader(path)
+def probe_cross_version(path: str) -> str | None:
+    return cross_version.why_no_loader(path)
 
 
 def pass_names(path: str) -> list[str]:
@@ -126,13 +131,13 @@ def describe_inputs(case: Json) -> Json:
     return variation.describe(_judge_of(case).reference.case)
 
 
-def spell_calls(case: Json) -> str:
-    return variation.spell_calls(_judge_of(case).reference.case)
+def calls_source(case: Json) -> str:
+    return variation.calls_source(_judge_of(case).reference.case)
 
 
-def reproducers(case: Json, result: Json, timeout: float, handed_over: bool) -> list[Json]:
+def reproducers(case: Json, result: Json, timeout: float, cross_version: bool) -> list[Json]:
     reference = _judge_of(case).reference
-    return reproducer.candidates(reference, Result.from_json(result), timeout, handed_over)
+    return reproducer.candidates(reference, Result.from_json(result), timeout, cross_version)
 
 
 def record(case: Json, request: Json) -> Json:
@@ -151,11 +156,11 @@ def run_script(case: Json, arguments: list[str]) -> str | None:
         sys.path.insert(0, os.path.dirname(case["origin"]))
     sys.argv = [file, *arguments]
     try:
-        with errors.logged_by_export() as logged:
+        with compat_export.logged_by_export() as logged:
             runpy.run_path(file, run_name="__main__")
     except SystemExit as error:
         return f"SystemExit: {error.code}" if error.code else None
     except Exception as error:
-        *_, root = errors.causes(logged[0] if logged else error)
-        return errors.headline(errors.text_of(root))
+        *_, root = error_text.causes(logged[0] if logged else error)
+        return error_text.headline(error_text.text_of(root))
     return None

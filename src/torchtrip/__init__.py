@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from torchtrip.generators.strategy import cases
     from torchtrip.oracles.api import assert_roundtrip, check
-    from torchtrip.oracles.stage import Aspect, Rule, Stage
-    from torchtrip.oracles.verdicts import Result
+    from torchtrip.oracles.types.stage import Aspect, Rule, Stage
+    from torchtrip.oracles.types.verdicts import Result
 
 __all__ = ["Aspect", "Result", "Rule", "Stage", "assert_roundtrip", "cases", "check"]
 

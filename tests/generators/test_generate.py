@@ -10,18 +10,18 @@ import warnings
 import pytest
 import torch
 
-from torchtrip.generators.aim import Aim, AimError
+from torchtrip.generators.base.options import GeneratorOptions, OptionsError
 from torchtrip.generators.generate import choices, generate, validate
-from torchtrip.oracles import compat
-from torchtrip.oracles.case import load_case
+from torchtrip.oracles.compat import jit
+from torchtrip.oracles.eager.case import load_case
 
 # torch.cond starts Dynamo even in eager, which takes seconds.
-QUICK = Aim(disable=("cond",))
+QUICK = GeneratorOptions(disable=("cond",))
 
 
 @functools.cache
-def sample(count=400, aim=QUICK):
-    return [generate(0, index, aim) for index in range(count)]
+def sample(count=400, options=QUICK):
+    return [generate(0, index, options) for index in range(count)]
 
 
 def run_first_call(source):
@@ -29,7 +29,7 @@ def run_first_call(source):
         warnings.simplefilter("ignore")
         model, call = case.model(), case.calls()[0]
         output = model(*call.args, **call.kwargs)
-    compat.forget_compiled_classes()
+    jit.forget_compiled_classes()
     return output
 
 
@@ -72,9 +72,9 @@ def test_every_import_is_used():
 def test_another_process_writes_the_same_text():
     code = """
 import hashlib
-from torchtrip.generators.aim import Aim
+from torchtrip.generators.options import GeneratorOptions
 from torchtrip.generators.generate import generate
-cases = [generate(0, index, Aim(disable=("cond",))) for index in reversed(range(100))]
+cases = [generate(0, index, GeneratorOptions(disable=("cond",))) for index in reversed(range(100))]
 print(hashlib.sha256("".join(case.source for case in reversed(cases)).encode()).hexdigest())
 """
     ours = hashlib.sha256("".join(case.source for case in sample()[:100]).encode()).hexdigest()
@@ -114,27 +114,34 @@ print(seen, psutil.Process().num_threads() - threads)
 
 @pytest.mark.parametrize("ops", [1, 2, 7, 60])
 def test_ops_is_the_number_of_operator_calls(ops):
-    assert {len(case.operators) for case in sample(15, Aim(ops=ops))} == {ops}
+    assert {len(case.operators) for case in sample(15, GeneratorOptions(ops=ops))} == {ops}
 
 
 @pytest.mark.parametrize("names", [("one_hot",), ("Conv2d", "relu"), ("zero",), ("getitem",), ("setitem",)])
 def test_only_ops(names):
-    assert {name for case in sample(20, Aim(only_ops=names)) for name in case.operators} == set(names)
+    assert {name for case in sample(20, GeneratorOptions(only_ops=names)) for name in case.operators} == set(
+        names
+    )
 
 
 def test_enabled_operators_are_in_every_case():
-    assert all({"cumsum", "LSTM"} <= {*case.operators} for case in sample(15, Aim(enable=("cumsum", "LSTM"))))
+    assert all(
+        {"cumsum", "LSTM"} <= {*case.operators}
+        for case in sample(15, GeneratorOptions(enable=("cumsum", "LSTM")))
+    )
 
 
 def test_disabled_names_never_appear():
     names = ("add", "Linear", "in-place", "later-calls", "new-sizes", "keywords")
-    for case in sample(80, Aim(disable=names)):
+    for case in sample(80, GeneratorOptions(disable=names)):
         assert not {*names} & {*case.operators, *case.features}
 
 
 def test_hints_move_the_odds_and_ignore_unknown_names():
     def hits(name, **hints):
-        return sum(name in (*case.operators, *case.features) for case in sample(80, Aim(**hints)))
+        return sum(
+            name in (*case.operators, *case.features) for case in sample(80, GeneratorOptions(**hints))
+        )
 
     for name in ("mul", "layers"):
         assert 2 * hits(name, avoid=("mul", "layers", "no-such-name")) < hits(name)
@@ -142,7 +149,7 @@ def test_hints_move_the_odds_and_ignore_unknown_names():
 
 def test_tensors_made_in_forward_name_their_device_on_xla():
     made = 0
-    for case in sample(100, Aim(paths=("xla",), enable=("constants",))):
+    for case in sample(100, GeneratorOptions(paths=("xla",), enable=("constants",))):
         functions = [node for node in ast.walk(ast.parse(case.source)) if isinstance(node, ast.FunctionDef)]
         for function in (f for f in functions if f.name not in ("__init__", "get_inputs", "get_calls")):
             for call in (node for node in ast.walk(function) if isinstance(node, ast.Call)):
@@ -153,29 +160,30 @@ def test_tensors_made_in_forward_name_their_device_on_xla():
 
 
 @pytest.mark.parametrize(
-    ("aim", "message"),
+    ("options", "message"),
     [
-        (Aim(enable=("in_place",)), "Did you mean 'in-place'"),
-        (Aim(disable=("Conv2D",)), "Did you mean 'Conv2d'"),
-        (Aim(only_ops=("torch.cumsum",)), "Did you mean 'cumsum'"),
-        (Aim(only_ops=("hooks",)), "unknown operator or layer 'hooks'"),
-        (Aim(enable=("relu",), disable=("relu",)), "both asked for and disabled"),
-        (Aim(enable=("relu",), only_ops=("add",)), "not among the only operators"),
-        (Aim(ops=0), "at least 1"),
+        (GeneratorOptions(enable=("in_place",)), "Did you mean 'in-place'"),
+        (GeneratorOptions(disable=("Conv2D",)), "Did you mean 'Conv2d'"),
+        (GeneratorOptions(only_ops=("torch.cumsum",)), "Did you mean 'cumsum'"),
+        (GeneratorOptions(only_ops=("hooks",)), "unknown operator or layer 'hooks'"),
+        (GeneratorOptions(enable=("relu",), disable=("relu",)), "both asked for and disabled"),
+        (GeneratorOptions(enable=("relu",), only_ops=("add",)), "not among the only operators"),
+        (GeneratorOptions(ops=0), "at least 1"),
     ],
 )
-def test_a_bad_aim_says_what_is_wrong(aim, message):
-    with pytest.raises(AimError, match=message):
-        validate(aim)
+def test_a_bad_aim_says_what_is_wrong(options, message):
+    with pytest.raises(OptionsError, match=message):
+        validate(options)
 
 
 def test_dropout_that_is_asked_for_is_never_live():
-    assert not any("TRAINING" in case.source for case in sample(60, Aim(enable=("Dropout",))))
+    assert not any("TRAINING" in case.source for case in sample(60, GeneratorOptions(enable=("Dropout",))))
 
 
 def test_a_stage_of_another_package_is_given_nothing_that_leans_on_eagers_strides():
-    cases = sample(400, Aim(paths=("export+my-backend",), disable=("cond",)))
+    cases = sample(400, GeneratorOptions(paths=("export+my-backend",), disable=("cond",)))
     assert not any("as_strided(" in case.source for case in cases)
     assert any(
-        "as_strided(" in case.source for case in sample(400, Aim(paths=("export",), disable=("cond",)))
+        "as_strided(" in case.source
+        for case in sample(400, GeneratorOptions(paths=("export",), disable=("cond",)))
     )

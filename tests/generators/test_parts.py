@@ -3,29 +3,35 @@ import re
 import pytest
 import torch
 
-from torchtrip.generators import catalogue, fragments, library, memory, spelling, template
-from torchtrip.generators.aim import Aim
-from torchtrip.generators.chooser import SeededChooser
+from torchtrip.generators.base.chooser import SeededChooser
+from torchtrip.generators.base.journal import Journal, Reject
+from torchtrip.generators.base.options import GeneratorOptions
+from torchtrip.generators.catalogue import forms, fragments, library, operator_table
+from torchtrip.generators.emit import spelling
+from torchtrip.generators.emit.holes import Holes
 from torchtrip.generators.generate import generate
-from torchtrip.generators.holes import Holes
-from torchtrip.generators.journal import Journal, Reject
+from torchtrip.generators.program import memory
 
 
 def test_a_form_expands_to_each_alternative():
-    texts = {template.expand("f({x}{|, {a|{n}}})", SeededChooser(0, i), str.upper) for i in range(40)}
+    texts = {forms.expand("f({x}{|, {a|{n}}})", SeededChooser(0, i), str.upper) for i in range(40)}
     assert texts == {"f(X)", "f(X, a)", "f(X, N)"}
 
 
-def test_every_hole_of_every_row_has_a_filler():
-    rows = [row for rows in library.by_name().values() for row in rows]
-    holes = {hole for row in rows for hole in re.findall(r"\{([A-Za-z_]+)\d*[:}]", row.form + row.call)}
+def test_every_hole_of_every_template_has_a_filler():
+    templates = [template for templates in library.by_name().values() for template in templates]
+    holes = {
+        hole
+        for template in templates
+        for hole in re.findall(r"\{([A-Za-z_]+)\d*[:}]", template.form + template.call)
+    }
     assert {hole for hole in holes if not hasattr(Holes, hole)} == {"x", "layer", "float", "int"}
 
 
 def test_every_written_operator_and_layer_can_be_called():
-    written = {row.name for _, rows in catalogue.GROUPS.values() for row in rows}
+    written = {template.name for _, templates in operator_table.GROUPS.values() for template in templates}
     for name in sorted({*written, *library.layer_names()}):
-        assert generate(0, 0, Aim(ops=1, only_ops=(name,))).operators == (name,)
+        assert generate(0, 0, GeneratorOptions(ops=1, only_ops=(name,))).operators == (name,)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import ast
 import pytest
 from hypothesis import Phase, given, seed, settings
 
-from torchtrip.generators.aim import AimError
+from torchtrip.generators.base.options import OptionsError
 from torchtrip.generators.strategy import cases
 
 
@@ -52,5 +52,5 @@ def test_it_can_be_aimed(source):
 
 
 def test_a_misspelt_name_is_reported_at_once():
-    with pytest.raises(AimError, match="Did you mean 'hooks'"):
+    with pytest.raises(OptionsError, match="Did you mean 'hooks'"):
         cases(enable=["hook"])

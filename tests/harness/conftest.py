@@ -13,11 +13,11 @@ import pytest
 
 from torchtrip.harness import cli
 from torchtrip.harness.corpus.entry import Entry
-from torchtrip.harness.workers import fleet
+from torchtrip.harness.workers import interpreters
 from torchtrip.harness.workers.interpreter import Interpreter
 from torchtrip.harness.workers.process import Limits
 from torchtrip.harness.workers.runner import Runner
-from torchtrip.oracles.verdicts import Kind, Rank
+from torchtrip.oracles.types.verdicts import Kind, Rank
 
 ROOT = Path(__file__).parents[2]
 
@@ -63,7 +63,9 @@ class Ran:
 def torchtrip(interpreter, monkeypatch, capfd, tmp_path):
     """Runs the command in this process, in an empty folder, on the shared interpreter."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(fleet, "Interpreter", lambda python: Interpreter(python) if python else interpreter)
+    monkeypatch.setattr(
+        interpreters, "Interpreter", lambda python: Interpreter(python) if python else interpreter
+    )
 
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["torchtrip", *map(str, arguments)])

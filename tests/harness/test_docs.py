@@ -8,21 +8,21 @@ from pathlib import Path
 
 import pytest
 
-from torchtrip.generators import operators, supply
-from torchtrip.generators.aim import Aim
-from torchtrip.generators.chooser import SeededChooser
-from torchtrip.generators.feature import FEATURES, feature
+from torchtrip.generators.base.chooser import SeededChooser
+from torchtrip.generators.base.feature import FEATURES, feature
+from torchtrip.generators.base.options import GeneratorOptions
+from torchtrip.generators.catalogue.op_template import op
+from torchtrip.generators.emit import operands, operators
 from torchtrip.generators.generate import generate
-from torchtrip.generators.policy import draw_policy
-from torchtrip.generators.program import Owner, Program
-from torchtrip.generators.row import row
-from torchtrip.generators.scope import Scope
+from torchtrip.generators.program.policy import draw_policy
+from torchtrip.generators.program.program import Owner, Program
+from torchtrip.generators.program.scope import Scope
 from torchtrip.harness import reducer
 from torchtrip.harness.cli.commands import torchtrip as group
 from torchtrip.harness.reducer import trees
-from torchtrip.oracles.case import load_case
-from torchtrip.oracles.reference import Reference
-from torchtrip.oracles.trip import Trip
+from torchtrip.oracles.compare.reference import Reference
+from torchtrip.oracles.eager.case import load_case
+from torchtrip.oracles.run.path_run import PathRun
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -88,9 +88,9 @@ def test_the_strategy_example_runs():
 
 
 def test_the_example_operator_is_written():
-    added = eval(example("docs/architecture.md", "row("), {"row": row})
-    chooser, aim = SeededChooser(0, 0), Aim(("script",), only_ops=(added.name,))
-    scope = Scope(Program(chooser, draw_policy(chooser, aim), 1), Owner("Model"))
+    added = eval(example("docs/architecture.md", "op("), {"op": op})
+    chooser, options = SeededChooser(0, 0), GeneratorOptions(("script",), only_ops=(added.name,))
+    scope = Scope(Program(chooser, draw_policy(chooser, options), 1), Owner("Model"))
     scope.journal.first_of(10, lambda: operators.apply(scope, added))
     assert "cumsum(" in scope.lines[-1]
 
@@ -99,9 +99,9 @@ def test_the_example_feature_is_generated():
     try:
         exec(
             example("docs/architecture.md", "@feature"),
-            {"feature": feature, "Scope": Scope, "supply": supply},
+            {"feature": feature, "Scope": Scope, "operands": operands},
         )
-        assert "-(-" in generate(0, 0, Aim(("script",), enable=("double-negation",))).source
+        assert "-(-" in generate(0, 0, GeneratorOptions(("script",), enable=("double-negation",))).source
     finally:
         FEATURES.pop("double-negation", None)
 
@@ -110,7 +110,7 @@ def test_the_example_stage_passes_a_model():
     names = {}
     exec(example("docs/architecture.md", "Stage("), names)
     with load_case(example("docs/cases.md", "Model").replace("x if mask is None else ", "")) as case:
-        assert Trip(Reference(case), "fx", [names["STAGE"]], lambda step: None).run().verdict == "pass"
+        assert PathRun(Reference(case), "fx", [names["STAGE"]], lambda step: None).run().verdict == "pass"
 
 
 def test_the_example_pass_drops_an_assert(model):

@@ -2,13 +2,13 @@ import textwrap
 
 import pytest
 
-from torchtrip.oracles import compat
-from torchtrip.oracles.case import load_case
-from torchtrip.oracles.judge import judge_source
-from torchtrip.oracles.reference import Reference
-from torchtrip.oracles.stage import Stage
-from torchtrip.oracles.trip import Trip
-from torchtrip.oracles.verdicts import Verdict
+from torchtrip.oracles.compare.reference import Reference
+from torchtrip.oracles.compat import jit
+from torchtrip.oracles.eager.case import load_case
+from torchtrip.oracles.run.judge import judge_source
+from torchtrip.oracles.run.path_run import PathRun
+from torchtrip.oracles.types.stage import Stage
+from torchtrip.oracles.types.verdicts import Verdict
 
 
 def _indented(text):
@@ -59,7 +59,7 @@ def planted():
 
         stage = Stage("planted", "module", "module", apply, **options)
         with load_case(text) as case:
-            return Trip(Reference(case), "planted", [stage], lambda step: None).run()
+            return PathRun(Reference(case), "planted", [stage], lambda step: None).run()
 
     return run
 
@@ -67,4 +67,4 @@ def planted():
 @pytest.fixture(autouse=True)
 def _forget_compiled_classes():
     yield
-    compat.forget_compiled_classes()
+    jit.forget_compiled_classes()

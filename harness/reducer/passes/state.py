@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from torchtrip.harness.reducer import layout, operations, trees
 from torchtrip.harness.reducer.program import Program
 from torchtrip.harness.reducer.standins import is_ordinary
-from torchtrip.oracles.recording_tensors import TensorValue
+from torchtrip.oracles.types.tensor_value import TensorValue
 
 
 def start_from_later_state(program: Program) -> Iterator[ast.Module]:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from torchtrip.harness.reducer import features, operations, trees, vocabulary
 from torchtrip.harness.reducer.program import Program
-from torchtrip.oracles.recording_tensors import Number, TensorValue, dense_strides
+from torchtrip.oracles.types.tensor_value import Number, TensorValue, dense_strides
 
 # Trying each element alone costs a predicate call, which only a short literal repays.
 _FEW_ELEMENTS = 4

@@ -6,8 +6,8 @@ import textwrap
 import pytest
 import torch
 
-from torchtrip.oracles.case import load_case
-from torchtrip.oracles.recording import record
+from torchtrip.oracles.diagnose.recording import record
+from torchtrip.oracles.eager.case import load_case
 
 
 class Fault(torch.overrides.TorchFunctionMode):

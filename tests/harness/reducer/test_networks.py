@@ -3,7 +3,7 @@
 import pytest
 
 from torchtrip.harness.reducer import needs, reduce, size
-from torchtrip.oracles.case import load_case
+from torchtrip.oracles.eager.case import load_case
 
 LAYERS = ["torch.nn.Linear(8, 8)", "torch.nn.LayerNorm(8)", "torch.nn.Tanh()", "torch.nn.Linear(8, 8)"] * 5
 LAYERS[13] = "torch.nn.Softplus()"

@@ -4,7 +4,7 @@ from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
 from torchtrip.harness.reducer import cause, reduce, size, without
-from torchtrip.oracles.recording_tensors import TensorValue
+from torchtrip.oracles.types.tensor_value import TensorValue
 
 # Each takes and gives 3 x 3 floats.
 STATEMENTS = (

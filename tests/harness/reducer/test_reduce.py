@@ -11,9 +11,9 @@ import pytest
 import torch
 
 from torchtrip.harness.reducer import Size, needs, printing, reduce, size
-from torchtrip.oracles.case import INPUT_SEED
-from torchtrip.oracles.judge import judge_source
-from torchtrip.oracles.recording_tensors import number_source
+from torchtrip.oracles.eager.case import INPUT_SEED
+from torchtrip.oracles.run.judge import judge_source
+from torchtrip.oracles.types.tensor_value import number_source
 
 ROOT = Path(__file__).parents[3]
 LONE_CUMSUM = """import torch

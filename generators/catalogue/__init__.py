@@ -1,0 +1,1 @@
+"""The operators and layers that programs can call."""

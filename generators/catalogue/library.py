@@ -1,0 +1,125 @@
+"""Every template, ours or from OpInfo, and the weighted tables of those that a target can take."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from torchtrip.generators.base import cache
+from torchtrip.generators.base.chooser import Table
+from torchtrip.generators.catalogue import layer_table, operator_table
+from torchtrip.generators.catalogue.op_template import MAX_RANK, OpTemplate
+
+OPINFO = "opinfo"
+# With this share, an operator from OpInfo comes up about a tenth as often as a written one.
+_OPINFO_SHARE = 5
+# A template that one of the case's other paths refuses wastes that path's run.
+NEARBY_PENALTY = 0.25
+# A form with no dimension, size or index of its own fits an operand of any rank.
+_SHAPELESS = re.compile(r"[\w.]*\(?\{x\}[\w.(]*(, \{(same\d|mask\d|near:[^}]*)\})*\)")
+
+
+@dataclass(frozen=True)
+class OpTable:
+    """The templates for one target."""
+
+    groups: dict[str, tuple[float, Table[OpTemplate]]]
+    layers: Table[OpTemplate]
+    # Those that have an in-place form.
+    writers: Table[OpTemplate]
+
+
+@functools.cache
+def groups() -> dict[str, tuple[float, list[OpTemplate]]]:
+    entries = cache.load("opinfo") or []
+    forms = Counter(entry["name"] for entry in entries)
+    from_opinfo = [_from_opinfo(entry, 1 / forms[entry["name"]]) for entry in entries]
+    return {**operator_table.GROUPS, OPINFO: (_OPINFO_SHARE, from_opinfo)}
+
+
+def _from_opinfo(entry: dict[str, Any], weight: float) -> OpTemplate:
+    shape = None if entry["shape"] is None else tuple(entry["shape"])
+    anywhere = shape is None or (not entry["exact"] and _SHAPELESS.fullmatch(entry["form"]))
+    ranks = (0, MAX_RANK) if anywhere or shape is None else (len(shape), len(shape))
+    never = frozenset((*entry["never"], "onnx-legacy"))
+    return OpTemplate(
+        entry["name"],
+        # Any other probability of dropout would make the result random.
+        entry["form"].replace("p={near:0.0}", "p=0.0"),
+        entry["takes"],
+        ranks,
+        weight,
+        never,
+        shape,
+        entry["exact"],
+        entry["scripts"],
+    )
+
+
+@functools.cache
+def layers() -> list[OpTemplate]:
+    return [template for template in layer_table.LAYERS if hasattr(torch.nn, template.name)]
+
+
+@functools.cache
+def by_name() -> dict[str, list[OpTemplate]]:
+    found: dict[str, list[OpTemplate]] = {}
+    for templates in (
+        *(templates for _, templates in groups().values()),
+        operator_table.IN_PLACE_ONLY,
+        layers(),
+    ):
+        for template in templates:
+            found.setdefault(template.name, []).append(template)
+    return found
+
+
+def layer_names() -> list[str]:
+    return sorted({template.name for template in layers()})
+
+
+def operator_names() -> list[str]:
+    return sorted({*by_name(), *operator_table.SYNTAX} - {*layer_names()})
+
+
+def suits(template: OpTemplate, tags: frozenset[str]) -> bool:
+    return not template.never & tags and not (
+        "onnx-legacy" in tags and template.name in operator_table.NOT_IN_LEGACY_ONNX
+    )
+
+
+@functools.cache
+def op_table(tags: frozenset[str], nearby: frozenset[str]) -> OpTable:
+    def table(templates: Iterable[OpTemplate], scale: float = 1) -> list[tuple[OpTemplate, float]]:
+        return [
+            (template, scale * template.weight * (NEARBY_PENALTY if template.never & nearby else 1))
+            for template in templates
+            if suits(template, tags)
+        ]
+
+    writers = [
+        pair for _, templates in groups().values() for pair in table(filter(_has_in_place_form, templates))
+    ]
+    return OpTable(
+        {name: (share, Table(table(templates))) for name, (share, templates) in groups().items()},
+        Table(table(layers())),
+        Table(
+            (template, weight / 4 if template.shape is not None else weight) for template, weight in writers
+        ),
+    )
+
+
+def _has_in_place_form(template: OpTemplate) -> bool:
+    reshapes = template.name in ("t", "transpose", "squeeze", "unsqueeze", "detach", "as_strided", "swapaxes")
+    return (
+        "i" in template.scripts
+        and not template.exact
+        and not reshapes
+        and hasattr(torch.Tensor, template.name + "_")
+    )

@@ -1,0 +1,1 @@
+"""Writes operands, calls and statements into a program."""

@@ -1,0 +1,1 @@
+"""Checking users' own models."""

@@ -1,0 +1,54 @@
+"""Finds the failure in a file that a user gives."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from torchtrip.harness.case_file import CaseFile, split_main_block
+from torchtrip.harness.check.checking import USUAL_VARIATIONS, check_files
+from torchtrip.harness.problems import BadInput, Problem
+from torchtrip.harness.triage.minimizing import Failure
+from torchtrip.harness.workers.interpreters import Interpreters
+from torchtrip.harness.workers.runner import Runner
+from torchtrip.oracles.types.verdicts import Rank, Result, Verdict
+
+
+def failure_in(
+    interpreters: Interpreters, name: str, case: CaseFile, path: str | None, jobs: int
+) -> tuple[Runner, Failure]:
+    """The worst finding on `path`, or on the default paths. Raises BadInput if there is none."""
+    paths = interpreters.expand(path.split(",") if path else ())
+    results: list[tuple[Runner, Result]] = []
+    for variations in ((), USUAL_VARIATIONS):
+        varied = dataclasses.replace(case, variations=variations)
+        rounds = zip(
+            interpreters.runners, check_files(interpreters, {name: varied}, list(paths), jobs), strict=True
+        )
+        results = [(runner, checked.result) for runner, found in rounds for checked in found]
+        if findings := [pair for pair in results if pair[1].verdict is Verdict.FINDING]:
+            runner, result = min(findings, key=lambda pair: (pair[1].rank or Rank.REFUSAL).order)
+            return runner, Failure(_standing_alone(runner, varied, result.path), result)
+        if all(result.verdict in (Verdict.INVALID, Verdict.UNAVAILABLE) for _, result in results):
+            break
+    raise _no_finding(name, [result for _, result in results])
+
+
+def _standing_alone(runner: Runner, case: CaseFile, path: str) -> CaseFile:
+    """Write the calls that torchtrip made up into the file."""
+    if not case.variations:
+        return case
+    calls = runner.ask("calls_source", case, path)
+    return dataclasses.replace(case, source=f"{split_main_block(case.source)[0]}\n\n{calls}", variations=())
+
+
+def _no_finding(name: str, results: list[Result]) -> Problem:
+    ran = [result for result in results if result.verdict is not Verdict.UNAVAILABLE]
+    if not ran:
+        return Problem(f"the path {results[0].path} is unavailable: {results[0].detail}")
+    if all(result.verdict is Verdict.INVALID for result in ran):
+        return BadInput(f"{name}: {ran[0].detail}")
+    if len(ran) == 1:
+        return BadInput(
+            f"{name} has no finding on {ran[0].path}. Its verdict is {ran[0].verdict}: {ran[0].detail}"
+        )
+    return BadInput(f"{name} has no finding on any of the {len(ran)} paths tried. Name another with --path.")

@@ -1,0 +1,1 @@
+"""Pure functions that tell one bug from another."""

@@ -1,0 +1,102 @@
+"""Digs into a failure for its bug report: the first operator that differs, the graphs, and the pass."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import copy
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from torchtrip.harness.case_file import split_main_block
+from torchtrip.harness.triage.minimizing import Failure
+from torchtrip.harness.workers.process import Lost, Raised
+from torchtrip.harness.workers.runner import Runner
+from torchtrip.oracles.types import paths
+from torchtrip.oracles.types.verdicts import Result, Verdict
+
+_OPERATIONS = (ast.Call, ast.BinOp, ast.UnaryOp, ast.Compare, ast.Subscript)
+
+
+@dataclass(frozen=True)
+class Explanation:
+    first_divergence: str | None = None
+    responsible_pass: str | None = None
+    graph_before: str | None = None
+    graph_after: str | None = None
+
+
+def explain(runner: Runner, failure: Failure) -> Explanation:
+    earlier = paths.prefixes(failure.path)[-2:-1]
+    return Explanation(
+        _first_divergence(runner, failure),
+        _responsible_pass(runner, failure),
+        _graph(runner, failure, earlier[0]) if earlier else None,
+        _graph(runner, failure, failure.path),
+    )
+
+
+def _graph(runner: Runner, failure: Failure, path: str) -> str | None:
+    with contextlib.suppress(Lost, Raised):
+        graph: str | None = runner.ask("graph", failure.case, path, path=path)
+        return graph
+    return None
+
+
+def _responsible_pass(runner: Runner, failure: Failure) -> str | None:
+    """The first pass after which the failure shows."""
+    path = failure.path
+    for count, name in enumerate(runner.interpreter.ask_about("pass_names", path), 1):
+        runner.refresh(path)
+        try:
+            result = Result.from_json(runner.ask("judge_passes", failure.case, path, path=path, count=count))
+        except Lost:
+            return str(name)
+        except Raised:
+            return None
+        if result.kind is failure.result.kind:
+            return str(name)
+    return None
+
+
+def _first_divergence(runner: Runner, failure: Failure) -> str | None:
+    """Cut `forward` short after each operation in turn, until what is left fails."""
+    tree = ast.parse(split_main_block(failure.case.source)[0])
+    models = (node for node in tree.body if isinstance(node, ast.ClassDef) and node.name == "Model")
+    methods = (node for model in models for node in model.body if isinstance(node, ast.FunctionDef))
+    forward = next((method for method in methods if method.name == "forward"), None)
+    if forward is None:
+        return None
+    body, forward.returns = forward.body, None
+    for shown, kept in _cuts(body):
+        forward.body = kept
+        source = ast.unparse(ast.fix_missing_locations(copy.deepcopy(tree)))
+        if runner.run(failure.with_source(source), failure.path).verdict is Verdict.FINDING:
+            return ast.unparse(shown)
+    return None
+
+
+def _cuts(body: list[ast.stmt]) -> Iterator[tuple[ast.AST, list[ast.stmt]]]:
+    names: dict[str, None] = {}
+    for position, statement in enumerate(body):
+        if isinstance(statement, ast.Assign | ast.AnnAssign | ast.AugAssign | ast.Expr | ast.Return):
+            for operation in _innermost_first(statement.value):
+                yield operation, [*body[:position], ast.Return(operation)]
+        if isinstance(statement, ast.Return):
+            yield statement, body[: position + 1]
+            return
+        # A write or a loop has no value of its own, so it is judged by the variables that it leaves.
+        for target in statement.targets if isinstance(statement, ast.Assign) else ():
+            names.update(
+                dict.fromkeys(n.id for n in ast.walk(target) if isinstance(n, ast.Name) and n.id != "self")
+            )
+        variables: list[ast.expr] = [ast.Name(name, ast.Load()) for name in names]
+        if variables:
+            yield statement, [*body[: position + 1], ast.Return(ast.Tuple(variables, ast.Load()))]
+
+
+def _innermost_first(node: ast.AST | None) -> Iterator[ast.expr]:
+    for child in ast.iter_child_nodes(node) if node else ():
+        yield from _innermost_first(child)
+    if isinstance(node, _OPERATIONS) and not isinstance(getattr(node, "operand", None), ast.Constant):
+        yield node

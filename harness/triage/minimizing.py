@@ -1,0 +1,290 @@
+"""Joins the reducer to workers: what "the same failure" is, shorter paths, and the reproducer."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from torchtrip.harness import reducer
+from torchtrip.harness.case_file import CaseFile, split_main_block
+from torchtrip.harness.identity.signature import Cause, Symptom, normalize
+from torchtrip.harness.workers.process import Lost, Raised
+from torchtrip.harness.workers.runner import Runner
+from torchtrip.oracles.types import paths
+from torchtrip.oracles.types.verdicts import Kind, Rank, Result, Verdict
+
+# A candidate that hangs costs the whole wait, so the wait is only this many times an eager run.
+_PATIENCE = 20
+
+_LAST_RESORT = """\
+if __name__ == "__main__":
+    # Plain torch has no short way to show this one.
+    import subprocess
+    import sys
+
+    command = [sys.executable, "-m", "torchtrip", "check", __file__, "--paths", "{path}"]
+    sys.exit(subprocess.run([*command, "--fail-on", "refusal", *sys.argv[1:]]).returncode)
+"""
+
+
+def _missing_name(result: Result) -> list[str]:
+    """A careless deletion gives these errors too, about another name."""
+    return re.findall(r"^(?:Attribute|Name|UnboundLocal)Error: .*?('\w+')[^']*$", result.message)
+
+
+def _operators(source: str) -> set[str]:
+    return set(reducer.operators_of(reducer.needs(source)))
+
+
+@dataclasses.dataclass(frozen=True)
+class Failure:
+    """A case, and its finding on the shortest path that has it."""
+
+    case: CaseFile
+    result: Result
+
+    @property
+    def path(self) -> str:
+        return self.result.blamed or self.result.path
+
+    @property
+    def symptom(self) -> Symptom:
+        return Symptom.of(self.result)
+
+    def is_repeated_by(self, result: Result) -> bool:
+        return Symptom.of(result) == self.symptom and _missing_name(result) == _missing_name(self.result)
+
+    def is_repeated_exactly_by(self, result: Result) -> bool:
+        """Silent failures all look alike, so they must also give the same wrong result."""
+        is_told = self.result.rank is not Rank.WRONG_RESULT or result.actual == self.result.actual
+        return is_told and self.is_repeated_by(result)
+
+    def with_source(self, source: str) -> CaseFile:
+        return dataclasses.replace(self.case, source=source)
+
+
+def recorder(runner: Runner, case: CaseFile, path: str) -> reducer.Recorder:
+    """Runs the reducer's candidates eagerly, in the workers that `path` uses."""
+
+    def record(request: dict[str, Any]) -> dict[str, Any] | None:
+        try:
+            candidate = dataclasses.replace(case, source=request["source"])
+            return dict(runner.ask("record", candidate, path, request=request))
+        except (Lost, Raised):
+            return None
+
+    return record
+
+
+class Minimizer:
+    def __init__(
+        self,
+        runner: Runner,
+        *,
+        jobs: int = 1,
+        should_stop: Callable[[], bool] = lambda: False,
+        on_improvement: Callable[[str, str], None] = lambda source, step: None,
+    ) -> None:
+        self._runner, self._jobs = runner, jobs
+        self._should_stop, self._on_improvement = should_stop, on_improvement
+        self.finished = True
+
+    def failure(self, case: CaseFile, path: str) -> Failure | None:
+        result = self._runner.blame(case, path)
+        return Failure(case, result) if result.verdict is Verdict.FINDING else None
+
+    def confirm(self, failure: Failure) -> Failure | None:
+        """The same failure again, as the first thing that a new process does."""
+        self._runner.refresh(failure.path)
+        again = self.failure(failure.case, failure.path)
+        return again if again and again.symptom.look == failure.symptom.look else None
+
+    def recorder(self, failure: Failure) -> reducer.Recorder:
+        return recorder(self._runner, failure.case, failure.path)
+
+    def _predicate(self, failure: Failure, accepts: Callable[[Result], bool]) -> reducer.Predicate:
+        seconds = self._short_wait(failure)
+        earlier = paths.prefixes(failure.path)[-2:-1]
+
+        def still_fails(source: str) -> bool:
+            case = failure.with_source(source)
+            result = self._runner.run(case, failure.path, seconds)
+            # If the stage before fails too, this has become another stage's bug.
+            return (
+                result.verdict is Verdict.FINDING
+                and accepts(result)
+                and all(self._runner.run(case, p, seconds).verdict is not Verdict.FINDING for p in earlier)
+            )
+
+        return still_fails
+
+    def _moved(self, failure: Failure, case: CaseFile, path: str) -> Failure | None:
+        """How a variant of the case or of the path fails."""
+        result = self._runner.blame(case, path, seconds=self._short_wait(failure))
+        if result.kind is Kind.HANG is failure.result.kind:
+            # Its text names the full limit, to which `confirm` holds it.
+            result = dataclasses.replace(failure.result, path=result.path, blamed=result.blamed)
+        return Failure(case, result) if result.verdict is Verdict.FINDING else None
+
+    def _short_wait(self, failure: Failure) -> float | None:
+        if failure.result.kind is not Kind.HANG:
+            return None
+        started = time.monotonic()
+        self.recorder(failure)({"ask": "runs", "source": failure.case.source})
+        floor = 1.0 if paths.is_quick(failure.path) else 5.0
+        return min(self._runner.limits.seconds, max(floor, _PATIENCE * (time.monotonic() - started)))
+
+    def same_failure(self, failure: Failure) -> reducer.Predicate:
+        return self._predicate(failure, failure.is_repeated_by)
+
+    def reduce(self, failure: Failure, *, rough: bool = False) -> Failure:
+        reduced = self._reduce(failure, self.same_failure(failure), rough)
+        if failure.is_repeated_by(reduced.result):
+            return reduced
+        # A bug that reads stale memory fails in other ways in a process that has run much.
+        return self.confirm(Failure(reduced.case, failure.result)) or failure
+
+    def _reduce(self, failure: Failure, predicate: reducer.Predicate, rough: bool) -> Failure:
+        reduction = reducer.reduce(
+            failure.case.source,
+            predicate,
+            self.recorder(failure),
+            jobs=self._jobs,
+            should_stop=self._should_stop,
+            on_improvement=self._on_improvement,
+            rough=rough,
+        )
+        self.finished &= reduction.finished
+        return self._moved(failure, failure.with_source(reduction.source), failure.path) or failure
+
+    def trace_back(self, failure: Failure) -> Failure:
+        """Prefer the first thing that differs: a wrong dtype or shape makes later operators fail too."""
+        operators = reducer.size(failure.case.source).operators
+        # Export works out shapes as it converts, so there a wrong one can end the conversion too.
+        has_run = failure.result.failing_call is not None or failure.path in ("export", "export-strict")
+        downstream = has_run and failure.result.rank is not Rank.CRASH
+        # A wrong value that is only stored is simpler to show when it is returned.
+        is_stored = failure.result.kind in (Kind.STATE, Kind.MUTATION)
+        if operators < 2 - is_stored or not downstream:
+            return failure
+        upstream = (Kind.VALUE, Kind.DTYPE, Kind.SHAPE, Kind.STRUCTURE, Kind.ALIASING)
+        differs = self._predicate(
+            failure, lambda result: result.kind in upstream or failure.is_repeated_by(result)
+        )
+        found = self._reduce(failure, differs, rough=True)
+        left = reducer.size(found.case.source)
+        is_simpler = left.operators < operators or (is_stored and left < reducer.size(failure.case.source))
+        return found if is_simpler else failure
+
+    def cause(self, failure: Failure) -> Cause:
+        return tuple(reducer.cause(failure.case.source, self.same_failure(failure), self.recorder(failure)))
+
+    def lowered(self, failure: Failure) -> Iterator[Failure]:
+        """The failure again, reduced from each rewriting in plainer operators that fails just as it does."""
+        if failure.result.kind is Kind.HANG or failure.result.failing_call:
+            return
+        try:
+            sources = self._runner.ask("lowered", failure.case, failure.path)
+        except (Lost, Raised):
+            return
+        for source in sources:
+            if _operators(source) <= _operators(failure.case.source) or self._should_stop():
+                continue
+            again = self._moved(failure, failure.with_source(source), failure.path)
+            if again and failure.is_repeated_exactly_by(again.result):
+                reduced = self.trace_back(self.reduce(again, rough=True))
+                # What a half-reduced case needs is no cause.
+                if self.finished:
+                    yield reduced
+
+    def without(self, failure: Failure, cause: Cause) -> CaseFile | None:
+        source = reducer.without(failure.case.source, cause, self.recorder(failure))
+        return None if source is None or source == failure.case.source else failure.with_source(source)
+
+    def shorten_path(self, failure: Failure, *, swap: bool = True) -> Failure:
+        """Drop stages while the failure looks the same. With `swap`, also try simpler ones in their place."""
+        for path in self._simpler_paths(failure.path, swap):
+            if self._should_stop():
+                break
+            found = self._moved(failure, failure.case, path)
+            if found and found.symptom.look == failure.symptom.look:
+                return self.shorten_path(found, swap=swap)
+        return failure
+
+    def _simpler_paths(self, path: str, swap: bool) -> Iterator[str]:
+        names = path.split("+")
+        options = [names[:position] + names[position + 1 :] for position in range(1, len(names) - 1)]
+        for position, stage in enumerate(self._runner.interpreter.resolve(path) if swap else ()):
+            options += [[*names[:position], simpler, *names[position + 1 :]] for simpler in stage.simpler]
+        for option in map("+".join, options):
+            try:
+                self._runner.interpreter.resolve(option)
+            except paths.PathError:
+                continue
+            alike = self._runner.crosses_versions(option) == self._runner.crosses_versions(path)
+            if alike and not self._runner.why_unavailable(option):
+                yield option
+
+    def reproducer(self, failure: Failure) -> tuple[str, bool]:
+        """The case with a `__main__` block, and whether that block was seen to work with plain torch."""
+        body = split_main_block(failure.case.source)[0].rstrip() + "\n\n\n"
+        if "import torch\n" not in body:
+            body = body + "import torch\n\n"
+        runner, path = self._runner, failure.path
+        try:
+            offers = runner.ask(
+                "reproducers",
+                failure.case,
+                path,
+                result=failure.result.to_json(),
+                timeout=runner.limits_for(path).seconds + 30,
+                cross_version=runner.crosses_versions(path),
+            )
+        except (Lost, Raised):
+            offers = []
+        for offer in offers:
+            if self._shows(failure, body + offer["block"]) and self._control_passes(
+                failure, body + offer["control"]
+            ):
+                return body + offer["block"], True
+        return body + _LAST_RESORT.format(path=path), False
+
+    def _run_script(self, failure: Failure, source: str) -> str | None:
+        runner, path = self._runner, failure.path
+        saver = runner.saver if runner.crosses_versions(path) else None
+        arguments = [saver.interpreter.python] if saver else ["child"]
+        limits = runner.limits_for(path, self._short_wait(failure))
+        runner.refresh(path)
+        try:
+            error: str | None = runner.ask(
+                "run_script", failure.with_source(source), path, limits, arguments=arguments
+            )
+            return error
+        finally:
+            runner.refresh(path)
+
+    def _shows(self, failure: Failure, source: str) -> bool:
+        kind = failure.result.kind
+        try:
+            error = self._run_script(failure, source)
+        except Lost as lost:
+            return kind is (Kind.HANG if lost.limit == "time" else Kind.CRASH)
+        if error is None or kind in (Kind.CRASH, Kind.HANG):
+            return False
+        if kind is Kind.EXCEPTION:
+            # torch_xla raises one error as two classes, by whether a sync or a copy meets it.
+            shown, wanted = (
+                text.partition(": ")[2] or text for text in (normalize(error), failure.symptom.message)
+            )
+            return shown == wanted
+        # assert_close raises TypeError where it is given a tensor and a number.
+        return error.startswith(("AssertionError", "TypeError: No comparison pair"))
+
+    def _control_passes(self, failure: Failure, source: str) -> bool:
+        try:
+            return self._run_script(failure, source) is None
+        except Lost:
+            return False

@@ -1,0 +1,63 @@
+"""A finding as it was first seen, and the folder that keeps it until it has been dealt with."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from torchtrip.harness import files
+from torchtrip.harness.corpus.store import Corpus
+from torchtrip.oracles.types.verdicts import Result
+
+
+@dataclass(frozen=True)
+class RawFailure:
+    source: str
+    result: Result
+    # The cases that the same process had run before.
+    history: tuple[str, ...] = ()
+    # The unreduced entry that holds this case.
+    entry: str | None = None
+    # The label of the runner that saw it.
+    torch: str = ""
+
+    @property
+    def name(self) -> str:
+        return hashlib.sha256(ascii((self.source, self.result.blamed, self.torch)).encode()).hexdigest()[:16]
+
+
+class Pending:
+    def __init__(self, corpus: Corpus) -> None:
+        self._corpus = corpus
+        self.folder = corpus.work / "pending"
+
+    def _file(self, name: str) -> Path:
+        return self.folder / f"{name}.json"
+
+    def save(self, raw: RawFailure) -> None:
+        fields = {
+            "source": raw.source,
+            "result": raw.result.to_json(),
+            "history": raw.history,
+            "torch": raw.torch,
+        }
+        with files.explaining(f"write to the corpus {self._corpus.folder}"):
+            self.folder.mkdir(exist_ok=True)
+            files.replace(self._file(raw.name), json.dumps(fields))
+
+    def names(self) -> list[str]:
+        return sorted(file.stem for file in self.folder.glob("*.json"))
+
+    def load(self, name: str) -> RawFailure | None:
+        """None if another campaign has dealt with it, or if it cannot be read."""
+        try:
+            fields = json.loads(self._file(name).read_bytes())
+            result = Result.from_json(fields["result"])
+            return RawFailure(fields["source"], result, tuple(fields["history"]), torch=fields["torch"])
+        except (OSError, ValueError, KeyError, TypeError):
+            return None
+
+    def discard(self, name: str) -> None:
+        self._file(name).unlink(missing_ok=True)

@@ -1,0 +1,185 @@
+"""Runs an entry again, and says what the outcome means for it."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+from dataclasses import dataclass
+from typing import Any
+
+from torchtrip.harness.case_file import CaseFile
+from torchtrip.harness.corpus import version_status
+from torchtrip.harness.corpus.entry import Entry, Environment, Status
+from torchtrip.harness.corpus.store import Corpus
+from torchtrip.harness.identity.signature import SCHEME, Symptom, circumstances
+from torchtrip.harness.triage import describing
+from torchtrip.harness.workers import crashes
+from torchtrip.harness.workers.interpreters import release
+from torchtrip.harness.workers.process import Limits
+from torchtrip.harness.workers.runner import Runner
+from torchtrip.oracles.types.verdicts import Kind, Result, Verdict
+
+# A reduced case ends in well under a second when it ends at all.
+_HANG_SECONDS = 10.0
+
+
+class Outcome(str, enum.Enum):
+    KNOWN = "known"  # fails as on record
+    FIXED = "fixed"  # passes, and the record says that it fails
+    PASSES = "passes"  # passes, as on record
+    REGRESSED = "regressed"  # fails, and the record says that it passes
+    NEW = "new"  # fails in another way than on record
+    SKIPPED = "skipped"  # could not be compared
+
+    def __str__(self) -> str:
+        return self.value
+
+
+@dataclass(frozen=True)
+class Replayed:
+    entry: Entry
+    environment: Environment
+    result: Result
+    outcome: Outcome
+    # One line on why it has that outcome.
+    reason: str
+
+    @property
+    def is_bad(self) -> bool:
+        return self.outcome in (Outcome.REGRESSED, Outcome.NEW)
+
+    def to_json(self, corpus: Corpus) -> dict[str, Any]:
+        result = self.result
+        signature = Symptom.of(result).signature() if result.kind else None
+        return {
+            "id": self.entry.id,
+            "file": str(corpus.case_file(self.entry)),
+            "path": result.path,
+            "verdict": result.verdict,
+            "kind": result.kind,
+            "rank": result.rank,
+            "blamed": result.blamed,
+            "signature": self.entry.signature if signature and self.outcome is not Outcome.NEW else signature,
+            "detail": result.detail,
+            "status": self.outcome,
+            "reason": self.reason,
+            "torch": self.environment["torch"],
+        }
+
+
+def replay(runner: Runner, entry: Entry, source: str) -> Replayed:
+    environment = runner.interpreter.environment
+    if not entry.saved_with and runner.saver and not runner.crosses_versions(entry.path):
+        runner = Runner(runner.interpreter, runner.limits)
+    if reason := _why_not(runner, entry):
+        return Replayed(
+            entry, environment, Result(entry.path, Verdict.UNAVAILABLE, reason), Outcome.SKIPPED, reason
+        )
+    if entry.kind is Kind.HANG:
+        limits = Limits(min(runner.limits.seconds, _HANG_SECONDS), runner.limits.gigabytes)
+        runner = Runner(runner.interpreter, limits, runner.saver)
+    replayed = _interpret(entry, environment, runner.blame(CaseFile(source), entry.path))
+    if replayed.outcome not in (Outcome.KNOWN, Outcome.PASSES):
+        # News must not come from what an earlier entry left in the process.
+        runner.refresh(entry.path)
+        replayed = _interpret(entry, environment, runner.blame(CaseFile(source), entry.path))
+    return replayed
+
+
+def _why_not(runner: Runner, entry: Entry) -> str | None:
+    if entry.saved_with and not runner.saver:
+        return f"it needs a file saved by torch {entry.saved_with}: give that interpreter with --save-python"
+    return runner.why_unavailable(entry.path)
+
+
+def _interpret(entry: Entry, environment: Environment, result: Result) -> Replayed:
+    return Replayed(entry, environment, result, *_outcome(entry, environment, result))
+
+
+def _outcome(entry: Entry, environment: Environment, result: Result) -> tuple[Outcome, str]:
+    torch, expects_pass = f"torch {release(environment)}", version_status.expects_pass(entry, environment)
+    if result.verdict is Verdict.FINDING:
+        if expects_pass:
+            return Outcome.REGRESSED, f"it is on record as fixed, and fails on {torch}: {result.detail}"
+        if _fails_alike(entry, environment, Symptom.of(result)):
+            return Outcome.KNOWN, entry.title or result.detail
+        return Outcome.NEW, f"it fails in a new way on {torch}, at {result.blamed}: {result.detail}"
+    if result.verdict is Verdict.INVALID and version_status.recorded_as_failing(entry, environment):
+        return Outcome.NEW, f"it no longer runs on {torch}: {result.detail}"
+    if result.verdict is not Verdict.PASS:
+        return Outcome.SKIPPED, f"{result.verdict} on {torch}: {result.detail}"
+    if entry.flaky and not expects_pass:
+        return Outcome.SKIPPED, f"it is flaky (rate {entry.reproduction_rate:.0%}), and passed this time"
+    if entry.needs_cpu and entry.needs_cpu != environment["cpu"]:
+        return (
+            Outcome.SKIPPED,
+            f"it needs {entry.needs_cpu} instructions, and this CPU uses {environment['cpu']}",
+        )
+    predates = entry.fails_on and all(release(record) > release(environment) for record in entry.fails_on)
+    if expects_pass or predates or (entry.status is Status.WONTFIX and entry.passes_on):
+        return Outcome.PASSES, f"it passes on {torch}"
+    return Outcome.FIXED, f"it is fixed: it now passes on {torch}"
+
+
+def _fails_alike(entry: Entry, environment: Environment, symptom: Symptom) -> bool:
+    if entry.symptom.message == crashes.BAD_MEMORY and symptom.stage == entry.symptom.stage:
+        # How a bad access ends depends on what the memory happens to hold.
+        return True
+    # Old words can only be compared loosely, so they count only if this torch has no record in new ones.
+    here = version_status.record_of(environment, entry.path)
+    records = [
+        record for record in entry.fails_on if version_status.versions(record) == here
+    ] or entry.fails_on
+    outdated = [
+        Symptom.parse(record["symptom"]) for record in records if version_status.SCHEME_FIELD in record
+    ]
+    if any(map(symptom.resembles, entry.symptoms if entry.signature_scheme != SCHEME else outdated)):
+        return True
+    return any((known.stage, known.look) == (symptom.stage, symptom.look) for known in entry.symptoms)
+
+
+def sign_again(corpus: Corpus, replayed: Replayed) -> None:
+    """Bring an entry of an older signature scheme up to date, from the failure that it has just shown."""
+    if replayed.outcome is not Outcome.KNOWN or replayed.entry.signature_scheme >= SCHEME:
+        return
+    with corpus.writing():
+        entry = corpus.reread(replayed.entry.id)
+        if entry and entry.signature_scheme < SCHEME:
+            corpus.update(_signed_again(entry, replayed))
+
+
+def _signed_again(entry: Entry, replayed: Replayed) -> Entry:
+    symptom, here = Symptom.of(replayed.result), version_status.record_of(replayed.environment, entry.path)
+    differs_here = any("symptom" in r and version_status.versions(r) == here for r in entry.fails_on)
+    if differs_here or not symptom.resembles(entry.symptom):
+        # The signature is that of another torch, and waits for it.
+        return entry
+    is_reworded = symptom != entry.symptom
+
+    def dated(record: Environment) -> Environment:
+        """Only their own torch can put the other records into new words."""
+        if is_reworded and record != here:
+            record = {**record, "symptom": record.get("symptom", entry.symptom.signature())}
+        scheme = record.get(version_status.SCHEME_FIELD, str(entry.signature_scheme))
+        return {**record, version_status.SCHEME_FIELD: scheme} if "symptom" in record else record
+
+    return dataclasses.replace(
+        entry,
+        signature=symptom.signature(next(iter(entry.causes), ())) + circumstances(entry.signature),
+        signature_scheme=SCHEME,
+        fails_on=tuple(map(dated, entry.fails_on)),
+        # The rules that join entries read the detail too.
+        detail=describing.short(replayed.result.detail) if is_reworded else entry.detail,
+    )
+
+
+def record(corpus: Corpus, replayed: Replayed) -> None:
+    """Write down that the entry fails, or passes, on this torch."""
+    with corpus.writing():
+        entry = corpus.reread(replayed.entry.id)
+        if entry and replayed.result.verdict is Verdict.FINDING:
+            corpus.update(
+                version_status.with_failure(entry, replayed.environment, Symptom.of(replayed.result))
+            )
+        elif entry and replayed.outcome in (Outcome.FIXED, Outcome.PASSES):
+            corpus.update(version_status.with_pass(entry, replayed.environment))

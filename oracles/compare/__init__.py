@@ -1,0 +1,1 @@
+"""Where two runs differ, and whether the program itself allows that."""

@@ -1,0 +1,241 @@
+"""Runs eager as another correct implementation might: each operator that rounds is off by one ulp."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import torch
+
+from torchtrip.oracles.compat import dispatch
+from torchtrip.oracles.eager import trees
+
+
+def operator_names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+# These have one right answer. Noise on them would excuse lost writes and dropped casts.
+_EXACT = operator_names("""
+    clone copy _to_copy to lift_fresh lift_fresh_copy detach alias contiguous set resize resize_as fill zero
+    empty empty_like empty_strided new_empty new_empty_strided zeros zeros_like new_zeros ones ones_like
+    new_ones full full_like new_full scalar_tensor eye _efficientzerotensor _unsafe_view _reshape_alias
+    cat stack repeat repeat_interleave roll flip rot90 tril triu diag diag_embed block_diag
+    index index_select gather take masked_select masked_fill masked_scatter index_fill index_copy where
+    _unsafe_index embedding select_scatter slice_scatter diagonal_scatter as_strided_scatter
+    select_backward slice_backward diagonal_backward threshold_backward hardtanh_backward
+    constant_pad_nd reflection_pad1d reflection_pad2d reflection_pad3d replication_pad1d replication_pad2d
+    replication_pad3d pixel_shuffle pixel_unshuffle channel_shuffle im2col max_unpool2d max_unpool3d
+    upsample_nearest1d upsample_nearest2d upsample_nearest3d _upsample_nearest_exact1d
+    _upsample_nearest_exact2d _upsample_nearest_exact3d
+    max min amax amin aminmax maximum minimum fmax fmin cummax cummin sort topk kthvalue median nanmedian mode
+    unique_dim unique_consecutive _unique2 max_pool2d_with_indices max_pool3d_with_indices
+    adaptive_max_pool2d adaptive_max_pool3d
+    neg sign signbit copysign relu threshold hardtanh hardshrink clamp clamp_min clamp_max nan_to_num
+    native_dropout heaviside nextafter complex conj_physical _conj_physical frexp
+    floor ceil trunc round frac floor_divide eq ne lt le gt ge logical_and logical_or logical_xor logical_not
+""")
+# Exact unless they are asked to accumulate.
+_WRITES = operator_names("index_put _index_put_impl _unsafe_index_put put scatter")
+# Exact where they take a maximum or a minimum. Their backward then looks for the result among the operands.
+_MAY_SELECT = operator_names("""
+    linalg_vector_norm norm _cdist_forward _cdist_backward _pdist_forward _pdist_backward
+    scatter_reduce index_reduce
+""")
+
+# Sums of products: their error follows the size of the terms, however small the result.
+_LINEAR = operator_names("""
+    add sub rsub sum nansum mean cumsum trace dot vdot mm bmm mv addmm addbmm baddbmm addmv addr addcmul
+    addcdiv convolution _convolution conv_tbc _trilinear convolution_backward avg_pool2d avg_pool3d
+    _adaptive_avg_pool2d _adaptive_avg_pool3d index_add scatter_add col2im upsample_linear1d
+    upsample_bilinear2d upsample_trilinear3d
+""")
+_REDUCTIONS = operator_names("sum nansum mean")
+_SUBTRACTING = operator_names("sub rsub")
+_NORMS = operator_names("native_batch_norm _native_batch_norm_legit native_group_norm native_layer_norm")
+
+# One correctly rounded step, or a function that libraries compute to a relative error of an ulp.
+_ELEMENTARY = operator_names("""
+    mul div reciprocal sqrt rsqrt pow exp exp2 log log2 log10 abs prod cumprod leaky_relu _prelu_kernel hypot
+    deg2rad rad2deg
+""")
+
+
+class Noise(dispatch.TorchDispatchMode):
+    def __init__(self, seed: int) -> None:
+        super().__init__()
+        self._random = torch.Generator().manual_seed(seed)
+        # A variance that has lost all its digits may come out negative. Every other run has it do so.
+        self._has_negative_variances = bool(seed % 2)
+        self.has_shaken = False
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        name = dispatch.operator_name(func)
+        if not _rounds(func, name, args, kwargs):
+            return func(*args, **kwargs)
+        # An in-place operator overwrites its operands, so whatever needs them runs first, on copies.
+        terms = self._terms(func, name, args, kwargs)
+        result = func(*args, **kwargs)
+        results = trees.tensors(result)
+        if name in _NORMS and self._has_negative_variances:
+            _spoil_lost_variances(name, *results)
+        for position, tensor in enumerate(results):
+            if is_inexact(tensor):
+                self.has_shaken = True
+                self._shake(tensor, terms[position] if len(terms) == len(results) else None)
+        return result
+
+    def _terms(self, func: Any, name: str, args: Any, kwargs: Any) -> list[torch.Tensor]:
+        """For each result, the size of the intermediate values whose rounding it inherits."""
+        if name in _ELEMENTARY:
+            return []
+        try:
+            if name in _LINEAR:
+                return _sum_of_magnitudes(func, name, args, kwargs)
+            terms = self._conditioning(func, args, kwargs)
+            if name in _NORMS:
+                terms = list(map(torch.maximum, terms, _one_pass_statistics(func, name, args, kwargs)))
+            return terms
+        except (RuntimeError, IndexError):
+            # The changed operands left the operator's domain. The noise then follows the result alone.
+            return []
+
+    def _conditioning(self, func: Any, args: Any, kwargs: Any) -> list[torch.Tensor]:
+        """A formula of several steps, such as a norm or an activation, is only backward stable.
+
+        It gives the right result for operands an ulp away, to an ulp of its terms. Those are about 1
+        (as in `1 + erf(x)` or `exp(x) - 1`) and, where the result cancels, as large as its neighbours.
+        """
+
+        def nudged(tensor: torch.Tensor) -> torch.Tensor:
+            copy = tensor.clone()
+            if is_inexact(copy):
+                self._shake(copy, None)
+            return copy
+
+        runs = [trees.map_tensors(change, (args, kwargs)) for change in (torch.clone, nudged)]
+        plain, moved = (trees.tensors(func(*positional, **named)) for positional, named in runs)
+        terms = []
+        for first, second in zip(plain, moved, strict=True):
+            if not is_inexact(first) or first.shape != second.shape:
+                terms.append(torch.zeros(()))
+                continue
+            size = _finite(first)
+            terms.append(
+                _finite(first - second) / torch.finfo(first.dtype).eps + size.median().clamp(min=1.0)
+            )
+        return terms
+
+    def _shake(self, tensor: torch.Tensor, terms: torch.Tensor | None) -> None:
+        wide = _widened(tensor)
+        size = _finite(wide)
+        if terms is not None and terms.shape == tensor.shape:
+            size = torch.maximum(size, _finite(terms))
+        shape = (*tensor.shape, 2) if tensor.is_complex() else tensor.shape
+        signs = torch.randint(0, 2, shape, generator=self._random, dtype=torch.float64).sub_(0.5)
+        signs = torch.view_as_complex(signs) if tensor.is_complex() else signs
+        moved = torch.addcmul(wide, signs, size, value=2 * torch.finfo(tensor.dtype).eps)
+        if terms is not None and not tensor.is_complex():
+            # A sum that has cancelled down to its own error may as well come to exactly zero.
+            moved.masked_fill_((signs < 0) & (wide.abs() <= size * (2 * torch.finfo(tensor.dtype).eps)), 0.0)
+        # Adding zero would turn -0.0 into 0.0.
+        tensor.copy_(torch.where(size.bool(), moved, wide))
+
+
+def _rounds(func: Any, name: str, args: Any, kwargs: Any) -> bool:
+    if name in _WRITES:
+        named = dispatch.named_arguments(func, args, kwargs)
+        return bool(named.get("accumulate") or named.get("reduce"))
+    if name in _MAY_SELECT and _selects(dispatch.named_arguments(func, args, kwargs)):
+        return False
+    if name == "abs":
+        return bool(args[0].is_complex())
+    if name == "round":
+        return bool(kwargs.get("decimals"))
+    exact = name in _EXACT or name.endswith("_copy") or dispatch.is_view(func)
+    return (
+        not (exact or dispatch.draws_random_numbers(func, args, kwargs))
+        and kwargs.get("rounding_mode") is None
+    )
+
+
+def _selects(named: dict[str, Any]) -> bool:
+    is_real = not any(map(torch.is_complex, trees.tensors(named)))
+    power = named.get("ord", named.get("p"))
+    return is_real and (named.get("reduce") in ("amax", "amin") or power in (math.inf, -math.inf))
+
+
+def _sum_of_magnitudes(func: Any, name: str, args: Any, kwargs: Any) -> list[torch.Tensor]:
+    def magnitude(tensor: torch.Tensor) -> torch.Tensor:
+        return tensor.abs().to(tensor.dtype) if is_inexact(tensor) else tensor.clone()
+
+    args, kwargs = trees.map_tensors(magnitude, (args, kwargs))
+    kwargs = {
+        key: abs(value) if key in ("alpha", "beta", "value") else value for key, value in kwargs.items()
+    }
+    if name in ("add", *_SUBTRACTING) and isinstance(args[1], int | float):
+        args = (args[0], abs(args[1]), *args[2:])
+    if name in _SUBTRACTING and len(args) == 2:
+        kwargs["alpha"] = -kwargs.get("alpha", 1)
+    sums = trees.tensors(func(*args, **kwargs))
+    if name in _REDUCTIONS and is_inexact(sums[0]):
+        # Eager adds in pairs. A kernel that keeps one running sum loses about the root of its length.
+        return [sums[0] * max(1.0, (args[0].numel() / sums[0].numel()) ** 0.5 / 2)]
+    return sums
+
+
+def _one_pass_statistics(func: Any, name: str, args: Any, kwargs: Any) -> list[torch.Tensor]:
+    """The terms of a norm's output, mean and inverse deviation.
+
+    Kernels commonly take the variance as E[x²] - E[x]², which loses (mean / deviation)² ulps, and the mean
+    as a running sum, which loses the root of its length.
+    """
+    args, kwargs = trees.map_tensors(torch.clone, (args, kwargs))
+    # The error is in the scaled term, which a bias may cancel.
+    bias = 3 if name == "native_layer_norm" else 2
+    args = (*args[:bias], None, *args[bias + 1 :])
+    output, mean, inverse_deviation = func(*args, **kwargs)
+    if not mean.numel():
+        # It used running statistics.
+        return [torch.zeros(())] * 3
+    statistics = [torch.zeros(()), _finite(mean * inverse_deviation) ** 2 * _finite(inverse_deviation)]
+    offset = _offsets(name, output, mean, inverse_deviation)
+    return [offset**2 * _finite(output) + offset * (output.numel() / mean.numel()) ** 0.5, *statistics]
+
+
+def _spoil_lost_variances(
+    name: str, output: torch.Tensor, mean: torch.Tensor, inverse_deviation: torch.Tensor
+) -> None:
+    if is_inexact(output) and mean.numel():
+        # Half types keep their statistics in float32.
+        eps = torch.finfo(torch.promote_types(output.dtype, torch.float32)).eps
+        output.masked_fill_(_offsets(name, output, mean, inverse_deviation) ** 2 * eps > 1, math.nan)
+
+
+def _offsets(
+    name: str, output: torch.Tensor, mean: torch.Tensor, inverse_deviation: torch.Tensor
+) -> torch.Tensor:
+    """How many deviations each element's mean is from zero, in a shape that broadcasts to the output's."""
+    offset = _finite(mean * inverse_deviation)
+    if name == "native_group_norm":
+        offset = offset.repeat_interleave(output.size(1) // offset.size(1), 1)
+    elif name != "native_layer_norm":
+        offset = offset[None]
+    return offset.reshape(*offset.shape, *[1] * (output.dim() - offset.dim()))
+
+
+def is_inexact(tensor: torch.Tensor) -> bool:
+    inexact = tensor.is_floating_point() or tensor.is_complex()
+    writable = tensor.layout == torch.strided and tensor.is_cpu and tensor.numel() > 0
+    return (
+        inexact and writable and all(s or n == 1 for s, n in zip(tensor.stride(), tensor.shape, strict=True))
+    )
+
+
+def _widened(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.to(torch.complex128) if tensor.is_complex() else tensor.double()
+
+
+def _finite(tensor: torch.Tensor) -> torch.Tensor:
+    return _widened(tensor).abs().nan_to_num_(0.0, 0.0, 0.0)

@@ -1,0 +1,1 @@
+"""Every private torch name and every difference between versions. Capabilities are probed, never versions."""

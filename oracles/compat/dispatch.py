@@ -1,0 +1,122 @@
+"""Private names of tensors, modules and the dispatcher."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib
+import importlib.util
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+import torch.utils._python_dispatch
+
+_C: Any = torch._C
+
+
+class TorchDispatchMode(torch.utils._python_dispatch.TorchDispatchMode):
+    def __init__(self) -> None:
+        super().__init__()  # type: ignore[no-untyped-call, unused-ignore]
+
+
+def missing_package(*modules: str, extra: str) -> str | None:
+    for module in modules:
+        if importlib.util.find_spec(module) is None:
+            return f"{module} is not installed. Install torchtrip's `{extra}` extra, or use --python."
+    return None
+
+
+def storage_id(tensor: torch.Tensor) -> int:
+    """The same for tensors that share memory, and 0 for one that has no storage."""
+    try:
+        return int(tensor.untyped_storage()._cdata)
+    except (RuntimeError, NotImplementedError):
+        return 0
+
+
+@functools.cache
+def module_internals() -> frozenset[str]:
+    """The attributes that torch keeps on modules for its own use."""
+    return frozenset((*vars(torch.nn.Module()), "_flat_weights", "_flat_weight_refs"))
+
+
+@functools.cache
+def operator_name(func: Any) -> str:
+    """`add` for aten::add.Tensor, aten::add_.Scalar and aten::add.out alike."""
+    return str(func._schema.name).split("::")[1].rstrip("_")
+
+
+@functools.cache
+def is_view(func: Any) -> bool:
+    return bool(func.is_view) or torch.Tag.inplace_view in func.tags
+
+
+def draws_random_numbers(func: Any, args: Any, kwargs: dict[str, Any]) -> bool:
+    """Operators such as dropout and attention are random only for some arguments."""
+    if torch.Tag.nondeterministic_seeded not in func.tags:
+        return False
+    named = named_arguments(func, args, kwargs)
+    idle = named.get("train") is False or named.get("training") is False
+    return not (idle or named.get("dropout_p") == 0 or named.get("dropout") == 0)
+
+
+def decomposition(func: Any) -> Callable[..., Any] | None:
+    """torch's own way to write an operator with simpler ones. None for a core operator, a view or a write."""
+    if torch.Tag.core in func.tags or is_view(func) or func._schema.is_mutable:
+        return None
+    table: dict[Any, Callable[..., Any] | None] = importlib.import_module("torch._decomp").decomposition_table
+    # `decompose` returns NotImplemented for an operator with a kernel of its own.
+    steps: Callable[..., Any] = table.get(func) or func.decompose
+    return steps
+
+
+def primitive_in_aten(func: Any) -> Callable[..., Any] | None:
+    """Decompositions end in `prims` operators, each of which runs as a few ATen ones."""
+    return getattr(func, "impl_aten", None)
+
+
+def is_in_backward() -> bool:
+    return bool(_C._current_graph_task_id() != -1)
+
+
+def has_dynamic_shape(func: Any, args: Any) -> bool:
+    if operator_name(func) == "index":
+        return any(index is not None and index.dtype in (torch.bool, torch.uint8) for index in args[1])
+    return torch.Tag.dynamic_output_shape in func.tags
+
+
+def named_arguments(func: Any, args: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
+    declared = func._schema.arguments
+    defaults = {
+        argument.name: argument.default_value for argument in declared if argument.has_default_value()
+    }
+    return {
+        **defaults,
+        **{argument.name: value for argument, value in zip(declared, args, strict=False)},
+        **kwargs,
+    }
+
+
+def written_arguments(func: Any, named: dict[str, Any]) -> list[torch.Tensor]:
+    """What an operator writes to and does not return. Batch norm's schema does not admit to its writes."""
+    if not func._schema.returns:
+        written = [a.name for a in func._schema.arguments if a.alias_info and a.alias_info.is_write]
+    else:
+        written = ["running_mean", "running_var"] if named.get("training") else []
+    return [named[name] for name in written if isinstance(named.get(name), torch.Tensor)]
+
+
+@contextlib.contextmanager
+def plain_control_flow() -> Iterator[None]:
+    """torch.cond compiles its branches and refuses dispatch modes. This is its documented meaning."""
+
+    def cond(pred: Any, true_fn: Any, false_fn: Any, operands: Any = ()) -> Any:
+        return true_fn(*operands) if pred else false_fn(*operands)
+
+    original = torch.cond
+    vars(torch)["cond"] = cond
+    try:
+        yield
+    finally:
+        vars(torch)["cond"] = original

@@ -1,0 +1,156 @@
+"""The private names and version differences of export and of the runtimes behind it."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib
+import importlib.util
+import inspect
+import logging
+import os
+import shutil
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+import torch.utils._pytree
+
+from torchtrip.oracles.compat import dispatch
+
+# The first export spends seconds on these.
+EXPORT_IMPORTS = ("torch._dynamo", "torch.export._trace", "torch.export._unlift")
+SAVE_IMPORTS = ("torch._export.serde.serialize",)
+EXECUTORCH = "executorch.extension.pybindings.portable_lib"
+CONVERTER = "torch._export.converter"
+
+
+def leaves(value: Any) -> list[Any]:
+    """The leaves of a value, in the order in which export flattens it."""
+    return list(torch.utils._pytree.tree_leaves(value))
+
+
+def map_leaves(change: Any, value: Any) -> Any:
+    return torch.utils._pytree.tree_map(change, value)
+
+
+def infers_dynamic_dims() -> bool:
+    """Whether export can work out the ranges of dimensions, and their relations, by itself."""
+    return hasattr(torch.export.Dim, "AUTO")
+
+
+def bounds_inferred_dims() -> bool:
+    return callable(getattr(torch.export.Dim, "AUTO", None))
+
+
+def exports_for_training() -> bool:
+    """Older exports give a functional graph for inference, which has lost `detach` and `no_grad`."""
+    return hasattr(torch.export, "default_decompositions")
+
+
+def size_guards_in_python() -> contextlib.AbstractContextManager[Any]:
+    """They mean the same as in C++, where Dynamo takes seconds to compile them."""
+    config = importlib.import_module("torch._dynamo.config")
+    if not hasattr(config, "enable_cpp_symbolic_shape_guards"):
+        return contextlib.nullcontext()
+    patched: contextlib.AbstractContextManager[Any] = config.patch(enable_cpp_symbolic_shape_guards=False)
+    return patched
+
+
+def why_not_importable(*modules: str, extra: str) -> str | None:
+    """A package with native code can be installed and still not fit this torch."""
+    if reason := dispatch.missing_package(*(module.split(".")[0] for module in modules), extra=extra):
+        return reason
+    for module in modules:
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                importlib.import_module(module)
+        except Exception as error:
+            return (
+                f"{module} does not import beside torch {torch.__version__} ({error}). "
+                "Install the release that is built for this torch, or use --python."
+            )
+    return None
+
+
+def why_no_converter() -> str | None:
+    if importlib.util.find_spec(CONVERTER) is None:
+        return f"torch {torch.__version__} has no TorchScript converter. Use --python with torch 2.9."
+    return None
+
+
+def convert_torchscript(module: Any, args: tuple[Any, ...]) -> Any:
+    return importlib.import_module(CONVERTER).TS2EPConverter(module, args).convert()
+
+
+def why_no_onnx_from_export() -> str | None:
+    if not _has_two_onnx_exporters():
+        return f"torch {torch.__version__} cannot turn an export into ONNX. Use --python with a newer torch."
+    return why_not_importable("onnx", "onnxscript", "onnxruntime", extra="onnx")
+
+
+def _has_two_onnx_exporters() -> bool:
+    return "dynamo" in inspect.signature(importlib.import_module("torch.onnx").export).parameters
+
+
+def export_legacy_onnx(model: torch.nn.Module, args: tuple[Any, ...], file: Any, **options: Any) -> None:
+    choice: dict[str, Any] = {"dynamo": False} if _has_two_onnx_exporters() else {}
+    importlib.import_module("torch.onnx").export(model, args, file, **choice, **options)
+
+
+def find_flatc() -> None:
+    """ExecuTorch looks for its own flatc on PATH, where it is not unless the environment is activated."""
+    for folder in importlib.import_module("executorch").__path__:
+        if os.access(flatc := os.path.join(folder, "data", "bin", "flatc"), os.X_OK):
+            os.environ.setdefault("FLATC_EXECUTABLE", flatc)
+
+
+@functools.cache
+def keep_executorch_on_one_thread() -> None:
+    importlib.import_module(EXECUTORCH)._unsafe_reset_threadpool(1)
+
+
+def why_no_compiler() -> str | None:
+    compiler = os.environ.get("CXX")
+    if not any(map(shutil.which, [compiler] if compiler else ["g++", "clang++", "cl"])):
+        return "Inductor needs a C++ compiler. Install g++, or name one in CXX."
+    return None
+
+
+def why_no_aoti() -> str | None:
+    if not hasattr(importlib.import_module("torch._inductor"), "aoti_compile_and_package"):
+        return f"torch {torch.__version__} has no AOTInductor packages. Use --python with a newer torch."
+    return why_no_compiler()
+
+
+def inductor_in_this_process() -> Any:
+    """By default Inductor starts a pool of compilers, one for each core."""
+    return importlib.import_module("torch._inductor.config").patch(compile_threads=1)
+
+
+def compile_aoti(program: Any, path: str) -> None:
+    importlib.import_module("torch._inductor").aoti_compile_and_package(program, package_path=path)
+
+
+def load_aoti(path: str) -> Any:
+    return importlib.import_module("torch._inductor").aoti_load_package(path)
+
+
+@contextlib.contextmanager
+def logged_by_export() -> Iterator[list[BaseException]]:
+    """Export's loader logs some errors, and raises a vague one that would make them all look like one bug."""
+    logged: list[BaseException] = []
+
+    def note(record: logging.LogRecord) -> bool:
+        candidates = (*(record.args or ()), *(record.exc_info or ()))
+        logged.extend(item for item in candidates if isinstance(item, BaseException))
+        return True
+
+    logger = logging.getLogger("torch.export")
+    logger.addFilter(note)
+    try:
+        yield logged
+    finally:
+        logger.removeFilter(note)

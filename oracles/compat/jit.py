@@ -1,0 +1,126 @@
+"""Private names of TorchScript and the lite interpreter."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import importlib.util
+import io
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+
+_C: Any = torch._C
+
+
+def why_no_torchscript() -> str | None:
+    if all(hasattr(torch.jit, name) for name in ("trace", "script", "freeze", "save", "load")):
+        return None
+    return (
+        f"torch {torch.__version__} has removed TorchScript's public API. Use --python with an older torch."
+    )
+
+
+def why_no_mobile_optimizer() -> str | None:
+    try:
+        if importlib.import_module("torch.backends.xnnpack").enabled:
+            return None
+    except ImportError:
+        pass
+    return f"torch {torch.__version__} is built without XNNPACK. Use --python with torch 2.9 or older."
+
+
+def forget_compiled_classes() -> None:
+    """The JIT keeps every class it has seen: 0.6 MB a case. This drops a user's own classes too."""
+    recursive, state = sys.modules.get("torch.jit._recursive"), sys.modules.get("torch.jit._state")
+    if recursive and state:
+        _C._jit_clear_class_registry()
+        forget_module_types()
+        state._clear_class_state()
+    if "torch._dynamo" in sys.modules and _dynamo_was_used():
+        torch.compiler.reset()
+
+
+def forget_module_types() -> None:
+    """A failed script leaves its type half built, and the next attempt would fail on that instead."""
+    recursive = sys.modules["torch.jit._recursive"]
+    vars(recursive)["concrete_type_store"] = recursive.ConcreteTypeStore()
+
+
+def _dynamo_was_used() -> bool:
+    return bool(sys.modules["torch._dynamo.convert_frame"].input_codes.seen)
+
+
+def forget_optimized_plans(module: Any) -> None:
+    """Scripted modules of one class share their executor, and with it the plans made under other settings."""
+    with contextlib.suppress(RuntimeError):
+        module._c._get_method("forward")._debug_flush_compilation_cache()
+
+
+def has_overloaded_forward(module: Any) -> bool:
+    return not module._c._has_method("forward") and module._c._has_method("forward__0")
+
+
+def script_method(module: Any, name: str) -> Any:
+    return module._c._get_method(name)
+
+
+def inline_calls(graph: Any) -> None:
+    _C._jit_pass_inline(graph)
+
+
+def jit_pass(name: str) -> Callable[..., Any] | None:
+    found: Callable[..., Any] | None = getattr(_C, f"_jit_pass_{name}", None)
+    return found
+
+
+def on_script_module(name: str, *arguments: Any) -> Callable[[Any], Any] | None:
+    """The pass `name` of torch._C as a function of a script module, whether it copies or works in place."""
+    function = getattr(_C, name, None)
+    if function is None:
+        return None
+
+    def run(module: Any) -> Any:
+        result = function(module._c, *arguments)
+        return module if result is None else sys.modules["torch.jit._recursive"].wrap_cpp_module(result)
+
+    return run
+
+
+@contextlib.contextmanager
+def nnc_fusion() -> Iterator[None]:
+    """No wheel has LLVM, so NNC fuses on the CPU only when it is told to interpret its kernels."""
+    before = _C._jit_can_fuse_on_cpu(), _C._jit_get_te_must_use_llvm_cpu()
+    _C._jit_override_can_fuse_on_cpu(True)
+    _C._jit_set_te_must_use_llvm_cpu(False)
+    try:
+        yield
+    finally:
+        _C._jit_override_can_fuse_on_cpu(before[0])
+        _C._jit_set_te_must_use_llvm_cpu(before[1])
+
+
+def why_no_onednn_fusion() -> str | None:
+    if hasattr(_C, "_jit_set_llga_enabled") and torch.backends.mkldnn.is_available():
+        return None
+    return f"torch {torch.__version__} is built without oneDNN Graph. Use --python with an x86 build."
+
+
+def save_lite(module: Any, *, debug_info: bool = False, flatbuffer: bool = False) -> bytes:
+    return bytes(
+        module._save_to_buffer_for_lite_interpreter(
+            _save_mobile_debug_info=debug_info, _use_flatbuffer=flatbuffer
+        )
+    )
+
+
+def load_lite(data: bytes) -> Any:
+    return importlib.import_module("torch.jit.mobile")._load_for_lite_interpreter(io.BytesIO(data))
+
+
+def backport_lite(data: bytes, version: int) -> bytes:
+    return bytes(
+        importlib.import_module("torch.jit.mobile")._backport_for_mobile_to_buffer(io.BytesIO(data), version)
+    )

@@ -1,0 +1,1 @@
+"""What explains a failure: reproducers, graphs, passes and recorded values."""

@@ -1,0 +1,1 @@
+"""Loading a case, and observing a run."""

@@ -1,0 +1,144 @@
+"""Runs a model, eager or converted, and copies out everything that a caller could see."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from torchtrip.oracles.compat import dispatch
+from torchtrip.oracles.eager import trees
+from torchtrip.oracles.eager.case import RUN_SEED, Call, Case, seed
+
+# TorchScript profiles the first run, and optimizes on the second or third.
+REPEATS = 3
+
+Nodes = dict[str, Any]
+
+
+@dataclass
+class Observation:
+    """One run of one call."""
+
+    call: int
+    output: Nodes = field(default_factory=dict)
+    inputs: Nodes = field(default_factory=dict)
+    state: Nodes = field(default_factory=dict)
+    gradients: Nodes = field(default_factory=dict)
+    # The pairs of an output and an earlier output or an input that share memory.
+    aliases: frozenset[tuple[str, str]] = frozenset()
+    error: Exception | None = None
+    backward_error: Exception | None = None
+
+
+def snapshot(tensor: torch.Tensor) -> Any:
+    """A copy, since frozen modules reuse constant outputs and later calls write to buffers."""
+    tensor = tensor.detach()
+    if tensor.is_quantized:
+        return tensor.dequantize()
+    if tensor.is_meta:
+        return f"meta tensor of {tensor.dtype}, {list(tensor.shape)}"
+    return tensor.clone() if tensor.is_cpu else tensor.cpu()
+
+
+@dataclass(frozen=True)
+class Observer:
+    case: Case
+    place: Callable[[torch.Tensor], torch.Tensor] | None = None
+    gradients: bool = True
+    aliases: bool = True
+    run_seed: int = RUN_SEED
+    # Entered around the model's own work, forward and backward, and not around ours.
+    around: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext
+    copy: Callable[[torch.Tensor], Any] = snapshot
+
+    def observe(self, model: Callable[..., Any], schedule: Sequence[int]) -> Iterator[Observation]:
+        """Make the calls with these indices in turn, each on fresh inputs."""
+        for index in schedule:
+            yield self._run(model, index, self.case.calls()[index])
+
+    def _run(self, model: Callable[..., Any], index: int, call: Call) -> Observation:
+        args, kwargs = call.args, call.kwargs
+        if self.place:
+            args, kwargs = trees.map_tensors(self.place, (args, kwargs))
+        arguments = {f"input {name}": value for name, value in (*enumerate(args), *kwargs.items())}
+        leaves = {key: node for key, node in _nodes(arguments).items() if _needs_grad(node)}
+        observation = Observation(index)
+        seed(self.run_seed)
+        try:
+            with torch.set_grad_enabled(not self.case.no_grad), self.around():
+                result = model(*args, **kwargs)
+            output, inputs = dict(trees.walk(result, "output")), _nodes(arguments)
+            # A lazy device computes, and so can fail, only when a result is read.
+            observation.output, observation.inputs = self._copy(output), self._copy(inputs)
+            observation.state = self._copy(buffers(model))
+        except Exception as error:
+            return Observation(index, error=error)
+        if self.aliases:
+            observation.aliases = _aliases(output, inputs)
+        if self.gradients and leaves and not self.case.no_grad:
+            try:
+                observation.gradients = self._copy(self._differentiate(output, leaves))
+            except Exception as error:
+                observation.backward_error = error
+        return observation
+
+    def _copy(self, nodes: Nodes) -> Nodes:
+        return {
+            key: self.copy(node) if isinstance(node, torch.Tensor) else node for key, node in nodes.items()
+        }
+
+    def _differentiate(self, output: Nodes, leaves: Nodes) -> Nodes:
+        roots = [node for node in output.values() if _needs_grad(node) and node.layout == torch.strided]
+        found: Sequence[torch.Tensor | None] = [None] * len(leaves)
+        if roots:
+            # Unequal weights, so that a gradient sent to the wrong element shows.
+            weights = [
+                torch.linspace(0.5, 1.5, r.numel()).reshape(r.shape).to(r.dtype).to(r.device) for r in roots
+            ]
+            with self.around():
+                found = torch.autograd.grad(roots, list(leaves.values()), weights, allow_unused=True)
+        return {
+            f"gradient of {key}": torch.zeros_like(leaf) if gradient is None else gradient
+            for (key, leaf), gradient in zip(leaves.items(), found, strict=True)
+        }
+
+
+def buffers(model: Any) -> Nodes:
+    return {f"buffer {name}": buffer for name, buffer in getattr(model, "named_buffers", list)()}
+
+
+def attributes(model: torch.nn.Module) -> Nodes:
+    """Copies of the plain attributes of every submodule: what is neither parameter, buffer nor child."""
+    internals = dispatch.module_internals()
+    plain = {
+        f"{prefix}.{name}": value
+        for prefix, module in model.named_modules()
+        for name, value in vars(module).items()
+        if name not in internals
+    }
+    return {
+        k: snapshot(node) if isinstance(node, torch.Tensor) else node for k, node in _nodes(plain).items()
+    }
+
+
+def _nodes(values: dict[str, Any]) -> Nodes:
+    return {key: node for name, value in values.items() for key, node in trees.walk(value, name)}
+
+
+def _needs_grad(node: Any) -> bool:
+    return isinstance(node, torch.Tensor) and node.requires_grad
+
+
+def _aliases(output: Nodes, inputs: Nodes) -> frozenset[tuple[str, str]]:
+    owners: dict[int, list[str]] = {}
+    pairs: set[tuple[str, str]] = set()
+    for key, node in (*inputs.items(), *output.items()):
+        if isinstance(node, torch.Tensor) and node.numel() and (storage := dispatch.storage_id(node)):
+            if key in output:
+                pairs.update((key, owner) for owner in owners.get(storage, ()))
+            owners.setdefault(storage, []).append(key)
+    return frozenset(pairs)

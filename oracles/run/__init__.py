@@ -1,0 +1,1 @@
+"""One path, from conversion to verdict."""

@@ -1,0 +1,1 @@
+"""torch.export, and the stages that keep an exported program one."""

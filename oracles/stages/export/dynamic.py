@@ -1,0 +1,141 @@
+"""Which dimensions of a case's inputs may change size, in the form that export takes."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from torchtrip.oracles.compat import export as compat_export
+from torchtrip.oracles.eager.case import Call, Case, CaseError
+from torchtrip.oracles.types import paths
+from torchtrip.oracles.types.stage import Stage
+
+_AUTO = "torch.export.Dim.AUTO"
+
+
+@dataclass(frozen=True)
+class Axes:
+    """The dynamic dimensions of one tensor, each with its size on every call."""
+
+    sizes: dict[int, tuple[int, ...]]
+
+
+def dynamic_axes(case: Case, model: torch.nn.Module, example: int = 0) -> dict[str, Any] | None:
+    """The example's arguments by parameter, with Axes for each tensor and None for each other leaf."""
+    calls = case.calls()
+    if len(calls) == 1 and not case.dynamic_dims:
+        return None
+    signature = inspect.signature(model.forward)
+    bound = [_bind(signature, call) for call in calls]
+    marked = _marked(case, signature, calls[example], bound[example])
+    tables = [dict(_leaves_by_route(arguments, ())) for arguments in bound]
+    routes = iter(tables[example])
+
+    def axes(leaf: Any) -> Axes | None:
+        route = next(routes)
+        if not isinstance(leaf, torch.Tensor) or leaf.is_nested:
+            return None
+        others = (table.get(route) for table in tables)
+        shapes = [t.shape for t in others if isinstance(t, torch.Tensor) and t.dim() == leaf.dim()]
+        sizes = {dim: tuple(shape[dim] for shape in shapes) for dim in range(leaf.dim())}
+        chosen = marked.get(id(leaf), ())
+        # Export takes sizes 0 and 1 to be constant.
+        return Axes({d: s for d, s in sizes.items() if leaf.size(d) > 1 and (d in chosen or len(set(s)) > 1)})
+
+    found: dict[str, Any] = compat_export.map_leaves(axes, bound[example])
+    return found if any(leaf and leaf.sizes for leaf in compat_export.leaves(found)) else None
+
+
+def dims_by_tensor(case: Case, model: torch.nn.Module, example: int) -> list[list[int]]:
+    """The dynamic dimensions of each input tensor, in the order of the example's own arguments."""
+    found = dynamic_axes(case, model, example)
+    if found is None:
+        return []
+    call = case.calls()[example]
+    bound = _bind(inspect.signature(model.forward), call)
+    by_id = dict(zip(map(id, compat_export.leaves(bound)), compat_export.leaves(found), strict=True))
+    given = compat_export.leaves((call.args, call.kwargs))
+    return [list(axes.sizes) for leaf in given if (axes := by_id[id(leaf)])]
+
+
+def _bind(signature: inspect.Signature, call: Call) -> dict[str, Any]:
+    try:
+        bound = dict(signature.bind(*call.args, **call.kwargs).arguments)
+    except TypeError:
+        # Eager fails on this call too.
+        return {}
+    # Export is then given an outer module, which names what would land in **kwargs.
+    for name, parameter in signature.parameters.items():
+        if parameter.kind is parameter.VAR_KEYWORD:
+            bound.update(bound.pop(name, {}))
+    return bound
+
+
+def _leaves_by_route(value: Any, route: tuple[Any, ...]) -> list[tuple[tuple[Any, ...], Any]]:
+    if isinstance(value, dict | list | tuple):
+        items = value.items() if isinstance(value, dict) else enumerate(value)
+        return [pair for key, item in items for pair in _leaves_by_route(item, (*route, key))]
+    return [((*route, position), leaf) for position, leaf in enumerate(compat_export.leaves(value))]
+
+
+def _marked(
+    case: Case, signature: inspect.Signature, call: Call, bound: dict[str, Any]
+) -> dict[int, set[int]]:
+    """The dimensions that the case names, by the id of their tensor."""
+    arguments: dict[Any, Any] = {
+        **dict(enumerate(map(bound.get, signature.parameters))),
+        **bound,
+        **dict(enumerate(call.args)),
+        **call.kwargs,
+    }
+    marked: dict[int, set[int]] = {}
+    for key, dims in case.dynamic_dims.items():
+        if key not in arguments and key not in signature.parameters:
+            raise CaseError(f"{key!r} is marked as dynamic, but forward has no such input")
+        for leaf in compat_export.leaves(arguments.get(key)):
+            if isinstance(leaf, torch.Tensor):
+                fitting = (dim % leaf.dim() for dim in dims if -leaf.dim() <= dim < leaf.dim())
+                marked.setdefault(id(leaf), set()).update(fitting)
+    return marked
+
+
+def dynamic_shapes(case: Case, model: torch.nn.Module, example: int, stages: Sequence[Stage]) -> Any:
+    """The `dynamic_shapes` argument of export."""
+    bounded = any(stage.needs_bounds for stage in stages)
+    # Built from its source, so that a reproducer cannot drift from what ran.
+    build = functools.cache(lambda source: eval(source, {"torch": torch}))
+    return _spelt(dynamic_axes(case, model, example), lambda sizes: build(_dim(sizes, bounded)))
+
+
+def dynamic_shapes_source(case: Case, path: str | None = None) -> str:
+    """A Python expression for `dynamic_shapes`. With no path it has upper bounds, which suit every path."""
+    from torchtrip.oracles.stages import all_stages  # which imports this module
+
+    bounded = path is None or any(stage.needs_bounds for stage in paths.resolve(path, all_stages()))
+    return repr(_spelt(dynamic_axes(case, case.model()), lambda sizes: _Source(_dim(sizes, bounded))))
+
+
+class _Source(str):
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def _dim(sizes: tuple[int, ...], bounded: bool) -> str:
+    # A dynamic size is at least 2, so a bound of 2 would pin it.
+    bound = f"max={max(*sizes, 3)}"
+    if not compat_export.infers_dynamic_dims():
+        # Export must be told each range, and which dimensions are equal: those that always were.
+        return f"torch.export.Dim('size_{'_'.join(map(str, sizes))}', {bound})"
+    return f"torch.export.Dim.AUTO({bound})" if bounded and compat_export.bounds_inferred_dims() else _AUTO
+
+
+def _spelt(found: dict[str, Any] | None, one: Callable[[tuple[int, ...]], Any]) -> Any:
+    def spell(axes: Axes | None) -> Any:
+        return {dim: one(sizes) for dim, sizes in axes.sizes.items()} if axes and axes.sizes else None
+
+    return compat_export.map_leaves(spell, found) if found else None

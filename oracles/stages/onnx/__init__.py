@@ -1,0 +1,1 @@
+"""The two ONNX exporters, on onnxruntime."""

@@ -1,0 +1,1 @@
+"""TorchScript, its optimizers and the lite interpreter."""

@@ -1,0 +1,1 @@
+"""The records that workers and the controlling process share. Nothing here imports torch."""

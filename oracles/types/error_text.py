@@ -1,0 +1,63 @@
+"""Finds the line of an error that says what went wrong."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from torchtrip.oracles.types.stage import Unloadable
+
+# Dynamo and Inductor quote the error that stopped them, after a dump of the arguments or a name of their own.
+_WRAPPED = re.compile(
+    r"^(?:(?:Explanation: )?Dynamo failed to run FX node with fake tensors: .*?: got "
+    r"|backend='\w+' raised:\n|Developer debug context: (?=TypeError ))"
+    r"(?P<kind>\w+)(?:\([\"']|: |(?<=TypeError) .*?: )(?P<text>[^\n]*?)(?:[\"']\)|\\n.*?)?$",
+    re.MULTILINE,
+)
+# torch_xla describes the node first, in the same words for any error, and gives the reason after it.
+_LOWERING = re.compile(
+    r"Error while lowering: [^\n]*?(?P<operator>\w+::\w+)[^\n]*\n"
+    r"(?:XLA builder error|Error): (?:[A-Z_]+: )?(?P<reason>.*?):?\s*(?:\nFrames:|\n\*\*\* Begin stack|\Z)",
+    re.DOTALL,
+)
+# Colours, the random mark in protobuf's dumps, and the names that the ONNX tools give to one model's nodes.
+_NOISE = re.compile(
+    r"\x1b\[[\d;]*m|goo\.gle/\w+|\[ONNXRuntimeError\] : \d+ : \w+ : |Name:'[^']*' Status Message: "
+    r"|\s*\[Caused by the value .*"
+    r"|(?<=[Nn]ode) \([^()\s]*\)|(?<=input parameter) \([^()\s]*\)|(?<=Node):\S+"
+)
+
+
+def causes(error: BaseException) -> Iterator[BaseException]:
+    """The error, then each one that it was explicitly raised from."""
+    current: BaseException | None = error
+    for _ in range(8):
+        if current is None:
+            return
+        if not isinstance(current, Unloadable):
+            yield current
+        current = current.__cause__
+
+
+def text_of(error: BaseException) -> str:
+    return f"{type(error).__name__}: {str(error).strip()}"
+
+
+def headline(message: str) -> str:
+    """The line of an error that says what went wrong."""
+    kind, _, text = message.partition(": ")
+    lines = [line.strip() for line in _NOISE.sub("", text).split("\n") if line.strip()]
+    if lines and lines[0].startswith("The following operation failed"):
+        # TorchScript puts its own traceback first, and the error last.
+        errors = [line for line in lines if re.match(r"[\w.]*(Error|Exception): ", line)]
+        return errors[-1] if errors else f"{kind}: {lines[-1]}"
+    if lowering := _LOWERING.match("\n".join(lines)):
+        return f"{kind}: {' '.join(lowering['reason'].split())} (lowering {lowering['operator']})"
+    if lines and (inner := _WRAPPED.search("\n".join(lines[:3]))):
+        return f"{inner['kind']}: {inner['text']}"
+    if len(lines) > 1 and lines[1].startswith("Explanation: "):
+        # Dynamo's first line names only a class of problems.
+        return f"{kind}: {lines[0]}: {lines[1].removeprefix('Explanation: ')}"
+    if len(lines) > 1 and lines[0].endswith(":"):
+        return f"{kind}: {lines[0]} {lines[1]}"
+    return f"{kind}: {lines[0]}" if lines else kind

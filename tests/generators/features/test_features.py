@@ -1,0 +1,69 @@
+import contextlib
+import functools
+
+import pytest
+import torch
+
+from torchtrip.generators.assembly import write_case
+from torchtrip.generators.base.chooser import SeededChooser
+from torchtrip.generators.base.feature import FEATURES
+from torchtrip.generators.base.journal import Reject
+from torchtrip.generators.base.options import GeneratorOptions
+from torchtrip.generators.generate import generate
+from torchtrip.oracles.run.judge import judge_source
+
+TRIES = 16
+HAS_TORCHSCRIPT = hasattr(torch.jit, "script")
+# A trait shows only where some statement consults it.
+CONTEXT = {
+    "break": ("for",),
+    "value-branches": ("if",),
+    "early-return": ("shared-modules",),
+    "scalar-inputs": ("arithmetic",),
+    "augmented-assignment": ("in-place",),
+    "input-writes": ("in-place",),
+    "channels-last": ("fusions",),
+    "keyword-only": ("defaults",),
+}
+
+
+@functools.cache
+def first_tries(name):
+    """The cases that came of one try each, with the feature on."""
+    if not HAS_TORCHSCRIPT and FEATURES[name].only and FEATURES[name].only <= {"script", "jit"}:
+        pytest.skip("this torch has no TorchScript")
+    paths = ("script", "trace", "export", "export-strict") if HAS_TORCHSCRIPT else ("export", "export-strict")
+    options, cases = GeneratorOptions(paths, enable=(name, *CONTEXT.get(name, ()))), []
+    for index in range(TRIES):
+        with contextlib.suppress(Reject):
+            cases.append(write_case(SeededChooser(0, index), options))
+    return cases
+
+
+@pytest.mark.parametrize("name", FEATURES)
+def test_an_enabled_feature_is_reached(name):
+    reached = sum(name in case.features for case in first_tries(name))
+    assert reached >= (0.7 * TRIES if FEATURES[name].build else 1)
+
+
+@pytest.mark.parametrize("name", FEATURES)
+def test_a_feature_rarely_makes_a_case_invalid(name):
+    assert len(first_tries(name)) >= 0.8 * TRIES
+
+
+@pytest.mark.skipif(not HAS_TORCHSCRIPT, reason="this torch has no TorchScript")
+def test_every_feature_is_reached_unasked():
+    missing = set(FEATURES)
+    for index in range(3000):
+        if missing:
+            missing -= {*generate(0, index, GeneratorOptions()).features}
+    assert not missing
+
+
+@pytest.mark.skipif(not HAS_TORCHSCRIPT, reason="this torch has no TorchScript")
+@pytest.mark.parametrize("path", ["trace", "script"])
+def test_most_cases_suit_their_path(path):
+    # A division of ints by zero kills the process in TorchScript, and only later calls can have one.
+    options = GeneratorOptions(paths=(path,), disable=("scalar-inputs", "new-sizes"))
+    results = [judge_source(generate(0, index, options).source, path) for index in range(30)]
+    assert sum(result.compared for result in results) >= 0.8 * len(results)

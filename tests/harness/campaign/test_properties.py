@@ -1,0 +1,66 @@
+"""Each of the five properties is broken in torch from outside, and a campaign must notice."""
+
+import json
+import time
+
+import pytest
+
+from torchtrip.harness.case_file import CaseFile
+from torchtrip.harness.corpus.store import Corpus
+from torchtrip.harness.identity.signature import Symptom
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.mark.parametrize(
+    ("fault", "path", "aim", "kinds"),
+    [
+        (
+            "keywords-bound-by-position",
+            "trace",
+            "--enable=var-kwargs",
+            "value shape dtype mutation exception",
+        ),
+        ("instances-confused", "script+lite", "--enable=submodules", "metadata"),
+        ("zero_-does-not-write", "script", "--only-ops=zero_,add", "value mutation state"),
+        ("hidden-sync", "xla", "--only-ops=sigmoid", "host-sync"),
+    ],
+)
+def test_a_campaign_finds_the_planted_fault(start, runner, tmp_path, fault, path, aim, kinds):
+    if reason := runner.why_unavailable(path):
+        pytest.skip(reason)
+    process = start(
+        "fuzz", "--paths", path, aim, "--cases", 400, "--seed", 1, "--ops", 4, "--jobs", 1, fault=fault
+    )
+    corpus, tried = Corpus(tmp_path / "corpus"), set()
+    while True:
+        ended = process.poll() is not None
+        corpus.refresh()
+        for entry in (entry for entry in corpus.entries.values() if entry.id not in tried):
+            tried.add(entry.id)
+            # torch has real bugs too. The planted one is gone when the fault is.
+            healthy = runner.blame(CaseFile(corpus.source(entry)), entry.path)
+            if healthy.compared and not (healthy.kind and Symptom.of(healthy).look == entry.symptom.look):
+                assert entry.kind in kinds.split() and entry.minimized
+                return
+        assert not ended, json.dumps(process.communicate())
+        time.sleep(0.2)
+
+
+def test_a_campaign_finds_interface_calls_left_in_forks(start, torchtrip, tmp_path):
+    """torch itself leaves some, under the same signature. So the same cases must hit it more often."""
+    campaign = ("fuzz", "--paths", "script+freeze", "--enable", "interface-forks", "--cases", 25, "--seed", 1)
+    faulty = start(
+        *campaign, "--no-minimize", "--corpus", "a", "--json", "a.json", fault="interface-left-in-fork"
+    )
+    torchtrip(*campaign, "--no-minimize", "--corpus", "b", "--json", "b.json")
+    faulty.communicate()
+    planted, real = (
+        sum(
+            f["hits"]
+            for f in json.loads((tmp_path / name).read_text())["findings"]
+            if f["kind"] == "metadata"
+        )
+        for name in ("a.json", "b.json")
+    )
+    assert planted > real

@@ -1,0 +1,138 @@
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from torchtrip.harness import reducer
+from torchtrip.harness.case_file import CaseFile
+from torchtrip.harness.corpus.store import Corpus
+from torchtrip.harness.triage.minimizing import Minimizer
+
+BURIED = """
+a = x.sin() + 1
+b = torch.stack([a, a]).sum(0)
+n = 2 ** x.size(0)
+return b.relu(), n
+"""
+
+
+def test_it_writes_a_small_file_beside_the_input_that_fails_under_plain_python(torchtrip, model):
+    source = model(BURIED)
+    Path("m.py").write_text(source)
+    Path("m.min.py").write_text("earlier work")
+    ran = torchtrip("minimize", "m.py", "--path", "script+freeze+save", "--json", "out.json")
+    assert ran.status == 0 and ran.json()["results"][0]["blamed"] == "script"
+    assert (Path("m.py").read_text(), Path("m.min.py").read_text()) == (source, "earlier work")
+    result = Path("m.min2.py").read_text()
+    assert "**" in result and "sin" not in result and "torchtrip" not in result
+    plain = subprocess.run([sys.executable, "m.min2.py"], capture_output=True, text=True)
+    assert plain.returncode == 1 and "eager:" in plain.stdout and "script:" in plain.stdout
+
+
+def test_a_file_with_no_finding_is_bad_input(torchtrip, cases):
+    ran = torchtrip("minimize", cases / "clean/conv_bn_linear.py", "--path", "script", "-o", "out.py")
+    assert ran.refused("no finding on script") and not Path("out.py").exists()
+
+
+def test_it_keeps_the_first_failure_when_the_file_has_two(torchtrip, model):
+    Path("m.py").write_text(model("n = 2 ** x.size(0)\nreturn n, str(float(x.dim()))"))
+    before = torchtrip("check", "m.py", "--paths", "script", "--json", "out.json").json()["results"][0]
+    after = torchtrip("minimize", "m.py", "--path", "script", "--json", "out.json").json()["results"][0]
+    assert before["signature"] == after["signature"] and "str(" not in Path("m.min.py").read_text()
+
+
+def test_the_users_own_test_decides(torchtrip, model):
+    Path("it's.py").write_text(model(BURIED) + "\n\nif __name__ == '__main__':\n    print('mine')\n")
+    assert torchtrip("minimize", "it's.py", "--test", "grep -q stack", "-o", "out.py").status == 0
+    result = Path("out.py").read_text()
+    assert "stack" in result and "relu" not in result and "print('mine')" in result
+    assert torchtrip("minimize", "it's.py", "--test", "grep -q absent {}").refused("must exit 0", "exits 1")
+
+
+@pytest.mark.slow
+def test_ctrl_c_leaves_the_best_result_so_far(start, tmp_path, model):
+    (tmp_path / "m.py").write_text(model(BURIED))
+    output = tmp_path / "m.min.py"
+    # Once the power is gone from the result, every candidate stalls.
+    stall = "grep -q stack {} && (! test -e m.min.py || grep -q '[*][*]' m.min.py || sleep 99)"
+    process = start("minimize", "m.py", "--test", stall, "--jobs", 1)
+    while process.poll() is None and not (output.exists() and "**" not in output.read_text()):
+        time.sleep(0.05)
+    process.send_signal(signal.SIGINT)
+    assert "stopped early" in process.communicate(timeout=60)[0]
+    assert process.returncode == 0 and "stack" in output.read_text()
+
+
+@pytest.mark.slow
+def test_a_hang_is_reduced(torchtrip, model):
+    body = "y = x.sin()\nwhile torch.jit.is_tracing():\n    pass\nreturn y.cos()"
+    Path("m.py").write_text(model(body))
+    ran = torchtrip("minimize", "m.py", "--path", "trace", "--timeout", 2, "--json", "out.json")
+    assert ran.json()["results"][0]["kind"] == "hang"
+    assert "sin" not in Path("m.min.py").read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "path"),
+    [
+        ("freeze_linear_bn_equal_sizes", "script+freeze"),
+        ("freeze_fork_on_interface", "script+freeze"),
+        ("saveload_big_float_literal", "trace+save"),
+        ("saveload_non_ascii_buffer", "script+save"),
+        ("script_grad_input_changes_dtype", "script"),
+        ("script_int_mod_zero_sigfpe", "script"),
+        ("script_int_power_is_float", "script"),
+        ("script_rotating_inplace_loop", "script"),
+        ("trace_bool_scalar_operand", "trace"),
+        ("trace_buffer_rebind_lost", "trace"),
+        pytest.param("mobile_conv2d_valid_padding", "script+mobile", marks=pytest.mark.slow),
+        pytest.param("xla_cumsum_bool", "xla", marks=pytest.mark.slow),
+        pytest.param("export_inplace_loses_strides", "export+decompose", marks=pytest.mark.slow),
+        pytest.param("onnx_floor_divide_off_by_one", "export+onnx", marks=pytest.mark.slow),
+    ],
+)
+def test_each_kind_of_bug_gets_a_reproducer_that_needs_only_torch(runner, cases, name, path):
+    if reason := runner.why_unavailable(path):
+        pytest.skip(reason)
+    minimizer = Minimizer(runner)
+    source, verified = minimizer.reproducer(
+        minimizer.failure(CaseFile((cases / f"bugs/{name}.py").read_text()), path)
+    )
+    assert verified and "torchtrip" not in source
+
+
+def test_an_added_file_is_reduced_deduplicated_and_explained(torchtrip, cases):
+    bug = cases / "bugs/freeze_linear_bn_equal_sizes.py"
+    assert (
+        "Added"
+        in torchtrip("corpus", "add", bug, "--path", "script+freeze+save", "--upstream", "report 1").out
+    )
+    assert "Already known" in torchtrip("corpus", "add", bug, "--path", "trace+freeze").out
+    corpus = Corpus(Path("corpus"))
+    (entry,) = corpus.entries.values()
+    assert (entry.origin, entry.path) == ("added", "script+freeze")
+    assert reducer.size(corpus.source(entry)).operators == 2
+    text = torchtrip("show", entry.id).out
+    assert "Describe the bug" in text and corpus.source(entry).strip() in text and "report 1" in text
+    assert "first shows after `_jit_pass_fold_frozen_linear_bn`" in text
+    assert "first operation that diverges is `self." in text
+    before, after = text.split("Graph before")[1].split("Graph after")
+    assert "aten::batch_norm" in before and "aten::batch_norm" not in after
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("body", "inputs"),
+    [
+        ("return torch.nn.functional.elu(x)", "torch.tensor([-1.0], requires_grad=True)"),
+        ("x.diagonal()[1:] = 2.0\nreturn 1", "torch.randn(2, 2, 1)"),
+    ],
+)
+def test_xla_reproducers_see_gradients_and_writes_to_inputs(runner, model, body, inputs):
+    if reason := runner.why_unavailable("xla"):
+        pytest.skip(reason)
+    minimizer = Minimizer(runner)
+    assert minimizer.reproducer(minimizer.failure(CaseFile(model(body, inputs)), "xla"))[1]

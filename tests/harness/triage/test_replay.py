@@ -1,0 +1,129 @@
+import dataclasses
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from torchtrip.harness.corpus import version_status
+from torchtrip.harness.corpus.entry import Status
+from torchtrip.harness.corpus.store import Corpus
+from torchtrip.harness.identity.signature import SCHEME
+from torchtrip.oracles.types.verdicts import Kind
+
+POWER = "return 2 ** x.size(0)"
+STRUCTURE = "script | structure | needs pow"
+
+
+@pytest.fixture
+def corpus(tmp_path, entry, model, cases, interpreter):
+    """One entry for each outcome, named after it."""
+    corpus = Corpus.writable(tmp_path / "corpus")
+    here = ({"torch": interpreter.environment["torch"]},)
+    crashing = (cases / "bugs/script_int_mod_zero_sigfpe.py").read_text()
+    corpus.add(entry("known", STRUCTURE, fails_on=here), model(POWER))
+    corpus.add(entry("known-crash", "script | crash | SIGFPE", fails_on=here), crashing)
+    corpus.add(entry("fixed", fails_on=here), model("return x + 1"))
+    corpus.add(entry("passes", passes_on=here, status=Status.FIXED), model("return x + 1"))
+    corpus.add(entry("regressed", STRUCTURE, status=Status.FIXED), model(POWER))
+    corpus.add(entry("new", fails_on=here), model(POWER))
+    corpus.add(entry("skipped", path="absent-backend"), model(POWER))
+    return corpus
+
+
+def test_replay_tells_the_outcomes_apart(torchtrip, corpus):
+    ran = torchtrip("replay", "--json", "out.json")
+    assert ran.status == 1
+    assert {r["id"]: r["status"] for r in ran.json()["results"]} == {
+        n: n.split("-")[0] for n in corpus.entries
+    }
+
+
+@pytest.mark.slow
+def test_a_recorded_fix_turns_a_later_failure_into_a_regression(torchtrip, tmp_path, entry, model):
+    corpus = Corpus.writable(tmp_path / "corpus")
+    added = corpus.add(entry(signature=STRUCTURE), model("return x"))
+    assert torchtrip("replay", "--record").status == 0
+    assert corpus.reread(added.id).status is Status.FIXED
+    corpus.case_file(added).write_text(model(POWER))
+    ran = torchtrip("replay")
+    assert ran.status == 1 and "1 regressed" in ran.out
+
+
+def test_a_failure_on_a_torch_older_than_the_fix_is_known(torchtrip, tmp_path, entry, model):
+    fixed_later = entry(signature=STRUCTURE, status=Status.FIXED, passes_on=({"torch": "99.0"},))
+    Corpus.writable(tmp_path / "corpus").add(fixed_later, model(POWER))
+    assert torchtrip("replay").status == 0
+
+
+def test_an_older_signature_scheme_is_recomputed_by_replay(torchtrip, tmp_path, entry, model):
+    corpus = Corpus.writable(tmp_path / "corpus")
+    old = entry(signature="script | structure | old words", causes=(("pow",),), signature_scheme=SCHEME - 1)
+    corpus.add(dataclasses.replace(old, kind=old.symptom.kind), model(POWER))
+    assert torchtrip("replay").status == 0
+    assert (corpus.reread(old.id).signature, corpus.reread(old.id).signature_scheme) == (STRUCTURE, SCHEME)
+    assert corpus.reread(old.id).detail.startswith("call 0, output: expected")
+
+
+def test_a_new_scheme_keeps_what_other_torches_have_shown(torchtrip, tmp_path, entry, model):
+    corpus = Corpus.writable(tmp_path / "corpus")
+    record = {"torch": "2.3.0", "symptom": "script | exception | old words"}
+    old = entry(signature=f"{STRUCTURE} | on torch 2.4.0", causes=(("pow",),), signature_scheme=SCHEME - 1)
+    old = corpus.add(dataclasses.replace(old, kind=old.symptom.kind, fails_on=(record,)), model(POWER))
+    assert torchtrip("replay").status == 0
+    new = corpus.reread(old.id)
+    assert (new.signature, new.signature_scheme) == (old.signature, SCHEME)
+    corpus.case_file(new).write_text(model("return False + x"))
+    assert torchtrip("replay").status == 0
+
+
+def test_a_new_scheme_takes_its_words_from_a_torch_that_the_signature_is_of(
+    torchtrip, tmp_path, entry, model, interpreter
+):
+    corpus, words = Corpus.writable(tmp_path / "corpus"), "script | structure | old words"
+    here, elsewhere = version_status.record_of(interpreter.environment, "script"), {"torch": "2.1.0"}
+    for name, record in (("same", here), ("other", {**here, "symptom": STRUCTURE})):
+        fields = {"causes": (("pow",),), "signature_scheme": SCHEME - 1, "fails_on": (elsewhere, record)}
+        corpus.add(entry(name, words, kind=Kind.STRUCTURE, **fields), model(POWER))
+    assert torchtrip("replay").status == 0
+    same, other = corpus.reread("same"), corpus.reread("other")
+    assert (other.signature, other.signature_scheme) == (words, SCHEME - 1)
+    assert same.signature == STRUCTURE
+    assert same.fails_on == ({**elsewhere, "symptom": words, "symptom_scheme": str(SCHEME - 1)}, here)
+
+
+def test_old_words_of_another_torch_excuse_no_new_error_here(torchtrip, tmp_path, entry, model, interpreter):
+    here = version_status.record_of(interpreter.environment, "script")
+    old = {"torch": "2.1.0", "symptom": "script | exception | old words", "symptom_scheme": "1"}
+    known = entry(signature=STRUCTURE, kind=Kind.STRUCTURE, fails_on=(old, here))
+    Corpus.writable(tmp_path / "corpus").add(known, model("return False + x"))
+    assert torchtrip("replay").status == 1
+
+
+@pytest.mark.parametrize(("message", "status"), [("bad memory access", 0), ("SIGFPE", 1)])
+def test_a_bad_access_may_end_in_any_way(torchtrip, tmp_path, entry, model, message, status):
+    crash = entry(signature=f"script | crash | {message} | needs pow", kind=Kind.CRASH)
+    Corpus.writable(tmp_path / "corpus").add(crash, model(POWER))
+    assert torchtrip("replay").status == status
+
+
+def test_an_empty_corpus_compares_nothing(torchtrip):
+    Path("corpus").mkdir()
+    assert torchtrip("replay").refused("nothing was compared", status=3)
+
+
+def test_pytest_gives_each_entry_a_test_and_survives_a_crash(corpus, tmp_path):
+    command = [sys.executable, "-m", "pytest", "-v", "-rs", "-p", "no:cacheprovider", "corpus"]
+    output = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
+    words = {"known": "XFAIL", "known-crash": "XFAIL", "fixed": "FIXED", "passes": "PASSED"}
+    for name, word in (words | {"regressed": "FAILED", "new": "FAILED", "skipped": "SKIPPED"}).items():
+        assert f"::{name} {word}" in output
+    assert "unknown stage 'absent-backend'" in output
+
+
+def test_an_unrelated_pytest_run_loads_neither_torch_nor_the_harness(tmp_path):
+    (tmp_path / "test_it.py").write_text(
+        "import sys\ndef test_it():\n    assert 'torchtrip.harness.pytest_plugin' in sys.modules\n"
+        "    assert not {'torch', 'torchtrip.harness.workers'} & set(sys.modules)\n"
+    )
+    subprocess.run([sys.executable, "-m", "pytest", "-q"], cwd=tmp_path, check=True)

@@ -1,0 +1,155 @@
+import os
+import re
+import signal
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from torchtrip.harness.case_file import CaseFile
+from torchtrip.harness.workers.interpreter import Interpreter
+from torchtrip.harness.workers.process import Limits
+from torchtrip.harness.workers.runner import Runner
+from torchtrip.oracles.types.verdicts import Kind, Verdict
+
+IMPORTS = "import ctypes, os, sys, time"
+
+CONSTANT = "torch.full((3, 1, 2, 5), 3.3385282)"
+BUFFER_IN_GRADIENT = """import torch
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("total", torch.zeros(4))
+    def forward(self, x):
+        return (x + self.total.add_(1)).cos()
+def get_inputs():
+    return [torch.randn(4, requires_grad=True)]
+"""
+
+
+@pytest.mark.parametrize(
+    ("accident", "kind", "words"),
+    [
+        ("ctypes.string_at(0)", Kind.CRASH, "SIGSEGV"),
+        ("os.abort()", Kind.CRASH, "SIGABRT"),
+        ("os._exit(7)", Kind.CRASH, "exit status 7"),
+        ("time.sleep(1000)", Kind.HANG, "--timeout"),
+        ("hoard = [bytearray(b'x') * 10**8 for _ in range(30)]; time.sleep(5)", Kind.CRASH, "--memory"),
+    ],
+)
+def test_an_accident_costs_one_case_and_is_pinned_to_its_stage(interpreter, model, accident, kind, words):
+    runner = Runner(interpreter, Limits(seconds=3 if kind is Kind.HANG else 60, gigabytes=1))
+    case = CaseFile(model(f"if torch.jit.is_tracing():\n    {accident}\nreturn x + 1", top=IMPORTS))
+    result = runner.blame(case, "trace+save")
+    assert (result.verdict, result.kind, result.blamed) == (Verdict.FINDING, kind, "trace")
+    assert result.detail.startswith("trace ") and words in result.detail
+    assert runner.run(CaseFile(model("return x + 1")), "trace+save", 60).verdict is Verdict.PASS
+
+
+@pytest.mark.parametrize("accident", ["ctypes.string_at(0)", "sys.exit(3)"])
+def test_an_accident_in_eager_makes_the_case_invalid(runner, model, accident):
+    assert runner.run(CaseFile(model(accident, top=IMPORTS)), "trace").verdict is Verdict.INVALID
+
+
+def test_a_real_crash_is_a_finding_although_eager_raises(runner, cases):
+    result = runner.blame(
+        CaseFile((cases / "bugs/script_int_mod_zero_sigfpe.py").read_text()), "script+freeze"
+    )
+    assert (result.kind, result.blamed, result.message) == (Kind.CRASH, "script", "SIGFPE")
+
+
+def test_printing_cannot_corrupt_the_channel(runner, model):
+    noise = """print('{"cpu": 0}'); os.write(1, b"\\xff" * 99999); os.write(2, b'{"step"')"""
+    assert runner.run(CaseFile(model(f"{noise}\nreturn x", top=IMPORTS)), "trace").verdict is Verdict.PASS
+
+
+def test_a_case_writes_only_in_a_scratch_folder_that_is_removed(runner, model, tmp_path):
+    note = tmp_path / "where"
+    body = f"open('litter', 'w').close()\nopen({str(note)!r}, 'w').write(os.getcwd())\nreturn x"
+    runner.run(CaseFile(model(body, top=IMPORTS)), "trace")
+    scratch = note.read_text()
+    assert os.listdir(scratch) == ["litter"]
+    runner.refresh("trace")
+    assert not os.path.exists(scratch)
+
+
+def test_a_class_of_the_same_name_does_not_run_the_previous_definition(runner, model):
+    for factor in (2, 3):
+        top = f"class Box:\n    def __init__(self, x):\n        self.x = x * {factor}"
+        assert runner.run(CaseFile(model("return Box(x).x", top=top)), "script").verdict is Verdict.PASS
+
+
+@pytest.mark.slow
+def test_it_recovers_when_the_root_of_its_workers_is_killed(model):
+    before = set(psutil.Process().children())
+    interpreter = Interpreter()
+    try:
+        (root,) = set(psutil.Process().children()) - before
+        runner, case = Runner(interpreter, Limits(60, 4)), CaseFile(model("return x + 1"))
+        assert runner.run(case, "trace").verdict is Verdict.PASS
+        os.killpg(root.pid, signal.SIGKILL)
+        runner.refresh("trace")
+        assert runner.run(case, "trace").verdict is Verdict.PASS
+    finally:
+        interpreter.close()
+
+
+def test_a_hang_is_waited_for_once_and_not_on_every_longer_path(runner, model):
+    case, known = CaseFile(model('return "a".count("")')), {}
+    assert runner.blame(case, "script", known, seconds=1).kind is Kind.HANG
+    longer = runner.blame(case, "script+freeze", known)
+    assert (longer.path, longer.blamed, longer.kind) == ("script+freeze", "script", Kind.HANG)
+    assert list(known) == ["script"]
+
+
+@pytest.mark.slow
+def test_our_own_sync_leaves_xlas_backward_what_it_needs(runner):
+    if reason := runner.why_unavailable("xla"):
+        pytest.skip(reason)
+    assert runner.blame(CaseFile(BUFFER_IN_GRADIENT), "xla").verdict is Verdict.PASS
+
+
+@pytest.mark.slow
+def test_xla_that_starts_after_a_backward_gives_no_false_finding(runner):
+    if reason := runner.why_unavailable("xla"):
+        pytest.skip(reason)
+    script = f"""{BUFFER_IN_GRADIENT}
+import torchtrip
+torch.ones((), requires_grad=True).backward()
+print(torchtrip.check(Model(), tuple(get_inputs()), paths="xla")[0].detail)"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert "ran a backward before XLA started" in done.stdout
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("body", "given", "rule"),
+    [
+        ("x[:1].add_(1)\nreturn x", "torch.randn(1).expand(2)", "xla-inputs-share-memory"),
+        ("return x + 1", "torch.randn(1).expand(2)", None),
+        ("return torch.addcmul(x, x, x, value=0.0)", "torch.tensor([-1e30])", "infinity"),
+        ("return torch.nn.functional.upsample_bilinear(x, 4)", "torch.ones(1, 1, 1, 1) / 0", "infinity"),
+        ("x[1].add_(1)\nreturn x", "torch.randn(3).as_strided((2, 2), (1, 1))", "xla-inputs-share-memory"),
+        ("return torch.zeros(1).take_along_dim(x)", "torch.tensor([0])", "xla-cpu-tensor"),
+        ("return torch.nn.RNN(1, 2).to(x.device)(torch.zeros(2, 1))", "torch.ones(1)", "xla-cpu-tensor"),
+        ("return torch.conv1d(torch.zeros(50, 1, 1), x)", "torch.ones(2, 1, 1)", "xla-cpu-tensor"),
+        ("return torch.meshgrid(x, torch.zeros(2))", "torch.ones(2)", "xla-cpu-tensor"),
+        ("return torch.linspace(float('-inf'), 2, 4, device=x.device)", "torch.ones(1)", "infinity"),
+        ("return torch.linspace(float('nan'), 1, 3, device=x.device)", "torch.ones(1)", "infinity"),
+        ("return x**-1.5", "torch.tensor([0j])", "infinity"),
+        ("y = x.contiguous()\nx.neg_()\nreturn y", "torch.randn(6)[::5]", "xla-inputs-share-memory"),
+        ("return torch.cosine_similarity(x, x.sign())", "torch.tensor([[1, float('inf')]])", "infinity"),
+        ("return torch.nn.functional.cross_entropy(x, x)", "torch.ones(10, 10, 4)", "rounding"),
+        ("return x - x.tanh()", "torch.full((7,), complex(float('nan'), 0))", "infinity"),
+        ("x.add_(2)\ny = 1 + x\ny += -2\nreturn y.view(-1)", "torch.randn(2)", None),
+        ("return torch.group_norm(x, 1)", "-torch.ones(1, 3).requires_grad_()", "rounding"),
+        ("return torch.batch_norm(x, None, None, None, None, True, 0.1, 1e-5, False)", CONSTANT, "rounding"),
+    ],
+)
+def test_what_xla_may_do_otherwise_is_no_finding(runner, model, body, given, rule):
+    if reason := runner.why_unavailable("xla"):
+        pytest.skip(reason)
+    source = re.sub(r"return \[.*\]\s*$", f"return [{given}]", model(body))
+    result = runner.blame(CaseFile(source), "xla")
+    assert result.verdict is Verdict.PASS or (result.verdict is not Verdict.FINDING and result.rule == rule)

@@ -1,0 +1,207 @@
+"""Properties of the comparison, and of the judgement of rounding behind it."""
+
+import functools
+import math
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from torchtrip.oracles.compare import differences
+from torchtrip.oracles.compare.noise import Noise
+from torchtrip.oracles.compare.sensitivity import NOISY_RUNS
+from torchtrip.oracles.eager import trees
+from torchtrip.oracles.eager.case import load_case
+from torchtrip.oracles.eager.observe import Observer
+from torchtrip.oracles.types.verdicts import Kind, Verdict
+
+seeded = settings(max_examples=25, deadline=None, derandomize=True, database=None)
+FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
+
+
+@st.composite
+def tensors(draw, dtypes=(*FLOATS, torch.complex64, torch.int64, torch.uint8, torch.bool)):
+    shape, dtype = draw(st.lists(st.integers(0, 3), max_size=3)), draw(st.sampled_from(dtypes))
+    numbers = st.floats() if dtype.is_floating_point or dtype.is_complex else st.integers(0, 255)
+    values = draw(st.lists(numbers, min_size=math.prod(shape), max_size=math.prod(shape)))
+    return torch.tensor(values, dtype=torch.float64).reshape(shape).to(dtype)
+
+
+values = st.recursive(
+    tensors() | st.floats() | st.integers() | st.booleans() | st.none() | st.text(max_size=3),
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.tuples(inner) | st.dictionaries(st.sampled_from("ab"), inner)
+    ),
+    max_leaves=4,
+)
+# Steps that keep values near 1 and well conditioned, so that only rounding of a few ulps builds up.
+stable_programs = st.lists(
+    st.sampled_from(
+        [
+            "x * 1.1",
+            "x + 0.5",
+            "x.sqrt()",
+            "x.sigmoid() + 0.5",
+            "x.tanh() + 0.5",
+            "x @ self.mix",
+            "x.cumsum(1) / 2",
+        ]
+    ),
+    min_size=1,
+    max_size=6,
+).map(lambda steps: "".join(f"x = {step}\n" for step in steps) + "return x")
+STABLE = {"init": "self.mix = torch.rand(4, 4) / 2"}
+
+
+def kinds(expected, actual):
+    nodes = (dict(trees.walk(value, "output")) for value in (expected, actual))
+    return [difference.kind for difference in differences.node_differences("output", *nodes)]
+
+
+def next_up(tensor):
+    bits = tensor.view({2: torch.int16, 4: torch.int32, 8: torch.int64}[tensor.element_size()])
+    moved = (bits + 1).view(tensor.dtype)
+    return torch.where(tensor.isfinite() & moved.isfinite(), moved, tensor)
+
+
+@settings(seeded, max_examples=80)
+@given(values)
+def test_every_value_equals_its_copy(value):
+    assert kinds(value, trees.map_tensors(torch.clone, value)) == []
+
+
+@settings(seeded, max_examples=80)
+@given(tensors(FLOATS))
+def test_one_ulp_is_no_difference(tensor):
+    assert kinds(tensor, next_up(tensor)) == []
+
+
+@seeded
+@given(st.integers(-(2**63), 2**63 - 2))
+def test_integers_are_compared_exactly(number):
+    assert kinds(torch.tensor([number]), torch.tensor([number + 1])) == [Kind.VALUE]
+    assert kinds(number, number + 1) == [Kind.VALUE]
+
+
+@pytest.mark.parametrize("other", [0.0, math.inf, -math.inf, 3e38])
+def test_nan_and_infinity_equal_only_themselves(other):
+    assert kinds(torch.tensor([math.nan]), torch.tensor([other])) == [Kind.VALUE]
+    assert kinds(torch.tensor([math.inf]), torch.tensor([other])) == [Kind.VALUE] * (other != math.inf)
+
+
+def test_one_huge_element_does_not_excuse_the_others():
+    assert kinds(torch.tensor([1e30, 1.0, 1.0]), torch.tensor([1e30, 1.0, 1.001])) == [Kind.VALUE]
+
+
+@seeded
+@given(stable_programs, st.integers(0, 11))
+def test_a_thousandth_in_one_element_of_a_stable_program_is_caught(source, planted, body, element):
+    scale = torch.ones(12).index_fill(0, torch.tensor(element), 1.001).reshape(3, 4)
+    result = planted(
+        source(body, "torch.rand(3, 4) + 0.5", **STABLE), lambda model: lambda x: model(x) * scale
+    )
+    assert (result.verdict, result.kind) == (Verdict.FINDING, Kind.VALUE)
+
+
+@seeded
+@given(stable_programs)
+def test_a_backend_that_computes_in_float64_is_no_finding(source, planted, body):
+    def widened(model):
+        model.mix = model.mix.double()
+        return lambda x: model(x.double()).float()
+
+    result = planted(source(body, "torch.rand(3, 4) + 0.5", **STABLE), widened)
+    assert result.verdict is Verdict.PASS or result.rule == "rounding"
+
+
+@seeded
+@given(st.integers(1, 1000), st.sampled_from([0.5, 2.0, 4.0]))
+def test_one_ulp_before_floor_is_excused(source, planted, whole, scale):
+    text = source(f"return (x * {scale}).floor()", f"torch.tensor([{whole / scale}])")
+    result = planted(text, lambda model: lambda x: torch.nextafter(x * scale, torch.zeros(1)).floor())
+    assert (result.verdict, result.rule) == (Verdict.INCONCLUSIVE, "rounding")
+
+
+@seeded
+@given(st.integers(1, 1000))
+def test_a_wrong_floor_is_caught_away_from_a_step_and_on_an_input(source, planted, whole):
+    for body, value in (("return (x * 2).floor()", whole + 0.25), ("return x.floor()", float(whole))):
+        result = planted(source(body, f"torch.tensor([{value}])"), lambda model: lambda x: model(x) - 1)
+        assert result.verdict is Verdict.FINDING
+
+
+def test_cancellation_excuses_only_the_elements_that_cancel(source, planted):
+    text = source("return (x + y) - y", "torch.ones(2) / 3, torch.tensor([1e4, 1.0])", parameters="x, y")
+    assert planted(text, lambda model: lambda x, y: x.clone()).rule == "rounding"
+    off = torch.tensor([1.0, 1.001])
+    assert planted(text, lambda model: lambda x, y: x * off).verdict is Verdict.FINDING
+
+
+def test_a_dropped_cast_is_not_rounding(source, planted):
+    assert planted(source("return x.half().float()"), source("return x.clone()")).verdict is Verdict.FINDING
+
+
+def test_lost_strides_are_not_rounding(source, planted):
+    text = source("return x.as_strided((2,), (2,)).clone()", "torch.randn(8)[::2]")
+    assert planted(text, lambda model: lambda x: model(x.contiguous())).verdict is Verdict.FINDING
+
+
+@pytest.mark.parametrize(
+    ("offset", "error", "verdict"), [(100, 0, Verdict.INCONCLUSIVE), (0, 1e-3, Verdict.FINDING)]
+)
+def test_a_one_pass_variance_is_excused_only_where_it_cancels(source, planted, offset, error, verdict):
+    def one_pass(x):
+        variance = (x * x).mean(-1, keepdim=True) - x.mean(-1, keepdim=True) ** 2
+        return (x - x.mean(-1, keepdim=True)) * (variance + 1e-5).rsqrt() * (1 + error)
+
+    text = source("return torch.nn.functional.layer_norm(x, [8])", f"torch.randn(3, 8) + {offset}")
+    assert planted(text, lambda model: one_pass).verdict is verdict
+
+
+@pytest.mark.parametrize(("error", "verdict"), [(3e-4, Verdict.INCONCLUSIVE), (3e-2, Verdict.FINDING)])
+def test_a_bias_that_cancels_a_norm_does_not_hide_its_rounding(source, planted, error, verdict):
+    body = "return torch.nn.functional.layer_norm(x, [2], torch.ones(2), torch.tensor([0.86, -0.86]))"
+    text = source(body, "torch.tensor([-0.538, -0.527])")
+    assert planted(text, lambda model: lambda x: model(x) + error).verdict is verdict
+
+
+def test_attention_without_dropout_rounds_like_any_other_operator(source, planted):
+    call = "torch.randn(1, 1, 4, 4) / 10 + 10, torch.randn(1, 1, 4, 4)"
+    text = source("return torch.nn.functional.scaled_dot_product_attention(x, x, y)", call, parameters="x, y")
+    assert planted(text, lambda model: lambda x, y: model(x, y) * (1 + 4e-6)).rule == "rounding"
+    assert planted(text, lambda model: lambda x, y: model(x, y) * 1.01).verdict is Verdict.FINDING
+
+
+@pytest.mark.parametrize(
+    ("last", "verdict"), [(-1 + 2**-24, Verdict.INCONCLUSIVE), (-0.999, Verdict.FINDING)]
+)
+def test_only_a_sum_within_its_error_of_zero_may_be_zero(source, planted, last, verdict):
+    call = f"torch.tensor([1.0, {last}])"
+    assert (
+        planted(source("return x.sum() == 0", call), source("return x.sum() != 0", call)).verdict is verdict
+    )
+
+
+@pytest.mark.parametrize(
+    "largest",
+    [
+        "torch.linalg.vector_norm(x, float('inf'))",
+        "torch.cdist(x[None], x[None] * 0, float('inf'))",
+        "x.new_zeros(1).scatter_reduce(0, torch.zeros(2).long(), x, 'amax')",
+    ],
+)
+def test_noise_leaves_the_gradient_of_a_maximum_where_it_is(source, largest):
+    with load_case(source(f"return {largest}", "torch.tensor([1.0, 3.0], requires_grad=True)")) as case:
+        (plain,) = Observer(case).observe(case.model(), [0])
+        for seed in range(NOISY_RUNS):
+            (noisy,) = Observer(case, around=functools.partial(Noise, seed)).observe(case.model(), [0])
+            torch.testing.assert_close(noisy.gradients, plain.gradients)
+
+
+@pytest.mark.parametrize("norm", ["instance_norm(x)", "layer_norm(x, [3])", "group_norm(x, 1)"])
+@pytest.mark.parametrize(("mean", "rule"), [(1e5, "rounding"), (100, None)])
+def test_a_norm_may_give_nan_only_where_its_variance_has_no_digit_left(source, planted, norm, mean, rule):
+    text = source(f"return torch.nn.functional.{norm}", f"torch.tensor([[[0.0, 1, 2]]]) + {mean}")
+    result = planted(text, lambda model: lambda x: x * float("nan"))
+    assert (result.verdict, result.rule) == (Verdict.INCONCLUSIVE if rule else Verdict.FINDING, rule)

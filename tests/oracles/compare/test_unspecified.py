@@ -1,0 +1,187 @@
+"""What torch leaves unspecified excuses the outputs that depend on it, and no others."""
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from torchtrip.oracles.compare.sensitivity import REASONS
+from torchtrip.oracles.types.verdicts import Verdict
+
+# Each expression is open for x = [1, 1, 2, 3].
+OPEN = {
+    "random": "torch.rand(4)",
+    "uninitialized": "torch.empty(4, dtype=torch.uint8)",
+    "nondeterministic": "torch.full((4,), random.random())",
+    "grad-mode": "x + 1000 * (not torch.is_grad_enabled())",
+    "ties": "x.sort().indices",
+    "unsorted-topk": "x.cumsum(0).topk(3, sorted=False).values",
+    "out-of-range-cast": "(x * 1e20).to(torch.int32) // 2**30",
+    "nan-bits": "(x * float('nan')).signbit()",
+    "infinity": "torch.complex(x, 1 / (x - 1)).mul(2).real",
+    "denormal": "x % 1e-40",
+    "partial-product": "(x * torch.tensor([1e-30, 1e-30, 1e30, 1e30])).prod(0, keepdim=True)",
+    "integer-power": "x.long() ** 256 % 7",
+    "repeated-index": "torch.zeros(4).index_put((x.long(),), torch.arange(4.0))",
+    "non-unique-factorization": "torch.linalg.svd(x.reshape(2, 2)).U",
+}
+SETTLED = [
+    "x.sort(stable=True).indices",
+    "x.sort().values",
+    "x.cumsum(0).sort().indices",
+    "x.argmin()",
+    "x.to(torch.int32)",
+    "x.signbit()",
+    "x % 1e-30",
+    "x.double() % 1e-40",
+    "(x * 1e-30).prod()",
+    "(x * torch.tensor([1e-30, 1, 1, 1e30])).prod()",
+    "(x * torch.tensor([1e-30, 1e-30, 1e1, 1e1])).reshape(2, 2).prod(1)",
+    "(x * torch.tensor([1e-30, 1e-30, 1e1, 1e1])).prod()",
+    "torch.tensor([2**63 - 100]) ** 1 % 7",
+    "x.long() ** 39 % 7",
+    "2 ** x.int()",
+    "x.to(torch.uint8) ** 9",
+    "x.lerp(x, 0.5)",
+    "(x * 1e20).std() / 1e20",
+    "torch.std_mean(x * 1e30)[1] / 1e30",
+    "torch.empty(4).fill_(2)",
+    "torch.rand(4).copy_(x)",
+    "torch.zeros_like(torch.rand(4))",
+    "torch.nn.functional.dropout(x, training=False)",
+    "torch.zeros(4).index_put((x.long(),), x, accumulate=True)",
+    "torch.linalg.svd(x.reshape(2, 2)).S",
+]
+X = "torch.tensor([1.0, 1.0, 2.0, 3.0])"
+
+
+def spoiling(position):
+    def fault(model):
+        def run(x):
+            outputs = list(model(x))
+            outputs[position] = outputs[position] + 1000
+            return tuple(outputs)
+
+        return run
+
+    return fault
+
+
+def test_every_reason_is_tried():
+    assert {*OPEN, "rounding", "undefined-gradient", "signed-zero", "corner"} == set(REASONS)
+
+
+@pytest.mark.parametrize("reason", OPEN)
+@settings(max_examples=4, deadline=None, derandomize=True, database=None)
+@given(st.lists(st.sampled_from([".flip(0)", ".reshape(-1)", ".clone()", "[None]", ".add(1)"]), max_size=3))
+def test_only_the_dependent_output_is_excused(source, planted, reason, steps):
+    text = source(f"return ({OPEN[reason]}).float(){''.join(steps)}, x * 2", X, top="import random")
+    dependent = planted(text, spoiling(0))
+    assert (dependent.verdict, dependent.rule) == (Verdict.INCONCLUSIVE, reason)
+    independent = planted(text, spoiling(1))
+    assert independent.verdict is Verdict.FINDING
+    assert "output[1]" in independent.detail
+
+
+@pytest.mark.parametrize("expression", SETTLED)
+def test_a_specified_neighbour_is_not_excused(source, planted, expression):
+    assert planted(source(f"return ({expression}).float(),", X), spoiling(0)).verdict is Verdict.FINDING
+
+
+@pytest.mark.parametrize("other", ["x.prod(dtype=torch.int64)", "(x.long().to_sparse() ** 2).to_dense()"])
+def test_looking_at_one_operator_does_not_lose_the_mark_of_another(source, planted, other):
+    text = source(f"return (x * 1e30).long() // 2**60, {other}", X)
+    assert planted(text, spoiling(0)).rule == "out-of-range-cast"
+
+
+@pytest.mark.parametrize(
+    ("quotient", "rule"),
+    [("(x * 1j / -0.0).imag", "infinity"), ("(x * 1j / 2).imag", None), ("x / -0.0", None)],
+)
+def test_only_a_complex_quotient_by_zero_is_open(source, planted, quotient, rule):
+    result = planted(source(f"return {quotient}", X), source("return x + 1", X))
+    assert (result.verdict, result.rule) == (Verdict.INCONCLUSIVE if rule else Verdict.FINDING, rule)
+
+
+def test_the_written_part_of_an_empty_tensor_is_compared(source, planted):
+    text = source("y = torch.empty(4, dtype=torch.uint8)\ny[:2] = 1\nreturn y")
+    for wrong, verdict in (([1, 1, 7, 9], Verdict.INCONCLUSIVE), ([1, 2, 7, 9], Verdict.FINDING)):
+        assert planted(text, source(f"return torch.tensor({wrong}, dtype=torch.uint8)")).verdict is verdict
+
+
+def test_a_random_branch_leaves_earlier_outputs_compared(source, planted):
+    text = source("y = x * 2\nz = x + 1 if torch.rand(()) > 0.5 else x - 1\nreturn y, z")
+    assert planted(text, spoiling(1)).rule == "random"
+    assert planted(text, spoiling(0)).verdict is Verdict.FINDING
+
+
+def test_a_gradient_through_an_infinity_is_open(source, planted):
+    call = "torch.zeros(2, requires_grad=True)"
+    assert planted(source("return x.sqrt()", call), source("return x * 1", call)).rule == "undefined-gradient"
+
+
+@pytest.mark.parametrize(
+    ("body", "other", "rule"),
+    [
+        ("1 / (x.sum(0, keepdim=True) * 0.0)", "-1 / torch.zeros(1)", "signed-zero"),
+        ("1 / (x.sum(0, keepdim=True) * 0.0)", "torch.ones(1)", None),
+        ("1 / (x[:1].abs() * -0.0).sgn()", "-1 / torch.zeros(1)", "signed-zero"),
+        ("1 / (x * 0.0)", "-1 / torch.zeros(4)", None),
+    ],
+)
+def test_only_a_zero_that_comes_from_a_sum_or_a_sign_may_have_either_sign(source, planted, body, other, rule):
+    result = planted(source(f"return {body}", X), source(f"return {other}", X))
+    assert (result.verdict, result.rule) == (Verdict.INCONCLUSIVE if rule else Verdict.FINDING, rule)
+
+
+@pytest.mark.parametrize("body", ["x.clamp(-1, 1)", "torch.nn.functional.hardtanh(x)"])
+@pytest.mark.parametrize(("at", "slope", "rule"), [(1.0, 0.5, "corner"), (1.0, 2, None), (1.5, 0.5, None)])
+def test_only_a_slope_between_the_two_sides_of_a_corner_is_excused(source, planted, body, at, slope, rule):
+    call = f"torch.tensor([{at}], requires_grad=True)"
+    other = source(f"return ({body}).detach() + {slope} * (x - x.detach())", call)
+    result = planted(source(f"return {body}", call), other)
+    assert (result.verdict, result.rule) == (Verdict.INCONCLUSIVE if rule else Verdict.FINDING, rule)
+
+
+def test_a_weight_that_drifts_unseen_for_two_runs_is_still_followed(source, judge):
+    init = "self.weight = torch.nn.Parameter(torch.zeros(4))"
+    text = source("self.weight.data.add_(1)\nreturn self.weight > 2", init=init)
+    assert judge(text, "script").verdict is Verdict.PASS
+
+
+def test_reruns_leave_torch_as_it_was(source, planted):
+    cond = torch.cond
+    assert planted(source("return x * 2,"), spoiling(0)).verdict is Verdict.FINDING
+    assert (torch.get_default_dtype(), torch.cond, torch.is_grad_enabled()) == (torch.float32, cond, True)
+
+
+def test_an_infinite_factor_after_a_complex_convolution_is_open(source, planted):
+    call = "torch.ones(1, 1, 2, dtype=torch.complex64)"
+    text = source("return (torch.conv1d(x, x) * float('inf')).real", call)
+    assert planted(text, source("return torch.zeros(1, 1, 1)", call)).rule == "infinity"
+
+
+def test_a_deviation_is_open_where_the_square_of_an_ulp_overflows(source, planted):
+    call = "torch.full((8,), 1e30)"
+    assert (
+        planted(source("return x.std()", call), source("return x.sum() * x.sum()", call)).rule == "infinity"
+    )
+
+
+def test_a_nan_in_stale_memory_excuses_no_gradient(source, planted):
+    stale = "y = torch.empty(64)\ny[:4] = x\n"
+    call = "torch.ones(4, requires_grad=True)"
+    other = source("return x * x.detach()", call)
+    # In this mode torch fills new memory with NaN.
+    torch.use_deterministic_algorithms(True)
+    try:
+        assert planted(source(f"{stale}return y[:4] * x", call), other).verdict is Verdict.FINDING
+    finally:
+        torch.use_deterministic_algorithms(False)
+
+
+@pytest.mark.parametrize("step", ["* float('inf')", "/ 0.0", "* 1e112"])
+def test_an_infinite_factor_is_open_only_where_it_can_be_folded(source, planted, step):
+    call, wrong = "torch.ones(1, 1, 2)", "return torch.full((1, 1, 1), float('nan'))"
+    for operand, rule in (("torch.conv1d(x, x)", "infinity"), ("x[..., :1]", None)):
+        assert planted(source(f"return {operand} {step}", call), source(wrong, call)).rule == rule

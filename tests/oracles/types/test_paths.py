@@ -1,0 +1,36 @@
+import json
+
+import pytest
+
+from torchtrip.oracles.stages import all_stages
+from torchtrip.oracles.types import paths
+from torchtrip.oracles.types.verdicts import Kind, Rank, Result, Verdict
+
+
+def test_the_stage_named_save_depends_on_what_it_is_given():
+    given = [paths.resolve(path, all_stages())[-1].takes for path in ("script+save", "script+convert+save")]
+    assert given == ["torchscript", "exported"]
+
+
+@pytest.mark.parametrize(
+    ("path", "advice"),
+    [
+        ("scirpt", "Did you mean 'script'"),
+        ("freeze", "cannot start with 'freeze'"),
+        ("export+freeze", "It can be followed by aoti, decompose"),
+        ("export+onnx+save", "It ends a path"),
+    ],
+)
+def test_a_wrong_path_is_explained(path, advice):
+    with pytest.raises(paths.PathError, match=advice):
+        paths.resolve(path, all_stages())
+
+
+def test_a_path_named_beside_its_group_counts_as_asked_for():
+    expanded = paths.expand(["export-all", "export"])
+    assert (expanded["export"], expanded["export+save"]) == (True, False)
+
+
+def test_a_result_survives_json():
+    result = Result("xla", Verdict.FINDING, "", Kind.VALUE, Rank.WRONG_RESULT, calls=(0,), counts={"a": 1})
+    assert Result.from_json(json.loads(json.dumps(result.to_json()))) == result
