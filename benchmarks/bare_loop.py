@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 import sys
 import time
 import warnings
@@ -13,7 +14,6 @@ import torch
 
 from torchtrip.oracles.compat import jit
 from torchtrip.oracles.eager.case import load_case
-from torchtrip.oracles.stages import capturing
 
 
 def run(source: str) -> None:
@@ -21,9 +21,8 @@ def run(source: str) -> None:
         model, example = case.model(), case.calls()[0]
         inputs: dict[str, Any] = {"example_inputs": example.args}
         if example.kwargs:
-            inputs = {
-                "example_kwarg_inputs": capturing.by_keyword(example, capturing.positional_names(model))
-            }
+            by_name = dict(zip(inspect.signature(model.forward).parameters, example.args, strict=False))
+            inputs = {"example_kwarg_inputs": {**example.kwargs, **by_name}}
         traced = torch.jit.trace(model, **inputs, check_trace=False, strict=False)
         optimized = torch.jit.optimize_for_inference(torch.jit.freeze(traced))
         for call in case.calls():

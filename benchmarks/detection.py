@@ -13,7 +13,7 @@ from torchtrip.harness.corpus.entry import Entry
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.identity.signature import Symptom
 from torchtrip.harness.workers.runner import Runner
-from torchtrip.oracles.types.verdicts import Result
+from torchtrip.oracles.types.result import Result
 
 FAULTS = Path(__file__).parent / "faults"
 

@@ -19,6 +19,7 @@ from torchtrip.generators.generate import choices, generate, prepare
 from torchtrip.oracles.compat import jit
 from torchtrip.oracles.eager.case import load_case
 from torchtrip.oracles.run.judge import judge_source
+from torchtrip.oracles.stages.registry import all_stages
 from torchtrip.oracles.types import paths
 
 # Starting XLA or the ONNX exporter takes a good part of this.
@@ -107,10 +108,10 @@ def main() -> None:
         child = FORK.Process(target=measure_cases, args=(options.seed, options.cases))
         child.start()
         child.join()
-    wanted = list(paths.expand(options.paths.split(","))) if options.per_path else []
+    wanted = list(paths.expand(options.paths.split(","), all_stages())) if options.per_path else []
     for path in wanted:
         # As in a campaign, a case is written for all the paths that share a first stage.
-        family = tuple(other for other in wanted if other.split("+")[0] == path.split("+")[0])
+        family = tuple(other for other in wanted if paths.family(other) == paths.family(path))
         tally = measure_path(options.seed, options.per_path, path, family)
         share = (tally["pass"] + tally["finding"]) / options.per_path
         counts = ", ".join(f"{number} {verdict}" for verdict, number in tally.most_common())

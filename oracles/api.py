@@ -6,6 +6,7 @@ import contextlib
 import copy
 import random
 import sys
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -16,9 +17,10 @@ from torchtrip.oracles.eager.case import Call, Case, CaseError, as_arguments
 from torchtrip.oracles.eager.trees import move_input
 from torchtrip.oracles.run import variation
 from torchtrip.oracles.run.judge import Judge
-from torchtrip.oracles.stages import all_stages, why_unavailable
-from torchtrip.oracles.types.paths import expand, resolve
-from torchtrip.oracles.types.verdicts import Result, Verdict
+from torchtrip.oracles.stages.registry import all_stages, ignored_plugins, why_unavailable
+from torchtrip.oracles.types.paths import expand
+from torchtrip.oracles.types.result import Result
+from torchtrip.oracles.types.verdicts import Verdict
 
 
 def check(
@@ -41,10 +43,11 @@ def check(
     if not isinstance(model, torch.nn.Module):
         raise TypeError(f"the model must be a torch.nn.Module, not {type(model).__name__}")
     chosen = _expand(paths)
+    for reason in ignored_plugins():
+        warnings.warn(f"torchtrip: {reason}", stacklevel=2)
     for path in chosen:
         # Probing starts devices, which must come before eager's first backward.
-        for stage in resolve(path, all_stages()):
-            why_unavailable(stage)
+        why_unavailable(path)
     try:
         example = as_arguments(args), dict(kwargs or {})
     except CaseError as error:
@@ -98,7 +101,8 @@ def assert_roundtrip(
 
 
 def _expand(paths: str | Iterable[str]) -> dict[str, bool]:
-    chosen = expand(name.strip() for name in (paths.split(",") if isinstance(paths, str) else paths))
+    asked = paths.split(",") if isinstance(paths, str) else paths
+    chosen = expand((name.strip() for name in asked), all_stages())
     if not chosen:
         raise ValueError("paths is empty, so nothing would be compared")
     return chosen

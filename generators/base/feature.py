@@ -62,3 +62,8 @@ def _register(new: Feature) -> None:
 
 def tags(words: str) -> frozenset[str]:
     return frozenset(words.split())
+
+
+def without(name: str) -> str:
+    """The tag of a target whose stage avoids this feature, operator or layer."""
+    return f"without:{name}"

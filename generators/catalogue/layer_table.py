@@ -64,7 +64,7 @@ NORMS = [
     *_spatial("nn.InstanceNorm#d({C}{|, affine=True}{|, track_running_stats=True})", weight=0.5),
     layer("nn.LayerNorm({L}{|, eps=0.1}{||, elementwise_affine=False|, bias=False})", _SOME, weight=2),
     layer("nn.GroupNorm({groups}, {C}{|, affine=False})", (3, 5)),
-    layer("nn.RMSNorm([{L}]{|, eps=0.1})", _SOME, never="onnx-legacy"),
+    layer("nn.RMSNorm([{L}]{|, eps=0.1})", _SOME),
     layer("nn.LocalResponseNorm({2|3}{|, alpha=0.5}{|, k=2.0})", (3, 4), never="executorch"),
 ]
 

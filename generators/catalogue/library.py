@@ -13,6 +13,7 @@ import torch
 
 from torchtrip.generators.base import cache
 from torchtrip.generators.base.chooser import Table
+from torchtrip.generators.base.feature import without
 from torchtrip.generators.catalogue import layer_table, operator_table
 from torchtrip.generators.catalogue.op_template import MAX_RANK, OpTemplate
 
@@ -47,7 +48,7 @@ def _from_opinfo(entry: dict[str, Any], weight: float) -> OpTemplate:
     shape = None if entry["shape"] is None else tuple(entry["shape"])
     anywhere = shape is None or (not entry["exact"] and _SHAPELESS.fullmatch(entry["form"]))
     ranks = (0, MAX_RANK) if anywhere or shape is None else (len(shape), len(shape))
-    never = frozenset((*entry["never"], "onnx-legacy"))
+    never = frozenset((*entry["never"], without(OPINFO)))
     return OpTemplate(
         entry["name"],
         # Any other probability of dropout would make the result random.
@@ -89,9 +90,7 @@ def operator_names() -> list[str]:
 
 
 def suits(template: OpTemplate, tags: frozenset[str]) -> bool:
-    return not template.never & tags and not (
-        "onnx-legacy" in tags and template.name in operator_table.NOT_IN_LEGACY_ONNX
-    )
+    return not template.never & tags and without(template.name) not in tags
 
 
 @functools.cache

@@ -5,7 +5,6 @@ The groups are what the swarm turns on and off. The rest of torch arrives throug
 
 from __future__ import annotations
 
-from torchtrip.generators.base.feature import tags
 from torchtrip.generators.catalogue.op_template import OpTemplate, each, op
 
 _KEEP = "{||, keepdim=True}"
@@ -243,12 +242,6 @@ IN_PLACE_ONLY = [
     op("{x}.copy_({{same}|{element}})", name="copy"),
     op("{x}.fill_diagonal_({fill})", ranks=2, name="fill_diagonal", weight=0.3, never="portable"),
 ]
-
-# The old ONNX exporter gains no operators. It lacks these, and most of the from_opinfo ones.
-NOT_IN_LEGACY_ONNX = tags(
-    "addcdiv as_strided_copy bitwise_left_shift bitwise_right_shift bitwise_xor expm1 frac scatter_reduce "
-    "select_scatter smooth_l1_loss take_along_dim trunc view_as_real SmoothL1Loss HuberLoss SoftMarginLoss"
-)
 
 # The names under which subscripts count as operators.
 SYNTAX = ("getitem", "setitem")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import torch
 
 from torchtrip.generators.base.chooser import Chooser, Table
-from torchtrip.generators.base.feature import FEATURES, Feature
+from torchtrip.generators.base.feature import FEATURES, Feature, without
 from torchtrip.generators.base.options import GeneratorOptions
 from torchtrip.generators.catalogue import library
 from torchtrip.generators.catalogue.op_template import OpTemplate
@@ -119,7 +119,8 @@ def _asks_for_eval_only(options: GeneratorOptions) -> bool:
 
 
 def _fits(feature: Feature, target: Target) -> bool:
-    return not feature.never & target.tags and (not feature.only or bool(feature.only & target.tags))
+    is_refused = feature.never & target.tags or without(feature.name) in target.tags
+    return not is_refused and (not feature.only or bool(feature.only & target.tags))
 
 
 @functools.lru_cache(maxsize=64)

@@ -1,6 +1,6 @@
 """Turns paths into tags, which templates and features use to say where they belong.
 
-Every stage's name is a tag. The others are:
+A stage's name is a tag, and it may declare further ones:
 
     jit       stays inside TorchScript, and so runs eager's own kernels
     traced    recorded by the TorchScript tracer
@@ -15,31 +15,20 @@ from __future__ import annotations
 import functools
 from dataclasses import dataclass
 
-import torch
+from torchtrip.generators.base.feature import without
+from torchtrip.oracles.stages import registry
+from torchtrip.oracles.types.paths import PathError, family, names
+from torchtrip.oracles.types.stage import Stage
 
-_IMPLIED = {
-    **dict.fromkeys(("freeze", "save", "nnc", "decompose"), ""),
-    "script": "jit",
-    "trace": "jit traced",
-    "optimize": "freeze",
-    "onednn": "freeze",
-    "mobile": "freeze",
-    "lite": "save",
-    "flatbuffer": "lite save",
-    "backport": "lite save",
-    "convert": "static",
-    "export": "static",
-    "export-strict": "export static dynamo",
-    "compile": "dynamo foreign",
-    "aoti": "foreign",
-    "xla": "foreign",
-    "onnx": "foreign portable",
-    "onnx-legacy": "onnx traced foreign portable",
-    "executorch": "foreign portable",
-    "xnnpack": "executorch foreign portable",
-}
-_JIT_PATHS = ("script+save", "script+freeze", "script+mobile+lite", "trace+save", "trace+freeze")
-_OTHER_PATHS = ("export", "xla")
+_ANY_PATH = (
+    "script+save",
+    "script+freeze",
+    "script+mobile+lite",
+    "trace+save",
+    "trace+freeze",
+    "export",
+    "xla",
+)
 
 
 @dataclass(frozen=True)
@@ -54,19 +43,31 @@ class Target:
 
 @functools.lru_cache(maxsize=256)
 def targets(paths: tuple[str, ...]) -> tuple[Target, ...]:
+    stages = [stage for path in paths or _ANY_PATH for stage in _stages(path)]
+    for stage in stages:
+        if "jit" in stage.tags:
+            # Statements run as they are written, so torch.jit.fork must exist here too.
+            registry.set_up(stage)
     if not paths:
-        anything = (_JIT_PATHS if hasattr(torch.jit, "script") else ()) + _OTHER_PATHS
-        return tuple(Target(_tags(path), frozenset(), names_device=True) for path in anything)
-    names_device = any("xla" in _tags(path) for path in paths)
+        return tuple(Target(_tags(path), frozenset(), names_device=True) for path in _ANY_PATH)
+    names_device = any(stage.device or stage.place for stage in stages)
     return tuple(Target(_tags(path), _nearby(path, paths), names_device) for path in paths)
 
 
+def _stages(path: str) -> list[Stage]:
+    try:
+        return registry.resolve(path)
+    except PathError:
+        # A plug-in may be installed only in the interpreter that runs the cases.
+        known = {stage.name: stage for stage in registry.all_stages()}
+        return [known.get(name) or Stage(name, "", "") for name in names(path)]
+
+
 def _tags(path: str) -> frozenset[str]:
-    stages = path.split("+")
-    # A stage that is not listed is a backend's own.
-    return frozenset(stages).union(*(_IMPLIED.get(stage, "foreign").split() for stage in stages))
+    return frozenset(
+        tag for stage in _stages(path) for tag in (stage.name, *stage.tags, *map(without, stage.avoid))
+    )
 
 
 def _nearby(path: str, paths: tuple[str, ...]) -> frozenset[str]:
-    first = path.split("+")[0]
-    return frozenset().union(*(_tags(other) for other in paths if other.split("+")[0] == first))
+    return frozenset().union(*(_tags(other) for other in paths if family(other) == family(path)))

@@ -8,7 +8,10 @@ from collections import defaultdict, deque
 from torchtrip.harness.corpus.entry import Entry, Status
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.triage.raw_failure import Pending, RawFailure
-from torchtrip.oracles.types.verdicts import Result, Verdict
+from torchtrip.oracles.types.mismatch import Error, Mismatch, Phase
+from torchtrip.oracles.types.paths import names
+from torchtrip.oracles.types.result import Result
+from torchtrip.oracles.types.verdicts import Verdict
 
 # The name of a pending raw failure, or one made from an unreduced entry.
 _Item = str | RawFailure
@@ -23,10 +26,13 @@ def awaits_reduction(entry: Entry) -> bool:
 
 
 def raw_failure_of(corpus: Corpus, entry: Entry) -> RawFailure:
-    result = Result(entry.path, Verdict.FINDING, entry.detail, entry.kind, entry.rank, entry.path)
-    torch = entry.fails_on[0]["torch"] if entry.fails_on else ""
+    symptom = entry.symptom
+    mismatch = Mismatch(entry.kind, symptom.stage, Phase.CALL, error=Error("", symptom.message))
+    result = Result(
+        entry.path, Verdict.FINDING, entry.detail, entry.kind, entry.rank, entry.path, mismatch=mismatch
+    )
     return RawFailure(
-        corpus.source(entry), dataclasses.replace(result, message=entry.symptom.message), torch=torch
+        corpus.source(entry), result, torch=entry.fails_on[0]["torch"] if entry.fails_on else ""
     )
 
 
@@ -47,7 +53,7 @@ class Backlog:
     def inherit(self, path: str, stages: set[str], torch: str) -> None:
         """Only those of this very torch: on another, a real bug would look flaky."""
         for blamed, seen_on in list(self._leftovers):
-            if set(blamed.split("+")) <= stages and seen_on in (torch, ""):
+            if set(names(blamed)) <= stages and seen_on in (torch, ""):
                 self._inherited[path].extend(self._leftovers.pop((blamed, seen_on)))
 
     def add(self, raw: RawFailure) -> None:

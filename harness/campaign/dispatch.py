@@ -17,12 +17,12 @@ from torchtrip.harness.campaign.schedule import Schedule
 from torchtrip.harness.campaign.settings import Settings
 from torchtrip.harness.campaign.survey import Plan, Probed, ProbeTask
 from torchtrip.harness.campaign.tally import PathTally, Tally
-from torchtrip.harness.corpus.entry import Environment
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.identity.signature import Symptom
 from torchtrip.harness.problems import Problem
 from torchtrip.harness.triage.raw_failure import RawFailure
 from torchtrip.harness.triage.triage import TriageTask
+from torchtrip.harness.workers.installation import Installation
 from torchtrip.oracles.types.paths import family
 
 # Replay may take this share of a night, and the leftovers of earlier ones this share of a path's time.
@@ -57,7 +57,7 @@ class Dispatcher:
         )
         for path in plan.paths:
             tally.paths.setdefault(path, PathTally())
-        self.environments: dict[str, Environment] = {}
+        self.installations: dict[str, Installation] = {}
         self.unavailable: dict[str, str] = {}
         self.unprobed = list(plan.paths)
         self.running: Counter[str] = Counter()
@@ -80,9 +80,9 @@ class Dispatcher:
             if self._plan.paths[path]:
                 raise Problem(f"the path {path} is unavailable: {probed}")
             return
-        self.environments[path] = probed.environment
-        usable = [other for other in self._plan.paths if other in self.environments]
-        self._schedule = Schedule(self._tally.paths, usable, self.running)
+        self.installations[path] = probed.installation
+        usable = [other for other in self._plan.paths if other in self.installations]
+        self._schedule = Schedule(self._tally.paths, usable, self.running, self._plan.with_own_cases)
         if self._settings.minimize:
             self._recorder.backlog.inherit(path, self._plan.stages[path], probed.torch)
 
@@ -142,11 +142,11 @@ class Dispatcher:
 
     def _triage(self, raw: RawFailure) -> Assignment:
         path, symptom = raw.result.path, Symptom.of(raw.result)
-        environment = self.environments[path]
+        installation = self.installations[path]
         self._met[symptom] += 1
         curious = self._met[symptom] <= _HITS_TO_STUDY or self._met[symptom].bit_count() == 1
-        known = self._recorder.known(self._plan.stages[path], environment)
+        known = self._recorder.known(self._plan.stages[path], installation)
         task = TriageTask(raw, known, self._settings.minimize, curious)
         return Assignment(
-            task, (path,), lambda triaged: self._recorder.book_triage(raw, triaged, environment)
+            task, (path,), lambda triaged: self._recorder.book_triage(raw, triaged, installation)
         )

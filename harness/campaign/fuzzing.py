@@ -16,8 +16,8 @@ from torchtrip.harness.workers.generator_client import GeneratedCase, GeneratorF
 from torchtrip.harness.workers.interpreters import Interpreters
 from torchtrip.harness.workers.process import cpu_seconds
 from torchtrip.harness.workers.runner import INTERNAL_ERROR, Runner
-from torchtrip.oracles.types import paths
-from torchtrip.oracles.types.verdicts import Result, Verdict
+from torchtrip.oracles.types.result import Result
+from torchtrip.oracles.types.verdicts import Verdict
 
 # A hundred times what a generated case takes on a quick path. Triage holds a hang to the whole limit.
 _QUICK_SECONDS = 5.0
@@ -73,7 +73,9 @@ class FuzzTask:
 
 
 def _first_wait(runner: Runner, path: str) -> float | None:
-    return min(runner.limits.seconds, _QUICK_SECONDS) if paths.is_quick(path) else None
+    return (
+        min(runner.limits.seconds, _QUICK_SECONDS) if runner.interpreter.installation.is_quick(path) else None
+    )
 
 
 def _run_case(written: GeneratedCase, runners: dict[str, Runner], fuzzed: Fuzzed) -> None:

@@ -12,6 +12,7 @@ from torchtrip.harness.campaign.survey import Plan
 from torchtrip.harness.corpus.entry import Entry
 from torchtrip.harness.triage.replaying import Replayed, replay
 from torchtrip.harness.workers.interpreters import Interpreters
+from torchtrip.oracles.types.paths import names
 
 
 @dataclass(frozen=True)
@@ -30,9 +31,7 @@ def entries_to_replay(entries: Iterable[Entry], settings: Settings, plan: Plan) 
         entry
         for entry in sorted(entries, key=lambda entry: entry.id)
         if zlib.crc32(entry.id.encode(errors="replace")) % shards == number - 1
-        and (
-            not settings.paths or any(set(entry.path.split("+")) <= stages for stages in plan.stages.values())
-        )
+        and (not settings.paths or any(set(names(entry.path)) <= stages for stages in plan.stages.values()))
     ]
     random.Random(settings.seed).shuffle(chosen)
     return chosen

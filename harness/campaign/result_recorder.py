@@ -13,7 +13,7 @@ from torchtrip.harness.campaign.feedback import Feedback
 from torchtrip.harness.campaign.fuzzing import Fuzzed
 from torchtrip.harness.campaign.tally import KNOWN, NEW, REGRESSED, STATUSES, Seen
 from torchtrip.harness.corpus import version_status
-from torchtrip.harness.corpus.entry import Entry, Environment
+from torchtrip.harness.corpus.entry import Entry
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.problems import Problem
 from torchtrip.harness.triage import merging, replaying
@@ -22,6 +22,7 @@ from torchtrip.harness.triage.likeness import same_bug
 from torchtrip.harness.triage.raw_failure import RawFailure
 from torchtrip.harness.triage.replaying import Outcome, Replayed
 from torchtrip.harness.triage.triage import Found, Known, Triaged
+from torchtrip.harness.workers.installation import Installation
 
 _FAULTS_KEPT = 5
 _FAULTS_TO_GIVE_UP = 20
@@ -39,11 +40,11 @@ class ResultRecorder:
         # A checkpoint is written before its entry, so a killed campaign may name one that never came.
         tally.findings = {name: seen for name, seen in tally.findings.items() if name in corpus.entries}
 
-    def known(self, stages: set[str], environment: Environment) -> tuple[Known, ...]:
+    def known(self, stages: set[str], installation: Installation) -> tuple[Known, ...]:
         known = []
         for entry in self._corpus.entries.values():
             if entry.stages & stages:
-                is_sure = version_status.recorded_as_failing(entry, environment)
+                is_sure = version_status.recorded_as_failing(entry, installation)
                 # Another campaign may just have replaced it.
                 with contextlib.suppress(Problem):
                     known.append(Known(entry, None if is_sure else self._corpus.source(entry)))
@@ -71,7 +72,7 @@ class ResultRecorder:
             self._on_finding(entry, str(replayed.outcome))
             # A pass with the very versions that failed says more about this machine than about the bug.
             doubtful = replayed.outcome is Outcome.FIXED and version_status.fails_with_these(
-                entry, replayed.environment
+                entry, replayed.installation
             )
             if replayed.outcome is not Outcome.REGRESSED and not doubtful:
                 replaying.record(self._corpus, replayed)
@@ -96,13 +97,13 @@ class ResultRecorder:
             cause = error if isinstance(error, Problem) else f"{type(error).__name__}: {error}"
             raise Problem(f"task after task fails: {cause}")
 
-    def book_triage(self, raw: RawFailure, triaged: Triaged, environment: Environment) -> None:
+    def book_triage(self, raw: RawFailure, triaged: Triaged, installation: Installation) -> None:
         self._tally.paths[raw.result.path].cpu["triage"] += triaged.cpu
         self._tally.passing_troubles += triaged.passing_trouble
         self.feedback.settle(raw.name, is_new=triaged.found is not None)
         for name in triaged.hits:
             if entry := self._corpus.entries.get(name):
-                self._count(entry, REGRESSED if version_status.expects_pass(entry, environment) else KNOWN)
+                self._count(entry, REGRESSED if version_status.expects_pass(entry, installation) else KNOWN)
         for lesson in triaged.lessons:
             self._learn(lesson)
         if raw.entry:

@@ -17,23 +17,27 @@ _MOST_CASES = 16
 _LEAD_ALLOWED = 1.0
 # Each new bug earns its path this much time, up to this many times the share of a path that finds none.
 _REWARD_SECONDS, _MOST_GAIN = 20.0, 4
-_NARROW_STAGES = frozenset({"onnx", "executorch", "xnnpack", "convert"})
-
-
-def _company(path: str) -> str:
-    """Paths of one company share their cases. A runtime with few operators needs cases written for it."""
-    return path if _NARROW_STAGES.intersection(path.split("+")) else family(path)
 
 
 class Schedule:
-    def __init__(self, tallies: dict[str, PathTally], paths: Sequence[str], running: Counter[str]) -> None:
+    def __init__(
+        self,
+        tallies: dict[str, PathTally],
+        paths: Sequence[str],
+        running: Counter[str],
+        with_own_cases: Container[str] = (),
+    ) -> None:
         """`running` counts the tasks under way, whose cost is not yet in the tallies."""
         self._tallies, self.paths, self._running = tallies, paths, running
         sizes = Counter(map(family, paths))
         # Paths with one first stage overlap, so six of them do not deserve six times the time of one.
         self._weights = {path: 1 / math.sqrt(sizes[family(path)]) for path in paths}
-        companies = dict.fromkeys(map(_company, paths))
-        self._companies = [tuple(path for path in paths if _company(path) == name) for name in companies]
+        # Paths share their cases with those of the same first stage, unless they need their own.
+        batch = {path: path if path in with_own_cases else family(path) for path in paths}
+        self._sharing = {
+            path: tuple(other for other in paths if batch[other] == batch[path]) for path in paths
+        }
+        self._batches = list(dict.fromkeys(self._sharing.values()))
 
     def usage(self, path: str) -> float:
         tally = self._tallies[path]
@@ -48,10 +52,8 @@ class Schedule:
         """The paths to run, and the number of cases. A path with a backlog saves its time for that."""
         paths = tuple(
             path
-            for path in self.paths
-            if _company(path) == _company(lead)
-            and path not in backlogged
-            and self.usage(path) <= self.usage(lead) + _LEAD_ALLOWED
+            for path in self._sharing[lead]
+            if path not in backlogged and self.usage(path) <= self.usage(lead) + _LEAD_ALLOWED
         )
         tallies = [self._tallies[path] for path in paths]
         if not all(tally.sent for tally in tallies):
@@ -61,4 +63,4 @@ class Schedule:
 
     def by_number(self, index: int) -> tuple[str, ...]:
         """The paths of a case by its number alone, so that a seed means the same cases each time."""
-        return self._companies[index % len(self._companies)]
+        return self._batches[index % len(self._batches)]

@@ -8,18 +8,21 @@ from dataclasses import dataclass
 
 from torchtrip.generators.base import cache
 from torchtrip.generators.base.options import GeneratorOptions
+from torchtrip.harness.workers.installation import Installation
 from torchtrip.harness.workers.interpreters import Interpreters
+from torchtrip.oracles.types.paths import resolve
 
 
 @dataclass(frozen=True)
 class Plan:
     # Each path, and whether it was asked for by name.
     paths: dict[str, bool]
-    # The stages that a finding on each path could turn out to belong to.
+    # The names and labels of the stages that a finding on each path could turn out to belong to.
     stages: dict[str, set[str]]
     environments: list[dict[str, str]]
     # Whether the generator has yet to read torch's operator database.
     is_first_run: bool = False
+    with_own_cases: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -30,19 +33,18 @@ class PlanTask:
         # This starts the generator's interpreter, which imports torch while the others do.
         _ = interpreters.generator
         paths = interpreters.expand(self.names)
-        simpler = [
-            (s.name, other) for r in interpreters.runners for s in r.interpreter.stages for other in s.simpler
-        ]
-        stages = {}
-        for path in paths:
-            names = set(path.split("+"))
-            names |= {other for name, other in simpler if name in names}
-            stages[path] = names | {"export+save"} if "save" in names else names
+        installations = [runner.interpreter.installation for runner in interpreters.runners]
+        known = [stage for installation in installations for stage in installation.stages]
+        chains = {path: resolve(path, known) for path in paths}
         return Plan(
             paths,
-            stages,
-            [runner.interpreter.environment for runner in interpreters.runners],
+            {
+                path: {n for s in chain for n in (s.name, s.label, *s.simpler)}
+                for path, chain in chains.items()
+            },
+            [installation.environment for installation in installations],
             not cache.is_filled(),
+            frozenset(path for path, chain in chains.items() if any(stage.own_cases for stage in chain)),
         )
 
 
@@ -57,7 +59,7 @@ class ValidateTask:
 
 @dataclass(frozen=True)
 class Probed:
-    environment: dict[str, str]
+    installation: Installation
     # See Runner.label.
     torch: str
 
@@ -69,4 +71,4 @@ class ProbeTask:
     def run(self, interpreters: Interpreters, should_stop: Callable[[], bool]) -> Probed | str:
         """What will run the path, or why nothing can."""
         runner = interpreters.runner_for(self.path)
-        return runner if isinstance(runner, str) else Probed(runner.interpreter.environment, runner.label)
+        return runner if isinstance(runner, str) else Probed(runner.interpreter.installation, runner.label)

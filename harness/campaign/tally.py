@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from torchtrip.harness.workers.generator_client import GeneratedCase
-from torchtrip.oracles.types.verdicts import Result
+from torchtrip.oracles.types.result import Result
 
 Json = dict[str, Any]
 

@@ -13,7 +13,8 @@ from torchtrip.harness.identity.signature import Symptom
 from torchtrip.harness.workers.interpreters import Interpreters
 from torchtrip.harness.workers.runner import Runner
 from torchtrip.oracles.types.paths import family
-from torchtrip.oracles.types.verdicts import Result, Verdict
+from torchtrip.oracles.types.result import Result
+from torchtrip.oracles.types.verdicts import Verdict
 
 # The new values and sizes that every check tries: see oracles/variation.py.
 USUAL_VARIATIONS = ({"usual": True},)
@@ -45,6 +46,7 @@ class Checked:
         return {
             "file": self.file,
             **{name: getattr(result, name) for name in fields},
+            "mismatch": result.to_json()["mismatch"],
             "signature": Symptom.of(result).signature() if result.kind else None,
             "torch": self.torch,
         }

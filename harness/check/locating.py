@@ -10,7 +10,8 @@ from torchtrip.harness.problems import BadInput, Problem
 from torchtrip.harness.triage.minimizing import Failure
 from torchtrip.harness.workers.interpreters import Interpreters
 from torchtrip.harness.workers.runner import Runner
-from torchtrip.oracles.types.verdicts import Rank, Result, Verdict
+from torchtrip.oracles.types.result import Result
+from torchtrip.oracles.types.verdicts import Rank, Verdict
 
 
 def failure_in(

@@ -12,7 +12,8 @@ from hypothesis import strategies
 from torchtrip.harness.case_file import CaseFile
 from torchtrip.harness.workers.process import Lost, Raised
 from torchtrip.harness.workers.runner import Runner
-from torchtrip.oracles.types.verdicts import Result, Verdict
+from torchtrip.oracles.types.result import Result
+from torchtrip.oracles.types.verdicts import Verdict
 
 Json = dict[str, Any]
 

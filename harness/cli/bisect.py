@@ -18,8 +18,12 @@ from torchtrip.harness.cli import terminal
 from torchtrip.harness.cli.setup import path_of_entry, setup_from
 from torchtrip.harness.problems import BadInput, Problem
 from torchtrip.harness.triage import bisection, releases
-from torchtrip.harness.workers.interpreters import Interpreters, Setup, release, usable_cores
-from torchtrip.oracles.types.verdicts import Result, Verdict
+from torchtrip.harness.workers.installation import release
+from torchtrip.harness.workers.interpreters import Interpreters, Setup, usable_cores
+from torchtrip.oracles.types.paths import resolve
+from torchtrip.oracles.types.result import Result
+from torchtrip.oracles.types.stage import StageInfo
+from torchtrip.oracles.types.verdicts import Verdict
 
 
 def bisect(
@@ -46,17 +50,18 @@ def bisect(
             case, path = failure.case, failure.path
         if len(interpreters.expand([path])) > 1:
             raise BadInput(f"{path} is a group, and bisect takes one path")
+        stages = resolve(path, [s for r in interpreters.runners for s in r.interpreter.installation.stages])
     candidates = sorted({*wanted, *(r for r in pythons if not wanted or wanted[0] <= r <= wanted[-1])})
     _announce(
-        [r for r in candidates if r not in pythons and not releases.is_built(r, path)],
+        [r for r in candidates if r not in pythons and not releases.is_built(r, stages)],
         len(candidates),
-        path,
+        stages,
         yes,
     )
     results: dict[Version, Result] = {}
 
     def fails(version: Version) -> bool | None:
-        result = results[version] = _run(case, path, version, pythons.get(version), setup)
+        result = results[version] = _run(case, path, stages, version, pythons.get(version), setup)
         state = {Verdict.FINDING: "fails", Verdict.PASS: "passes"}.get(
             result.verdict, f"skipped ({result.verdict})"
         )
@@ -78,10 +83,10 @@ def bisect(
     return _conclude(name, path, change, results)
 
 
-def _announce(missing: list[Version], total: int, path: str, yes: bool) -> None:
+def _announce(missing: list[Version], total: int, stages: list[StageInfo], yes: bool) -> None:
     if not missing:
         return
-    packages = ", ".join(package.partition("==")[0] for package in releases.requirements(missing[-1], path))
+    packages = ", ".join(package.partition("==")[0] for package in releases.requirements(missing[-1], stages))
     steps = min(len(missing), math.ceil(math.log2(total)) + 2)
     terminal.say(
         f"This downloads {packages} for about {steps} of these releases: "
@@ -92,12 +97,14 @@ def _announce(missing: list[Version], total: int, path: str, yes: bool) -> None:
         click.confirm("Go on?", default=True, abort=True)
 
 
-def _run(case: CaseFile, path: str, version: Version, python: str | None, setup: Setup) -> Result:
-    if python is None and not releases.is_built(version, path):
-        terminal.say(f"Installing {' '.join(releases.requirements(version, path))}", "dim")
+def _run(
+    case: CaseFile, path: str, stages: list[StageInfo], version: Version, python: str | None, setup: Setup
+) -> Result:
+    if python is None and not releases.is_built(version, stages):
+        terminal.say(f"Installing {' '.join(releases.requirements(version, stages))}", "dim")
     try:
         with Interpreters(
-            dataclasses.replace(setup, pythons=(python or releases.build(version, path),))
+            dataclasses.replace(setup, pythons=(python or releases.build(version, stages),))
         ) as interpreters:
             runner = interpreters.runner_for(path)
             return (

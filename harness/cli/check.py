@@ -16,7 +16,8 @@ from torchtrip.harness.cli.setup import setup_from
 from torchtrip.harness.problems import BadInput, Problem
 from torchtrip.harness.workers.interpreters import Interpreters, usable_cores
 from torchtrip.harness.workers.runner import INTERNAL_ERROR
-from torchtrip.oracles.types.verdicts import Rank, Result, Verdict
+from torchtrip.oracles.types.result import Result
+from torchtrip.oracles.types.verdicts import Rank, Verdict
 
 
 def check(

@@ -11,8 +11,9 @@ from torchtrip.harness.cli import terminal
 from torchtrip.harness.cli.setup import setup_from
 from torchtrip.harness.problems import Problem
 from torchtrip.harness.workers.interpreters import Interpreters, usable_cores
-from torchtrip.oracles.types.paths import MODULE
-from torchtrip.oracles.types.verdicts import Result, Verdict
+from torchtrip.oracles.types.paths import ANYTHING, MODULE, shortest_to
+from torchtrip.oracles.types.result import Result
+from torchtrip.oracles.types.verdicts import Verdict
 
 _SMOKE_TEST = """\
 import torch
@@ -30,8 +31,6 @@ class Model(torch.nn.Module):
 def get_inputs():
     return [torch.randn(4, 3)]
 """
-# These build native code, so they are tried only when they are named.
-_ON_REQUEST = ("compile", "export+aoti")
 
 
 def doctor(paths: tuple[str, ...], jobs: int | None, json_file: Path | None, **workers: Any) -> int:
@@ -39,19 +38,21 @@ def doctor(paths: tuple[str, ...], jobs: int | None, json_file: Path | None, **w
     reports: list[dict[str, Any]] = []
     with Interpreters(setup_from(**workers)) as interpreters:
         chosen = interpreters.expand(paths or ("all",))
-        if not paths:
-            firsts = (
-                s.name
-                for runner in interpreters.runners
-                for s in runner.interpreter.stages
-                if s.takes == MODULE
-            )
-            chosen |= {name: False for name in firsts if name not in _ON_REQUEST}
+        # Stages that build native code are tried only when they are named.
+        slow: list[str] = []
+        for installation in (
+            () if paths else (runner.interpreter.installation for runner in interpreters.runners)
+        ):
+            for stage in installation.stages:
+                if stage.cost == "slow":
+                    slow += filter(None, [shortest_to(stage, installation.stages)])
+                elif stage.takes in (MODULE, ANYTHING):
+                    chosen.setdefault(stage.name, False)
         rounds = check_files(interpreters, {"": CaseFile(_SMOKE_TEST)}, list(chosen), jobs or usable_cores())
         for runner, results in zip(interpreters.runners, rounds, strict=True):
             environment = runner.interpreter.environment
             states = {checked.result.path: _state(checked.result) for checked in results}
-            for path in () if paths else _ON_REQUEST:
+            for path in slow:
                 reason = runner.why_unavailable(path)
                 states[path] = (
                     ("unavailable", reason) if reason else ("not tried", "it is slow: name it in --paths")

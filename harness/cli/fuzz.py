@@ -143,7 +143,7 @@ def _exit_status(campaign: Campaign, run: dict[str, Any]) -> int:
         return 1
     if not any(tally.compared for tally in campaign.tally.paths.values()):
         dispatcher = campaign.dispatcher
-        reason = "" if dispatcher.environments else next(iter(dispatcher.unavailable.values()), "")
+        reason = "" if dispatcher.installations else next(iter(dispatcher.unavailable.values()), "")
         late = "It stopped before a case was done." if not campaign.tally.cases else "No path took any case."
         raise Problem(f"nothing was compared. {reason or late}")
     return 0

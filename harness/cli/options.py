@@ -97,7 +97,9 @@ def workers(timeout: str, memory: float | None = 4) -> Decorator:
     )
 
 
-paths = names("--paths", "Paths, or the groups default, torchscript, mobile-all, export-all and all.")
+paths = names(
+    "--paths", "Paths such as export+onnx:opset=18, or groups such as default, torchscript and all."
+)
 jobs = click.option(
     "--jobs", "-j", type=click.IntRange(min=1), show_default="all cores", help="Workers at a time."
 )

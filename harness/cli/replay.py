@@ -16,8 +16,9 @@ from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.problems import BadInput, Problem
 from torchtrip.harness.triage import replaying
 from torchtrip.harness.triage.replaying import Outcome, Replayed
+from torchtrip.harness.workers.installation import release
 from torchtrip.harness.workers.interpreter import Interpreter
-from torchtrip.harness.workers.interpreters import Interpreters, release, usable_cores
+from torchtrip.harness.workers.interpreters import Interpreters, usable_cores
 from torchtrip.harness.workers.runner import Runner
 from torchtrip.oracles.types.paths import prefixes
 from torchtrip.oracles.types.verdicts import Rank, Verdict

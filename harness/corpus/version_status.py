@@ -8,35 +8,20 @@ from packaging.version import InvalidVersion, Version
 
 from torchtrip.harness.corpus.entry import Entry, Environment, Status
 from torchtrip.harness.identity.signature import Symptom
-from torchtrip.harness.workers.interpreters import release
+from torchtrip.harness.workers.installation import Installation, release
 
 # In a record whose symptom is in the words of an older signature scheme.
 SCHEME_FIELD = "symptom_scheme"
 
-# The packages whose version can change a path's result, by the stage that uses them.
-_PACKAGES = {
-    "xla": ("torch_xla",),
-    "onnx": ("onnxscript", "onnxruntime"),
-    "onnx-legacy": ("onnxruntime",),
-    "executorch": ("executorch",),
-    "xnnpack": ("executorch",),
-}
 
-
-def record_of(environment: Environment, path: str) -> Environment:
-    """Only what matters to the path, so that another machine writes the same record."""
-    packages = [package for stage in path.split("+") for package in _PACKAGES.get(stage, ())]
-    return {"torch": str(release(environment)), **{p: environment[p] for p in packages if p in environment}}
-
-
-def recorded_as_failing(entry: Entry, environment: Environment) -> bool:
+def recorded_as_failing(entry: Entry, installation: Installation) -> bool:
     return entry.status is not Status.FIXED and any(
-        release(r) == release(environment) for r in entry.fails_on
+        release(r) == release(installation.environment) for r in entry.fails_on
     )
 
 
-def fails_with_these(entry: Entry, environment: Environment) -> bool:
-    return age(record_of(environment, entry.path)) in map(age, entry.fails_on)
+def fails_with_these(entry: Entry, installation: Installation) -> bool:
+    return age(installation.versions(entry.path)) in map(age, entry.fails_on)
 
 
 def versions(record: Environment) -> Environment:
@@ -57,13 +42,13 @@ def _version(text: object) -> Version:
         return Version("0")
 
 
-def expects_pass(entry: Entry, environment: Environment) -> bool:
+def expects_pass(entry: Entry, installation: Installation) -> bool:
     """Whether a failure here is a regression: the last word on these versions, or older ones, is a pass."""
     if entry.status is Status.WONTFIX:
         return False
     if entry.status is Status.FIXED and not entry.passes_on:
         return True
-    here = age(record_of(environment, entry.path))
+    here = age(installation.versions(entry.path))
     passed, failed = (
         [a for a in map(age, records) if a <= here] for records in (entry.passes_on, entry.fails_on)
     )
@@ -77,15 +62,15 @@ def with_status(entry: Entry, status: Status) -> Entry:
     return dataclasses.replace(entry, status=status, passes_on=kept)
 
 
-def with_failure(entry: Entry, environment: Environment, symptom: Symptom) -> Entry:
-    record = record_of(environment, entry.path)
+def with_failure(entry: Entry, installation: Installation, symptom: Symptom) -> Entry:
+    record = installation.versions(entry.path)
     if symptom != entry.symptom:
         record["symptom"] = symptom.signature()
     return _settled(entry, _put(entry.fails_on, record), _drop(entry.passes_on, record))
 
 
-def with_pass(entry: Entry, environment: Environment) -> Entry:
-    record = record_of(environment, entry.path)
+def with_pass(entry: Entry, installation: Installation) -> Entry:
+    record = installation.versions(entry.path)
     return _settled(entry, _drop(entry.fails_on, record), _put(entry.passes_on, record))
 
 

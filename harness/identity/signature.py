@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from torchtrip.oracles.types.verdicts import Kind, Result
+from torchtrip.oracles.types.result import Result
+from torchtrip.oracles.types.verdicts import Kind
 
 # Raise this with any change that alters a signature. Entries of an older scheme are signed again by replay.
 SCHEME = 3
@@ -74,13 +75,6 @@ def circumstances(signature: str) -> str:
     return found[0] if found else ""
 
 
-def stage_of(path: str) -> str:
-    """The last stage. `save` names two stages, so the one for exported programs says so."""
-    first, _, _ = path.partition("+")
-    last = path.rpartition("+")[2]
-    return "export+save" if last == "save" and (first.startswith("export") or "+convert" in path) else last
-
-
 @dataclass(frozen=True)
 class Symptom:
     """All that one run says about which bug it met."""
@@ -91,10 +85,11 @@ class Symptom:
 
     @classmethod
     def of(cls, result: Result) -> Symptom:
-        assert result.kind
-        verbatim = result.kind in (Kind.HOST_SYNC, Kind.METADATA)
-        message = result.message if verbatim else normalize(result.message)
-        return cls(stage_of(result.blamed or result.path), result.kind, message)
+        mismatch = result.mismatch
+        assert mismatch
+        return cls(
+            mismatch.stage, mismatch.kind, mismatch.message if mismatch.audit else normalize(mismatch.message)
+        )
 
     @classmethod
     def parse(cls, signature: str) -> Symptom:

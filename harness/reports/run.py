@@ -61,9 +61,10 @@ def run_report(campaign: Campaign, fail_on: Rank) -> Json:
 
 
 def _path(campaign: Campaign, path: str, tally: PathTally, verdicts: dict[str, int]) -> Json:
+    installation = campaign.dispatcher.installations.get(path)
     counters = ("rules", "counts", "operators", "features")
     return {
-        "torch": campaign.dispatcher.environments.get(path, {}).get("torch"),
+        "torch": installation and installation.environment["torch"],
         "unavailable": campaign.dispatcher.unavailable.get(path),
         "collapsed": has_collapsed(verdicts),
         "cpu": {part: round(tally.cpu[part], 2) for part in ("generate", "run", "triage")},

@@ -6,10 +6,9 @@ import re
 
 from torchtrip.harness import reducer
 from torchtrip.harness.corpus.entry import Entry, name_for
-from torchtrip.harness.corpus.version_status import record_of
 from torchtrip.harness.identity.signature import Cause, operators_named
 from torchtrip.harness.triage.minimizing import Failure
-from torchtrip.harness.workers.interpreters import release
+from torchtrip.harness.workers.installation import release
 from torchtrip.harness.workers.runner import Runner
 from torchtrip.oracles.types.verdicts import Kind, Rank
 
@@ -70,13 +69,18 @@ def describe(failure: Failure, cause: Cause, runner: Runner, *, suffix: str = ""
     """`suffix` tells the signature from that of an entry that looks the same and is not."""
     result, symptom = failure.result, failure.symptom
     operators = sorted(
-        {*reducer.operators_of(cause), *operators_named(result.message), result.operator} - {""}
+        {
+            *reducer.operators_of(cause),
+            *operators_named(failure.mismatch.message),
+            failure.mismatch.operator or "",
+        }
+        - {""}
     )
     saver = runner.saver if runner.crosses_versions(failure.path) else None
     saved_with = str(release(saver.interpreter.environment)) if saver else None
     signature = symptom.signature(cause) + suffix + (f" | saved with {saved_with}" if saved_with else "")
     needs = _in_words(cause)
-    what = _WHAT.get(symptom.kind) or stable(result.message)
+    what = _WHAT.get(symptom.kind) or stable(failure.mismatch.message)
     what = f"crash ({what})" if symptom.kind is Kind.CRASH else what
     title = _subject(failure.path, cause) + what
     return Entry(
@@ -89,7 +93,7 @@ def describe(failure: Failure, cause: Cause, runner: Runner, *, suffix: str = ""
         detail=short(result.detail),
         expected=short(result.expected),
         actual=short(result.actual),
-        fails_on=(record_of(runner.interpreter.environment, failure.path),),
+        fails_on=(runner.interpreter.installation.versions(failure.path),),
         causes=(cause,) if cause else (),
         operators=tuple(operators),
         saved_with=saved_with,

@@ -13,7 +13,8 @@ from torchtrip.harness.triage.minimizing import Failure
 from torchtrip.harness.workers.process import Lost, Raised
 from torchtrip.harness.workers.runner import Runner
 from torchtrip.oracles.types import paths
-from torchtrip.oracles.types.verdicts import Result, Verdict
+from torchtrip.oracles.types.result import Result
+from torchtrip.oracles.types.verdicts import Verdict
 
 _OPERATIONS = (ast.Call, ast.BinOp, ast.UnaryOp, ast.Compare, ast.Subscript)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import dataclasses
 import re
 import time
@@ -13,8 +14,10 @@ from torchtrip.harness.case_file import CaseFile, split_main_block
 from torchtrip.harness.identity.signature import Cause, Symptom, normalize
 from torchtrip.harness.workers.process import Lost, Raised
 from torchtrip.harness.workers.runner import Runner
-from torchtrip.oracles.types import paths
-from torchtrip.oracles.types.verdicts import Kind, Rank, Result, Verdict
+from torchtrip.oracles.types import paths, words
+from torchtrip.oracles.types.mismatch import Error, Mismatch
+from torchtrip.oracles.types.result import Result
+from torchtrip.oracles.types.verdicts import Kind, Rank, Verdict
 
 # A candidate that hangs costs the whole wait, so the wait is only this many times an eager run.
 _PATIENCE = 20
@@ -32,7 +35,23 @@ if __name__ == "__main__":
 
 def _missing_name(result: Result) -> list[str]:
     """A careless deletion gives these errors too, about another name."""
-    return re.findall(r"^(?:Attribute|Name|UnboundLocal)Error: .*?('\w+')[^']*$", result.message)
+    return re.findall(
+        r"^(?:Attribute|Name|UnboundLocal)Error: .*?('\w+')[^']*$",
+        result.mismatch.message if result.mismatch else "",
+    )
+
+
+def _with_header(source: str, header: str) -> str:
+    """The header goes after the file's first imports."""
+    if not header:
+        return source
+    statements = ast.parse(source).body
+    first = next(
+        (s for s in statements if not isinstance(s, ast.Import | ast.ImportFrom | ast.Expr)), statements[-1]
+    )
+    at = min(node.lineno for node in (first, *getattr(first, "decorator_list", ()))) - 1
+    lines = source.split("\n")
+    return "\n".join((*lines[:at], header + "\n", *lines[at:]))
 
 
 def _operators(source: str) -> set[str]:
@@ -51,6 +70,11 @@ class Failure:
         return self.result.blamed or self.result.path
 
     @property
+    def mismatch(self) -> Mismatch:
+        assert self.result.mismatch
+        return self.result.mismatch
+
+    @property
     def symptom(self) -> Symptom:
         return Symptom.of(self.result)
 
@@ -59,7 +83,8 @@ class Failure:
 
     def is_repeated_exactly_by(self, result: Result) -> bool:
         """Silent failures all look alike, so they must also give the same wrong result."""
-        is_told = self.result.rank is not Rank.WRONG_RESULT or result.actual == self.result.actual
+        actual = result.mismatch and result.mismatch.actual
+        is_told = self.result.rank is not Rank.WRONG_RESULT or actual == self.mismatch.actual
         return is_told and self.is_repeated_by(result)
 
     def with_source(self, source: str) -> CaseFile:
@@ -90,6 +115,7 @@ class Minimizer:
     ) -> None:
         self._runner, self._jobs = runner, jobs
         self._should_stop, self._on_improvement = should_stop, on_improvement
+        self._installation = runner.interpreter.installation
         self.finished = True
 
     def failure(self, case: CaseFile, path: str) -> Failure | None:
@@ -126,7 +152,11 @@ class Minimizer:
         result = self._runner.blame(case, path, seconds=self._short_wait(failure))
         if result.kind is Kind.HANG is failure.result.kind:
             # Its text names the full limit, to which `confirm` holds it.
-            result = dataclasses.replace(failure.result, path=result.path, blamed=result.blamed)
+            assert result.mismatch
+            mismatch = dataclasses.replace(result.mismatch, error=failure.mismatch.error)
+            result = dataclasses.replace(
+                words.finding(result.path, mismatch, Rank.CRASH), blamed=result.blamed
+            )
         return Failure(case, result) if result.verdict is Verdict.FINDING else None
 
     def _short_wait(self, failure: Failure) -> float | None:
@@ -134,7 +164,7 @@ class Minimizer:
             return None
         started = time.monotonic()
         self.recorder(failure)({"ask": "runs", "source": failure.case.source})
-        floor = 1.0 if paths.is_quick(failure.path) else 5.0
+        floor = 1.0 if self._installation.is_quick(failure.path) else 5.0
         return min(self._runner.limits.seconds, max(floor, _PATIENCE * (time.monotonic() - started)))
 
     def same_failure(self, failure: Failure) -> reducer.Predicate:
@@ -164,7 +194,8 @@ class Minimizer:
         """Prefer the first thing that differs: a wrong dtype or shape makes later operators fail too."""
         operators = reducer.size(failure.case.source).operators
         # Export works out shapes as it converts, so there a wrong one can end the conversion too.
-        has_run = failure.result.failing_call is not None or failure.path in ("export", "export-strict")
+        exports = all("static" in stage.tags for stage in self._installation.resolve(failure.path))
+        has_run = exports or (failure.mismatch.call is not None and not failure.mismatch.audit)
         downstream = has_run and failure.result.rank is not Rank.CRASH
         # A wrong value that is only stored is simpler to show when it is returned.
         is_stored = failure.result.kind in (Kind.STATE, Kind.MUTATION)
@@ -184,7 +215,7 @@ class Minimizer:
 
     def lowered(self, failure: Failure) -> Iterator[Failure]:
         """The failure again, reduced from each rewriting in plainer operators that fails just as it does."""
-        if failure.result.kind is Kind.HANG or failure.result.failing_call:
+        if failure.result.kind is Kind.HANG or failure.mismatch.call:
             return
         try:
             sources = self._runner.ask("lowered", failure.case, failure.path)
@@ -217,11 +248,11 @@ class Minimizer:
     def _simpler_paths(self, path: str, swap: bool) -> Iterator[str]:
         names = path.split("+")
         options = [names[:position] + names[position + 1 :] for position in range(1, len(names) - 1)]
-        for position, stage in enumerate(self._runner.interpreter.resolve(path) if swap else ()):
+        for position, stage in enumerate(self._installation.resolve(path) if swap else ()):
             options += [[*names[:position], simpler, *names[position + 1 :]] for simpler in stage.simpler]
         for option in map("+".join, options):
             try:
-                self._runner.interpreter.resolve(option)
+                self._installation.resolve(option)
             except paths.PathError:
                 continue
             alike = self._runner.crosses_versions(option) == self._runner.crosses_versions(path)
@@ -239,30 +270,29 @@ class Minimizer:
                 "reproducers",
                 failure.case,
                 path,
-                result=failure.result.to_json(),
+                path=path,
+                mismatch=dataclasses.asdict(failure.mismatch),
                 timeout=runner.limits_for(path).seconds + 30,
                 cross_version=runner.crosses_versions(path),
             )
         except (Lost, Raised):
             offers = []
         for offer in offers:
-            if self._shows(failure, body + offer["block"]) and self._control_passes(
-                failure, body + offer["control"]
-            ):
-                return body + offer["block"], True
+            start = _with_header(body, offer["header"])
+            block, control = start + offer["block"], start + offer["control"]
+            if self._shows(failure, block) and self._control_passes(failure, control):
+                return block, True
         return body + _LAST_RESORT.format(path=path), False
 
-    def _run_script(self, failure: Failure, source: str) -> str | None:
+    def _run_script(self, failure: Failure, source: str) -> Error | None:
         runner, path = self._runner, failure.path
         saver = runner.saver if runner.crosses_versions(path) else None
         arguments = [saver.interpreter.python] if saver else ["child"]
         limits = runner.limits_for(path, self._short_wait(failure))
         runner.refresh(path)
         try:
-            error: str | None = runner.ask(
-                "run_script", failure.with_source(source), path, limits, arguments=arguments
-            )
-            return error
+            error = runner.ask("run_script", failure.with_source(source), path, limits, arguments=arguments)
+            return Error(**error) if error else None
         finally:
             runner.refresh(path)
 
@@ -274,14 +304,12 @@ class Minimizer:
             return kind is (Kind.HANG if lost.limit == "time" else Kind.CRASH)
         if error is None or kind in (Kind.CRASH, Kind.HANG):
             return False
-        if kind is Kind.EXCEPTION:
+        if kind is Kind.EXCEPTION and (wanted := failure.mismatch.error):
             # torch_xla raises one error as two classes, by whether a sync or a copy meets it.
-            shown, wanted = (
-                text.partition(": ")[2] or text for text in (normalize(error), failure.symptom.message)
-            )
-            return shown == wanted
+            shown = dataclasses.replace(error, type=wanted.type) if error.headline else error
+            return normalize(shown.line) == normalize(wanted.line)
         # assert_close raises TypeError where it is given a tensor and a number.
-        return error.startswith(("AssertionError", "TypeError: No comparison pair"))
+        return error.type == "AssertionError" or error.line.startswith("TypeError: No comparison pair")
 
     def _control_passes(self, failure: Failure, source: str) -> bool:
         try:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from torchtrip.harness import files
 from torchtrip.harness.corpus.store import Corpus
-from torchtrip.oracles.types.verdicts import Result
+from torchtrip.oracles.types.result import Result
 
 
 @dataclass(frozen=True)

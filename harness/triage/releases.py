@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import filelock
@@ -14,17 +15,8 @@ from packaging.version import Version
 
 from torchtrip.generators.base import cache
 from torchtrip.harness.problems import BadInput
+from torchtrip.oracles.types.stage import StageInfo
 
-# By stage. The resolver picks the executorch that fits the torch.
-_PACKAGES = {
-    "xla": ("torch_xla=={release}", "setuptools"),
-    "onnx": ("onnx", "onnxscript", "onnxruntime"),
-    "onnx-legacy": ("onnx", "onnxruntime"),
-    "executorch": ("executorch",),
-    "xnnpack": ("executorch",),
-    "compile": ("setuptools",),
-    "aoti": ("setuptools",),
-}
 # torch_xla 2.3 is built against NumPy 1.
 _FIRST_WITH_NUMPY_2 = Version("2.4")
 
@@ -54,10 +46,10 @@ def _full(release: str) -> Version:
     return Version(release + ".0" * (2 - release.count(".")))
 
 
-def requirements(release: Version, path: str) -> list[str]:
-    extras = [
-        package.format(release=release) for stage in path.split("+") for package in _PACKAGES.get(stage, ())
-    ]
+def requirements(release: Version, stages: Sequence[StageInfo]) -> list[str]:
+    """The resolver picks the release of each package that fits this torch."""
+    packages = (package for stage in stages for package in (*stage.packages, *stage.other_packages))
+    extras = [package.replace("{torch}", str(release)) for package in dict.fromkeys(packages)]
     return [f"torch=={release}", "numpy" if release >= _FIRST_WITH_NUMPY_2 else "numpy<2", *extras]
 
 
@@ -65,8 +57,8 @@ def folder_of(release: Version) -> Path:
     return cache.folder() / "environments" / f"torch-{release}"
 
 
-def is_built(release: Version, path: str) -> bool:
-    return set(requirements(release, path)) <= _installed(folder_of(release))
+def is_built(release: Version, stages: Sequence[StageInfo]) -> bool:
+    return set(requirements(release, stages)) <= _installed(folder_of(release))
 
 
 def _installed(folder: Path) -> set[str]:
@@ -74,13 +66,13 @@ def _installed(folder: Path) -> set[str]:
     return set(stamp.read_text().split()) if stamp.exists() else set()
 
 
-def build(release: Version, path: str) -> str:
+def build(release: Version, stages: Sequence[StageInfo]) -> str:
     """The environment's python. The stamp is written last, so an interrupted build is finished next time."""
-    folder, wanted = folder_of(release), requirements(release, path)
+    folder, wanted = folder_of(release), requirements(release, stages)
     python = str(folder / "bin" / "python")
     folder.parent.mkdir(parents=True, exist_ok=True)
     with filelock.FileLock(f"{folder}.lock"):
-        if not is_built(release, path):
+        if not is_built(release, stages):
             uv = shutil.which("uv")
             if not _installed(folder):
                 _run([sys.executable, "-m", "venv", str(folder), *["--without-pip"] * bool(uv)])

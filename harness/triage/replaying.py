@@ -14,10 +14,11 @@ from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.identity.signature import SCHEME, Symptom, circumstances
 from torchtrip.harness.triage import describing
 from torchtrip.harness.workers import crashes
-from torchtrip.harness.workers.interpreters import release
+from torchtrip.harness.workers.installation import Installation, release
 from torchtrip.harness.workers.process import Limits
 from torchtrip.harness.workers.runner import Runner
-from torchtrip.oracles.types.verdicts import Kind, Result, Verdict
+from torchtrip.oracles.types.result import Result
+from torchtrip.oracles.types.verdicts import Kind, Verdict
 
 # A reduced case ends in well under a second when it ends at all.
 _HANG_SECONDS = 10.0
@@ -38,11 +39,15 @@ class Outcome(str, enum.Enum):
 @dataclass(frozen=True)
 class Replayed:
     entry: Entry
-    environment: Environment
+    installation: Installation
     result: Result
     outcome: Outcome
     # One line on why it has that outcome.
     reason: str
+
+    @property
+    def environment(self) -> Environment:
+        return self.installation.environment
 
     @property
     def is_bad(self) -> bool:
@@ -61,6 +66,7 @@ class Replayed:
             "blamed": result.blamed,
             "signature": self.entry.signature if signature and self.outcome is not Outcome.NEW else signature,
             "detail": result.detail,
+            "mismatch": result.to_json()["mismatch"],
             "status": self.outcome,
             "reason": self.reason,
             "torch": self.environment["torch"],
@@ -68,21 +74,21 @@ class Replayed:
 
 
 def replay(runner: Runner, entry: Entry, source: str) -> Replayed:
-    environment = runner.interpreter.environment
+    installation = runner.interpreter.installation
     if not entry.saved_with and runner.saver and not runner.crosses_versions(entry.path):
         runner = Runner(runner.interpreter, runner.limits)
     if reason := _why_not(runner, entry):
         return Replayed(
-            entry, environment, Result(entry.path, Verdict.UNAVAILABLE, reason), Outcome.SKIPPED, reason
+            entry, installation, Result(entry.path, Verdict.UNAVAILABLE, reason), Outcome.SKIPPED, reason
         )
     if entry.kind is Kind.HANG:
         limits = Limits(min(runner.limits.seconds, _HANG_SECONDS), runner.limits.gigabytes)
         runner = Runner(runner.interpreter, limits, runner.saver)
-    replayed = _interpret(entry, environment, runner.blame(CaseFile(source), entry.path))
+    replayed = _interpret(entry, installation, runner.blame(CaseFile(source), entry.path))
     if replayed.outcome not in (Outcome.KNOWN, Outcome.PASSES):
         # News must not come from what an earlier entry left in the process.
         runner.refresh(entry.path)
-        replayed = _interpret(entry, environment, runner.blame(CaseFile(source), entry.path))
+        replayed = _interpret(entry, installation, runner.blame(CaseFile(source), entry.path))
     return replayed
 
 
@@ -92,19 +98,20 @@ def _why_not(runner: Runner, entry: Entry) -> str | None:
     return runner.why_unavailable(entry.path)
 
 
-def _interpret(entry: Entry, environment: Environment, result: Result) -> Replayed:
-    return Replayed(entry, environment, result, *_outcome(entry, environment, result))
+def _interpret(entry: Entry, installation: Installation, result: Result) -> Replayed:
+    return Replayed(entry, installation, result, *_outcome(entry, installation, result))
 
 
-def _outcome(entry: Entry, environment: Environment, result: Result) -> tuple[Outcome, str]:
-    torch, expects_pass = f"torch {release(environment)}", version_status.expects_pass(entry, environment)
+def _outcome(entry: Entry, installation: Installation, result: Result) -> tuple[Outcome, str]:
+    environment = installation.environment
+    torch, expects_pass = f"torch {release(environment)}", version_status.expects_pass(entry, installation)
     if result.verdict is Verdict.FINDING:
         if expects_pass:
             return Outcome.REGRESSED, f"it is on record as fixed, and fails on {torch}: {result.detail}"
-        if _fails_alike(entry, environment, Symptom.of(result)):
+        if _fails_alike(entry, installation, Symptom.of(result)):
             return Outcome.KNOWN, entry.title or result.detail
         return Outcome.NEW, f"it fails in a new way on {torch}, at {result.blamed}: {result.detail}"
-    if result.verdict is Verdict.INVALID and version_status.recorded_as_failing(entry, environment):
+    if result.verdict is Verdict.INVALID and version_status.recorded_as_failing(entry, installation):
         return Outcome.NEW, f"it no longer runs on {torch}: {result.detail}"
     if result.verdict is not Verdict.PASS:
         return Outcome.SKIPPED, f"{result.verdict} on {torch}: {result.detail}"
@@ -121,12 +128,12 @@ def _outcome(entry: Entry, environment: Environment, result: Result) -> tuple[Ou
     return Outcome.FIXED, f"it is fixed: it now passes on {torch}"
 
 
-def _fails_alike(entry: Entry, environment: Environment, symptom: Symptom) -> bool:
+def _fails_alike(entry: Entry, installation: Installation, symptom: Symptom) -> bool:
     if entry.symptom.message == crashes.BAD_MEMORY and symptom.stage == entry.symptom.stage:
         # How a bad access ends depends on what the memory happens to hold.
         return True
     # Old words can only be compared loosely, so they count only if this torch has no record in new ones.
-    here = version_status.record_of(environment, entry.path)
+    here = installation.versions(entry.path)
     records = [
         record for record in entry.fails_on if version_status.versions(record) == here
     ] or entry.fails_on
@@ -149,7 +156,7 @@ def sign_again(corpus: Corpus, replayed: Replayed) -> None:
 
 
 def _signed_again(entry: Entry, replayed: Replayed) -> Entry:
-    symptom, here = Symptom.of(replayed.result), version_status.record_of(replayed.environment, entry.path)
+    symptom, here = Symptom.of(replayed.result), replayed.installation.versions(entry.path)
     differs_here = any("symptom" in r and version_status.versions(r) == here for r in entry.fails_on)
     if differs_here or not symptom.resembles(entry.symptom):
         # The signature is that of another torch, and waits for it.
@@ -179,7 +186,7 @@ def record(corpus: Corpus, replayed: Replayed) -> None:
         entry = corpus.reread(replayed.entry.id)
         if entry and replayed.result.verdict is Verdict.FINDING:
             corpus.update(
-                version_status.with_failure(entry, replayed.environment, Symptom.of(replayed.result))
+                version_status.with_failure(entry, replayed.installation, Symptom.of(replayed.result))
             )
         elif entry and replayed.outcome in (Outcome.FIXED, Outcome.PASSES):
-            corpus.update(version_status.with_pass(entry, replayed.environment))
+            corpus.update(version_status.with_pass(entry, replayed.installation))

@@ -18,7 +18,8 @@ from torchtrip.harness.triage.likeness import same_bug
 from torchtrip.harness.triage.minimizing import Failure, Minimizer
 from torchtrip.harness.triage.raw_failure import RawFailure
 from torchtrip.harness.workers import crashes
-from torchtrip.harness.workers.interpreters import Interpreters, release
+from torchtrip.harness.workers.installation import release
+from torchtrip.harness.workers.interpreters import Interpreters
 from torchtrip.harness.workers.process import cpu_seconds
 from torchtrip.harness.workers.runner import Runner
 from torchtrip.oracles.types.verdicts import Kind, Verdict
@@ -161,7 +162,7 @@ class _Triage:
     def _hit(self, entry: Entry, failure: Failure) -> None:
         if entry.id not in self.outcome.hits:
             self.outcome.hits.append(entry.id)
-        named = operators_named(failure.result.message) if failure.symptom in entry.symptoms else []
+        named = operators_named(failure.mismatch.message) if failure.symptom in entry.symptoms else []
         if set(named) - set(entry.operators):
             self.outcome.lessons.append(dataclasses.replace(entry, operators=tuple(named)))
 
@@ -239,7 +240,7 @@ class _Triage:
         return any(seen.look == failure.symptom.look for entry in self._entries for seen in entry.symptoms)
 
     def _keep_flaky(self, failure: Failure) -> None:
-        if failure.result.kind is Kind.HANG or failure.result.message == crashes.KILLED:
+        if failure.result.kind is Kind.HANG or failure.mismatch.message == crashes.KILLED:
             self.outcome.passing_trouble = True
             return
         if self._runner.run(failure.case, failure.path).verdict is Verdict.INVALID:

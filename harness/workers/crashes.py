@@ -6,8 +6,10 @@ import re
 import signal
 
 from torchtrip.harness.workers.process import Limits, Lost
-from torchtrip.oracles.types.verdicts import Kind, Rank, Result, Verdict
-from torchtrip.oracles.worker.steps import EAGER
+from torchtrip.oracles.types import words
+from torchtrip.oracles.types.mismatch import Error, Mismatch
+from torchtrip.oracles.types.result import Result
+from torchtrip.oracles.types.verdicts import Kind, Rank, Verdict
 
 # What C++ prints on its way to abort().
 _DIAGNOSIS = re.compile(
@@ -22,37 +24,28 @@ KILLED = "SIGKILL"
 
 
 def judge_loss(path: str, lost: Lost, limits: Limits) -> Result:
-    step = lost.step
-    kind, message, happened = _describe(lost, limits)
-    if step != EAGER:
-        call = int(step.removeprefix("call ")) if step.startswith("call ") else None
-        detail = f"{step} {happened}"
-        return Result(
-            path,
-            Verdict.FINDING,
-            detail,
-            kind,
-            Rank.CRASH,
-            message=message,
-            actual=happened,
-            failing_call=call,
-        )
+    error = describe(lost, limits)
+    if step := lost.step:
+        kind = Kind.HANG if lost.limit == "time" else Kind.CRASH
+        return words.finding(path, Mismatch(kind, step.stage, step.phase, step.call, error=error), Rank.CRASH)
     if lost.left_eager:
-        detail = f"the results differ, and the eager reruns that judge the difference {happened}"
+        detail = f"the results differ, and the eager reruns that judge the difference {words.ending(error)}"
         return Result(path, Verdict.INCONCLUSIVE, detail, rule="unjudged")
-    return Result(path, Verdict.INVALID, f"eager {happened}", rule=lost.limit and f"{lost.limit}-limit")
+    return Result(
+        path, Verdict.INVALID, f"eager {words.ending(error)}", rule=lost.limit and f"{lost.limit}-limit"
+    )
 
 
-def _describe(lost: Lost, limits: Limits) -> tuple[Kind, str, str]:
+def describe(lost: Lost, limits: Limits) -> Error:
     if lost.limit == "time":
-        return Kind.HANG, "", f"did not end within the limit of {limits.seconds:g} s (--timeout)"
+        return Error("", "", seconds=limits.seconds)
     if lost.limit == "memory":
-        return Kind.CRASH, OUT_OF_MEMORY, f"used more than the limit of {limits.gigabytes:.3g} GB (--memory)"
+        return Error("", OUT_OF_MEMORY, gigabytes=limits.gigabytes)
     code = -signal.SIGKILL if lost.exit_code is None else lost.exit_code
     if code >= 0:
-        return Kind.CRASH, "exit", f"ended the process with exit status {code}"
+        return Error("", "exit", exit_status=code)
     name = next((s.name for s in signal.Signals if s == -code), f"signal {-code}")
     if found := _DIAGNOSIS.search(lost.output):
         diagnosis = found[found.lastindex or 0].strip()[:300]
-        return Kind.CRASH, diagnosis, f"killed the process with {name}: {diagnosis}"
-    return Kind.CRASH, BAD_MEMORY if name in _MEMORY_SIGNALS else name, f"killed the process with {name}"
+        return Error("", diagnosis, diagnosis, signal=name)
+    return Error("", BAD_MEMORY if name in _MEMORY_SIGNALS else name, signal=name)

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-import functools
+import logging
 import os
 import shutil
 import signal
 import sys
 import threading
-from dataclasses import dataclass
 from typing import Any
 
+import msgspec
+
 from torchtrip.harness.problems import BadInput, Problem
+from torchtrip.harness.workers.installation import Installation
 from torchtrip.harness.workers.process import Limits, Lost, Raised, Worker
 from torchtrip.oracles.types import paths
 
@@ -22,15 +24,6 @@ _STARTING = Limits(seconds=600)
 
 class Closed(Exception):
     """The interpreter was closed while this thread was using it."""
-
-
-@dataclass(frozen=True)
-class StageInfo:
-    name: str
-    takes: str
-    gives: str
-    imports: list[str]
-    simpler: list[str]
 
 
 class _Parent:
@@ -52,7 +45,7 @@ class Interpreter:
         self._lock = threading.RLock()
         self._parents: dict[tuple[str, ...], _Parent] = {}
         self._reasons: dict[tuple[str, str], str | None] = {}
-        self._description: dict[str, Any] | None = None
+        self._installation: Installation | None = None
         self._root = self._start()
 
     def _start(self) -> Worker:
@@ -61,15 +54,19 @@ class Interpreter:
         except OSError as error:
             raise Problem(f"cannot start {self._name}: {error.strerror}") from None
 
-    def _describe(self) -> dict[str, Any]:
-        with self._lock:
-            if self._description is None:
-                self._description = self._import_torch()
-            return self._description
+    @property
+    def installation(self) -> Installation:
+        if self._installation is None:
+            with self._lock:
+                if self._installation is None:
+                    self._installation = self._import_torch()
+                    for reason in self._installation.ignored_plugins:
+                        logging.getLogger("torchtrip").warning("torchtrip: %s", reason)
+        return self._installation
 
-    def _import_torch(self) -> dict[str, Any]:
+    def _import_torch(self) -> Installation:
         try:
-            return dict(self._root.ask(f"{SERVICES}:describe", _STARTING))
+            return msgspec.convert(self._root.ask(f"{SERVICES}:describe", _STARTING), Installation)
         except Raised as error:
             if error.text == "No module named 'torch'":
                 raise BadInput(f"{self._name} has no torch. Install torch 2.3 or newer there.") from None
@@ -80,14 +77,7 @@ class Interpreter:
 
     @property
     def environment(self) -> dict[str, str]:
-        return dict(self._describe()["environment"])
-
-    @functools.cached_property
-    def stages(self) -> list[StageInfo]:
-        return [StageInfo(**fields) for fields in self._describe()["stages"]]
-
-    def resolve(self, path: str) -> list[StageInfo]:
-        return paths.resolve(path, self.stages)
+        return dict(self.installation.environment)
 
     def why_unavailable(self, path: str, probe: str = "probe") -> str | None:
         if (path, probe) not in self._reasons:
@@ -113,11 +103,10 @@ class Interpreter:
 
     def family(self, path: str) -> tuple[str, ...]:
         """Paths of one family share workers. XLA stays apart, so that its patches reach no other path."""
-        return tuple(self.resolve(path)[0].imports[:1])
+        return tuple(self.installation.resolve(path)[0].imports[:1])
 
     def fork_for(self, path: str) -> Worker:
-        imports = [module for stage in self.resolve(path) for module in stage.imports]
-        return self.fork(self.family(path), f"{SERVICES}:preload", modules=imports)
+        return self.fork(self.family(path), f"{SERVICES}:preload", path=path)
 
     def fork(self, family: tuple[str, ...], preparation: str, **arguments: Any) -> Worker:
         """A new worker, whose parent has called `preparation` once."""
@@ -140,7 +129,7 @@ class Interpreter:
     def _fork_root(self) -> Worker:
         with self._lock:
             self.check_open()
-            self._describe()
+            _ = self.installation
             try:
                 return self._root.fork()
             except Lost:

@@ -9,10 +9,9 @@ import threading
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from packaging.version import Version
-
 from torchtrip.harness.problems import BadInput
 from torchtrip.harness.workers.generator_client import GeneratorClient
+from torchtrip.harness.workers.installation import release
 from torchtrip.harness.workers.interpreter import Interpreter
 from torchtrip.harness.workers.process import Limits
 from torchtrip.harness.workers.runner import Runner
@@ -30,11 +29,6 @@ class Setup:
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-
-
-def release(environment: dict[str, str]) -> Version:
-    """The version of torch, without the build: 2.9.0+cpu and 2.9.0+cu128 are one release."""
-    return Version(Version(environment["torch"]).public)
 
 
 class Interpreters:
@@ -62,8 +56,9 @@ class Interpreters:
 
     def expand(self, names: Iterable[str]) -> dict[str, bool]:
         """The paths that `names` mean, or the default ones, and whether each was asked for by name."""
-        chosen = paths.expand(names or ("default",))
-        stages = [stage for runner in self.runners for stage in runner.interpreter.stages]
+        installations = [runner.interpreter.installation for runner in self.runners]
+        stages = [stage for installation in installations for stage in installation.stages]
+        chosen = paths.expand(names or ("default",), stages)
         try:
             for path in chosen:
                 paths.resolve(path, stages)

@@ -21,7 +21,7 @@ import psutil
 
 import torchtrip
 from torchtrip.oracles.worker.channel import Channel
-from torchtrip.oracles.worker.steps import EAGER, Steps
+from torchtrip.oracles.worker.steps import Steps
 
 _SERVER = "torchtrip.oracles.worker.server"
 # A process can touch a few hundred megabytes in this time, which bounds how far it overshoots its limit.
@@ -67,7 +67,7 @@ class Lost(Exception):
         super().__init__(output.strip().rpartition("\n")[2] or f"exit code {exit_code}")
         # `limit` is "time", "memory" or None. `exit_code` is None if its parent has gone too.
         self.limit, self.exit_code, self.output = limit, exit_code, output
-        self.step, self.left_eager = (steps.last, steps.left_eager) if steps else (EAGER, False)
+        self.step, self.left_eager = (steps.last, steps.left_eager) if steps else (None, False)
 
 
 class Raised(Exception):

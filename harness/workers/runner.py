@@ -13,15 +13,15 @@ from torchtrip.harness.workers import crashes
 from torchtrip.harness.workers.interpreter import SERVICES, Interpreter
 from torchtrip.harness.workers.process import Limits, Lost, Raised, Worker
 from torchtrip.oracles.types import paths
-from torchtrip.oracles.types.verdicts import Kind, Result, Verdict
+from torchtrip.oracles.types.result import Result
+from torchtrip.oracles.types.verdicts import Kind, Verdict
 
 # The `rule` of an `invalid` verdict that is torchtrip's fault and not the case's.
 INTERNAL_ERROR = "internal-error"
 # A fork and its cold caches cost about five cases, and torch leaks a little with each one.
 _CASES_PER_WORKER = 400
 _HISTORY_KEPT = 20
-# These build native code, and their first use takes most of a minute.
-_SLOW_STAGES = frozenset({"compile", "aoti"})
+# The first use of a stage that builds native code takes most of a minute.
 _SLOW_SECONDS = 300.0
 
 
@@ -45,7 +45,13 @@ class Runner:
         return f"{own} after {self.saver.label}" if self.saver else own
 
     def crosses_versions(self, path: str) -> bool:
-        return self.saver is not None and path.rpartition("+")[2] in ("save", "lite")
+        return self.saver is not None and self.saver._saves(path)
+
+    def _saves(self, path: str) -> bool:
+        try:
+            return bool(self.interpreter.installation.resolve(path)[-1].saves)
+        except paths.PathError:
+            return False
 
     def why_unavailable(self, path: str) -> str | None:
         if self.saver and self.crosses_versions(path):
@@ -72,7 +78,7 @@ class Runner:
     def _run_cross_version(self, saver: Runner, case: CaseFile, path: str, limits: Limits) -> Result:
         there = saver.run(case, path, limits.seconds)
         if there.verdict is not Verdict.PASS:
-            return dataclasses.replace(there, detail=f"before the handover: {there.detail}")
+            return dataclasses.replace(there, detail=f"on the torch that saves: {there.detail}")
         saved = saver.ask("save_cross_version", case, path, path=path)
         return Result.from_json(self.ask("judge_cross_version", case, path, limits, path=path, saved=saved))
 
@@ -96,7 +102,7 @@ class Runner:
 
     def limits_for(self, path: str, seconds: float | None = None) -> Limits:
         seconds = seconds or self.limits.seconds
-        slow = _SLOW_STAGES.intersection(path.split("+"))
+        slow = self.interpreter.installation.is_slow(path)
         return Limits(max(seconds, _SLOW_SECONDS) if slow else seconds, self.limits.gigabytes)
 
     def ask(

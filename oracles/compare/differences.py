@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +10,7 @@ import torch
 
 from torchtrip.oracles.eager.observe import Nodes, Observation
 from torchtrip.oracles.eager.trees import Branch
+from torchtrip.oracles.types.mismatch import Where
 from torchtrip.oracles.types.stage import Aspect
 from torchtrip.oracles.types.verdicts import Kind
 
@@ -24,11 +24,13 @@ _HALF_ULPS = 2
 class Difference:
     kind: Kind
     part: str  # the field of Observation that holds `key`
-    key: str
+    key: Where
     expected: Any
     actual: Any
     # The elements that differ, where both sides are numbers of one shape. Complex parts count singly.
     wrong: torch.Tensor | None = None
+    # For aliasing, whose two sides say whether `key` shares memory with this.
+    other: Where = ()
 
 
 def differences(expected: Observation, actual: Observation, lost: frozenset[Aspect]) -> Iterator[Difference]:
@@ -44,10 +46,9 @@ def differences(expected: Observation, actual: Observation, lost: frozenset[Aspe
         kept = {key: node for key, node in expected.state.items() if key in actual.state}
         yield from node_differences("state", kept, actual.state, Kind.STATE)
     if Aspect.ALIASING not in lost and Aspect.STRUCTURE not in lost:
-        for output, other in sorted(expected.aliases ^ actual.aliases):
+        for output, other in sorted(expected.aliases ^ actual.aliases, key=repr):
             shares = (output, other) in expected.aliases
-            texts = f"shares memory with {other}", f"does not share memory with {other}"
-            yield Difference(Kind.ALIASING, "aliases", output, texts[not shares], texts[shares])
+            yield Difference(Kind.ALIASING, "aliases", output, shares, not shares, other=other)
     if Aspect.GRADIENT not in lost and expected.gradients and actual.gradients:
         yield from node_differences("gradients", expected.gradients, actual.gradients, Kind.GRADIENT)
 
@@ -56,9 +57,8 @@ def _flat_outputs(expected: Nodes, actual: Nodes) -> Iterator[Difference]:
     wanted = {key: node for key, node in expected.items() if isinstance(node, torch.Tensor)}
     given = [node for node in actual.values() if isinstance(node, torch.Tensor)]
     if len(wanted) != len(given):
-        yield Difference(
-            Kind.STRUCTURE, "output", "output", f"{len(wanted)} tensors", f"{len(given)} tensors"
-        )
+        sides = (Branch("list", tuple(range(len(tensors)))) for tensors in (wanted, given))
+        yield Difference(Kind.STRUCTURE, "output", ("output",), next(sides), next(sides))
     else:
         yield from node_differences("output", wanted, dict(zip(wanted, given, strict=True)))
 
@@ -166,33 +166,3 @@ def mismatched(expected: Any, actual: Any) -> torch.Tensor:
         (wanted == given) | (wanted.isnan() & given.isnan()) | ((wanted - given).abs() <= tolerance(expected))
     )
     return ~same
-
-
-def render(node: Any) -> str:
-    """A node in one line."""
-    if not isinstance(node, torch.Tensor):
-        return node if isinstance(node, str) else repr(node)
-    dense = node if node.layout == torch.strided else node.to_dense()
-    values = ", ".join(_number(value) for value in dense.reshape(-1)[:8].tolist())
-    more = ", ..." if dense.numel() > 8 else ""
-    layout = "" if node.layout == torch.strided else f" {node.layout}"
-    return f"{str(node.dtype).removeprefix('torch.')}{list(node.shape)}{layout} [{values}{more}]"
-
-
-def _number(value: Any) -> str:
-    return f"{value:.7g}" if isinstance(value, float | complex) else str(value)
-
-
-def describe(difference: Difference) -> str:
-    key, expected, actual, wrong = difference.key, difference.expected, difference.actual, difference.wrong
-    if wrong is None or wrong.numel() <= 1:
-        return f"{key}: expected {render(expected)}, got {render(actual)}"
-    wanted, given = as_reals(expected), as_reals(actual)
-    distance = (wanted - given).abs().nan_to_num(math.inf, math.inf).where(wrong, -1.0)
-    worst = tuple(int(i) for i in torch.unravel_index(distance.argmax(), wrong.shape))
-    pair = wanted[worst].item(), given[worst].item()
-    shown = list(map(_number if _number(pair[0]) != _number(pair[1]) else repr, pair))
-    return (
-        f"{key}: {int(wrong.sum())} of {wrong.numel()} elements differ; at {list(worst)} "
-        f"expected {shown[0]}, got {shown[1]}"
-    )

@@ -50,6 +50,7 @@ class Reference:
             drifts = repeat > 0 and _changed(self.runs[-1].output, run.output)
             self.stateful |= drifts or self.buffers_change is not None or self.attributes_change is not None
             self.runs.append(run)
+        self.writes_state = self.stateful or _changed(weights, _weights(model))
 
     @property
     def first_runs(self) -> Sequence[Observation]:
@@ -69,7 +70,7 @@ class Reference:
 
 def _weights(model: torch.nn.Module) -> Nodes:
     """Sums stand in for copies, which would double the memory of a large model."""
-    return {name: snapshot(weight).sum() for name, weight in model.named_parameters()}
+    return {("parameter", name): snapshot(weight).sum() for name, weight in model.named_parameters()}
 
 
 def _changed(before: Nodes, after: Nodes) -> bool:

@@ -20,13 +20,6 @@ class TorchDispatchMode(torch.utils._python_dispatch.TorchDispatchMode):
         super().__init__()  # type: ignore[no-untyped-call, unused-ignore]
 
 
-def missing_package(*modules: str, extra: str) -> str | None:
-    for module in modules:
-        if importlib.util.find_spec(module) is None:
-            return f"{module} is not installed. Install torchtrip's `{extra}` extra, or use --python."
-    return None
-
-
 def storage_id(tensor: torch.Tensor) -> int:
     """The same for tensors that share memory, and 0 for one that has no storage."""
     try:

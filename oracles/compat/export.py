@@ -17,8 +17,6 @@ from typing import Any
 import torch
 import torch.utils._pytree
 
-from torchtrip.oracles.compat import dispatch
-
 # The first export spends seconds on these.
 EXPORT_IMPORTS = ("torch._dynamo", "torch.export._trace", "torch.export._unlift")
 SAVE_IMPORTS = ("torch._export.serde.serialize",)
@@ -44,6 +42,10 @@ def bounds_inferred_dims() -> bool:
     return callable(getattr(torch.export.Dim, "AUTO", None))
 
 
+def has_shapes_collection() -> bool:
+    return hasattr(torch.export, "ShapesCollection")
+
+
 def exports_for_training() -> bool:
     """Older exports give a functional graph for inference, which has lost `detach` and `no_grad`."""
     return hasattr(torch.export, "default_decompositions")
@@ -58,20 +60,17 @@ def size_guards_in_python() -> contextlib.AbstractContextManager[Any]:
     return patched
 
 
-def why_not_importable(*modules: str, extra: str) -> str | None:
+def why_not_importable(module: str) -> str | None:
     """A package with native code can be installed and still not fit this torch."""
-    if reason := dispatch.missing_package(*(module.split(".")[0] for module in modules), extra=extra):
-        return reason
-    for module in modules:
-        try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                importlib.import_module(module)
-        except Exception as error:
-            return (
-                f"{module} does not import beside torch {torch.__version__} ({error}). "
-                "Install the release that is built for this torch, or use --python."
-            )
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            importlib.import_module(module)
+    except Exception as error:
+        return (
+            f"{module} does not import beside torch {torch.__version__} ({error}). "
+            "Install the release that is built for this torch, or use --python."
+        )
     return None
 
 
@@ -81,30 +80,14 @@ def why_no_converter() -> str | None:
     return None
 
 
-def convert_torchscript(module: Any, args: tuple[Any, ...]) -> Any:
-    return importlib.import_module(CONVERTER).TS2EPConverter(module, args).convert()
-
-
 def why_no_onnx_from_export() -> str | None:
-    if not _has_two_onnx_exporters():
+    if not has_two_onnx_exporters():
         return f"torch {torch.__version__} cannot turn an export into ONNX. Use --python with a newer torch."
-    return why_not_importable("onnx", "onnxscript", "onnxruntime", extra="onnx")
+    return why_not_importable("onnxruntime")
 
 
-def _has_two_onnx_exporters() -> bool:
+def has_two_onnx_exporters() -> bool:
     return "dynamo" in inspect.signature(importlib.import_module("torch.onnx").export).parameters
-
-
-def export_legacy_onnx(model: torch.nn.Module, args: tuple[Any, ...], file: Any, **options: Any) -> None:
-    choice: dict[str, Any] = {"dynamo": False} if _has_two_onnx_exporters() else {}
-    importlib.import_module("torch.onnx").export(model, args, file, **choice, **options)
-
-
-def find_flatc() -> None:
-    """ExecuTorch looks for its own flatc on PATH, where it is not unless the environment is activated."""
-    for folder in importlib.import_module("executorch").__path__:
-        if os.access(flatc := os.path.join(folder, "data", "bin", "flatc"), os.X_OK):
-            os.environ.setdefault("FLATC_EXECUTABLE", flatc)
 
 
 @functools.cache
@@ -130,16 +113,8 @@ def inductor_in_this_process() -> Any:
     return importlib.import_module("torch._inductor.config").patch(compile_threads=1)
 
 
-def compile_aoti(program: Any, path: str) -> None:
-    importlib.import_module("torch._inductor").aoti_compile_and_package(program, package_path=path)
-
-
-def load_aoti(path: str) -> Any:
-    return importlib.import_module("torch._inductor").aoti_load_package(path)
-
-
 @contextlib.contextmanager
-def logged_by_export() -> Iterator[list[BaseException]]:
+def raising_what_was_logged() -> Iterator[None]:
     """Export's loader logs some errors, and raises a vague one that would make them all look like one bug."""
     logged: list[BaseException] = []
 
@@ -151,6 +126,10 @@ def logged_by_export() -> Iterator[list[BaseException]]:
     logger = logging.getLogger("torch.export")
     logger.addFilter(note)
     try:
-        yield logged
+        yield
+    except Exception as error:
+        if logged:
+            raise error from logged[0]
+        raise
     finally:
         logger.removeFilter(note)

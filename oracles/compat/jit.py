@@ -1,11 +1,11 @@
-"""Private names of TorchScript and the lite interpreter."""
+"""Private names of TorchScript."""
 
 from __future__ import annotations
 
 import contextlib
 import importlib
 import importlib.util
-import io
+import re
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -15,12 +15,22 @@ import torch
 _C: Any = torch._C
 
 
-def why_no_torchscript() -> str | None:
-    if all(hasattr(torch.jit, name) for name in ("trace", "script", "freeze", "save", "load")):
-        return None
-    return (
-        f"torch {torch.__version__} has removed TorchScript's public API. Use --python with an older torch."
-    )
+# torch 2.16 has these only in their private modules.
+_HOMES = {
+    **dict.fromkeys(("script", "script_method", "interface"), "_script"),
+    **dict.fromkeys(("trace", "trace_module"), "_trace"),
+    **dict.fromkeys(("freeze", "optimize_for_inference"), "_freeze"),
+    **dict.fromkeys(("save", "load"), "_serialization"),
+    **dict.fromkeys(("fork", "wait"), "_async"),
+}
+
+
+def public_names_code(source: str | None) -> str:
+    """Lines that put back the public names that `source` uses, on a torch that lacks them."""
+    used = [name for name in _HOMES if source is None or re.search(rf"\bjit\.{name}\b", source)]
+    lines = [f"    torch.jit.{name} = torch.jit.{_HOMES[name]}.{name}" for name in used]
+    guard = 'if not hasattr(torch.jit, "script"):  # newer torch has only the private names'
+    return "\n".join((guard, *lines)) if used else ""
 
 
 def why_no_mobile_optimizer() -> str | None:
@@ -60,7 +70,8 @@ def forget_optimized_plans(module: Any) -> None:
 
 
 def has_overloaded_forward(module: Any) -> bool:
-    return not module._c._has_method("forward") and module._c._has_method("forward__0")
+    is_module = isinstance(module, torch.jit.ScriptModule)
+    return is_module and not module._c._has_method("forward") and module._c._has_method("forward__0")
 
 
 def script_method(module: Any, name: str) -> Any:
@@ -90,11 +101,8 @@ def on_script_module(name: str, *arguments: Any) -> Callable[[Any], Any] | None:
 
 
 @contextlib.contextmanager
-def nnc_fusion() -> Iterator[None]:
-    """No wheel has LLVM, so NNC fuses on the CPU only when it is told to interpret its kernels."""
+def restoring_nnc_settings() -> Iterator[None]:
     before = _C._jit_can_fuse_on_cpu(), _C._jit_get_te_must_use_llvm_cpu()
-    _C._jit_override_can_fuse_on_cpu(True)
-    _C._jit_set_te_must_use_llvm_cpu(False)
     try:
         yield
     finally:
@@ -106,21 +114,3 @@ def why_no_onednn_fusion() -> str | None:
     if hasattr(_C, "_jit_set_llga_enabled") and torch.backends.mkldnn.is_available():
         return None
     return f"torch {torch.__version__} is built without oneDNN Graph. Use --python with an x86 build."
-
-
-def save_lite(module: Any, *, debug_info: bool = False, flatbuffer: bool = False) -> bytes:
-    return bytes(
-        module._save_to_buffer_for_lite_interpreter(
-            _save_mobile_debug_info=debug_info, _use_flatbuffer=flatbuffer
-        )
-    )
-
-
-def load_lite(data: bytes) -> Any:
-    return importlib.import_module("torch.jit.mobile")._load_for_lite_interpreter(io.BytesIO(data))
-
-
-def backport_lite(data: bytes, version: int) -> bytes:
-    return bytes(
-        importlib.import_module("torch.jit.mobile")._backport_for_mobile_to_buffer(io.BytesIO(data), version)
-    )

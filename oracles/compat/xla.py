@@ -15,11 +15,6 @@ import torch
 
 
 def why_no_xla() -> str | None:
-    if importlib.util.find_spec("torch_xla") is None:
-        return (
-            "torch_xla is not installed. It has wheels for Linux on x86-64 only, and 2.9.0 is the newest: "
-            "install it beside the torch of the same version, or use --python."
-        )
     try:
         import_for_stage("torch_xla")
         # Before eager's first backward: see xla_can_differentiate.
@@ -33,11 +28,8 @@ def why_no_xla() -> str | None:
 
 def import_for_stage(module: str) -> Any:
     if module.startswith("torch_xla"):
-        os.environ.setdefault("PJRT_DEVICE", "CPU")
         # The default cache grows without end on ever new programs.
         os.environ.setdefault("XLA_COMPILATION_CACHE_SIZE", "16")
-        # We sync only a call's own tensors. Reusing their old memory would free what other tensors need.
-        os.environ.setdefault("XLA_ENABLE_PARAM_ALIASING", "0")
         if "torch_xla" not in sys.modules:
             with _undoing_xla_patches():
                 importlib.import_module("torch_xla")
@@ -91,8 +83,3 @@ def xla_seed(value: int) -> None:
 def xla_graph(tensors: list[torch.Tensor]) -> str:
     on_device = [tensor for tensor in tensors if tensor.device.type == "xla"]
     return str(import_for_stage("torch_xla")._XLAC._get_xla_tensors_text(on_device))
-
-
-def xla_sync(tensors: list[torch.Tensor]) -> None:
-    on_device = [tensor for tensor in tensors if tensor.device.type == "xla"]
-    import_for_stage("torch_xla")._XLAC._xla_sync_multi(on_device, devices=[], wait=True, sync_xla_data=True)

@@ -3,36 +3,40 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
 from typing import Any
 
 from torchtrip.oracles.compare.reference import Reference
+from torchtrip.oracles.run.conversion import Announce, Conversion
 from torchtrip.oracles.run.path_run import PathRun
-from torchtrip.oracles.stages import all_stages
-from torchtrip.oracles.types import paths
-from torchtrip.oracles.types.stage import Capture
-from torchtrip.oracles.types.verdicts import Result
+from torchtrip.oracles.stages import registry
+from torchtrip.oracles.types.capture import Capture
+from torchtrip.oracles.types.result import Result
 
 
 def graph(reference: Reference, path: str) -> str | None:
     """The graph that the path's last stage gives, or None where it gives none or fails."""
-    stages = paths.resolve(path, all_stages())
-    path_run = PathRun(reference, path, stages, lambda step: None)
-    with path_run.settings():
-        capture = path_run.start(0)
-        path_run.convert(capture)
-    show = stages[-1].graph
-    return show(capture.artifacts[-1]) if show and len(capture.artifacts) > len(stages) else None
+    stages = registry.resolve(path)
+    last, conversion = stages[-1], Conversion(reference, path, stages)
+    with conversion.settings():
+        capture = conversion.start()
+        failed = isinstance(conversion.convert(capture), Result)
+        artifact = capture.artifacts[-1]
+        # A file that does not load may still be shown, if it is more than what the stage was given.
+        if len(capture.artifacts) <= len(stages) or (failed and artifact is capture.artifacts[-2]):
+            return None
+        if last.graph_of_call:
+            return last.graph_of_call(artifact, capture)
+        return last.graph(artifact) if last.graph else None
 
 
 def pass_names(path: str) -> list[str]:
-    passes = paths.resolve(path, all_stages())[-1].passes
+    passes = registry.resolve(path)[-1].passes
     return [name for name, _ in passes()] if passes else []
 
 
-def run_passes(reference: Reference, path: str, count: int, announce: Callable[[str], None]) -> Result:
+def run_passes(reference: Reference, path: str, count: int, announce: Announce) -> Result:
     """The verdict with the last stage cut short after its first `count` passes."""
-    *earlier, last = paths.resolve(path, all_stages())
+    *earlier, last = registry.resolve(path)
     passes = last.passes()[:count] if last.passes else []
 
     def apply(artifact: Any, capture: Capture) -> Any:

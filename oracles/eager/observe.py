@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,11 +12,12 @@ import torch
 from torchtrip.oracles.compat import dispatch
 from torchtrip.oracles.eager import trees
 from torchtrip.oracles.eager.case import RUN_SEED, Call, Case, seed
+from torchtrip.oracles.types.mismatch import Where
 
 # TorchScript profiles the first run, and optimizes on the second or third.
 REPEATS = 3
 
-Nodes = dict[str, Any]
+Nodes = dict[Where, Any]
 
 
 @dataclass
@@ -29,7 +30,7 @@ class Observation:
     state: Nodes = field(default_factory=dict)
     gradients: Nodes = field(default_factory=dict)
     # The pairs of an output and an earlier output or an input that share memory.
-    aliases: frozenset[tuple[str, str]] = frozenset()
+    aliases: frozenset[tuple[Where, Where]] = frozenset()
     error: Exception | None = None
     backward_error: Exception | None = None
 
@@ -64,14 +65,14 @@ class Observer:
         args, kwargs = call.args, call.kwargs
         if self.place:
             args, kwargs = trees.map_tensors(self.place, (args, kwargs))
-        arguments = {f"input {name}": value for name, value in (*enumerate(args), *kwargs.items())}
+        arguments = {("input", name): value for name, value in (*enumerate(args), *kwargs.items())}
         leaves = {key: node for key, node in _nodes(arguments).items() if _needs_grad(node)}
         observation = Observation(index)
         seed(self.run_seed)
         try:
             with torch.set_grad_enabled(not self.case.no_grad), self.around():
                 result = model(*args, **kwargs)
-            output, inputs = dict(trees.walk(result, "output")), _nodes(arguments)
+            output, inputs = dict(trees.walk(result, ("output",))), _nodes(arguments)
             # A lazy device computes, and so can fail, only when a result is read.
             observation.output, observation.inputs = self._copy(output), self._copy(inputs)
             observation.state = self._copy(buffers(model))
@@ -102,20 +103,26 @@ class Observer:
             with self.around():
                 found = torch.autograd.grad(roots, list(leaves.values()), weights, allow_unused=True)
         return {
-            f"gradient of {key}": torch.zeros_like(leaf) if gradient is None else gradient
+            ("gradient", *key): torch.zeros_like(leaf) if gradient is None else gradient
             for (key, leaf), gradient in zip(leaves.items(), found, strict=True)
         }
 
 
 def buffers(model: Any) -> Nodes:
-    return {f"buffer {name}": buffer for name, buffer in getattr(model, "named_buffers", list)()}
+    return {("buffer", name): buffer for name, buffer in getattr(model, "named_buffers", list)()}
+
+
+def with_state_of(model: Any, wrapper: Callable[..., Any]) -> Callable[..., Any]:
+    """Let the model's state be observed through a function that calls it."""
+    vars(wrapper)["named_buffers"] = getattr(model, "named_buffers", list)
+    return wrapper
 
 
 def attributes(model: torch.nn.Module) -> Nodes:
     """Copies of the plain attributes of every submodule: what is neither parameter, buffer nor child."""
     internals = dispatch.module_internals()
     plain = {
-        f"{prefix}.{name}": value
+        ("attribute", f"{prefix}.{name}".lstrip(".")): value
         for prefix, module in model.named_modules()
         for name, value in vars(module).items()
         if name not in internals
@@ -125,7 +132,7 @@ def attributes(model: torch.nn.Module) -> Nodes:
     }
 
 
-def _nodes(values: dict[str, Any]) -> Nodes:
+def _nodes(values: Mapping[Any, Any]) -> Nodes:
     return {key: node for name, value in values.items() for key, node in trees.walk(value, name)}
 
 
@@ -133,9 +140,9 @@ def _needs_grad(node: Any) -> bool:
     return isinstance(node, torch.Tensor) and node.requires_grad
 
 
-def _aliases(output: Nodes, inputs: Nodes) -> frozenset[tuple[str, str]]:
-    owners: dict[int, list[str]] = {}
-    pairs: set[tuple[str, str]] = set()
+def _aliases(output: Nodes, inputs: Nodes) -> frozenset[tuple[Where, Where]]:
+    owners: dict[int, list[Where]] = {}
+    pairs: set[tuple[Where, Where]] = set()
     for key, node in (*inputs.items(), *output.items()):
         if isinstance(node, torch.Tensor) and node.numel() and (storage := dispatch.storage_id(node)):
             if key in output:

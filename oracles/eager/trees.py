@@ -7,9 +7,12 @@ import enum
 import inspect
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import torch
+
+from torchtrip.oracles.types.mismatch import Where
+from torchtrip.oracles.types.words import Attribute, OtherKey
 
 _SCALARS = (bool, int, float, complex, str, bytes, type(None), torch.dtype, torch.device, torch.layout)
 
@@ -19,54 +22,59 @@ class Branch:
     """A container, as far as converters preserve it: a NamedTuple is a tuple and a ModelOutput a dict."""
 
     kind: str  # tuple, list, size, dict, object, or opaque where the contents cannot be read
-    keys: tuple[str, ...] = ()
-
-    def __repr__(self) -> str:
-        return (
-            f"{self.kind} of {len(self.keys)}" if self.kind != "dict" else f"dict of {', '.join(self.keys)}"
-        )
+    keys: Where = ()
 
 
-def walk(value: Any, key: str, _ancestors: tuple[int, ...] = ()) -> Iterator[tuple[str, Any]]:
-    """Every node under `value` with its key, parents first. A node is a tensor, a scalar or a Branch."""
+def walk(value: Any, where: Where = (), _ancestors: tuple[int, ...] = ()) -> Iterator[tuple[Where, Any]]:
+    """Every node under `value` with its place, parents first. A node is a tensor, a scalar or a Branch."""
     if isinstance(value, torch.Tensor) and not value.is_nested:
-        yield key, value
+        yield where, value
     elif isinstance(value, enum.Enum):
-        yield key, value.name
+        yield where, value.name
     elif isinstance(value, _SCALARS):
-        yield key, value
+        yield where, value
     elif id(value) in _ancestors:
-        yield key, Branch("opaque")
+        yield where, Branch("opaque")
     elif type(value).__module__ == "numpy" and value.dtype.kind in "biufc":
-        yield key, torch.tensor(value)
+        yield where, torch.tensor(value)
     else:
         kind, children = _children(value)
-        labels = [label for label, _ in children]
-        yield key, Branch(kind, tuple(sorted(labels) if kind in ("dict", "object") else labels))
-        for label, child in children:
-            yield from walk(child, key + label, (*_ancestors, id(value)))
+        steps = [step for step, _ in children]
+        yield where, Branch(kind, tuple(sorted(steps, key=repr) if kind in ("dict", "object") else steps))
+        for step, child in children:
+            yield from walk(child, (*where, step), (*_ancestors, id(value)))
 
 
-def _children(value: Any) -> tuple[str, list[tuple[str, Any]]]:
+def _children(value: Any) -> tuple[str, list[tuple[str | int, Any]]]:
     if isinstance(value, torch.Tensor):
-        return "nested tensor", [(f"[{i}]", item) for i, item in enumerate(value.unbind())]
+        return "nested tensor", list(enumerate(value.unbind()))
     if isinstance(value, list | tuple):
         kind = "size" if isinstance(value, torch.Size) else "list" if isinstance(value, list) else "tuple"
-        return kind, [(f"[{i}]", item) for i, item in enumerate(value)]
+        return kind, list(enumerate(value))
     if isinstance(value, Mapping):
-        return "dict", [(f"[{name!r}]", item) for name, item in value.items()]
+        return "dict", [(_step(key, position), item) for position, (key, item) in enumerate(value.items())]
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return "object", [(f".{f.name}", getattr(value, f.name)) for f in dataclasses.fields(value)]
+        return "object", [
+            (Attribute(f".{f.name}"), getattr(value, f.name)) for f in dataclasses.fields(value)
+        ]
     unreadable = callable(value) or inspect.ismodule(value) or isinstance(value, torch.ScriptObject)
     if unreadable or not hasattr(value, "__dict__"):
         return "opaque", []
-    return "object", [(f".{name}", item) for name, item in vars(value).items()]
+    return "object", [(Attribute(f".{name}"), item) for name, item in vars(value).items()]
+
+
+def _step(key: Any, position: int) -> str | int:
+    if type(key) in (str, int):
+        return cast(str | int, key)
+    step = OtherKey(repr(key))
+    step.position = position
+    return step
 
 
 def tensors(value: Any) -> list[torch.Tensor]:
     if isinstance(value, torch.Tensor) and not value.is_nested:
         return [value]
-    return [node for _, node in walk(value, "") if isinstance(node, torch.Tensor)]
+    return [node for _, node in walk(value) if isinstance(node, torch.Tensor)]
 
 
 def map_tensors(change: Callable[[torch.Tensor], Any], value: Any) -> Any:
@@ -95,3 +103,7 @@ def move_input(tensor: torch.Tensor, move: Callable[[torch.Tensor], torch.Tensor
     """Move an input's data, keeping its role in autograd: only a non-leaf may be written in place."""
     moved = move(tensor.detach()).requires_grad_(tensor.requires_grad)
     return moved if tensor.is_leaf else moved.clone()
+
+
+def move_to(tensor: torch.Tensor, device: str | None) -> torch.Tensor:
+    return move_input(tensor, lambda data: data.to(device))

@@ -4,101 +4,76 @@ from __future__ import annotations
 
 import base64
 import dataclasses
-import io
+import pickle
 import re
-from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from torchtrip.oracles.compare import differences
+from torchtrip.oracles.compare.differences import node_differences
 from torchtrip.oracles.compare.reference import Reference
-from torchtrip.oracles.compat import jit
+from torchtrip.oracles.eager.observe import Nodes
+from torchtrip.oracles.run.conversion import Announce, Conversion
 from torchtrip.oracles.run.path_run import PathRun
-from torchtrip.oracles.stages import all_stages
-from torchtrip.oracles.stages.export import export
-from torchtrip.oracles.stages.torchscript import lite, script
-from torchtrip.oracles.types import paths
-from torchtrip.oracles.types.stage import Capture, Stage
-from torchtrip.oracles.types.verdicts import Rank, Result, Verdict
-
-Json = dict[str, Any]
+from torchtrip.oracles.stages import registry
+from torchtrip.oracles.types.capture import Capture
+from torchtrip.oracles.types.result import Result
+from torchtrip.oracles.types.stage import Code, Stage
+from torchtrip.oracles.types.verdicts import Rank, Verdict
 
 _OTHER_SCHEMA = re.compile(r"Serialized (schema )?version .* does not match our current")
 
-# For reproducers, by the stage's name and what it takes: how `model` gets to the file `file`, and back.
-CODE = {
-    ("save", "torchscript"): ("torch.jit.save(model, file)", "model = torch.jit.load(file)"),
-    ("save", "exported"): ("torch.export.save(model, file)", "model = torch.export.load(file)"),
-    ("lite", "torchscript"): (
-        "model._save_for_lite_interpreter(file)",
-        "from torch.jit.mobile import _load_for_lite_interpreter\nmodel = _load_for_lite_interpreter(file)",
-    ),
-}
-
 
 def why_no_loader(path: str) -> str | None:
-    last = paths.resolve(path, all_stages())[-1]
-    return jit.why_no_torchscript() if (last.name, last.takes) == ("save", "torchscript") else None
+    """The loading side needs only the last stage."""
+    return registry.prepare(registry.resolve(path)[-1])
 
 
-def save(reference: Reference, path: str) -> Json:
-    """The saved file of a path that passes here, and what eager gave here."""
-    *earlier, last = paths.resolve(path, all_stages())
-    path_run = PathRun(reference, path, earlier, lambda step: None)
-    capture = path_run.start(0)
-    path_run.convert(capture)
-    artifact, parameters = capture.artifacts[-1], {}
-    if last.name == "lite":
-        file = last.apply(artifact, capture)
-        data, parameters = file.data, file.parameters
-    else:
-        data = _to_bytes(torch.jit.save if last.takes == "torchscript" else torch.export.save, artifact)
-    extras = _to_bytes(torch.save, {"parameters": parameters, "eager": _eager_tensors(reference)})
-    return {"file": _encode(data), "extras": _encode(extras), "flat": capture.flat}
+def save(reference: Reference, path: str) -> str:
+    """What the last stage of a path that passes here saves, and what eager gave here."""
+    stages = registry.resolve(path)
+    conversion = Conversion(reference, path, stages)
+    with conversion.settings():
+        capture = conversion.start()
+        conversion.convert(capture)
+    names = {name: capture.names[name] for name in stages[-1].saves if name in capture.names}
+    return base64.b64encode(pickle.dumps((names, capture.flat, _eager_tensors(reference)))).decode()
 
 
-def judge(reference: Reference, path: str, saved: Json, announce: Callable[[str], None]) -> Result:
-    extras = torch.load(io.BytesIO(base64.b64decode(saved["extras"])), weights_only=True)
+def judge(reference: Reference, path: str, saved: str, announce: Announce) -> Result:
+    names, flat, there = pickle.loads(base64.b64decode(saved))
     here = _eager_tensors(reference)
-    if here.keys() != extras["eager"].keys() or any(differences.node_differences("", extras["eager"], here)):
+    if here.keys() != there.keys() or any(node_differences("output", there, here)):
         reason = "eager itself gives other results under the torch that saved the file"
         return Result(path, Verdict.INCONCLUSIVE, reason, rule="eager-differs")
-    *earlier, last = paths.resolve(path, all_stages())
 
-    def load(artifact: Any, capture: Capture) -> Any:
-        data = base64.b64decode(saved["file"])
-        capture.flat = saved["flat"]
-        if last.name == "lite":
-            return lite.LiteFile(data, extras["parameters"])
-        return (script if last.takes == "torchscript" else export).load(data)
+    def receive(capture: Capture) -> str:
+        capture.names.update(names)
+        capture.flat = flat
+        return ""
 
-    done_there = [_doing(stage, lambda artifact, capture: artifact) for stage in earlier]
-    result = PathRun(reference, path, [*done_there, _doing(last, load)], announce).run()
-    if result.rank is Rank.UNLOADABLE and _OTHER_SCHEMA.search(result.message):
+    *earlier, last = registry.resolve(path)
+    stages = [
+        *(_done_there(stage, load_code="", watch=None) for stage in earlier),
+        _done_there(last, receive),
+    ]
+    result = PathRun(reference, path, stages, announce).run()
+    message = result.mismatch.message if result.mismatch else ""
+    if result.rank is Rank.UNLOADABLE and _OTHER_SCHEMA.search(message):
         reason = "this torch loads no export of that major schema version. Export the model again with it."
-        return Result(path, Verdict.UNAVAILABLE, f"{reason} ({result.message})")
+        return Result(path, Verdict.UNAVAILABLE, f"{reason} ({message})")
     return result
 
 
-def _doing(stage: Stage, apply: Callable[[Any, Capture], Any]) -> Stage:
-    return dataclasses.replace(stage, apply=apply, audit=None, fingerprint=None)
+def _done_there(stage: Stage, code: Code = "", **changes: Any) -> Stage:
+    nothing: dict[str, Any] = dict.fromkeys(("apply", "adapter_code", "audit", "fingerprint"))
+    return dataclasses.replace(stage, code=code, **nothing, **changes)
 
 
-def _eager_tensors(reference: Reference) -> dict[str, Any]:
+def _eager_tensors(reference: Reference) -> Nodes:
     return {
-        f"call {run.call} {key}": node
+        (run.call, *key): node
         for run in reference.first_runs
         for key, node in run.output.items()
         if isinstance(node, torch.Tensor)
     }
-
-
-def _to_bytes(write: Callable[[Any, Any], Any], value: Any) -> bytes:
-    buffer = io.BytesIO()
-    write(value, buffer)
-    return buffer.getvalue()
-
-
-def _encode(data: bytes) -> str:
-    return base64.b64encode(data).decode()

@@ -5,9 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from torchtrip.oracles.types.error_text import causes, headline, text_of
+from torchtrip.oracles.types import words
+from torchtrip.oracles.types.error_text import causes, describe, text_of
+from torchtrip.oracles.types.mismatch import Mismatch, Phase, Step, Value
+from torchtrip.oracles.types.result import Result
 from torchtrip.oracles.types.stage import AuditFailure, Rule, Unloadable, Unsupported
-from torchtrip.oracles.types.verdicts import Kind, Rank, Result, Verdict
+from torchtrip.oracles.types.verdicts import Kind, Rank, Verdict
 
 _INTERNAL = re.compile(
     r"INTERNAL ASSERT|please report a bug|Check failed|INTERNAL: |InternalTorchDynamoError"
@@ -22,7 +25,6 @@ _PROGRAMMING_ERRORS = (
     TypeError,
     ZeroDivisionError,
 )
-_MESSAGE_LIMIT = 4000
 
 
 def unsupported(path: str, rule: Rule, detail: str = "") -> Result:
@@ -31,35 +33,28 @@ def unsupported(path: str, rule: Rule, detail: str = "") -> Result:
     )
 
 
-def judge_error(path: str, error: Exception, rules: Iterable[Rule], step: str, converting: bool) -> Result:
+def judge_error(
+    path: str, error: Exception, rules: Iterable[Rule], step: Step, expected: Value | None = None
+) -> Result:
     if isinstance(error, Unsupported):
         return unsupported(path, error.rule, str(error))
     if isinstance(error, AuditFailure):
-        return Result(
-            path,
-            Verdict.FINDING,
-            str(error),
-            error.kind,
-            Rank.EXCEPTION,
-            message=error.summary,
-            operator=error.operator,
+        mismatch = Mismatch(
+            error.kind, step.stage, step.phase, error.call, audit=error.audit, operator=error.operator
         )
-    chain = list(causes(error))
+        return words.finding(path, mismatch, Rank.EXCEPTION)
+    chain, described = list(causes(error)), describe(error)
     everything = "\n".join(map(text_of, chain))
-    message = text_of(chain[-1])
     for rule in rules:
         if rule.matches(everything):
-            return unsupported(path, rule, headline(message)[:200])
-    if isinstance(error, Unloadable):
-        rank, step = Rank.UNLOADABLE, "loading the saved file"
+            return unsupported(path, rule, described.line[:200])
+    if step.phase is Phase.LOAD or isinstance(error, Unloadable):
+        rank = Rank.UNLOADABLE
     elif _INTERNAL.search(everything):
         rank = Rank.INTERNAL_ASSERT
+    elif step.phase is Phase.CONVERT and not isinstance(chain[-1], _PROGRAMMING_ERRORS):
+        rank = Rank.REFUSAL
     else:
-        rank = (
-            Rank.REFUSAL if converting and not isinstance(chain[-1], _PROGRAMMING_ERRORS) else Rank.EXCEPTION
-        )
-    line = headline(message)[:500]
-    shown = message if len(message) <= _MESSAGE_LIMIT else message[:_MESSAGE_LIMIT] + " ..."
-    return Result(
-        path, Verdict.FINDING, f"{step} raised {line}", Kind.EXCEPTION, rank, message=line, actual=shown
-    )
+        rank = Rank.EXCEPTION
+    mismatch = Mismatch(Kind.EXCEPTION, step.stage, step.phase, step.call, expected=expected, error=described)
+    return words.finding(path, mismatch, rank)

@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
 
 from torchtrip.oracles.compare.reference import Reference
 from torchtrip.oracles.compat import jit
 from torchtrip.oracles.eager.case import Case, CaseError, load_case
+from torchtrip.oracles.run.conversion import Announce
 from torchtrip.oracles.run.path_run import PathRun
-from torchtrip.oracles.stages import all_stages, why_unavailable
+from torchtrip.oracles.stages import registry
+from torchtrip.oracles.stages.registry import why_unavailable
 from torchtrip.oracles.types import error_text, paths
-from torchtrip.oracles.types.verdicts import Result, Verdict
+from torchtrip.oracles.types.result import Result
+from torchtrip.oracles.types.verdicts import Verdict
 
 
 class Judge:
     """Judges one case on any number of paths, running eager once."""
 
-    def __init__(self, case: Case, announce: Callable[[str], None] = lambda step: None) -> None:
+    def __init__(self, case: Case, announce: Announce = lambda step: None) -> None:
         self._case, self._announce = case, announce
         self._reference: Reference | None = None
         self._results: dict[str, Result] = {}
@@ -25,7 +27,7 @@ class Judge:
     @property
     def reference(self) -> Reference:
         if self._reference is None:
-            self._announce("eager")
+            self._announce(None)
             self._reference = Reference(self._case)
         return self._reference
 
@@ -42,7 +44,7 @@ class Judge:
         return self._results[path]
 
     def _run(self, path: str) -> Result:
-        stages = paths.resolve(path, all_stages())
+        stages = registry.resolve(path)
         if unavailable := _unavailable(path):
             return unavailable
         try:
@@ -51,24 +53,23 @@ class Judge:
         except CaseError as error:
             return Result(path, Verdict.INVALID, str(error))
         if failure := reference.runs[0].error:
-            return Result(
-                path, Verdict.INVALID, f"eager raised {error_text.headline(error_text.text_of(failure))}"
-            )
+            return Result(path, Verdict.INVALID, f"eager raised {error_text.describe(failure).line}")
         return result
 
 
 def _unavailable(path: str) -> Result | None:
-    reason = next(filter(None, map(why_unavailable, paths.resolve(path, all_stages()))), None)
+    reason = why_unavailable(path)
     return Result(path, Verdict.UNAVAILABLE, reason) if reason else None
 
 
 def judge_source(source: str, path: str, origin: str | None = None) -> Result:
     """Judge a case file's text in this process, with no protection from crashes."""
+    if unavailable := _unavailable(path):
+        return unavailable
     try:
         with load_case(source, origin) as case:
             return Judge(case).blame(path)
     except CaseError as error:
-        # A case for TorchScript may not even load on a torch that has none.
-        return _unavailable(path) or Result(path, Verdict.INVALID, str(error))
+        return Result(path, Verdict.INVALID, str(error))
     finally:
         jit.forget_compiled_classes()

@@ -1,25 +1,24 @@
-"""Sends a model along a path, and holds each of its runs against eager's."""
+"""Holds each run of a converted model against eager's."""
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import torch
-
-from torchtrip.oracles.compare import differences
+from torchtrip.oracles.compare import differences, summary
 from torchtrip.oracles.compare.reference import Reference
 from torchtrip.oracles.compare.sensitivity import REASONS
-from torchtrip.oracles.eager import trees
-from torchtrip.oracles.eager.case import CaseError
 from torchtrip.oracles.eager.dead_code import raised_in_dead_code
 from torchtrip.oracles.eager.observe import Observation, Observer
 from torchtrip.oracles.run import errors
-from torchtrip.oracles.types import error_text
-from torchtrip.oracles.types.stage import Aspect, Capture, Rule, Stage
-from torchtrip.oracles.types.verdicts import Kind, Rank, Result, Verdict
+from torchtrip.oracles.run.conversion import Announce, Conversion
+from torchtrip.oracles.types import error_text, words
+from torchtrip.oracles.types.capture import Capture
+from torchtrip.oracles.types.mismatch import Mismatch, Phase, Step
+from torchtrip.oracles.types.result import Result
+from torchtrip.oracles.types.stage import Aspect, Rule, Stage
+from torchtrip.oracles.types.verdicts import Kind, Rank, Verdict
 
 ATTRIBUTE_UPDATE = Rule(
     "python-attribute-update",
@@ -40,17 +39,17 @@ RULES = (ATTRIBUTE_UPDATE, NO_STATE, DEAD_CODE, MISSING_KERNEL, UNCHECKED)
 
 class PathRun:
     def __init__(
-        self, reference: Reference, path: str, stages: Sequence[Stage], announce: Callable[[str], None]
-    ):
-        """`announce` is told each step before it starts, so that a crash can be pinned to it."""
+        self, reference: Reference, path: str, stages: Sequence[Stage], announce: Announce = lambda step: None
+    ) -> None:
         self._reference, self._path, self._stages, self._announce = reference, path, stages, announce
+        self._conversion = Conversion(reference, path, stages, announce)
         self._lost = frozenset(aspect for stage in stages for aspect in stage.loses)
         self._rules = [rule for stage in stages for rule in stage.rules]
 
     def run(self) -> Result:
-        with self.settings():
-            capture = self.start(0)
-            model = self.convert(capture)
+        with self._conversion.settings():
+            capture = self._conversion.start()
+            model = self._conversion.convert(capture)
             if isinstance(model, Result):
                 return model
             result = self._compare_runs(model, capture)
@@ -58,45 +57,13 @@ class PathRun:
                 result = self._audit(capture) or result
         return dataclasses.replace(result, counts=capture.counts)
 
-    def settings(self) -> contextlib.ExitStack:
-        stack = contextlib.ExitStack()
-        for stage in self._stages:
-            if stage.settings:
-                stack.enter_context(stage.settings())
-        return stack
-
-    def start(self, position: int) -> Capture:
-        """A fresh model, in the state that eager's had before the run at `position`."""
-        reference = self._reference
-        model = reference.case.model()
-        for _ in Observer(reference.case, gradients=False).observe(model, reference.history(position)):
-            pass
-        flat = Aspect.STRUCTURE in self._lost
-        return Capture(
-            reference.case, self._stages, reference.first_runs, reference.schedule[position], [model], flat
-        )
-
-    def convert(self, capture: Capture) -> Callable[..., Any] | Result:
-        """The converted model, or the verdict on the error that prevented it."""
-        step = ""
-        rules: list[Rule] = []
-        try:
-            with torch.set_grad_enabled(not capture.case.no_grad):
-                for stage in self._stages:
-                    step = stage.name
-                    rules.extend(stage.rules)
-                    self._announce(step)
-                    capture.artifacts.append(stage.apply(capture.artifacts[-1], capture))
-                return self._stages[-1].runner(capture.artifacts[-1], capture)
-        except CaseError:
-            raise
-        except Exception as error:
-            return errors.judge_error(self._path, error, rules, step, converting=True)
+    def _step(self, call: int, phase: Phase = Phase.CALL) -> Step:
+        return Step(self._stages[-1].label, phase, call)
 
     def _observer(self) -> Observer:
         return Observer(
             self._reference.case,
-            place=next((stage.place for stage in self._stages if stage.place), None),
+            place=self._conversion.place,
             gradients=Aspect.GRADIENT not in self._lost,
             aliases=Aspect.ALIASING not in self._lost,
         )
@@ -108,7 +75,7 @@ class PathRun:
         equal: list[int] = []
         unequal: set[int] = set()
         for position, expected in enumerate(reference.runs):
-            self._announce(f"call {expected.call}")
+            self._announce(self._step(expected.call))
             actual = next(runs)
             if reference.runs[0].error:
                 # There is nothing to compare with. The path ran only to see whether it crashes.
@@ -127,7 +94,6 @@ class PathRun:
                 equal.append(expected.call)
             else:
                 unequal.add(expected.call)
-                result = dataclasses.replace(result, failing_call=expected.call)
                 if result.verdict is Verdict.FINDING:
                     excused = result
                     break
@@ -147,37 +113,32 @@ class PathRun:
     def _judge_run(self, position: int, actual: Observation, capture: Capture) -> Result | None:
         """None when the run equals eager's."""
         expected = self._reference.runs[position]
-        step = f"call {expected.call}"
+        step = self._step(expected.call)
         if expected.error:
             return None if actual.error else self._judge_missing_error(expected.error, actual)
         if actual.error:
-            result = errors.judge_error(self._path, actual.error, self._rules, step, converting=False)
-            return dataclasses.replace(result, expected=_render_output(expected))
+            return errors.judge_error(
+                self._path, actual.error, self._rules, step, summary.first_output(expected)
+            )
         inconclusive = None
         lost = self._lost | {Aspect.STRUCTURE} if capture.flat else self._lost
         for difference in differences.differences(expected, actual, lost):
-            self._announce("eager")
-            detail = f"{step}, {differences.describe(difference)}"
+            self._announce(None)
             reason = self._reference.excuse(position, difference)
+            mismatch = summary.mismatch(difference, step.stage, expected.call)
             if reason is None:
-                values: dict[str, Any] = {
-                    "expected": differences.render(difference.expected),
-                    "actual": differences.render(difference.actual),
-                }
-                return Result(
-                    self._path, Verdict.FINDING, detail, difference.kind, Rank.WRONG_RESULT, **values
-                )
-            excused = Result(self._path, Verdict.INCONCLUSIVE, f"{REASONS[reason]} ({detail})", rule=reason)
+                return words.finding(self._path, mismatch, Rank.WRONG_RESULT)
+            detail = f"{REASONS[reason]} ({words.detail(mismatch)})"
+            excused = Result(self._path, Verdict.INCONCLUSIVE, detail, rule=reason, mismatch=mismatch)
             inconclusive = inconclusive or excused
         if actual.backward_error and not expected.backward_error:
-            return errors.judge_error(
-                self._path, actual.backward_error, self._rules, "backward", converting=False
-            )
+            step = self._step(expected.call, Phase.BACKWARD)
+            return errors.judge_error(self._path, actual.backward_error, self._rules, step)
         return inconclusive
 
     def _judge_missing_error(self, error: Exception, actual: Observation) -> Result:
         message = error_text.text_of(error)
-        line = error_text.headline(message)
+        described = error_text.describe(error)
         limits = [MISSING_KERNEL, *(rule for stage in self._stages for rule in stage.unchecked)]
         rule = next((rule for rule in limits if rule.matches(message)), None)
         if rule is None and Aspect.EXCEPTIONS in self._lost:
@@ -185,12 +146,16 @@ class PathRun:
         if rule is None and raised_in_dead_code(error):
             rule = DEAD_CODE
         if rule:
-            return errors.unsupported(self._path, rule, line)
-        detail = f"call {actual.call} returned where eager raises {line}"
-        values: dict[str, Any] = {"message": line, "expected": line, "actual": _render_output(actual)}
-        return Result(
-            self._path, Verdict.FINDING, detail, Kind.MISSING_EXCEPTION, Rank.WRONG_RESULT, **values
+            return errors.unsupported(self._path, rule, described.line)
+        mismatch = Mismatch(
+            Kind.MISSING_EXCEPTION,
+            self._stages[-1].label,
+            Phase.CALL,
+            actual.call,
+            actual=summary.first_output(actual),
+            error=described,
         )
+        return words.finding(self._path, mismatch, Rank.WRONG_RESULT)
 
     def _excuse_later_run(self, position: int, capture: Capture) -> Result | None:
         """The verdict on a run that differs because it depends on more than the path keeps."""
@@ -209,15 +174,15 @@ class PathRun:
         if first.fingerprint is None or first.specialized is None or not (call or reference.stateful):
             return None
         specialized = errors.unsupported(self._path, first.specialized, f"call {call} needs another graph")
-        again = self.start(position)
-        model = self.convert(again)
+        again = self._conversion.start(position)
+        model = self._conversion.convert(again)
         if len(again.artifacts) == 1:
             # The recording fails on this call as eager does, so it cannot have taken the example's route.
             refused = isinstance(model, Result) and model.verdict is Verdict.UNSUPPORTED
             return specialized if reference.runs[position].error or refused else None
         if first.fingerprint(again.artifacts[1]) == first.fingerprint(capture.artifacts[1]):
             return None
-        self._announce(f"call {call}")
+        self._announce(self._step(call))
         if not isinstance(model, Result):
             result = self._judge_run(position, next(self._observer().observe(model, [call])), again)
         else:
@@ -225,16 +190,11 @@ class PathRun:
         return result if result and result.verdict is Verdict.FINDING else specialized
 
     def _audit(self, capture: Capture) -> Result | None:
-        for stage, artifact in zip(self._stages, capture.artifacts[1:], strict=True):
+        for capture.position, stage in enumerate(self._stages):
             if stage.audit and not self._reference.runs[0].error:
-                self._announce(stage.name)
+                self._announce(step := Step(stage.label, Phase.AUDIT))
                 try:
-                    stage.audit(artifact, capture)
+                    stage.audit(capture.artifacts[capture.position + 1], capture)
                 except Exception as error:
-                    return errors.judge_error(self._path, error, self._rules, stage.name, converting=False)
+                    return errors.judge_error(self._path, error, self._rules, step)
         return None
-
-
-def _render_output(observation: Observation) -> str:
-    shown = [node for node in observation.output.values() if not isinstance(node, trees.Branch)]
-    return "; ".join(map(differences.render, shown[:4]))

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -18,10 +17,12 @@ from torchtrip.oracles.eager import trees
 from torchtrip.oracles.eager.case import Call, Case, CaseError
 from torchtrip.oracles.eager.observe import Observer
 from torchtrip.oracles.eager.trees import move_input
+from torchtrip.oracles.types import words
+from torchtrip.oracles.types.mismatch import Where
 
 Json = dict[str, Any]
 # The places that must keep one size, each an input and one of its dimensions.
-Dimension = list[tuple[str, int]]
+Dimension = list[tuple[Where, int]]
 
 # Stands for the variations that every check tries.
 USUAL: Json = {"usual": True}
@@ -51,10 +52,10 @@ def describe(case: Case) -> Json:
     names = _parameter_names(case)
     example = _tensors(case.calls()[0], names)
     dimensions = [
-        {"name": f"dimension {places[0][1]} of {places[0][0]}", "size": _size(example, places)}
+        {"name": f"dimension {places[0][1]} of {_label(places[0][0])}", "size": _size(example, places)}
         for places in _dimensions(case, names)
     ]
-    return {"inputs": list(example), "dimensions": dimensions}
+    return {"inputs": list(map(_label, example)), "dimensions": dimensions}
 
 
 def calls_source(case: Case) -> str:
@@ -90,7 +91,7 @@ def _accepts_last_call(case: Case) -> bool:
     observer = Observer(case, gradients=False, aliases=False)
     example, varied = observer.observe(case.model(), [0, -1])
 
-    def finite(output: Mapping[str, Any]) -> bool:
+    def finite(output: Mapping[Where, Any]) -> bool:
         return all(t.to_dense().isfinite().all() for t in output.values() if isinstance(t, torch.Tensor))
 
     return varied.error is None and (finite(varied.output) or not finite(example.output))
@@ -105,15 +106,15 @@ def _name(position: int, names: list[str]) -> str:
     return names[position] if position < len(names) else f"argument {position}"
 
 
-def _tensors(call: Call, names: list[str]) -> dict[str, torch.Tensor]:
+def _tensors(call: Call, names: list[str]) -> dict[Where, torch.Tensor]:
     arguments = {**{_name(i, names): value for i, value in enumerate(call.args)}, **call.kwargs}
-    nodes = (pair for name, value in arguments.items() for pair in trees.walk(value, name))
+    nodes = (pair for name, value in arguments.items() for pair in trees.walk(value, (name,)))
     return {
         key: node for key, node in nodes if isinstance(node, torch.Tensor) and node.layout == torch.strided
     }
 
 
-def _size(tensors: dict[str, torch.Tensor], places: Dimension) -> int:
+def _size(tensors: dict[Where, torch.Tensor], places: Dimension) -> int:
     return tensors[places[0][0]].shape[places[0][1]]
 
 
@@ -128,18 +129,18 @@ def _dimensions(case: Case, names: list[str]) -> list[Dimension]:
         alike = [call[key] for call in calls if key in call and call[key].dim() == tensor.dim()]
         for dim in range(tensor.dim()):
             sizes = tuple(other.shape[dim] for other in alike)
-            if len(set(sizes)) > 1 or {dim, dim - tensor.dim()} & set(marked.get(_input_of(key), ())):
+            if len(set(sizes)) > 1 or {dim, dim - tensor.dim()} & set(marked.get(str(key[0]), ())):
                 groups.setdefault(sizes, []).append((key, dim))
     return list(groups.values())
 
 
-def _input_of(key: str) -> str:
-    return re.split(r"[.\[]", key)[0]
+def _label(key: Where) -> str:
+    return f"{key[0]}{words.subscripts(key[1:])}"
 
 
-def _check_mark(name: str, dims: Sequence[int], case: Case, example: dict[str, torch.Tensor]) -> None:
+def _check_mark(name: str, dims: Sequence[int], case: Case, example: dict[Where, torch.Tensor]) -> None:
     """A mark that fits nothing would let a check pass without a new size ever being tried."""
-    ranks = [tensor.dim() for key, tensor in example.items() if _input_of(key) == name]
+    ranks = [tensor.dim() for key, tensor in example.items() if key[0] == name]
     if not ranks and name not in inspect.signature(case.model().forward).parameters:
         raise CaseError(f"{name!r} is marked as dynamic, but forward has no such input")
     for dim in dims if ranks else ():
@@ -158,10 +159,10 @@ def _vary(call: Call, names: list[str], dimensions: list[Dimension], variation: 
         if size is not None
     ]
 
-    def change(key: str, data: torch.Tensor) -> torch.Tensor:
+    def change(key: Where, data: torch.Tensor) -> torch.Tensor:
         for dim, size in (place[1:] for place in resized if place[0] == key and data.numel()):
             data = data.index_select(dim, torch.arange(size) % data.shape[dim])
-        return _restyle(data, styles.get(key, styles.get("*", "same")), generator)
+        return _restyle(data, styles.get(_label(key), styles.get("*", "same")), generator)
 
     def vary(tensor: torch.Tensor) -> torch.Tensor:
         key = keys.get(id(tensor))

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
+import traceback
 from collections.abc import Iterator
 
-from torchtrip.oracles.types.stage import Unloadable
+from torchtrip.oracles.types.mismatch import Error
 
 # Dynamo and Inductor quote the error that stopped them, after a dump of the arguments or a name of their own.
 _WRAPPED = re.compile(
@@ -26,6 +27,9 @@ _NOISE = re.compile(
     r"|\s*\[Caused by the value .*"
     r"|(?<=[Nn]ode) \([^()\s]*\)|(?<=input parameter) \([^()\s]*\)|(?<=Node):\S+"
 )
+_HEADLINE_LIMIT, _TEXT_LIMIT = 500, 4000
+# Their frames say how we called the converter, and nothing of where it failed.
+_NOT_THE_BACKEND = ("torchtrip", "contextlib", "__main__")
 
 
 def causes(error: BaseException) -> Iterator[BaseException]:
@@ -34,8 +38,7 @@ def causes(error: BaseException) -> Iterator[BaseException]:
     for _ in range(8):
         if current is None:
             return
-        if not isinstance(current, Unloadable):
-            yield current
+        yield current
         current = current.__cause__
 
 
@@ -61,3 +64,20 @@ def headline(message: str) -> str:
     if len(lines) > 1 and lines[0].endswith(":"):
         return f"{kind}: {lines[0]} {lines[1]}"
     return f"{kind}: {lines[0]}" if lines else kind
+
+
+def describe(error: BaseException) -> Error:
+    """The error's root cause."""
+    *_, root = causes(error)
+    text = text_of(root)
+    kind, _, line = headline(text)[:_HEADLINE_LIMIT].partition(": ")
+    shown = text if len(text) <= _TEXT_LIMIT else text[:_TEXT_LIMIT] + " ..."
+    return Error(kind, line, shown, _innermost_frame(root))
+
+
+def _innermost_frame(error: BaseException) -> str | None:
+    for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
+        module = str(frame.f_globals.get("__name__", "__main__"))
+        if not (module.startswith(_NOT_THE_BACKEND) or frame.f_code.co_filename.startswith("<")):
+            return f"{module}:{frame.f_code.co_name}"
+    return None

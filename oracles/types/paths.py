@@ -1,106 +1,145 @@
-"""The grammar of paths, and blame. Free of torch, so the controlling process can import it."""
+"""The grammar of paths, as in `export+onnx:opset=18`, their groups, and blame."""
 
 from __future__ import annotations
 
 import dataclasses
 import difflib
+import re
 from collections.abc import Callable, Iterable, Sequence
-from typing import Protocol, TypeVar
+from typing import Any, TypeVar
 
-from torchtrip.oracles.types.verdicts import Result, Verdict
+from torchtrip.oracles.types.result import Result
+from torchtrip.oracles.types.stage import Stage, StageInfo
+from torchtrip.oracles.types.verdicts import Verdict
 
 # What a first stage takes.
 MODULE = "module"
+# What a plug-in that did not load takes and gives, so that any path with it can say why it is unavailable.
+ANYTHING = "*"
 
-_TORCHSCRIPT = (
-    *("trace", "script", "trace+freeze", "script+freeze", "trace+save", "script+save"),
-    *("trace+freeze+optimize", "script+freeze+optimize", "script+freeze+save"),
-    *("script+nnc", "trace+freeze+onednn"),
-)
-_MOBILE = (
-    *("trace+mobile", "script+mobile", "trace+lite", "script+lite", "trace+mobile+lite"),
-    *("script+mobile+lite", "script+flatbuffer", "script+backport"),
-)
-_EXPORT = (
-    *("export", "export-strict", "export+save", "export+decompose", "export+onnx", "onnx-legacy"),
-    *("export+executorch", "export+xnnpack", "script+convert"),
-)
-# `compile` and `aoti` take seconds a case, so no group has them.
-GROUPS: dict[str, tuple[str, ...]] = {
-    "default": (
-        *("trace", "script", "trace+freeze", "script+freeze", "trace+save", "script+save"),
-        *("trace+freeze+optimize", "script+freeze+optimize", "script+lite"),
-        *("trace+mobile+lite", "script+mobile+lite", "xla"),
-        *("export", "export-strict", "export+save", "export+decompose"),
-    ),
-    "torchscript": _TORCHSCRIPT,
-    "mobile-all": _MOBILE,
-    "export-all": _EXPORT,
-    "all": (*_TORCHSCRIPT, *_MOBILE, "xla", *_EXPORT),
-}
+S = TypeVar("S", Stage, StageInfo)
 
 
 class PathError(ValueError):
     """A path is misspelt, or its stages do not fit together."""
 
 
-class Link(Protocol):
-    @property
-    def name(self) -> str: ...
-    @property
-    def takes(self) -> str: ...
-    @property
-    def gives(self) -> str: ...
-
-
-L = TypeVar("L", bound=Link)
-
-
-def resolve(path: str, stages: Sequence[L]) -> list[L]:
-    """The stages of `path`. One name can mean two stages: `save` depends on what it is given."""
-    chain: list[L] = []
-    for name in path.split("+"):
-        given = chain[-1].gives if chain else MODULE
-        fitting = {stage.name: stage for stage in stages if stage.takes == given}
-        if name not in fitting:
-            raise PathError(_explain_misfit(path, name, chain, sorted(fitting), stages))
-        chain.append(fitting[name])
-    return chain
-
-
-def _explain_misfit(path: str, name: str, chain: list[L], fitting: list[str], stages: Sequence[L]) -> str:
-    names = {stage.name for stage in stages}
-    if name not in names:
-        close = difflib.get_close_matches(name, [*names, *([] if chain else GROUPS)], n=1)
-        advice = f"Did you mean {close[0]!r}?" if close else f"The stages are {', '.join(sorted(names))}."
-        return f"unknown stage {name!r} in path {path!r}. {advice}"
-    if not chain:
-        return f"path {path!r} cannot start with {name!r}. A path starts with one of {', '.join(fitting)}."
-    options = f"It can be followed by {', '.join(fitting)}." if fitting else "It ends a path."
-    return f"in path {path!r}, {name!r} cannot follow {chain[-1].name!r}. {options}"
-
-
-def expand(names: Iterable[str]) -> dict[str, bool]:
-    """Each path that `names` mean, in order, and whether it was asked for by name rather than by group."""
-    paths: dict[str, bool] = {}
-    for name in names:
-        for path in GROUPS.get(name, (name,)):
-            paths[path] = paths.get(path, False) or name not in GROUPS
-    return paths
+def names(path: str) -> list[str]:
+    """The names of its stages, without their options."""
+    return [part.partition(":")[0] for part in path.split("+")]
 
 
 def family(path: str) -> str:
-    return path.partition("+")[0]
+    return names(path)[0]
 
 
 def prefixes(path: str) -> list[str]:
-    names = path.split("+")
-    return ["+".join(names[:length]) for length in range(1, len(names) + 1)]
+    parts = path.split("+")
+    return ["+".join(parts[:length]) for length in range(1, len(parts) + 1)]
 
 
-def is_quick(path: str) -> bool:
-    """Whether it takes milliseconds even the first time. Only TorchScript's own stages do."""
-    return any(path in prefixes(known) for known in (*_TORCHSCRIPT, *_MOBILE))
+def resolve(path: str, stages: Sequence[S]) -> list[S]:
+    """The stages of `path`. One name can mean two stages: `save` depends on what it is given."""
+    chain: list[S] = []
+    for name in names(path):
+        given = chain[-1].gives if chain else MODULE
+        fitting = {
+            stage.name: stage for stage in stages if {stage.takes, given} & {ANYTHING} or stage.takes == given
+        }
+        if name not in fitting:
+            usable = sorted(name for name, stage in fitting.items() if stage.takes != ANYTHING)
+            raise PathError(_explain_misfit(path, name, chain, usable, stages))
+        chain.append(fitting[name])
+    options(path, chain)
+    return chain
+
+
+def _explain_misfit(path: str, name: str, chain: list[S], fitting: list[str], stages: Sequence[S]) -> str:
+    known: set[str] = {stage.name for stage in stages}
+    if name not in known:
+        close = difflib.get_close_matches(name, [*known, *([] if chain else groups(stages))], n=1)
+        if name in groups(stages):
+            advice = "It is a group, which takes neither options nor further stages."
+        elif "=" in name:
+            advice = "Each option follows a colon, as in compile:backend=eager:dynamic=true."
+        else:
+            advice = f"Did you mean {close[0]!r}?" if close else f"The stages are {', '.join(sorted(known))}."
+        return f"unknown stage {name!r} in path {path!r}. {advice}"
+    if not chain:
+        return f"path {path!r} cannot start with {name!r}. A path starts with one of {', '.join(fitting)}."
+    followers = f"It can be followed by {', '.join(fitting)}." if fitting else "It ends a path."
+    return f"in path {path!r}, {name!r} cannot follow {chain[-1].name!r}. {followers}"
+
+
+def options(path: str, chain: Sequence[S]) -> list[dict[str, Any]]:
+    """The options that `path` gives to each of its stages."""
+    return [
+        {} if stage.takes == ANYTHING else _read_options(stage, part.split(":")[1:])
+        for part, stage in zip(path.split("+"), chain, strict=False)
+    ]
+
+
+def _read_options(stage: Stage | StageInfo, settings: list[str]) -> dict[str, Any]:
+    given: dict[str, Any] = {}
+    for setting in settings:
+        name, _, text = setting.partition("=")
+        if name not in stage.options:
+            listed = ", ".join(f"{other}={_form(kind)}" for other, kind in stage.options.items())
+            advice = f"Its options are {listed}." if listed else "It has none."
+            raise PathError(f"unknown option {name!r} of the stage {stage.name}. {advice}")
+        if name in given:
+            raise PathError(f"the option {name} of the stage {stage.name} is given twice")
+        if (value := _read_value(stage.options[name], text)) is None:
+            form = _form(stage.options[name])
+            raise PathError(f"bad option {setting!r} of the stage {stage.name}. Write {name}={form}.")
+        given[name] = value
+    return given
+
+
+def _read_value(kind: str | Sequence[str], text: str) -> Any:
+    if kind == "bool":
+        return {"true": True, "false": False}.get(text.lower())
+    if kind == "int":
+        return int(text) if re.fullmatch(r"-?[0-9]{1,18}", text) else None
+    if kind == "str":
+        # Values end up in source code and in the names of folders.
+        return text if re.fullmatch(r"[\w.-]+", text) else None
+    return text if text in kind else None
+
+
+def _form(kind: str | Sequence[str]) -> str:
+    return (
+        {"bool": "true|false", "int": "N", "str": "NAME"}[kind] if isinstance(kind, str) else "|".join(kind)
+    )
+
+
+def shortest_to(stage: S, stages: Sequence[S]) -> str | None:
+    """A path that ends in this stage, where a first stage gives what it takes."""
+    if stage.takes == MODULE:
+        return stage.name
+    firsts = (first for first in stages if (first.takes, first.gives) == (MODULE, stage.takes))
+    return next((f"{first.name}+{stage.name}" for first in firsts), None)
+
+
+def groups(stages: Sequence[S]) -> dict[str, list[str]]:
+    """Each stage says which groups its paths belong to. `all` has the paths of every other group."""
+    members: list[tuple[str, str]] = [
+        (group, path) for stage in stages for group, paths in stage.groups.items() for path in paths
+    ]
+    found: dict[str, list[str]] = {}
+    for group, path in dict.fromkeys((*members, *(("all", path) for _, path in members))):
+        found.setdefault(group, []).append(path)
+    return found
+
+
+def expand(asked: Iterable[str], stages: Sequence[S]) -> dict[str, bool]:
+    """Each path that was asked for, in order, and whether that was by name rather than by group."""
+    known = groups(stages)
+    paths: dict[str, bool] = {}
+    for name in asked:
+        for path in known.get(name, (name,)):
+            paths[path] = paths.get(path, False) or name not in known
+    return paths
 
 
 def blame(path: str, run: Callable[[str], Result]) -> Result:

@@ -1,20 +1,26 @@
-"""What a stage is. A backend's own package builds one of these to add a path."""
+"""What a stage is. Ours and those of plug-ins are the same thing: docs/stages.md explains each field."""
 
 from __future__ import annotations
 
+import dataclasses
 import enum
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
+from torchtrip.oracles.types.mismatch import Audit, Phase
 from torchtrip.oracles.types.verdicts import Kind
 
 if TYPE_CHECKING:
     import torch
 
-    from torchtrip.oracles.eager.case import Call, Case
-    from torchtrip.oracles.eager.observe import Observation
+    from torchtrip.oracles.types.capture import Capture
+
+# Python source, or a function that writes it for one case.
+Code = str | Callable[["Capture"], str]
+OPTION_TYPES = {kind.__name__: kind for kind in (bool, int, str)}
 
 
 class Aspect(enum.Enum):
@@ -40,6 +46,10 @@ class Rule:
     def matches(self, message: str) -> bool:
         return self.pattern is not None and re.search(self.pattern, message, re.DOTALL) is not None
 
+    def refusal(self, detail: str = "") -> Unsupported:
+        """Raise this to give the verdict `unsupported`, under this rule."""
+        return Unsupported(self, detail)
+
 
 class Unsupported(Exception):
     def __init__(self, rule: Rule, detail: str = "") -> None:
@@ -48,45 +58,61 @@ class Unsupported(Exception):
 
 
 class Unloadable(Exception):
-    """Raise this from the loader's error when a file was saved and does not load."""
+    """An audit raises this from the error of a file that it saved and cannot load."""
 
 
 class AuditFailure(Exception):
-    """An audit's finding. `summary` holds no names or numbers of the case: it becomes the signature."""
+    def __init__(
+        self, kind: Kind, audit: Audit, operator: str | None = None, call: int | None = None
+    ) -> None:
+        super().__init__(audit.summary)
+        self.kind, self.audit, self.operator, self.call = kind, audit, operator, call
 
-    def __init__(self, kind: Kind, summary: str, detail: str = "", operator: str = "") -> None:
-        super().__init__(detail or summary)
-        self.kind, self.summary, self.operator = kind, summary, operator
 
-
-@dataclass
-class Capture:
-    """One run of one case along one path, as its stages see it."""
-
-    case: Case
-    stages: Sequence[Stage]
-    # Eager's observation of the first run of each call.
-    eager: Sequence[Observation]
-    example_index: int = 0
-    # The model, then what each stage so far gave.
-    artifacts: list[Any] = field(default_factory=list)
-    # Set when the converted model returns its output tensors as one flat sequence.
-    flat: bool = False
-    counts: dict[str, int] = field(default_factory=dict)
-
-    def example(self) -> Call:
-        """Fresh inputs of the call to capture with."""
-        return self.case.calls()[self.example_index]
+@dataclass(frozen=True, kw_only=True)
+class _Facts:
+    # Names it in findings, where another stage has the same name.
+    label: str = ""
+    # By name: bool, int, str, or a tuple of the words that it may be.
+    options: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    # Requirements, in which {torch} is torch's release. Entries record the versions of `packages`.
+    packages: tuple[str, ...] = ()
+    other_packages: tuple[str, ...] = ()
+    # By group, the paths ending in this stage that belong to it.
+    groups: Mapping[str, tuple[str, ...]] = field(default_factory=dict, hash=False)
+    # Milliseconds even on first use, up to seconds, or a run of a C++ compiler. It sets time limits.
+    cost: Literal["quick", "normal", "slow"] = "normal"
+    # For the generator: the tags of generators/program/target.py, and the names that it must not write.
+    tags: tuple[str, ...] = ("foreign",)
+    avoid: tuple[str, ...] = ()
+    # Whether it takes so few programs that a campaign writes cases for it alone.
+    own_cases: bool = False
+    # Where the converted model lives, and so where inputs are moved.
+    device: str | None = None
+    # The variables of `code` that `load_code` and `runner_code` need, if another torch may run those.
+    saves: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
-class Stage:
+class StageInfo(_Facts):
+    """What the controlling process knows of a stage. It is plain data, so it can leave the worker."""
+
+    name: str
+    takes: str
+    gives: str
+    imports: tuple[str, ...]
+    simpler: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Stage(_Facts):
     name: str
     # Kinds of artifact, such as "module" and "exported". A stage follows one that gives what it takes.
     takes: str
     gives: str
-    apply: Callable[[Any, Capture], Any]
-    # Makes the artifact callable like the model. Its buffers are compared if the result has `named_buffers`.
+    # With a function here, that is what runs, and the stage's code is only pasted into reproducers.
+    apply: Callable[[Any, Capture], Any] | None = None
+    # Wraps what `runner_code` leaves. The buffers are compared if the result has `named_buffers`.
     runner: Callable[[Any, Capture], Callable[..., Any]] = lambda artifact, capture: artifact
     # None where the stage works, or else the reason and the remedy.
     probe: Callable[[], str | None] = lambda: None
@@ -94,23 +120,21 @@ class Stage:
     loses: frozenset[Aspect] = frozenset()
     # Modules to import once, before workers fork. They must not start threads.
     imports: tuple[str, ...] = ()
-    # Lines for a reproducer that turn `model` into this stage's artifact, again named `model`. They may
-    # use `args` and `kwargs`, the example call, and `dynamic_shapes`. `runner_code` then makes `model`
-    # callable as the eager one is. A top-level `if` may ask only about those four, as they were at the start:
-    # stages.code.path_code joins a path's lines, and leaves out the branches that a case does not take.
-    code: str = ""
-    runner_code: str = ""
+    # Turns `model` into this stage's artifact, again named `model`. It has `torch`, and `args` and `kwargs`
+    # of the example call. If the path ends here, `runner_code` then makes `model` callable like eager's.
+    code: Code = ""
+    runner_code: Code = ""
     # Stages whose work this one includes. A bug that one of them shows too is theirs.
     simpler: tuple[str, ...] = ()
-    # For a first stage: lines to put before `code` where it cannot take this model as it is.
+    # Lines to put before `code` where it cannot take this model as it is.
     adapter_code: Callable[[Capture], str] | None = None
     # Whether the stage plans its memory ahead, and so needs an upper bound on each dynamic size.
     needs_bounds: bool = False
-    # Moves an input to the stage's device.
+    # Moves an input, where naming a `device` is not enough.
     place: Callable[[torch.Tensor], torch.Tensor] | None = None
-    # Global settings that hold while the path is built and run.
+    # A context around the whole run. It limits threads, and puts back the settings that the code changes.
     settings: Callable[[], Any] | None = None
-    # Checks beyond equal results, made once those have passed. It raises AuditFailure.
+    # Checks beyond equal results, made once those have passed. It raises where one fails.
     audit: Callable[[Any, Capture], None] | None = None
     # The artifact as text, for a bug report.
     graph: Callable[[Any], str] | None = None
@@ -122,5 +146,58 @@ class Stage:
     assumption: Callable[[Capture, int], Rule | None] | None = None
     # Limits on raising where eager raises, matched against eager's error.
     unchecked: tuple[Rule, ...] = ()
-    # The steps of `apply` by name, each from artifact to artifact, where torch lets them run singly.
+    # The stage's steps by name, each from artifact to artifact, where torch lets them run singly.
     passes: Callable[[], Sequence[tuple[str, Callable[[Any], Any]]]] | None = None
+
+    _: dataclasses.KW_ONLY
+    # Follows `code`, and reads back what that saved. An error here ranks as `unloadable`.
+    load_code: Code = ""
+    # Follows the last stage's `runner_code`, where this stage changes how the model takes its arguments.
+    calling_code: Code = ""
+    # Runs once, before the case file and the imports. A function is given the source that the lines are
+    # for, so that it can leave out what that does not use, or None for any source.
+    setup_code: str | Callable[[str | None], str] = ""
+    # As `probe`, for the options that a path gives.
+    probe_options: Callable[[Mapping[str, Any]], str | None] = lambda options: None
+    # A context around each phase of this stage, in which it may explain an error better, or refuse.
+    watch: Callable[[Capture, Phase], AbstractContextManager[Any]] | None = None
+    # In place of `graph`, for a device that has a graph only while a call runs.
+    graph_of_call: Callable[[Any, Capture], str] | None = None
+
+    def __post_init__(self) -> None:
+        """Lists and sets are welcome, and a lone string is one item."""
+        for name in ("rules", "unchecked", "imports", "simpler", "tags", "avoid", "saves"):
+            vars(self)[name] = _items(getattr(self, name))
+        vars(self).update(
+            label=self.label or self.name,
+            loses=frozenset(self.loses),
+            packages=_items(self.packages),
+            other_packages=_items(self.other_packages),
+            groups={group: _items(paths) for group, paths in self.groups.items()},
+            options={name: _option_type(name, kind) for name, kind in self.options.items()},
+        )
+
+    def setup_for(self, source: str | None) -> str:
+        return self.setup_code if isinstance(self.setup_code, str) else self.setup_code(source)
+
+    @property
+    def info(self) -> StageInfo:
+        return StageInfo(**{part.name: getattr(self, part.name) for part in dataclasses.fields(StageInfo)})
+
+
+def _items(given: Collection[Any] | str | Rule) -> tuple[Any, ...]:
+    return (given,) if isinstance(given, str | Rule) else tuple(given)
+
+
+def _option_type(name: str, kind: Any) -> str | tuple[str, ...]:
+    """A type goes by its name, so that it can be sent as JSON."""
+    kind = getattr(kind, "__name__", kind)
+    if isinstance(kind, list | tuple):
+        return tuple(map(str, kind))
+    if kind not in OPTION_TYPES:
+        raise TypeError(f"the option {name} must be bool, int, str or a tuple of words, not {kind}")
+    return str(kind)
+
+
+def package_name(requirement: str) -> str:
+    return re.split(r"[^\w.-]", requirement)[0]

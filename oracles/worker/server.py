@@ -20,6 +20,7 @@ import sys
 import tempfile
 import traceback
 
+from torchtrip.oracles.types.mismatch import Step
 from torchtrip.oracles.worker.channel import Channel, Message
 from torchtrip.oracles.worker.steps import Steps
 
@@ -30,7 +31,7 @@ _steps: Steps | None = None
 _scratch = ""
 
 
-def announce(step: str) -> None:
+def announce(step: Step | None) -> None:
     """Say what is about to run, so that a crash or a hang can be pinned to it."""
     if _steps:
         _steps.announce(step)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import importlib.metadata
+import dataclasses
+import importlib
 import os
 import platform
 import runpy
@@ -17,19 +18,19 @@ import torch
 
 from torchtrip.oracles.compat import export as compat_export
 from torchtrip.oracles.compat import jit
-from torchtrip.oracles.compat import xla as compat_xla
 from torchtrip.oracles.diagnose import explain, lowering, recording, reproducer
 from torchtrip.oracles.eager.case import CaseError, load_case
 from torchtrip.oracles.run import cross_version, variation
 from torchtrip.oracles.run.judge import Judge
-from torchtrip.oracles.stages import all_stages, why_unavailable
-from torchtrip.oracles.types import error_text, paths
-from torchtrip.oracles.types.verdicts import Result, Verdict
+from torchtrip.oracles.stages import registry
+from torchtrip.oracles.types import error_text
+from torchtrip.oracles.types.mismatch import Mismatch
+from torchtrip.oracles.types.result import Result
+from torchtrip.oracles.types.stage import package_name
+from torchtrip.oracles.types.verdicts import Verdict
 from torchtrip.oracles.worker.server import announce, work_in
 
 Json = dict[str, Any]
-
-_PATH_PACKAGES = ("torch_xla", "onnx", "onnxscript", "onnxruntime", "executorch")
 
 # The last case stays loaded, so that all its paths share one eager run.
 _loaded = contextlib.ExitStack()
@@ -38,31 +39,31 @@ _last: tuple[Json, Judge] | None = None
 
 def describe() -> Json:
     # Many eager operators import this, and sympy with it, which would cost each new worker seconds.
-    preload(["torch.fx.experimental.symbolic_shapes"])
+    with contextlib.suppress(ImportError):
+        importlib.import_module("torch.fx.experimental.symbolic_shapes")
     environment = {
         "torch": str(torch.__version__),
         "python": platform.python_version(),
         "platform": f"{sys.platform}-{platform.machine()}",
         "cpu": torch.backends.cpu.get_cpu_capability(),
     }
-    for package in _PATH_PACKAGES:
-        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
-            environment[package] = importlib.metadata.version(package)
-    fields = ("name", "takes", "gives", "imports", "simpler")
-    stages = [{field: getattr(stage, field) for field in fields} for stage in all_stages()]
-    return {"environment": environment, "stages": stages}
+    stages = registry.all_stages()
+    for requirement in dict.fromkeys(
+        name for stage in stages for name in (*stage.packages, *stage.other_packages)
+    ):
+        if version := registry.version_of(package := package_name(requirement)):
+            environment[package] = version
+    infos = [dataclasses.asdict(stage.info) for stage in stages]
+    return {"environment": environment, "stages": infos, "ignored_plugins": registry.ignored_plugins()}
 
 
-def preload(modules: list[str]) -> None:
-    for module in modules:
-        # The stage's probe says why a module is missing.
-        with contextlib.suppress(Exception), warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            compat_xla.import_for_stage(module)
+def preload(path: str) -> None:
+    for stage in registry.resolve(path):
+        registry.prepare(stage)
 
 
 def probe(path: str) -> str | None:
-    return next(filter(None, map(why_unavailable, paths.resolve(path, all_stages()))), None)
+    return registry.why_unavailable(path)
 
 
 def _unload() -> None:
@@ -85,6 +86,8 @@ def _judge_of(case: Json) -> Judge:
 
 
 def _verdict(case: Json, path: str, run: Callable[[Judge], Result]) -> Json:
+    # This worker may have been forked for another path of the family.
+    preload(path)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -97,11 +100,11 @@ def judge(case: Json, path: str) -> Json:
     return _verdict(case, path, lambda judge: judge.run(path))
 
 
-def save_cross_version(case: Json, path: str) -> Json:
+def save_cross_version(case: Json, path: str) -> str:
     return cross_version.save(_judge_of(case).reference, path)
 
 
-def judge_cross_version(case: Json, path: str, saved: Json) -> Json:
+def judge_cross_version(case: Json, path: str, saved: str) -> Json:
     return _verdict(case, path, lambda judge: cross_version.judge(judge.reference, path, saved, announce))
 
 
@@ -135,9 +138,11 @@ def calls_source(case: Json) -> str:
     return variation.calls_source(_judge_of(case).reference.case)
 
 
-def reproducers(case: Json, result: Json, timeout: float, cross_version: bool) -> list[Json]:
-    reference = _judge_of(case).reference
-    return reproducer.candidates(reference, Result.from_json(result), timeout, cross_version)
+def reproducers(
+    case: Json, path: str, mismatch: Json, timeout: float, cross_version: bool
+) -> list[dict[str, str]]:
+    reference, found = _judge_of(case).reference, Mismatch.from_json(mismatch)
+    return reproducer.candidates(reference, case["source"], path, found, timeout, cross_version)
 
 
 def record(case: Json, request: Json) -> Json:
@@ -146,8 +151,8 @@ def record(case: Json, request: Json) -> Json:
     return recording.record(request, case["origin"])
 
 
-def run_script(case: Json, arguments: list[str]) -> str | None:
-    """Run a file as `python case.py` would. The result is the headline of its error, or None for exit 0."""
+def run_script(case: Json, arguments: list[str]) -> Json | None:
+    """Run a file as `python case.py` would. The result is its Error, or None for exit 0."""
     file = os.path.join(tempfile.gettempdir(), "case.py")
     with open(file, "w", encoding="utf-8") as stream:
         stream.write(case["source"])
@@ -156,11 +161,10 @@ def run_script(case: Json, arguments: list[str]) -> str | None:
         sys.path.insert(0, os.path.dirname(case["origin"]))
     sys.argv = [file, *arguments]
     try:
-        with compat_export.logged_by_export() as logged:
+        with compat_export.raising_what_was_logged():
             runpy.run_path(file, run_name="__main__")
     except SystemExit as error:
-        return f"SystemExit: {error.code}" if error.code else None
+        return vars(error_text.describe(error)) if error.code else None
     except Exception as error:
-        *_, root = error_text.causes(logged[0] if logged else error)
-        return error_text.headline(error_text.text_of(root))
+        return vars(error_text.describe(error))
     return None

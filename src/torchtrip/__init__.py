@@ -12,16 +12,16 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from torchtrip.generators.strategy import cases
     from torchtrip.oracles.api import assert_roundtrip, check
+    from torchtrip.oracles.types.result import Result
     from torchtrip.oracles.types.stage import Aspect, Rule, Stage
-    from torchtrip.oracles.types.verdicts import Result
 
 __all__ = ["Aspect", "Result", "Rule", "Stage", "assert_roundtrip", "cases", "check"]
 
 _HOMES = {
-    "Aspect": "oracles.stage",
-    "Result": "oracles.verdicts",
-    "Rule": "oracles.stage",
-    "Stage": "oracles.stage",
+    "Aspect": "oracles.types.stage",
+    "Result": "oracles.types.result",
+    "Rule": "oracles.types.stage",
+    "Stage": "oracles.types.stage",
     "assert_roundtrip": "oracles.api",
     "cases": "generators.strategy",
     "check": "oracles.api",

@@ -72,7 +72,7 @@ def test_every_import_is_used():
 def test_another_process_writes_the_same_text():
     code = """
 import hashlib
-from torchtrip.generators.options import GeneratorOptions
+from torchtrip.generators.base.options import GeneratorOptions
 from torchtrip.generators.generate import generate
 cases = [generate(0, index, GeneratorOptions(disable=("cond",))) for index in reversed(range(100))]
 print(hashlib.sha256("".join(case.source for case in reversed(cases)).encode()).hexdigest())

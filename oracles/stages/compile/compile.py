@@ -1,84 +1,73 @@
-"""`compile` and `aoti`. Each runs a C++ compiler, and takes seconds a case."""
+"""`compile`: torch.compile."""
 
 from __future__ import annotations
 
-import os
-import tempfile
-from collections.abc import Callable
-from dataclasses import dataclass
+import pkgutil
+from collections.abc import Mapping
 from typing import Any
 
 import torch
 
 from torchtrip.oracles.compat import export as compat_export
-from torchtrip.oracles.stages.export import guards
-from torchtrip.oracles.stages.export.export import DECOMPOSED, EXPORTED
+from torchtrip.oracles.stages import source
+from torchtrip.oracles.stages.source import lines
+from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.paths import MODULE
-from torchtrip.oracles.types.stage import Aspect, Capture, Stage, Unloadable
+from torchtrip.oracles.types.stage import Aspect, Stage
+
+_MODES = ("default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
 
 
-def _compile(model: torch.nn.Module, capture: Capture) -> Any:
-    return torch.compile(model)
+def _code(capture: Capture) -> str:
+    options = dict(capture.options)
+    module, _, function = options.get("backend", "").rpartition(".")
+    if module:
+        del options["backend"]
+    backend = ", backend=backend" * bool(module)
+    return lines(
+        module and f"from {module} import {function} as backend",
+        f"model = torch.compile(model{backend}{source.keywords(**options)})",
+    )
 
 
-def _compiled_runner(compiled: Any, capture: Capture) -> Callable[..., Any]:
-    def run(*args: Any, **kwargs: Any) -> Any:
-        return compiled(*args, **kwargs)
-
-    # The wrapper's own names for the buffers have a prefix.
-    vars(run)["named_buffers"] = capture.artifacts[0].named_buffers
-    return run
-
-
-@dataclass(frozen=True)
-class Package:
-    data: bytes
+def _runner_code(capture: Capture) -> str:
+    """The compiled module's own names for the buffers have a prefix."""
+    if not source.has_buffers(capture):
+        return ""
+    return lines(
+        "compiled = model",
+        "model = lambda *args, **kwargs: compiled(*args, **kwargs)",
+        "model.named_buffers = compiled._orig_mod.named_buffers",
+    )
 
 
-def _package(program: Any, capture: Capture) -> Package:
-    with tempfile.TemporaryDirectory(prefix="torchtrip-") as folder:
-        path = os.path.join(folder, "model.pt2")
-        compat_export.compile_aoti(program, path)
-        with open(path, "rb") as file:
-            return Package(file.read())
-
-
-def _package_runner(package: Package, capture: Capture) -> Callable[..., Any]:
-    with tempfile.TemporaryDirectory(prefix="torchtrip-") as folder:
-        path = os.path.join(folder, "model.pt2")
-        with open(path, "wb") as file:
-            file.write(package.data)
+def _probe(options: Mapping[str, Any]) -> str | None:
+    backend = options.get("backend", "inductor")
+    if "." in backend:
         try:
-            loaded = compat_export.load_aoti(path)
+            found = pkgutil.resolve_name(":".join(backend.rsplit(".", 1)))
         except Exception as error:
-            raise Unloadable from error
-    return guards.guarded(loaded, capture)
+            return f"the backend {backend} does not import: {error}. Install its package, or set PYTHONPATH."
+        return None if callable(found) else f"the backend {backend} is not a function"
+    if backend not in (known := torch.compiler.list_backends(exclude_tags=())):
+        return f"torch has no backend {backend!r}. Install it, or name one of {', '.join(known)}."
+    if backend != "inductor":
+        return "the option mode is only for the backend inductor" if "mode" in options else None
+    return compat_export.why_no_compiler()
 
 
-STAGES = (
-    Stage(
-        "compile",
-        MODULE,
-        "compiled",
-        _compile,
-        _compiled_runner,
-        probe=compat_export.why_no_compiler,
-        loses=frozenset({Aspect.ALIASING, Aspect.EXCEPTIONS}),
-        imports=("torch._dynamo",),
-        settings=compat_export.inductor_in_this_process,
-        code="model = torch.compile(model)",
-    ),
-    Stage(
-        "aoti",
-        EXPORTED,
-        "aoti",
-        _package,
-        _package_runner,
-        probe=compat_export.why_no_aoti,
-        loses=DECOMPOSED,
-        settings=compat_export.inductor_in_this_process,
-        code="import torch._inductor\n"
-        "model = torch._inductor.aoti_load_package(torch._inductor.aoti_compile_and_package(model))",
-        simpler=("decompose",),
-    ),
+STAGE = Stage(
+    "compile",
+    MODULE,
+    "compiled",
+    options={"backend": str, "dynamic": bool, "fullgraph": bool, "mode": _MODES},
+    code=_code,
+    runner_code=_runner_code,
+    probe_options=_probe,
+    other_packages=("setuptools",),
+    imports=("torch._dynamo",),
+    settings=compat_export.inductor_in_this_process,
+    loses=frozenset({Aspect.ALIASING, Aspect.EXCEPTIONS}),
+    cost="slow",
+    tags=("dynamo", "foreign"),
 )

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import functools
 import inspect
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,8 +10,8 @@ import torch
 
 from torchtrip.oracles.compat import export as compat_export
 from torchtrip.oracles.eager.case import Call, Case, CaseError
-from torchtrip.oracles.types import paths
-from torchtrip.oracles.types.stage import Stage
+from torchtrip.oracles.stages import source
+from torchtrip.oracles.types.capture import Capture
 
 _AUTO = "torch.export.Dim.AUTO"
 
@@ -25,12 +23,12 @@ class Axes:
     sizes: dict[int, tuple[int, ...]]
 
 
-def dynamic_axes(case: Case, model: torch.nn.Module, example: int = 0) -> dict[str, Any] | None:
+def dynamic_axes(capture: Capture) -> dict[str, Any] | None:
     """The example's arguments by parameter, with Axes for each tensor and None for each other leaf."""
-    calls = case.calls()
+    case, calls, example = capture.case, capture.calls, capture.example_index
     if len(calls) == 1 and not case.dynamic_dims:
         return None
-    signature = inspect.signature(model.forward)
+    signature = inspect.signature(capture.artifacts[0].forward)
     bound = [_bind(signature, call) for call in calls]
     marked = _marked(case, signature, calls[example], bound[example])
     tables = [dict(_leaves_by_route(arguments, ())) for arguments in bound]
@@ -51,16 +49,16 @@ def dynamic_axes(case: Case, model: torch.nn.Module, example: int = 0) -> dict[s
     return found if any(leaf and leaf.sizes for leaf in compat_export.leaves(found)) else None
 
 
-def dims_by_tensor(case: Case, model: torch.nn.Module, example: int) -> list[list[int]]:
+def axes_by_tensor(capture: Capture) -> list[Axes]:
     """The dynamic dimensions of each input tensor, in the order of the example's own arguments."""
-    found = dynamic_axes(case, model, example)
+    found = dynamic_axes(capture)
     if found is None:
         return []
-    call = case.calls()[example]
-    bound = _bind(inspect.signature(model.forward), call)
+    call = capture.calls[capture.example_index]
+    bound = _bind(inspect.signature(capture.artifacts[0].forward), call)
     by_id = dict(zip(map(id, compat_export.leaves(bound)), compat_export.leaves(found), strict=True))
     given = compat_export.leaves((call.args, call.kwargs))
-    return [list(axes.sizes) for leaf in given if (axes := by_id[id(leaf)])]
+    return [axes for leaf in given if (axes := by_id[id(leaf)])]
 
 
 def _bind(signature: inspect.Signature, call: Call) -> dict[str, Any]:
@@ -104,20 +102,36 @@ def _marked(
     return marked
 
 
-def dynamic_shapes(case: Case, model: torch.nn.Module, example: int, stages: Sequence[Stage]) -> Any:
-    """The `dynamic_shapes` argument of export."""
-    bounded = any(stage.needs_bounds for stage in stages)
-    # Built from its source, so that a reproducer cannot drift from what ran.
-    build = functools.cache(lambda source: eval(source, {"torch": torch}))
-    return _spelt(dynamic_axes(case, model, example), lambda sizes: build(_dim(sizes, bounded)))
+def shapes_code(capture: Capture) -> str:
+    """Lines that define `dynamic_shapes` as export takes it, or none where every size is fixed."""
+    found = dynamic_axes(capture)
+    if found is None:
+        return ""
+    bounded = any(stage.needs_bounds for stage in capture.stages)
+
+    def dims(axes: Axes | None) -> dict[int, _Source] | None:
+        sizes = axes.sizes if axes else {}
+        return {dim: _Source(_dim(seen, bounded)) for dim, seen in sizes.items()} or None
+
+    if _has_plain_containers(found) or not compat_export.has_shapes_collection():
+        return f"dynamic_shapes = {compat_export.map_leaves(dims, found)!r}"
+    # The code has no name for a container's class, so it says which tensors it means.
+    return source.lines(
+        source.PYTREE,
+        f"tensors = [x for x in {source.leaves(capture)} if torch.is_tensor(x)]",
+        "dynamic_shapes = torch.export.ShapesCollection()",
+        *(
+            f"dynamic_shapes[tensors[{n}]] = {dims(a)!r}"
+            for n, a in enumerate(axes_by_tensor(capture))
+            if a.sizes
+        ),
+    )
 
 
-def dynamic_shapes_source(case: Case, path: str | None = None) -> str:
-    """A Python expression for `dynamic_shapes`. With no path it has upper bounds, which suit every path."""
-    from torchtrip.oracles.stages import all_stages  # which imports this module
-
-    bounded = path is None or any(stage.needs_bounds for stage in paths.resolve(path, all_stages()))
-    return repr(_spelt(dynamic_axes(case, case.model()), lambda sizes: _Source(_dim(sizes, bounded))))
+def _has_plain_containers(value: Any) -> bool:
+    if type(value) in (dict, list, tuple):
+        return all(map(_has_plain_containers, value.values() if isinstance(value, dict) else value))
+    return value is None or isinstance(value, Axes)
 
 
 class _Source(str):
@@ -132,10 +146,3 @@ def _dim(sizes: tuple[int, ...], bounded: bool) -> str:
         # Export must be told each range, and which dimensions are equal: those that always were.
         return f"torch.export.Dim('size_{'_'.join(map(str, sizes))}', {bound})"
     return f"torch.export.Dim.AUTO({bound})" if bounded and compat_export.bounds_inferred_dims() else _AUTO
-
-
-def _spelt(found: dict[str, Any] | None, one: Callable[[tuple[int, ...]], Any]) -> Any:
-    def spell(axes: Axes | None) -> Any:
-        return {dim: one(sizes) for dim, sizes in axes.sizes.items()} if axes and axes.sizes else None
-
-    return compat_export.map_leaves(spell, found) if found else None

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 
-from torchtrip.oracles.compat import dispatch, jit
+from torchtrip.oracles.compat import dispatch
 from torchtrip.oracles.eager import trees
 from torchtrip.oracles.eager.case import Call
-from torchtrip.oracles.stages import capturing
+from torchtrip.oracles.eager.observe import with_state_of
 from torchtrip.oracles.types import error_text
-from torchtrip.oracles.types.stage import Capture, Rule, Unsupported
+from torchtrip.oracles.types.capture import Capture
+from torchtrip.oracles.types.mismatch import Where
+from torchtrip.oracles.types.stage import Rule
 
 INPUT_SPECIALIZED = Rule(
     "export-input-specialized",
@@ -42,53 +45,59 @@ _REJECTION = Rule(
 
 def guarded(run: Callable[..., Any], capture: Capture) -> Callable[..., Any]:
     """Refuse what the program as first exported refuses. Native runtimes may not check, and then crash."""
-    example = as_exported(capture, capture.example())
-    accepted = [_form(example)]
+    accepted = [_form(capture.calls[capture.example_index])]
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        given = as_exported(capture, Call(args, kwargs))
-        args, kwargs = given.args, given.kwargs
-        if set(kwargs) == set(example.kwargs):
-            kwargs = {name: kwargs[name] for name in example.kwargs}
         if (form := _form(Call(args, kwargs))) not in accepted:
             _ask_program(capture, *trees.map_tensors(torch.clone, (args, kwargs)))
             accepted.append(form)
         return run(*args, **kwargs)
 
-    vars(call)["named_buffers"] = getattr(run, "named_buffers", list)
-    return call
+    return with_state_of(run, call)
 
 
-def as_exported(capture: Capture, call: Call) -> Call:
-    """A program that was converted from TorchScript takes every argument, and by position."""
-    if capture.stages[0].gives != "torchscript":
-        return call
-    rest = jit.script_method(capture.artifacts[1], "forward").schema.arguments[1 + len(call.args) :]
-    return Call((*call.args, *(call.kwargs.get(a.name, a.default_value) for a in rest)), {})
+def _nodes(call: Call) -> dict[Where, Any]:
+    return dict(trees.walk((call.args, call.kwargs)))
 
 
-def _nodes(call: Call) -> dict[str, Any]:
-    return dict(trees.walk((call.args, call.kwargs), ""))
-
-
-def _form(call: Call) -> list[tuple[str, str]]:
-    return [(k, repr(n.shape if isinstance(n, torch.Tensor) else n)) for k, n in _nodes(call).items()]
+def _form(call: Call) -> dict[Where, str]:
+    return {key: repr(n.shape if isinstance(n, torch.Tensor) else n) for key, n in _nodes(call).items()}
 
 
 def _ask_program(capture: Capture, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-    module = next(a for a in capture.artifacts if isinstance(a, torch.export.ExportedProgram)).module()
-    with capturing.restoring_state(module), torch.random.fork_rng(devices=[]):
+    position = next(p for p, a in enumerate(capture.artifacts) if isinstance(a, torch.export.ExportedProgram))
+    module = capture.artifacts[position].module()
+    call = capture.run(capture.stages[position - 1].calling_code, {**capture.names, "model": module})
+    with _restoring_state(module), torch.random.fork_rng(devices=[]):
         try:
-            module(*args, **kwargs)
+            call(*args, **kwargs)
         except Exception as error:
             # Any other error is for the real run to show.
             if _REJECTION.matches(message := error_text.text_of(error)):
-                raise Unsupported(INPUT_SPECIALIZED, error_text.headline(message)[:200]) from None
+                raise INPUT_SPECIALIZED.refusal(error_text.headline(message)[:200]) from None
+
+
+@contextlib.contextmanager
+def _restoring_state(model: torch.nn.Module) -> Iterator[None]:
+    """Undo the writes of a run, since every later artifact shares the module's tensors."""
+    plain = [value for module in model.modules() for value in vars(module).values()]
+    held = [
+        *model.parameters(),
+        *model.buffers(),
+        *(value for value in plain if isinstance(value, torch.Tensor)),
+    ]
+    saved = [(tensor, tensor.detach().clone()) for tensor in held]
+    yield
+    for tensor, before in saved:
+        if tensor.shape != before.shape:
+            tensor.data = before
+        elif tensor.layout == torch.strided and not torch.equal(tensor, before):
+            tensor.data.copy_(before)
 
 
 def unguarded_assumption(capture: Capture, index: int) -> Rule | None:
     """What export is documented to assume without checking, where call `index` breaks it."""
-    example, call = _nodes(capture.example()), _nodes(capture.case.calls()[index])
+    example, call = _nodes(capture.calls[capture.example_index]), _nodes(capture.calls[index])
     if _layouts(example) != _layouts(call):
         return LAYOUT_SPECIALIZED
     for key, node in call.items():
@@ -99,9 +108,9 @@ def unguarded_assumption(capture: Capture, index: int) -> Rule | None:
     return None
 
 
-def _layouts(nodes: dict[str, Any]) -> dict[str, Any]:
+def _layouts(nodes: dict[Where, Any]) -> dict[Where, Any]:
     tensors = {key: node for key, node in nodes.items() if isinstance(node, torch.Tensor)}
-    owners: dict[int, str] = {}
+    owners: dict[int, Where] = {}
     return {
         key: (tensor.dtype, tensor.dim(), _strides(tensor), owners.setdefault(_storage(tensor), key))
         for key, tensor in tensors.items()

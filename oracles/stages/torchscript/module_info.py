@@ -20,7 +20,9 @@ from torchtrip.oracles.compat import jit
 from torchtrip.oracles.eager.observe import Observer
 from torchtrip.oracles.stages.torchscript import graphs
 from torchtrip.oracles.types import error_text
-from torchtrip.oracles.types.stage import Aspect, AuditFailure, Capture
+from torchtrip.oracles.types.capture import Capture
+from torchtrip.oracles.types.mismatch import Audit
+from torchtrip.oracles.types.stage import Aspect, AuditFailure
 from torchtrip.oracles.types.verdicts import Kind
 
 # An operator, and the instances on the call stack above it, outermost first.
@@ -29,6 +31,20 @@ Credit = tuple[str, tuple[str, ...]]
 
 # The mobile optimizer turns a 1-d convolution into these around a 2-d one.
 _AROUND_CONV1D = ("aten::unsqueeze", "aten::squeeze")
+_SHOWING_CREDITS = """\
+import pickle
+import zipfile
+archive = zipfile.ZipFile(io.BytesIO(data))
+rows = pickle.loads(archive.read(next(name for name in archive.namelist() if "callstack_debug" in name)))
+stacks = [stack for _, _, operator, stack in rows if operator == "{operator}"]
+print("each {operator} should be credited to its caller. The call stacks are:", *stacks, sep="\\n")
+assert stacks and all(repr(name) in repr(stack) for stack in stacks for name in {callers})"""
+_SHOWING_THE_ERROR = """\
+try:
+    run(model)
+except Exception as error:
+    print(error)
+    assert "({module})" in str(error), "the error does not name the module\""""
 
 
 class _Unresolved(Exception):
@@ -63,7 +79,8 @@ def check_operators(data: bytes, capture: Capture) -> None:
                 "lacks outer modules" if is_cut else "names another module"
             )
             detail = f"{name} is credited to {_spell(stack)}, and was called by {_spell(min(callers))}"
-            raise AuditFailure(Kind.METADATA, summary, detail, name)
+            code = _SHOWING_CREDITS.format(operator=name, callers=list(min(callers)))
+            raise AuditFailure(Kind.METADATA, Audit(summary, detail, code), name)
     capture.counts["operators with module information checked"] = saved.total()
 
 
@@ -83,12 +100,12 @@ def check_runs(plain: Callable[..., Any], annotated: Callable[..., Any], capture
         sensitivity = Sensitivity(capture.case, [eager.call], gradients=False)
         differs = any(sensitivity.excuse(found) is None for found in found_all)
         if differs or bool(without.error) != bool(with_info.error):
-            raise AuditFailure(Kind.METADATA, "debug information changes the result")
+            raise AuditFailure(Kind.METADATA, Audit("debug information changes the result"))
         if eager.error and with_info.error:
-            _check_hierarchy(eager.error, with_info.error, capture)
+            _check_hierarchy(eager.error, with_info.error, capture, eager.call)
 
 
-def _check_hierarchy(eager: Exception, lite: Exception, capture: Capture) -> None:
+def _check_hierarchy(eager: Exception, lite: Exception, capture: Capture, call: int) -> None:
     text = str(lite)
     if str(eager).split("\n")[0] not in text:
         # Another operator failed first, or this one words its error differently.
@@ -102,7 +119,8 @@ def _check_hierarchy(eager: Exception, lite: Exception, capture: Capture) -> Non
     if missing:
         line = error_text.headline(error_text.text_of(lite))
         detail = f"the error in {'.'.join(called)} does not name {missing[0]}: {line}"
-        raise AuditFailure(Kind.METADATA, "an error in a nested module does not name its hierarchy", detail)
+        summary, code = "an error in a nested module does not name its hierarchy", _SHOWING_THE_ERROR
+        raise AuditFailure(Kind.METADATA, Audit(summary, detail, code.format(module=missing[0])), call=call)
     capture.counts["error hierarchies checked"] = capture.counts.get("error hierarchies checked", 0) + bool(
         called
     )
@@ -205,7 +223,9 @@ def _recorded(data: bytes) -> Iterator[Credit]:
             for name in ("bytecode.pkl", "mobile_debug_handles.pkl", "callstack_debug_map.pkl")
         )
     if not handles or not rows:
-        raise AuditFailure(Kind.METADATA, "the file has no debug information although it was asked for")
+        raise AuditFailure(
+            Kind.METADATA, Audit("the file has no debug information although it was asked for")
+        )
     stacks = {row[0]: row[3] for row in rows}
     for (name, code, *_), (_, debug) in zip(bytecode[1:], handles[1:], strict=True):
         if not name.endswith(".forward"):

@@ -1,25 +1,22 @@
-"""`script`, and the stages that keep a TorchScript module as it is: `save`, `nnc` and `onednn`."""
+"""`script`: torch.jit.script."""
 
 from __future__ import annotations
 
 import contextlib
-import io
 from collections.abc import Iterator
-from typing import Any
-
-import torch
 
 from torchtrip.oracles.compat import jit
-from torchtrip.oracles.stages.torchscript import graphs
-from torchtrip.oracles.stages.torchscript.trace import calling_as_traced
+from torchtrip.oracles.stages.torchscript import family
+from torchtrip.oracles.types.capture import Capture
+from torchtrip.oracles.types.mismatch import Phase
 from torchtrip.oracles.types.paths import MODULE
-from torchtrip.oracles.types.stage import Aspect, Capture, Rule, Stage, Unloadable, Unsupported
+from torchtrip.oracles.types.stage import Rule
 
 OVERLOADED_FORWARD = Rule(
     "script-overloaded-forward",
     "a module whose forward is overloaded, such as nn.LSTM, can be scripted only inside another module",
 )
-_SCRIPT_RULES = (
+_RULES = (
     Rule(
         "script-syntax",
         "TorchScript is a subset of Python, and this construct is not in it",
@@ -76,102 +73,26 @@ _SCRIPT_RULES = (
         r"(we failed to convert Python type|it's an unsupported)",
     ),
 )
-PYTHON_CALL = Rule(
-    "save-python-call",
-    "a call of Python code, such as a custom autograd function, cannot be saved",
-    r"Could not export Python function call",
-)
-SAVE_OPTIMIZED = Rule(
-    "save-after-optimize",
-    "saving a module after optimize_for_inference is documented as not guaranteed to work",
-)
 
 
-def _script(model: torch.nn.Module, capture: Capture) -> Any:
+@contextlib.contextmanager
+def _watch(capture: Capture, phase: Phase) -> Iterator[None]:
     try:
-        scripted = torch.jit.script(model)
+        yield
     except Exception:
-        jit.forget_module_types()
+        if phase is Phase.CONVERT:
+            jit.forget_module_types()
         raise
-    if jit.has_overloaded_forward(scripted):
-        raise Unsupported(OVERLOADED_FORWARD)
-    return scripted
+    if phase is Phase.CONVERT and jit.has_overloaded_forward(capture.names["model"]):
+        raise OVERLOADED_FORWARD.refusal()
 
 
-@contextlib.contextmanager
-def saving_and_loading(capture: Capture) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        if any(stage.name == "optimize" for stage in capture.stages[: len(capture.artifacts)]):
-            raise Unsupported(SAVE_OPTIMIZED) from error
-        raise
-
-
-def _save(module: Any, capture: Capture) -> Any:
-    with saving_and_loading(capture):
-        buffer = io.BytesIO()
-        torch.jit.save(module, buffer)
-        return load(buffer.getvalue())
-
-
-def load(data: bytes) -> Any:
-    try:
-        return torch.jit.load(io.BytesIO(data))
-    except Exception as error:
-        raise Unloadable from error
-
-
-def _own_copy(module: Any, capture: Capture) -> Any:
-    jit.forget_optimized_plans(module)
-    return module
-
-
-@contextlib.contextmanager
-def _onednn_fusion() -> Iterator[None]:
-    before = torch.jit.onednn_fusion_enabled()
-    torch.jit.enable_onednn_fusion(True)
-    try:
-        yield
-    finally:
-        torch.jit.enable_onednn_fusion(before)
-
-
-def on_torchscript(name: str, apply: Any, **options: Any) -> Stage:
-    """A stage from one TorchScript module to another."""
-    return Stage(name, "torchscript", "torchscript", apply, calling_as_traced, graph=graphs.text, **options)
-
-
-STAGES = (
-    Stage(
-        "script",
-        MODULE,
-        "torchscript",
-        _script,
-        probe=jit.why_no_torchscript,
-        rules=_SCRIPT_RULES,
-        code="model = torch.jit.script(model)",
-        graph=graphs.text,
-    ),
-    on_torchscript(
-        "save",
-        _save,
-        rules=(PYTHON_CALL, SAVE_OPTIMIZED),
-        code="import io\nfile = io.BytesIO()\ntorch.jit.save(model, file)\n"
-        "model = torch.jit.load(io.BytesIO(file.getvalue()))",
-    ),
-    on_torchscript(
-        "nnc",
-        _own_copy,
-        settings=jit.nnc_fusion,
-        code="torch._C._jit_override_can_fuse_on_cpu(True)\ntorch._C._jit_set_te_must_use_llvm_cpu(False)",
-    ),
-    on_torchscript(
-        "onednn",
-        _own_copy,
-        probe=jit.why_no_onednn_fusion,
-        settings=_onednn_fusion,
-        loses=frozenset({Aspect.GRADIENT}),
-        code="torch.jit.enable_onednn_fusion(True)",
-    ),
+STAGE = family.stage(
+    "script",
+    takes=MODULE,
+    code="model = torch.jit.script(model)",
+    watch=_watch,
+    rules=_RULES,
+    tags="jit",
+    groups={"default": "script", "torchscript": "script"},
 )

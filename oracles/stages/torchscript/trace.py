@@ -1,19 +1,22 @@
-"""`trace`."""
+"""`trace`: torch.jit.trace, by keyword if the example has keywords."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import inspect
 from typing import Any
 
 import torch
 
-from torchtrip.oracles.compat import jit
+from torchtrip.oracles.compare import summary
 from torchtrip.oracles.eager import trees
 from torchtrip.oracles.eager.case import Call
-from torchtrip.oracles.stages import adapters, capturing
-from torchtrip.oracles.stages.torchscript import graphs
+from torchtrip.oracles.stages import source
+from torchtrip.oracles.stages.source import lines
+from torchtrip.oracles.stages.torchscript import family, graphs
+from torchtrip.oracles.types import words
+from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.paths import MODULE
-from torchtrip.oracles.types.stage import Aspect, Capture, Rule, Stage, Unsupported
+from torchtrip.oracles.types.stage import Aspect, Rule
 
 SPECIALIZED = Rule(
     "trace-specialized",
@@ -50,22 +53,38 @@ CONTROL_FLOW_OPERATOR = Rule(
 )
 
 
-def _trace(model: torch.nn.Module, capture: Capture) -> Any:
-    example = capture.example()
-    for key, node in trees.walk([*example.args, *example.kwargs.values()], "argument"):
+def _code(capture: Capture) -> str:
+    example, model = capture.calls[capture.example_index], capture.artifacts[0]
+    for where, node in trees.walk({**dict(enumerate(example.args)), **example.kwargs}, ("input",)):
         if not _is_traceable(node):
-            raise Unsupported(NON_TENSOR_INPUT, f"{key} is {node!r}")
-    output = capturing.example_output(capture)
-    if output and not any(isinstance(node, torch.Tensor) for node in output):
-        raise Unsupported(NO_TENSOR_OUTPUT)
+            raise NON_TENSOR_INPUT.refusal(f"{words.place(where)} is {words.value(summary.value(node))}")
+    if source.returns_no_tensor(capture):
+        raise NO_TENSOR_OUTPUT.refusal()
+    inputs = f"example_kwarg_inputs={_keywords(example, model)}" if example.kwargs else "args"
+    output, hook = source.example_output(capture), ""
     if not _is_traceable_output(output):
-        capturing.return_tensors_only(model, capture)
-    inputs: dict[str, Any] = {"example_inputs": example.args}
-    if example.kwargs:
-        inputs = {"example_kwarg_inputs": _keywords(example, model)}
-    with capturing.restoring_state(model):
-        # The tracer's own check runs the model twice more, and is looser than ours.
-        return torch.jit.trace(model, **inputs, check_trace=False, strict=False)
+        output, hook = [], source.tensors_hook(capture)
+    has_containers = any(isinstance(node, trees.Branch) and node.kind != "tuple" for node in output)
+    # The tracer's own check runs the model twice more, and is looser than ours.
+    tracing = (
+        f"model = torch.jit.trace(model, {inputs}, check_trace=False{', strict=False' * has_containers})"
+    )
+    return lines(hook, _keeping_state(model, tracing) if capture.writes_state else tracing)
+
+
+def _keeping_state(model: torch.nn.Module, tracing: str) -> str:
+    """Tracing runs the model, and the trace shares its tensors."""
+    plain = [value for module in model.modules() for value in vars(module).values() if torch.is_tensor(value)]
+    has_sparse = any(x.layout != torch.strided for x in (*model.parameters(), *model.buffers(), *plain))
+    return lines(
+        "held = [*model.parameters(), *model.buffers()]",
+        plain and "held += [x for m in model.modules() for x in vars(m).values() if torch.is_tensor(x)]",
+        f"held = [(x, x.detach().clone()) for x in held{' if x.layout == torch.strided' * has_sparse}]",
+        tracing,
+        "for x, before in held:  # tracing ran the model",
+        "    if not torch.equal(x, before):",
+        "        x.data = x.data.copy_(before) if x.shape == before.shape else before",
+    )
 
 
 def _is_traceable(node: Any) -> bool:
@@ -86,70 +105,58 @@ def _is_traceable_output(nodes: list[Any]) -> bool:
     return True
 
 
-def _adapter_code(capture: Capture) -> str:
-    return "" if _is_traceable_output(capturing.example_output(capture)) else adapters.tensors_hook(capture)
-
-
-def _keywords(call: Call, model: torch.nn.Module) -> dict[str, Any]:
-    names = capturing.positional_names(model)
+def _keywords(call: Call, model: torch.nn.Module) -> str:
+    """All of a call's arguments by name, its own keywords first and in their own order."""
+    names = _positional_names(model)
     if unbound := [name for name in call.kwargs if name not in names]:
-        raise Unsupported(KEYWORD, ", ".join(unbound))
+        raise KEYWORD.refusal(", ".join(unbound))
     if len(call.args) > len(names):
-        raise Unsupported(KEYWORD, "keywords beside *args")
-    return capturing.by_keyword(call, names)
+        raise KEYWORD.refusal("keywords beside *args")
+    by_name = "".join(
+        f", {name!r}: args[{position}]" for position, name in enumerate(names[: len(call.args)])
+    )
+    return f"{{**kwargs{by_name}}}" if by_name else "kwargs"
 
 
-def calling_as_traced(call: Callable[..., Any], capture: Capture) -> Callable[..., Any]:
+def _positional_names(model: torch.nn.Module) -> list[str]:
+    """The parameters of forward that take a value either by position or by keyword."""
+    parameters = inspect.signature(model.forward).parameters.values()
+    return [parameter.name for parameter in parameters if parameter.kind is parameter.POSITIONAL_OR_KEYWORD]
+
+
+def _calling_as_traced(capture: Capture) -> str:
     """A trace's schema lacks the parameters that its example left out, so positions no longer fit."""
-    if capture.stages[0].name != "trace":
-        return call
-    names = capturing.positional_names(capture.artifacts[0])
-    by_keyword = bool(capture.example().kwargs)
-
-    def run(*args: Any, **kwargs: Any) -> Any:
-        if by_keyword and len(args) <= len(names):
-            return call(**capturing.by_keyword(Call(args, kwargs), names))
-        return call(*args, **kwargs)
-
-    vars(run)["named_buffers"] = getattr(call, "named_buffers", list)
-    return run
+    most = max(len(call.args) for call in capture.calls)
+    if not (capture.calls[capture.example_index].kwargs and most):
+        return ""
+    names = _positional_names(capture.artifacts[0])
+    return source.wrapper(
+        capture,
+        "traced",
+        most > len(names) and f"if len(args) > {len(names)}:\n    return traced(*args, **kwargs)",
+        f"return traced(**kwargs, **dict(zip({names[:most]}, args)))",
+    )
 
 
-_CODE = """if list(model.buffers()):
-    state = {name: value.clone() for name, value in model.state_dict().items()}
-if kwargs:
-    import inspect
-    inputs = {**kwargs, **dict(zip(inspect.signature(model.forward).parameters, args))}
-    model = torch.jit.trace(model, example_kwarg_inputs=inputs, check_trace=False, strict=False)
-else:
-    model = torch.jit.trace(model, args, check_trace=False, strict=False)
-if list(model.buffers()):
-    model.load_state_dict(state, strict=False)  # tracing ran the model"""
-
-STAGES = (
-    Stage(
-        "trace",
-        MODULE,
-        "torchscript",
-        _trace,
-        runner=calling_as_traced,
-        probe=jit.why_no_torchscript,
-        rules=(
-            SPECIALIZED,
-            NON_TENSOR_INPUT,
-            KEYWORD,
-            NO_TENSOR_OUTPUT,
-            MIXED_CONTAINER,
-            GRAD_CONSTANT,
-            SCALAR_LIST,
-            CONTROL_FLOW_OPERATOR,
-        ),
-        loses=frozenset({Aspect.ATTRIBUTES}),
-        code=_CODE,
-        adapter_code=_adapter_code,
-        simpler=("script",),
-        graph=graphs.text,
-        fingerprint=graphs.fingerprint,
-        specialized=SPECIALIZED,
+STAGE = family.stage(
+    "trace",
+    takes=MODULE,
+    code=_code,
+    calling_code=_calling_as_traced,
+    rules=(
+        SPECIALIZED,
+        NON_TENSOR_INPUT,
+        KEYWORD,
+        NO_TENSOR_OUTPUT,
+        MIXED_CONTAINER,
+        GRAD_CONSTANT,
+        SCALAR_LIST,
+        CONTROL_FLOW_OPERATOR,
     ),
+    loses={Aspect.ATTRIBUTES},
+    simpler="script",
+    fingerprint=graphs.fingerprint,
+    specialized=SPECIALIZED,
+    tags=("jit", "traced"),
+    groups={"default": "trace", "torchscript": "trace"},
 )

@@ -164,7 +164,7 @@ def test_the_joined_report_names_a_missing_shard(torchtrip, cases):
 
 def test_a_runtime_with_few_operators_gets_cases_of_its_own():
     paths = ["export", "export+save", "export+onnx"]
-    schedule = Schedule({path: PathTally() for path in paths}, paths, Counter())
+    schedule = Schedule({path: PathTally() for path in paths}, paths, Counter(), {"export+onnx"})
     assert schedule.by_time("export")[0] == schedule.by_number(0) == ("export", "export+save")
     assert schedule.by_time("export+onnx")[0] == schedule.by_number(1) == ("export+onnx",)
 

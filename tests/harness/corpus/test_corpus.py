@@ -13,11 +13,17 @@ from torchtrip.harness.corpus import version_status
 from torchtrip.harness.corpus.entry import Entry, Status
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.triage.merging import merge_entry
+from torchtrip.harness.workers.installation import Installation
+from torchtrip.oracles.stages.registry import built_in
 
 
 def snapshot(folder):
     files = (file for file in Path(folder).glob("[!.]*/*") if file.is_file())
     return {str(file.relative_to(folder)): file.read_bytes() for file in files}
+
+
+def installed(environment):
+    return Installation(environment, tuple(stage.info for stage in built_in()))
 
 
 def on(*releases):
@@ -126,7 +132,7 @@ def test_writers_that_share_a_corpus_add_each_bug_once(tmp_path, entry, model):
 )
 def test_an_entry_regresses_only_where_it_passed_or_on_a_newer_torch(entry, torch, expects_pass):
     known = entry(fails_on=on("2.9.0"), passes_on=on("2.3.0", "2.13.0"), status=Status.FIXED)
-    assert version_status.expects_pass(known, {"torch": torch}) is expects_pass
+    assert version_status.expects_pass(known, installed({"torch": torch})) is expects_pass
 
 
 def test_mark_takes_part_of_an_id_and_changes_one_line(torchtrip, entry, model):
@@ -149,14 +155,19 @@ def test_an_unwritable_corpus_is_refused_before_any_work(torchtrip):
 
 def test_a_pass_with_a_newer_runtime_does_not_make_the_older_one_regress(entry):
     old, new = ({"torch": "2.9.0", "onnxruntime": version} for version in ("1.20.0", "1.32.0"))
-    known = version_status.with_pass(entry(path="onnx-legacy", fails_on=(old,)), new)
-    assert [version_status.expects_pass(known, environment) for environment in (old, new)] == [False, True]
+    known = version_status.with_pass(entry(path="onnx-legacy", fails_on=(old,)), installed(new))
+    assert [version_status.expects_pass(known, installed(environment)) for environment in (old, new)] == [
+        False,
+        True,
+    ]
 
 
 @pytest.mark.parametrize("status", [Status.OPEN, Status.WONTFIX])
 def test_marking_an_entry_accepts_its_regression(entry, status):
     fixed = entry(fails_on=on("2.9.0"), passes_on=on("2.3.0", "2.13.0"), status=Status.FIXED)
-    assert not version_status.expects_pass(version_status.with_status(fixed, status), {"torch": "2.13.0"})
+    assert not version_status.expects_pass(
+        version_status.with_status(fixed, status), installed({"torch": "2.13.0"})
+    )
 
 
 def test_a_fix_is_merged_only_if_it_is_newer_than_our_failure(tmp_path, entry, model):
@@ -164,7 +175,9 @@ def test_a_fix_is_merged_only_if_it_is_newer_than_our_failure(tmp_path, entry, m
     corpus.add(entry(fails_on=on("2.9.0")), model("return x"))
     for release, status in (("2.9.0", Status.OPEN), ("2.13.0", Status.FIXED)):
         merged, _ = merge_entry(corpus, entry(passes_on=on(release), status=Status.FIXED), model("return x"))
-        assert merged.status is status and not version_status.expects_pass(merged, {"torch": "2.9.0"})
+        assert merged.status is status and not version_status.expects_pass(
+            merged, installed({"torch": "2.9.0"})
+        )
 
 
 def test_merging_retires_an_unreduced_entry_that_a_shard_has_reduced(torchtrip, entry, model):

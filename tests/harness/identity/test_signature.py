@@ -2,7 +2,7 @@ import dataclasses
 
 import pytest
 
-from torchtrip.harness.identity.signature import Symptom, normalize, operators_named, stage_of
+from torchtrip.harness.identity.signature import Symptom, normalize, operators_named
 from torchtrip.harness.triage.likeness import same_bug
 from torchtrip.oracles.types.verdicts import Kind, Rank
 
@@ -82,10 +82,6 @@ def test_a_message_that_says_little_is_keyed_by_the_cause_too():
 
 def test_operators_are_read_from_a_message():
     assert operators_named("no op for aten::add_ or <OpOverload(op='aten.mul.Tensor')>") == ["add", "mul"]
-
-
-def test_the_two_stages_named_save_are_told_apart():
-    assert list(map(stage_of, ("trace+save", "export+decompose+save"))) == ["save", "export+save"]
 
 
 @pytest.mark.parametrize(

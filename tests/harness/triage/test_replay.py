@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 
-from torchtrip.harness.corpus import version_status
 from torchtrip.harness.corpus.entry import Status
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.identity.signature import SCHEME
@@ -81,7 +80,7 @@ def test_a_new_scheme_takes_its_words_from_a_torch_that_the_signature_is_of(
     torchtrip, tmp_path, entry, model, interpreter
 ):
     corpus, words = Corpus.writable(tmp_path / "corpus"), "script | structure | old words"
-    here, elsewhere = version_status.record_of(interpreter.environment, "script"), {"torch": "2.1.0"}
+    here, elsewhere = interpreter.installation.versions("script"), {"torch": "2.1.0"}
     for name, record in (("same", here), ("other", {**here, "symptom": STRUCTURE})):
         fields = {"causes": (("pow",),), "signature_scheme": SCHEME - 1, "fails_on": (elsewhere, record)}
         corpus.add(entry(name, words, kind=Kind.STRUCTURE, **fields), model(POWER))
@@ -93,7 +92,7 @@ def test_a_new_scheme_takes_its_words_from_a_torch_that_the_signature_is_of(
 
 
 def test_old_words_of_another_torch_excuse_no_new_error_here(torchtrip, tmp_path, entry, model, interpreter):
-    here = version_status.record_of(interpreter.environment, "script")
+    here = interpreter.installation.versions("script")
     old = {"torch": "2.1.0", "symptom": "script | exception | old words", "symptom_scheme": "1"}
     known = entry(signature=STRUCTURE, kind=Kind.STRUCTURE, fails_on=(old, here))
     Corpus.writable(tmp_path / "corpus").add(known, model("return False + x"))

@@ -7,7 +7,14 @@ from torchtrip.harness.case_file import CaseFile
 from torchtrip.harness.triage.minimizing import Failure
 from torchtrip.harness.triage.raw_failure import RawFailure
 from torchtrip.harness.triage.triage import Known, TriageTask
-from torchtrip.oracles.types.verdicts import Kind, Rank, Result, Verdict
+from torchtrip.oracles.types import words
+from torchtrip.oracles.types.mismatch import Error, Mismatch, Phase, Value
+from torchtrip.oracles.types.verdicts import Kind, Rank
+
+
+def seen(kind, rank, **fields):
+    mismatch = Mismatch(kind, "script", Phase.CALL, 0, ("output",), **fields)
+    return dataclasses.replace(words.finding("script", mismatch, rank), blamed="script")
 
 
 class OneRunner:
@@ -72,18 +79,18 @@ def test_an_entry_holds_none_of_our_own_frames(triage, model):
 
 
 def test_a_finding_that_does_not_reproduce_is_kept_as_flaky_with_what_ran_before(triage, model):
-    once = Result("script", Verdict.FINDING, "call 0", Kind.CRASH, Rank.CRASH, "script", message="SIGILL")
+    once = seen(Kind.CRASH, Rank.CRASH, error=Error("", "SIGILL", signal="SIGILL"))
     found = triage(model("return x"), result=once).found
     assert found.entry.flaky and found.entry.reproduction_rate == 0 and found.history == ("an earlier case",)
 
 
 def test_a_case_on_which_eager_now_dies_is_no_finding(triage, model):
-    once = Result("script", Verdict.FINDING, "call 0", Kind.VALUE, Rank.WRONG_RESULT, "script")
+    once = seen(Kind.VALUE, Rank.WRONG_RESULT)
     assert triage(model("os.abort()\nreturn x", top="import os"), result=once).found is None
 
 
 def test_a_timeout_that_does_not_happen_again_is_no_finding(triage, model):
-    slow = Result("script", Verdict.FINDING, "script", Kind.HANG, Rank.CRASH, "script")
+    slow = seen(Kind.HANG, Rank.CRASH, error=Error("", "", seconds=5))
     triaged = triage(model("return x"), result=slow)
     assert triaged.passing_trouble and triaged.found is None
 
@@ -113,7 +120,7 @@ def test_a_known_bug_is_recognised_inside_an_operator_that_calls_it(triage, mode
 
 def test_a_rewriting_that_is_wrong_in_another_way_is_another_failure():
     def wrong(actual):
-        return Result("xla", Verdict.FINDING, "call 0", Kind.VALUE, Rank.WRONG_RESULT, actual=actual)
+        return seen(Kind.VALUE, Rank.WRONG_RESULT, actual=Value("int", (actual,)))
 
     failure = Failure(CaseFile(""), wrong("float32[] [1]"))
     assert failure.is_repeated_exactly_by(wrong("float32[] [1]"))

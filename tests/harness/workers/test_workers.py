@@ -56,7 +56,7 @@ def test_a_real_crash_is_a_finding_although_eager_raises(runner, cases):
     result = runner.blame(
         CaseFile((cases / "bugs/script_int_mod_zero_sigfpe.py").read_text()), "script+freeze"
     )
-    assert (result.kind, result.blamed, result.message) == (Kind.CRASH, "script", "SIGFPE")
+    assert (result.kind, result.blamed, result.mismatch.message) == (Kind.CRASH, "script", "SIGFPE")
 
 
 def test_printing_cannot_corrupt_the_channel(runner, model):

@@ -1,5 +1,6 @@
 import base64
 import io
+import pickle
 import re
 import zipfile
 
@@ -8,13 +9,16 @@ import pytest
 from torchtrip.oracles.compare.reference import Reference
 from torchtrip.oracles.eager.case import load_case
 from torchtrip.oracles.run import cross_version
+from torchtrip.oracles.stages.registry import why_unavailable
 from torchtrip.oracles.types.verdicts import Rank, Verdict
 
 
 def verdict(saving, loading, path, edit=lambda data: data):
+    assert why_unavailable(path) is None
     with load_case(saving) as case:
         saved = cross_version.save(Reference(case), path)
-    saved["file"] = base64.b64encode(edit(base64.b64decode(saved["file"]))).decode()
+    names, *rest = pickle.loads(base64.b64decode(saved))
+    saved = base64.b64encode(pickle.dumps(({**names, "data": edit(names["data"])}, *rest))).decode()
     with load_case(loading) as case:
         return cross_version.judge(Reference(case), path, saved, lambda step: None)
 

@@ -4,6 +4,7 @@ import pytest
 
 from torchtrip.oracles.run.errors import judge_error
 from torchtrip.oracles.types.error_text import headline
+from torchtrip.oracles.types.mismatch import Phase, Step
 
 SAVED = {
     "RuntimeError: The following operation failed in the TorchScript interpreter.\n"
@@ -51,7 +52,10 @@ def test_the_headline(message):
 def test_the_message_comes_from_the_innermost_cause():
     wrapper = RuntimeError("Failed to convert the exported program. This is step 3/3")
     wrapper.__cause__ = KeyError("weight")
-    assert judge_error("export+onnx", wrapper, (), "onnx", converting=True).message == "KeyError: 'weight'"
+    assert (
+        judge_error("export+onnx", wrapper, (), Step("onnx", Phase.CONVERT)).mismatch.message
+        == "KeyError: 'weight'"
+    )
 
 
 @pytest.mark.slow

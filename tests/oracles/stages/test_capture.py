@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from torchtrip.oracles.eager.case import load_case
-from torchtrip.oracles.stages.export.dynamic import dynamic_shapes_source
+from torchtrip.oracles.stages.export.dynamic import shapes_code
+from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.verdicts import Kind, Verdict
 
 BRANCH = "return x * 2 if x.sum() > 0 else x * 3"
@@ -90,7 +91,9 @@ def test_a_size_that_only_a_later_stage_pins_is_found(source, judge, monkeypatch
 )
 def test_dynamic_dimensions_are_the_marked_and_the_changing(top, calls, expected, source):
     with load_case(source("return x", *calls, parameters="x, y=None", top=top)) as case:
-        shapes = eval(dynamic_shapes_source(case, "export"))
+        names = {"torch": torch, "dynamic_shapes": None}
+        exec(shapes_code(Capture(case, [], [], artifacts=[case.model()])), names)
+    shapes = names["dynamic_shapes"]
     assert (shapes and {name: dims and list(dims) for name, dims in shapes.items()}) == expected
 
 

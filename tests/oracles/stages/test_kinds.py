@@ -3,8 +3,12 @@
 import pytest
 import torch
 
+from torchtrip import Stage
+from torchtrip.oracles.compare.reference import Reference
 from torchtrip.oracles.compat import jit
-from torchtrip.oracles.types.stage import Aspect, Unloadable
+from torchtrip.oracles.eager.case import load_case
+from torchtrip.oracles.run.path_run import PathRun
+from torchtrip.oracles.types.stage import Aspect
 from torchtrip.oracles.types.verdicts import Kind, Rank, Verdict
 
 STATE = 'self.register_buffer("total", torch.zeros(4))'
@@ -22,6 +26,7 @@ FAULTS = {
     Kind.EXCEPTION: ("return x * 2", "return x[9]", None),
     Kind.MISSING_EXCEPTION: ("return x.view(2, 2) * 2", "return x[:4].view(2, 2) * 2", Aspect.EXCEPTIONS),
 }
+SAVE_LITE = "_save_to_buffer_for_lite_interpreter"
 NESTED = {
     "top": """
         class Leaf(torch.nn.Module):
@@ -64,11 +69,10 @@ def test_an_error_while_converting_is_ranked(error, rank, source, planted):
 
 
 def test_a_file_that_does_not_load_outranks_the_error_itself(source, planted):
-    def fail(model):
-        raise Unloadable from RuntimeError("bad archive")
-
-    result = planted(source("return x"), fail)
-    assert (result.rank, result.message) == (Rank.UNLOADABLE, "RuntimeError: bad archive")
+    stage = Stage("planted", "module", "module", load_code='raise RuntimeError("bad archive")')
+    with load_case(source("return x")) as case:
+        result = PathRun(Reference(case), "planted", [stage]).run()
+    assert (result.rank, result.mismatch.message) == (Rank.UNLOADABLE, "RuntimeError: bad archive")
 
 
 def test_a_finding_is_blamed_on_the_shortest_prefix(source, judge, monkeypatch):
@@ -81,8 +85,8 @@ def test_a_finding_is_blamed_on_the_shortest_prefix(source, judge, monkeypatch):
 def test_missing_module_information_is_found(source, judge, monkeypatch):
     text = source("return self.second(self.first(x))", **NESTED)
     assert judge(text, "script+lite").verdict is Verdict.PASS
-    save = jit.save_lite
-    monkeypatch.setattr(jit, "save_lite", lambda module, **options: save(module))
+    save = getattr(torch.jit.RecursiveScriptModule, SAVE_LITE)
+    monkeypatch.setattr(torch.jit.RecursiveScriptModule, SAVE_LITE, lambda module, **options: save(module))
     assert judge(text, "script+lite").kind is Kind.METADATA
 
 
@@ -99,7 +103,7 @@ def test_missing_module_information_is_found(source, judge, monkeypatch):
 def test_an_operator_credited_to_another_instance_is_found(source, judge, monkeypatch, body, path):
     text = source(body, **NESTED)
     assert judge(text, path).verdict is Verdict.PASS
-    save = jit.save_lite
+    save = getattr(torch.jit.RecursiveScriptModule, SAVE_LITE)
 
     class Leaf(torch.nn.Module):
         def forward(self, x):
@@ -113,9 +117,13 @@ def test_an_operator_credited_to_another_instance_is_found(source, judge, monkey
         def forward(self, x):
             return self.first(self.first(x))
 
-    monkeypatch.setattr(jit, "save_lite", lambda m, **options: save(torch.jit.script(Confused()), **options))
+    monkeypatch.setattr(
+        torch.jit.RecursiveScriptModule,
+        SAVE_LITE,
+        lambda m, **options: save(torch.jit.script(Confused()), **options),
+    )
     result = judge(text, path)
-    assert (result.kind, result.operator) == (Kind.METADATA, "aten::sin")
+    assert (result.kind, result.mismatch.operator) == (Kind.METADATA, "aten::sin")
 
 
 def test_an_interface_call_left_in_a_fork_is_found(source, judge, monkeypatch):
@@ -158,7 +166,7 @@ def test_a_hidden_host_sync_is_found_and_an_explicit_one_is_not(source, judge, m
 
     monkeypatch.setattr(torch.nn.functional, "relu", checked_relu)
     result = judge(source("return torch.nn.functional.relu(x)"), "xla")
-    assert (result.kind, result.operator) == (Kind.HOST_SYNC, "checked_relu")
+    assert (result.kind, result.mismatch.operator) == (Kind.HOST_SYNC, "checked_relu")
 
 
 @pytest.mark.slow

@@ -8,13 +8,13 @@ import torch
 
 from torchtrip.oracles.compare.sensitivity import REASONS
 from torchtrip.oracles.run import path_run
-from torchtrip.oracles.stages import all_stages
+from torchtrip.oracles.stages.registry import built_in
 from torchtrip.oracles.types import paths
 from torchtrip.oracles.types.verdicts import Kind, Rank, Verdict
 
 ROOT = Path(__file__).parents[3]
 WITNESSES = {file.stem: file.read_text() for file in sorted(ROOT.glob("tests/cases/witnesses/*.py"))}
-STAGES = [stage for stage in all_stages() if stage.apply.__module__.startswith(("torchtrip.", "functools"))]
+STAGES = built_in()
 RULES = {*path_run.RULES, *(rule for stage in STAGES for rule in (*stage.rules, *stage.unchecked))}
 
 
@@ -58,7 +58,7 @@ def test_the_manual_gives_every_rule_and_reason_as_the_code_does():
 
 def test_the_manual_names_every_stage_and_group():
     text = (ROOT / "docs" / "paths.md").read_text()
-    names = [*(stage.name for stage in STAGES), *paths.GROUPS]
+    names = [*(stage.name for stage in STAGES), *paths.groups(STAGES)]
     assert [name for name in names if f"`{name}`" not in text] == []
 
 

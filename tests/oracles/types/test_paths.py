@@ -2,9 +2,10 @@ import json
 
 import pytest
 
-from torchtrip.oracles.stages import all_stages
+from torchtrip.oracles.stages.registry import all_stages
 from torchtrip.oracles.types import paths
-from torchtrip.oracles.types.verdicts import Kind, Rank, Result, Verdict
+from torchtrip.oracles.types.result import Result
+from torchtrip.oracles.types.verdicts import Kind, Rank, Verdict
 
 
 def test_the_stage_named_save_depends_on_what_it_is_given():
@@ -27,7 +28,7 @@ def test_a_wrong_path_is_explained(path, advice):
 
 
 def test_a_path_named_beside_its_group_counts_as_asked_for():
-    expanded = paths.expand(["export-all", "export"])
+    expanded = paths.expand(["export-all", "export"], all_stages())
     assert (expanded["export"], expanded["export+save"]) == (True, False)
 
 

@@ -1,0 +1,131 @@
+"""Sends a model through the stages of a path. The code that it runs is the code that a reproducer shows."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+
+from torchtrip.oracles.compare.reference import Reference
+from torchtrip.oracles.eager import trees
+from torchtrip.oracles.eager.case import CaseError
+from torchtrip.oracles.eager.observe import Observer, with_state_of
+from torchtrip.oracles.run import errors
+from torchtrip.oracles.stages import source
+from torchtrip.oracles.stages.export import dynamic
+from torchtrip.oracles.types import paths
+from torchtrip.oracles.types.capture import Capture
+from torchtrip.oracles.types.mismatch import Phase, Step
+from torchtrip.oracles.types.result import Result
+from torchtrip.oracles.types.stage import Aspect, Stage
+
+# Is told each step before it starts, so that a crash can be pinned to it. None stands for eager.
+Announce = Callable[[Step | None], None]
+
+
+class Conversion:
+    def __init__(
+        self, reference: Reference, path: str, stages: Sequence[Stage], announce: Announce = lambda step: None
+    ) -> None:
+        self._reference, self._path, self._stages, self._announce = reference, path, stages, announce
+
+    def settings(self) -> contextlib.ExitStack:
+        stack = contextlib.ExitStack()
+        for stage in self._stages:
+            if stage.settings:
+                stack.enter_context(stage.settings())
+        return stack
+
+    @property
+    def place(self) -> Callable[[torch.Tensor], torch.Tensor] | None:
+        """Moves an input to where the converted model lives."""
+        for stage in self._stages:
+            if stage.place or stage.device:
+                return stage.place or functools.partial(trees.move_to, device=stage.device)
+        return None
+
+    def start(self, position: int = 0) -> Capture:
+        """A fresh model, in the state that eager's had before the run at `position`."""
+        reference = self._reference
+        model = reference.case.model()
+        for _ in Observer(reference.case, gradients=False).observe(model, reference.history(position)):
+            pass
+        capture = Capture(
+            reference.case,
+            self._stages,
+            reference.first_runs,
+            reference.schedule[position],
+            [model],
+            flat=any(Aspect.STRUCTURE in stage.loses for stage in self._stages),
+            all_options=paths.options(self._path, self._stages),
+            writes_state=reference.writes_state,
+        )
+        example = capture.example()
+        capture.names.update(
+            __name__=__name__, torch=torch, model=model, args=example.args, kwargs=example.kwargs
+        )
+        return capture
+
+    def convert(self, capture: Capture) -> Callable[..., Any] | Result:
+        """The converted model, or the verdict on the error that prevented it."""
+        try:
+            with torch.set_grad_enabled(not capture.case.no_grad):
+                for capture.position, stage in enumerate(self._stages):
+                    self._apply(stage, capture)
+                with self._step(capture, Phase.CONVERT):
+                    model = capture.artifacts[-1] if stage.apply else capture.run(capture.runner_source())
+                    return self._watched(stage.runner(model, capture), capture)
+        except CaseError:
+            raise
+        except Exception as error:
+            rules = [rule for stage in self._stages[: capture.position + 1] for rule in stage.rules]
+            return errors.judge_error(self._path, error, rules, self._under_way)
+
+    def _apply(self, stage: Stage, capture: Capture) -> None:
+        with self._step(capture, Phase.CONVERT):
+            if stage.apply:
+                capture.names["model"] = stage.apply(capture.artifacts[-1], capture)
+            else:
+                capture.run(_converting_code(capture))
+        capture.artifacts.append(capture.names["model"])
+        if stage.load_code and not stage.apply:
+            with self._step(capture, Phase.LOAD):
+                capture.artifacts[-1] = capture.run(stage.load_code)
+
+    @contextlib.contextmanager
+    def _step(self, capture: Capture, phase: Phase) -> Iterator[None]:
+        stage = self._stages[capture.position]
+        self._under_way = Step(stage.label, phase)
+        self._announce(self._under_way)
+        with stage.watch(capture, phase) if stage.watch else contextlib.nullcontext():
+            yield
+
+    def _watched(self, model: Callable[..., Any], capture: Capture) -> Callable[..., Any]:
+        if not (watch := self._stages[-1].watch):
+            return model
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            with watch(capture, Phase.CALL):
+                return model(*args, **kwargs)
+
+        return with_state_of(model, call)
+
+
+def _converting_code(capture: Capture) -> str:
+    stage = capture.stages[capture.position]
+    code = source.lines(capture.source(stage.adapter_code or ""), capture.source(stage.code))
+    if "dynamic_shapes" not in code or "dynamic_shapes = " in code:
+        return code
+    return source.lines(dynamic.shapes_code(capture) or "dynamic_shapes = None", code)
+
+
+def code_of(capture: Capture) -> tuple[str, str]:
+    """What `convert` would run, without running it: up to the last stage's loading, and from there on."""
+    parts = []
+    for position, stage in enumerate(capture.stages):
+        capture.position = position
+        parts += [_converting_code(capture), capture.source(stage.load_code)]
+    return source.lines(*parts[:-1]), source.lines(parts[-1], capture.runner_source())

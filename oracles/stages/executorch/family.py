@@ -1,0 +1,165 @@
+"""What the ExecuTorch stages share: lowering, and running on ExecuTorch's runtime."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib
+import io
+import re
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from torchtrip.oracles.compat import export as compat_export
+from torchtrip.oracles.eager import trees
+from torchtrip.oracles.stages import source
+from torchtrip.oracles.stages.export import guards
+from torchtrip.oracles.stages.export.family import DECOMPOSED, EXPORTED
+from torchtrip.oracles.stages.source import PYTREE, lines
+from torchtrip.oracles.types.capture import Capture
+from torchtrip.oracles.types.mismatch import Phase
+from torchtrip.oracles.types.stage import Aspect, Rule, Stage
+
+_EXIR = "executorch.exir"
+_INITIAL_STATE = "executorch.exir.passes.init_mutable_pass"
+
+INPUT_LAYOUT = Rule("executorch-input-layout", "ExecuTorch takes only contiguous and channels-last inputs")
+_RULES = (
+    INPUT_LAYOUT,
+    Rule(
+        "executorch-not-core-aten",
+        "ExecuTorch takes only the Core ATen operators, and this one has no decomposition into them",
+        r"is not in Core ATen opset|is not Aten Canonical",
+    ),
+    Rule(
+        "executorch-input-type",
+        "the runtime's Python binding takes no float or string as an input",
+        r"Unsupported python type <class '(float|str)'>",
+    ),
+    Rule(
+        "executorch-dtype",
+        "the Edge dialect lists the dtypes that each operator takes, and these are not among them",
+        r"These operators are taking Tensor inputs with mismatched dtypes",
+    ),
+    Rule(
+        "executorch-no-kernel",
+        "this build of the runtime has no kernel for the operator, or none for this dtype",
+        r"kernel '[^']+' not found|Missing operator: |Unhandled dtype \w+ for",
+    ),
+)
+
+
+# ExecuTorch looks for its own flatc on PATH, where it is not unless the environment is activated.
+_SETUP = """import os
+import executorch.data.bin
+os.environ.setdefault("FLATC_EXECUTABLE", os.path.join(executorch.data.bin.__path__[0], "flatc"))"""
+# The method reads the program's memory, and does not keep it alive.
+_LOADING = """from executorch.runtime import Runtime
+program = Runtime.get().load_program(model.buffer)
+method = program.load_method("forward")"""
+
+
+def stage(name: str, partitioner: str = "", **fields: Any) -> Stage:
+    """`partitioner` is the import path of a delegate's partitioner."""
+    return Stage(
+        name,
+        EXPORTED,
+        "executorch",
+        setup_code=_SETUP,
+        code=functools.partial(_code, partitioner=partitioner),
+        load_code=_LOADING,
+        runner_code=_runner_code,
+        runner=guards.guarded,
+        watch=_watch,
+        probe=lambda: compat_export.why_not_importable(compat_export.EXECUTORCH),
+        packages=("executorch",),
+        imports=(_EXIR, _INITIAL_STATE, *filter(None, [partitioner.rpartition(".")[0]])),
+        rules=_RULES,
+        loses=DECOMPOSED | {Aspect.STRUCTURE, Aspect.MUTATION},
+        needs_bounds=True,
+        graph=_graph,
+        tags=("executorch", "foreign", "portable"),
+        own_cases=True,
+        groups={"export-all": (f"export+{name}",)},
+        **fields,
+    )
+
+
+def _code(capture: Capture, partitioner: str) -> str:
+    example = capture.calls[capture.example_index]
+    if not all(map(_has_plain_layout, trees.tensors((example.args, example.kwargs)))):
+        raise INPUT_LAYOUT.refusal()
+    module, _, name = partitioner.rpartition(".")
+    # Without this pass, a buffer that the model writes to starts with garbage, as documented.
+    config = 'ExecutorchBackendConfig(passes=[InitializedMutableBufferPass([""])])' * source.has_buffers(
+        capture
+    )
+    return lines(
+        f"from {_EXIR} import {'ExecutorchBackendConfig, ' * bool(config)}to_edge_transform_and_lower",
+        config and f"from {_INITIAL_STATE} import InitializedMutableBufferPass",
+        name and f"from {module} import {name}",
+        f"model = to_edge_transform_and_lower(model{f', partitioner=[{name}()]' * bool(name)})",
+        f"model = model.to_executorch({config})",
+    )
+
+
+def _runner_code(capture: Capture) -> str:
+    """The inputs that the model writes to are returned too, ahead of its own outputs."""
+    return lines(
+        PYTREE,
+        "count = len(model.exported_program().graph_signature.user_outputs)",
+        "def model(*args, **kwargs):",
+        f"    inputs = [x.detach() if torch.is_tensor(x) else x for x in {source.leaves(capture)}]",
+        "    return method.execute(inputs)[-count:]",
+    )
+
+
+def _has_plain_layout(tensor: torch.Tensor) -> bool:
+    dense = tensor.is_contiguous() or tensor.is_contiguous(memory_format=torch.channels_last)
+    return dense and 0 not in tensor.stride()
+
+
+class _Tee(io.StringIO):
+    """Passes text on at once, since the runtime may be about to abort."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._stream = sys.stderr
+
+    def write(self, text: str) -> int:
+        self._stream.write(text)
+        self._stream.flush()
+        return super().write(text)
+
+
+# The place in the source, and the words that make a check of the arguments read like an internal assert.
+_PREAMBLE = re.compile(r"^\[[^\]]*\] (Check failed )?")
+# What the runtime logs in passing, before and after the cause.
+_CHATTER = re.compile(r"InternalConsistency verification|cpuinfo|threadpool", re.IGNORECASE)
+
+
+@contextlib.contextmanager
+def _watch(capture: Capture, phase: Phase) -> Iterator[None]:
+    """The runtime raises only a number, and logs the reason."""
+    if phase is Phase.CONVERT:
+        yield
+        return
+    compat_export.keep_executorch_on_one_thread()
+    log = _Tee()
+    try:
+        with contextlib.redirect_stderr(log):
+            yield
+    except RuntimeError as error:
+        logged = [_PREAMBLE.sub("", s) for s in log.getvalue().split("\n") if not _CHATTER.search(s)]
+        if not any(logged):
+            raise
+        raise RuntimeError("\n".join((*filter(None, logged), str(error)))) from None
+
+
+def _graph(lowered: Any) -> str:
+    """With the operators inside each delegate."""
+    backend = importlib.import_module("executorch.exir.backend.utils")
+    return str(backend.format_delegated_graph(lowered.exported_program().graph_module))

@@ -1,0 +1,166 @@
+"""What `export` and `export-strict` share: the call, and the changes that a model may need first."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from torchtrip.oracles.compat import export as compat_export
+from torchtrip.oracles.eager import trees
+from torchtrip.oracles.stages import source
+from torchtrip.oracles.stages.export import dynamic, family, guards
+from torchtrip.oracles.stages.export.family import DATA_DEPENDENT, NO_TENSOR_OUTPUT
+from torchtrip.oracles.stages.source import lines
+from torchtrip.oracles.types.capture import Capture
+from torchtrip.oracles.types.mismatch import Phase
+from torchtrip.oracles.types.paths import MODULE
+from torchtrip.oracles.types.stage import Rule, Stage
+
+TENSOR_ATTRIBUTE = Rule(
+    "export-new-attribute",
+    "forward stores a tensor in a plain attribute, which export cannot keep; register it as a buffer",
+    r"Such attributes must be registered as buffers",
+)
+
+
+_RULES = (
+    *guards.RULES,
+    NO_TENSOR_OUTPUT,
+    DATA_DEPENDENT,
+    Rule(
+        "export-input-type",
+        "export takes only tensors, plain values and containers; register other classes with pytree",
+        r"Unsupported input type <class|It looks like one of the inputs with type .* is not supported",
+    ),
+    TENSOR_ATTRIBUTE,
+    Rule(
+        "export-sorted-tensors",
+        "Dynamo sorts only by constants, and says so",
+        r"Unsupported: sort with non-constant keys",
+    ),
+    Rule(
+        "export-strict-graph-break",
+        "Dynamo lists these as graph breaks: some Python functions of a dynamic size, and a strided out=",
+        r"Unsupported: (Failed to trace builtin operator"
+        r"|torch\.\* op returned non-Tensor.*built-in function"
+        r"|Attempted to call op with non-contiguous `out=`)",
+    ),
+    Rule(
+        "export-dimension-specialized",
+        "the model pins or bounds a dimension that was to be dynamic, and this torch cannot infer that",
+        r"Constraints violated \(size_",
+    ),
+)
+
+
+def stage(name: str, strict: bool, **fields: Any) -> Stage:
+    return family.stage(
+        name,
+        MODULE,
+        code=functools.partial(_code, strict=strict),
+        settings=_settings,
+        watch=_watch,
+        rules=_RULES,
+        loses=family.NOT_RECORDED,
+        imports=compat_export.EXPORT_IMPORTS,
+        assumption=guards.unguarded_assumption,
+        groups={"default": name, "export-all": name},
+        **fields,
+    )
+
+
+def _code(capture: Capture, strict: bool) -> str:
+    if capture.flat and source.returns_no_tensor(capture):
+        raise NO_TENSOR_OUTPUT.refusal()
+    shapes = dynamic.shapes_code(capture)
+    arguments = "model, args" + ", kwargs" * bool(capture.calls[capture.example_index].kwargs)
+    arguments += ", dynamic_shapes=dynamic_shapes" * bool(shapes)
+    # It reads its mask's values to choose that path. This switch is the way to export it.
+    has_encoder = any(
+        isinstance(part, torch.nn.TransformerEncoder) for part in capture.artifacts[0].modules()
+    )
+    return lines(
+        _adapter(capture, strict),
+        shapes,
+        has_encoder and "torch.backends.mha.set_fastpath_enabled(False)",
+        f"model = torch.export.export({arguments}, strict={strict})",
+        has_encoder and "torch.backends.mha.set_fastpath_enabled(True)",
+    )
+
+
+def _adapter(capture: Capture, strict: bool) -> str:
+    keeps_output = _keeps_output(capture)
+    if not _needs_outer_module(capture, strict):
+        return "" if keeps_output else source.tensors_hook(capture)
+    capture.flat = capture.flat or not keeps_output
+    return _outer_module(capture, tensors_only=not keeps_output)
+
+
+def _needs_outer_module(capture: Capture, strict: bool) -> bool:
+    model = capture.artifacts[0]
+    # It renews its list of weights as it runs, which export allows only in a submodule.
+    if isinstance(model, torch.nn.RNNBase):
+        return True
+    # Export takes dynamic shapes in no form once a keyword lands in **kwargs.
+    named = inspect.signature(model.forward).parameters
+    if set(capture.calls[capture.example_index].kwargs) - set(named) and dynamic.dynamic_axes(capture):
+        return True
+    # Strict export takes no hook on the outermost module.
+    return strict and not _keeps_output(capture)
+
+
+def _outer_module(capture: Capture, tensors_only: bool) -> str:
+    """A module around the model, with a parameter for each argument of the example."""
+    call, signature = capture.calls[capture.example_index], inspect.signature(capture.artifacts[0].forward)
+    positional = [
+        "*" * (signature.parameters[name].kind is inspect.Parameter.VAR_POSITIONAL) + name
+        for name in signature.bind_partial(*call.args).arguments
+    ]
+    keywords = [name for name in signature.parameters if name in call.kwargs]
+    keywords += [name for name in call.kwargs if name not in keywords]
+    declared, passed = [*positional, *keywords], [*positional, *(f"{name}={name}" for name in keywords)]
+    return (
+        "class Outer(torch.nn.Module):\n"
+        f"    def forward({', '.join(['self', *declared])}):\n"
+        f"        output = self.inner({', '.join(passed)})\n"
+        f"        return {source.output_tensors(capture) if tensors_only else 'output'}\n"
+        "inner, model = model, Outer()\n"
+        "model.inner = inner"
+    )
+
+
+def _keeps_output(capture: Capture) -> bool:
+    """Export takes containers of tensors and plain values. The formats behind it keep only the tensors."""
+    nodes = source.example_output(capture)
+    if any(isinstance(node, trees.Branch) and node.kind in ("object", "opaque") for node in nodes):
+        return False
+    return not capture.flat or all(isinstance(node, torch.Tensor | trees.Branch) for node in nodes)
+
+
+@contextlib.contextmanager
+def _settings() -> Iterator[None]:
+    before = torch.backends.mha.get_fastpath_enabled()
+    try:
+        with compat_export.size_guards_in_python():
+            yield
+    finally:
+        torch.backends.mha.set_fastpath_enabled(before)
+
+
+@contextlib.contextmanager
+def _watch(capture: Capture, phase: Phase) -> Iterator[None]:
+    try:
+        yield
+    except AssertionError as error:
+        # Strict export says this of buffers too, and there it is a bug.
+        written = re.match(r"Mutating module attribute (\S+) during export", str(error))
+        buffers = capture.artifacts[0].named_buffers(remove_duplicate=False)
+        if written and written[1] not in {name.rpartition(".")[2] for name, _ in buffers}:
+            raise TENSOR_ATTRIBUTE.refusal(written[1]) from error
+        raise

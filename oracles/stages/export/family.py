@@ -1,0 +1,42 @@
+"""What the stages that give an exported program share."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from torchtrip.oracles.compat import export as compat_export
+from torchtrip.oracles.stages.export import guards
+from torchtrip.oracles.types.stage import Aspect, Rule, Stage
+
+EXPORTED = "exported"
+
+NO_TENSOR_OUTPUT = Rule("no-tensor-output", "this format holds only tensors, and the model returns none")
+DATA_DEPENDENT = Rule(
+    "export-data-dependent",
+    "Python code branches on a tensor's values or needs one as a number, which a graph cannot hold; "
+    "use torch.cond, torch.where or torch._check",
+    r"GuardOnDataDependentSymNode|Could not guard on data-dependent expression|DataDependentOutputException"
+    r"|Could not extract specialized integer from data-dependent|Data-dependent branching"
+    r"|Dynamic control flow is not supported",
+)
+
+
+NOT_RECORDED = frozenset(
+    {Aspect.ATTRIBUTES, Aspect.ALIASING, *(() if compat_export.exports_for_training() else [Aspect.GRADIENT])}
+)
+# Decompositions are for inference, and leave out the checks that kernels make.
+DECOMPOSED = frozenset({Aspect.GRADIENT, Aspect.EXCEPTIONS})
+
+
+def stage(name: str, takes: str = EXPORTED, **fields: Any) -> Stage:
+    defaults = {
+        "runner_code": "model = model.module()",
+        "runner": guards.guarded,
+        "graph": _graph,
+        "tags": (),
+    }
+    return Stage(name, takes, EXPORTED, **{**defaults, **fields})
+
+
+def _graph(program: Any) -> str:
+    return str(program.graph_module.print_readable(print_output=False))

@@ -1,0 +1,29 @@
+"""`save`: torch.export.save, and then load."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+
+from torchtrip.oracles.compat import export as compat_export
+from torchtrip.oracles.stages.export import family
+from torchtrip.oracles.types.capture import Capture
+from torchtrip.oracles.types.mismatch import Phase
+
+
+@contextlib.contextmanager
+def _watch(capture: Capture, phase: Phase) -> Iterator[None]:
+    with compat_export.raising_what_was_logged() if phase is Phase.LOAD else contextlib.nullcontext():
+        yield
+
+
+STAGE = family.stage(
+    "save",
+    label="export+save",
+    code="import io\nfile = io.BytesIO()\ntorch.export.save(model, file)\ndata = file.getvalue()",
+    load_code="import io\nmodel = torch.export.load(io.BytesIO(data))",
+    saves="data",
+    watch=_watch,
+    imports=compat_export.SAVE_IMPORTS,
+    groups={"default": "export+save", "export-all": "export+save"},
+)

@@ -1,0 +1,114 @@
+"""What the two ONNX stages share: the code that runs a file on onnxruntime."""
+
+from __future__ import annotations
+
+import importlib
+import textwrap
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+
+from torchtrip.oracles.eager import trees
+from torchtrip.oracles.stages import source
+from torchtrip.oracles.stages.source import PYTREE, lines
+from torchtrip.oracles.types.capture import Capture
+from torchtrip.oracles.types.stage import Aspect, Rule, Stage
+
+_LEVELS = {"none": "DISABLE_ALL", "basic": "ENABLE_BASIC", "extended": "ENABLE_EXTENDED", "all": "ENABLE_ALL"}
+
+NO_KERNEL = Rule(
+    "onnxruntime-no-kernel",
+    "the file is valid, but onnxruntime has no CPU kernel for this operator and dtype",
+    r"NOT_IMPLEMENTED : (Could not find an implementation|Failed to find kernel) for",
+)
+
+
+OPSET = Rule(
+    "onnx-opset", "the exporter cannot write this model in the opset that was asked for, and keeps another"
+)
+
+# onnxruntime reports to its makers unless this is set before it starts.
+_SETUP = 'import os\nos.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")'
+# NumPy has no bfloat16, so those go in and out as raw memory. 16 is its number in ONNX.
+_BFLOAT16 = """import ctypes
+def to_runtime(x):
+    if x.dtype != torch.bfloat16:
+        return onnxruntime.OrtValue.ortvalue_from_numpy(x.numpy())
+    return onnxruntime.OrtValue.ortvalue_from_numpy_with_onnx_type(x.view(torch.int16).numpy(), 16)
+def to_torch(y):
+    if y.data_type() != "tensor(bfloat16)":
+        return torch.tensor(y.numpy())
+    x = torch.empty(y.shape(), dtype=torch.bfloat16)
+    ctypes.memmove(x.data_ptr(), y.data_ptr(), x.nbytes)
+    return x"""
+
+
+def stage(name: str, takes: str, options: Mapping[str, Any], rules: Sequence[Rule], **fields: Any) -> Stage:
+    return Stage(
+        name,
+        takes,
+        "onnx",
+        options={"opset": int, **options, "level": tuple(_LEVELS)},
+        setup_code=_SETUP,
+        load_code=_loading,
+        rules=(NO_KERNEL, OPSET, *rules),
+        loses=frozenset(Aspect),
+        other_packages=("onnx",),
+        graph=_graph,
+        **fields,
+    )
+
+
+def _loading(capture: Capture) -> str:
+    level = _LEVELS.get(capture.options.get("level", ""))
+    return lines(
+        "import onnxruntime",
+        "options = onnxruntime.SessionOptions()",
+        "options.intra_op_num_threads, options.log_severity_level = 1, 4",
+        level and f"options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_{level}",
+        'session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])',
+    )
+
+
+def running(capture: Capture, *feeding: str) -> str:
+    """`feeding` makes `feed` from the list `inputs`."""
+    given = [x for call in capture.calls for x in trees.tensors((call.args, call.kwargs))]
+    returned = [node for node in source.example_output(capture) if isinstance(node, torch.Tensor)]
+    has_bfloat16 = any(x.dtype == torch.bfloat16 for x in (*given, *returned))
+    # ONNX has no complex numbers, and the exporters write each as a pair.
+    pairs = {position: x.dim() for position, x in enumerate(returned) if x.is_complex()}
+    body = lines(
+        f"inputs = [x for x in {source.leaves(capture)} if torch.is_tensor(x)]",
+        any(x.is_complex() for x in given)
+        and "inputs = [torch.view_as_real(x.resolve_conj()) if x.is_complex() else x for x in inputs]",
+        has_bfloat16 and "inputs = [x.detach().resolve_neg().contiguous() for x in inputs]",
+        *feeding,
+        "outputs = session.run_with_ort_values(None, {name: to_runtime(x) for name, x in feed.items()})"
+        if has_bfloat16
+        else "outputs = session.run(None, {name: x.numpy(force=True) for name, x in feed.items()})",
+        pairs and f"outputs = [{'to_torch' if has_bfloat16 else 'torch.from_numpy'}(y) for y in outputs]",
+        f"is_pair = lambda n, y: n in {pairs} and y.is_floating_point() and y.shape[{pairs}[n] :] == (2,)\n"
+        "return [torch.view_as_complex(y) if is_pair(n, y) else y for n, y in enumerate(outputs)]"
+        if pairs
+        else f"return [{'to_torch' if has_bfloat16 else 'torch.from_numpy'}(y) for y in outputs]",
+    )
+    return lines(
+        PYTREE, has_bfloat16 and _BFLOAT16, "def model(*args, **kwargs):", textwrap.indent(body, "    ")
+    )
+
+
+def require_opset(capture: Capture) -> None:
+    """The exporter only logs that it could not convert, which would pass an opset that was never tested."""
+    if (wanted := capture.options.get("opset")) is not None:
+        written = [entry.version for entry in parse(capture.names["model"]).opset_import if not entry.domain]
+        if written and written != [wanted]:
+            raise OPSET.refusal(f"the file has opset {written[0]}")
+
+
+def parse(data: bytes) -> Any:
+    return importlib.import_module("onnx").load_from_string(data)
+
+
+def _graph(data: bytes) -> str:
+    return str(importlib.import_module("onnx.printer").to_text(parse(data)))

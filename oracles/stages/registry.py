@@ -1,0 +1,139 @@
+"""The table of stages: ours, and those that other packages add through the `torchtrip.stages` entry point."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import importlib
+import importlib.metadata
+import warnings
+
+import torch
+
+from torchtrip.oracles.compat import xla as compat_xla
+from torchtrip.oracles.types import paths
+from torchtrip.oracles.types.stage import Stage, package_name
+
+ENTRY_POINT = "torchtrip.stages"
+# Each module has a STAGE. Groups list their paths in this order.
+_BUILT_IN = (
+    "torchscript.trace",
+    "torchscript.script",
+    "torchscript.freeze",
+    "torchscript.save",
+    "torchscript.optimize",
+    "torchscript.nnc",
+    "torchscript.onednn",
+    "torchscript.mobile",
+    "torchscript.lite",
+    "torchscript.flatbuffer",
+    "torchscript.backport",
+    "xla.xla",
+    "xla.no_fallback",
+    "xla.no_recompile",
+    "export.export",
+    "export.export_strict",
+    "export.save",
+    "export.decompose",
+    "onnx.onnx",
+    "onnx.onnx_legacy",
+    "executorch.executorch",
+    "executorch.xnnpack",
+    "export.convert",
+    "compile.compile",
+    "compile.aoti",
+)
+
+
+@functools.cache
+def built_in() -> tuple[Stage, ...]:
+    return tuple(importlib.import_module(f"{__package__}.{module}").STAGE for module in _BUILT_IN)
+
+
+def all_stages() -> tuple[Stage, ...]:
+    return _load()[0]
+
+
+def ignored_plugins() -> tuple[str, ...]:
+    """For each plug-in that was left out, a sentence that says why."""
+    return _load()[1]
+
+
+@functools.cache
+def _load() -> tuple[tuple[Stage, ...], tuple[str, ...]]:
+    stages, ignored = list(built_in()), []
+    for entry in sorted(importlib.metadata.entry_points(group=ENTRY_POINT), key=lambda e: (e.name, e.value)):
+        stage = _load_plugin(entry)
+        namesakes = [other for other in stages if other.name == stage.name]
+        is_taken = any(stage.takes in (other.takes, paths.ANYTHING) for other in namesakes)
+        if is_taken or stage.name in paths.groups(stages):
+            ignored.append(f"the plug-in {entry.value} is ignored, since the name {stage.name!r} is taken")
+        elif namesakes and stage.label == stage.name:
+            stages.append(dataclasses.replace(stage, label=f"{stage.takes}+{stage.name}"))
+        else:
+            stages.append(stage)
+    return tuple(stages), tuple(ignored)
+
+
+def _load_plugin(entry: importlib.metadata.EntryPoint) -> Stage:
+    """A broken plug-in becomes an unavailable stage, and leaves the others working."""
+    try:
+        stage = entry.load()
+        if isinstance(stage, Stage):
+            return stage
+        problem = f"{entry.value} is not a torchtrip.Stage"
+    except Exception as error:
+        problem = f"importing {entry.value} raised {type(error).__name__}: {error}"
+    return Stage(entry.name, paths.ANYTHING, paths.ANYTHING, probe=lambda: problem)
+
+
+def resolve(path: str) -> list[Stage]:
+    return paths.resolve(path, all_stages())
+
+
+@functools.cache
+def why_unavailable(path: str) -> str | None:
+    """Also readies the process for the path, so it must come before a case is loaded."""
+    stages = resolve(path)
+    for stage, options in zip(stages, paths.options(path, stages), strict=True):
+        if reason := prepare(stage) or _probe(stage) or stage.probe_options(options):
+            return reason
+    return None
+
+
+@functools.cache
+def _probe(stage: Stage) -> str | None:
+    return stage.probe()
+
+
+@functools.cache
+def prepare(stage: Stage) -> str | None:
+    """Run the stage's set-up and imports, or say why not. This starts no thread, so a fork may follow."""
+    for package in map(package_name, (*stage.packages, *stage.other_packages)):
+        if version_of(package) is None:
+            return f"{package} is not installed. Install the release that fits this torch, or use --python."
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            set_up(stage)
+            for module in stage.imports:
+                compat_xla.import_for_stage(module)
+    except Exception as error:
+        # A stage that names no package leaves it to its probe to say what is missing.
+        if stage.packages:
+            return (
+                f"{stage.name} does not load beside torch {torch.__version__} ({error}). "
+                "Install the releases that are built for this torch, or use --python."
+            )
+    return None
+
+
+def set_up(stage: Stage) -> None:
+    exec(stage.setup_for(None), {"torch": torch})
+
+
+def version_of(package: str) -> str | None:
+    try:
+        return importlib.metadata.version(package)
+    except importlib.metadata.PackageNotFoundError:
+        return None

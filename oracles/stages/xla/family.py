@@ -1,0 +1,108 @@
+"""What the XLA stages share: calling a model on the device."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from torchtrip.oracles.compat import xla as compat_xla
+from torchtrip.oracles.eager import observe, trees
+from torchtrip.oracles.eager.case import RUN_SEED, Call
+from torchtrip.oracles.stages import source
+from torchtrip.oracles.stages.source import PYTREE, lines
+from torchtrip.oracles.types import error_text
+from torchtrip.oracles.types.capture import Capture
+from torchtrip.oracles.types.stage import Rule, Stage
+
+FALLBACK = "fallback "
+RECOMPILES = "recompiles"
+
+CPU_TENSOR = Rule(
+    "xla-cpu-tensor",
+    "the model makes or holds a CPU tensor, which must be moved to the device of its inputs",
+    r"(is not an XLA tensor|Expected (all tensors in the given list to be )?XLA tensor).{0,200}"
+    r"(torch\.\w+Tensor|CPU\w+Type)|Expected all tensors to be on the same device"
+    r"|Expected tensor to have cpu Device, but got tensor with xla",
+)
+
+
+SHOWING_A_SYNC = """import torch_xla.debug.metrics as metrics
+metrics.clear_all()
+run(model)
+transfers = (metrics.metric_data("TransferFromDeviceTime") or [0])[0]
+print("copies to the host: expected 0, got", transfers)
+assert not transfers"""
+
+
+def stage(name: str, takes: str = "xla", **fields: Any) -> Stage:
+    return Stage(name, takes, "xla", runner_code=_runner_code, runner=runner, graph_of_call=_graph, **fields)
+
+
+def _runner_code(capture: Capture) -> str:
+    """One step for all results. Reading them one by one would compile a graph for each."""
+    buffers = ", list(on_device.buffers())" * source.has_buffers(capture)
+    stepping = source.wrapper(
+        capture,
+        "on_device",
+        "output = on_device(*args, **kwargs)",
+        f"leaves = pytree.tree_leaves((output, args, kwargs{buffers}))",
+        'lazy = [x for x in leaves if torch.is_tensor(x) and x.device.type == "xla"]',
+        "torch_xla._XLAC._xla_sync_multi(lazy, devices=[], wait=True, sync_xla_data=True)",
+        "return output",
+    )
+    return lines(PYTREE, stepping)
+
+
+def runner(model: Callable[..., Any], capture: Capture) -> Callable[..., Any]:
+    def run(*args: Any, **kwargs: Any) -> Any:
+        # The device's seed is a lazy value too. Left alone, it makes each call's graph longer than the last.
+        compat_xla.xla_seed(RUN_SEED)
+        return call(model, Call(args, kwargs))
+
+    return observe.with_state_of(model, run)
+
+
+def call(model: Callable[..., Any], given: Call) -> Any:
+    try:
+        return model(*given.args, **given.kwargs)
+    except Exception as error:
+        if _fails_on_a_cpu_tensor(lambda: model(*given.args, **given.kwargs)):
+            raise CPU_TENSOR.refusal(error_text.headline(error_text.text_of(error))[:200]) from None
+        raise
+
+
+def _fails_on_a_cpu_tensor(run: Callable[[], Any]) -> bool:
+    """Each operator objects to a mix of devices in its own words, so this looks at what it was given."""
+    mixed = []
+
+    class Watch(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+            try:
+                return func(*args, **(kwargs or {}))
+            except Exception:
+                given = trees.tensors((args, kwargs))
+                # Indices, masks and lone numbers may stay on the CPU.
+                stray = any(t.is_cpu and t.dim() and t.is_floating_point() for t in given)
+                mixed.append(stray and not all(t.is_cpu for t in given))
+                raise
+
+    with contextlib.suppress(Exception), Watch():
+        run()
+    return any(mixed[-1:])
+
+
+def place(tensor: torch.Tensor) -> torch.Tensor:
+    return trees.move_to(tensor, "xla")
+
+
+def placed_example(capture: Capture) -> Call:
+    example = capture.example()
+    return Call(*trees.map_tensors(place, (example.args, example.kwargs)))
+
+
+def _graph(model: torch.nn.Module, capture: Capture) -> str:
+    example = placed_example(capture)
+    return compat_xla.xla_graph(trees.tensors(model(*example.args, **example.kwargs)))

@@ -1,0 +1,50 @@
+"""What a run of one case on one path came to."""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import dataclass, field
+from typing import Any
+
+from torchtrip.oracles.types.mismatch import Mismatch
+from torchtrip.oracles.types.verdicts import Kind, Rank, Verdict
+
+
+@dataclass(frozen=True)
+class Result:
+    path: str
+    verdict: Verdict
+    # `detail`, `expected` and `actual` are for people. Code reads `mismatch`.
+    detail: str = ""
+    kind: Kind | None = None
+    rank: Rank | None = None
+    # The shortest prefix of `path` that fails.
+    blamed: str | None = None
+    # The name of the `unsupported` rule, or the reason for `inconclusive`.
+    rule: str | None = None
+    expected: str = ""
+    actual: str = ""
+    # The calls that were compared and found equal.
+    calls: tuple[int, ...] = ()
+    # Events worth counting, such as XLA's CPU fallbacks.
+    counts: dict[str, int] = field(default_factory=dict)
+    # What was found, or what was excused as inconclusive.
+    mismatch: Mismatch | None = None
+
+    @property
+    def compared(self) -> bool:
+        return self.verdict in (Verdict.PASS, Verdict.FINDING)
+
+    def to_json(self) -> dict[str, Any]:
+        return {**vars(self), "mismatch": self.mismatch and dataclasses.asdict(self.mismatch)}
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Result:
+        typed = {
+            "verdict": Verdict(fields["verdict"]),
+            "kind": fields["kind"] and Kind(fields["kind"]),
+            "rank": fields["rank"] and Rank(fields["rank"]),
+            "calls": tuple(fields["calls"]),
+            "mismatch": fields["mismatch"] and Mismatch.from_json(fields["mismatch"]),
+        }
+        return cls(**{**fields, **typed})

@@ -1,0 +1,130 @@
+"""The one place that turns a Mismatch into words."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from torchtrip.oracles.types.mismatch import Error, Mismatch, Phase, Value, Where
+from torchtrip.oracles.types.result import Result
+from torchtrip.oracles.types.verdicts import Kind, Rank, Verdict
+
+_WHAT = {
+    Kind.VALUE: "wrong values",
+    Kind.DTYPE: "wrong dtype",
+    Kind.SHAPE: "wrong shape",
+    Kind.STRUCTURE: "wrong output type",
+    Kind.MUTATION: "inputs left with wrong values",
+    Kind.STATE: "buffers left with wrong values",
+    Kind.ALIASING: "wrong aliasing",
+    Kind.GRADIENT: "wrong gradient",
+    Kind.MISSING_EXCEPTION: "no error where eager raises",
+    Kind.HANG: "hang",
+}
+
+
+class Attribute(str):
+    """A step of a Where into an object, as in ".logits"."""
+
+
+class OtherKey(str):
+    """A step of a Where into a dict, by the repr of a key that is neither a string nor an int."""
+
+    position: int
+
+
+def finding(path: str, mismatch: Mismatch, rank: Rank) -> Result:
+    expected, actual = _sides(mismatch)
+    return Result(
+        path,
+        Verdict.FINDING,
+        detail(mismatch),
+        mismatch.kind,
+        rank,
+        expected=expected,
+        actual=actual,
+        mismatch=mismatch,
+    )
+
+
+def title(path: str, mismatch: Mismatch, needs: Sequence[str] = ()) -> str:
+    """`needs` names the operators and features without which the case passes."""
+    what = _WHAT.get(mismatch.kind) or mismatch.message
+    what = f"crash ({what})" if mismatch.kind is Kind.CRASH else what
+    return ": ".join(filter(None, (path, ", ".join(needs), what)))
+
+
+def detail(mismatch: Mismatch) -> str:
+    step, error, elements = _step(mismatch), mismatch.error, mismatch.elements
+    if mismatch.audit:
+        return mismatch.audit.detail or mismatch.audit.summary
+    if error and mismatch.kind is Kind.MISSING_EXCEPTION:
+        return f"{step} returned where eager raises {error.line}"
+    if error:
+        return f"{step} {ending(error)}"
+    if elements and elements.total > 1:
+        return (
+            f"{step}, {place(mismatch.where)}: {elements.wrong} of {elements.total} elements differ; "
+            f"at {list(elements.index)} expected {elements.expected}, got {elements.actual}"
+        )
+    return "{}, {}: expected {}, got {}".format(step, place(mismatch.where), *_sides(mismatch))
+
+
+def ending(error: Error) -> str:
+    """How a step ended, as what follows its name."""
+    if error.type:
+        return f"raised {error.line}"
+    if error.seconds is not None:
+        return f"did not end within the limit of {error.seconds:g} s (--timeout)"
+    if error.gigabytes is not None:
+        return f"used more than the limit of {error.gigabytes:.3g} GB (--memory)"
+    if error.exit_status is not None:
+        return f"ended the process with exit status {error.exit_status}"
+    return f"killed the process with {error.signal}" + f": {error.text}" * bool(error.text)
+
+
+def place(where: Where) -> str:
+    """As in "output[0]['logits']", "input mask" and "gradient of input 0"."""
+    part, *steps = where
+    if part == "gradient":
+        return f"gradient of {place(tuple(steps))}"
+    name = "" if part == "output" else f" {steps.pop(0)}"
+    return f"{part}{name}{subscripts(steps)}"
+
+
+def subscripts(steps: Sequence[str | int]) -> str:
+    return "".join(
+        step if isinstance(step, Attribute) else f"[{step if isinstance(step, OtherKey) else repr(step)}]"
+        for step in steps
+    )
+
+
+def value(side: Value) -> str:
+    if side.shape is not None:
+        more = ["..."] * (math.prod(side.shape) > len(side.preview))
+        layout = f" {side.layout}" if side.layout else ""
+        return f"{side.dtype}{list(side.shape)}{layout} [{', '.join((*side.preview, *more))}]"
+    if side.length is None:
+        return side.preview[0]
+    return f"{side.type} of {', '.join(side.preview) or side.length}"
+
+
+def _step(mismatch: Mismatch) -> str:
+    steps = {Phase.LOAD: "loading the saved file", Phase.BACKWARD: "backward"}
+    if mismatch.kind is Kind.EXCEPTION and mismatch.phase in steps:
+        return steps[mismatch.phase]
+    return mismatch.stage if mismatch.call is None else f"call {mismatch.call}"
+
+
+def _sides(mismatch: Mismatch) -> tuple[str, str]:
+    def side(given: Value | None) -> str:
+        if given is None or given.shares_memory is None:
+            return value(given) if given else ""
+        return f"{'shares' if given.shares_memory else 'does not share'} memory with {place(mismatch.other)}"
+
+    expected, actual, error = side(mismatch.expected), side(mismatch.actual), mismatch.error
+    if error and mismatch.kind is Kind.MISSING_EXCEPTION:
+        return error.line, actual
+    if error:
+        return expected, error.text if error.type else ending(error)
+    return expected, actual
