@@ -61,7 +61,7 @@ def failure(source: str, path: str) -> list[str]:
     signal.alarm(HANG_SECONDS)
     result = judge_source(source, path)
     signal.alarm(0)
-    words = re.sub(r"\d+|'[^']*'", "", result.mismatch and result.mismatch.message)[:50]
+    words = re.sub(r"\d+|'[^']*'", "", result.mismatch.message if result.mismatch else "")[:50]
     return [str(result.blamed), str(result.kind), words] if result.verdict == "finding" else []
 
 

@@ -129,3 +129,11 @@ def shared_weights(scope: Scope) -> None:
         results.append(scope.bind(f"{layer}({x.name})"))
     for result in results[: scope.program.remaining]:
         _follow(scope, result)
+
+
+@feature("pointwise-chains", 0.9, weight=8, size=2, only="fuser")
+def pointwise_chain(scope: Scope) -> None:
+    """Pointwise operators in a row, without which a fuser has nothing to take."""
+    x = operands.operand(scope, "f")
+    for templates in (_AFFINE, *scope.chooser.pick(((_CLAMPS,), (_AFFINE,), (_CLAMPS, _AFFINE)))):
+        x = operators.apply(scope, _draw(scope, [t for t in templates if "inplace" not in t.form], x), x)

@@ -4,6 +4,7 @@ A stage's name is a tag, and it may declare further ones:
 
     jit       stays inside TorchScript, and so runs eager's own kernels
     traced    recorded by the TorchScript tracer
+    fuser     takes only runs of pointwise operators
     dynamo    captured from bytecode
     static    refuses shapes and branches that depend on values
     foreign   runs other kernels than eager, and has strides of its own

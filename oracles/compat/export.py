@@ -42,6 +42,11 @@ def bounds_inferred_dims() -> bool:
     return callable(getattr(torch.export.Dim, "AUTO", None))
 
 
+def depends_on_data(symbol: Any) -> bool:
+    """Whether a symbolic number comes from a tensor's values, and not from the sizes of the inputs."""
+    return not symbol.node.has_hint()
+
+
 def has_shapes_collection() -> bool:
     return hasattr(torch.export, "ShapesCollection")
 

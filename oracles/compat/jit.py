@@ -78,6 +78,22 @@ def script_method(module: Any, name: str) -> Any:
     return module._c._get_method(name)
 
 
+def optimized_graphs(module: Any) -> list[Any]:
+    """The graphs that have run in place of forward's. Each differentiable part has an executor of its own."""
+
+    def visit(state: Any) -> Iterator[Any]:
+        for plan in state.execution_plans.values():
+            yield plan.graph
+            # An executor that has made no plan yet raises.
+            with contextlib.suppress(RuntimeError):
+                for inner in plan.code.differentiable_op_executor_states():
+                    yield from visit(inner)
+
+    with contextlib.suppress(RuntimeError):
+        return list(visit(module.get_debug_state()))
+    return []
+
+
 def inline_calls(graph: Any) -> None:
     _C._jit_pass_inline(graph)
 

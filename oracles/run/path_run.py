@@ -13,6 +13,7 @@ from torchtrip.oracles.eager.dead_code import raised_in_dead_code
 from torchtrip.oracles.eager.observe import Observation, Observer
 from torchtrip.oracles.run import errors
 from torchtrip.oracles.run.conversion import Announce, Conversion
+from torchtrip.oracles.run.share import with_share
 from torchtrip.oracles.types import error_text, words
 from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.mismatch import Mismatch, Phase, Step
@@ -54,7 +55,7 @@ class PathRun:
                 return model
             result = self._compare_runs(model, capture)
             if result.verdict is not Verdict.FINDING:
-                result = self._audit(capture) or result
+                result = self._audit(capture) or with_share(result, capture)
         return dataclasses.replace(result, counts=capture.counts)
 
     def _step(self, call: int, phase: Phase = Phase.CALL) -> Step:

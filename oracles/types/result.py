@@ -9,6 +9,9 @@ from typing import Any
 from torchtrip.oracles.types.mismatch import Mismatch
 from torchtrip.oracles.types.verdicts import Kind, Rank, Verdict
 
+# In `counts`: the operators that a backend compiled, delegated or fused, and those that the model has.
+TAKEN, OFFERED = "operators taken", "operators offered"
+
 
 @dataclass(frozen=True)
 class Result:

@@ -161,6 +161,12 @@ class Stage(_Facts):
     probe_options: Callable[[Mapping[str, Any]], str | None] = lambda options: None
     # A context around each phase of this stage, in which it may explain an error better, or refuse.
     watch: Callable[[Capture, Phase], AbstractContextManager[Any]] | None = None
+    # How many of the model's operators the backend took, and how many there are, once every call has run.
+    # A backend that took none has not passed: its verdict is `unsupported`, under the rule `idle`.
+    share: Callable[[Any, Capture], tuple[int, int]] | None = None
+    idle: Rule = Rule(
+        "nothing-taken", "the backend took none of the operators, so equal results show nothing"
+    )
     # In place of `graph`, for a device that has a graph only while a call runs.
     graph_of_call: Callable[[Any, Capture], str] | None = None
 

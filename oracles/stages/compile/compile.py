@@ -2,19 +2,32 @@
 
 from __future__ import annotations
 
+import contextlib
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
 
+from torchtrip.oracles.compat import dynamo
 from torchtrip.oracles.compat import export as compat_export
+from torchtrip.oracles.eager import trees
+from torchtrip.oracles.eager.observe import Observer
 from torchtrip.oracles.stages import source
 from torchtrip.oracles.stages.source import lines
 from torchtrip.oracles.types.capture import Capture
+from torchtrip.oracles.types.mismatch import Phase
 from torchtrip.oracles.types.paths import MODULE
-from torchtrip.oracles.types.stage import Aspect, Stage
+from torchtrip.oracles.types.stage import Aspect, Rule, Stage
 
+NOTHING_COMPILED = Rule(
+    "nothing-compiled", "Dynamo captured none of the operators, so eager was compared with itself"
+)
+RECOMPILE_LIMIT = Rule(
+    "compile-recompile-limit", "the calls need so many graphs that Dynamo gave up, and ran this one in eager"
+)
+# Dynamo's own limit of 8 is less than a case with state has runs.
+_MOST_GRAPHS = 64
 _MODES = ("default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
 
 
@@ -39,6 +52,52 @@ def _runner_code(capture: Capture) -> str:
         "model = lambda *args, **kwargs: compiled(*args, **kwargs)",
         "model.named_buffers = compiled._orig_mod.named_buffers",
     )
+
+
+@contextlib.contextmanager
+def _settings() -> Iterator[None]:
+    with compat_export.inductor_in_this_process(), dynamo.recompile_limit(_MOST_GRAPHS):
+        yield
+
+
+@contextlib.contextmanager
+def _watch(capture: Capture, phase: Phase) -> Iterator[None]:
+    if phase is Phase.CONVERT:
+        # Graphs are cached on the code, so those of another path or model would be used again.
+        torch.compiler.reset()
+    captured, breaks, limits = (
+        dynamo.operators_captured(),
+        dynamo.graph_breaks(),
+        dynamo.recompile_limits_reached(),
+    )
+    yield
+    if phase is Phase.CALL:
+        capture.notes.setdefault(
+            "first call", (dynamo.operators_captured() - captured, dynamo.graph_breaks() - breaks)
+        )
+        if dynamo.recompile_limits_reached() > limits:
+            raise RECOMPILE_LIMIT.refusal()
+
+
+def _share(compiled: Any, capture: Capture) -> tuple[int, int]:
+    """Of the example call. Without a graph break, what was captured is all that there is."""
+    captured, breaks = capture.notes["first call"]
+    if breaks:
+        capture.counts["graph breaks"] = breaks
+    return captured, max(captured, _eager_operators(capture)) if breaks or not captured else captured
+
+
+def _eager_operators(capture: Capture) -> int:
+    results = []
+
+    class Count(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+            result = func(*args, **(kwargs or {}))
+            results.append(bool(trees.tensors(result)))
+            return result
+
+    list(Observer(capture.case, gradients=False, around=Count).observe(capture.case.model(), [0]))
+    return sum(results)
 
 
 def _probe(options: Mapping[str, Any]) -> str | None:
@@ -66,8 +125,12 @@ STAGE = Stage(
     probe_options=_probe,
     other_packages=("setuptools",),
     imports=("torch._dynamo",),
-    settings=compat_export.inductor_in_this_process,
-    loses=frozenset({Aspect.ALIASING, Aspect.EXCEPTIONS}),
+    settings=_settings,
+    watch=_watch,
+    share=_share,
+    idle=NOTHING_COMPILED,
+    rules=(RECOMPILE_LIMIT,),
+    loses=frozenset({Aspect.EXCEPTIONS}),
     cost="slow",
     tags=("dynamo", "foreign"),
 )

@@ -3,54 +3,43 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 import inspect
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
 
+from torchtrip.oracles.compat import dispatch
 from torchtrip.oracles.compat import export as compat_export
 from torchtrip.oracles.eager import trees
 from torchtrip.oracles.stages import source
-from torchtrip.oracles.stages.export import dynamic, family, guards
-from torchtrip.oracles.stages.export.family import DATA_DEPENDENT, NO_TENSOR_OUTPUT
+from torchtrip.oracles.stages.export import data_dependence, dynamic, family, guards
+from torchtrip.oracles.stages.export.family import NO_TENSOR_OUTPUT
 from torchtrip.oracles.stages.source import lines
+from torchtrip.oracles.types import error_text
 from torchtrip.oracles.types.capture import Capture
-from torchtrip.oracles.types.mismatch import Phase
 from torchtrip.oracles.types.paths import MODULE
 from torchtrip.oracles.types.stage import Rule, Stage
 
 TENSOR_ATTRIBUTE = Rule(
     "export-new-attribute",
     "forward stores a tensor in a plain attribute, which export cannot keep; register it as a buffer",
-    r"Such attributes must be registered as buffers",
 )
 
 
 _RULES = (
     *guards.RULES,
     NO_TENSOR_OUTPUT,
-    DATA_DEPENDENT,
+    data_dependence.RULE,
     Rule(
         "export-input-type",
         "export takes only tensors, plain values and containers; register other classes with pytree",
         r"Unsupported input type <class|It looks like one of the inputs with type .* is not supported",
     ),
     TENSOR_ATTRIBUTE,
-    Rule(
-        "export-sorted-tensors",
-        "Dynamo sorts only by constants, and says so",
-        r"Unsupported: sort with non-constant keys",
-    ),
-    Rule(
-        "export-strict-graph-break",
-        "Dynamo lists these as graph breaks: some Python functions of a dynamic size, and a strided out=",
-        r"Unsupported: (Failed to trace builtin operator"
-        r"|torch\.\* op returned non-Tensor.*built-in function"
-        r"|Attempted to call op with non-contiguous `out=`)",
-    ),
     Rule(
         "export-dimension-specialized",
         "the model pins or bounds a dimension that was to be dynamic, and this torch cannot infer that",
@@ -59,14 +48,13 @@ _RULES = (
 )
 
 
-def stage(name: str, strict: bool, **fields: Any) -> Stage:
+def stage(name: str, strict: bool, rules: Sequence[Rule] = (), **fields: Any) -> Stage:
     return family.stage(
         name,
         MODULE,
         code=functools.partial(_code, strict=strict),
         settings=_settings,
-        watch=_watch,
-        rules=_RULES,
+        rules=(*_RULES, *rules),
         loses=family.NOT_RECORDED,
         imports=compat_export.EXPORT_IMPORTS,
         assumption=guards.unguarded_assumption,
@@ -153,14 +141,38 @@ def _settings() -> Iterator[None]:
         torch.backends.mha.set_fastpath_enabled(before)
 
 
-@contextlib.contextmanager
-def _watch(capture: Capture, phase: Phase) -> Iterator[None]:
+def error_of(capture: Capture, strict: bool, static: bool = False) -> Exception | None:
+    """Export a fresh model again, to see what an error depends on. `static` fixes every size."""
+    case, model, example = capture.case, capture.case.model(), capture.example()
+    if static:
+        case = dataclasses.replace(case, calls=lambda: [capture.example()], dynamic_dims={})
+    eager = capture.eager[capture.example_index :] if static else capture.eager
+    index = 0 if static else capture.example_index
+    again = Capture(case, capture.stages, eager, index, [model], capture.flat)
+    names = {**capture.names, "model": model, "args": example.args, "kwargs": example.kwargs}
     try:
-        yield
-    except AssertionError as error:
-        # Strict export says this of buffers too, and there it is a bug.
-        written = re.match(r"Mutating module attribute (\S+) during export", str(error))
-        buffers = capture.artifacts[0].named_buffers(remove_duplicate=False)
-        if written and written[1] not in {name.rpartition(".")[2] for name, _ in buffers}:
-            raise TENSOR_ATTRIBUTE.refusal(written[1]) from error
-        raise
+        again.run(_code(again, strict), names)
+    except Exception as error:
+        return error
+    return None
+
+
+def refuse_the_models_data_dependence(error: Exception, capture: Capture, ran_the_model: bool) -> None:
+    """Only an export that runs the model's own code shows whose line it was."""
+    if data_dependence.is_reported_by(error):
+        direct = error if ran_the_model else error_of(capture, strict=False)
+        if direct and data_dependence.is_reported_by(direct) and data_dependence.is_the_models(direct):
+            raise data_dependence.RULE.refusal(error_text.describe(error).line[:200]) from error
+
+
+def refuse_the_models_attributes(error: Exception, capture: Capture) -> None:
+    """Export says the same of buffers, and of what torch's layers keep for themselves. Those are bugs."""
+    text = str(error)
+    written = re.findall(r"^Mutating module attribute (\S+) during export", text)
+    if "Such attributes must be registered as buffers" in text:
+        written = [name.rpartition(".")[2] for name in re.findall(r"\bself\.([\w.]*\w)", text)]
+    buffers = {
+        name.rpartition(".")[2] for name, _ in capture.artifacts[0].named_buffers(remove_duplicate=False)
+    }
+    if own := [name for name in written if name not in buffers | dispatch.module_internals()]:
+        raise TENSOR_ATTRIBUTE.refusal(", ".join(own)) from error

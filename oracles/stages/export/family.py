@@ -11,16 +11,6 @@ from torchtrip.oracles.types.stage import Aspect, Rule, Stage
 EXPORTED = "exported"
 
 NO_TENSOR_OUTPUT = Rule("no-tensor-output", "this format holds only tensors, and the model returns none")
-DATA_DEPENDENT = Rule(
-    "export-data-dependent",
-    "Python code branches on a tensor's values or needs one as a number, which a graph cannot hold; "
-    "use torch.cond, torch.where or torch._check",
-    r"GuardOnDataDependentSymNode|Could not guard on data-dependent expression|DataDependentOutputException"
-    r"|Could not extract specialized integer from data-dependent|Data-dependent branching"
-    r"|Dynamic control flow is not supported",
-)
-
-
 NOT_RECORDED = frozenset(
     {Aspect.ATTRIBUTES, Aspect.ALIASING, *(() if compat_export.exports_for_training() else [Aspect.GRADIENT])}
 )

@@ -25,7 +25,7 @@ from torchtrip.oracles.types.stage import Rule
 
 LEGACY_STATE = Rule(
     "onnx-legacy-state",
-    "exporting runs the model, so the file holds the buffers as that run left them, and never updates them",
+    "exporting runs the model, so the file holds the buffers as that run left them, and an output reads them",
 )
 
 
@@ -105,7 +105,13 @@ def _watch(capture: Capture, phase: Phase) -> Iterator[None]:
     before = {key: observe.snapshot(buffer) for key, buffer in held.items()}
     yield
     for changed in node_differences("state", before, observe.buffers(model)):
-        raise LEGACY_STATE.refusal(words.place(changed.key))
+        # The model is now in the state that the file holds.
+        (run,) = observe.Observer(capture.case, gradients=False).observe(model, [capture.example_index])
+        if run.error or any(
+            node_differences("output", capture.eager[capture.example_index].output, run.output)
+        ):
+            raise LEGACY_STATE.refusal(words.place(changed.key))
+        break
 
 
 def _fingerprint(data: bytes) -> str:

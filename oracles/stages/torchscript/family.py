@@ -44,14 +44,10 @@ def saving(capture: Capture, phase: Phase) -> Iterator[None]:
         yield
     except Exception as error:
         is_optimized = any(stage.name == "optimize" for stage in capture.stages[: capture.position])
-        if is_optimized and phase is not Phase.CALL:
+        if (
+            is_optimized
+            and phase is not Phase.CALL
+            and "mkldnn" in graphs.text(capture.artifacts[capture.position]).lower()
+        ):
             raise SAVE_OPTIMIZED.refusal() from error
         raise
-
-
-@contextlib.contextmanager
-def with_own_plans(capture: Capture, phase: Phase) -> Iterator[None]:
-    """For a fuser, which must not be handed the plans that another path has made for this model's class."""
-    if phase is Phase.CONVERT:
-        jit.forget_optimized_plans(capture.artifacts[-1])
-    yield

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import torch
 
 from torchtrip.oracles.compat import jit
-from torchtrip.oracles.stages.torchscript import family
+from torchtrip.oracles.stages.torchscript import fusers
 from torchtrip.oracles.types.stage import Aspect
 
 
@@ -21,13 +21,13 @@ def _restoring_setting() -> Iterator[None]:
         torch.jit.enable_onednn_fusion(before)
 
 
-STAGE = family.stage(
+STAGE = fusers.stage(
     "onednn",
+    "prim::oneDNNFusionGroup",
     code="torch.jit.enable_onednn_fusion(True)",
     probe=jit.why_no_onednn_fusion,
     settings=_restoring_setting,
-    watch=family.with_own_plans,
     loses={Aspect.GRADIENT},
-    tags="freeze",
+    tags=("freeze", "fuser"),
     groups={"torchscript": "trace+freeze+onednn"},
 )

@@ -16,6 +16,8 @@ OVERLOADED_FORWARD = Rule(
     "script-overloaded-forward",
     "a module whose forward is overloaded, such as nn.LSTM, can be scripted only inside another module",
 )
+# torch.nn is documented to script, so an error in its own source is none of the model's doing.
+_OUTSIDE_TORCH_NN = r'\A(?!(?:(?!File ").)*File "[^"]*[/\\]torch[/\\]nn[/\\])'
 _RULES = (
     Rule(
         "script-syntax",
@@ -31,7 +33,8 @@ _RULES = (
     Rule(
         "script-static-types",
         "TorchScript gives each variable, container and function one static type",
-        r"^RuntimeError: \s*(Variable '[^']+' previously ha[sd] type|Type mismatch: \S+ is set to type"
+        _OUTSIDE_TORCH_NN
+        + r"RuntimeError: \s*(Variable '[^']+' previously ha[sd] type|Type mismatch: \S+ is set to type"
         r"|Return value was annotated as having type|Previous return statement returned a value of type"
         r"|Wrong type for attribute assignment|if-expression's true branch has type"
         r"|\S+ is not defined in the (true|false) branch|Variable '[^']+' is annotated with type)",
@@ -45,7 +48,8 @@ _RULES = (
     Rule(
         "script-schema",
         "TorchScript resolves a call against the operator's schemas, which take fewer forms than Python does",
-        r"^RuntimeError: \s*(Arguments for call are not valid|(\w+::)?\w+[.\w]*\([^\n]*\) -> [^\n]*:\n"
+        _OUTSIDE_TORCH_NN
+        + r"RuntimeError: \s*(Arguments for call are not valid|(\w+::)?\w+[.\w]*\([^\n]*\) -> [^\n]*:\n"
         r"(Expected a value of type|Argument \w+ not provided"
         r"|Keyword argument \w+ unknown|Expected at most)|too many values to unpack: need)",
     ),

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -13,21 +12,13 @@ from torchtrip.oracles.eager import observe, trees
 from torchtrip.oracles.eager.case import RUN_SEED, Call
 from torchtrip.oracles.stages import source
 from torchtrip.oracles.stages.source import PYTREE, lines
+from torchtrip.oracles.stages.xla import cpu_tensors
 from torchtrip.oracles.types import error_text
 from torchtrip.oracles.types.capture import Capture
-from torchtrip.oracles.types.stage import Rule, Stage
+from torchtrip.oracles.types.stage import Stage
 
 FALLBACK = "fallback "
 RECOMPILES = "recompiles"
-
-CPU_TENSOR = Rule(
-    "xla-cpu-tensor",
-    "the model makes or holds a CPU tensor, which must be moved to the device of its inputs",
-    r"(is not an XLA tensor|Expected (all tensors in the given list to be )?XLA tensor).{0,200}"
-    r"(torch\.\w+Tensor|CPU\w+Type)|Expected all tensors to be on the same device"
-    r"|Expected tensor to have cpu Device, but got tensor with xla",
-)
-
 
 SHOWING_A_SYNC = """import torch_xla.debug.metrics as metrics
 metrics.clear_all()
@@ -69,29 +60,9 @@ def call(model: Callable[..., Any], given: Call) -> Any:
     try:
         return model(*given.args, **given.kwargs)
     except Exception as error:
-        if _fails_on_a_cpu_tensor(lambda: model(*given.args, **given.kwargs)):
-            raise CPU_TENSOR.refusal(error_text.headline(error_text.text_of(error))[:200]) from None
+        if cpu_tensors.is_to_blame(lambda: model(*given.args, **given.kwargs)):
+            raise cpu_tensors.RULE.refusal(error_text.headline(error_text.text_of(error))[:200]) from None
         raise
-
-
-def _fails_on_a_cpu_tensor(run: Callable[[], Any]) -> bool:
-    """Each operator objects to a mix of devices in its own words, so this looks at what it was given."""
-    mixed = []
-
-    class Watch(torch.overrides.TorchFunctionMode):
-        def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-            try:
-                return func(*args, **(kwargs or {}))
-            except Exception:
-                given = trees.tensors((args, kwargs))
-                # Indices, masks and lone numbers may stay on the CPU.
-                stray = any(t.is_cpu and t.dim() and t.is_floating_point() for t in given)
-                mixed.append(stray and not all(t.is_cpu for t in given))
-                raise
-
-    with contextlib.suppress(Exception), Watch():
-        run()
-    return any(mixed[-1:])
 
 
 def place(tensor: torch.Tensor) -> torch.Tensor:

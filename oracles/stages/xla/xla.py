@@ -6,13 +6,13 @@ from collections.abc import Iterator
 
 import torch
 
-from torchtrip.oracles.compare.differences import node_differences
+from torchtrip.oracles.compare.differences import differences, node_differences
 from torchtrip.oracles.compat import dispatch
 from torchtrip.oracles.compat import xla as compat_xla
 from torchtrip.oracles.eager import observe, trees
-from torchtrip.oracles.eager.case import CaseError
+from torchtrip.oracles.eager.case import Call, CaseError
 from torchtrip.oracles.stages.source import lines
-from torchtrip.oracles.stages.xla import family
+from torchtrip.oracles.stages.xla import cpu_tensors, family
 from torchtrip.oracles.stages.xla.host_sync import SyncWatch, metric_count
 from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.mismatch import Audit
@@ -22,19 +22,21 @@ from torchtrip.oracles.types.verdicts import Kind
 
 SHARED_INPUTS = Rule(
     "xla-inputs-share-memory",
-    "views of one tensor, and strided inputs that are written to, become separate dense tensors on a device",
+    "inputs become separate dense tensors on a device, and eager gives another result for such copies",
 )
 NO_VALUE_CHECKS = Rule(
     "xla-no-value-checks",
     "a device cannot raise on the values in a tensor without a host sync",
-    r"out of (range|bounds)|ZeroDivisionError|Class values must be"
+    r"(?<!Dimension )(?<!list index )(?<!tuple index )out of (range|bounds)(?! for tensor of size)"
+    r"|RuntimeError: ZeroDivisionError|Class values must be"
     r"|all elements of \w+ should be|_LinAlgError",
 )
 
 
+_UNSEEN = frozenset({Aspect.ALIASING})
 _RULES = (
     SHARED_INPUTS,
-    family.CPU_TENSOR,
+    cpu_tensors.RULE,
     Rule(
         "xla-split-indices",
         "tensor_split is documented to need its tensor of indices on the CPU",
@@ -50,13 +52,8 @@ os.environ.setdefault("XLA_ENABLE_PARAM_ALIASING", "0")"""
 
 
 def _code(capture: Capture) -> str:
-    for call, eager in zip(capture.calls, capture.eager, strict=True):
-        given = trees.tensors((call.args, call.kwargs))
-        inputs = {id(tensor): tensor for tensor in given if tensor.numel()}
-        if len({dispatch.storage_id(tensor) for tensor in inputs.values()}) < len(inputs):
-            raise SHARED_INPUTS.refusal()
-        if any(map(_is_strided_and_written, given, trees.tensors(eager.inputs))):
-            raise SHARED_INPUTS.refusal()
+    if any(map(_is_shared_or_strided, capture.calls)) and _needs_its_layout(capture):
+        raise SHARED_INPUTS.refusal()
     if capture.eager[0].gradients and not compat_xla.xla_can_differentiate():
         raise CaseError(
             "this process ran a backward before XLA started, so XLA can give no gradients. "
@@ -79,9 +76,38 @@ def _ties(model: torch.nn.Module) -> Iterator[str]:
             first.setdefault(id(tensor), f"getattr({owner}, {name!r})")
 
 
-def _is_strided_and_written(before: torch.Tensor, after: torch.Tensor) -> bool:
-    is_strided = before.layout == torch.strided and not before.is_contiguous()
-    return is_strided and any(node_differences("inputs", {(): before.detach()}, {(): after}))
+def _is_shared_or_strided(call: Call) -> bool:
+    inputs = {
+        id(x): x for x in trees.tensors((call.args, call.kwargs)) if x.numel() and x.layout == torch.strided
+    }
+    is_shared = len(set(map(dispatch.storage_id, inputs.values()))) < len(inputs)
+    return is_shared or not all(x.is_contiguous() for x in inputs.values())
+
+
+def _needs_its_layout(capture: Capture) -> bool:
+    """Whether a write reaches other elements once the inputs are copied as they are for the device."""
+
+    def copy(tensor: torch.Tensor) -> torch.Tensor:
+        layout = torch.contiguous_format if tensor.layout == torch.strided else torch.preserve_format
+        return trees.move_input(tensor, lambda data: data.clone(memory_format=layout))
+
+    def is_written(call: Call, run: observe.Observation) -> bool:
+        given = (x.detach() for x in trees.tensors((call.args, call.kwargs)))
+        before, after = (dict(trees.walk(list(side))) for side in (given, trees.tensors(run.inputs)))
+        return any(node_differences("inputs", before, after))
+
+    calls = range(len(capture.calls))
+    as_given, copied = (
+        list(observe.Observer(capture.case, place, gradients=False).observe(capture.case.model(), calls))
+        for place in (None, copy)
+    )
+    return any(
+        bool(first.error) != bool(second.error)
+        or (
+            (is_written(call, first) or is_written(call, second)) and any(differences(first, second, _UNSEEN))
+        )
+        for call, first, second in zip(capture.calls, as_given, copied, strict=True)
+    )
 
 
 def _audit_syncs(model: torch.nn.Module, capture: Capture) -> None:
@@ -113,7 +139,7 @@ STAGE = family.stage(
     imports=("torch_xla", "torch_xla.core.xla_model", "torch_xla.debug.metrics"),
     rules=_RULES,
     unchecked=NO_VALUE_CHECKS,
-    loses={Aspect.ALIASING},
+    loses=_UNSEEN,
     audit=_audit_syncs,
     groups={"default": "xla"},
 )

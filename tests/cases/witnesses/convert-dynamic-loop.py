@@ -13,3 +13,6 @@ class Model(torch.nn.Module):
 
 def get_inputs():
     return [torch.randn(3)]
+
+
+TWIN = "while bool(x.abs().sum() < 10)", "for _ in range(2)"

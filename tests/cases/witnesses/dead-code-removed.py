@@ -12,3 +12,6 @@ class Model(torch.nn.Module):
 
 def get_calls():
     return [((torch.randn(3),), {}), ((torch.randn(4),), {})]
+
+
+TWIN = "return x * 2", "return x * unused"

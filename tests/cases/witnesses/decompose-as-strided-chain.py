@@ -12,3 +12,6 @@ class Model(torch.nn.Module):
 
 def get_inputs():
     return [torch.randn(4)]
+
+
+TWIN = "x[1:].as", "x.as"

@@ -12,3 +12,6 @@ class Model(torch.nn.Module):
 
 def get_inputs():
     return [torch.randn(4)]
+
+
+TWIN = "unfold(0, 2, 1)", "unfold(0, 2, 2)"

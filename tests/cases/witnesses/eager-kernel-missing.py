@@ -11,3 +11,6 @@ class Model(torch.nn.Module):
 
 def get_calls():
     return [((torch.randn(3),), {}), ((torch.randn(3) > 0,), {})]
+
+
+TWIN = "torch.randn(3) > 0", "torch.randn(2, 3)"

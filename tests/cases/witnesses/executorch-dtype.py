@@ -11,4 +11,7 @@ class Model(torch.nn.Module):
 
 
 def get_inputs():
-    return [torch.randn(3, dtype=torch.complex64)]
+    return [torch.randn(3)]
+
+
+TWIN = "complex128", "float64"

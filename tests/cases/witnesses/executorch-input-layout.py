@@ -11,3 +11,6 @@ class Model(torch.nn.Module):
 
 def get_inputs():
     return [torch.randn(2, 3).t()]
+
+
+TWIN = ".t()", ""

@@ -11,3 +11,6 @@ class Model(torch.nn.Module):
 
 def get_calls():
     return [((torch.randn(3), n), {}) for n in (2, 3)]
+
+
+TWIN = "(2, 3)", "(2, 2)"

@@ -16,3 +16,6 @@ class Model(torch.nn.Module):
 
 def get_inputs():
     return [Batch(torch.randn(3))]
+
+
+TWIN = "class Batch:\n    def __init__(self, x):\n        self.x = x", "import collections\nBatch = collections.namedtuple(\"Batch\", \"x\")"

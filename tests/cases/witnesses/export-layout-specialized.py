@@ -11,3 +11,6 @@ class Model(torch.nn.Module):
 
 def get_calls():
     return [((torch.randn(2, 2),), {}), ((torch.randn(2, 2).t(),), {})]
+
+
+TWIN = ".t()", ""

@@ -17,3 +17,6 @@ class Model(torch.nn.Module):
 
 def get_inputs():
     return [torch.randn(3)]
+
+
+TWIN = "self.last = x * 2\n        return self.last + 1", "return self.last + x"

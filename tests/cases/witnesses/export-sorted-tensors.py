@@ -12,3 +12,6 @@ class Model(torch.nn.Module):
 
 def get_inputs():
     return [torch.randn(4)]
+
+
+TWIN = "sorted([x.sum(), x.mean()])", "sorted([x.dim(), 2]) and [x * 2]"

@@ -13,3 +13,6 @@ class Model(torch.nn.Module):
 
 def get_inputs():
     return [torch.randn(4)]
+
+
+TWIN = "{\"x\": [0]}", "{}"

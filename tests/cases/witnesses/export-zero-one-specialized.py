@@ -11,3 +11,6 @@ class Model(torch.nn.Module):
 
 def get_calls():
     return [((torch.randn(3),), {}), ((torch.randn(1),), {})]
+
+
+TWIN = "torch.randn(1)", "torch.randn(2)"

@@ -22,3 +22,6 @@ class Model(torch.nn.Module):
 
 def get_inputs():
     return [torch.randn(3)]
+
+
+TWIN = "layer: Layer = self.layers[x.dim()]", "layer = self.layers[1]"

@@ -25,3 +25,6 @@ class Model(torch.nn.Module):
 
 def get_inputs():
     return [torch.randn(3)]
+
+
+TWIN = "self.current = self.other", "pass"

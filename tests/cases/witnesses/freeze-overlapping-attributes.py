@@ -17,3 +17,6 @@ class Model(torch.nn.Module):
 
 def get_inputs():
     return [torch.randn(3)]
+
+
+TWIN = "self.whole[:2]", "self.whole[:2].clone()"

@@ -16,3 +16,6 @@ class Model(torch.nn.Module):
 
 def get_inputs():
     return [torch.randn(3)]
+
+
+TWIN = "return Box(x)", "return (x,)"

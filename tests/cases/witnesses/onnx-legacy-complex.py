@@ -11,3 +11,6 @@ class Model(torch.nn.Module):
 
 def get_inputs():
     return [torch.randn(3, dtype=torch.complex64)]
+
+
+TWIN = "complex64", "float64"

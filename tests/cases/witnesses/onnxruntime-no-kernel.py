@@ -15,3 +15,6 @@ class Model(torch.nn.Module):
 
 def get_inputs():
     return [torch.randn(1, 1, 3, 3, dtype=torch.float64)]
+
+
+TWIN = "self.conv(x)", "x * 2"

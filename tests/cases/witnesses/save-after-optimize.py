@@ -15,3 +15,6 @@ class Model(torch.nn.Module):
 
 def get_inputs():
     return [torch.randn(1, 2, 4, 4)]
+
+
+TWIN = "self.conv(x)", "x * 2"

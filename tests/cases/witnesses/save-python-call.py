@@ -17,3 +17,6 @@ class Model(torch.nn.Module):
 
 def get_inputs():
     return [torch.randn(3)]
+
+
+TWIN = "Double.apply(x)", "x * 2"

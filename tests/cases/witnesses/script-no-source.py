@@ -21,3 +21,6 @@ class Model(torch.nn.Module):
 
 def get_inputs():
     return [torch.randn(3)]
+
+
+TWIN = "    __init__ = eval(\"lambda self: None\")", "    def __init__(self):\n        pass"

@@ -11,3 +11,6 @@ class Model(torch.nn.Module):
 
 def get_inputs():
     return [torch.randn(3)]
+
+
+TWIN = "x.nelement() * x.dim_order()[0]", "x.numel()"

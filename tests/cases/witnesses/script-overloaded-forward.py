@@ -10,3 +10,6 @@ def get_model():
 
 def get_inputs():
     return [torch.randn(2, 3)]
+
+
+TWIN = "GRU(3, 2)", "GRUCell(3, 2)"

@@ -12,3 +12,6 @@ class Model(torch.nn.Module):
 
 def get_inputs():
     return [torch.randn(3)]
+
+
+TWIN = "x * SCALE", "x * 2.0"

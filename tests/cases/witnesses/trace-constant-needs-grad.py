@@ -15,3 +15,6 @@ class Model(torch.nn.Module):
 
 def get_inputs():
     return [torch.randn(3)]
+
+
+TWIN = ", requires_grad=True", ""

@@ -11,3 +11,6 @@ class Model(torch.nn.Module):
 
 def get_inputs():
     return [torch.randn(3)]
+
+
+TWIN = "torch.cond(x.sum() > 0, lambda y: y.sin(), lambda y: y.cos(), (x,))", "torch.where(x.sum() > 0, x.sin(), x.cos())"

@@ -11,3 +11,6 @@ class Model(torch.nn.Module):
 
 def get_calls():
     return [((torch.randn(3),), {"y": torch.randn(3)})]
+
+
+TWIN = "*, ", ""

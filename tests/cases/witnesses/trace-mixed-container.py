@@ -11,3 +11,6 @@ class Model(torch.nn.Module):
 
 def get_inputs():
     return [{"a": torch.randn(3), "b": (torch.randn(3),)}]
+
+
+TWIN = "(torch.randn(3),)", "torch.randn(3)"

@@ -11,3 +11,6 @@ class Model(torch.nn.Module):
 
 def get_inputs():
     return [torch.randn(3), 2]
+
+
+TWIN = ", 2]", ", torch.tensor(2)]"

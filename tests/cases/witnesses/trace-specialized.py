@@ -13,3 +13,6 @@ class Model(torch.nn.Module):
 
 def get_calls():
     return [((torch.randn(2),), {}), ((torch.randn(3),), {})]
+
+
+TWIN = "x.size(0)", "x.dim()"

@@ -1,4 +1,4 @@
-"""Two views of one tensor."""
+"""A write to one input reaches the other."""
 import torch
 
 PATH = "xla"
@@ -6,8 +6,11 @@ PATH = "xla"
 
 class Model(torch.nn.Module):
     def forward(self, x, y):
-        return x + y
+        return x.add_(1) + y
 
 
 def get_inputs():
-    return list(torch.randn(2, 3))
+    return list(torch.randn(4).unfold(0, 3, 1))
+
+
+TWIN = "x.add_(1)", "x.add(1)"

@@ -11,3 +11,6 @@ class Model(torch.nn.Module):
 
 def get_calls():
     return [((torch.randn(3), torch.tensor([i])), {}) for i in (1, 5)]
+
+
+TWIN = "x.index_select(0, index)", "x.sum(int(index) - 1)"

@@ -11,3 +11,6 @@ class Model(torch.nn.Module):
 
 def get_inputs():
     return [torch.randn(4), torch.tensor([1])]
+
+
+TWIN = "split(x, indices)", "split(x, [1])"

@@ -2,7 +2,6 @@ import contextlib
 import functools
 
 import pytest
-import torch
 
 from torchtrip.generators.assembly import write_case
 from torchtrip.generators.base.chooser import SeededChooser
@@ -13,7 +12,6 @@ from torchtrip.generators.generate import generate
 from torchtrip.oracles.run.judge import judge_source
 
 TRIES = 16
-HAS_TORCHSCRIPT = hasattr(torch.jit, "script")
 # A trait shows only where some statement consults it.
 CONTEXT = {
     "break": ("for",),
@@ -30,9 +28,7 @@ CONTEXT = {
 @functools.cache
 def first_tries(name):
     """The cases that came of one try each, with the feature on."""
-    if not HAS_TORCHSCRIPT and FEATURES[name].only and FEATURES[name].only <= {"script", "jit"}:
-        pytest.skip("this torch has no TorchScript")
-    paths = ("script", "trace", "export", "export-strict") if HAS_TORCHSCRIPT else ("export", "export-strict")
+    paths = ("script", "trace", "export", "export-strict", *["script+nnc"] * ("fuser" in FEATURES[name].only))
     options, cases = GeneratorOptions(paths, enable=(name, *CONTEXT.get(name, ()))), []
     for index in range(TRIES):
         with contextlib.suppress(Reject):
@@ -51,7 +47,6 @@ def test_a_feature_rarely_makes_a_case_invalid(name):
     assert len(first_tries(name)) >= 0.8 * TRIES
 
 
-@pytest.mark.skipif(not HAS_TORCHSCRIPT, reason="this torch has no TorchScript")
 def test_every_feature_is_reached_unasked():
     missing = set(FEATURES)
     for index in range(3000):
@@ -60,7 +55,6 @@ def test_every_feature_is_reached_unasked():
     assert not missing
 
 
-@pytest.mark.skipif(not HAS_TORCHSCRIPT, reason="this torch has no TorchScript")
 @pytest.mark.parametrize("path", ["trace", "script"])
 def test_most_cases_suit_their_path(path):
     # A division of ints by zero kills the process in TorchScript, and only later calls can have one.

@@ -198,7 +198,6 @@ def test_a_dead_recorder_only_limits_the_reduction(case, faulty):
     assert size(result.source).operators <= 2
 
 
-@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this torch has no TorchScript")
 def test_a_buried_torchscript_bug_comes_back(recorder):
     source = (ROOT / "tests/cases/bugs/script_int_power_is_float.py").read_text()
     buried = runpy.run_path(str(ROOT / "benchmarks/burying.py"))["bury"](source)

@@ -1,13 +1,23 @@
-"""Every `unsupported` rule has a case that shows it, and a row in the manual."""
+"""Every rule has a case that shows it, a twin that it must not excuse, and a row in the manual."""
 
+import ast
+import dataclasses
+import itertools
 import re
+import types
 from pathlib import Path
 
 import pytest
 import torch
 
+from torchtrip.oracles.compare.reference import Reference
 from torchtrip.oracles.compare.sensitivity import REASONS
+from torchtrip.oracles.eager import trees
+from torchtrip.oracles.eager.case import load_case
+from torchtrip.oracles.eager.observe import REPEATS
 from torchtrip.oracles.run import path_run
+from torchtrip.oracles.run.path_run import PathRun
+from torchtrip.oracles.stages import registry
 from torchtrip.oracles.stages.registry import built_in
 from torchtrip.oracles.types import paths
 from torchtrip.oracles.types.verdicts import Kind, Rank, Verdict
@@ -15,7 +25,14 @@ from torchtrip.oracles.types.verdicts import Kind, Rank, Verdict
 ROOT = Path(__file__).parents[3]
 WITNESSES = {file.stem: file.read_text() for file in sorted(ROOT.glob("tests/cases/witnesses/*.py"))}
 STAGES = built_in()
-RULES = {*path_run.RULES, *(rule for stage in STAGES for rule in (*stage.rules, *stage.unchecked))}
+RULES = {
+    *path_run.RULES,
+    *(
+        rule
+        for stage in STAGES
+        for rule in (*stage.rules, *stage.unchecked, *[stage.idle] * bool(stage.share))
+    ),
+}
 
 
 def path_of(name):
@@ -24,7 +41,8 @@ def path_of(name):
 
 def marked(name):
     return pytest.param(
-        name, marks=[pytest.mark.slow] * bool(re.search("xla|onnx|execu|strict", path_of(name)))
+        name,
+        marks=[pytest.mark.slow] * bool(re.search("xla|onnx|execu|strict|xnnpack|compile", path_of(name))),
     )
 
 
@@ -32,13 +50,98 @@ def test_rules_and_witnesses_correspond():
     assert sorted(rule.name for rule in RULES) == sorted(WITNESSES)
 
 
-@pytest.mark.parametrize("name", map(marked, WITNESSES))
-def test_the_witness_shows_its_rule(name, judge):
+def witness(name):
     only_on = re.search(r'^ONLY_ON = "(.*)"', WITNESSES[name], re.MULTILINE)
     if only_on and not torch.__version__.startswith(only_on[1]):
         pytest.skip("the case shows the limit on another torch")
-    result = judge(WITNESSES[name], path_of(name))
+    return WITNESSES[name].partition("\nTWIN = ")[::2]
+
+
+@pytest.mark.parametrize("name", map(marked, WITNESSES))
+def test_the_witness_shows_its_rule(name, judge):
+    result = judge(witness(name)[0], path_of(name))
     assert (result.verdict, result.rule) == (Verdict.UNSUPPORTED, name), result.detail
+
+
+def wrong_on_the_last_call(stage):
+    """Where the model raises, the fault is to return."""
+
+    def runner(artifact, capture):
+        model, runs = stage.runner(artifact, capture), itertools.count(1)
+
+        def run(*args, **kwargs):
+            # With one call it is the last run, which the rules about state could excuse.
+            if next(runs) < REPEATS * len(capture.eager):
+                return model(*args, **kwargs)
+            if capture.eager[-1].error:
+                return torch.zeros(())
+            return trees.map_tensors(lambda tensor: tensor + 100, model(*args, **kwargs))
+
+        return run
+
+    return dataclasses.replace(stage, runner=runner)
+
+
+@pytest.mark.parametrize("name", map(marked, WITNESSES))
+def test_a_fault_in_the_twin_is_not_excused(name):
+    """The twin is the witness after one replacement, which takes the limit out of it."""
+    text, replacement = witness(name)
+    twin = text.replace(*ast.literal_eval(replacement))
+    path = re.search(r'^PATH = "(.*)"', twin, re.MULTILINE)[1]
+    if reason := registry.why_unavailable(path):
+        pytest.skip(reason)
+    *earlier, last = registry.resolve(path)
+    with load_case(twin) as case:
+        result = PathRun(Reference(case), path, [*earlier, wrong_on_the_last_call(last)]).run()
+    assert result.rank is Rank.WRONG_RESULT, result.detail
+
+
+@pytest.mark.parametrize(
+    ("body", "is_the_models"),
+    [
+        ("return x * 2 if len(x[x > 0]) > 1 else x", True),
+        ("return x * 2 if x.max().item() > 1 else x", True),
+        ("return torch.stack([x for _ in range(int((x > 0).sum()))])", True),
+        ("return x * 2 if torch.equal(x, x + 1) else x", True),
+        ("return torch.stack([row for row in x[x > 0]])", True),
+        ("n = x.max().item()\nreturn torch.nn.functional.pad(x[x > 0][None], (1, 1), 'circular') * n", False),
+    ],
+)
+@pytest.mark.parametrize("path", ["export", pytest.param("export-strict", marks=pytest.mark.slow)])
+def test_only_the_models_own_need_of_a_value_is_excused(body, is_the_models, path, source, judge):
+    result = judge(source(body, "torch.tensor([1.0, -2.0, 3.0])"), path)
+    assert (result.rule == "export-data-dependent") == is_the_models, result.detail
+
+
+@pytest.mark.slow
+def test_a_cpu_tensor_that_one_of_torchs_layers_makes_is_not_the_models(source, judge, monkeypatch):
+    def forward(self, x):
+        return torch.cat([x, torch.ones(1)])
+
+    in_torch = types.FunctionType(forward.__code__, vars(torch.nn.modules.activation))
+    monkeypatch.setattr(torch.nn.Tanh, "forward", in_torch)
+    assert (
+        judge(source("return self.layer(x)", init="self.layer = torch.nn.Tanh()"), "xla").kind
+        is Kind.EXCEPTION
+    )
+    assert judge(source("return torch.cat([x, torch.ones(1)])"), "xla").rule == "xla-cpu-tensor"
+
+
+def test_a_type_error_in_the_source_of_torch_nn_is_not_the_models(source, judge):
+    text = source("return self.drop(x)", init="self.drop = torch.nn.Dropout(0)")
+    assert judge(text, "script").rank is Rank.REFUSAL
+
+
+@pytest.mark.slow
+def test_the_share_that_a_backend_took_is_reported(source, judge):
+    broken = source("y = x.sin()\nreturn hidden(y)", top="hidden = torch.compiler.disable(lambda y: y.cos())")
+    for text, path in (
+        (broken, "compile:backend=eager"),
+        (source("return x.relu().cumsum(0)"), "export+xnnpack"),
+    ):
+        result = judge(text, path)
+        assert (result.counts["operators taken"], result.counts["operators offered"]) == (1, 2)
+        assert "took 1 of 2 operators" in result.detail
 
 
 def test_the_manual_gives_every_rule_and_reason_as_the_code_does():

@@ -22,7 +22,10 @@ CLEAN = (Path(__file__).parents[2] / "cases" / "clean" / "conv_bn_linear.py").re
 STAGES = registry.built_in()
 SLOW = {"xla", "onnx", "onnx-legacy", "executorch", "xnnpack", "compile", "aoti", "export-strict"}
 LEAD_IN = {"module": "", "torchscript": "script+", "exported": "export+", "xla": "xla+"}
-PATHS = [LEAD_IN[stage.takes] + stage.name for stage in STAGES]
+# oneDNN fuses only frozen traces.
+PATHS = [
+    (LEAD_IN[stage.takes] + stage.name).replace("script+onednn", "trace+freeze+onednn") for stage in STAGES
+]
 WITH_OPTIONS = [
     "compile:backend=aot_eager:dynamic=true:fullgraph=true",
     "export+onnx:opset=18:optimize=false:level=none",
@@ -70,7 +73,8 @@ def agree(monkeypatch):
 
 @each(dict.fromkeys((*PATHS, *paths.groups(STAGES)["all"])))
 def test_an_ordinary_model_passes(path, judge):
-    result = judge(CLEAN, path)
+    # NNC takes no lone operator.
+    result = judge(CLEAN.replace(".relu()", ".relu().neg()") if path == "script+nnc" else CLEAN, path)
     assert (result.verdict, result.calls) == (Verdict.PASS, (0,)), result.detail
 
 
@@ -79,7 +83,7 @@ def test_the_reproducer_is_the_runner(path, source, judge, agree):
     """With keywords in another order, and new sizes."""
     sizes = (2,) if path in ("compile", "export+aoti", "trace+convert+save") else (2, 5)
     calls = [f"torch.randn({n}, 3), z=torch.randn({n}, 3), y=torch.randn(3)" for n in sizes]
-    text = source("return (x - y) * z, x.sum(0)", *calls, parameters="x, y, z")
+    text = source("return torch.relu(x @ z.t()) * 2, (x - y).sum(0)", *calls, parameters="x, y, z")
     agree(text, path)
     assert judge(text, path).calls == tuple(range(len(sizes)))
 
