@@ -1,15 +1,4 @@
-"""Turns paths into tags, which templates and features use to say where they belong.
-
-A stage's name is a tag, and it may declare further ones:
-
-    jit       stays inside TorchScript, and so runs eager's own kernels
-    traced    recorded by the TorchScript tracer
-    fuser     takes only runs of pointwise operators
-    dynamo    captured from bytecode
-    static    refuses shapes and branches that depend on values
-    foreign   runs other kernels than eager, and has strides of its own
-    portable  has a small set of operators and dtypes, and no state
-"""
+"""Turns paths into tags, by which templates and features say where they belong."""
 
 from __future__ import annotations
 

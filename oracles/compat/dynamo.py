@@ -20,6 +20,12 @@ def graph_breaks() -> int:
     return int(sum(counters()["graph_break"].values()))
 
 
+def is_graph_break(error: Exception) -> bool:
+    """What Dynamo raises under fullgraph where it would otherwise have run that part in eager."""
+    errors = importlib.import_module("torch._dynamo.exc")
+    return isinstance(error, errors.Unsupported)
+
+
 def recompile_limits_reached() -> int:
     reasons = counters()["unimplemented"].items()
     return sum(

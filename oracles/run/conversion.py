@@ -77,7 +77,10 @@ class Conversion:
                     self._apply(stage, capture)
                 with self._step(capture, Phase.CONVERT):
                     model = capture.artifacts[-1] if stage.apply else capture.run(capture.runner_source())
-                    return self._watched(stage.runner(model, capture), capture)
+                    model = stage.runner(model, capture)
+                    for guard in filter(None, (earlier.guard for earlier in self._stages)):
+                        model = guard(model, capture)
+                    return self._watched(model, capture)
         except CaseError:
             raise
         except Exception as error:

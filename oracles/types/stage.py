@@ -1,4 +1,4 @@
-"""What a stage is. Ours and those of plug-ins are the same thing: docs/stages.md explains each field."""
+"""What a stage is. Ours and those of plug-ins are the same thing: docs/architecture.md shows how."""
 
 from __future__ import annotations
 
@@ -82,7 +82,7 @@ class _Facts:
     groups: Mapping[str, tuple[str, ...]] = field(default_factory=dict, hash=False)
     # Milliseconds even on first use, up to seconds, or a run of a C++ compiler. It sets time limits.
     cost: Literal["quick", "normal", "slow"] = "normal"
-    # For the generator: the tags of generators/program/target.py, and the names that it must not write.
+    # For the generator: the tags of docs/architecture.md, and the names that it must not write.
     tags: tuple[str, ...] = ("foreign",)
     avoid: tuple[str, ...] = ()
     # Whether it takes so few programs that a campaign writes cases for it alone.
@@ -154,6 +154,8 @@ class Stage(_Facts):
     load_code: Code = ""
     # Follows the last stage's `runner_code`, where this stage changes how the model takes its arguments.
     calling_code: Code = ""
+    # Wraps the callable of any path with this stage in it, to refuse the calls that this stage would.
+    guard: Callable[[Callable[..., Any], Capture], Callable[..., Any]] | None = None
     # Runs once, before the case file and the imports. A function is given the source that the lines are
     # for, so that it can leave out what that does not use, or None for any source.
     setup_code: str | Callable[[str | None], str] = ""

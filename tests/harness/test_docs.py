@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 from torchtrip.generators.base.chooser import SeededChooser
-from torchtrip.generators.base.feature import FEATURES, feature
+from torchtrip.generators.base.feature import FEATURES
 from torchtrip.generators.base.options import GeneratorOptions
 from torchtrip.generators.catalogue.op_template import op
-from torchtrip.generators.emit import operands, operators
+from torchtrip.generators.emit import operators
 from torchtrip.generators.generate import generate
 from torchtrip.generators.program.policy import draw_policy
 from torchtrip.generators.program.program import Owner, Program
@@ -97,10 +97,7 @@ def test_the_example_operator_is_written():
 
 def test_the_example_feature_is_generated():
     try:
-        exec(
-            example("docs/architecture.md", "@feature"),
-            {"feature": feature, "Scope": Scope, "operands": operands},
-        )
+        exec(example("docs/architecture.md", "@feature"), {})
         assert "-(-" in generate(0, 0, GeneratorOptions(("script",), enable=("double-negation",))).source
     finally:
         FEATURES.pop("double-negation", None)
@@ -110,7 +107,10 @@ def test_the_example_stage_passes_a_model():
     names = {}
     exec(example("docs/architecture.md", "Stage("), names)
     with load_case(example("docs/cases.md", "Model").replace("x if mask is None else ", "")) as case:
-        assert PathRun(Reference(case), "fx", [names["STAGE"]], lambda step: None).run().verdict == "pass"
+        assert (
+            PathRun(Reference(case), "fx:fuse=true", [names["STAGE"]], lambda step: None).run().verdict
+            == "pass"
+        )
 
 
 def test_the_example_pass_drops_an_assert(model):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from torchtrip.oracles.compat import export as compat_export
-from torchtrip.oracles.stages.export import guards
 from torchtrip.oracles.stages.export.family import DECOMPOSED, EXPORTED
 from torchtrip.oracles.types.stage import Stage
 
@@ -13,7 +12,6 @@ STAGE = Stage(
     "aoti",
     code="import torch._inductor\nmodel = torch._inductor.aoti_compile_and_package(model)",
     load_code="model = torch._inductor.aoti_load_package(model)",
-    runner=guards.guarded,
     probe=compat_export.why_no_aoti,
     other_packages=("setuptools",),
     settings=compat_export.inductor_in_this_process,

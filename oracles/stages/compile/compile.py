@@ -15,6 +15,7 @@ from torchtrip.oracles.eager import trees
 from torchtrip.oracles.eager.observe import Observer
 from torchtrip.oracles.stages import source
 from torchtrip.oracles.stages.source import lines
+from torchtrip.oracles.types import error_text
 from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.mismatch import Phase
 from torchtrip.oracles.types.paths import MODULE
@@ -25,6 +26,10 @@ NOTHING_COMPILED = Rule(
 )
 RECOMPILE_LIMIT = Rule(
     "compile-recompile-limit", "the calls need so many graphs that Dynamo gave up, and ran this one in eager"
+)
+FULLGRAPH = Rule(
+    "compile-fullgraph",
+    "the model has a graph break, which fullgraph=true forbids",
 )
 # Dynamo's own limit of 8 is less than a case with state has runs.
 _MOST_GRAPHS = 64
@@ -70,7 +75,12 @@ def _watch(capture: Capture, phase: Phase) -> Iterator[None]:
         dynamo.graph_breaks(),
         dynamo.recompile_limits_reached(),
     )
-    yield
+    try:
+        yield
+    except Exception as error:
+        if capture.options.get("fullgraph") and dynamo.is_graph_break(error):
+            raise FULLGRAPH.refusal(error_text.describe(error).line[:200]) from error
+        raise
     if phase is Phase.CALL:
         capture.notes.setdefault(
             "first call", (dynamo.operators_captured() - captured, dynamo.graph_breaks() - breaks)
@@ -129,7 +139,7 @@ STAGE = Stage(
     watch=_watch,
     share=_share,
     idle=NOTHING_COMPILED,
-    rules=(RECOMPILE_LIMIT,),
+    rules=(RECOMPILE_LIMIT, FULLGRAPH),
     loses=frozenset({Aspect.EXCEPTIONS}),
     cost="slow",
     tags=("dynamo", "foreign"),

@@ -16,7 +16,6 @@ import torch
 from torchtrip.oracles.compat import export as compat_export
 from torchtrip.oracles.eager import trees
 from torchtrip.oracles.stages import source
-from torchtrip.oracles.stages.export import guards
 from torchtrip.oracles.stages.export.family import DECOMPOSED, EXPORTED
 from torchtrip.oracles.stages.source import PYTREE, lines
 from torchtrip.oracles.types.capture import Capture
@@ -72,7 +71,6 @@ def stage(name: str, partitioner: str = "", **fields: Any) -> Stage:
         code=functools.partial(_code, partitioner=partitioner),
         load_code=_LOADING,
         runner_code=_runner_code,
-        runner=guards.guarded,
         watch=_watch,
         probe=lambda: compat_export.why_not_importable(compat_export.EXECUTORCH),
         packages=("executorch",),

@@ -60,6 +60,7 @@ STAGE = family.stage(
     rules=(*guards.RULES, data_dependence.RULE, DYNAMIC_LOOP),
     loses=family.NOT_RECORDED | family.DECOMPOSED,
     imports=(*compat_export.EXPORT_IMPORTS, compat_export.CONVERTER),
+    guard=guards.guarded,
     assumption=guards.unguarded_assumption,
     calling_code=lambda capture: (
         ""

@@ -57,6 +57,7 @@ def stage(name: str, strict: bool, rules: Sequence[Rule] = (), **fields: Any) ->
         rules=(*_RULES, *rules),
         loses=family.NOT_RECORDED,
         imports=compat_export.EXPORT_IMPORTS,
+        guard=guards.guarded,
         assumption=guards.unguarded_assumption,
         groups={"default": name, "export-all": name},
         **fields,

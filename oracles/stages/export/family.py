@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from torchtrip.oracles.compat import export as compat_export
-from torchtrip.oracles.stages.export import guards
 from torchtrip.oracles.types.stage import Aspect, Rule, Stage
 
 EXPORTED = "exported"
@@ -21,7 +20,6 @@ DECOMPOSED = frozenset({Aspect.GRADIENT, Aspect.EXCEPTIONS})
 def stage(name: str, takes: str = EXPORTED, **fields: Any) -> Stage:
     defaults = {
         "runner_code": "model = model.module()",
-        "runner": guards.guarded,
         "graph": _graph,
         "tags": (),
     }

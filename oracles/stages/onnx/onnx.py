@@ -7,7 +7,6 @@ from collections.abc import Iterator
 
 from torchtrip.oracles.compat import export as compat_export
 from torchtrip.oracles.stages import source
-from torchtrip.oracles.stages.export import guards
 from torchtrip.oracles.stages.export.family import EXPORTED
 from torchtrip.oracles.stages.onnx import family
 from torchtrip.oracles.types.capture import Capture
@@ -44,7 +43,6 @@ STAGE = family.stage(
     rules=(_NO_TRANSLATION,),
     code=_code,
     runner_code=lambda capture: family.running(capture, _FEEDING),
-    runner=guards.guarded,
     watch=_watch,
     probe=compat_export.why_no_onnx_from_export,
     packages=("onnxscript", "onnxruntime"),

@@ -28,7 +28,7 @@ def test_a_fault_on_a_call_that_takes_the_same_branch_is_found(source, judge, mo
     load = torch.jit.load
     monkeypatch.setattr(torch.jit, "load", lambda file: lambda x: load(file.seek(0) or file)(x.clamp(max=4)))
     result = judge(text, "trace+save")
-    assert (result.kind, result.failing_call, result.calls) == (Kind.VALUE, 2, (0,))
+    assert (result.kind, result.mismatch.call, result.calls) == (Kind.VALUE, 2, (0,))
 
 
 def test_a_fault_in_the_other_branch_is_found_too(source, judge, monkeypatch):
@@ -36,7 +36,7 @@ def test_a_fault_in_the_other_branch_is_found_too(source, judge, monkeypatch):
     assert judge(text, "trace+save").rule == "trace-specialized"
     load = torch.jit.load
     monkeypatch.setattr(torch.jit, "load", lambda file: lambda x: load(file.seek(0) or file)(x.abs()))
-    assert judge(text, "trace+save").failing_call == 1
+    assert judge(text, "trace+save").mismatch.call == 1
     assert judge(text, "trace+save").verdict is Verdict.FINDING
 
 
@@ -75,7 +75,7 @@ def test_a_size_that_only_a_later_stage_pins_is_found(source, judge, monkeypatch
     pinned = torch.export.export(torch.nn.Tanh(), (torch.randn(3),))
     monkeypatch.setattr(torch.export, "load", lambda file: pinned)
     result = judge(source("return x.tanh()", "torch.randn(3)", "torch.randn(5)"), "export+save")
-    assert (result.kind, result.blamed, result.failing_call) == (Kind.EXCEPTION, "export+save", 1)
+    assert (result.kind, result.blamed, result.mismatch.call) == (Kind.EXCEPTION, "export+save", 1)
 
 
 @pytest.mark.parametrize(

@@ -35,3 +35,29 @@ def test_a_path_named_beside_its_group_counts_as_asked_for():
 def test_a_result_survives_json():
     result = Result("xla", Verdict.FINDING, "", Kind.VALUE, Rank.WRONG_RESULT, calls=(0,), counts={"a": 1})
     assert Result.from_json(json.loads(json.dumps(result.to_json()))) == result
+
+
+def test_options_are_typed_and_belong_to_their_stage():
+    path = "export+onnx:opset=18:optimize=False:level=basic"
+    chosen = paths.options(path, paths.resolve(path, all_stages()))
+    assert chosen == [{}, {"opset": 18, "optimize": False, "level": "basic"}]
+    assert paths.prefixes("compile:backend=a.b") == ["compile:backend=a.b"]
+
+
+@pytest.mark.parametrize(
+    ("path", "advice"),
+    [
+        ("compile:backnd=eager", r"Its options are backend=NAME, dynamic=true\|false, fullgraph"),
+        ("export:opset=18+onnx", "It has none"),
+        ("export+onnx:opset=new", "Write opset=N"),
+        ("export+onnx:level=5", r"Write level=none\|basic"),
+        ("compile:dynamic", r"Write dynamic=true\|false"),
+        ("compile:dynamic=true:dynamic=false", "given twice"),
+        ("compile:backend=a');b('", "Write backend=NAME"),
+        ("dynamic=true", "Each option follows a colon"),
+        ("default:dynamic=true", "It is a group"),
+    ],
+)
+def test_a_wrong_option_is_explained(path, advice):
+    with pytest.raises(paths.PathError, match=advice):
+        paths.resolve(path, all_stages())
