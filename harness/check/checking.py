@@ -47,6 +47,7 @@ class Checked:
             "file": self.file,
             **{name: getattr(result, name) for name in fields},
             "mismatch": result.to_json()["mismatch"],
+            "errors": result.to_json()["errors"],
             "signature": Symptom.of(result).signature() if result.kind else None,
             "torch": self.torch,
         }

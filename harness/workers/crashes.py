@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
 import signal
 
@@ -28,8 +29,11 @@ def judge_loss(path: str, lost: Lost, limits: Limits) -> Result:
     if step := lost.step:
         kind = Kind.HANG if lost.limit == "time" else Kind.CRASH
         return words.finding(path, Mismatch(kind, step.stage, step.phase, step.call, error=error), Rank.CRASH)
+    if found := lost.standing:
+        detail = f"{found.detail} (the search for an excuse {words.ending(error)})"
+        return dataclasses.replace(found, path=path, detail=detail)
     if lost.left_eager:
-        detail = f"the results differ, and the eager reruns that judge the difference {words.ending(error)}"
+        detail = f"eager, as it took the gradients of the parameters, {words.ending(error)}"
         return Result(path, Verdict.INCONCLUSIVE, detail, rule="unjudged")
     return Result(
         path, Verdict.INVALID, f"eager {words.ending(error)}", rule=lost.limit and f"{lost.limit}-limit"

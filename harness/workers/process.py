@@ -68,6 +68,8 @@ class Lost(Exception):
         # `limit` is "time", "memory" or None. `exit_code` is None if its parent has gone too.
         self.limit, self.exit_code, self.output = limit, exit_code, output
         self.step, self.left_eager = (steps.last, steps.left_eager) if steps else (None, False)
+        # The finding for which it was looking for an excuse.
+        self.standing = steps.standing if steps else None
 
 
 class Raised(Exception):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,7 @@ import torch
 from torchtrip.oracles.eager.observe import Nodes, Observation
 from torchtrip.oracles.eager.trees import Branch
 from torchtrip.oracles.types.mismatch import Where
+from torchtrip.oracles.types.result import Errors
 from torchtrip.oracles.types.stage import Aspect
 from torchtrip.oracles.types.verdicts import Kind
 
@@ -18,6 +20,10 @@ from torchtrip.oracles.types.verdicts import Kind
 # slow but knows the program. Half types have so few bits that 16 ulps would hide real errors.
 _ULPS = 16
 _HALF_ULPS = 2
+# How much of its tensor's typical size a small element may borrow. Padding of -1e9 is typical too.
+_BORROWED = 16
+# The median of this many elements is as good as that of all.
+_SAMPLE = 4096
 
 
 @dataclass(frozen=True)
@@ -35,32 +41,72 @@ class Difference:
 
 def differences(expected: Observation, actual: Observation, lost: frozenset[Aspect]) -> Iterator[Difference]:
     """The differences between two runs that returned, outputs first."""
-    if Aspect.STRUCTURE in lost:
-        yield from _flat_outputs(expected.output, actual.output)
-    else:
-        yield from node_differences("output", expected.output, actual.output)
-    if Aspect.MUTATION not in lost:
-        yield from node_differences("inputs", expected.inputs, actual.inputs, Kind.MUTATION)
-    if Aspect.STATE not in lost:
-        # Freezing removes the buffers that it takes to be constant.
-        kept = {key: node for key, node in expected.state.items() if key in actual.state}
-        yield from node_differences("state", kept, actual.state, Kind.STATE)
+    if Aspect.STRUCTURE in lost and len(wanted := _tensors(expected.output)) != len(
+        given := _tensors(actual.output)
+    ):
+        sides = (Branch("list", tuple(range(len(tensors)))) for tensors in (wanted, given))
+        yield Difference(Kind.STRUCTURE, "output", ("output",), next(sides), next(sides))
+    *before, gradients = _counterparts(expected, actual, lost)
+    for part in before:
+        yield from node_differences(*part)
     if Aspect.ALIASING not in lost and Aspect.STRUCTURE not in lost:
         for output, other in sorted(expected.aliases ^ actual.aliases, key=repr):
             shares = (output, other) in expected.aliases
             yield Difference(Kind.ALIASING, "aliases", output, shares, not shares, other=other)
-    if Aspect.GRADIENT not in lost and expected.gradients and actual.gradients:
-        yield from node_differences("gradients", expected.gradients, actual.gradients, Kind.GRADIENT)
+    yield from node_differences(*gradients)
 
 
-def _flat_outputs(expected: Nodes, actual: Nodes) -> Iterator[Difference]:
-    wanted = {key: node for key, node in expected.items() if isinstance(node, torch.Tensor)}
-    given = [node for node in actual.values() if isinstance(node, torch.Tensor)]
-    if len(wanted) != len(given):
-        sides = (Branch("list", tuple(range(len(tensors)))) for tensors in (wanted, given))
-        yield Difference(Kind.STRUCTURE, "output", ("output",), next(sides), next(sides))
-    else:
-        yield from node_differences("output", wanted, dict(zip(wanted, given, strict=True)))
+def _counterparts(
+    expected: Observation, actual: Observation, lost: frozenset[Aspect]
+) -> Iterator[tuple[str, Nodes, Nodes, Kind | None]]:
+    """The parts to compare, the gradients last. Only keys that both sides have count."""
+    if Aspect.STRUCTURE not in lost:
+        yield "output", expected.output, actual.output, None
+    elif len(wanted := _tensors(expected.output)) == len(given := _tensors(actual.output)):
+        yield "output", wanted, dict(zip(wanted, given.values(), strict=True)), None
+    if Aspect.MUTATION not in lost:
+        yield "inputs", expected.inputs, actual.inputs, Kind.MUTATION
+    # Freezing removes the buffers that it takes to be constant.
+    aspects = {"attribute": Aspect.ATTRIBUTES, "buffer": Aspect.STATE, "parameter": Aspect.STATE}
+    kept = {key: node for key, node in expected.state.items() if aspects[str(key[0])] not in lost}
+    yield "state", kept, actual.state, Kind.STATE
+    yield "gradients", {} if Aspect.GRADIENT in lost else expected.gradients, actual.gradients, Kind.GRADIENT
+
+
+def _tensors(nodes: Nodes) -> Nodes:
+    return {key: node for key, node in nodes.items() if isinstance(node, torch.Tensor)}
+
+
+def errors(expected: Observation, actual: Observation, lost: frozenset[Aspect]) -> Errors:
+    """The worst errors among the tensors of one dtype and shape, however small."""
+    worst = Errors()
+    for _, wanted, given, _ in _counterparts(expected, actual, lost):
+        for key, node in _tensors(wanted).items():
+            other = given.get(key)
+            is_alike = isinstance(other, torch.Tensor) and form(other) == form(node)
+            if is_alike and node.numel() and not _is_identical(node, other):
+                worst = worst.join(_errors(as_reals(node), as_reals(other)))
+    return worst
+
+
+def _errors(wanted: torch.Tensor, given: torch.Tensor) -> Errors:
+    distance = (wanted - given).abs_().masked_fill_(same(wanted, given), 0).nan_to_num_(math.inf, math.inf)
+    absolute = float(distance.max())
+    # No error is relative to zero.
+    relative = float(distance.div_(wanted.abs()).masked_fill_(wanted == 0, 0).nan_to_num_(0.0).max())
+    return Errors(absolute, relative) if math.isfinite(absolute) else Errors(None, None)
+
+
+def same(first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
+    return (first == second) | (first.isnan() & second.isnan())
+
+
+def form(tensor: torch.Tensor) -> tuple[Any, ...]:
+    return tensor.dtype, tensor.layout, tensor.shape
+
+
+def _is_identical(expected: torch.Tensor, actual: Any) -> bool:
+    return expected.layout == torch.strided and expected.dtype in _HAS_EQUAL and torch.equal(expected, actual)
 
 
 def node_differences(
@@ -68,11 +114,12 @@ def node_differences(
 ) -> Iterator[Difference]:
     for key, wanted in expected.items():
         # A missing key lies under a container that differs or cannot be read.
-        if key in actual and (found := _compare(wanted, actual[key])):
+        if key in actual and (found := compare(wanted, actual[key])):
             yield Difference(kind or found[0], part, key, wanted, actual[key], found[1])
 
 
-def _compare(expected: Any, actual: Any) -> tuple[Kind, torch.Tensor | None] | None:
+def compare(expected: Any, actual: Any) -> tuple[Kind, torch.Tensor | None] | None:
+    """How two nodes differ, and in which elements if they are numbers of one shape."""
     if isinstance(expected, Branch) and isinstance(actual, Branch):
         return None if _same_branch(expected, actual) else (Kind.STRUCTURE, None)
     if isinstance(expected, torch.Tensor) and isinstance(actual, torch.Tensor):
@@ -80,11 +127,7 @@ def _compare(expected: Any, actual: Any) -> tuple[Kind, torch.Tensor | None] | N
             return Kind.DTYPE, None
         if expected.shape != actual.shape:
             return Kind.SHAPE, None
-        if (
-            expected.layout == torch.strided
-            and expected.dtype in _HAS_EQUAL
-            and torch.equal(expected, actual)
-        ):
+        if _is_identical(expected, actual):
             return None
     elif type(expected) is not type(actual):
         return Kind.STRUCTURE, None
@@ -128,27 +171,36 @@ def as_reals(value: Any) -> torch.Tensor:
     return dense.to(torch.float64)
 
 
+def precision(value: Any) -> torch.finfo | None:
+    """None for whole numbers and booleans."""
+    if not isinstance(value, torch.Tensor):
+        return None if isinstance(value, int) else torch.finfo(torch.float64)
+    return torch.finfo(value.dtype) if value.is_floating_point() or value.is_complex() else None
+
+
+def median(sizes: torch.Tensor) -> float:
+    # The step is odd, so that it does not keep to one column.
+    return float(sizes.flatten()[:: sizes.numel() // _SAMPLE | 1].median()) if sizes.numel() else 0.0
+
+
+def with_neighbours(sizes: torch.Tensor) -> torch.Tensor:
+    """A sum that cancels keeps the error of its terms, for which the typical element stands in."""
+    return torch.maximum(sizes, (sizes * _BORROWED).clamp_(max=median(sizes)))
+
+
 def tolerance(expected: Any) -> torch.Tensor:
     """How far each element may be from `expected` and still count as equal."""
     reals = as_reals(expected)
-    if isinstance(expected, torch.Tensor):
-        dtype, is_complex = expected.dtype, expected.is_complex()
-    else:
-        dtype = torch.int64 if isinstance(expected, int) else torch.float64
-        is_complex = isinstance(expected, complex)
-    if not (dtype.is_floating_point or dtype.is_complex) or not reals.numel():
+    if (info := precision(expected)) is None:
         return torch.zeros_like(reals)
-    info = torch.finfo(dtype)
-    size = reals.abs().nan_to_num(0.0, 0.0, 0.0)
-    if is_complex:
+    size = reals.abs().nan_to_num_(0.0, 0.0, 0.0)
+    if isinstance(expected, complex) or (isinstance(expected, torch.Tensor) and expected.is_complex()):
         size = size.amax(-1, keepdim=True).expand_as(reals)
-    # A sum that cancels keeps the error of its terms, for which the typical element stands in.
-    # The median and not the mean, so that one huge element does not excuse the rest.
-    size = size.clamp(min=size.median().item())
-    ulps = _ULPS if info.eps < 1e-4 else _HALF_ULPS
     # Backends may flush float32 denormals to zero.
     floor = info.tiny if info.tiny < 1e-30 else info.tiny * info.eps
-    return size * (ulps * info.eps) + floor
+    if info.eps > 1e-4:
+        return size * (_HALF_ULPS * info.eps) + floor
+    return with_neighbours(size).mul_(_ULPS * info.eps).add_(floor)
 
 
 def mismatched(expected: Any, actual: Any) -> torch.Tensor:
@@ -162,7 +214,4 @@ def mismatched(expected: Any, actual: Any) -> torch.Tensor:
         # float64 cannot tell large integers apart.
         return torch.ne(expected, actual)
     wanted, given = as_reals(expected), as_reals(actual)
-    same = (
-        (wanted == given) | (wanted.isnan() & given.isnan()) | ((wanted - given).abs() <= tolerance(expected))
-    )
-    return ~same
+    return ~(same(wanted, given) | ((wanted - given).abs_() <= tolerance(expected)))

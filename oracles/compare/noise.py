@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from torchtrip.oracles.compare.differences import with_neighbours
 from torchtrip.oracles.compat import dispatch
 from torchtrip.oracles.eager import trees
 
@@ -60,6 +61,14 @@ _ELEMENTARY = operator_names("""
     deg2rad rad2deg
 """)
 
+# What ordinary networks are made of. None of them jumps, though a quotient has a pole.
+_CONTINUOUS = _LINEAR | _NORMS | operator_names("""
+    mul div neg abs exp sqrt rsqrt pow sin cos tanh sigmoid erf relu gelu silu elu mish leaky_relu hardtanh
+    hardswish hardsigmoid _softmax _log_softmax _safe_softmax clamp amax maximum minimum var var_mean
+    linalg_vector_norm max_pool2d_with_indices _scaled_dot_product_flash_attention_for_cpu
+    clone copy cat stack _unsafe_view where masked_fill index index_select embedding constant_pad_nd
+""")  # fmt: skip
+
 
 class Noise(dispatch.TorchDispatchMode):
     def __init__(self, seed: int) -> None:
@@ -68,10 +77,15 @@ class Noise(dispatch.TorchDispatchMode):
         # A variance that has lost all its digits may come out negative. Every other run has it do so.
         self._has_negative_variances = bool(seed % 2)
         self.has_shaken = False
+        # Whether noise has reached an operator that can turn an ulp into a jump.
+        self.has_met_step = False
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         name = dispatch.operator_name(func)
+        if self.has_shaken and not (name in _CONTINUOUS or dispatch.is_view(func)):
+            self.has_met_step |= any(map(is_inexact, trees.tensors(args)))
+        self.has_met_step |= kwargs.get("rounding_mode") is not None
         if not _rounds(func, name, args, kwargs):
             return func(*args, **kwargs)
         # An in-place operator overwrites its operands, so whatever needs them runs first, on copies.
@@ -105,7 +119,7 @@ class Noise(dispatch.TorchDispatchMode):
         """A formula of several steps, such as a norm or an activation, is only backward stable.
 
         It gives the right result for operands an ulp away, to an ulp of its terms. Those are about 1
-        (as in `1 + erf(x)` or `exp(x) - 1`) and, where the result cancels, as large as its neighbours.
+        (as in `1 + erf(x)` or `exp(x) - 1`) and, where the result cancels, about as large as its neighbours.
         """
 
         def nudged(tensor: torch.Tensor) -> torch.Tensor:
@@ -121,10 +135,10 @@ class Noise(dispatch.TorchDispatchMode):
             if not is_inexact(first) or first.shape != second.shape:
                 terms.append(torch.zeros(()))
                 continue
-            size = _finite(first)
-            terms.append(
-                _finite(first - second) / torch.finfo(first.dtype).eps + size.median().clamp(min=1.0)
-            )
+            response = _finite(first - second).div_(torch.finfo(first.dtype).eps)
+            if not dispatch.is_pointwise(func):
+                response = with_neighbours(response.add_(_finite(first)))
+            terms.append(response.add_(1.0))
         return terms
 
     def _shake(self, tensor: torch.Tensor, terms: torch.Tensor | None) -> None:

@@ -2,55 +2,69 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import copy
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import torch
 
 from torchtrip.oracles.compare.differences import Difference, node_differences
-from torchtrip.oracles.compare.sensitivity import Sensitivity
+from torchtrip.oracles.compare.sensitivity import Judgement, Sensitivity
+from torchtrip.oracles.compat import dispatch
+from torchtrip.oracles.eager import trees
 from torchtrip.oracles.eager.case import Case
 from torchtrip.oracles.eager.observe import (
     REPEATS,
     Nodes,
     Observation,
     Observer,
+    Written,
     attributes,
     buffers,
     snapshot,
 )
+from torchtrip.oracles.types.mismatch import Where
+from torchtrip.oracles.types.stage import Aspect
 from torchtrip.oracles.types.verdicts import Kind
 
 
 class Reference:
     def __init__(self, case: Case) -> None:
         self.case = case
-        model = case.model()
         self.schedule = [index for index in range(len(case.calls())) for _ in range(REPEATS)]
-        self.runs: list[Observation] = []
-        # The first run that changed a buffer, and the first that changed a plain attribute.
-        self.buffers_change: int | None = None
-        self.attributes_change: int | None = None
-        self._sensitivities: dict[tuple[tuple[int, ...], bool], Sensitivity] = {}
+        self.observer = Observer(case)
+        self._sensitivities: dict[tuple[Any, ...], Sensitivity] = {}
+        self._with_parameters: dict[int, Observation] = {}
+        # Only what forward writes to is worth a copy in each run, and that is known only afterwards.
+        if (written := self._make_runs()).places:
+            self.observer = Observer(case, written=written)
+            self._make_runs()
 
-        state, plain = {key: snapshot(node) for key, node in buffers(model).items()}, attributes(model)
-        weights = _weights(model)
+    def _make_runs(self) -> Written:
+        model = self.case.model()
+        self.runs: list[Observation] = []
+        self.parameters = _trainable(model)
+        # Whether a run depends on those before it.
         self.stateful = False
+        # The buffers, parameters and attributes that any run has changed.
+        self.changed: set[Where] = set()
+        start = {**{key: snapshot(node) for key, node in buffers(model).items()}, **attributes(model)}
+        weights = _weights(model)
         for position, call in enumerate(self.schedule):
             repeat = position % REPEATS
-            if repeat > 1 and not self.stateful and not _changed(weights, _weights(model)):
+            if repeat > 1 and not self.stateful:
                 # Two runs have agreed and changed nothing, and eager has no optimizer to wait for.
                 self.runs.append(self.runs[-1])
                 continue
-            (run,) = Observer(case).observe(model, [call])
-            if self.buffers_change is None and _changed(state, run.state or buffers(model)):
-                self.buffers_change = position
-            if self.attributes_change is None and _changed(plain, attributes(model)):
-                self.attributes_change = position
-            # Parameters change too, as under Embedding(max_norm=...). That shows as runs that differ.
-            drifts = repeat > 0 and _changed(self.runs[-1].output, run.output)
-            self.stateful |= drifts or self.buffers_change is not None or self.attributes_change is not None
+            run = self.observer.run(model, call, position)
+            self.changed |= _changed(start, {**buffers(model), **attributes(model)})
+            if repeat:
+                self.changed |= {key for key, mark in _weights(model).items() if mark != weights.get(key)}
+            drifts = repeat > 0 and bool(_changed(self.runs[-1].output, run.output))
+            self.stateful |= drifts or run.used_python_random or bool(self.changed)
             self.runs.append(run)
-        self.writes_state = self.stateful or _changed(weights, _weights(model))
+        return Written(tuple(sorted(key for key in self.changed if key[0] != "buffer")), type(model))
 
     @property
     def first_runs(self) -> Sequence[Observation]:
@@ -60,18 +74,87 @@ class Reference:
         """The earlier runs that this one depends on."""
         return self.schedule[:position] if self.stateful else []
 
-    def excuse(self, position: int, difference: Difference) -> str | None:
-        """Why the run at `position` has no single right answer where it differs, or None if it has one."""
-        key = (*self.history(position), self.schedule[position]), difference.kind is Kind.GRADIENT
+    def _up_to(self, position: int) -> list[int]:
+        return [*self.history(position), self.schedule[position]]
+
+    def with_parameter_gradients(self, position: int) -> Observation:
+        """Few paths keep their parameters, so only those pay for eager's gradients of them."""
+        if position not in self._with_parameters:
+            observer = dataclasses.replace(self.observer, parameters=self.parameters)
+            found = observer.last_of(self.case.model(), self._up_to(position))
+            self._with_parameters[position] = dataclasses.replace(
+                self.runs[position], gradients=found.gradients, backward_error=found.backward_error
+            )
+        return self._with_parameters[position]
+
+    def _observer_of(self, difference: Difference | None) -> Observer:
+        is_gradient = difference is not None and difference.kind is Kind.GRADIENT
+        of_parameter = difference is not None and difference.key[:2] == ("gradient", "parameter")
+        return dataclasses.replace(
+            self.observer, gradients=is_gradient, parameters=self.parameters if of_parameter else ()
+        )
+
+    def judge(self, position: int, difference: Difference, lost: frozenset[Aspect]) -> Judgement:
+        """What is left of a difference, without the elements that have no single right answer."""
+        observer, schedule = self._observer_of(difference), self._up_to(position)
+        lost &= {Aspect.RANDOM, Aspect.ATTRIBUTES}
+        key = *schedule, observer.gradients, bool(observer.parameters), lost
         if key not in self._sensitivities:
-            self._sensitivities[key] = Sensitivity(self.case, *key)
-        return self._sensitivities[key].excuse(difference)
+            self._sensitivities[key] = Sensitivity(observer, schedule, lost)
+        return self._sensitivities[key].judge(difference)
+
+    def forgetting(
+        self, position: int, kinds: set[str], difference: Difference | None
+    ) -> Iterator[Observation]:
+        """The run at `position`, had the earlier ones left no trace in state of these kinds."""
+        places = [place for place in self.changed if place[0] in kinds]
+        if not places or not position:
+            return
+        observer = self._observer_of(difference)
+        if "buffer" in kinds:
+            yield observer.run(self.case.model(), self.schedule[position], position)
+            return
+        # A graph that holds a tensor does repeat the writes into it.
+        for keeps_tensors in (False, True):
+            model, initial = self.case.model(), self.case.model()
+            for earlier, call in enumerate(self.schedule[:position]):
+                dataclasses.replace(observer, gradients=False).run(model, call, earlier)
+                for _, name in places:
+                    _reset(model, initial, str(name), keeps_tensors)
+            yield observer.run(model, self.schedule[position], position)
+
+
+def _reset(model: torch.nn.Module, initial: torch.nn.Module, name: str, keeps_tensors: bool) -> None:
+    path, _, attribute = name.rpartition(".")
+    now, before = (vars(dict(module.named_modules()).get(path, module)) for module in (model, initial))
+    if attribute not in before:
+        now.pop(attribute, None)
+    elif not (keeps_tensors and isinstance(now.get(attribute), torch.Tensor)):
+        computed = {id(x): x.detach().clone() for x in trees.tensors(before[attribute]) if not x.is_leaf}
+        now[attribute] = copy.deepcopy(before[attribute], computed)
+
+
+def _trainable(model: torch.nn.Module) -> list[list[str]]:
+    names: dict[int, list[str]] = {}
+    for name, weight in model.named_parameters(remove_duplicate=False):
+        if weight.requires_grad:
+            names.setdefault(id(weight), []).append(name)
+    return list(names.values())
 
 
 def _weights(model: torch.nn.Module) -> Nodes:
-    """Sums stand in for copies, which would double the memory of a large model."""
-    return {("parameter", name): snapshot(weight).sum() for name, weight in model.named_parameters()}
+    """These stand in for copies, which would double the memory of a large model."""
+
+    def total(weight: torch.Tensor) -> str | None:
+        is_plain = type(weight) is torch.nn.Parameter and not (weight.is_meta or weight.is_quantized)
+        return repr(weight.detach().sum().item()) if is_plain and weight.element_size() > 1 else None
+
+    return {
+        ("parameter", name): (dispatch.write_count(weight), total(weight))
+        for name, weight in model.named_parameters()
+    }
 
 
-def _changed(before: Nodes, after: Nodes) -> bool:
-    return before.keys() != after.keys() or any(True for _ in node_differences("state", before, after))
+def _changed(before: Nodes, after: Nodes) -> set[Where]:
+    keys = {*(before.keys() ^ after.keys()), *(found.key for found in node_differences("", before, after))}
+    return {key[:2] for key in keys}

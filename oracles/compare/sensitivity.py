@@ -4,27 +4,37 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 
+from torchtrip.oracles.compare import differences
 from torchtrip.oracles.compare.alternative_results import OneSidedSlopes, SignedZeros
-from torchtrip.oracles.compare.differences import Difference, as_reals, mismatched, tolerance
+from torchtrip.oracles.compare.differences import Difference, as_reals, compare, same, tolerance
 from torchtrip.oracles.compare.noise import Noise
-from torchtrip.oracles.compare.unspecified import Garbage, Taint, Unspecified
+from torchtrip.oracles.compare.unspecified import ANSWERS, Garbage, Marked, Taint
 from torchtrip.oracles.compat import dispatch
 from torchtrip.oracles.eager import trees
-from torchtrip.oracles.eager.case import RUN_SEED, Call, Case
+from torchtrip.oracles.eager.case import RUN_SEED, Call
 from torchtrip.oracles.eager.observe import Observation, Observer
 from torchtrip.oracles.eager.trees import move_input
+from torchtrip.oracles.types.stage import Aspect
 from torchtrip.oracles.types.verdicts import Kind
 
 # An element on the edge of a step stays put in all of 16 runs once in 65,536 times.
 NOISY_RUNS = 16
 # Room for kernels that are a few ulps off, and for errors that line up where the noise cancels.
 SPREAD_FACTOR = 4
+# A program with no step does not move this many elements this many times further in later noisy runs.
+_GROSS = 1000
+# For draws that leave no mark: Python's own, and those that `tolist()` takes out of a tensor.
+_OTHER_SEEDS = 12
+# Rounding that stays within this many ulps of the result's size has not been amplified.
+_CLOSE_ULPS, _CLOSE_HALF_ULPS = 256, 4
+# Reruns are kept for the next difference until they hold this many bytes.
+_KEPT_BYTES = 200e6
 
 REASONS = {
     "rounding": "rounding alone moves the result this far",
@@ -49,156 +59,240 @@ REASONS = {
 }
 
 
+@dataclass(frozen=True)
+class Judgement:
+    # What no excuse covers.
+    left: Difference | None = None
+    # The key in REASONS. With nothing left and no reason, the result is as accurate as eager's.
+    reason: str | None = None
+
+
 class Sensitivity:
-    """Reruns eager in other legitimate ways. Each rerun is made at most once, and only when needed."""
+    """Reruns eager in other legitimate ways, each only when it is needed."""
 
-    def __init__(self, case: Case, schedule: Sequence[int], gradients: bool) -> None:
+    def __init__(
+        self, observer: Observer, schedule: Sequence[int], lost: frozenset[Aspect] = frozenset()
+    ) -> None:
         """The last run of `schedule` is the one in question. The others build up its state."""
-        self._case = case
-        self._schedule, self._gradients = schedule, gradients
-        self._noisy = functools.cache(self._noisy_run)
-        self._at_edges = functools.cache(self._on_both_sides)
+        self._observer, self._schedule = observer, schedule
+        self._trusts_seeds = Aspect.RANDOM not in lost
+        self._bakes_python = Aspect.ATTRIBUTES in lost
+        self._kept: dict[Hashable, tuple[Any, Observation]] = {}
+        self._kept_bytes = 0
 
-    def excuse(self, difference: Difference) -> str | None:
-        """The key in REASONS of why there is no single right answer, or None if there is one."""
-        if difference.kind in (Kind.DTYPE, Kind.ALIASING):
-            return self._taint[0].escaped
-        if reason := self._undefined(difference):
-            return reason
+    def judge(self, difference: Difference) -> Judgement:
         if difference.wrong is None:
-            return "rounding" if self._changes_form(difference) else None
-        remaining = difference.wrong.clone()
-        reason = None
-        for name, excused in self._excused_elements(difference):
+            reasons = (reason for reason, one, other in self._pairs() if moves(difference, one, other).any())
+            reason = next(reasons, None) or self._noise_changes_form(difference)
+            return Judgement(None if reason else difference, reason)
+        remaining, reasons_found = difference.wrong.clone(), []
+        for reason, excused in self._excused_elements(difference, remaining):
             if (remaining & excused).any():
                 remaining &= ~excused
-                reason = reason or name
+                reasons_found.append(reason)
             if not remaining.any():
-                return reason
+                is_close = set(reasons_found) == {"rounding"} and self._is_close(difference)
+                return Judgement(reason=None if is_close else reasons_found[0])
+        return Judgement(dataclasses.replace(difference, wrong=remaining))
+
+    def _pairs(self) -> Iterator[tuple[str, Observation, Observation]]:
+        """Runs that are both right, and what lets them differ."""
+        taint, plain = self._marked()
+        for answer in range(ANSWERS if taint.escaped else 0):
+            yield str(taint.escaped), plain, self._marked(answer)[1]
+        if taint.has_allocated:
+            yield "uninitialized", plain, self._under(Garbage, 101)[1]
+        python_draws = self._bakes_python and plain.used_python_random
+        is_random = taint.has_drawn or python_draws
+        for step in range(1, 1 + (_OTHER_SEEDS if is_random else 1)):
+            seeds = {"run_seed": RUN_SEED + step, "python_seed": RUN_SEED + step * python_draws}
+            yield "random" if is_random else "nondeterministic", plain, self._under(Garbage, 0, **seeds)[1]
+
+    def _noise_changes_form(self, difference: Difference) -> str | None:
+        """It can change the shape of `x[x > 0]`, or the branch that Python takes."""
+        plain = self._marked()[1]
+        for noise, noisy in self._noisy_runs():
+            if moves(difference, plain, noisy).any():
+                return "rounding"
+            if not noise.has_met_step:
+                break
         return None
 
-    def _undefined(self, difference: Difference) -> str | None:
-        taint, observation = self._taint
-        node = _node(observation, difference)
-        if isinstance(node, Unspecified) and difference.wrong is not None:
-            return node.reason
-        if difference.kind is Kind.GRADIENT and taint.saw_non_finite:
-            return "undefined-gradient"
-        # A marked tensor has said so above; one that is not was computed before the value escaped.
-        is_tensor = isinstance(difference.expected, torch.Tensor)
-        return taint.escaped if not is_tensor or difference.wrong is None else None
+    def _excused_elements(
+        self, difference: Difference, remaining: torch.Tensor
+    ) -> Iterator[tuple[str, torch.Tensor]]:
+        taint, plain = self._marked()
+        for answer in (None, *range(ANSWERS if taint.escaped else 0)):
+            node = getattr(self._marked(answer)[1], difference.part).get(difference.key)
+            if isinstance(node, Marked) and _reals(difference, node.value) is not None:
+                mask = torch.as_tensor(node.open.mask)
+                yield node.open.reason, mask[..., None] if difference.expected.is_complex() else mask
+        for reason, one, other in self._pairs():
+            yield reason, moves(difference, one, other)
 
-    def _changes_form(self, difference: Difference) -> bool:
-        """Whether noise changes the shape or type too, as it can that of `x[x > 0]`."""
+        wanted, given = as_reals(difference.expected), as_reals(difference.actual)
+        slack = tolerance(difference.expected)
+        # A dispatch mode takes other routes through torch, and has bugs of its own. So a run under one
+        # counts only by how far it is from a run under a mode that changes nothing.
+        base = _reals(difference, _node(plain, difference))
+        base = wanted if base is None else base
+        yield from self._rounded(difference, remaining, wanted, given, base, slack)
 
-        def form(node: Any) -> Any:
-            return node.shape if isinstance(node, torch.Tensor) else type(node) if _is_number(node) else node
+        def rerun(mode: Any, side: int) -> torch.Tensor | None:
+            return _reals(difference, _node(self._under(mode, side)[1], difference))
 
-        nodes = (_node(observation, difference) for observation in self._noisy_runs())
-        return any(node is not None and form(node) != form(difference.expected) for node in nodes)
+        def matches(first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
+            return same(first, second) | ((first - second).abs_() <= slack)
 
-    def _excused_elements(self, difference: Difference) -> Iterator[tuple[str, torch.Tensor]]:
-        expected = difference.expected
-        wanted, given = as_reals(expected), as_reals(difference.actual)
-
-        def comparable(observation: Observation) -> Any:
-            node = _node(observation, difference)
-            fits = (_is_number(node) or isinstance(node, torch.Tensor)) and as_reals(
-                node
-            ).shape == wanted.shape
-            return node if fits else None
-
-        zeros, garbage, reseeded = map(comparable, self._undisturbed)
-        for reason, other in (("uninitialized", garbage), ("nondeterministic", reseeded)):
-            if zeros is not None and other is not None:
-                yield reason, mismatched(zeros, other)
-
-        spread = torch.zeros_like(wanted)
-        slack, distance = tolerance(expected), (given - wanted).abs()
-        for observation in self._rounded_differently():
-            if (node := comparable(observation)) is None:
-                continue
-            moved = as_reals(node)
-            spread = torch.maximum(spread, (moved - wanted).abs().nan_to_num(0.0, 0.0, 0.0))
-            within = (spread > 0) & (distance <= SPREAD_FACTOR * spread + slack)
-            # At a pole or the edge of a domain, the spread has no size: the rerun must land alike.
-            overflows = wanted.isfinite() & ~moved.isfinite() & ~given.isfinite()
-            lands = (moved == given) | (moved.isnan() & given.isnan())
-            recovers = ~wanted.isfinite() & moved.isfinite() & given.isfinite()
-            yield "rounding", within | overflows | (lands & ~wanted.isfinite()) | recovers
-
-        for other in map(comparable, self._at_edges(SignedZeros)):
-            if other is not None:
-                yield "signed-zero", ~mismatched(other, difference.actual)
+        for side in (-1, 1):
+            if (moved := rerun(SignedZeros, side)) is not None:
+                yield "signed-zero", ~same(moved, base) & matches(moved, given)
 
         if difference.kind is Kind.GRADIENT:
-            below, above = map(comparable, self._at_edges(OneSidedSlopes))
+            below, above = rerun(OneSidedSlopes, -1), rerun(OneSidedSlopes, 1)
             if below is not None and above is not None:
-                low, high = torch.stack((as_reals(below), as_reals(above))).aminmax(dim=0)
-                yield "corner", mismatched(below, above) & (low - slack <= given) & (given <= high + slack)
+                low, high = torch.stack((below, above)).aminmax(dim=0)
+                yield "corner", ~matches(below, above) & (low - slack <= given) & (given <= high + slack)
 
         # TransformerEncoder leaves padded positions open: its fast path for inference fills them with zeros.
-        if (other := comparable(self._in_other_grad_mode)) is not None:
-            yield "grad-mode", mismatched(expected, other) & ~mismatched(other, difference.actual)
+        case = self._observer.case
+        other = self._rerun("grad mode", case=dataclasses.replace(case, no_grad=not case.no_grad))
+        if (moved := _reals(difference, _node(other, difference))) is not None:
+            yield "grad-mode", ~matches(moved, wanted) & matches(moved, given)
 
-    def _rounded_differently(self) -> Iterator[Observation]:
-        yield from self._noisy_runs()
-        yield self._in_float64
+    def _rounded(
+        self,
+        difference: Difference,
+        remaining: torch.Tensor,
+        wanted: torch.Tensor,
+        given: torch.Tensor,
+        base: torch.Tensor,
+        slack: torch.Tensor,
+    ) -> Iterator[tuple[str, torch.Tensor]]:
+        spread = torch.zeros_like(wanted)
+        needed = (given - wanted).abs_().sub_(slack).div_(SPREAD_FACTOR)
 
-    def _noisy_runs(self) -> Iterator[Observation]:
+        def excused(start: torch.Tensor, observation: Observation) -> torch.Tensor:
+            if (moved := _reals(difference, _node(observation, difference))) is None:
+                return torch.tensor(False)
+            torch.maximum(spread, (moved - start).abs_().nan_to_num_(0.0, 0.0, 0.0), out=spread)
+            # At a pole or the edge of a domain, the spread has no size: the rerun must land alike.
+            is_wild, was_wild, lands_wild = ~given.isfinite(), ~start.isfinite(), ~moved.isfinite()
+            overflows = ~was_wild & lands_wild & is_wild
+            lands = was_wild & same(moved, given) & ~same(moved, start)
+            recovers = was_wild & ~lands_wild & ~is_wild
+            return ((spread > 0) & (needed <= spread)) | overflows | lands | recovers
+
+        for count, (noise, observation) in enumerate(self._noisy_runs()):
+            yield "rounding", excused(base, observation)
+            if count and not noise.has_met_step and (remaining & (needed > _GROSS * spread)).sum() > _GROSS:
+                break
+        yield "rounding", excused(wanted, self._in_float64())
+
+    def _is_close(self, difference: Difference) -> bool:
+        """Whether rounding that explains a difference has also stayed small, or as small as eager's own."""
+        if (info := differences.precision(difference.expected)) is None:
+            return False
+        wanted, given = as_reals(difference.expected), as_reals(difference.actual)
+        sizes = wanted.abs().nan_to_num_(0.0, 0.0, 0.0)
+        ulps = _CLOSE_ULPS if info.eps < 1e-4 else _CLOSE_HALF_ULPS
+        room = sizes.clamp_(min=differences.median(sizes)).mul_(ulps * info.eps)
+        far = ~same(wanted, given) & ~((wanted - given).abs_() <= room)
+        if not far.any():
+            return True
+        if (exact := _reals(difference, _node(self._in_float64(), difference))) is None:
+            return False
+        eager_error = (wanted - exact).abs_().nan_to_num_(0.0, 0.0, 0.0).max()
+        return bool(((given - exact).abs_() <= room + SPREAD_FACTOR * eager_error)[far].all())
+
+    def _noisy_runs(self) -> Iterator[tuple[Noise, Observation]]:
         for seed in range(NOISY_RUNS):
-            noise, observation = self._noisy(seed)
-            yield observation
+            noise, observation = self._under(Noise, seed)
+            yield noise, observation
             if not noise.has_shaken:
                 return
 
-    def _on_both_sides(self, mode: type[SignedZeros | OneSidedSlopes]) -> list[Observation]:
-        return [self._rerun(around=functools.partial(mode, side)) for side in (-1, 1)]
+    def _marked(self, answer: int | None = None) -> tuple[Taint, Observation]:
+        def run() -> tuple[Taint, Observation]:
+            taint = Taint(self._trusts_seeds, answer)
+            return taint, self._observe(around=lambda: taint, copy=taint.copy)
 
-    @functools.cached_property
-    def _taint(self) -> tuple[Taint, Observation]:
-        taint = Taint()
-        return taint, self._rerun(around=lambda: taint, copy=lambda tensor: taint.mark_of(tensor) or tensor)
+        # Every other rerun is held against the first, so that one is always kept.
+        return self._cached((Taint, answer), run, always=answer is None)
 
-    @functools.cached_property
-    def _undisturbed(self) -> tuple[Observation, Observation, Observation]:
-        return (
-            self._rerun(around=lambda: Garbage(0)),
-            self._rerun(around=lambda: Garbage(101)),
-            self._rerun(around=lambda: Garbage(0), run_seed=RUN_SEED + 1),
-        )
+    def _under(self, mode_class: Any, setting: int, **options: Any) -> tuple[Any, Observation]:
+        def run() -> tuple[Any, Observation]:
+            mode = mode_class(setting)
+            return mode, self._observe(around=lambda: mode, **options)
 
-    @functools.cached_property
-    def _in_other_grad_mode(self) -> Observation:
-        return self._rerun(dataclasses.replace(self._case, no_grad=not self._case.no_grad))
+        return self._cached((mode_class, setting, *options.values()), run)
 
-    def _noisy_run(self, seed: int) -> tuple[Noise, Observation]:
-        noise = Noise(seed)
-        return noise, self._rerun(around=lambda: noise)
-
-    @functools.cached_property
     def _in_float64(self) -> Observation:
-        case = dataclasses.replace(
-            self._case,
-            model=lambda: self._case.model().double(),
-            calls=lambda: [_widen(call) for call in self._case.calls()],
+        case = self._observer.case
+        wide = dataclasses.replace(
+            case, model=lambda: case.model().double(), calls=lambda: list(map(_widen, case.calls()))
         )
-        return self._rerun(case, around=_default_float64)
+        return self._rerun("float64", case=wide, around=_default_float64)
 
-    def _rerun(self, case: Case | None = None, **options: Any) -> Observation:
-        case = case or self._case
+    def _rerun(self, name: str, **options: Any) -> Observation:
+        return self._cached(name, lambda: (None, self._observe(**options)))[1]
+
+    def _cached(
+        self, key: Hashable, run: Callable[[], tuple[Any, Observation]], always: bool = False
+    ) -> tuple[Any, Observation]:
+        if key in self._kept:
+            return self._kept[key]
+        found = _, seen = run()
+        nodes = (seen.output, seen.inputs, seen.state, seen.gradients)
+        self._kept_bytes += sum(x.numel() * x.element_size() for x in trees.tensors(nodes))
+        if always or self._kept_bytes < _KEPT_BYTES:
+            self._kept[key] = found
+        return found
+
+    def _observe(self, **options: Any) -> Observation:
+        observer = dataclasses.replace(self._observer, **options)
         with dispatch.plain_control_flow():
-            observer = Observer(case, gradients=self._gradients, aliases=False, **options)
-            *_, last = observer.observe(case.model(), self._schedule)
-        return last
+            return observer.last_of(observer.case.model(), self._schedule)
+
+
+def moves(difference: Difference, one: Observation, other: Observation) -> torch.Tensor:
+    """The elements of a difference in which these two runs differ too. Any other difference is one flag."""
+    if difference.kind is Kind.ALIASING:
+        pair = difference.key, difference.other
+        return torch.tensor(
+            not (one.error or other.error) and (pair in one.aliases) != (pair in other.aliases)
+        )
+    first, second = _node(one, difference), _node(other, difference)
+    if first is _ABSENT or second is _ABSENT or (found := compare(first, second)) is None:
+        return torch.tensor(False)
+    kind, wrong = found
+    if difference.wrong is not None:
+        return wrong if wrong is not None and wrong.shape == difference.wrong.shape else torch.tensor(False)
+    own = compare(difference.expected, difference.actual)
+    if wrong is not None or own is None or own[0] is not kind:
+        return torch.tensor(False)
+    if kind is Kind.SHAPE and second.shape != difference.actual.shape:
+        # An open length says nothing about the rank or the other dimensions.
+        shapes = [node.shape for node in (difference.expected, difference.actual, first, second)]
+        is_alike = len(set(map(len, shapes))) == 1
+        return torch.tensor(is_alike and all(a == b or c != d for a, b, c, d in zip(*shapes, strict=True)))
+    return torch.tensor(True)
+
+
+_ABSENT = object()
 
 
 def _node(observation: Observation, difference: Difference) -> Any:
-    return getattr(observation, difference.part).get(difference.key)
+    node = getattr(observation, difference.part).get(difference.key, _ABSENT)
+    return node.value if isinstance(node, Marked) else node
 
 
-def _is_number(node: Any) -> bool:
-    return isinstance(node, bool | int | float | complex)
+def _reals(difference: Difference, node: Any) -> torch.Tensor | None:
+    """A rerun's value, if it has the elements that the difference has."""
+    if difference.wrong is None or not isinstance(node, torch.Tensor | bool | int | float | complex):
+        return None
+    reals = as_reals(node)
+    return reals if reals.shape == difference.wrong.shape else None
 
 
 def _widen(call: Call) -> Call:

@@ -1,313 +1,228 @@
-"""Follows the values that torch leaves unspecified, from the operator that makes them to the outputs."""
+"""Follows the elements that torch leaves unspecified, from the operator that makes them to the outputs."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
+import random
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 
+from torchtrip.oracles.compare import hazards
+from torchtrip.oracles.compare.dependence import dependent
+from torchtrip.oracles.compare.noise import operator_names
+from torchtrip.oracles.compare.operation import Mask, Operation, fitted, has_any, is_dense, non_finite
 from torchtrip.oracles.compat import dispatch
 from torchtrip.oracles.eager import trees
-
-Arguments = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Hazard:
-    reason: str
-    operators: str
-    # Whether this very call is unspecified, judged by its arguments before it runs.
-    applies: Callable[[Arguments], bool]
-    # The results that are then unspecified; None for all.
-    results: tuple[int, ...] | None = None
-
-
-def _has_ties(values: torch.Tensor, dim: int | None) -> bool:
-    if values.dim() == 0 or values.numel() == 0:
-        return False
-    ordered = values.sort(-1 if dim is None else dim).values.movedim(-1 if dim is None else dim, -1)
-    left, right = ordered[..., :-1], ordered[..., 1:]
-    return bool(((left == right) | (left.isnan() & right.isnan())).any())
-
-
-def _ties_along_dim(named: Arguments) -> bool:
-    return not named.get("stable") and _has_ties(named["self"], named.get("dim"))
-
-
-def _ties_in_planes(named: Arguments) -> bool:
-    return _has_ties(named["self"].flatten(-2), -1)
-
-
-def _out_of_range(source: Any, dtype: torch.dtype | None) -> bool:
-    if dtype is None or dtype.is_floating_point or dtype.is_complex or dtype == torch.bool:
-        return False
-    if isinstance(source, float):
-        source = torch.tensor(source, dtype=torch.float64)
-    if not isinstance(source, torch.Tensor) or not (source.is_floating_point() or source.is_complex()):
-        return False
-    whole, info = source.real.double().trunc(), torch.iinfo(dtype)
-    return not bool(((whole >= float(info.min)) & (whole < float(info.max) + 1)).all())
-
-
-def _has_nan(value: Any) -> bool:
-    return isinstance(value, torch.Tensor) and bool(value.isnan().any())
-
-
-def _convolves_infinity(named: Arguments) -> bool:
-    """One kernel multiplies by the zeros of padding and strides, and another skips them."""
-    inserts_zeros = named["transposed"] or any(named["padding"])
-    return bool(inserts_zeros and not named["weight"].isfinite().all())
-
-
-def _has_complex_infinity(named: Arguments) -> bool:
-    """Which part becomes NaN depends on whether a kernel multiplies by 1 + 0j."""
-    tensors = trees.tensors(named)
-    is_complex = any(isinstance(value, complex) for value in named.values()) or any(
-        map(torch.is_complex, tensors)
-    )
-    return is_complex and any(map(_has_non_finite, tensors))
-
-
-def _overflows(product: torch.Tensor, named: Arguments) -> bool:
-    """A kernel that applies a small `value` first stays finite."""
-    return bool(abs(named["value"]) < 1 and product.isinf().any())
-
-
-def _leaves_the_range(named: Arguments) -> bool:
-    """Whether the small or the large factors of one product do, and the others would bring it back."""
-    factors = named["self"]
-    dtype, dim = named.get("dtype") or factors.dtype, named.get("dim")
-    if not (dtype.is_floating_point and factors.is_floating_point() and _is_dense_data(factors)):
-        return False
-    lowest, highest = math.log(torch.finfo(dtype).tiny), math.log(torch.finfo(dtype).max)
-    logs = factors.double().abs().log()
-    finite, whole = logs.nan_to_num(0.0, 0.0, 0.0), logs.sum(dim)
-    underflows = (finite.clamp(max=0).sum(dim) < lowest) & (whole >= lowest)
-    overflows = (finite.clamp(min=0).sum(dim) > highest) & (whole <= highest)
-    return bool((underflows | overflows).any())
-
-
-def _rounding_error_overflows(named: Arguments) -> bool:
-    """The mean may be an ulp off, and a kernel that squares that in the tensor's own dtype overflows."""
-    values = named["self"]
-    if not (values.is_floating_point() and _is_dense_data(values)):
-        return False
-    info = torch.finfo(values.dtype)
-    return bool((values.abs() * info.eps > math.sqrt(info.max)).any())
-
-
-def _power_overflows(named: Arguments) -> bool:
-    """Narrower integers are computed as `int`, and then wrap in one defined way."""
-    operands = named["self"], named["exponent"]
-    dtype = torch.result_type(*operands)
-    if dtype not in (torch.int32, torch.int64) or not all(map(_is_dense_data, trees.tensors(operands))):
-        return False
-    base, exponent = (torch.as_tensor(operand).double() for operand in operands)
-    return _out_of_range(torch.where(exponent > 1, base**exponent, 0), dtype)
-
-
-def _is_dense_data(tensor: torch.Tensor) -> bool:
-    return tensor.layout == torch.strided and not tensor.is_meta
-
-
-def _divides_complex_by_zero(named: Arguments) -> bool:
-    """Each formula for the quotient gives its own mix of infinities and NaNs."""
-    return torch.result_type(named["self"], named["other"]).is_complex and _scales_without_bound("div", named)
-
-
-def _is_complex_zero(base: Any) -> bool:
-    """Its power goes through an infinite logarithm."""
-    return isinstance(base, torch.Tensor) and base.is_complex() and bool((base == 0).any())
-
-
-def _repeats(index: torch.Tensor, size: int, dim: int | None = None) -> bool:
-    return _has_ties((index if dim is not None else index.flatten()) % max(size, 1), dim)
-
-
-def _repeated_index(named: Arguments) -> bool:
-    target = named["self"]
-    return _repeats(named["index"], target.size(named["dim"]) if target.dim() else 1)
-
-
-def _repeated_scatter(named: Arguments) -> bool:
-    return "src" in named and not named.get("reduce") and _has_ties(named["index"], named["dim"])
-
-
-def _repeated_put(named: Arguments) -> bool:
-    if named.get("accumulate") or named["values"].numel() <= 1:
-        return False
-    target = named["self"]
-    positions = torch.arange(target.numel()).reshape(target.shape)
-    return _has_ties(positions[tuple(slice(None) if i is None else i for i in named["indices"])].flatten(), 0)
-
-
-def _has_infinity(named: Arguments) -> bool:
-    return any(_is_infinite(value).any() for value in _numbers(named))
-
-
-def _is_infinite(value: Any) -> torch.Tensor:
-    return (
-        value.to_dense().isinf() if isinstance(value, torch.Tensor) else torch.tensor(abs(value) == math.inf)
-    )
-
-
-def _scales_without_bound(name: str, named: Arguments) -> bool:
-    if name not in ("mul", "div"):
-        return False
-    other = named["other"]
-    if isinstance(other, float):
-        # A number is infinite or zero as soon as it is so in the dtype that it meets.
-        other = torch.tensor(other, dtype=torch.float64).to(torch.result_type(named["self"], other))
-    if name == "div":
-        return bool(torch.as_tensor(other == 0).any())
-    return _has_infinity(named) or _has_infinity({"other": other})
-
-
-def _has_denormal(named: Arguments) -> bool:
-    """In float32, which a number meets unless a tensor is wider."""
-    values = [torch.as_tensor(value) for value in _numbers(named)]
-    is_wide = any(tensor.dtype == torch.float64 for tensor in trees.tensors(named))
-    return not is_wide and any(((v != 0) & (v.abs() < torch.finfo(torch.float32).tiny)).any() for v in values)
-
-
-def _numbers(named: Arguments) -> list[float | torch.Tensor]:
-    """The floats among the arguments."""
-    tensors = [t for t in trees.tensors(named) if t.is_floating_point() and t.layout == torch.strided]
-    return [*tensors, *(value for value in named.values() if isinstance(value, float))]
-
-
-_TIES = "ties"
-_CAST = "out-of-range-cast"
-_NAN = "nan-bits"
-_INFINITY = "infinity"
-_REPEATED = "repeated-index"
-_INTERPOLATIONS = (
-    "lerp linspace upsample_linear1d upsample_bilinear2d upsample_bicubic2d upsample_trilinear3d"
-)
-_FACTORS = "non-unique-factorization"
-# argmax, argmin, max and min are absent: they are documented to give the first of equal elements.
-_HAZARDS = (
-    Hazard(_TIES, "sort topk kthvalue median nanmedian mode cummax cummin", _ties_along_dim, (1,)),
-    Hazard(_TIES, "max_pool2d_with_indices max_pool3d_with_indices", _ties_in_planes, (1,)),
-    Hazard(_TIES, "adaptive_max_pool2d adaptive_max_pool3d", _ties_in_planes, (1,)),
-    Hazard("unsorted-topk", "topk", lambda a: a.get("sorted") is False and a["k"] > 1),
-    Hazard(_CAST, "_to_copy", lambda a: _out_of_range(a["self"], a.get("dtype"))),
-    Hazard(_CAST, "copy", lambda a: _out_of_range(a["src"], a["self"].dtype)),
-    Hazard(_CAST, "sum prod cumsum cumprod nansum", lambda a: _out_of_range(a["self"], a.get("dtype"))),
-    Hazard(_NAN, "signbit", lambda a: _has_nan(a["self"])),
-    Hazard(_NAN, "copysign", lambda a: _has_nan(a["other"])),
-    Hazard(_NAN, "view", lambda a: "dtype" in a and _has_nan(a["self"])),
-    Hazard(_INFINITY, "convolution", _convolves_infinity),
-    Hazard(_INFINITY, "var_mean std_mean", lambda a: bool(a["self"].isinf().any()), (1,)),
-    Hazard(_INFINITY, "add sub rsub mul div pow reciprocal sqrt exp log prod", _has_complex_infinity),
-    Hazard(_INFINITY, "var std var_mean std_mean", _rounding_error_overflows, (0,)),
-    Hazard(_INFINITY, _INTERPOLATIONS, _has_infinity),
-    Hazard(_INFINITY, "linspace", lambda a: any(_has_nan(torch.as_tensor(value)) for value in _numbers(a))),
-    Hazard(_INFINITY, "pow", lambda a: _is_complex_zero(a["self"])),
-    Hazard(_INFINITY, "div", _divides_complex_by_zero),
-    Hazard("denormal", "div remainder fmod floor_divide reciprocal rsqrt log log2 log10", _has_denormal),
-    Hazard(_INFINITY, "div", lambda a: bool((_is_infinite(a["self"]) & _is_infinite(a["other"])).any())),
-    Hazard(_INFINITY, "addcmul", lambda a: _overflows(a["tensor1"] * a["tensor2"], a)),
-    Hazard(_INFINITY, "addcdiv", lambda a: _overflows(a["tensor1"] / a["tensor2"], a)),
-    Hazard("partial-product", "prod", _leaves_the_range),
-    Hazard("integer-power", "pow", _power_overflows),
-    Hazard(_REPEATED, "index_put _index_put_impl", _repeated_put),
-    Hazard(_REPEATED, "index_copy", _repeated_index),
-    Hazard(_REPEATED, "scatter", _repeated_scatter),
-    Hazard(_REPEATED, "put", lambda a: not a.get("accumulate") and _repeats(a["index"], a["self"].numel())),
-    Hazard(_REPEATED, "max_unpool2d max_unpool3d", lambda a: _has_ties(a["indices"].flatten(-2), -1)),
-    Hazard(_FACTORS, "_linalg_svd", lambda a: True, (0, 2)),
-    Hazard(_FACTORS, "_linalg_eigh", lambda a: True, (1,)),
-    Hazard(_FACTORS, "linalg_eig linalg_eigvals _linalg_eigvals linalg_qr geqrf", lambda a: True),
-    Hazard(_FACTORS, "linalg_lu linalg_lu_factor_ex linalg_ldl_factor_ex", lambda a: True),
-)
-_HAZARDS_BY_OPERATOR: dict[str, list[Hazard]] = {}
-for _hazard in _HAZARDS:
-    for _operator in _hazard.operators.split():
-        _HAZARDS_BY_OPERATOR.setdefault(_operator, []).append(_hazard)
+from torchtrip.oracles.eager.case import RUN_SEED
+from torchtrip.oracles.eager.observe import snapshot
 
 # These read only the shape of their first argument, or overwrite it.
-_SHAPE_ONLY = frozenset(
-    ["zeros_like", "ones_like", "full_like", "empty_like", "new_zeros", "new_ones", "new_full", "new_empty"]
-)
-_FOLDABLE = frozenset(("add", "sub", "mul", "div", "native_batch_norm"))
-_OVERWRITING = frozenset(("copy", "fill", "zero"))
+_IGNORING_FIRST = operator_names("""
+    zeros_like ones_like full_like empty_like new_zeros new_ones new_full new_empty new_empty_strided
+    copy fill zero
+""")
+_FOLDABLE = operator_names("add sub mul div native_batch_norm")
+# The generator uses only the low 32 bits, so this gives the run's own numbers. No program picks it.
+_OUR_SEED = RUN_SEED + 2**32
+# How many other answers there are for Python to be given.
+ANSWERS = 12
+# Later reads get the real value, so that a loop that waits for one still ends.
+_READS_ANSWERED = 64
 
 
 @dataclass(frozen=True)
-class Unspecified:
-    """Stands in an observation for a tensor that has no single right value."""
+class Open:
+    """Elements that have no single right value."""
 
     reason: str
+    mask: Mask
+
+
+@dataclass(frozen=True)
+class Marked:
+    """Stands in an observation for a tensor with open elements."""
+
+    value: Any
+    open: Open
+
+
+class _Marks:
+    """A flag for each byte of a storage, so that every view of an open element is open too."""
+
+    def __init__(self) -> None:
+        # The storage is kept so that its address is not used again.
+        self._storages: dict[int, tuple[str, torch.Tensor, torch.UntypedStorage]] = {}
+        # Sparse and quantized tensors are open as a whole.
+        self._others: dict[int, tuple[str, torch.Tensor]] = {}
+
+    def read(self, tensor: torch.Tensor) -> Open | None:
+        if id(tensor) in self._others:
+            return Open(self._others[id(tensor)][0], True)
+        if not (self._storages and is_dense(tensor) and tensor.numel()):
+            return None
+        if (storage := dispatch.storage_id(tensor)) not in self._storages:
+            return None
+        mask = self._flags(tensor).any(-1)
+        return Open(self._storages[storage][0], mask) if mask.any() else None
+
+    def write(self, tensor: torch.Tensor, found: Open | None) -> None:
+        if not is_dense(tensor):
+            self._others.update({id(tensor): (found.reason, tensor)} if found else {})
+            return
+        storage = dispatch.storage_id(tensor)
+        if found and storage:
+            _, flags, _ = self._storages.get(storage, (None, torch.zeros(0, dtype=torch.bool), None))
+            self._storages[storage] = found.reason, flags, tensor.untyped_storage()
+        if storage in self._storages and tensor.numel():
+            flags = self._flags(tensor).fill_(False)
+            if found:
+                flags.masked_fill_(fitted(found.mask, tensor)[..., None], True)
+
+    def _flags(self, tensor: torch.Tensor) -> torch.Tensor:
+        _, flags, storage = self._storages[dispatch.storage_id(tensor)]
+        if (held := flags.numel()) < storage.nbytes():
+            flags.resize_(storage.nbytes())[held:] = False
+        size = tensor.element_size()
+        strides = (*(stride * size for stride in tensor.stride()), 1)
+        return flags.as_strided((*tensor.shape, size), strides, int(tensor.storage_offset()) * size)
 
 
 class Taint(dispatch.TorchDispatchMode):
-    """Marks whole storages, so that every view of an unspecified value is unspecified too."""
+    """Marks the open elements. With an `answer`, Python is also told another value for each that it reads."""
 
-    def __init__(self) -> None:
+    def __init__(self, trusts_seeds: bool, answer: int | None = None) -> None:
         super().__init__()
-        # The tensor is kept so that its address is not used again.
-        self._marked: dict[int, tuple[str, torch.Tensor]] = {}
+        self._trusts_seeds, self._answer = trusts_seeds, answer
+        self._marks, self._reads, self._random = _Marks(), 0, random.Random(answer)
         # The results of convolutions, into whose weights a compiler may fold a later factor.
         self._weighted: dict[int, torch.Tensor] = {}
-        # Set once Python has read an unspecified value or size, after which any branch may differ.
+        # Set once Python has read an open value or size, after which any branch may differ.
         self.escaped: str | None = None
-        self.saw_non_finite = False
+        self.has_drawn = self.has_allocated = False
 
-    def mark_of(self, tensor: torch.Tensor) -> Unspecified | None:
-        reason = self._reason(tensor)
-        return Unspecified(reason) if reason else None
+    def __enter__(self) -> Any:
+        if torch.default_generator.initial_seed() == RUN_SEED:
+            torch.default_generator.manual_seed(_OUR_SEED)
+        return super().__enter__()  # type: ignore[no-untyped-call, unused-ignore]
 
-    def _reason(self, tensor: torch.Tensor) -> str | None:
-        return self._marked.get(dispatch.storage_id(tensor), (None,))[0]
+    def copy(self, tensor: torch.Tensor) -> Any:
+        found = self._marks.read(tensor)
+        return Marked(snapshot(tensor), found) if found else snapshot(tensor)
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
-        name = dispatch.operator_name(func)
-        named = dispatch.named_arguments(func, args, kwargs)
-        overwrites = name in _OVERWRITING
-        read = trees.tensors((args[1:] if overwrites or name in _SHAPE_ONLY else args, kwargs))
-        inherited = next(filter(None, map(self._reason, read)), self.escaped)
-        if dispatch.draws_random_numbers(func, args, kwargs):
-            inherited = "random"
-        is_weighted = any(dispatch.storage_id(tensor) in self._weighted for tensor in read)
-        if is_weighted and _scales_without_bound(name, named):
-            inherited = inherited or _INFINITY
-        hazards = [hazard for hazard in _HAZARDS_BY_OPERATOR.get(name, ()) if hazard.applies(named)]
-        result = func(*args, **kwargs)
-        if name.startswith(("empty", "new_empty")) and result.layout == torch.strided:
+        call = Operation(func, args, kwargs or {})
+        if dispatch.is_view(func):
+            return self._view(call)
+        opened = self._open_operands(call)
+        sizing = [x for x in trees.tensors(dispatch.size_operands(func, call.named)) if id(x) in opened]
+        if sizing and self._escapes(opened[id(sizing[0])]):
+            call = call.with_operands({id(x): self._other_elements(x, opened[id(x)].mask) for x in sizing})
+        sources = list(self._sources(call, opened, bool(sizing)))
+        result = func(*call.args, **call.kwargs)
+        if opened and isinstance(result, bool | int | float | complex):
+            return self._other_number(result) if self._escapes(next(iter(opened.values()))) else result
+        if call.name.startswith(("empty", "new_empty")) and result.layout == torch.strided:
             # Stale memory may hold a NaN, which would make the verdict a matter of luck.
             result.zero_()
-        results = trees.tensors(result)
-        if name == "convolution" or (is_weighted and name in _FOLDABLE):
-            self._weighted[dispatch.storage_id(results[0])] = results[0]
-        if inherited and (
-            isinstance(result, bool | int | float | complex) or dispatch.has_dynamic_shape(func, args)
-        ):
-            self.escaped = inherited
-        if dispatch.is_view(func) and not hazards:
-            return result
-        for position, tensor in enumerate((*results, *dispatch.written_arguments(func, named))):
-            own = (h.reason for h in hazards if h.results is None or position in h.results)
-            self._set(tensor, next(own, inherited), overwrites)
-        if not self.saw_non_finite:
-            self.saw_non_finite = any(map(_has_non_finite, (*read, *results)))
+            self.has_allocated = True
+        outputs = call.outputs(result)
+        if call.name == "convolution" or (call.name in _FOLDABLE and self._is_weighted(call)):
+            self._weighted[dispatch.storage_id(outputs[0])] = outputs[0]
+        for position, tensor in enumerate(outputs):
+            found = [Open(reason, masks[min(position, len(masks) - 1)]) for reason, masks in sources]
+            if dispatch.is_in_backward():
+                found.append(Open("undefined-gradient", non_finite(tensor)))
+            self._marks.write(tensor, _joined(found, tensor))
         return result
 
-    def _set(self, tensor: torch.Tensor, reason: str | None, overwrites: bool) -> None:
-        storage = dispatch.storage_id(tensor)
-        if storage and reason:
-            self._marked[storage] = reason, tensor
-        elif storage and overwrites and tensor.nbytes == tensor.untyped_storage().nbytes():
-            self._marked.pop(storage, None)
+    def _view(self, call: Operation) -> Any:
+        base = call.args[0]
+        for hazard, mask in hazards.of(call):
+            self._marks.write(base, _joined([self._marks.read(base), Open(hazard.reason, mask)], base))
+        self.has_allocated |= call.name.startswith("resize")
+        result = call.func(*call.args, **call.kwargs)
+        if isinstance(base, torch.Tensor) and not is_dense(base) and (found := self._marks.read(base)):
+            for tensor in trees.tensors(result):
+                self._marks.write(tensor, found)
+        return result
+
+    def _open_operands(self, call: Operation) -> dict[int, Open]:
+        kwargs = [value for name, value in call.kwargs.items() if not dispatch.is_out(call.func, name)]
+        opened = {}
+        for tensor in trees.tensors((call.args[call.name in _IGNORING_FIRST :], kwargs)):
+            found = [self._marks.read(tensor)]
+            if dispatch.is_in_backward():
+                found.append(Open("undefined-gradient", non_finite(tensor)))
+            if joined := _joined(found, tensor):
+                opened[id(tensor)] = joined
+        return opened
+
+    def _sources(
+        self, call: Operation, opened: dict[int, Open], has_open_size: bool
+    ) -> Iterator[tuple[str, list[Mask]]]:
+        """Each reason why outputs are open, with masks as `dependent` gives them."""
+        if dispatch.draws_random_numbers(call.func, call.args, call.kwargs):
+            seed = (call.get("generator") or torch.default_generator).initial_seed()
+            if seed == _OUR_SEED or not self._trusts_seeds:
+                self.has_drawn = True
+                yield "random", [True]
+        if opened:
+            chosen = {key: torch.as_tensor(found.mask) for key, found in opened.items()}
+            yield next(iter(opened.values())).reason, [True] if has_open_size else dependent(call, chosen)
+        for hazard, mask in hazards.of(call):
+            masks = [mask]
+            if hazard.operand:
+                masks = dependent(call, {id(call[hazard.operand]): fitted(mask, call[hazard.operand])})
+            if hazard.results:
+                last = len(masks) - 1
+                masks = [n in hazard.results and masks[min(n, last)] for n in range(max(hazard.results) + 2)]
+            yield hazard.reason, masks
+        if self._is_weighted(call):
+            yield "infinity", [hazards.unbounded_factor(call)]
+
+    def _is_weighted(self, call: Operation) -> bool:
+        return bool(self._weighted) and any(
+            dispatch.storage_id(tensor) in self._weighted for tensor in trees.tensors(call.args)
+        )
+
+    def _escapes(self, found: Open) -> bool:
+        """Notes that Python gets to see this, and says whether to show it something else."""
+        if dispatch.is_in_backward():
+            return False
+        self.escaped = self.escaped or found.reason
+        self._reads += 1
+        return self._answer is not None and self._reads <= _READS_ANSWERED
+
+    def _other_number(self, number: Any) -> Any:
+        assert self._answer is not None
+        if isinstance(number, bool):
+            return (not number, True, False, self._random.random() < 0.5)[min(self._answer, 3)]
+        if isinstance(number, int):
+            return (number + 1, number - 1, 2 * number + 3, *range(ANSWERS))[self._answer]
+        far = 4 * abs(number) + 4
+        return (far, -far, 0.0, self._random.uniform(0, 1), number * self._random.uniform(-2, 2))[
+            self._answer if self._answer < 3 else 3 + self._answer % 2
+        ]
+
+    def _other_elements(self, tensor: torch.Tensor, mask: Mask) -> torch.Tensor:
+        assert self._answer is not None
+        low, high = ((1, 2), (0, 1), (0, 2), (0, 5))[min(self._answer, 2 + self._answer % 2)]
+        generator = torch.Generator().manual_seed(self._answer)
+        other = torch.randint(low, high, tensor.shape, generator=generator).to(tensor.dtype)
+        return torch.where(fitted(mask, tensor), other, tensor)
 
 
-def _has_non_finite(tensor: torch.Tensor) -> bool:
-    inexact = tensor.is_floating_point() or tensor.is_complex()
-    return inexact and tensor.layout == torch.strided and not bool(tensor.isfinite().all())
+def _joined(found: Iterable[Open | None], tensor: torch.Tensor) -> Open | None:
+    """All of these elements, under the first reason that has any."""
+    present = [part for part in found if part and has_any(part.mask)]
+    if not present:
+        return None
+    mask = fitted(present[0].mask, tensor)
+    for part in present[1:]:
+        mask = mask | fitted(part.mask, tensor)
+    return Open(present[0].reason, mask)
 
 
 class Garbage(dispatch.TorchDispatchMode):

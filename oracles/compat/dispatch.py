@@ -34,6 +34,11 @@ def module_internals() -> frozenset[str]:
     return frozenset((*vars(torch.nn.Module()), "_flat_weights", "_flat_weight_refs"))
 
 
+def uncompiled(module: Any) -> Any:
+    """The module inside what torch.compile returns."""
+    return module._orig_mod if type(module).__name__ == "OptimizedModule" else module
+
+
 @functools.cache
 def operator_name(func: Any) -> str:
     """`add` for aten::add.Tensor, aten::add_.Scalar and aten::add.out alike."""
@@ -73,10 +78,30 @@ def is_in_backward() -> bool:
     return bool(_C._current_graph_task_id() != -1)
 
 
-def has_dynamic_shape(func: Any, args: Any) -> bool:
+def is_aten(func: Any) -> bool:
+    return str(func._schema.name).startswith("aten::")
+
+
+@functools.cache
+def is_pointwise(func: Any) -> bool:
+    """Some forms in place lack the tag that the plain form has."""
+    name = str(func._schema.name).split("::")[1]
+    plain = getattr(torch.ops.aten, name[:-1], None) if name.endswith("_") else None
+    forms = [func, *(getattr(plain, overload) for overload in (plain.overloads() if plain else ()))]
+    return any(torch.Tag.pointwise in form.tags for form in forms)
+
+
+def is_out(func: Any, name: str) -> bool:
+    return any(argument.name == name and argument.is_out for argument in func._schema.arguments)
+
+
+def size_operands(func: Any, named: dict[str, Any]) -> list[Any]:
+    """The operands whose values decide the size of the result."""
     if operator_name(func) == "index":
-        return any(index is not None and index.dtype in (torch.bool, torch.uint8) for index in args[1])
-    return torch.Tag.dynamic_output_shape in func.tags
+        return [x for x in named["indices"] if x is not None and x.dtype in (torch.bool, torch.uint8)]
+    if torch.Tag.dynamic_output_shape not in func.tags:
+        return []
+    return [named[name] for name in ("mask", "repeats", "self") if name in named][:1]
 
 
 def named_arguments(func: Any, args: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -91,13 +116,16 @@ def named_arguments(func: Any, args: Any, kwargs: dict[str, Any]) -> dict[str, A
     }
 
 
-def written_arguments(func: Any, named: dict[str, Any]) -> list[torch.Tensor]:
-    """What an operator writes to and does not return. Batch norm's schema does not admit to its writes."""
-    if not func._schema.returns:
-        written = [a.name for a in func._schema.arguments if a.alias_info and a.alias_info.is_write]
-    else:
-        written = ["running_mean", "running_var"] if named.get("training") else []
-    return [named[name] for name in written if isinstance(named.get(name), torch.Tensor)]
+def written_arguments(func: Any, named: dict[str, Any]) -> list[Any]:
+    """What an operator writes to. Batch norm's schema does not admit to its writes."""
+    written = [a.name for a in func._schema.arguments if a.alias_info and a.alias_info.is_write]
+    written += ["running_mean", "running_var"] if named.get("training") else []
+    return [named.get(name) for name in written]
+
+
+def write_count(tensor: torch.Tensor) -> int:
+    """Grows with each write in place, unless that goes through `.data`."""
+    return 0 if tensor.is_inference() else int(tensor._version)
 
 
 @contextlib.contextmanager

@@ -45,3 +45,8 @@ def recompile_limit(limit: int) -> contextlib.AbstractContextManager[Any]:
         {next(name for name in _LIMITS if hasattr(config, name)): limit}
     )
     return patched
+
+
+def draws_as_eager() -> bool:
+    """Inductor's decompositions have a generator of their own, unless this is set."""
+    return bool(importlib.import_module("torch._inductor.config").fallback_random)

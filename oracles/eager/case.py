@@ -45,10 +45,10 @@ class Case:
     namespace: Mapping[str, Any] = field(default_factory=dict)
 
 
-def seed(value: int) -> None:
+def seed(value: int, python_value: int | None = None) -> None:
     # torch.manual_seed also queues work for every accelerator, which costs more than a small model.
     torch.default_generator.manual_seed(value)
-    random.seed(value)
+    random.seed(value if python_value is None else python_value)
     if "numpy.random" in sys.modules:
         sys.modules["numpy.random"].seed(value)
 

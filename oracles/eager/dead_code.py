@@ -22,6 +22,12 @@ def raised_in_dead_code(error: BaseException) -> bool:
     return False
 
 
+def raised_by_the_model(error: BaseException) -> bool:
+    """Whether it comes from a `raise` or an `assert` that is not torch's."""
+    *_, (frame, _line) = traceback.walk_tb(error.__traceback__)
+    return frame.f_globals.get("__name__", "").split(".")[0] != "torch" and _is_explicit(error)
+
+
 def _is_explicit(error: BaseException) -> bool:
     text = traceback.extract_tb(error.__traceback__)[-1].line or ""
     return text.startswith(("raise ", "assert "))

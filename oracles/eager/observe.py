@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
 
 from torchtrip.oracles.compat import dispatch
 from torchtrip.oracles.eager import trees
-from torchtrip.oracles.eager.case import RUN_SEED, Call, Case, seed
+from torchtrip.oracles.eager.case import RUN_SEED, Case, seed
 from torchtrip.oracles.types.mismatch import Where
 
 # TorchScript profiles the first run, and optimizes on the second or third.
 REPEATS = 3
 
 Nodes = dict[Where, Any]
+
+_MISSING = object()
 
 
 @dataclass
@@ -33,6 +37,16 @@ class Observation:
     aliases: frozenset[tuple[Where, Where]] = frozenset()
     error: Exception | None = None
     backward_error: Exception | None = None
+    used_python_random: bool = False
+
+
+@dataclass(frozen=True)
+class Written:
+    """The parameters and plain attributes that eager's forward writes to, each as ("parameter", name)."""
+
+    places: tuple[Where, ...] = ()
+    # A model that is still of this class must have them all. Another may have folded them away.
+    model_class: type | None = None
 
 
 def snapshot(tensor: torch.Tensor) -> Any:
@@ -51,33 +65,49 @@ class Observer:
     place: Callable[[torch.Tensor], torch.Tensor] | None = None
     gradients: bool = True
     aliases: bool = True
+    written: Written = Written()
+    # The parameters to differentiate too, each under all the names that eager's model has for it.
+    parameters: Sequence[Sequence[str]] = ()
     run_seed: int = RUN_SEED
+    # Python's generator gets another seed for each run, or a draw that was baked in would never show.
+    python_seed: int = RUN_SEED
     # Entered around the model's own work, forward and backward, and not around ours.
     around: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext
     copy: Callable[[torch.Tensor], Any] = snapshot
 
     def observe(self, model: Callable[..., Any], schedule: Sequence[int]) -> Iterator[Observation]:
-        """Make the calls with these indices in turn, each on fresh inputs."""
-        for index in schedule:
-            yield self._run(model, index, self.case.calls()[index])
+        """Make the calls with these indices in turn."""
+        for position, index in enumerate(schedule):
+            yield self.run(model, index, position)
 
-    def _run(self, model: Callable[..., Any], index: int, call: Call) -> Observation:
+    def last_of(self, model: Callable[..., Any], schedule: Sequence[int]) -> Observation:
+        """The earlier runs only build up the state."""
+        for _ in replace(self, parameters=()).observe(model, schedule[:-1]):
+            pass
+        return self.run(model, schedule[-1], len(schedule) - 1)
+
+    def run(self, model: Callable[..., Any], index: int, position: int = 0) -> Observation:
+        """Make one call, on fresh inputs, as the run at `position` of a schedule."""
+        call = self.case.calls()[index]
         args, kwargs = call.args, call.kwargs
         if self.place:
             args, kwargs = trees.map_tensors(self.place, (args, kwargs))
         arguments = {("input", name): value for name, value in (*enumerate(args), *kwargs.items())}
         leaves = {key: node for key, node in _nodes(arguments).items() if _needs_grad(node)}
         observation = Observation(index)
-        seed(self.run_seed)
+        leaves.update(_parameters(model, self.parameters))
+        seed(self.run_seed, self.python_seed + position)
+        before = random.getstate()
         try:
             with torch.set_grad_enabled(not self.case.no_grad), self.around():
                 result = model(*args, **kwargs)
             output, inputs = dict(trees.walk(result, ("output",))), _nodes(arguments)
             # A lazy device computes, and so can fail, only when a result is read.
             observation.output, observation.inputs = self._copy(output), self._copy(inputs)
-            observation.state = self._copy(buffers(model))
+            observation.state = self._copy({**buffers(model), **_written(model, self.written)})
         except Exception as error:
-            return Observation(index, error=error)
+            return Observation(index, error=error, used_python_random=random.getstate() != before)
+        observation.used_python_random = random.getstate() != before
         if self.aliases:
             observation.aliases = _aliases(output, inputs)
         if self.gradients and leaves and not self.case.no_grad:
@@ -116,6 +146,40 @@ def with_state_of(model: Any, wrapper: Callable[..., Any]) -> Callable[..., Any]
     """Let the model's state be observed through a function that calls it."""
     vars(wrapper)["named_buffers"] = getattr(model, "named_buffers", list)
     return wrapper
+
+
+def _module(model: Any) -> Any:
+    """The module that holds the state. A wrapper has its `named_buffers`."""
+    return dispatch.uncompiled(getattr(getattr(model, "named_buffers", None), "__self__", None))
+
+
+def _member(module: Any, name: str) -> Any:
+    try:
+        return functools.reduce(getattr, name.split("."), module)
+    except (AttributeError, RuntimeError):
+        return _MISSING
+
+
+def _written(model: Any, written: Written) -> Nodes:
+    if not written.places:
+        return {}
+    module = _module(model)
+    found = {place: _member(module, str(place[1])) for place in written.places}
+    nodes = _nodes({place: value for place, value in found.items() if value is not _MISSING})
+    if type(module) is written.model_class:
+        nodes.update({place: trees.Branch("nothing") for place, value in found.items() if value is _MISSING})
+    return nodes
+
+
+def _parameters(model: Any, groups: Sequence[Sequence[str]]) -> Nodes:
+    """A stage may fold a parameter away or untie it, and then there is no gradient to compare."""
+    module = _module(model) if groups else None
+    found = {names[0]: [_member(module, name) for name in names] for names in groups}
+    return {
+        ("parameter", name): first
+        for name, (first, *others) in found.items()
+        if _needs_grad(first) and all(other is first for other in others)
+    }
 
 
 def attributes(model: torch.nn.Module) -> Nodes:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import enum
 import inspect
@@ -21,7 +22,7 @@ _SCALARS = (bool, int, float, complex, str, bytes, type(None), torch.dtype, torc
 class Branch:
     """A container, as far as converters preserve it: a NamedTuple is a tuple and a ModelOutput a dict."""
 
-    kind: str  # tuple, list, size, dict, object, or opaque where the contents cannot be read
+    kind: str  # tuple, list, size, dict, set, object and so on, or opaque where the contents cannot be read
     keys: Where = ()
 
 
@@ -40,7 +41,7 @@ def walk(value: Any, where: Where = (), _ancestors: tuple[int, ...] = ()) -> Ite
     else:
         kind, children = _children(value)
         steps = [step for step, _ in children]
-        yield where, Branch(kind, tuple(sorted(steps, key=repr) if kind in ("dict", "object") else steps))
+        yield where, Branch(kind, tuple(sorted(steps, key=repr) if kind == "object" else steps))
         for step, child in children:
             yield from walk(child, (*where, step), (*_ancestors, id(value)))
 
@@ -51,6 +52,11 @@ def _children(value: Any) -> tuple[str, list[tuple[str | int, Any]]]:
     if isinstance(value, list | tuple):
         kind = "size" if isinstance(value, torch.Size) else "list" if isinstance(value, list) else "tuple"
         return kind, list(enumerate(value))
+    if isinstance(value, collections.deque | bytearray):
+        return type(value).__name__, list(enumerate(value))
+    if isinstance(value, set | frozenset):
+        # Other items have no order that two runs share.
+        return "set", list(enumerate(sorted((x for x in value if isinstance(x, _SCALARS)), key=repr)))
     if isinstance(value, Mapping):
         return "dict", [(_step(key, position), item) for position, (key, item) in enumerate(value.items())]
     if dataclasses.is_dataclass(value) and not isinstance(value, type):

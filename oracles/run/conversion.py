@@ -14,16 +14,30 @@ from torchtrip.oracles.eager import trees
 from torchtrip.oracles.eager.case import CaseError
 from torchtrip.oracles.eager.observe import Observer, with_state_of
 from torchtrip.oracles.run import errors
-from torchtrip.oracles.stages import source
+from torchtrip.oracles.stages import registry, source
 from torchtrip.oracles.stages.export import dynamic
 from torchtrip.oracles.types import paths
 from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.mismatch import Phase, Step
 from torchtrip.oracles.types.result import Result
-from torchtrip.oracles.types.stage import Aspect, Stage
+from torchtrip.oracles.types.stage import Aspect, Rule, Stage
 
 # Is told each step before it starts, so that a crash can be pinned to it. None stands for eager.
-Announce = Callable[[Step | None], None]
+# A result is the verdict should the process now be lost, while it looks for an excuse.
+Announce = Callable[[Step | Result | None], None]
+
+
+def stages_inside(stage: Stage) -> list[Stage]:
+    """The passes that a stage runs as part of its own work, as `onnx` runs `decompose`."""
+    return [
+        other
+        for other in registry.all_stages()
+        if other.name in stage.simpler and other.takes == other.gives == stage.takes
+    ]
+
+
+def rules_of(stage: Stage) -> list[Rule]:
+    return [rule for part in (stage, *stages_inside(stage)) for rule in part.rules]
 
 
 class Conversion:
@@ -61,7 +75,7 @@ class Conversion:
             [model],
             flat=any(Aspect.STRUCTURE in stage.loses for stage in self._stages),
             all_options=paths.options(self._path, self._stages),
-            writes_state=reference.writes_state,
+            writes_state=reference.stateful,
         )
         example = capture.example()
         capture.names.update(
@@ -84,7 +98,7 @@ class Conversion:
         except CaseError:
             raise
         except Exception as error:
-            rules = [rule for stage in self._stages[: capture.position + 1] for rule in stage.rules]
+            rules = rules_of(self._stages[capture.position])
             return errors.judge_error(self._path, error, rules, self._under_way)
 
     def _apply(self, stage: Stage, capture: Capture) -> None:

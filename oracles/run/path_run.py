@@ -7,25 +7,22 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from torchtrip.oracles.compare import differences, summary
+from torchtrip.oracles.compare.differences import Difference
 from torchtrip.oracles.compare.reference import Reference
 from torchtrip.oracles.compare.sensitivity import REASONS
-from torchtrip.oracles.eager.dead_code import raised_in_dead_code
-from torchtrip.oracles.eager.observe import Observation, Observer
+from torchtrip.oracles.eager.dead_code import raised_by_the_model, raised_in_dead_code
+from torchtrip.oracles.eager.observe import REPEATS, Observation
 from torchtrip.oracles.run import errors
-from torchtrip.oracles.run.conversion import Announce, Conversion
+from torchtrip.oracles.run.conversion import Announce, Conversion, rules_of
+from torchtrip.oracles.run.limits import STATE_RULES, Limits
 from torchtrip.oracles.run.share import with_share
 from torchtrip.oracles.types import error_text, words
 from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.mismatch import Mismatch, Phase, Step
-from torchtrip.oracles.types.result import Result
+from torchtrip.oracles.types.result import Errors, Result
 from torchtrip.oracles.types.stage import Aspect, Rule, Stage
 from torchtrip.oracles.types.verdicts import Kind, Rank, Verdict
 
-ATTRIBUTE_UPDATE = Rule(
-    "python-attribute-update",
-    "a recorded graph does not repeat updates of plain Python attributes; keep such state in a buffer",
-)
-NO_STATE = Rule("no-state", "this format keeps no state between calls, so only the first run was compared")
 DEAD_CODE = Rule(
     "dead-code-removed", "eager raises in an operator whose result is unused, which a compiler may drop"
 )
@@ -35,7 +32,7 @@ MISSING_KERNEL = Rule(
     r"not implemented for '\w+'",
 )
 UNCHECKED = Rule("no-runtime-checks", "this runtime does not repeat eager's checks of its arguments")
-RULES = (ATTRIBUTE_UPDATE, NO_STATE, DEAD_CODE, MISSING_KERNEL, UNCHECKED)
+RULES = (*STATE_RULES, DEAD_CODE, MISSING_KERNEL, UNCHECKED)
 
 
 class PathRun:
@@ -45,7 +42,7 @@ class PathRun:
         self._reference, self._path, self._stages, self._announce = reference, path, stages, announce
         self._conversion = Conversion(reference, path, stages, announce)
         self._lost = frozenset(aspect for stage in stages for aspect in stage.loses)
-        self._rules = [rule for stage in stages for rule in stage.rules]
+        self._errors: Errors | None = None
 
     def run(self) -> Result:
         with self._conversion.settings():
@@ -56,41 +53,53 @@ class PathRun:
             result = self._compare_runs(model, capture)
             if result.verdict is not Verdict.FINDING:
                 result = self._audit(capture) or with_share(result, capture)
-        return dataclasses.replace(result, counts=capture.counts)
+        return dataclasses.replace(result, counts=capture.counts, errors=self._errors)
 
     def _step(self, call: int, phase: Phase = Phase.CALL) -> Step:
         return Step(self._stages[-1].label, phase, call)
 
-    def _observer(self) -> Observer:
-        return Observer(
-            self._reference.case,
+    def _observe(self, model: Callable[..., Any], position: int) -> Observation:
+        reference, has_gradients = self._reference, Aspect.GRADIENT not in self._lost
+        observer = dataclasses.replace(
+            reference.observer,
             place=self._conversion.place,
-            gradients=Aspect.GRADIENT not in self._lost,
+            gradients=has_gradients,
             aliases=Aspect.ALIASING not in self._lost,
+            parameters=reference.parameters if self._trains(position) else (),
         )
+        return observer.run(model, reference.schedule[position], position)
+
+    def _trains(self, position: int) -> bool:
+        """Whether to take the parameters' gradients: on a call's last run, when the path has optimized."""
+        reference = self._reference
+        call, repeat = divmod(position, REPEATS)
+        has_leaves = bool(reference.runs[position].gradients)
+        # Autograd takes a device only if that was started before the process's first backward.
+        if (
+            repeat < REPEATS - 1
+            or Aspect.GRADIENT in self._lost
+            or (self._conversion.place and not has_leaves)
+        ):
+            return False
+        # State may hold the graph of an earlier run, which a backward frees.
+        return not call or ((has_leaves or reference.case.training) and not reference.stateful)
 
     def _compare_runs(self, model: Callable[..., Any], capture: Capture) -> Result:
         reference = self._reference
-        runs = self._observer().observe(model, reference.schedule)
+        limits = Limits(reference, self._path, self._stages, capture, self._judge_again)
         excused: Result | None = None
         equal: list[int] = []
         unequal: set[int] = set()
+        unsupported: set[int] = set()
         for position, expected in enumerate(reference.runs):
             self._announce(self._step(expected.call))
-            actual = next(runs)
+            actual = self._observe(model, position)
             if reference.runs[0].error:
                 # There is nothing to compare with. The path ran only to see whether it crashes.
                 break
-            if (
-                expected.call in unequal
-                and not reference.stateful
-                and excused
-                and excused.verdict is Verdict.UNSUPPORTED
-            ):
+            if expected.call in unsupported:
                 continue
-            result = self._judge_run(position, actual, capture)
-            if result and result.verdict is Verdict.FINDING and position:
-                result = self._excuse_later_run(position, capture) or result
+            result = self._judge_run(position, actual, capture, limits)
             if result is None:
                 equal.append(expected.call)
             else:
@@ -98,51 +107,125 @@ class PathRun:
                 if result.verdict is Verdict.FINDING:
                     excused = result
                     break
-                # A baked-in branch matters more to a user than rounding does.
-                excused = excused if excused and excused.verdict is Verdict.UNSUPPORTED else result
-            if reference.stateful and (expected.error or (result and result.verdict is Verdict.UNSUPPORTED)):
+                excused = _weightier(excused, result)
+                # Lost state excuses element by element, so the later runs can still be judged.
+                if result.verdict is Verdict.UNSUPPORTED and not _is_for_state(result):
+                    unsupported.add(expected.call)
+            if reference.stateful and (expected.error or actual.error or unsupported):
                 # The two models are no longer in the same state.
                 break
         calls = tuple(sorted(set(equal) - unequal))
         if excused:
             return dataclasses.replace(excused, calls=calls)
         scope = " (output tensors only)" if capture.flat else ""
-        return Result(
-            self._path, Verdict.PASS, f"equal on call {', '.join(map(str, calls))}{scope}", calls=calls
-        )
+        detail = f"equal on call {', '.join(map(str, calls))}{scope}{words.errors(self._errors)}"
+        return Result(self._path, Verdict.PASS, detail, calls=calls)
 
-    def _judge_run(self, position: int, actual: Observation, capture: Capture) -> Result | None:
-        """None when the run equals eager's."""
+    def _judge_again(self, position: int, model: Callable[..., Any], capture: Capture) -> Result | None:
+        """Judge a model that was converted for this very run, until it has optimized."""
+        first = position - position % REPEATS
+        for again in [position] if self._reference.stateful else range(first, first + REPEATS):
+            result = self._judge_run(again, self._observe(model, again), capture, None)
+            if result and result.verdict is Verdict.FINDING:
+                break
+        return result
+
+    def _judge_run(
+        self, position: int, actual: Observation, capture: Capture, limits: Limits | None
+    ) -> Result | None:
+        """None when the run equals eager's, or is as accurate. Without `limits`, it is a second opinion."""
         expected = self._reference.runs[position]
-        step = self._step(expected.call)
         if expected.error:
-            return None if actual.error else self._judge_missing_error(expected.error, actual)
+            if actual.error:
+                return None
+            return self._unless_limited(self._judge_missing_error(expected.error, actual), position, limits)
         if actual.error:
-            return errors.judge_error(
-                self._path, actual.error, self._rules, step, summary.first_output(expected)
-            )
-        inconclusive = None
-        lost = self._lost | {Aspect.STRUCTURE} if capture.flat else self._lost
+            return self._judge_error(position, actual.error, Phase.CALL, limits)
+        if self._trains(position) and (
+            actual.backward_error or len(actual.gradients) > len(expected.gradients)
+        ):
+            if limits:
+                self._announce(None)
+            expected = self._reference.with_parameter_gradients(position)
+        lost = self._lost_by(capture)
+        if limits:
+            found = differences.errors(expected, actual, lost)
+            self._errors = self._errors.join(found) if self._errors else found
+        excused = None
         for difference in differences.differences(expected, actual, lost):
-            self._announce(None)
-            reason = self._reference.excuse(position, difference)
-            mismatch = summary.mismatch(difference, step.stage, expected.call)
-            if reason is None:
-                return words.finding(self._path, mismatch, Rank.WRONG_RESULT)
-            detail = f"{REASONS[reason]} ({words.detail(mismatch)})"
-            excused = Result(self._path, Verdict.INCONCLUSIVE, detail, rule=reason, mismatch=mismatch)
-            inconclusive = inconclusive or excused
+            result = self._judge_difference(position, difference, lost, limits)
+            if result and result.verdict is Verdict.FINDING:
+                return result
+            excused = _weightier(excused, result)
         if actual.backward_error and not expected.backward_error:
-            step = self._step(expected.call, Phase.BACKWARD)
-            return errors.judge_error(self._path, actual.backward_error, self._rules, step)
-        return inconclusive
+            return self._judge_error(position, actual.backward_error, Phase.BACKWARD, limits)
+        return excused
+
+    def _lost_by(self, capture: Capture) -> frozenset[Aspect]:
+        lost = self._lost | {Aspect.STRUCTURE} if capture.flat else self._lost
+        for capture.position, stage in enumerate(self._stages):
+            if stage.own_generator and stage.own_generator(capture):
+                lost |= {Aspect.RANDOM}
+        return lost
+
+    def _judge_difference(
+        self, position: int, difference: Difference, lost: frozenset[Aspect], limits: Limits | None
+    ) -> Result | None:
+        def finding(left: Difference) -> Result:
+            mismatch = summary.mismatch(left, self._stages[-1].label, self._reference.schedule[position])
+            return words.finding(self._path, mismatch, Rank.WRONG_RESULT)
+
+        whole = finding(difference)
+        self._announce(dataclasses.replace(whole, errors=self._errors))
+        try:
+            judged = self._reference.judge(position, difference, lost)
+        except (MemoryError, RuntimeError) as error:
+            if isinstance(error, MemoryError) or "allocate memory" in str(error):
+                return whole
+            raise
+        if (left := judged.left) is None:
+            if judged.reason is None:
+                return None
+            detail = f"{REASONS[judged.reason]} ({whole.detail})"
+            return Result(
+                self._path, Verdict.INCONCLUSIVE, detail, rule=judged.reason, mismatch=whole.mismatch
+            )
+        if limits:
+            rule, rest = limits.without_state(position, left)
+            if rule:
+                return errors.unsupported(self._path, rule)
+            left = rest or left
+            if result := limits.specialized(position, left):
+                return result
+        return finding(left)
+
+    def _judge_error(self, position: int, error: Exception, phase: Phase, limits: Limits | None) -> Result:
+        expected = self._reference.runs[position]
+        step, value = self._step(expected.call, phase), summary.first_output(expected)
+        rules = rules_of(self._stages[-1])
+        result = errors.judge_error(self._path, error, rules, step, value if phase is Phase.CALL else None)
+        if result.verdict is Verdict.FINDING and limits:
+            self._announce(result)
+            result = limits.earlier_rule(position, error, step, phase is Phase.BACKWARD) or result
+        return self._unless_limited(result, position, limits)
+
+    def _unless_limited(self, result: Result, position: int, limits: Limits | None) -> Result:
+        """For a run in which just one side raised."""
+        if result.verdict is not Verdict.FINDING or not limits:
+            return result
+        self._announce(result)
+        if rule := limits.without_state(position, None)[0]:
+            return errors.unsupported(self._path, rule)
+        return limits.specialized(position, None) or result
 
     def _judge_missing_error(self, error: Exception, actual: Observation) -> Result:
         message = error_text.text_of(error)
         described = error_text.describe(error)
         limits = [MISSING_KERNEL, *(rule for stage in self._stages for rule in stage.unchecked)]
         rule = next((rule for rule in limits if rule.matches(message)), None)
-        if rule is None and Aspect.EXCEPTIONS in self._lost:
+        # Where the model's Python still runs, so must its own checks.
+        is_own_check = Aspect.ATTRIBUTES not in self._lost and raised_by_the_model(error)
+        if rule is None and Aspect.EXCEPTIONS in self._lost and not is_own_check:
             rule = UNCHECKED
         if rule is None and raised_in_dead_code(error):
             rule = DEAD_CODE
@@ -158,38 +241,6 @@ class PathRun:
         )
         return words.finding(self._path, mismatch, Rank.WRONG_RESULT)
 
-    def _excuse_later_run(self, position: int, capture: Capture) -> Result | None:
-        """The verdict on a run that differs because it depends on more than the path keeps."""
-        reference = self._reference
-        for aspect, first_change, rule in (
-            (Aspect.ATTRIBUTES, reference.attributes_change, ATTRIBUTE_UPDATE),
-            (Aspect.STATE, reference.buffers_change, NO_STATE),
-        ):
-            if aspect in self._lost and first_change is not None and first_change < position:
-                return errors.unsupported(self._path, rule)
-        call = reference.schedule[position]
-        for stage in self._stages:
-            if stage.assumption and (broken := stage.assumption(capture, call)):
-                return errors.unsupported(self._path, broken, f"call {call} differs from eager")
-        first = self._stages[0]
-        if first.fingerprint is None or first.specialized is None or not (call or reference.stateful):
-            return None
-        specialized = errors.unsupported(self._path, first.specialized, f"call {call} needs another graph")
-        again = self._conversion.start(position)
-        model = self._conversion.convert(again)
-        if len(again.artifacts) == 1:
-            # The recording fails on this call as eager does, so it cannot have taken the example's route.
-            refused = isinstance(model, Result) and model.verdict is Verdict.UNSUPPORTED
-            return specialized if reference.runs[position].error or refused else None
-        if first.fingerprint(again.artifacts[1]) == first.fingerprint(capture.artifacts[1]):
-            return None
-        self._announce(self._step(call))
-        if not isinstance(model, Result):
-            result = self._judge_run(position, next(self._observer().observe(model, [call])), again)
-        else:
-            result = model
-        return result if result and result.verdict is Verdict.FINDING else specialized
-
     def _audit(self, capture: Capture) -> Result | None:
         for capture.position, stage in enumerate(self._stages):
             if stage.audit and not self._reference.runs[0].error:
@@ -197,5 +248,19 @@ class PathRun:
                 try:
                     stage.audit(capture.artifacts[capture.position + 1], capture)
                 except Exception as error:
-                    return errors.judge_error(self._path, error, self._rules, step)
+                    return errors.judge_error(self._path, error, rules_of(stage), step)
         return None
+
+
+def _weightier(first: Result | None, second: Result | None) -> Result | None:
+    """Of two excuses, the one to report. A baked-in branch matters more to a user than rounding does."""
+
+    def weight(result: Result | None) -> tuple[bool, ...]:
+        is_limit = result is not None and result.verdict is Verdict.UNSUPPORTED
+        return result is not None, is_limit, is_limit and not _is_for_state(result)
+
+    return max(first, second, key=weight)
+
+
+def _is_for_state(result: Result | None) -> bool:
+    return result is not None and any(result.rule == rule.name for rule in STATE_RULES)

@@ -30,12 +30,18 @@ def wrapper(capture: Capture, inner: str, *body: object) -> str:
         f"{inner} = model",
         "def model(*args, **kwargs):",
         textwrap.indent(lines(*body), "    "),
-        has_buffers(capture) and f'model.named_buffers = getattr({inner}, "named_buffers", list)',
+        has_state(capture) and f'model.named_buffers = getattr({inner}, "named_buffers", list)',
     )
 
 
 def has_buffers(capture: Capture) -> bool:
     return any(True for _ in capture.artifacts[0].buffers())
+
+
+def has_state(capture: Capture) -> bool:
+    return (
+        has_buffers(capture) or capture.writes_state or any(True for _ in capture.artifacts[0].parameters())
+    )
 
 
 def has_keywords(capture: Capture) -> bool:

@@ -7,7 +7,8 @@ from typing import Any
 
 from torchtrip.oracles.types.verdicts import Kind, Word
 
-# "output", "input", "buffer" or "gradient", and then the steps into it: ("output", 0, "logits").
+# "output", "input", "buffer", "parameter", "attribute" or "gradient", and then the steps into it:
+# ("output", 0, "logits").
 Where = tuple[str | int, ...]
 
 

@@ -14,6 +14,19 @@ TAKEN, OFFERED = "operators taken", "operators offered"
 
 
 @dataclass(frozen=True)
+class Errors:
+    """The largest differences from eager in any element. None where a NaN or an infinity is wrong."""
+
+    absolute: float | None = 0.0
+    # Elements that should be zero do not count here.
+    relative: float | None = 0.0
+
+    def join(self, other: Errors) -> Errors:
+        pairs = (self.absolute, other.absolute), (self.relative, other.relative)
+        return Errors(*(None if a is None or b is None else max(a, b) for a, b in pairs))
+
+
+@dataclass(frozen=True)
 class Result:
     path: str
     verdict: Verdict
@@ -33,13 +46,16 @@ class Result:
     counts: dict[str, int] = field(default_factory=dict)
     # What was found, or what was excused as inconclusive.
     mismatch: Mismatch | None = None
+    # Over all the runs that were compared, on a pass too. None if there was none.
+    errors: Errors | None = None
 
     @property
     def compared(self) -> bool:
         return self.verdict in (Verdict.PASS, Verdict.FINDING)
 
     def to_json(self) -> dict[str, Any]:
-        return {**vars(self), "mismatch": self.mismatch and dataclasses.asdict(self.mismatch)}
+        records = {"mismatch": self.mismatch, "errors": self.errors}
+        return {**vars(self), **{name: part and dataclasses.asdict(part) for name, part in records.items()}}
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Result:
@@ -49,5 +65,6 @@ class Result:
             "rank": fields["rank"] and Rank(fields["rank"]),
             "calls": tuple(fields["calls"]),
             "mismatch": fields["mismatch"] and Mismatch.from_json(fields["mismatch"]),
+            "errors": Errors(**fields["errors"]) if fields.get("errors") else None,
         }
         return cls(**{**fields, **typed})

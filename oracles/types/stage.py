@@ -33,6 +33,7 @@ class Aspect(enum.Enum):
     ALIASING = "aliasing"
     GRADIENT = "gradient"
     EXCEPTIONS = "exceptions"  # raising where eager raises
+    RANDOM = "random"  # drawing eager's numbers in a program that seeds itself
 
 
 @dataclass(frozen=True)
@@ -169,6 +170,10 @@ class Stage(_Facts):
     idle: Rule = Rule(
         "nothing-taken", "the backend took none of the operators, so equal results show nothing"
     )
+    # Whether it traces the program again, and so bakes in more of what an earlier stage's `assumption` names.
+    retraces: bool = False
+    # Whether this conversion draws from a generator of its own, where `loses` cannot say so once for all.
+    own_generator: Callable[[Capture], bool] | None = None
     # In place of `graph`, for a device that has a graph only while a call runs.
     graph_of_call: Callable[[Any, Capture], str] | None = None
 

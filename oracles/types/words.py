@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from torchtrip.oracles.types.mismatch import Error, Mismatch, Phase, Value, Where
-from torchtrip.oracles.types.result import Result
+from torchtrip.oracles.types.result import Errors, Result
 from torchtrip.oracles.types.verdicts import Kind, Rank, Verdict
 
 _WHAT = {
@@ -50,6 +50,8 @@ def finding(path: str, mismatch: Mismatch, rank: Rank) -> Result:
 def title(path: str, mismatch: Mismatch, needs: Sequence[str] = ()) -> str:
     """`needs` names the operators and features without which the case passes."""
     what = _WHAT.get(mismatch.kind) or mismatch.message
+    if mismatch.kind is Kind.STATE and mismatch.where:
+        what = f"{mismatch.where[0]}s left with wrong values"
     what = f"crash ({what})" if mismatch.kind is Kind.CRASH else what
     return ": ".join(filter(None, (path, ", ".join(needs), what)))
 
@@ -68,6 +70,13 @@ def detail(mismatch: Mismatch) -> str:
             f"at {list(elements.index)} expected {elements.expected}, got {elements.actual}"
         )
     return "{}, {}: expected {}, got {}".format(step, place(mismatch.where), *_sides(mismatch))
+
+
+def errors(worst: Errors | None) -> str:
+    """What follows a pass that was not exact."""
+    if worst is None or not worst.absolute or worst.relative is None:
+        return ""
+    return f"; worst error {worst.absolute:.1e}, relative {worst.relative:.1e}"
 
 
 def ending(error: Error) -> str:

@@ -21,6 +21,7 @@ import tempfile
 import traceback
 
 from torchtrip.oracles.types.mismatch import Step
+from torchtrip.oracles.types.result import Result
 from torchtrip.oracles.worker.channel import Channel, Message
 from torchtrip.oracles.worker.steps import Steps
 
@@ -31,7 +32,7 @@ _steps: Steps | None = None
 _scratch = ""
 
 
-def announce(step: Step | None) -> None:
+def announce(step: Step | Result | None) -> None:
     """Say what is about to run, so that a crash or a hang can be pinned to it."""
     if _steps:
         _steps.announce(step)

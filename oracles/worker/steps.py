@@ -2,38 +2,55 @@
 
 from __future__ import annotations
 
+import json
 import mmap
 import os
 import struct
 
 from torchtrip.oracles.types.mismatch import Phase, Step
+from torchtrip.oracles.types.result import Result
 
 _PHASES = list(Phase)
-# Whether any step has left eager, whether this one has, and then its phase, call and stage.
-_RECORD = struct.Struct("??Bi200p")
+# Whether any step has left eager, whether this one has, the length of the standing result, and then the
+# step's phase, call and stage. That result follows.
+_RECORD = struct.Struct("??IBi200p")
+_HEAD = struct.Struct("??I")
+# Pages that are never written cost nothing.
+_ROOM = 1 << 20
 
 
 class Steps:
     def __init__(self, descriptor: int) -> None:
-        os.ftruncate(descriptor, _RECORD.size)
-        self._memory = mmap.mmap(descriptor, _RECORD.size)
+        os.ftruncate(descriptor, _RECORD.size + _ROOM)
+        self._memory = mmap.mmap(descriptor, _RECORD.size + _ROOM)
 
     def clear(self) -> None:
-        self._memory[:2] = b"\0\0"
+        _HEAD.pack_into(self._memory, 0, False, False, 0)
 
-    def announce(self, step: Step | None) -> None:
-        """None stands for eager."""
-        if step is None:
-            self._memory[1] = False
+    def announce(self, step: Step | Result | None) -> None:
+        """None stands for eager. A result is the verdict should the worker be lost before the next step."""
+        if not isinstance(step, Step):
+            _HEAD.pack_into(self._memory, 0, self.left_eager, False, 0)
+            if step and len(text := json.dumps(step.to_json()).encode()) <= _ROOM:
+                self._memory[_RECORD.size : _RECORD.size + len(text)] = text
+                _HEAD.pack_into(self._memory, 0, True, False, len(text))
             return
         call = -1 if step.call is None else step.call
-        _RECORD.pack_into(self._memory, 0, True, True, _PHASES.index(step.phase), call, step.stage.encode())
+        _RECORD.pack_into(
+            self._memory, 0, True, True, 0, _PHASES.index(step.phase), call, step.stage.encode()
+        )
 
     @property
     def last(self) -> Step | None:
-        _, is_in_path, phase, call, stage = _RECORD.unpack_from(self._memory)
+        _, is_in_path, _, phase, call, stage = _RECORD.unpack_from(self._memory)
         step = Step(stage.decode(errors="replace"), _PHASES[phase], None if call < 0 else call)
         return step if is_in_path else None
+
+    @property
+    def standing(self) -> Result | None:
+        *_, length = _HEAD.unpack_from(self._memory)
+        text = self._memory[_RECORD.size : _RECORD.size + length]
+        return Result.from_json(json.loads(text)) if text else None
 
     @property
     def left_eager(self) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torchtrip.oracles.compat import export as compat_export
 from torchtrip.oracles.stages.export.family import DECOMPOSED, EXPORTED
-from torchtrip.oracles.types.stage import Stage
+from torchtrip.oracles.types.stage import Aspect, Stage
 
 STAGE = Stage(
     "aoti",
@@ -15,7 +15,7 @@ STAGE = Stage(
     probe=compat_export.why_no_aoti,
     other_packages=("setuptools",),
     settings=compat_export.inductor_in_this_process,
-    loses=DECOMPOSED,
+    loses=DECOMPOSED | {Aspect.RANDOM},
     simpler=("decompose",),
     cost="slow",
 )

@@ -110,6 +110,11 @@ def _eager_operators(capture: Capture) -> int:
     return sum(results)
 
 
+def _has_own_generator(capture: Capture) -> bool:
+    is_eager = capture.options.get("backend") in ("eager", "aot_eager")
+    return not (is_eager or dynamo.draws_as_eager())
+
+
 def _probe(options: Mapping[str, Any]) -> str | None:
     backend = options.get("backend", "inductor")
     if "." in backend:
@@ -138,6 +143,7 @@ STAGE = Stage(
     settings=_settings,
     watch=_watch,
     share=_share,
+    own_generator=_has_own_generator,
     idle=NOTHING_COMPILED,
     rules=(RECOMPILE_LIMIT, FULLGRAPH),
     loses=frozenset({Aspect.EXCEPTIONS}),

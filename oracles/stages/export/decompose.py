@@ -22,5 +22,6 @@ STAGE = family.stage(
     code="model = model.run_decompositions()",
     rules=(OVERLAPPING_WRITE, STRIDED_VIEW_CHAIN),
     loses=family.DECOMPOSED,
+    retraces=True,
     groups={"default": "export+decompose", "export-all": "export+decompose"},
 )

@@ -97,8 +97,8 @@ def check_runs(plain: Callable[..., Any], annotated: Callable[..., Any], capture
     for eager, without, with_info in runs:
         found_all = differences.differences(without, with_info, frozenset({Aspect.ALIASING}))
         # Uninitialized memory differs between any two runs.
-        sensitivity = Sensitivity(capture.case, [eager.call], gradients=False)
-        differs = any(sensitivity.excuse(found) is None for found in found_all)
+        sensitivity = Sensitivity(observer, [eager.call])
+        differs = any(sensitivity.judge(found).left for found in found_all)
         if differs or bool(without.error) != bool(with_info.error):
             raise AuditFailure(Kind.METADATA, Audit("debug information changes the result"))
         if eager.error and with_info.error:

@@ -139,7 +139,7 @@ STAGE = family.stage(
     imports=("torch_xla", "torch_xla.core.xla_model", "torch_xla.debug.metrics"),
     rules=_RULES,
     unchecked=NO_VALUE_CHECKS,
-    loses=_UNSEEN,
+    loses={*_UNSEEN, Aspect.RANDOM},
     audit=_audit_syncs,
     groups={"default": "xla"},
 )

@@ -133,7 +133,7 @@ def test_a_wrong_floor_is_caught_away_from_a_step_and_on_an_input(source, plante
 
 def test_cancellation_excuses_only_the_elements_that_cancel(source, planted):
     text = source("return (x + y) - y", "torch.ones(2) / 3, torch.tensor([1e4, 1.0])", parameters="x, y")
-    assert planted(text, lambda model: lambda x, y: x.clone()).rule == "rounding"
+    assert planted(text, lambda model: lambda x, y: x.clone()).verdict is Verdict.PASS
     off = torch.tensor([1.0, 1.001])
     assert planted(text, lambda model: lambda x, y: x * off).verdict is Verdict.FINDING
 
@@ -169,7 +169,7 @@ def test_a_bias_that_cancels_a_norm_does_not_hide_its_rounding(source, planted, 
 def test_attention_without_dropout_rounds_like_any_other_operator(source, planted):
     call = "torch.randn(1, 1, 4, 4) / 10 + 10, torch.randn(1, 1, 4, 4)"
     text = source("return torch.nn.functional.scaled_dot_product_attention(x, x, y)", call, parameters="x, y")
-    assert planted(text, lambda model: lambda x, y: model(x, y) * (1 + 4e-6)).rule == "rounding"
+    assert planted(text, lambda model: lambda x, y: model(x, y) * (1 + 4e-6)).verdict is Verdict.PASS
     assert planted(text, lambda model: lambda x, y: model(x, y) * 1.01).verdict is Verdict.FINDING
 
 

@@ -12,17 +12,17 @@ from torchtrip.oracles.types.verdicts import Verdict
 OPEN = {
     "random": "torch.rand(4)",
     "uninitialized": "torch.empty(4, dtype=torch.uint8)",
-    "nondeterministic": "torch.full((4,), random.random())",
+    "nondeterministic": "torch.full((4,), next(COUNTER))",
     "grad-mode": "x + 1000 * (not torch.is_grad_enabled())",
-    "ties": "x.sort().indices",
+    "ties": "x.sort().indices[:2]",
     "unsorted-topk": "x.cumsum(0).topk(3, sorted=False).values",
     "out-of-range-cast": "(x * 1e20).to(torch.int32) // 2**30",
     "nan-bits": "(x * float('nan')).signbit()",
-    "infinity": "torch.complex(x, 1 / (x - 1)).mul(2).real",
+    "infinity": "torch.complex(x, 1 / (x - 1)).mul(2).real[:2]",
     "denormal": "x % 1e-40",
     "partial-product": "(x * torch.tensor([1e-30, 1e-30, 1e30, 1e30])).prod(0, keepdim=True)",
-    "integer-power": "x.long() ** 256 % 7",
-    "repeated-index": "torch.zeros(4).index_put((x.long(),), torch.arange(4.0))",
+    "integer-power": "x.long()[2:] ** 256 % 7",
+    "repeated-index": "torch.zeros(4).index_put((x.long(),), torch.arange(4.0))[1:2]",
     "non-unique-factorization": "torch.linalg.svd(x.reshape(2, 2)).U",
 }
 SETTLED = [
@@ -75,7 +75,7 @@ def test_every_reason_is_tried():
 @settings(max_examples=4, deadline=None, derandomize=True, database=None)
 @given(st.lists(st.sampled_from([".flip(0)", ".reshape(-1)", ".clone()", "[None]", ".add(1)"]), max_size=3))
 def test_only_the_dependent_output_is_excused(source, planted, reason, steps):
-    text = source(f"return ({OPEN[reason]}).float(){''.join(steps)}, x * 2", X, top="import random")
+    text = source(f"return ({OPEN[reason]}).float(){''.join(steps)}, x * 2", X, top="import itertools\nCOUNTER = itertools.count()")
     dependent = planted(text, spoiling(0))
     assert (dependent.verdict, dependent.rule) == (Verdict.INCONCLUSIVE, reason)
     independent = planted(text, spoiling(1))

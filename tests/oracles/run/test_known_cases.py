@@ -14,7 +14,10 @@ CASES = Path(__file__).parents[2] / "cases"
 VERSION = ".".join(torch.__version__.split(".")[:2])
 # These end the process that runs them. The harness has workers for that, and its tests have these cases.
 FATAL = {"bugs/script_int_mod_zero_sigfpe.py"}
-ALLOWED = {"not-finding": {"pass", "unsupported", "inconclusive"}}
+ALLOWED = {
+    "not-finding": {"pass", "unsupported", "inconclusive"},
+    "not-pass": {"finding", "unsupported", "inconclusive"},
+}
 
 
 def rows():
@@ -25,7 +28,9 @@ def rows():
                 **dict.fromkeys(row["passes_on"].split(","), "pass"),
             }
             if VERSION in verdicts and row["file"] not in FATAL:
-                marks = [pytest.mark.slow] * bool(re.search("xla|onnx|strict", row["path"]))
+                marks = [pytest.mark.slow] * bool(
+                    re.search("xla|onnx|strict|compile|xnnpack|large", row["path"] + row["file"])
+                )
                 yield pytest.param(row["file"], row["path"], verdicts[VERSION], marks=marks)
 
 
