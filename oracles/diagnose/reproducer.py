@@ -32,6 +32,7 @@ _COMPARISONS = (
     "torch.testing.assert_close(actual, expected, rtol=0, atol=0, equal_nan=True{device})",
     "assert repr(actual) == repr(expected)",
 )
+_MEMBERS = (("parameter",), ("attribute",))
 _LEAVES = "[leaf for leaf in pytree.tree_leaves({}) if torch.is_tensor(leaf)]"
 _IN_CHILD = """\
 import subprocess
@@ -160,7 +161,7 @@ class _Writer:
             views = [
                 "output",
                 *["inputs"] * bool(self._device),
-                *["gradients"] * bool(self._reference.runs[0].gradients),
+                *["gradients"] * bool(self._reference.runs[0].gradients or self._reference.parameters),
             ]
             for seen in views:
                 yield from (partial(self._failing, schedule, seen) for schedule in schedules)
@@ -216,21 +217,25 @@ class _Writer:
             move = "tensor.to(device)"
         moved = "(args, kwargs)" if self._has_keywords else "args"
         uses_rng = _draws_random_numbers(self._call_once, RUN_SEED)
+        draws = any(run.used_python_random for run in self._reference.runs)
         call = lines(
             self._inputs("call" if varies else schedule[0]),
             self._device
             and f"{moved.strip('()')} = pytree.tree_map_only(torch.Tensor, lambda tensor: {move}, {moved})",
             uses_rng and f"torch.manual_seed({RUN_SEED})",
+            draws and f"import random\nrandom.seed({RUN_SEED}{' + count' * (len(schedule) > 1)})",
             f"output = model({self._arguments})",
             seen == "gradients" and self._backward(moved),
         )
         if len(schedule) > 1:
             loop = f"for call in {schedule}:" if varies else f"for _ in range({len(schedule)}):"
+            loop = f"for count, call in enumerate({schedule}):" if draws else loop
             call = f"{loop}\n{_indent(call)}"
         shown = {
             "output": self._outputs,
             "inputs": moved,
             "state": "{name: buffer for name, buffer in model.named_buffers() if name in kept}",
+            "member": seen == "member" and self._member(str(self._mismatch.where[1])),
             "gradients": "[torch.zeros_like(x) if grad is None else grad for x, grad in zip(leaves, grads)]",
             "aliases": "[memory.index(address) for address in memory]  # equal where memory is shared",
         }[seen]
@@ -250,11 +255,26 @@ class _Writer:
             with torch.set_grad_enabled(not self._case.no_grad):
                 model(*call.args, **call.kwargs)
 
-    @staticmethod
-    def _backward(inputs: str) -> str:
+    def _member(self, name: str) -> str:
+        """A parameter or an attribute of `model`, which may be a function around the module."""
+        owner = "model.named_buffers.__self__" if "model.named_buffers = " in self._code else "model"
+        *modules, last = name.split(".")
+        for part in modules:
+            owner = f"{owner}.{part}" if part.isidentifier() else f"getattr({owner}, {part!r})"
+        return f"getattr({owner}, {last!r}, None)"
+
+    def _backward(self, inputs: str) -> str:
+        where = self._mismatch.where
         needing = "[t for t in pytree.tree_leaves({}) if torch.is_tensor(t) and t.requires_grad]"
+        if where[:2] == ("gradient", "parameter"):
+            leaves = f"[{self._member(str(where[2]))}]"
+        elif self._mismatch.phase is Phase.BACKWARD and not where and self._reference.parameters:
+            members = ", ".join(self._member(names[0]) for names in self._reference.parameters)
+            leaves = needing.format(f"({inputs}, {members})")
+        else:
+            leaves = needing.format(inputs)
         return lines(
-            f"leaves = {needing.format(inputs)}",
+            f"leaves = {leaves}",
             f"roots = {needing.format('output')}",
             "weights = [torch.linspace(0.5, 1.5, y.numel()).reshape(y.shape).to(y) for y in roots]",
             "grads = torch.autograd.grad(roots, leaves, weights, allow_unused=True)"
@@ -273,6 +293,7 @@ class _Writer:
     def _differing(self, schedule: list[int], comparison: str, converts: bool) -> str:
         kinds = {Kind.MUTATION: "inputs", Kind.STATE: "state", Kind.GRADIENT: "gradients"}
         seen = {**kinds, Kind.ALIASING: "aliases"}.get(self._mismatch.kind, "output")
+        seen = "member" if seen == "state" and self._mismatch.where[:1] in _MEMBERS else seen
         return self._start(schedule, seen) + lines(
             self._model("eager"),
             self._converted(converts),
