@@ -75,7 +75,11 @@ def test_every_reason_is_tried():
 @settings(max_examples=4, deadline=None, derandomize=True, database=None)
 @given(st.lists(st.sampled_from([".flip(0)", ".reshape(-1)", ".clone()", "[None]", ".add(1)"]), max_size=3))
 def test_only_the_dependent_output_is_excused(source, planted, reason, steps):
-    text = source(f"return ({OPEN[reason]}).float(){''.join(steps)}, x * 2", X, top="import itertools\nCOUNTER = itertools.count()")
+    text = source(
+        f"return ({OPEN[reason]}).float(){''.join(steps)}, x * 2",
+        X,
+        top="import itertools\nCOUNTER = itertools.count()",
+    )
     dependent = planted(text, spoiling(0))
     assert (dependent.verdict, dependent.rule) == (Verdict.INCONCLUSIVE, reason)
     independent = planted(text, spoiling(1))
