@@ -7,8 +7,8 @@ from collections import defaultdict, deque
 
 from torchtrip.harness.corpus.entry import Entry, Status
 from torchtrip.harness.corpus.store import Corpus
+from torchtrip.harness.identity.signature import Symptom
 from torchtrip.harness.triage.raw_failure import Pending, RawFailure
-from torchtrip.oracles.types.mismatch import Error, Mismatch, Phase
 from torchtrip.oracles.types.paths import names
 from torchtrip.oracles.types.result import Result
 from torchtrip.oracles.types.verdicts import Verdict
@@ -18,22 +18,14 @@ _Item = str | RawFailure
 
 
 def awaits_reduction(entry: Entry) -> bool:
-    """One that a person has touched is left as it is."""
-    untouched = (
-        entry.origin == "fuzzer" and entry.status is Status.OPEN and not (entry.upstream or entry.extra)
-    )
-    return untouched and not (entry.minimized or entry.flaky or entry.saved_with)
+    return entry.status is Status.OPEN and not (entry.minimized or entry.flaky or entry.saved_with)
 
 
-def raw_failure_of(corpus: Corpus, entry: Entry) -> RawFailure:
-    symptom = entry.symptom
-    mismatch = Mismatch(entry.kind, symptom.stage, Phase.CALL, error=Error("", symptom.message))
-    result = Result(
-        entry.path, Verdict.FINDING, entry.detail, entry.kind, entry.rank, entry.path, mismatch=mismatch
-    )
-    return RawFailure(
-        corpus.source(entry), result, torch=entry.fails_on[0]["torch"] if entry.fails_on else ""
-    )
+def _raw_failure_of(corpus: Corpus, entry: Entry) -> RawFailure:
+    """Triage runs it again, so its result need only say where."""
+    result = Result(entry.path, Verdict.FINDING, blamed=entry.path)
+    torch = entry.fails_on[0]["torch"] if entry.fails_on else ""
+    return RawFailure(corpus.source(entry), result, entry=entry.id, torch=torch)
 
 
 class Backlog:
@@ -43,12 +35,16 @@ class Backlog:
         self._inherited: dict[str, deque[_Item]] = defaultdict(deque)
         # What earlier campaigns did not get to reduce, by the blamed path and the torch that it was seen on.
         self._leftovers: dict[tuple[str, str], list[_Item]] = defaultdict(list)
+        familiar = {key.symptom.effect for entry in corpus.entries.values() for key in entry.keys}
         for name in self.pending.names():
             if raw := self.pending.load(name):
-                self._leftovers[raw.result.blamed or "", raw.torch].append(name)
+                queue = self._leftovers[raw.result.blamed or "", raw.torch]
+                # What looks like no entry is surely new, and goes first.
+                queue.insert(len(queue) if Symptom.of(raw.result).effect in familiar else 0, name)
         for entry in filter(awaits_reduction, corpus.entries.values()):
-            raw = dataclasses.replace(raw_failure_of(corpus, entry), entry=entry.id)
-            self._leftovers[entry.path, raw.torch].append(raw)
+            raw = _raw_failure_of(corpus, entry)
+            # Before any other case of its bug, which would be reported as new once more.
+            self._leftovers[entry.path, raw.torch].insert(0, raw)
 
     def inherit(self, path: str, stages: set[str], torch: str) -> None:
         """Only those of this very torch: on another, a real bug would look flaky."""

@@ -4,17 +4,27 @@ from __future__ import annotations
 
 import json
 import uuid
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import filelock
 
-from torchtrip.harness import files
+from torchtrip.harness import files, records
 from torchtrip.harness.campaign.settings import Settings
 from torchtrip.harness.campaign.tally import Tally
+from torchtrip.harness.corpus import format1
 from torchtrip.harness.corpus.store import Corpus
+from torchtrip.harness.records import Json
 
 # Campaigns that were cut short and never resumed would otherwise pile up.
 _ABANDONED_KEPT = 8
+
+
+@dataclass(frozen=True)
+class _Saved:
+    settings: Settings
+    tally: Tally
+    extra: Json = field(default_factory=dict)
 
 
 class Checkpoint:
@@ -23,6 +33,7 @@ class Checkpoint:
         self._corpus, folder = corpus, corpus.work / "campaigns"
         self.settings, self.resumed = settings.with_defaults(), False
         self.tally = Tally(self.settings.seed or 0)
+        self._extra: Json = {}
         self._file = folder / f"{uuid.uuid4().hex[:12]}.json"
         self._lock = _lock_of(self._file)
         with corpus.writing():
@@ -38,8 +49,9 @@ class Checkpoint:
             lock.acquire(blocking=False)
         except filelock.Timeout:
             return False
-        if settings.resume and (saved := _read(file)) and settings.continues(saved[0]):
-            self.settings, self.tally = settings.continuing(saved[0], saved[1].seconds), saved[1]
+        if settings.resume and (saved := _read(file)) and settings.continues(saved.settings):
+            self.settings = settings.continuing(saved.settings, saved.tally.seconds)
+            self.tally, self._extra = saved.tally, saved.extra
             self._file, self._lock, self.resumed = file, lock, True
             return True
         if too_old:
@@ -48,7 +60,7 @@ class Checkpoint:
         return False
 
     def save(self) -> None:
-        fields = {"settings": self.settings.to_json(), "tally": self.tally.to_json()}
+        fields = records.dump(_Saved(self.settings, self.tally, self._extra))
         with files.explaining(f"write to the corpus {self._corpus.folder}"):
             files.replace(self._file, json.dumps(fields))
 
@@ -75,9 +87,11 @@ def _delete(file: Path) -> None:
     file.with_suffix(".lock").unlink(missing_ok=True)
 
 
-def _read(file: Path) -> tuple[Settings, Tally] | None:
+def _read(file: Path) -> _Saved | None:
     try:
         fields = json.loads(file.read_bytes())
-        return Settings.from_json(fields["settings"]), Tally.from_json(fields["tally"])
-    except (OSError, ValueError, KeyError, TypeError):
+        return records.load(
+            _Saved, format1.upgrade_checkpoint(fields) if "aim" in fields["settings"] else fields
+        )
+    except (OSError, records.Invalid, ValueError, KeyError, TypeError):
         return None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 from collections import Counter
 from collections.abc import Callable
@@ -18,8 +19,8 @@ from torchtrip.harness.campaign.settings import Settings
 from torchtrip.harness.campaign.survey import Plan, Probed, ProbeTask
 from torchtrip.harness.campaign.tally import PathTally, Tally
 from torchtrip.harness.corpus.store import Corpus
-from torchtrip.harness.identity.signature import Symptom
 from torchtrip.harness.problems import Problem
+from torchtrip.harness.triage.known_entries import known
 from torchtrip.harness.triage.raw_failure import RawFailure
 from torchtrip.harness.triage.triage import TriageTask
 from torchtrip.harness.workers.installation import Installation
@@ -31,8 +32,6 @@ _CHORES_SHARE = 0.5
 _FEW_LEFTOVERS = 20
 # An operator is made rarer once its known bug has been met this often.
 _HITS_TO_AVOID = 3
-# The first few hits of a message are reduced, to list its operators. After that, each power of two is.
-_HITS_TO_STUDY = 4
 _PROBING = ("",)
 
 
@@ -41,7 +40,7 @@ class Assignment:
     task: Task
     # The paths whose time it costs.
     paths: tuple[str, ...]
-    book: Callable[[Any], None]
+    record: Callable[[Any], None]
 
 
 class Dispatcher:
@@ -68,13 +67,12 @@ class Dispatcher:
         # Cases that were under way when it was cut short never came back, so their numbers do not count.
         self._lost = tally.drawn - tally.cases
         self._inherited = 0
-        self._met: Counter[Symptom] = Counter()
 
     def probe(self, path: str) -> Assignment:
         self.unprobed.remove(path)
-        return Assignment(ProbeTask(path), _PROBING, lambda probed: self._book_probe(path, probed))
+        return Assignment(ProbeTask(path), _PROBING, lambda probed: self._record_probe(path, probed))
 
-    def _book_probe(self, path: str, probed: Probed | str) -> None:
+    def _record_probe(self, path: str, probed: Probed | str) -> None:
         if isinstance(probed, str):
             self.unavailable[path] = probed
             if self._plan.paths[path]:
@@ -89,8 +87,9 @@ class Dispatcher:
     def next(self, slots: int) -> Assignment | None:
         """None when there is nothing to do until a task comes back."""
         settings, usable = self._settings, self._schedule.paths
-        if self.unreplayed and self._tally.seconds < _CHORES_SHARE * (settings.seconds or float("inf")):
-            return self._replay()
+        may_replay = self._tally.seconds < _CHORES_SHARE * (settings.seconds or float("inf"))
+        if may_replay and (replay := self._replay()):
+            return replay
         # One probe at a time, and with a single job only once the paths so far have had a turn.
         idle = any(not self._tally.paths[path].spent for path in usable)
         if self.unprobed and not self.running[""] and (slots > 1 or not idle):
@@ -99,9 +98,15 @@ class Dispatcher:
             return None
         return self._by_time() if settings.cases is None else self._by_number(settings.cases)
 
-    def _replay(self) -> Assignment:
-        entry = self.unreplayed.pop()
-        return Assignment(ReplayTask(entry, self._corpus.source(entry)), (), self._recorder.book_replays)
+    def _replay(self) -> Assignment | None:
+        """None if the entries that were due have all been removed or damaged since the night began."""
+        while self.unreplayed:
+            due = self.unreplayed.pop()
+            with contextlib.suppress(Problem):
+                if entry := self._corpus.follow(due.id, due.signature):
+                    task = ReplayTask(entry, self._corpus.source(entry))
+                    return Assignment(task, (), self._recorder.record_replays)
+        return None
 
     def _by_time(self) -> Assignment:
         lead, backlog = self._schedule.neediest(), self._recorder.backlog
@@ -128,25 +133,26 @@ class Dispatcher:
         self._tally.drawn += count
         avoid: tuple[str, ...] = ()
         if self._settings.cases is None:
-            avoid = tuple(sorted(self._worn_operators(paths[0]) | self._recorder.feedback.worn(paths)))
+            avoid = tuple(
+                sorted(self._exhausted_operators(paths[0]) | self._recorder.feedback.exhausted(paths))
+            )
         generator_options = dataclasses.replace(self._settings.generator_options, paths=paths, avoid=avoid)
         return Assignment(
-            FuzzTask(self._tally.seed, indices, generator_options), paths, self._recorder.book_cases
+            FuzzTask(self._tally.seed, indices, generator_options), paths, self._recorder.record_cases
         )
 
-    def _worn_operators(self, path: str) -> set[str]:
+    def _exhausted_operators(self, path: str) -> set[str]:
         """What keeps leading this family of paths to bugs that are already known."""
-        worn = (name for name, seen in self._tally.findings.items() if seen.hits >= _HITS_TO_AVOID)
-        entries = (e for e in map(self._corpus.entries.get, worn) if e and family(e.path) == family(path))
-        return {name for e in entries for cause in e.causes for name in reducer.operators_of(cause)}
+        common = (name for name, seen in self._tally.findings.items() if seen.hits >= _HITS_TO_AVOID)
+        entries = (e for e in map(self._corpus.entries.get, common) if e and family(e.path) == family(path))
+        return {name for entry in entries for name in reducer.operators_of(entry.key.needs)}
 
     def _triage(self, raw: RawFailure) -> Assignment:
-        path, symptom = raw.result.path, Symptom.of(raw.result)
-        installation = self.installations[path]
-        self._met[symptom] += 1
-        curious = self._met[symptom] <= _HITS_TO_STUDY or self._met[symptom].bit_count() == 1
-        known = self._recorder.known(self._plan.stages[path], installation)
-        task = TriageTask(raw, known, self._settings.minimize, curious)
+        path = raw.result.path
+        installation, stages = self.installations[path], self._plan.stages[path]
+        near = (e for e in self._corpus.entries.values() if any(key.stage in stages for key in e.keys))
+        entries, trusted = known(self._corpus, near, installation), self._recorder.guesses.trusted()
+        task = TriageTask(raw, entries, self._settings.minimize, trusted)
         return Assignment(
-            task, (path,), lambda triaged: self._recorder.book_triage(raw, triaged, installation)
+            task, (path,), lambda triaged: self._recorder.record_triage(raw, triaged, installation)
         )

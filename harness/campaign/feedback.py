@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-# A word is worn once this many of its cases have met only known bugs, and as many again for each new one.
+# A word is exhausted once this many of its cases have met only known bugs, and as many more for each new one.
 _REPEATS = 3
 # They must also be this share of its cases, and twice the path's own share: a bystander has the path's.
 _SHARE, _LIFT = 0.25, 2
@@ -35,7 +35,7 @@ class _Record:
     def share(self, word: str) -> float:
         return self.repeats[word] / self.tried[word]
 
-    def is_worn(self, word: str) -> bool:
+    def is_exhausted(self, word: str) -> bool:
         stands_out = self.share(word) >= max(_SHARE, _LIFT * self.share(_EVERY_CASE))
         return stands_out and self.repeats[word] >= _REPEATS * (1 + self.news[word])
 
@@ -55,6 +55,6 @@ class Feedback:
             record = self._records[trial.path]
             (record.news if is_new else record.repeats).update((*trial.words, _EVERY_CASE))
 
-    def worn(self, paths: Iterable[str]) -> set[str]:
+    def exhausted(self, paths: Iterable[str]) -> set[str]:
         records = (self._records[path] for path in paths)
-        return {word for record in records for word in record.repeats if record.is_worn(word)}
+        return {word for record in records for word in record.repeats if record.is_exhausted(word)}

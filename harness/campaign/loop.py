@@ -110,7 +110,7 @@ class Campaign:
             # Some paths are slow to load. Where the order of cases is free, the others start meanwhile.
             if by_name or self.settings.cases:
                 probe = self.dispatcher.probe(path)
-                probe.book(self._await(probe.task))
+                probe.record(self._await(probe.task))
         before = time.monotonic()
         if self.plan.is_first_run:
             self._listener.note(FIRST_RUN_NOTE)
@@ -144,9 +144,9 @@ class Campaign:
             assignment = self._running.pop(future)
             self.dispatcher.running.subtract(assignment.paths)
             if error := future.exception():
-                self._recorder.book_fault(error)
+                self._recorder.record_fault(error)
             else:
-                assignment.book(future.result())
+                assignment.record(future.result())
         self._tick()
         if self.tally.seconds - self._saved > _CHECKPOINT_SECONDS:
             self._saved = self.tally.seconds

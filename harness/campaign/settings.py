@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-import json
 import secrets
 from dataclasses import dataclass, field
-from typing import Any
 
 from torchtrip.generators.base.options import GeneratorOptions
 
@@ -59,25 +57,3 @@ class Settings:
         return dataclasses.replace(
             earlier, seconds=seconds, cases=self.cases, minimize=self.minimize, resume=True
         )
-
-    def to_json(self) -> dict[str, Any]:
-        return dict(json.loads(json.dumps(dataclasses.asdict(self))))
-
-    @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> Settings:
-        # A checkpoint may hold hints that this release does not have.
-        generator_options = {
-            name: value
-            for name, value in fields["generator_options"].items()
-            if hasattr(GeneratorOptions, name)
-        }
-        return cls(
-            **{
-                **_with_tuples(fields),
-                "generator_options": GeneratorOptions(**_with_tuples(generator_options)),
-            }
-        )
-
-
-def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
-    return {name: tuple(value) if isinstance(value, list) else value for name, value in fields.items()}

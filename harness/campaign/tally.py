@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from typing import Any
 
+from torchtrip.harness.records import Json
 from torchtrip.harness.workers.generator_client import GeneratedCase
+from torchtrip.oracles.types.mismatch import Mismatch
 from torchtrip.oracles.types.result import Result
-
-Json = dict[str, Any]
+from torchtrip.oracles.types.verdicts import Kind, Rank
 
 # The most pressing first.
 STATUSES = REGRESSED, NEW, FIXED, KNOWN = "regressed", "new", "fixed", "known"
@@ -29,6 +28,9 @@ class PathTally:
     # Only of the cases that were really compared.
     operators: Counter[str] = field(default_factory=Counter)
     features: Counter[str] = field(default_factory=Counter)
+
+    def __post_init__(self) -> None:
+        self.cpu = defaultdict(float, self.cpu)
 
     def count(self, result: Result, written: GeneratedCase, cpu: float) -> None:
         self.verdicts[str(result.verdict)] += 1
@@ -57,11 +59,27 @@ class PathTally:
     def spent(self) -> float:
         return sum(self.cpu.values())
 
-    @classmethod
-    def from_json(cls, fields: Json) -> PathTally:
-        tally = cls()
-        tally.add(cls(**fields))
-        return tally
+
+@dataclass(frozen=True)
+class Example:
+    """A case that was counted as a hit, kept so that the match can be checked."""
+
+    path: str
+    code: str
+    # True if it was matched by taking the entry's trigger out, and False if a reduction gave its key.
+    guessed: bool
+
+
+@dataclass(frozen=True)
+class Change:
+    """How an entry fails now, where that is not as on record."""
+
+    kind: Kind
+    rank: Rank
+    detail: str
+    expected: str
+    actual: str
+    mismatch: Mismatch | None = None
 
 
 @dataclass
@@ -70,8 +88,12 @@ class Seen:
     hits: int = 0
     # Seconds into the campaign.
     first_seen: float = 0.0
-    # For an entry that fails in a new way: the fields of its report that the new failure replaces.
-    differently: Json = field(default_factory=dict)
+    # By this the entry is found again if its folder is renamed.
+    signature: str = ""
+    change: Change | None = None
+    # How many of the hits were guessed, and a fair sample of all of them.
+    guessed: int = 0
+    examples: list[Example] = field(default_factory=list)
 
 
 @dataclass
@@ -88,21 +110,5 @@ class Tally:
     timeline: list[Json] = field(default_factory=list)
     unwritten: Counter[str] = field(default_factory=Counter)
     # Timeouts and kills that did not happen again: the machine's doing, not torch's.
-    passing_troubles: int = 0
+    transient_failures: int = 0
     faults: list[str] = field(default_factory=list)
-
-    def to_json(self) -> Json:
-        return {
-            **vars(self),
-            "paths": {path: vars(tally) for path, tally in self.paths.items()},
-            "findings": {name: dataclasses.asdict(seen) for name, seen in self.findings.items()},
-        }
-
-    @classmethod
-    def from_json(cls, fields: Json) -> Tally:
-        typed = {
-            "paths": {path: PathTally.from_json(tally) for path, tally in fields["paths"].items()},
-            "findings": {name: Seen(**seen) for name, seen in fields["findings"].items()},
-            "unwritten": Counter(fields["unwritten"]),
-        }
-        return cls(**{**fields, **typed})

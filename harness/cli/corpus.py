@@ -3,30 +3,33 @@
 from __future__ import annotations
 
 import dataclasses
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from torchtrip.harness.campaign.backlog import awaits_reduction, raw_failure_of
 from torchtrip.harness.case_file import CaseFile, read_case
 from torchtrip.harness.check.locating import failure_in
 from torchtrip.harness.cli import terminal
-from torchtrip.harness.cli.setup import name_damaged, path_of_entry, setup_from
+from torchtrip.harness.cli.setup import path_of_entry, setup_from, warn_about
 from torchtrip.harness.corpus.entry import Entry, Status
-from torchtrip.harness.corpus.store import Corpus
-from torchtrip.harness.corpus.version_status import with_status
+from torchtrip.harness.corpus.lookalikes import similar
+from torchtrip.harness.corpus.store import CASE, Corpus
+from torchtrip.harness.corpus.version_status import expects_pass, recorded_as_failing, with_status
 from torchtrip.harness.problems import BadInput
 from torchtrip.harness.reports.text import count
-from torchtrip.harness.triage.describing import describe
-from torchtrip.harness.triage.merging import fold_entry, merge_entry, take_folds
+from torchtrip.harness.triage.admitting import admit, lookup_keys
+from torchtrip.harness.triage.describing import describe, with_source
+from torchtrip.harness.triage.identifying import identify, with_aten_key
+from torchtrip.harness.triage.known_entries import KnownEntries, known
+from torchtrip.harness.triage.merging import Merge, fold_entry, keep_fields, same_program, with_edits
 from torchtrip.harness.triage.minimizing import Failure, Minimizer
 from torchtrip.harness.triage.raw_failure import Pending
 from torchtrip.harness.workers.interpreters import Interpreters, usable_cores
+from torchtrip.harness.workers.runner import Runner
 
 
 def list_entries(corpus_folder: Path, json_file: Path | None) -> int:
     corpus = Corpus.existing(corpus_folder)
-    name_damaged(corpus)
+    warn_about(corpus)
     entries = sorted(corpus.entries.values(), key=lambda entry: (entry.rank.order, entry.id))
     terminal.table(
         ("entry", "status", "rank", "title"),
@@ -40,7 +43,9 @@ def list_entries(corpus_folder: Path, json_file: Path | None) -> int:
         listed = [
             {"id": entry.id, "file": str(corpus.case_file(entry)), **entry.to_json()} for entry in entries
         ]
-        terminal.write_json(json_file, {"entries": listed, "damaged": corpus.damaged})
+        terminal.write_json(
+            json_file, {"entries": listed, "damaged": corpus.damaged, "equal_keys": corpus.with_equal_keys()}
+        )
     return 0
 
 
@@ -61,41 +66,75 @@ def add(
         minimizer = Minimizer(
             runner, jobs=jobs, on_improvement=lambda source, step: progress.update(f"reducing: {step}")
         )
-        # Even a case that is kept as it is takes its signature from its reduced form.
+        # Even a case that is kept as it is takes its key from its reduced form.
         small = minimizer.shorten_path(minimizer.reduce(failure))
-        entry = describe(small, minimizer.cause(small), runner)
+        identity = with_aten_key(runner, minimizer, small, identify(runner, minimizer, small))
         kept = small if minimize else failure
         alone = minimizer.confirm(Failure(CaseFile(kept.case.source), kept.result))
         if alone is None:
             raise BadInput(
                 f"{name} does not fail on its own in a new process. An entry cannot use the files beside it."
             )
-        if alone.symptom != small.symptom:
-            entry = describe(alone, next(iter(entry.causes), ()), runner)
-        entry = dataclasses.replace(entry, path=alone.path, origin="added", upstream=upstream)
-        entry, outcome = merge_entry(corpus, entry, minimizer.reproducer(alone)[0])
-    terminal.say(
-        f"{'Added' if outcome == 'added' else 'Already known as'} {corpus.case_file(entry)}: {entry.title}"
-    )
+        if alone.symptom.stage != small.symptom.stage:
+            identity = identify(runner, minimizer, minimizer.reduce(alone))
+        source = minimizer.reproducer(alone)[0]
+        entry = dataclasses.replace(describe(alone, identity, runner), origin="added", upstream=upstream)
+        entry, is_new = _admit(corpus, runner, with_source(entry, source) if minimize else entry, source)
+    terminal.say(f"{'Added' if is_new else 'Already known as'} {corpus.case_file(entry)}: {entry.title}")
+    if is_new:
+        for other in similar(entry, corpus.entries.values()):
+            terminal.say(f"Possibly the same as {other.id}: {other.title}")
+    elif expects_pass(entry, runner.interpreter.installation):
+        terminal.say("That entry is on record as fixed, so this is a regression.")
     return 0
+
+
+def _admit(corpus: Corpus, runner: Runner, entry: Entry, source: str) -> tuple[Entry, bool]:
+    keys, installation = lookup_keys(entry.own_keys), runner.interpreter.installation
+    alike = [corpus.entries[name] for name in corpus.with_keys(keys)]
+    tried = KnownEntries(runner, known(corpus, alike, installation))
+    failing = {other.id for other in tried.entries if tried.fails_here(other)}
+    with corpus.writing():
+        ours, is_new = admit(
+            corpus,
+            tried.set_apart(entry),
+            keys,
+            lambda other: other.id in failing or recorded_as_failing(other, installation),
+            lambda new: corpus.add(new, source),
+        )
+        if not is_new:
+            folder, (joined, conflicts) = corpus.folder / ours.id, with_edits(ours, entry)
+            if not same_program(source, corpus.source(ours)):
+                _say_kept(corpus.keep_beside(folder, CASE, source.encode(errors="backslashreplace")))
+            _say_kept(keep_fields(corpus, folder, conflicts))
+            ours = corpus.update(joined)
+    return ours, is_new
+
+
+def _say_kept(file: Path | None) -> None:
+    if file:
+        terminal.say(f"The entry {file.parent.parent.name} keeps its own version. The other is in {file}.")
 
 
 def mark(name: str, status: str, corpus_folder: Path, upstream: str | None) -> int:
     corpus = Corpus.existing(corpus_folder)
     with corpus.writing():
-        entry = corpus.find(name)
-        corpus.update(
-            dataclasses.replace(with_status(entry, Status(status)), upstream=upstream or entry.upstream)
-        )
+        entry = with_status(_current(corpus, name), Status(status))
+        marked = entry.times_marked + 1
+        corpus.update(dataclasses.replace(entry, times_marked=marked, upstream=upstream or entry.upstream))
     terminal.say(f"{entry.id} is now {status}.")
     return 0
+
+
+def _current(corpus: Corpus, name: str) -> Entry:
+    """It may have changed while the command waited for the lock."""
+    return corpus.reread(corpus.find(name).id) or corpus.find(name)
 
 
 def fold(name: str, into: str, corpus_folder: Path) -> int:
     corpus = Corpus.existing(corpus_folder)
     with corpus.writing():
-        # A campaign may have taught them more while this waited for the lock.
-        duplicate, kept = (corpus.reread(corpus.find(part).id) or corpus.find(part) for part in (name, into))
+        duplicate, kept = _current(corpus, name), _current(corpus, into)
         if duplicate.id == kept.id:
             raise BadInput(f"{name} and {into} are both the entry {kept.id}")
         for entry in (duplicate, kept):
@@ -113,38 +152,17 @@ def fold(name: str, into: str, corpus_folder: Path) -> int:
 def merge(others: tuple[Path, ...], corpus_folder: Path) -> int:
     sources = [Corpus.existing(folder) for folder in others]
     corpus = Corpus.writable(corpus_folder)
-    name_damaged(corpus)
-    outcomes: Counter[str] = Counter()
+    warn_about(corpus)
     with corpus.writing():
+        merged = Merge(corpus)
         for other in sources:
-            name_damaged(other)
-            for entry in list(other.entries.values()):
-                if _is_outdone(entry, corpus):
-                    outcomes["unchanged"] += 1
-                    Pending(corpus).save(raw_failure_of(other, entry))
-                    continue
-                kept, outcome = merge_entry(corpus, entry, other.source(entry), other.history(entry))
-                take_folds(corpus, kept, other.folded(entry))
-                outcomes[outcome] += 1
+            warn_about(other)
+            merged.take(other)
             theirs = Pending(other)
             for raw in filter(None, map(theirs.load, theirs.names())):
                 Pending(corpus).save(raw)
-        _retire_unreduced(corpus)
-    terminal.say(
-        ", ".join(f"{outcomes[outcome]} {outcome}" for outcome in ("added", "updated", "unchanged")) + "."
-    )
+    for file in merged.conflicts:
+        _say_kept(file)
+    outcomes = ("added", "updated", "unchanged")
+    terminal.say(", ".join(f"{merged.outcomes[outcome]} {outcome}" for outcome in outcomes) + ".")
     return 0
-
-
-def _is_outdone(entry: Entry, corpus: Corpus) -> bool:
-    """An unreduced case is an entry only while no reduced one looks like it. After that it waits its turn."""
-    if not (awaits_reduction(entry) and entry.signature.endswith(" | unreduced")):
-        return False
-    reduced = (other.symptom for other in corpus.entries.values() if other.minimized)
-    return any((seen.stage, seen.look) == (entry.symptom.stage, entry.symptom.look) for seen in reduced)
-
-
-def _retire_unreduced(corpus: Corpus) -> None:
-    for entry in [entry for entry in corpus.entries.values() if _is_outdone(entry, corpus)]:
-        Pending(corpus).save(raw_failure_of(corpus, entry))
-        corpus.remove(entry)

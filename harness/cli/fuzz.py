@@ -14,7 +14,7 @@ from torchtrip.harness.campaign.loop import Campaign
 from torchtrip.harness.campaign.pools import LocalPool, Pool
 from torchtrip.harness.campaign.settings import Settings
 from torchtrip.harness.cli import summary, terminal
-from torchtrip.harness.cli.setup import name_damaged, setup_from
+from torchtrip.harness.cli.setup import setup_from, warn_about
 from torchtrip.harness.corpus.entry import Entry
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.problems import BadInput, Problem
@@ -90,7 +90,7 @@ def _campaign(
     )
     terminal.require_writable(json_file, reports and reports / RUN)
     corpus = Corpus.writable(corpus_folder)
-    name_damaged(corpus)
+    warn_about(corpus)
     with terminal.catching_interrupts() as interrupted, contextlib.ExitStack() as cleanup:
         pool: Pool = (
             ClusterPool(scheduler, setup)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from torchtrip.harness.cli import terminal
-from torchtrip.harness.cli.setup import name_damaged, setup_from
+from torchtrip.harness.cli.setup import setup_from, warn_about
 from torchtrip.harness.corpus.entry import Entry
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.problems import BadInput, Problem
@@ -40,7 +40,7 @@ def replay(
     corpus, setup = Corpus.existing(corpus_folder), setup_from(**workers)
     if record and setup.save_python:
         raise BadInput("--record writes down what one torch does, so it cannot go with --save-python")
-    name_damaged(corpus)
+    warn_about(corpus)
     jobs = jobs or usable_cores()
     with Interpreters(setup) as interpreters, terminal.Progress() as progress:
         environments = [runner.interpreter.environment for runner in interpreters.runners]
@@ -48,8 +48,6 @@ def replay(
         replays = _in_parallel(
             [(r, entry) for entry in entries for r in interpreters.runners], corpus, jobs, progress
         )
-        for replayed in replays:
-            replaying.sign_again(corpus, replayed)
         if record:
             for replayed in replays:
                 replaying.record(corpus, replayed)
@@ -115,8 +113,9 @@ def _record_instruction_sets(
             baseline.interpreter.close()
         for replayed in again:
             if replayed.outcome is not Outcome.KNOWN and replayed.result.verdict is not Verdict.UNAVAILABLE:
-                entry = corpus.entries[replayed.entry.id]
-                corpus.update(dataclasses.replace(entry, needs_cpu=environment["cpu"]))
+                with corpus.writing():
+                    if entry := corpus.reread(replayed.entry.id):
+                        corpus.update(dataclasses.replace(entry, needs_cpu=environment["cpu"]))
 
 
 def _print(replays: list[Replayed], environments: list[dict[str, str]]) -> None:

@@ -6,14 +6,13 @@ import json
 from pathlib import Path
 from typing import Any
 
+from torchtrip.harness import records
 from torchtrip.harness.cli import terminal
 from torchtrip.harness.problems import BadInput
 from torchtrip.harness.reports import overview
 from torchtrip.harness.reports.bundle import RUN, write_bundle
 from torchtrip.harness.reports.joining import join
-from torchtrip.harness.reports.run import FORMAT
-
-_REQUIRED = {"environments", "verdicts", "paths", "findings", "seconds"}
+from torchtrip.harness.reports.run_format import FORMAT, Run
 
 
 def report(runs: tuple[Path, ...], out: Path) -> int:
@@ -32,6 +31,9 @@ def _read(file: Path) -> dict[str, Any]:
         raise BadInput(f"{file} is not JSON: {error}") from None
     if isinstance(run, dict) and isinstance(run.get("format"), int) and run["format"] > FORMAT:
         raise BadInput(f"{file} has format {run['format']}, and this torchtrip reads up to {FORMAT}")
-    if not isinstance(run, dict) or not run.keys() >= _REQUIRED:
-        raise BadInput(f"{file} was not written by `torchtrip nightly` or `torchtrip fuzz --json`")
-    return run
+    try:
+        return records.dump(records.load(Run, run))
+    except records.Invalid as error:
+        raise BadInput(
+            f"{file} was not written by `torchtrip nightly` or `torchtrip fuzz --json`: {error}"
+        ) from None

@@ -10,6 +10,7 @@ from torchtrip.harness.case_file import CaseFile
 from torchtrip.harness.cli import terminal
 from torchtrip.harness.corpus.entry import Unreadable
 from torchtrip.harness.corpus.store import Corpus, read_entry
+from torchtrip.harness.reports.overview import equal_keys
 from torchtrip.harness.workers.interpreters import Setup
 from torchtrip.harness.workers.process import Limits
 
@@ -20,9 +21,11 @@ def setup_from(
     return Setup(python, save_python, Limits(timeout, memory or psutil.virtual_memory().total / 2e9))
 
 
-def name_damaged(corpus: Corpus) -> None:
+def warn_about(corpus: Corpus) -> None:
     for name, reason in corpus.damaged.items():
         terminal.warn(f"skipping the entry {corpus.folder / name}: {reason}")
+    for names in corpus.with_equal_keys():
+        terminal.warn(equal_keys(names))
 
 
 def path_of_entry(case: CaseFile) -> str | None:

@@ -28,7 +28,7 @@ def print_run(run: dict[str, Any]) -> None:
         say(f"{count(run['unreduced'], 'failing case')} left unreduced. The next campaign takes them up.")
     if failures := run["generator_failures"]:
         say(f"Eager failed while {count(sum(failures.values()), 'case was', 'cases were')} being written.")
-    for warning in overview.warnings({**run, "problem": None, "damaged": {}}):
+    for warning in overview.warnings({**run, "problem": None, "damaged": {}, "equal_keys": []}):
         say(warning, "yellow")
 
 
@@ -53,7 +53,21 @@ def _print_findings(findings: list[dict[str, Any]]) -> None:
     )
     say(f"\nFindings: {statuses['new']} new, {statuses['known']} known{others}.")
     for finding in findings:
-        if finding["status"] != "known":
-            labels = ", ".join(overview.labels(finding))
-            say(f"  [{labels}] {one_line(finding['title'])}", "bold" if finding["fails_run"] else "")
-            say(f"      {finding['file']}")
+        if finding["status"] == "regressed":
+            _print_finding(finding)
+    for group in overview.groups(findings):
+        if group.known:
+            say(f"  Possibly the same as {one_line(group.known['title'])}:", "dim")
+        for position, finding in enumerate(group.findings):
+            _print_finding(
+                finding, "    " if group.known else "    possibly the same: " if position else "  "
+            )
+    for finding in findings:
+        if finding["status"] == "fixed":
+            _print_finding(finding)
+
+
+def _print_finding(finding: dict[str, Any], start: str = "  ") -> None:
+    labels = ", ".join(overview.labels(finding))
+    say(f"{start}[{labels}] {one_line(finding['title'])}", "bold" if finding["fails_run"] else "")
+    say(f"      {finding['file']}")

@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
-import dataclasses
 import enum
-import hashlib
 import json
 import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from packaging.version import Version
+from packaging.version import InvalidVersion, Version
 
+from torchtrip.harness import records
+from torchtrip.harness.identity.key import Key, digest
 from torchtrip.harness.identity.signature import SCHEME, Cause, Symptom
+from torchtrip.harness.records import Json
+from torchtrip.oracles.types.mismatch import Mismatch
 from torchtrip.oracles.types.verdicts import Kind, Rank
 
-FORMAT = 1
+FORMAT = 2
 
-Environment = dict[str, str]
+# Versions by package, and whatever a person has added.
+Environment = dict[str, Any]
+
+# These come from the folder, not from the file.
+_NOT_STORED = ("id", "folded_keys")
+_LEFT_OUT_IF_EMPTY = ("aten_key", "since", "needs_cpu", "saved_with", "symptoms", "times_marked")
 
 
 class Status(str, enum.Enum):
@@ -39,34 +46,51 @@ class Entry:
     id: str
     path: str
     kind: Kind
+    # The key in words, for people.
     signature: str
+    key: Key
+    # The key of the same failure with the case rewritten as ATen calls.
+    aten_key: Key | None = None
+    # The release on which it was found though an entry of the same key passed there.
+    since: str | None = None
+    culprit: tuple[str, ...] = ()
     rank: Rank = Rank.EXCEPTION
     title: str = ""
     status: Status = Status.OPEN
+    # How often `corpus mark` has set the status. Of two copies, the one marked more often is the later.
+    times_marked: int = 0
     upstream: str | None = None
     # "fuzzer", or "added" for a file that a person gave.
     origin: str = "fuzzer"
     detail: str = ""
     expected: str = ""
     actual: str = ""
-    # One that fails in another way than the signature says holds that way under the key "symptom".
+    # None for an entry that was written in format 1.
+    mismatch: Mismatch | None = None
+    # One that fails in another way than the signature says holds that way in words, under "symptom".
     fails_on: tuple[Environment, ...] = ()
     passes_on: tuple[Environment, ...] = ()
+    # The other ways in which its case has failed, which replay accepts.
+    symptoms: tuple[Symptom, ...] = ()
     # The share of fresh processes in which it failed.
     reproduction_rate: float = 1.0
     minimized: bool = True
-    # Each is a set of operators and features that has been seen to be enough for this failure.
+    # What its case needs, and then hints at other ways to the same bug. They only group entries for a reader.
     causes: tuple[Cause, ...] = ()
     operators: tuple[str, ...] = ()
-    # The signatures of other failures that turned out to be this bug.
+    # The signatures of the entries that were folded into it, for people.
     aliases: tuple[str, ...] = ()
     # The instruction set that it needs, where it passes under the baseline one.
     needs_cpu: str | None = None
     # The torch that saved the file, for a failure between two versions.
     saved_with: str | None = None
     signature_scheme: int = SCHEME
-    # Fields that people have added. They are written back as they were.
-    extra: dict[str, Any] = field(default_factory=dict)
+    # Digests of the "title" and the "case" as torchtrip wrote them. What differs is a person's.
+    generated: dict[str, str] = field(default_factory=dict)
+    # The keys of the entries in its `folded/`.
+    folded_keys: tuple[Key, ...] = ()
+    # Fields that people or later releases have added. They are written back as they were.
+    extra: Json = field(default_factory=dict)
 
     @property
     def flaky(self) -> bool:
@@ -74,102 +98,80 @@ class Entry:
 
     @property
     def symptom(self) -> Symptom:
-        return Symptom.parse(self.signature)
+        return Symptom(self.key.stage, self.kind, self.key.message)
 
     @property
-    def stages(self) -> set[str]:
-        """Its own, and those of the entries that were folded into it."""
-        return {signature.partition(" | ")[0] for signature in (self.signature, *self.aliases)}
+    def own_keys(self) -> tuple[Key, ...]:
+        return (self.key, self.aten_key) if self.aten_key else (self.key,)
 
     @property
-    def symptoms(self) -> list[Symptom]:
-        """Every way in which this bug has been seen to fail, on any torch."""
-        others = (Symptom.parse(record["symptom"]) for record in self.fails_on if "symptom" in record)
-        return list(dict.fromkeys((self.symptom, *others, *map(Symptom.parse, self.aliases))))
+    def keys(self) -> tuple[Key, ...]:
+        return tuple(dict.fromkeys((*self.own_keys, *self.folded_keys)))
 
-    def to_json(self) -> dict[str, Any]:
-        fields = {
-            f.name: getattr(self, f.name) for f in dataclasses.fields(self) if f.name not in ("id", "extra")
-        }
-        optional = ("needs_cpu", "saved_with")
-        kept = {name: value for name, value in fields.items() if value is not None or name not in optional}
-        return {"format": FORMAT, **kept, **self.extra}
+    @property
+    def has_written_title(self) -> bool:
+        return bool(self.title) and digest(self.title) != self.generated.get("title")
+
+    def to_json(self) -> Json:
+        fields = records.dump(self)
+        unwanted = (*_NOT_STORED, *(name for name in _LEFT_OUT_IF_EMPTY if not fields[name]))
+        kept = {name: value for name, value in fields.items() if name not in unwanted}
+        added = {name: self.extra[name] for name in _NOT_STORED if name in self.extra}
+        return {"format": FORMAT, **kept, **added}
 
     def to_text(self) -> str:
         """One field or record a line, so that a change is a small diff."""
         lines = []
         for name, value in self.to_json().items():
-            text = json.dumps(value)
-            if name in ("fails_on", "passes_on", "causes", "aliases") and value:
-                text = "[\n" + ",\n".join(f"    {json.dumps(item)}" for item in value) + "\n  ]"
-            lines.append(f"  {json.dumps(name)}: {text}")
+            text = _dumps(value)
+            if name in ("fails_on", "passes_on", "symptoms", "causes", "aliases") and value:
+                text = "[\n" + ",\n".join(f"    {_dumps(item)}" for item in value) + "\n  ]"
+            lines.append(f"  {_dumps(name)}: {text}")
         return "{\n" + ",\n".join(lines) + "\n}\n"
 
     @classmethod
-    def from_text(cls, name: str, text: bytes) -> Entry:
+    def from_json(cls, name: str, fields: Json) -> Entry:
+        stored = {key: value for key, value in fields.items() if key not in ("format", *_NOT_STORED)}
         try:
-            fields = json.loads(text)
-        except ValueError as error:
-            raise Unreadable(f"finding.json is not JSON: {error}") from None
-        if not isinstance(fields, dict) or type(fields.get("format")) is not int:
-            raise Unreadable("finding.json has no format number")
-        if fields["format"] > FORMAT:
-            raise Unreadable(
-                f"it has format {fields['format']}, and this release reads {FORMAT}. Upgrade torchtrip."
-            )
-        if missing := [key for key in ("path", "kind", "signature") if key not in fields]:
-            raise Unreadable(f"finding.json lacks {', '.join(missing)}")
-        known = {key: _read_field(key, value) for key, value in fields.items() if key in _READERS}
-        extra = {key: value for key, value in fields.items() if key not in _READERS and key != "format"}
-        return cls(name, **known, extra=extra)
+            entry = records.load(cls, {**stored, "id": name})
+        except records.Invalid as error:
+            raise Unreadable(_explain(error, fields)) from None
+        entry.extra.update({key: fields[key] for key in _NOT_STORED if key in fields})
+        for record in (*entry.fails_on, *entry.passes_on):
+            try:
+                Version(record["torch"])
+            except (InvalidVersion, KeyError, TypeError):
+                raise Unreadable(f"finding.json has a record with no release of torch: {record}") from None
+        return entry
 
 
-def _text(value: Any) -> str:
-    if not isinstance(value, str):
-        raise TypeError
-    return value
+def _dumps(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
 
 
-def _texts(values: Any) -> tuple[str, ...]:
-    if not isinstance(values, list):
-        raise TypeError
-    return tuple(map(_text, values))
+def _explain(error: Exception, fields: Json) -> str:
+    at = re.search(r"at `\$\.(\w+)", str(error))
+    return bad_field(at[1], fields.get(at[1])) if at else f"finding.json is not an entry: {error}"
 
 
-def _signature(value: Any) -> str:
-    Symptom.parse(_text(value))
-    return str(value)
+def bad_field(name: str, value: Any) -> str:
+    valid: Any = {"status": Status, "kind": Kind, "rank": Rank}.get(name)
+    advice = f". Write one of {', '.join(valid)}." if valid else ""
+    return f"finding.json has a bad {name}: {_dumps(value)[:80]}{advice}"
 
 
-def _environments(records: Any) -> tuple[Environment, ...]:
-    for record in records:
-        Version(record["torch"])
-        if "symptom" in record:
-            _signature(record["symptom"])
-    return tuple(records)
-
-
-_READERS: dict[str, Any] = {
-    **dict.fromkeys(("path", "title", "origin", "detail", "expected", "actual"), _text),
-    **dict.fromkeys(("upstream", "needs_cpu", "saved_with"), lambda value: value and _text(value)),
-    **dict.fromkeys(("fails_on", "passes_on"), _environments),
-    **{"kind": Kind, "rank": Rank, "status": Status, "signature": _signature, "operators": _texts},
-    **{"reproduction_rate": float, "minimized": bool, "signature_scheme": int},
-    "aliases": lambda aliases: tuple(map(_signature, _texts(aliases))),
-    "causes": lambda causes: tuple(map(_texts, causes)),
-}
-
-
-def _read_field(key: str, value: Any) -> Any:
+def read_fields(text: bytes) -> Json:
+    """The fields of a `finding.json` of any format up to this release's."""
     try:
-        return _READERS[key](value)
-    except (TypeError, ValueError, KeyError):
-        raise Unreadable(f"finding.json has a bad {key}: {json.dumps(value)[:80]}") from None
-
-
-def name_for(signature: str, words: str) -> str:
-    """A readable folder name that depends only on its arguments, so that shards agree on it."""
-    symptom = Symptom.parse(signature)
-    slug = "-".join(re.findall(r"[a-z0-9_]+", words.lower())[:4])[:40].strip("-_")
-    digest = hashlib.sha256(signature.encode(errors="replace")).hexdigest()[:4]
-    return "-".join(filter(None, (re.sub(r"[^\w-]", "-", symptom.stage), symptom.kind, slug, digest)))
+        fields = json.loads(text)
+    except ValueError as error:
+        raise Unreadable(f"finding.json is not JSON: {error}") from None
+    if not isinstance(fields, dict) or type(fields.get("format")) is not int:
+        raise Unreadable("finding.json has no format number")
+    if fields["format"] > FORMAT:
+        raise Unreadable(
+            f"it has format {fields['format']}, and this release reads {FORMAT}. Upgrade torchtrip."
+        )
+    if missing := [key for key in ("path", "kind", "signature") if key not in fields]:
+        raise Unreadable(f"finding.json lacks {', '.join(missing)}")
+    return fields

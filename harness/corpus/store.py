@@ -1,26 +1,38 @@
-"""A corpus folder. Readers need no lock; writers take one, so that campaigns can share a corpus."""
+"""A corpus folder. Readers need no lock; writers take one, so that campaigns can share a corpus.
+
+Each write is one rename, so a death leaves it whole or absent. Nothing here deletes or replaces a case.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import dataclasses
 import difflib
+import errno
+import itertools
 import os
+import re
 import shutil
 import uuid
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import filelock
 
 from torchtrip.harness import files
-from torchtrip.harness.corpus.entry import Entry, Unreadable
-from torchtrip.harness.problems import BadInput
+from torchtrip.harness.corpus import format1
+from torchtrip.harness.corpus.entry import Entry, Unreadable, read_fields
+from torchtrip.harness.identity.key import Key, digest
+from torchtrip.harness.problems import BadInput, Problem
 
 CASE = "case.py"
 FINDING = "finding.json"
 HISTORY = "ran-before"
 FOLDED = "folded"
+OTHERS = "others"
+
+_CONFLICT_MARKER = re.compile(r"^(?:<{7}|>{7})(?: |\r?$)", re.MULTILINE)
 
 
 class Corpus:
@@ -31,6 +43,7 @@ class Corpus:
         self.entries: dict[str, Entry] = {}
         # The folders that cannot be read, with the reason. They are never changed.
         self.damaged: dict[str, str] = {}
+        self._by_key: dict[Key, set[str]] = defaultdict(set)
         self._staging = self.work / "staging"
         self._lock = filelock.FileLock(self.work / "lock")
         self.refresh()
@@ -52,7 +65,8 @@ class Corpus:
             if not os.access(folder, os.W_OK):
                 raise PermissionError(0, "Permission denied")
         except OSError as error:
-            raise BadInput(f"cannot write to the corpus {folder}: {error.strerror}") from None
+            kind = Problem if error.errno in (errno.ENOSPC, errno.EDQUOT) else BadInput
+            raise kind(f"cannot write to the corpus {folder}: {error.strerror}") from None
         return corpus
 
     def _prepare(self) -> None:
@@ -66,18 +80,47 @@ class Corpus:
             listing = os.scandir(self.folder) if self.folder.is_dir() else ()
             names = {item.name for item in listing if item.is_dir() and item.name[0] not in "._"}
         for name in (self.entries.keys() | self.damaged.keys()) - names:
-            self.entries.pop(name, None)
-            self.damaged.pop(name, None)
+            self._forget(name)
         for name in sorted(names - self.entries.keys() - self.damaged.keys()):
             self.reread(name)
 
     def reread(self, name: str) -> Entry | None:
+        """The entry as it is on disk now, where a person may have edited, renamed or removed it."""
+        self._forget(name)
         try:
-            self.entries[name] = read_entry(self.folder / name)
+            entry = self.entries[name] = read_entry(self.folder / name)
         except Unreadable as error:
-            self.entries.pop(name, None)
-            self.damaged[name] = str(error)
-        return self.entries.get(name)
+            if (self.folder / name).exists():
+                self.damaged[name] = str(error)
+            return None
+        for key in entry.keys:
+            self._by_key[key].add(name)
+        return entry
+
+    def _forget(self, name: str) -> None:
+        self.damaged.pop(name, None)
+        entry = self.entries.pop(name, None)
+        for key in entry.keys if entry else ():
+            self._by_key[key].discard(name)
+
+    def with_keys(self, keys: Iterable[Key]) -> list[str]:
+        """The ids of the entries that have any of these keys, in the order of the keys."""
+        return list(dict.fromkeys(name for key in keys for name in sorted(self._by_key.get(key, ()))))
+
+    def with_equal_keys(self) -> list[tuple[str, ...]]:
+        """The groups of entries that are one bug in several folders, as joining git branches can leave."""
+        groups: dict[tuple[Key, str | None], list[str]] = defaultdict(list)
+        for name, entry in sorted(self.entries.items()):
+            for key in entry.keys:
+                groups[key, entry.since].append(name)
+        return sorted({tuple(names) for names in groups.values() if len(names) > 1})
+
+    def follow(self, name: str, signature: str) -> Entry | None:
+        """An entry that was seen earlier, though its folder may have been renamed or folded since."""
+        if entry := self.reread(name):
+            return entry
+        self.refresh()
+        return next((e for e in self.entries.values() if signature in (e.signature, *e.aliases)), None)
 
     def find(self, name: str) -> Entry:
         """By its id, its folder, its case file, or a part of its id that no other has."""
@@ -101,10 +144,6 @@ class Corpus:
     def source(self, entry: Entry) -> str:
         return read_source(self.folder / entry.id)
 
-    def history(self, entry: Entry) -> list[str]:
-        earlier = sorted((self.folder / entry.id / HISTORY).glob("*.py"))
-        return [file.read_text(encoding="utf-8", errors="replace") for file in earlier]
-
     @contextlib.contextmanager
     def writing(self) -> Iterator[None]:
         with files.explaining(f"write to the corpus {self.folder}"):
@@ -117,76 +156,103 @@ class Corpus:
                     self.refresh()
                 yield
 
-    def free_id(self, wanted: str) -> str:
-        names = (wanted if number == 1 else f"{wanted}-{number}" for number in range(1, 10_000))
-        return next(name for name in names if not (self.folder / name).exists())
+    @contextlib.contextmanager
+    def _staged(self, target: Path) -> Iterator[Path]:
+        """A place to build what then becomes `target` at once."""
+        with self.writing():
+            partial = self._staging / uuid.uuid4().hex
+            try:
+                yield partial
+                target.parent.mkdir(parents=True, exist_ok=True)
+                partial.rename(target)
+            finally:
+                shutil.rmtree(partial, ignore_errors=True)
 
     def add(self, entry: Entry, source: str, history: Sequence[str] = ()) -> Entry:
         with self.writing():
-            entry = dataclasses.replace(entry, id=self.free_id(entry.id))
-            partial = self._staging / uuid.uuid4().hex
-            try:
+            target = free_place(self.folder / entry.id)
+            with self._staged(target) as partial:
                 partial.mkdir()
                 files.write_durably(partial / CASE, source)
                 files.write_durably(partial / FINDING, entry.to_text())
                 for position, earlier in enumerate(history):
                     (partial / HISTORY).mkdir(exist_ok=True)
                     files.write_durably(partial / HISTORY / f"{position:02}.py", earlier)
-                partial.rename(self.folder / entry.id)
-            finally:
-                shutil.rmtree(partial, ignore_errors=True)
-            self.entries[entry.id] = entry
-            return entry
+            return self.reread(target.name) or entry
 
-    def update(self, entry: Entry, source: str | None = None) -> Entry:
+    def update(self, entry: Entry, folder: Path | None = None) -> Entry:
+        """`folder` is for a folded entry. A file is left as it is, in any format, unless a field changes."""
         with self.writing():
-            if source is not None and source != self.source(entry):
-                files.replace(self.case_file(entry), source, self._staging)
-            if entry != self.entries.get(entry.id):
-                files.replace(self.folder / entry.id / FINDING, entry.to_text(), self._staging)
-            self.entries[entry.id] = entry
-            return entry
+            folder = folder or self.folder / entry.id
+            if entry.to_json() != read_entry(folder).to_json():
+                files.replace(folder / FINDING, entry.to_text(), self._staging)
+            return (folder.parent == self.folder and self.reread(entry.id)) or entry
 
-    def folded(self, entry: Entry) -> dict[str, Path]:
-        """The folders of the entries that were folded into this one, or into those, by id."""
-        found = (self.folder / entry.id / FOLDED).rglob(FINDING)
-        return {file.parent.name: file.parent for file in sorted(found)}
+    def copy_in(self, source: Path, target: Path) -> None:
+        """A file, or an entry's folder without its folded entries. `target` must not exist."""
+        with self._staged(target) as partial:
+            if source.is_dir() and not source.is_symlink():
+                shutil.copytree(
+                    source,
+                    partial,
+                    symlinks=True,
+                    copy_function=shutil.copyfile,
+                    ignore=lambda folder, _: [FOLDED] * (Path(folder) == source),
+                )
+                # The source may be read-only.
+                for folder, _, _ in os.walk(partial):
+                    os.chmod(folder, os.stat(folder).st_mode | 0o700)
+            else:
+                shutil.copyfile(source, partial, follow_symlinks=False)
 
-    def copy_under(self, folded: Path, kept: Entry) -> None:
-        with self.writing():
-            partial, target = self._staging / uuid.uuid4().hex, self.folder / kept.id / FOLDED
-            shutil.copytree(folded, partial)
-            target.mkdir(exist_ok=True)
-            partial.rename(target / folded.name)
-
-    def move_under(self, duplicate: Entry, kept: Entry) -> Path:
-        """It stops being an entry, and keeps its files."""
-        with self.writing():
-            target = self.folder / kept.id / FOLDED / duplicate.id
-            if target.exists():
-                raise BadInput(f"{target} exists already")
-            target.parent.mkdir(exist_ok=True)
-            (self.folder / duplicate.id).rename(target)
-            del self.entries[duplicate.id]
+    def keep_beside(self, folder: Path, name: str, content: bytes) -> Path | None:
+        """Keeps another version of one of an entry's files. None if it has that already."""
+        target = folder / OTHERS / f"{Path(name).stem}-{digest(content)}{Path(name).suffix}"
+        if target.exists():
+            return None
+        with self._staged(target) as partial:
+            partial.write_bytes(content)
         return target
 
-    def remove(self, entry: Entry) -> None:
-        """For an unreduced entry, once its reduced form is in the corpus."""
+    def move_under(self, duplicate: Entry, kept: Path) -> Path:
+        """It stops being an entry and keeps its files, and its keys become those of the entry in `kept`."""
         with self.writing():
-            gone = self._staging / uuid.uuid4().hex
-            (self.folder / entry.id).rename(gone)
-            shutil.rmtree(gone)
-            del self.entries[entry.id]
+            target = free_place(kept / FOLDED / duplicate.id)
+            target.parent.mkdir(exist_ok=True)
+            (self.folder / duplicate.id).rename(target)
+            self._forget(duplicate.id)
+            self.reread(kept.relative_to(self.folder).parts[0])
+        return target
+
+
+def free_place(wanted: Path) -> Path:
+    others = (wanted.with_name(f"{wanted.name}-{number}") for number in itertools.count(2))
+    return next(place for place in itertools.chain([wanted], others) if not os.path.lexists(place))
+
+
+def folded_in(folder: Path) -> list[Path]:
+    """The folders of the entries that were folded into this one."""
+    found = (folder / FOLDED).iterdir() if (folder / FOLDED).is_dir() else ()
+    return sorted(inner for inner in found if not inner.is_symlink() and (inner / FINDING).exists())
 
 
 def read_entry(folder: Path) -> Entry:
     try:
-        entry = Entry.from_text(folder.name, (folder / FINDING).read_bytes())
-        if b"get_" not in (folder / CASE).read_bytes():
-            raise Unreadable(f"{CASE} has neither get_inputs() nor get_calls()")
+        fields = read_fields((folder / FINDING).read_bytes())
+        source = (folder / CASE).read_text(encoding="utf-8-sig", errors="replace")
+        inner = folded_in(folder)
     except OSError as error:
         raise Unreadable(f"cannot read {Path(error.filename or folder).name}: {error.strerror}") from None
-    return entry
+    if "get_" not in source:
+        raise Unreadable(f"{CASE} has neither get_inputs() nor get_calls()")
+    if _CONFLICT_MARKER.search(source):
+        raise Unreadable(f"{CASE} has the markers of a merge conflict")
+    entry = Entry.from_json(folder.name, format1.upgrade(fields, source) if fields["format"] < 2 else fields)
+    keys: list[Key] = []
+    for duplicate in inner:
+        with contextlib.suppress(Unreadable):
+            keys += read_entry(duplicate).keys
+    return dataclasses.replace(entry, folded_keys=tuple(keys)) if keys else entry
 
 
 def read_source(folder: Path) -> str:

@@ -66,6 +66,7 @@ def with_failure(entry: Entry, installation: Installation, symptom: Symptom) -> 
     record = installation.versions(entry.path)
     if symptom != entry.symptom:
         record["symptom"] = symptom.signature()
+        entry = dataclasses.replace(entry, symptoms=tuple(dict.fromkeys((*entry.symptoms, symptom))))
     return _settled(entry, _put(entry.fails_on, record), _drop(entry.passes_on, record))
 
 

@@ -1,4 +1,4 @@
-"""What tells one bug from another, free of the names, numbers and paths of the case that showed it."""
+"""What one run says of a failure, free of the names, numbers and paths of the case that showed it."""
 
 from __future__ import annotations
 
@@ -8,20 +8,19 @@ from dataclasses import dataclass
 from torchtrip.oracles.types.result import Result
 from torchtrip.oracles.types.verdicts import Kind
 
-# Raise this with any change that alters a signature. Entries of an older scheme are signed again by replay.
+# Raise this with any change to `normalize`. Replay compares the messages of an older scheme only loosely.
 SCHEME = 3
 
+# The operators and features without which a case passes.
 Cause = tuple[str, ...]
 
 # One wrong write shows as any of these, depending on who reads it.
-_SAME_BUG = {Kind.MUTATION: Kind.VALUE, Kind.STATE: Kind.VALUE}
+_SAME_KIND = {Kind.MUTATION: Kind.VALUE, Kind.STATE: Kind.VALUE}
 # Messages differ most towards their end, where they list arguments and give advice.
 _WORDS_KEPT = 14
 # With fewer words than this, as in "KeyError: _", a message does not tell one bug from another.
-_TELLING_WORDS = 4
+_SPECIFIC_WORDS = 4
 
-_CIRCUMSTANCES = "on torch |saved with |flaky$|unreduced$"
-_QUALIFIERS = re.compile(rf" \| (?:needs |{_CIRCUMSTANCES}).*")
 _OPERATOR = re.compile(r"\b(?:aten|prims?|xla|quantized|prepacked|mkldnn)(?:::|\.)(\w+)[.\w]*")
 _DTYPES = (
     r"(?:torch\.|at::|c10::)?(?:u?int\d+|b?float\d+|complex\d+|Byte|Char|Short|Int|Long|Half|Float|Double|Bool"
@@ -69,19 +68,13 @@ def operators_named(message: str) -> list[str]:
     return sorted({name.strip("_") for name in _OPERATOR.findall(message)})
 
 
-def circumstances(signature: str) -> str:
-    """The end of a signature that tells it from another of the same symptom and cause."""
-    found = re.search(rf" \| (?:{_CIRCUMSTANCES}).*", signature)
-    return found[0] if found else ""
-
-
 @dataclass(frozen=True)
 class Symptom:
     """All that one run says about which bug it met."""
 
     stage: str
     kind: Kind
-    message: str
+    message: str = ""
 
     @classmethod
     def of(cls, result: Result) -> Symptom:
@@ -91,28 +84,18 @@ class Symptom:
             mismatch.stage, mismatch.kind, mismatch.message if mismatch.audit else normalize(mismatch.message)
         )
 
-    @classmethod
-    def parse(cls, signature: str) -> Symptom:
-        stage, kind, message = [*_QUALIFIERS.sub("", signature).split(" | ", 2), "", ""][:3]
-        return cls(stage, Kind(kind), message)
-
     @property
-    def tells_the_bug(self) -> bool:
-        """Whether the message is enough. If not, the signature also says what the case needs."""
+    def is_specific(self) -> bool:
+        """Whether the message says what went wrong, as "KeyError: _" does not."""
         if self.kind in (Kind.HOST_SYNC, Kind.METADATA):
             return True
         words = re.findall(r"\b(?!(?:N|OP|TYPE)\b)[A-Za-z]\w*", self.message)
-        return len(words) >= _TELLING_WORDS
+        return len(words) >= _SPECIFIC_WORDS
 
     @property
-    def look(self) -> tuple[Kind, str]:
+    def effect(self) -> tuple[Kind, str]:
         """Equal for two failures that one bug could give, whatever their stage."""
-        return _SAME_BUG.get(self.kind, self.kind), self.message
+        return _SAME_KIND.get(self.kind, self.kind), self.message
 
-    def resembles(self, other: Symptom) -> bool:
-        """All that can be compared across schemes, whose words differ."""
-        return (self.stage, self.look[0]) == (other.stage, other.look[0])
-
-    def signature(self, cause: Cause = ()) -> str:
-        needs = "needs " + ", ".join(cause) if cause and not self.tells_the_bug else ""
-        return " | ".join(filter(None, (self.stage, self.kind, self.message, needs)))
+    def signature(self) -> str:
+        return " | ".join(filter(None, (self.stage, self.kind, self.message)))

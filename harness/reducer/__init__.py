@@ -1,6 +1,6 @@
 """Shrinks a failing case, and names what its failure needs. Runs nothing itself; never imports torch."""
 
-from torchtrip.harness.reducer.causes import cause, operators_of
+from torchtrip.harness.reducer.causes import cause, needs_its_values, operators_of
 from torchtrip.harness.reducer.driver import Reduction, reduce
 from torchtrip.harness.reducer.features import needs
 from torchtrip.harness.reducer.measure import Size, size
@@ -15,6 +15,7 @@ __all__ = [
     "Size",
     "cause",
     "needs",
+    "needs_its_values",
     "operators_of",
     "reduce",
     "size",

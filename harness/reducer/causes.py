@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterable, Iterator
 
 from torchtrip.harness.reducer import layout, neutral, printing, swaps, trees, vocabulary
+from torchtrip.harness.reducer.passes import pinning
 from torchtrip.harness.reducer.program import Program, Recorder
 from torchtrip.harness.reducer.search import Predicate, Search
 
@@ -27,9 +28,7 @@ def operators_of(key: Iterable[str]) -> tuple[str, ...]:
 
 def cause(source: str, predicate: Predicate, recorder: Recorder) -> tuple[str, ...]:
     """The operators and features that the failure of a reduced case needs. Never empty."""
-    tree = layout.with_full_torch_names(trees.parse(source))
-    tree = trees.edit(tree, dict.fromkeys(filter(layout.is_main_block, tree.body)))
-    start = Program(printing.show(tree), recorder)
+    start = _program(source, recorder)
     search = Search(start, predicate)
     features = {need for need in sorted(start.needs) if ":" in need and _needs_feature(search, need)}
     present = operators_of(sorted(search.current.needs & start.needs))
@@ -42,6 +41,18 @@ def cause(source: str, predicate: Predicate, recorder: Recorder) -> tuple[str, .
         # Without this, a key such as ("data:bool",) would claim every later failure on bools.
         key |= {vocabulary.family(name) for name in present} or _library_classes(start)
     return tuple(sorted(key or {"any:program"}))
+
+
+def needs_its_values(source: str, predicate: Predicate, recorder: Recorder) -> bool:
+    """Whether the failure goes once the case's tensors hold ordinary random numbers."""
+    start = _program(source, recorder)
+    return not Search(start, predicate).any_fails(pinning.redrawn(start))
+
+
+def _program(source: str, recorder: Recorder) -> Program:
+    tree = layout.with_full_torch_names(trees.parse(source))
+    tree = trees.edit(tree, dict.fromkeys(filter(layout.is_main_block, tree.body)))
+    return Program(printing.show(tree), recorder)
 
 
 def _needs_feature(search: Search, need: str) -> bool:

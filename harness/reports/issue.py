@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import dataclasses
+import itertools
 from collections.abc import Iterator
 
 from torchtrip.harness.corpus import version_status
 from torchtrip.harness.corpus.entry import Entry, Environment
 from torchtrip.harness.reports.text import code_block, code_span
 from torchtrip.harness.triage.explaining import Explanation
+
+# The most characters that GitHub takes in an issue.
+_LIMIT = 65_536
 
 
 def issue_text(
@@ -16,7 +21,27 @@ def issue_text(
     explanation: Explanation | None = None,
     environment: Environment | None = None,
 ) -> str:
-    return "\n\n".join(_paragraphs(entry, source, explanation or Explanation(), environment)) + "\n"
+    explanation = explanation or Explanation()
+
+    def text(for_graphs: int, for_source: int) -> str:
+        before, after = (
+            graph and _cut(graph, for_graphs) for graph in (explanation.graph_before, explanation.graph_after)
+        )
+        shorter = dataclasses.replace(explanation, graph_before=before, graph_after=after)
+        return "\n\n".join(_paragraphs(entry, _cut(source, for_source), shorter, environment)) + "\n"
+
+    # The graphs give way first, since the reproducer is of use only whole.
+    rooms = [_LIMIT >> halvings for halvings in range(8)]
+    limits = (*((room, _LIMIT) for room in rooms), *((rooms[-1], room) for room in rooms))
+    return next(
+        (t for t in itertools.starmap(text, limits) if len(t) <= _LIMIT), _cut(text(0, 0), _LIMIT - 100)
+    )
+
+
+def _cut(text: str, length: int) -> str:
+    if len(text) <= length:
+        return text
+    return f"{text[:length]}\n# ... {len(text) - length:,} more characters do not fit in an issue."
 
 
 def _paragraphs(
@@ -55,8 +80,8 @@ def _facts(entry: Entry, explanation: Explanation) -> Iterator[str]:
         yield f"The first operation that diverges is {code_span(explanation.first_divergence)}."
     if explanation.responsible_pass:
         yield f"With the passes run singly, it first shows after {code_span(explanation.responsible_pass)}."
-    if len(entry.operators) > 1 and len(entry.causes) > 1:
-        yield f"The same failure was reached through {', '.join(map(code_span, entry.operators))}."
+    if entry.aliases:
+        yield f"Filed with it: {', '.join(map(code_span, entry.aliases))}."
     if entry.flaky:
         yield f"It is flaky: it failed in {entry.reproduction_rate:.0%} of fresh processes."
     if entry.needs_cpu:

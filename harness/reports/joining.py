@@ -26,7 +26,10 @@ def join(runs: Sequence[Json]) -> Json:
             (r["stopped"] for r in runs if r["stopped"] in ("error", "interrupted")), runs[0]["stopped"]
         ),
         "problem": next(filter(None, (run["problem"] for run in runs)), None),
-        **{name: sum(run[name] for run in runs) for name in ("cases", "unreduced", "unreplayed")},
+        **{
+            name: sum(run[name] for run in runs)
+            for name in ("cases", "unreduced", "unreplayed", "passing_troubles")
+        },
         "verdicts": verdicts,
         "paths": {
             p: _path([run["paths"][p] for run in runs if p in run["paths"]], verdicts[p]) for p in paths
@@ -34,7 +37,9 @@ def join(runs: Sequence[Json]) -> Json:
         "findings": _findings(runs),
         "damaged": {name: reason for run in runs for name, reason in run["damaged"].items()},
         **{name: [item for run in runs for item in run[name]] for name in ("replay", "internal_errors")},
-        "passing_troubles": sum(run.get("passing_troubles", 0) for run in runs),
+        "equal_keys": [
+            list(ids) for ids in sorted({tuple(ids) for run in runs for ids in run["equal_keys"]})
+        ],
         "timeline": [],
         "missing_shards": _missing_shards(runs),
         "generator_failures": _summed([run["generator_failures"] for run in runs]),
@@ -75,7 +80,8 @@ def _findings(runs: Sequence[Json]) -> list[Json]:
     joined: dict[str, Json] = {}
     for finding in ranked([finding for run in runs for finding in run["findings"]]):
         if kept := joined.get(finding["signature"]):
-            kept["hits"] += finding["hits"]
+            for name in ("hits", "guessed", "examples"):
+                kept[name] = kept[name] + finding[name]
             kept["first_seen"] = min(kept["first_seen"], finding["first_seen"])
             kept["fails_run"] |= finding["fails_run"]
         else:

@@ -12,7 +12,7 @@ from torchtrip.harness.reports.text import code_block, code_span, count
 Json = dict[str, Any]
 
 # GitHub drops a summary of over 1 MiB, and refuses a pull request's text of over 64 KiB.
-_FINDINGS_LISTED, _FINDINGS_WITH_CODE, _LINES_OF_CODE = 100, 10, 60
+_LISTED, _IDS_LISTED, _FINDINGS_WITH_CODE, _LINES_OF_CODE = 70, 3, 10, 60
 
 
 def markdown(run: Json) -> str:
@@ -29,20 +29,36 @@ def _table(headings: list[str], rows: list[list[Any]]) -> str:
     )
 
 
+def _ids(findings: list[Json]) -> str:
+    more = [f"{len(findings) - _IDS_LISTED} more"] * (len(findings) > _IDS_LISTED)
+    return ", ".join([*(_cell(finding["id"]) for finding in findings[:_IDS_LISTED]), *more])
+
+
+def _row(group: list[Json]) -> list[Any]:
+    first, *rest = group
+    return [", ".join(overview.labels(first)), _cell(first["title"]), _cell(first["id"]), _ids(rest)]
+
+
 def _paragraphs(run: Json) -> Iterator[str]:
     yield f"## torchtrip: {overview.headline(run)}"
     yield overview.scope(run)
     yield from (f"> **Warning:** {code_span(warning)}" for warning in overview.warnings(run))
-    news = [finding for finding in run["findings"] if finding["status"] != "known"]
-    if news:
-        listed = news[:_FINDINGS_LISTED]
-        rows: list[list[Any]] = [
-            [", ".join(overview.labels(f)), _cell(f["title"]), _cell(f["id"])] for f in listed
-        ]
-        yield _table(["Status", "Finding", "Entry"], rows)
-    rest = [f"{len(news) - _FINDINGS_LISTED} more are in the full report."] * (len(news) > _FINDINGS_LISTED)
-    yield " ".join([*rest, f"{count(len(run['findings']) - len(news), 'known finding')} came up again."])
-    for finding in [finding for finding in news if finding["fails_run"]][:_FINDINGS_WITH_CODE]:
+    groups = overview.groups(run["findings"])
+    changed = [finding for finding in run["findings"] if finding["status"] in ("regressed", "fixed")]
+    novel = [*([f] for f in changed), *(group.findings for group in groups if not group.known)]
+    novel.sort(key=lambda group: group[0]["status"] == "fixed")
+    if novel:
+        yield _table(["Status", "Finding", "Entry", "Possibly the same"], list(map(_row, novel[:_LISTED])))
+    if alike := [(group.known, group.findings) for group in groups if group.known]:
+        number = count(sum(len(findings) for _, findings in alike), "new finding is", "new findings are")
+        yield f"<details><summary>{number} possibly the same as an older entry</summary>"
+        rows: list[list[Any]] = [[_cell(known["title"]), _ids(findings)] for known, findings in alike]
+        yield from (_table(["Older entry", "New entries"], rows[:_LISTED]), "</details>")
+    if max(len(novel), len(alike)) > _LISTED:
+        yield "More are in the full report."
+    yield f"{count(sum(f['status'] == 'known' for f in run['findings']), 'known finding')} came up again."
+    leading = [group[0] for group in (*novel, *(findings for _, findings in alike))]
+    for finding in [finding for finding in leading if finding["fails_run"]][:_FINDINGS_WITH_CODE]:
         yield f"### {code_span(finding['title'])}"
         yield code_block(
             "\n".join(split_main_block(finding["code"])[0].split("\n")[:_LINES_OF_CODE]), "python"

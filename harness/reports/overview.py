@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from torchtrip.harness.reports.text import clock, count
@@ -40,18 +42,51 @@ def warnings(run: Json) -> list[str]:
             share = f"{compared(verdicts)} of {sum(verdicts.values())} cases"
             found.append(f"Comparisons on {path} have collapsed: {share}.{why}")
     found += [f"The entry {name} was skipped: {reason}" for name, reason in run["damaged"].items()]
+    found += [equal_keys(names) for names in run["equal_keys"]]
     found += [f"Shard {shard} has no report." for shard in run["missing_shards"]]
     if run["unreplayed"]:
         found.append(
             f"{count(run['unreplayed'], 'entry was', 'entries were')} not replayed for lack of time."
         )
-    if troubles := run.get("passing_troubles"):
+    if transient := run["passing_troubles"]:
         found.append(
-            f"{count(troubles, 'case')} timed out or got killed only once. The machine may be overloaded."
+            f"{count(transient, 'case')} timed out or got killed only once. The machine may be overloaded."
         )
     if run["internal_errors"]:
         found.append("Some cases or tasks were lost to errors: see `internal_errors` in the JSON.")
     return found
+
+
+def equal_keys(names: Sequence[str]) -> str:
+    return f"The entries {' and '.join(names)} have one key. `torchtrip corpus fold` joins them."
+
+
+@dataclass
+class Group:
+    """New findings that are possibly one bug."""
+
+    findings: list[Json]
+    # The older entry that they resemble, with its `id` and `title`.
+    known: Json | None = None
+
+
+def groups(findings: list[Json]) -> list[Group]:
+    """The new findings, each once. Those that resemble no older entry come first, and the worst of them."""
+    new = [finding for finding in findings if finding["status"] == "new"]
+    ids = {finding["id"] for finding in new}
+    group_of: dict[str, Group] = {}
+    found: list[Group] = []
+    for finding in new:
+        known = next((other for other in finding["similar"] if other["id"] not in ids), None)
+        names = [known["id"]] if known else [other["id"] for other in finding["similar"]]
+        group = next((group_of[name] for name in names if name in group_of), None)
+        if group is None:
+            found.append(group := Group([], known))
+        group.findings.append(finding)
+        group_of[finding["id"]] = group
+        if known:
+            group_of[known["id"]] = group
+    return sorted(found, key=lambda group: group.known is not None)
 
 
 def labels(finding: Json) -> list[str]:

@@ -35,6 +35,7 @@ def page(run: Json) -> str:
         headline=overview.headline(run),
         scope=overview.scope(run),
         warnings=overview.warnings(run),
+        groups=overview.groups(run["findings"]),
         verdicts=_VERDICTS,
         paths=paths,
         most_cpu=max((sum(facts["cpu"].values()) for facts in paths.values()), default=0) or 1,

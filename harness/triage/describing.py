@@ -1,29 +1,21 @@
-"""Makes the entry for a failure: its signature, its name and its title."""
+"""Makes the entry for a failure, in text that is the same on every machine."""
 
 from __future__ import annotations
 
+import dataclasses
 import re
 
 from torchtrip.harness import reducer
-from torchtrip.harness.corpus.entry import Entry, name_for
-from torchtrip.harness.identity.signature import Cause, operators_named
+from torchtrip.harness.corpus.entry import Entry
+from torchtrip.harness.identity.key import digest
+from torchtrip.harness.identity.signature import operators_named
+from torchtrip.harness.triage.identifying import Identity
 from torchtrip.harness.triage.minimizing import Failure
-from torchtrip.harness.workers.installation import release
 from torchtrip.harness.workers.runner import Runner
-from torchtrip.oracles.types.verdicts import Kind, Rank
+from torchtrip.oracles.types import words
+from torchtrip.oracles.types.mismatch import Mismatch
+from torchtrip.oracles.types.verdicts import Rank
 
-_WHAT = {
-    Kind.VALUE: "wrong values",
-    Kind.DTYPE: "wrong dtype",
-    Kind.SHAPE: "wrong shape",
-    Kind.STRUCTURE: "wrong output type",
-    Kind.MUTATION: "inputs left with wrong values",
-    Kind.STATE: "buffers left with wrong values",
-    Kind.ALIASING: "wrong aliasing",
-    Kind.GRADIENT: "wrong gradient",
-    Kind.MISSING_EXCEPTION: "no error where eager raises",
-    Kind.HANG: "hang",
-}
 _TITLE_LENGTH = 140
 # Scratch folders, build machines' folders and object addresses would make each run's entry differ.
 _UNSTABLE = (
@@ -50,51 +42,44 @@ def short(text: str) -> str:
     return text if len(text) <= _TEXT_LENGTH else text[:_TEXT_LENGTH] + " ..."
 
 
-def _in_words(cause: Cause) -> str:
-    return ", ".join(need.rpartition(":")[2] for need in sorted(cause, key=lambda need: ":" in need))
-
-
-def _subject(path: str, cause: Cause) -> str:
-    return f"{path}: {_in_words(cause)}: " if cause else f"{path}: "
-
-
-def has_its_first_title(entry: Entry) -> bool:
-    """Whether the title is still the one that `describe` wrote, and not a person's."""
-    subject = _subject(entry.path, entry.causes[0] if entry.causes else ())
-    what = re.sub(r"^crash \(|\)$|\.\.\.$", "", entry.title.removeprefix(subject))
-    return entry.title.startswith(subject) and (what == _WHAT.get(entry.kind) or what in entry.detail)
-
-
-def describe(failure: Failure, cause: Cause, runner: Runner, *, suffix: str = "") -> Entry:
-    """`suffix` tells the signature from that of an entry that looks the same and is not."""
-    result, symptom = failure.result, failure.symptom
-    operators = sorted(
-        {
-            *reducer.operators_of(cause),
-            *operators_named(failure.mismatch.message),
-            failure.mismatch.operator or "",
-        }
-        - {""}
+def stable_mismatch(mismatch: Mismatch) -> Mismatch:
+    error, audit = mismatch.error, mismatch.audit
+    return dataclasses.replace(
+        mismatch,
+        error=error and dataclasses.replace(error, headline=short(error.headline), text=short(error.text)),
+        audit=audit and dataclasses.replace(audit, detail=short(audit.detail)),
     )
-    saver = runner.saver if runner.crosses_versions(failure.path) else None
-    saved_with = str(release(saver.interpreter.environment)) if saver else None
-    signature = symptom.signature(cause) + suffix + (f" | saved with {saved_with}" if saved_with else "")
-    needs = _in_words(cause)
-    what = _WHAT.get(symptom.kind) or stable(failure.mismatch.message)
-    what = f"crash ({what})" if symptom.kind is Kind.CRASH else what
-    title = _subject(failure.path, cause) + what
+
+
+def describe(failure: Failure, identity: Identity, runner: Runner) -> Entry:
+    result, mismatch, key = failure.result, stable_mismatch(failure.mismatch), identity.key
+    named = (*reducer.operators_of(identity.cause), *operators_named(mismatch.message), mismatch.operator)
+    needs = [need.rpartition(":")[2] for need in sorted(identity.cause, key=lambda need: ":" in need)]
+    title = words.title(failure.path, mismatch, needs)
+    title = title if len(title) <= _TITLE_LENGTH else title[: _TITLE_LENGTH - 3] + "..."
     return Entry(
-        id=name_for(signature, needs or symptom.message.partition(": ")[2] or symptom.message),
+        id=key.folder_name(),
         path=failure.path,
-        kind=symptom.kind,
-        signature=signature,
+        kind=mismatch.kind,
+        signature=key.signature(mismatch.kind),
+        key=key,
+        aten_key=identity.aten_key,
+        culprit=key.culprit,
         rank=result.rank or Rank.EXCEPTION,
-        title=title if len(title) <= _TITLE_LENGTH else title[: _TITLE_LENGTH - 3] + "...",
+        title=title,
         detail=short(result.detail),
         expected=short(result.expected),
         actual=short(result.actual),
+        mismatch=mismatch,
         fails_on=(runner.interpreter.installation.versions(failure.path),),
-        causes=(cause,) if cause else (),
-        operators=tuple(operators),
-        saved_with=saved_with,
+        minimized=not key.unreduced,
+        causes=(identity.cause,) if identity.cause else (),
+        operators=tuple(sorted(set(filter(None, named)))),
+        saved_with=key.saved_with,
+        generated={"title": digest(title)},
     )
+
+
+def with_source(entry: Entry, source: str) -> Entry:
+    """Notes that torchtrip wrote this case, so that a person's edit can be told from it later."""
+    return dataclasses.replace(entry, generated={**entry.generated, "case": digest(source)})

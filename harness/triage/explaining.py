@@ -9,12 +9,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from torchtrip.harness.case_file import split_main_block
+from torchtrip.harness.identity.signature import Symptom
 from torchtrip.harness.triage.minimizing import Failure
 from torchtrip.harness.workers.process import Lost, Raised
 from torchtrip.harness.workers.runner import Runner
 from torchtrip.oracles.types import paths
 from torchtrip.oracles.types.result import Result
-from torchtrip.oracles.types.verdicts import Verdict
+from torchtrip.oracles.types.verdicts import Rank, Verdict
 
 _OPERATIONS = (ast.Call, ast.BinOp, ast.UnaryOp, ast.Compare, ast.Subscript)
 
@@ -31,7 +32,7 @@ def explain(runner: Runner, failure: Failure) -> Explanation:
     earlier = paths.prefixes(failure.path)[-2:-1]
     return Explanation(
         _first_divergence(runner, failure),
-        _responsible_pass(runner, failure),
+        responsible_pass(runner, failure),
         _graph(runner, failure, earlier[0]) if earlier else None,
         _graph(runner, failure, failure.path),
     )
@@ -44,7 +45,7 @@ def _graph(runner: Runner, failure: Failure, path: str) -> str | None:
     return None
 
 
-def _responsible_pass(runner: Runner, failure: Failure) -> str | None:
+def responsible_pass(runner: Runner, failure: Failure) -> str | None:
     """The first pass after which the failure shows."""
     path = failure.path
     for count, name in enumerate(runner.interpreter.ask_about("pass_names", path), 1):
@@ -52,10 +53,10 @@ def _responsible_pass(runner: Runner, failure: Failure) -> str | None:
         try:
             result = Result.from_json(runner.ask("judge_passes", failure.case, path, path=path, count=count))
         except Lost:
-            return str(name)
+            return str(name) if failure.result.rank is Rank.CRASH else None
         except Raised:
             return None
-        if result.kind is failure.result.kind:
+        if result.kind and Symptom.of(result).effect[0] is failure.symptom.effect[0]:
             return str(name)
     return None
 

@@ -1,109 +1,236 @@
-"""Puts an entry into a corpus, as a new one or into the one that has its bug."""
+"""Takes in another corpus, and folds one entry into another. What a person wrote is never lost."""
 
 from __future__ import annotations
 
+import ast
 import dataclasses
-from collections.abc import Sequence
+import json
+import os
+from collections import Counter
 from pathlib import Path
 
-from torchtrip.harness import reducer
-from torchtrip.harness.corpus.entry import Entry, Environment, Status
-from torchtrip.harness.corpus.store import Corpus
-from torchtrip.harness.corpus.version_status import age
-from torchtrip.harness.triage.describing import has_its_first_title
-from torchtrip.harness.triage.likeness import same_bug
+from torchtrip.harness.case_file import split_main_block
+from torchtrip.harness.corpus import store
+from torchtrip.harness.corpus.entry import Entry, Environment, Status, Unreadable
+from torchtrip.harness.corpus.store import CASE, FINDING, FOLDED, Corpus, read_entry, read_source
+from torchtrip.harness.corpus.version_status import age, with_status
+from torchtrip.harness.identity.key import digest
+from torchtrip.harness.records import Json
+from torchtrip.harness.triage.admitting import admit
 
-_WITH_THE_CASE = ("path", "detail", "expected", "actual", "minimized", "reproduction_rate", "needs_cpu")
+
+def same_program(source: str, other: str) -> bool:
+    """Whether two cases differ only in comments, layout and their `__main__` blocks."""
+    try:
+        trees = (ast.parse(split_main_block(text)[0]) for text in (source, other))
+        return source == other or len(set(map(ast.dump, trees))) == 1
+    except (SyntaxError, ValueError):
+        return False
 
 
-def learn(ours: Entry, theirs: Entry) -> Entry:
-    """Take over the further ways in which they have reached the bug."""
-    causes = [cause for cause in theirs.causes if not any(set(known) <= set(cause) for known in ours.causes)]
-    unlike = all(seen.look != theirs.symptom.look for seen in ours.symptoms)
+def with_edits(ours: Entry, theirs: Entry) -> tuple[Entry, Json]:
+    """Our entry with their title, link and added fields, and those of theirs that conflict with ours."""
+    conflicts = {name: value for name, value in theirs.extra.items() if ours.extra.get(name, value) != value}
+    conflicts = {name: theirs.to_json()[name] for name in conflicts}
+    if theirs.has_written_title and ours.has_written_title and theirs.title != ours.title:
+        conflicts["title"] = theirs.title
+    if ours.upstream and theirs.upstream not in (None, "", ours.upstream):
+        conflicts["upstream"] = theirs.upstream
+    joined = dataclasses.replace(
+        ours,
+        title=theirs.title if theirs.has_written_title and not ours.has_written_title else ours.title,
+        upstream=ours.upstream or theirs.upstream,
+        extra={
+            **ours.extra,
+            **{name: value for name, value in theirs.extra.items() if name not in ours.extra},
+        },
+    )
+    return joined, conflicts
+
+
+def with_records(ours: Entry, theirs: Entry, same_case: bool) -> Entry:
+    """Their passes count only if they are of our case, and were not overruled by a later `corpus mark`."""
+    if theirs.times_marked > ours.times_marked and (same_case or theirs.status is not Status.FIXED):
+        ours = dataclasses.replace(with_status(ours, theirs.status), times_marked=theirs.times_marked)
+    is_current = theirs.times_marked == ours.times_marked
+    failures = [record for record in theirs.fails_on if same_case or "symptom" not in record]
+    passes_on = _union(ours.passes_on, list(theirs.passes_on) * (same_case and is_current), ours.fails_on)
+    fails_on = _union(ours.fails_on, failures, passes_on)
+    status = ours.status
+    if status is Status.OPEN and is_current and theirs.status is Status.FIXED and same_case:
+        # Their fix closes nothing that we have seen fail with the same versions, or with newer ones.
+        newest = max(map(age, theirs.passes_on), default=None)
+        is_news = passes_on != ours.passes_on if newest else not ours.times_marked
+        status = Status.FIXED if is_news and all(not newest or age(r) < newest for r in fails_on) else status
+    elif status is Status.OPEN and theirs.status is Status.WONTFIX and is_current and not ours.times_marked:
+        status = Status.WONTFIX
+    elif status is Status.FIXED and passes_on and max(map(age, fails_on), default=()) > age(passes_on[-1]):
+        status = Status.OPEN
     return dataclasses.replace(
         ours,
-        causes=(*ours.causes, *causes),
-        aliases=tuple(sorted({*ours.aliases, *theirs.aliases, *[theirs.signature] * unlike})),
-        operators=tuple(sorted({*ours.operators, *theirs.operators})),
-    )
-
-
-def combine(ours: Entry, theirs: Entry) -> Entry:
-    """All that either knows. Where people have edited both, ours stands."""
-    passes_on = _union(ours.passes_on, theirs.passes_on, unless=ours.fails_on)
-    # Their fix closes nothing that we have seen fail with the same versions, or with newer ones.
-    fixed_since = max(map(age, theirs.passes_on), default=None)
-    stale = (
-        theirs.status is Status.FIXED and fixed_since and any(age(r) >= fixed_since for r in ours.fails_on)
-    )
-    return dataclasses.replace(
-        learn(ours, theirs),
-        status=theirs.status if ours.status is Status.OPEN and not stale else ours.status,
-        upstream=ours.upstream or theirs.upstream,
-        origin="fuzzer" if "fuzzer" in (ours.origin, theirs.origin) else ours.origin,
-        fails_on=_union(ours.fails_on, _retold(theirs, ours), unless=passes_on),
+        status=status,
+        fails_on=fails_on,
         passes_on=passes_on,
-        extra={**theirs.extra, **ours.extra},
+        symptoms=tuple(dict.fromkeys((*ours.symptoms, *theirs.symptoms * same_case))),
+        origin="fuzzer" if "fuzzer" in (ours.origin, theirs.origin) else ours.origin,
+        needs_cpu=ours.needs_cpu or (theirs.needs_cpu if same_case else None),
     )
-
-
-def _retold(theirs: Entry, ours: Entry) -> tuple[Environment, ...]:
-    """Their records speak of their case. If it fails in another way than ours, they say nothing of ours."""
-    return theirs.fails_on if theirs.symptom == ours.symptom else ()
 
 
 def _union(
-    ours: tuple[Environment, ...], theirs: tuple[Environment, ...], unless: tuple[Environment, ...]
+    ours: tuple[Environment, ...], theirs: list[Environment], unless: tuple[Environment, ...]
 ) -> tuple[Environment, ...]:
     taken = {age(record) for record in (*ours, *unless)}
-    return tuple(sorted((*ours, *(record for record in theirs if age(record) not in taken)), key=age))
+    new = [record for record in theirs if age(record) not in taken]
+    return tuple(sorted((*ours, *new), key=age)) if new else ours
 
 
-def merge_entry(corpus: Corpus, entry: Entry, source: str, history: Sequence[str] = ()) -> tuple[Entry, str]:
-    """The entry as the corpus now has it, and whether it was "added", "updated" or "unchanged"."""
-    with corpus.writing():
-        match = same_bug(entry, corpus.entries.values())
-        ours = match and corpus.reread(match.id)
-        if ours is None:
-            return corpus.add(entry, source, history), "added"
-        if entry.id in corpus.folded(ours):
-            # Its status, its records and its case are not those of the entry that a person chose to keep.
-            return ours, "unchanged"
-        merged, kept = combine(ours, entry), corpus.source(ours)
-        smaller = entry.symptom == ours.symptom and _badness(entry, source) < _badness(ours, kept)
-        if smaller:
-            merged = dataclasses.replace(merged, **{name: getattr(entry, name) for name in _WITH_THE_CASE})
-            # Such a title names the operators of its case.
-            if entry.title and has_its_first_title(ours):
-                merged = dataclasses.replace(merged, title=entry.title)
-        corpus.update(merged, source if smaller else None)
-        return merged, "updated" if smaller or merged != ours else "unchanged"
+def keep_fields(corpus: Corpus, folder: Path, conflicts: Json) -> Path | None:
+    text = json.dumps(conflicts, indent=2, ensure_ascii=False) + "\n"
+    return (
+        corpus.keep_beside(folder, "fields.json", text.encode(errors="backslashreplace"))
+        if conflicts
+        else None
+    )
 
 
 def fold_entry(corpus: Corpus, duplicate: Entry, kept: Entry) -> Path:
-    """Teach `kept` to recognise the duplicate, which moves into its folder. The result is where to."""
-    learned = learn(kept, duplicate)
-    aliases = tuple(sorted({*learned.aliases, duplicate.signature}))
-    # In this order, a command that is cut short can be repeated.
-    corpus.update(dataclasses.replace(learned, aliases=aliases, upstream=kept.upstream or duplicate.upstream))
-    return corpus.move_under(duplicate, kept)
+    """Moves the duplicate into the other's folder, and says where to. If cut short, it can be repeated."""
+    aliases = tuple(sorted({*kept.aliases, *duplicate.aliases, duplicate.signature}))
+    corpus.update(dataclasses.replace(kept, aliases=aliases, upstream=kept.upstream or duplicate.upstream))
+    return corpus.move_under(duplicate, corpus.folder / kept.id)
 
 
-def take_folds(corpus: Corpus, kept: Entry, folders: dict[str, Path]) -> None:
-    """Repeat the folds that another corpus has made into its copy of `kept`."""
-    for name, folder in folders.items():
-        if name == kept.id or name in corpus.folded(kept):
-            continue
-        if duplicate := corpus.entries.get(name):
-            fold_entry(corpus, duplicate, corpus.entries[kept.id])
+class Merge:
+    """Use it under the corpus's lock. Each step can be repeated, so one that is cut short loses nothing."""
+
+    def __init__(self, corpus: Corpus) -> None:
+        self._corpus = corpus
+        # "added", "updated" and "unchanged".
+        self.outcomes: Counter[str] = Counter()
+        # Where the other side of each conflict was kept.
+        self.conflicts: list[Path] = []
+        self._writes = 0
+        self._folded: dict[str, list[Path]] = {}
+        for name in corpus.entries:
+            self._note_folded(corpus.folder / name)
+
+    def _note_folded(self, folder: Path) -> None:
+        for inner in store.folded_in(folder):
+            self._folded.setdefault(inner.name, []).append(inner)
+            self._note_folded(inner)
+
+    def take(self, other: Corpus) -> None:
+        for name, theirs in sorted(other.entries.items()):
+            before = self._writes
+            folder, is_new = self._place(other, theirs)
+            self._join(other.folder / name, folder)
+            self.outcomes["added" if is_new else "updated" if self._writes > before else "unchanged"] += 1
+        for file in sorted(other.folder.iterdir()):
+            if file.is_file() and not os.path.lexists(self._corpus.folder / file.name):
+                self._corpus.copy_in(file, self._corpus.folder / file.name)
+
+    def _place(self, other: Corpus, theirs: Entry) -> tuple[Path, bool]:
+        corpus, source = self._corpus, other.folder / theirs.id
+        if copy := self._copy_of(source):
+            return copy, False
+
+        def accepts(ours: Entry) -> bool:
+            # Two entries that stand side by side in their corpus do so in ours.
+            if ours.since != theirs.since or (ours.id != theirs.id and ours.id in other.entries):
+                return False
+            # Their case still fails where ours passes, so it is another bug.
+            outlives = not set(map(age, theirs.fails_on)).isdisjoint(map(age, ours.passes_on))
+            outlives |= ours.status is Status.FIXED and theirs.status is not Status.FIXED
+            return not outlives or same_program(corpus.source(ours), read_source(source))
+
+        def write(entry: Entry) -> Entry:
+            corpus.copy_in(source, corpus.folder / entry.id)
+            return corpus.reread(entry.id) or entry
+
+        ours, is_new = admit(corpus, theirs, theirs.own_keys, accepts, write)
+        return corpus.folder / ours.id, is_new
+
+    def _copy_of(self, source: Path) -> Path | None:
+        """Our folder of the same name and the same program, whether it is an entry or a folded one."""
+        listed = [self._corpus.folder / source.name] * (source.name in self._corpus.entries)
+        for folder in (*listed, *self._folded.get(source.name, ())):
+            try:
+                ours, theirs = read_entry(folder), read_entry(source)
+            except Unreadable:
+                continue
+            is_folded_copy = folder not in listed and ours.key == theirs.key
+            is_alike = ours.symptom == theirs.symptom and ours.since == theirs.since
+            if is_alike and (is_folded_copy or same_program(read_source(folder), read_source(source))):
+                return folder
+        return None
+
+    def _join(self, source: Path, folder: Path) -> None:
+        corpus, ours, theirs = self._corpus, read_entry(folder), read_entry(source)
+        their_case = read_source(source)
+        joined, conflicts = with_edits(ours, theirs)
+        if ours.key == theirs.key or same_program(read_source(folder), their_case):
+            joined = with_records(joined, theirs, same_program(read_source(folder), their_case))
+        if theirs.status is not joined.status and (
+            theirs.times_marked >= max(ours.times_marked, 1)
+            or (theirs.status is Status.WONTFIX and theirs.times_marked >= ours.times_marked)
+        ):
+            conflicts["status"] = theirs.status
+        self._note(keep_fields(corpus, folder, conflicts))
+        is_generated = theirs.minimized and digest(their_case) == theirs.generated.get("case")
+        self._join_files(source, folder, {FINDING, *[CASE] * is_generated})
+        if inner := store.folded_in(source):
+            joined = dataclasses.replace(
+                joined, aliases=tuple(dict.fromkeys((*ours.aliases, *theirs.aliases)))
+            )
+        if joined != ours:
+            corpus.update(joined, folder)
+            self._writes += 1
+        for duplicate in inner:
+            self._repeat_fold(duplicate, folder)
+
+    def _join_files(self, source: Path, folder: Path, skipped: set[str]) -> None:
+        entries = {inner.relative_to(source) for inner in store.folded_in(source)}
+        for file in sorted(source.rglob("*")):
+            name = file.relative_to(source)
+            is_folded = name.parts[0] == FOLDED and Path(*name.parts[:2]) in entries
+            if is_folded or str(name) in skipped or "__pycache__" in name.parts:
+                continue
+            target = folder / name
+            if not (file.is_file() or file.is_symlink()):
+                continue
+            if not os.path.lexists(target) and not any(parent.is_file() for parent in target.parents):
+                self._corpus.copy_in(file, target)
+                self._writes += 1
+            elif file.is_file() and not (target.is_file() and target.read_bytes() == file.read_bytes()):
+                self._note(self._corpus.keep_beside(folder, file.name, file.read_bytes()))
+
+    def _note(self, kept: Path | None) -> None:
+        if kept:
+            self.conflicts.append(kept)
+            self._writes += 1
+
+    def _repeat_fold(self, source: Path, kept: Path) -> None:
+        corpus = self._corpus
+        try:
+            theirs = read_entry(source)
+        except Unreadable:
+            if not os.path.lexists(kept / FOLDED / source.name):
+                corpus.copy_in(source, kept / FOLDED / source.name)
+            return
+        ours = corpus.entries.get(source.name)
+        is_ours = ours and (ours.key == theirs.key or self._copy_of(source) == corpus.folder / ours.id)
+        if ours and is_ours and not kept.is_relative_to(corpus.folder / ours.id):
+            folder = corpus.move_under(ours, kept)
+            self._folded = {name: [f for f in found if f.exists()] for name, found in self._folded.items()}
+            self._note_folded(folder)
+        elif copy := self._copy_of(source):
+            self._join(source, copy)
+            return
         else:
-            corpus.copy_under(folder, kept)
-
-
-def _badness(entry: Entry, source: str) -> tuple[bool, bool, int, int]:
-    """Lines do not count: a person's comments must not make a case lose to its own copy."""
-    try:
-        size = reducer.size(source)
-    except SyntaxError:
-        return True, True, 1 << 30, 0
-    return entry.flaky, not entry.minimized, size.operators, size.statements
+            folder = store.free_place(kept / FOLDED / source.name)
+            corpus.copy_in(source, folder)
+        self._folded.setdefault(source.name, []).append(folder)
+        self._writes += 1
+        self._join(source, folder)
+        corpus.reread(kept.relative_to(corpus.folder).parts[0])

@@ -84,8 +84,8 @@ class Failure:
     def is_repeated_exactly_by(self, result: Result) -> bool:
         """Silent failures all look alike, so they must also give the same wrong result."""
         actual = result.mismatch and result.mismatch.actual
-        is_told = self.result.rank is not Rank.WRONG_RESULT or actual == self.mismatch.actual
-        return is_told and self.is_repeated_by(result)
+        is_same = self.result.rank is not Rank.WRONG_RESULT or actual == self.mismatch.actual
+        return is_same and self.is_repeated_by(result)
 
     def with_source(self, source: str) -> CaseFile:
         return dataclasses.replace(self.case, source=source)
@@ -126,7 +126,7 @@ class Minimizer:
         """The same failure again, as the first thing that a new process does."""
         self._runner.refresh(failure.path)
         again = self.failure(failure.case, failure.path)
-        return again if again and again.symptom.look == failure.symptom.look else None
+        return again if again and again.symptom.effect == failure.symptom.effect else None
 
     def recorder(self, failure: Failure) -> reducer.Recorder:
         return recorder(self._runner, failure.case, failure.path)
@@ -213,6 +213,11 @@ class Minimizer:
     def cause(self, failure: Failure) -> Cause:
         return tuple(reducer.cause(failure.case.source, self.same_failure(failure), self.recorder(failure)))
 
+    def needs_its_values(self, failure: Failure) -> bool:
+        return reducer.needs_its_values(
+            failure.case.source, self.same_failure(failure), self.recorder(failure)
+        )
+
     def lowered(self, failure: Failure) -> Iterator[Failure]:
         """The failure again, reduced from each rewriting in plainer operators that fails just as it does."""
         if failure.result.kind is Kind.HANG or failure.mismatch.call:
@@ -236,28 +241,31 @@ class Minimizer:
         return None if source is None or source == failure.case.source else failure.with_source(source)
 
     def shorten_path(self, failure: Failure, *, swap: bool = True) -> Failure:
-        """Drop stages while the failure looks the same. With `swap`, also try simpler ones in their place."""
+        """Drop stages and options while the failure looks the same. With `swap`, also try simpler stages."""
         for path in self._simpler_paths(failure.path, swap):
             if self._should_stop():
                 break
             found = self._moved(failure, failure.case, path)
-            if found and found.symptom.look == failure.symptom.look:
+            if found and found.symptom.effect == failure.symptom.effect:
                 return self.shorten_path(found, swap=swap)
         return failure
 
     def _simpler_paths(self, path: str, swap: bool) -> Iterator[str]:
-        names = path.split("+")
-        options = [names[:position] + names[position + 1 :] for position in range(1, len(names) - 1)]
-        for position, stage in enumerate(self._installation.resolve(path) if swap else ()):
-            options += [[*names[:position], simpler, *names[position + 1 :]] for simpler in stage.simpler]
-        for option in map("+".join, options):
+        parts = path.split("+")
+        edits: list[tuple[int, list[str]]] = [(position, []) for position in range(1, len(parts) - 1)]
+        for position, stage in enumerate(self._installation.resolve(path)):
+            words = parts[position].split(":")
+            edits += [(position, [":".join(words[:at] + words[at + 1 :])]) for at in range(1, len(words))]
+            edits += [(position, [simpler]) for simpler in stage.simpler if swap]
+        for position, replacement in edits:
+            other = "+".join((*parts[:position], *replacement, *parts[position + 1 :]))
             try:
-                self._installation.resolve(option)
+                self._installation.resolve(other)
             except paths.PathError:
                 continue
-            alike = self._runner.crosses_versions(option) == self._runner.crosses_versions(path)
-            if alike and not self._runner.why_unavailable(option):
-                yield option
+            alike = self._runner.crosses_versions(other) == self._runner.crosses_versions(path)
+            if alike and not self._runner.why_unavailable(other):
+                yield other
 
     def reproducer(self, failure: Failure) -> tuple[str, bool]:
         """The case with a `__main__` block, and whether that block was seen to work with plain torch."""

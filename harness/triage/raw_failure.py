@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from torchtrip.harness import files
+from torchtrip.harness import files, records
+from torchtrip.harness.corpus import format1
 from torchtrip.harness.corpus.store import Corpus
+from torchtrip.harness.records import Json
 from torchtrip.oracles.types.result import Result
 
 
@@ -22,6 +24,7 @@ class RawFailure:
     entry: str | None = None
     # The label of the runner that saw it.
     torch: str = ""
+    extra: Json = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -37,15 +40,9 @@ class Pending:
         return self.folder / f"{name}.json"
 
     def save(self, raw: RawFailure) -> None:
-        fields = {
-            "source": raw.source,
-            "result": raw.result.to_json(),
-            "history": raw.history,
-            "torch": raw.torch,
-        }
         with files.explaining(f"write to the corpus {self._corpus.folder}"):
             self.folder.mkdir(exist_ok=True)
-            files.replace(self._file(raw.name), json.dumps(fields))
+            files.replace(self._file(raw.name), json.dumps(records.dump(raw)))
 
     def names(self) -> list[str]:
         return sorted(file.stem for file in self.folder.glob("*.json"))
@@ -54,9 +51,11 @@ class Pending:
         """None if another campaign has dealt with it, or if it cannot be read."""
         try:
             fields = json.loads(self._file(name).read_bytes())
-            result = Result.from_json(fields["result"])
-            return RawFailure(fields["source"], result, tuple(fields["history"]), torch=fields["torch"])
-        except (OSError, ValueError, KeyError, TypeError):
+            if "mismatch" not in fields["result"]:
+                fields["result"] = format1.upgrade_result(fields["result"])
+            raw = records.load(RawFailure, fields)
+            return raw if raw.result.mismatch else None
+        except (OSError, records.Invalid, ValueError, KeyError, TypeError):
             return None
 
     def discard(self, name: str) -> None:

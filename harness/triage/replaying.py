@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import enum
 from dataclasses import dataclass
 from typing import Any
@@ -11,8 +10,7 @@ from torchtrip.harness.case_file import CaseFile
 from torchtrip.harness.corpus import version_status
 from torchtrip.harness.corpus.entry import Entry, Environment, Status
 from torchtrip.harness.corpus.store import Corpus
-from torchtrip.harness.identity.signature import SCHEME, Symptom, circumstances
-from torchtrip.harness.triage import describing
+from torchtrip.harness.identity.signature import SCHEME, Symptom
 from torchtrip.harness.workers import crashes
 from torchtrip.harness.workers.installation import Installation, release
 from torchtrip.harness.workers.process import Limits
@@ -132,52 +130,17 @@ def _fails_alike(entry: Entry, installation: Installation, symptom: Symptom) -> 
     if entry.symptom.message == crashes.BAD_MEMORY and symptom.stage == entry.symptom.stage:
         # How a bad access ends depends on what the memory happens to hold.
         return True
+    known = (entry.symptom, *entry.symptoms)
+    if any((other.stage, other.effect) == (symptom.stage, symptom.effect) for other in known):
+        return True
     # Old words can only be compared loosely, so they count only if this torch has no record in new ones.
     here = installation.versions(entry.path)
-    records = [
-        record for record in entry.fails_on if version_status.versions(record) == here
-    ] or entry.fails_on
-    outdated = [
-        Symptom.parse(record["symptom"]) for record in records if version_status.SCHEME_FIELD in record
-    ]
-    if any(map(symptom.resembles, entry.symptoms if entry.signature_scheme != SCHEME else outdated)):
-        return True
-    return any((known.stage, known.look) == (symptom.stage, symptom.look) for known in entry.symptoms)
-
-
-def sign_again(corpus: Corpus, replayed: Replayed) -> None:
-    """Bring an entry of an older signature scheme up to date, from the failure that it has just shown."""
-    if replayed.outcome is not Outcome.KNOWN or replayed.entry.signature_scheme >= SCHEME:
-        return
-    with corpus.writing():
-        entry = corpus.reread(replayed.entry.id)
-        if entry and entry.signature_scheme < SCHEME:
-            corpus.update(_signed_again(entry, replayed))
-
-
-def _signed_again(entry: Entry, replayed: Replayed) -> Entry:
-    symptom, here = Symptom.of(replayed.result), replayed.installation.versions(entry.path)
-    differs_here = any("symptom" in r and version_status.versions(r) == here for r in entry.fails_on)
-    if differs_here or not symptom.resembles(entry.symptom):
-        # The signature is that of another torch, and waits for it.
-        return entry
-    is_reworded = symptom != entry.symptom
-
-    def dated(record: Environment) -> Environment:
-        """Only their own torch can put the other records into new words."""
-        if is_reworded and record != here:
-            record = {**record, "symptom": record.get("symptom", entry.symptom.signature())}
-        scheme = record.get(version_status.SCHEME_FIELD, str(entry.signature_scheme))
-        return {**record, version_status.SCHEME_FIELD: scheme} if "symptom" in record else record
-
-    return dataclasses.replace(
-        entry,
-        signature=symptom.signature(next(iter(entry.causes), ())) + circumstances(entry.signature),
-        signature_scheme=SCHEME,
-        fails_on=tuple(map(dated, entry.fails_on)),
-        # The rules that join entries read the detail too.
-        detail=describing.short(replayed.result.detail) if is_reworded else entry.detail,
+    records = [record for record in entry.fails_on if version_status.versions(record) == here]
+    in_old_words = entry.signature_scheme != SCHEME or any(
+        version_status.SCHEME_FIELD in record for record in records or entry.fails_on
     )
+    loosely = ((other.stage, other.effect[0]) for other in known)
+    return in_old_words and (symptom.stage, symptom.effect[0]) in loosely
 
 
 def record(corpus: Corpus, replayed: Replayed) -> None:

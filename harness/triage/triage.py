@@ -1,24 +1,24 @@
-"""The task of deciding what a raw failure is: a known bug, a new one, or both."""
+"""The task of turning a raw failure into a hit on a known entry, or into a candidate for a new one."""
 
 from __future__ import annotations
 
 import dataclasses
-import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from torchtrip.harness import reducer
 from torchtrip.harness.case_file import CaseFile
 from torchtrip.harness.corpus.entry import Entry
-from torchtrip.harness.identity.signature import Cause, Symptom, operators_named
+from torchtrip.harness.identity.key import Key, unreduced_mark
 from torchtrip.harness.problems import Problem
-from torchtrip.harness.triage import merging
-from torchtrip.harness.triage.describing import describe
-from torchtrip.harness.triage.likeness import same_bug
+from torchtrip.harness.triage import identifying
+from torchtrip.harness.triage.admitting import lookup_keys
+from torchtrip.harness.triage.describing import describe, with_source
+from torchtrip.harness.triage.identifying import Identity
+from torchtrip.harness.triage.known_entries import Known, KnownEntries
 from torchtrip.harness.triage.minimizing import Failure, Minimizer
 from torchtrip.harness.triage.raw_failure import RawFailure
 from torchtrip.harness.workers import crashes
-from torchtrip.harness.workers.installation import release
 from torchtrip.harness.workers.interpreters import Interpreters
 from torchtrip.harness.workers.process import cpu_seconds
 from torchtrip.harness.workers.runner import Runner
@@ -26,16 +26,8 @@ from torchtrip.oracles.types.verdicts import Kind, Verdict
 
 # Fresh runs behind a reproduction rate: a few for one that has always failed, more for one that has not.
 _STEADY_TRIALS, _FLAKY_TRIALS = 2, 5
-# Known bugs to take out of one program before it is reduced instead.
-_LAYERS = 4
-_GUESSES = 4
-
-
-@dataclass(frozen=True)
-class Known:
-    entry: Entry
-    # Given only where the entry is not on record as failing on this torch, and so must be tried.
-    source: str | None = None
+# Known bugs to take out of one program before it is reduced instead, and entries to try for each.
+_LAYERS = _GUESSES = 4
 
 
 @dataclass(frozen=True)
@@ -45,15 +37,25 @@ class Found:
     history: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class Hit:
+    entry: str
+    # The case as it was before any reduction.
+    source: str
+    # True where it rests on the shortcut alone, and False where a reduction gave the entry's key.
+    guessed: bool
+
+
 @dataclass
 class Triaged:
-    hits: list[str] = field(default_factory=list)
-    # Known entries, each with a further cause, operator or alias.
-    lessons: list[Entry] = field(default_factory=list)
+    hits: list[Hit] = field(default_factory=list)
+    # The entry that the shortcut named, where the case was reduced all the same.
+    tested_guess: str | None = None
     found: Found | None = None
-    # What is still to be reduced, when time ran out.
+    # What is still to be reduced.
     unfinished: RawFailure | None = None
-    passing_trouble: bool = False
+    # A timeout or a kill that did not happen again.
+    transient: bool = False
     cpu: float = 0.0
 
 
@@ -63,8 +65,8 @@ class TriageTask:
     # The entries of every stage that the raw failure could turn out to belong to.
     known: tuple[Known, ...]
     minimize: bool = True
-    # Whether to reduce a case whose message is known, to learn another operator that gives it.
-    curious: bool = True
+    # The ids of the entries for which the shortcut is believed this time.
+    trusted: frozenset[str] = frozenset()
 
     def run(self, interpreters: Interpreters, should_stop: Callable[[], bool]) -> Triaged:
         started = cpu_seconds()
@@ -81,27 +83,21 @@ class _Triage:
     def __init__(self, task: TriageTask, runner: Runner, should_stop: Callable[[], bool]) -> None:
         self._task, self._runner, self._should_stop = task, runner, should_stop
         self._minimizer = Minimizer(runner, should_stop=should_stop)
-        self._entries = [known.entry for known in task.known if known.entry.id != task.raw.entry]
-        self._sources = {known.entry.id: known.source for known in task.known}
-        self._alive: dict[str, bool] = {}
+        self._known = KnownEntries(runner, (k for k in task.known if k.entry.id != task.raw.entry))
         self.outcome = Triaged()
 
     def run(self) -> None:
         raw = self._task.raw
         failure: Failure | None = Failure(CaseFile(raw.source), raw.result)
         if raw.entry:
+            # It is an entry already, so no guess may stand for it.
             failure = self._minimizer.failure(CaseFile(raw.source), raw.result.blamed or "")
-        if failure is None or (failure := self._remove_known_causes(failure)) is None:
+        elif failure:
+            failure = self._without_known_bugs(failure)
+        if failure is None:
             return
-        if self._should_stop():
-            self.outcome.unfinished = RawFailure(failure.case.source, failure.result, raw.history)
-            return
-        told = self._told_by_message(failure.symptom)
-        if told and not (self._task.curious and self._task.minimize):
-            self._hit(told, failure)
-            return
-        if not self._task.minimize and self._looks_familiar(failure):
-            self._keep_unreduced(failure)
+        if self._should_stop() or (not self._task.minimize and self._looks_familiar(failure)):
+            self._leave(failure)
             return
         # Should it fail in another way alone, that is the failure which a person will meet.
         self._runner.refresh(failure.path)
@@ -113,106 +109,87 @@ class _Triage:
         else:
             self._keep_unreduced(confirmed)
 
-    def _remove_known_causes(self, failure: Failure) -> Failure | None:
-        """Take known bugs out of the program. What still fails then may be a new one."""
+    def _without_known_bugs(self, failure: Failure) -> Failure | None:
+        """The shortcut: take out an entry's whole trigger, and see the failure go. None if it is a hit."""
         for _ in range(_LAYERS):
-            for entry, cause in list(self._suspects(failure))[:_GUESSES]:
-                rest = self._minimizer.without(failure, cause)
-                if rest is None or self._should_stop():
-                    continue
-                left = self._minimizer.failure(rest, failure.path)
-                if left is None or left.result.detail != failure.result.detail:
-                    self._hit(entry, failure)
-                if left is None:
-                    return None
-                failure = left
+            guess = next(self._guesses(failure), None)
+            if guess is None:
                 break
-            else:
-                break
+            entry, left = guess
+            is_trusted = entry.id in self._task.trusted
+            if (is_trusted or not self._task.minimize) and not (left and left.mismatch == failure.mismatch):
+                self.outcome.hits.append(Hit(entry.id, failure.case.source, guessed=True))
+            if left is None:
+                self.outcome.tested_guess = None if is_trusted else entry.id
+                return None if is_trusted else failure
+            failure = left
         return failure
 
-    def _suspects(self, failure: Failure) -> Iterator[tuple[Entry, Cause]]:
-        needs, look = reducer.needs(failure.case.source), failure.symptom.look
+    def _guesses(self, failure: Failure) -> Iterator[tuple[Entry, Failure | None]]:
+        """Entries that may explain the failure, each with what still fails without its trigger."""
+        for entry, key in self._suspects(failure)[:_GUESSES]:
+            if self._should_stop() or not self._known.fails_here(entry):
+                continue
+            if not key.needs:
+                yield entry, None
+            elif rest := self._minimizer.without(failure, key.needs):
+                yield entry, self._minimizer.failure(rest, failure.path)
+
+    def _suspects(self, failure: Failure) -> list[tuple[Entry, Key]]:
+        needs, symptom = reducer.needs(failure.case.source), failure.symptom
         fitting = [
-            (entry, cause)
-            for entry in self._entries
-            if any(symptom.look == look for symptom in entry.symptoms)
-            for cause in entry.causes
-            if needs.issuperset(need for need in cause if not need.startswith(("data:", "any:")))
+            (entry, key)
+            for entry in self._known.entries
+            for key in entry.keys
+            if not (key.unreduced or entry.flaky)
+            and key.symptom.effect == symptom.effect
+            and (key.needs or symptom.is_specific)
+            and needs.issuperset(need for need in key.needs if not need.startswith(("data:", "any:")))
+            and self._may_shorten_to(failure, key)
         ]
-        # The most particular cause first: a general one would also take out what the other needs.
-        return (pair for pair in sorted(fitting, key=lambda pair: -len(pair[1])) if self._is_alive(pair[0]))
+        # The most particular first: a general trigger would also take out what the other needs.
+        return sorted(fitting, key=lambda pair: (-len(pair[1].needs), pair[1].stage != symptom.stage))
 
-    def _told_by_message(self, symptom: Symptom) -> Entry | None:
-        alike = (e for e in self._entries if symptom.tells_the_bug and symptom in e.symptoms and not e.flaky)
-        return next(filter(self._is_alive, alike), None)
-
-    def _is_alive(self, entry: Entry) -> bool:
-        """An entry that passes on this torch explains nothing that fails on it."""
-        source = self._sources[entry.id]
-        if source is None:
-            return True
-        if entry.id not in self._alive:
-            usable = not self._runner.why_unavailable(entry.path)
-            self._alive[entry.id] = (
-                usable and self._minimizer.failure(CaseFile(source), entry.path) is not None
-            )
-        return self._alive[entry.id]
-
-    def _hit(self, entry: Entry, failure: Failure) -> None:
-        if entry.id not in self.outcome.hits:
-            self.outcome.hits.append(entry.id)
-        named = operators_named(failure.mismatch.message) if failure.symptom in entry.symptoms else []
-        if set(named) - set(entry.operators):
-            self.outcome.lessons.append(dataclasses.replace(entry, operators=tuple(named)))
-
-    def _recognize(self, failure: Failure, cause: Cause, form: Entry | None = None) -> bool:
-        """`form` describes another form of the failure, by which it may be known."""
-        seen = describe(failure, cause, self._runner)
-        others = [entry for entry in self._entries if not entry.flaky]
-        while (match := same_bug(form or seen, others)) and not self._is_alive(match):
-            others.remove(match)
-        if match is None or not match.minimized:
+    def _may_shorten_to(self, failure: Failure, key: Key) -> bool:
+        if bool(key.saved_with) != self._runner.crosses_versions(failure.path):
             return False
-        self._hit(match, failure)
-        self.outcome.lessons += (merging.learn(match, lesson) for lesson in (seen, form) if lesson)
-        return True
+        stages = self._runner.interpreter.installation.resolve(failure.path)
+        names = {name for stage in stages for name in (stage.name, *stage.simpler)}
+        parts = {part for part in key.path.split("+") if part}
+        ends_alike = key.stage in (failure.symptom.stage, *stages[-1].simpler)
+        return ends_alike and parts <= names.union(failure.path.split("+"))
+
+    def _recognize(self, failure: Failure, keys: Iterable[Key]) -> bool:
+        if entry := self._known.failing_with(lookup_keys(keys)):
+            self.outcome.hits.append(Hit(entry.id, failure.case.source, guessed=False))
+        return entry is not None
 
     def _reduce(self, failure: Failure) -> None:
-        minimizer = self._minimizer
+        minimizer, runner = self._minimizer, self._runner
         rough = minimizer.shorten_path(minimizer.trace_back(minimizer.reduce(failure, rough=True)))
-        if minimizer.finished and self._entries and self._recognize(rough, minimizer.cause(rough)):
+        may_be_known = minimizer.finished and self._looks_familiar(rough)
+        if may_be_known and self._recognize(failure, [identifying.identify(runner, minimizer, rough).key]):
             return
         small = minimizer.shorten_path(minimizer.reduce(rough)) if minimizer.finished else rough
-        if not minimizer.finished:
+        if minimizer.finished:
+            identity = identifying.identify(runner, minimizer, small)
+            if self._recognize(failure, [identity.key]):
+                return
+            identity = identifying.with_aten_key(runner, minimizer, small, identity)
+        # An experiment that was cut short gives another key than the whole one would.
+        if not minimizer.finished or self._should_stop():
             self._keep_unreduced(small)
-            return
-        cause = minimizer.cause(small)
-        if self._recognize(small, cause):
-            return
-        forms = []
-        for lowered in minimizer.lowered(small):
-            forms.append(describe(lowered, minimizer.cause(lowered), self._runner))
-            if self._recognize(small, cause, forms[-1]):
-                return
-        self._keep(small, cause, failure, forms)
+        elif not (identity.aten_key and self._recognize(failure, [identity.aten_key])):
+            self._keep_reduced(small, identity, failure)
 
-    def _keep(self, failure: Failure, cause: Cause, unreduced: Failure, forms: list[Entry]) -> None:
-        rate = self._rate(failure)
-        if not rate:
-            # The reduction leaned on something that earlier candidates had left in the process.
-            if told := self._told_by_message(unreduced.symptom):
-                self._hit(told, unreduced)
-                return
-            failure, rate = unreduced, min(self._rate(unreduced), 1 - 1 / _FLAKY_TRIALS)
-        entry = describe(failure, cause, self._runner)
-        twin = same_bug(entry, self._entries)
-        if twin and twin.minimized and not twin.flaky:
-            suffix = f" | on torch {release(self._runner.interpreter.environment)}"
-            entry = describe(failure, cause, self._runner, suffix=suffix)
-        entry = functools.reduce(merging.learn, forms, entry)
-        source, _ = self._minimizer.reproducer(failure)
-        self.outcome.found = Found(dataclasses.replace(entry, reproduction_rate=rate), source)
+    def _keep_reduced(self, failure: Failure, identity: Identity, unreduced: Failure) -> None:
+        if rate := self._rate(failure):
+            self._keep(failure, identity, rate)
+            return
+        # The reduction leaned on something that earlier candidates had left in the process.
+        rate = min(self._rate(unreduced), 1 - 1 / _FLAKY_TRIALS)
+        key = dataclasses.replace(identity.key, unreduced=_flaky_mark(rate))
+        self._keep(unreduced, Identity(key, identity.cause), rate)
 
     def _rate(self, failure: Failure) -> float:
         # Each trial of a hang costs the whole time limit.
@@ -224,30 +201,36 @@ class _Triage:
 
     def _keep_unreduced(self, failure: Failure) -> None:
         """It is surely new if no entry looks like it. Otherwise only a reduction can tell."""
-        symptom = failure.symptom
-        if told := self._told_by_message(symptom):
-            self._hit(told, failure)
-        elif self._task.raw.entry or self._looks_familiar(failure):
-            self.outcome.unfinished = RawFailure(failure.case.source, failure.result)
+        if self._task.raw.entry or self._looks_familiar(failure):
+            self._leave(failure)
         else:
-            entry = describe(
-                failure, (), self._runner, suffix="" if symptom.tells_the_bug else " | unreduced"
-            )
-            source, _ = self._minimizer.reproducer(failure)
-            self.outcome.found = Found(dataclasses.replace(entry, minimized=False), source)
+            mark = unreduced_mark(failure.case.source)
+            self._keep(failure, identifying.unreduced(self._runner, failure, mark))
+
+    def _leave(self, failure: Failure) -> None:
+        self.outcome.tested_guess = None
+        self.outcome.unfinished = RawFailure(failure.case.source, failure.result, self._task.raw.history)
 
     def _looks_familiar(self, failure: Failure) -> bool:
-        return any(seen.look == failure.symptom.look for entry in self._entries for seen in entry.symptoms)
+        effect = failure.symptom.effect
+        return any(key.symptom.effect == effect for entry in self._known.entries for key in entry.keys)
 
     def _keep_flaky(self, failure: Failure) -> None:
         if failure.result.kind is Kind.HANG or failure.mismatch.message == crashes.KILLED:
-            self.outcome.passing_trouble = True
-            return
-        if self._runner.run(failure.case, failure.path).verdict is Verdict.INVALID:
-            # Eager corrupts memory on this case, and got away with it the first time.
-            return
-        failed = sum(bool(self._minimizer.confirm(failure)) for _ in range(_FLAKY_TRIALS - 1))
-        entry = describe(failure, (), self._runner, suffix=" | flaky")
-        entry = dataclasses.replace(entry, reproduction_rate=failed / _FLAKY_TRIALS, minimized=False)
+            self.outcome.transient = True
+        # Eager may corrupt memory on this case, and have got away with it the first time.
+        elif self._runner.run(failure.case, failure.path).verdict is not Verdict.INVALID:
+            failed = sum(bool(self._minimizer.confirm(failure)) for _ in range(_FLAKY_TRIALS - 1))
+            rate = failed / _FLAKY_TRIALS
+            self._keep(failure, identifying.unreduced(self._runner, failure, _flaky_mark(rate)), rate)
+
+    def _keep(self, failure: Failure, identity: Identity, rate: float = 1.0) -> None:
         source, _ = self._minimizer.reproducer(failure)
-        self.outcome.found = Found(entry, source, self._task.raw.history)
+        entry = with_source(describe(failure, identity, self._runner), source)
+        entry = self._known.set_apart(dataclasses.replace(entry, reproduction_rate=rate))
+        self.outcome.found = Found(entry, source, self._task.raw.history if rate < 1 else ())
+
+
+def _flaky_mark(rate: float) -> str:
+    """One that has never failed alone fails no run, so it must not stand for one that has."""
+    return "flaky" if rate else "seen once"

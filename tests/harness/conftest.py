@@ -12,12 +12,13 @@ import psutil
 import pytest
 
 from torchtrip.harness import cli
+from torchtrip.harness.corpus import format1
 from torchtrip.harness.corpus.entry import Entry
 from torchtrip.harness.workers import interpreters
 from torchtrip.harness.workers.interpreter import Interpreter
 from torchtrip.harness.workers.process import Limits
 from torchtrip.harness.workers.runner import Runner
-from torchtrip.oracles.types.verdicts import Kind, Rank
+from torchtrip.oracles.types.verdicts import Rank
 
 ROOT = Path(__file__).parents[2]
 
@@ -115,9 +116,12 @@ def model():
 
 @pytest.fixture(scope="session")
 def entry():
+    """An entry with the key that its signature had in format 1."""
+
     def make(name="script-value-pow-0000", signature="script | value | needs pow", **fields):
-        defaults = {"path": "script", "kind": Kind.VALUE, "rank": Rank.WRONG_RESULT, "title": "script: pow"}
-        return Entry(id=name, signature=signature, **{**defaults, **fields})
+        stored = {"path": "script", "kind": signature.split(" | ")[1], "signature": signature}
+        made = Entry.from_json(name, format1.upgrade(stored, ""))
+        return dataclasses.replace(made, **{"rank": Rank.WRONG_RESULT, "title": "script: pow", **fields})
 
     return make
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import ast
+import dataclasses
 from collections.abc import Iterator
 
 from torchtrip.harness.reducer import layout, liveness, printing, trees, vocabulary
 from torchtrip.harness.reducer.passes.calls import recorded_call
-from torchtrip.harness.reducer.passes.tensors import starting_tensors
+from torchtrip.harness.reducer.passes.tensors import respell, starting_tensors
 from torchtrip.harness.reducer.program import Program
 
 # Where tensors are too large to write out, this many other random streams are tried.
@@ -35,6 +36,12 @@ def _seeded(tree: ast.Module, seed: int) -> ast.Module:
 def reseeded(program: Program) -> str:
     """The case with other random numbers. If that fails too, the failure does not need its own."""
     return printing.show(_seeded(program.tree, _SEEDS + 1))
+
+
+def redrawn(program: Program) -> Iterator[str]:
+    """The case on random numbers in place of all its own, several times over."""
+    tree = program.edit(respell(program, lambda tensor: dataclasses.replace(tensor, values=None)))
+    return (printing.show(_seeded(tree, seed)) for seed in range(2, 2 + _SEEDS))
 
 
 def pin_and_sweep(program: Program) -> Iterator[str]:

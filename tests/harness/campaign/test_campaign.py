@@ -7,6 +7,8 @@ import pytest
 
 from torchtrip.harness.campaign.checkpoint import Checkpoint
 from torchtrip.harness.campaign.feedback import Feedback, Trial
+from torchtrip.harness.campaign.guesses import Guesses
+from torchtrip.harness.campaign.loop import Campaign
 from torchtrip.harness.campaign.schedule import Schedule
 from torchtrip.harness.campaign.settings import Settings
 from torchtrip.harness.campaign.tally import PathTally
@@ -32,6 +34,9 @@ def test_a_campaign_saves_what_it_finds_and_knows_it_the_next_time(torchtrip):
     second = torchtrip("fuzz", "--cases", 25, *FRUITFUL)
     assert second.status == 0 and second.json()["verdicts"] == run["verdicts"]
     assert {finding["status"] for finding in second.json()["findings"]} == {"known"}
+    for finding in second.json()["findings"]:
+        assert finding["mismatch"]["kind"] == finding["kind"] and finding["culprit"] == ["trace"]
+        assert len(finding["examples"]) == min(finding["hits"], 5)
     assert torchtrip("replay").status == 0
 
     torchtrip("corpus", "mark", run["findings"][0]["id"], "fixed")
@@ -42,9 +47,17 @@ def test_a_campaign_saves_what_it_finds_and_knows_it_the_next_time(torchtrip):
 def test_what_is_left_unreduced_is_taken_up_by_the_next_campaign(torchtrip):
     unreduced = torchtrip("fuzz", "--cases", 25, "--no-minimize", *FRUITFUL).json()["findings"]
     assert unreduced and not any(finding["minimized"] for finding in unreduced)
+    folder = Path(unreduced[0]["file"]).parent
+    (folder / "notes.md").write_text("notes")
+    (folder / "case.py").write_text("# A comment.\n" + unreduced[0]["code"])
+    fields = json.loads((folder / "finding.json").read_text())
+    (folder / "finding.json").write_text(json.dumps({**fields, "title": "my title", "owner": "me"}))
     later = torchtrip("fuzz", "--cases", 1, *FRUITFUL).json()
     entries = Corpus(Path("corpus")).entries.values()
     assert entries and all(entry.minimized for entry in entries) and later["unreduced"] == 0
+    (heir,) = (entry for entry in entries if entry.title == "my title" and entry.extra == {"owner": "me"})
+    kept = Path("corpus", heir.id, "folded", folder.name)
+    assert (kept / "notes.md").exists() and (kept / "case.py").read_text().startswith("# A comment.")
 
 
 def test_a_night_replays_fuzzes_and_writes_every_report(torchtrip, entry, model, runner):
@@ -186,12 +199,62 @@ def test_what_leads_only_to_known_bugs_is_avoided_and_a_bystander_is_not():
         fails = word != "relu"
         feedback.note(Trial("script", frozenset({word, "add"}), str(index) if fails else None))
         feedback.settle(str(index), is_new=index in (1, 31))
-    assert feedback.worn(["script"]) == {"fork"}
-    assert not feedback.worn(["xla"])
+    assert feedback.exhausted(["script"]) == {"fork"}
+    assert not feedback.exhausted(["xla"])
 
 
-def test_settings_saved_with_a_hint_that_is_gone_still_load():
-    saved = Settings(seed=1).to_json()
-    assert Settings.from_json(
-        {**saved, "generator_options": {**saved["generator_options"], "favour": []}}
-    ) == Settings(seed=1)
+def test_guesses_are_believed_after_a_few_tests_and_tested_ever_more_rarely():
+    guesses, tested = Guesses(), []
+    for number in range(400):
+        if "entry" in guesses.trusted():
+            guesses.believe("entry")
+        else:
+            tested.append(number)
+            guesses.settle("entry", was_right=True)
+    assert tested[:3] == [0, 1, 2] and 15 < len(tested) < 30 and tested[-1] > 350
+    guesses.settle("entry", was_right=False)
+    assert not guesses.trusted()
+
+
+def test_the_pending_failures_and_the_checkpoint_of_format_1_are_taken_up(torchtrip, cases):
+    shutil.copytree(cases / "work-format-1", "corpus/.work")
+    (file,) = Path("corpus/.work/campaigns").glob("*.json")
+    saved = json.loads(file.read_text())
+    (pending,) = Path("corpus/.work/pending").iterdir()
+    # It would wait for the torch that it was seen on, which is also part of its name.
+    pending.write_text(json.dumps({**json.loads(pending.read_text()), "torch": ""}))
+    pending.rename(pending.with_stem(Pending(Corpus(Path("corpus"))).load(pending.stem).name))
+    ran = torchtrip("fuzz", "--resume", "--cases", 1, "--json", "out.json")
+    assert f"carrying on seed {saved['settings']['seed']}" in ran.err
+    assert ran.json()["unreduced"] == 0 and {f["kind"] for f in ran.json()["findings"]} >= {"exception"}
+
+
+def test_a_checkpoint_keeps_the_fields_of_a_later_release(tmp_path):
+    corpus = Corpus.writable(tmp_path)
+    cut = Checkpoint(corpus, Settings(seed=5))
+    cut.tally.paths["xla"] = PathTally(verdicts=Counter(finding=2))
+    cut.save(), cut.release()
+    (file,) = tmp_path.glob(".work/campaigns/*.json")
+    saved = json.loads(file.read_text())
+    saved["settings"]["generator_options"]["favour"] = saved["tally"]["paths"]["xla"]["later"] = [1]
+    saved["settings"]["resume"] = True
+    file.write_text(json.dumps(saved))
+    resumed = Checkpoint(corpus, Settings(resume=True))
+    resumed.save(), resumed.release()
+    assert resumed.tally.paths["xla"].sent == 2 and json.loads(file.read_text()) == saved
+
+
+def test_a_night_follows_an_entry_whose_folder_is_renamed(torchtrip, entry, model, monkeypatch):
+    Corpus.writable(Path("corpus")).add(entry("mended", path="trace"), model("return x"))
+    work = Campaign._work
+
+    def with_renaming(campaign):
+        Path("corpus/mended").rename("corpus/before")
+        work(campaign)
+        Path("corpus/before").rename("corpus/after")
+
+    monkeypatch.setattr(Campaign, "_work", with_renaming)
+    run = torchtrip(
+        "nightly", "--cases", 1, "--ops", 1, "--seed", 2, "--paths", "trace", "--json", "out.json"
+    ).json()
+    assert run["cases"] == 1 and [(f["id"], f["status"]) for f in run["findings"]] == [("after", "fixed")]

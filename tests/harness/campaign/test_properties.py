@@ -40,7 +40,7 @@ def test_a_campaign_finds_the_planted_fault(start, runner, tmp_path, fault, path
             tried.add(entry.id)
             # torch has real bugs too. The planted one is gone when the fault is.
             healthy = runner.blame(CaseFile(corpus.source(entry)), entry.path)
-            if healthy.compared and not (healthy.kind and Symptom.of(healthy).look == entry.symptom.look):
+            if healthy.compared and not (healthy.kind and Symptom.of(healthy).effect == entry.symptom.effect):
                 assert entry.kind in kinds.split() and entry.minimized
                 return
         assert not ended, json.dumps(process.communicate())
@@ -48,12 +48,12 @@ def test_a_campaign_finds_the_planted_fault(start, runner, tmp_path, fault, path
 
 
 def test_a_campaign_finds_interface_calls_left_in_forks(start, torchtrip, tmp_path):
-    """torch itself leaves some, under the same signature. So the same cases must hit it more often."""
+    """torch itself leaves some, with the same message. So the same cases must hit it more often."""
     campaign = ("fuzz", "--paths", "script+freeze", "--enable", "interface-forks", "--cases", 25, "--seed", 1)
     faulty = start(
-        *campaign, "--no-minimize", "--corpus", "a", "--json", "a.json", fault="interface-left-in-fork"
+        *campaign, "--jobs", 1, "--corpus", "a", "--json", "a.json", fault="interface-left-in-fork"
     )
-    torchtrip(*campaign, "--no-minimize", "--corpus", "b", "--json", "b.json")
+    torchtrip(*campaign, "--jobs", 1, "--corpus", "b", "--json", "b.json")
     faulty.communicate()
     planted, real = (
         sum(

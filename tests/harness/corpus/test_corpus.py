@@ -1,4 +1,6 @@
+import errno
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -9,12 +11,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from torchtrip.harness import files
 from torchtrip.harness.corpus import version_status
 from torchtrip.harness.corpus.entry import Entry, Status
 from torchtrip.harness.corpus.store import Corpus
-from torchtrip.harness.triage.merging import merge_entry
+from torchtrip.harness.identity.key import Key
+from torchtrip.harness.triage.admitting import admit, lookup_keys
 from torchtrip.harness.workers.installation import Installation
 from torchtrip.oracles.stages.registry import built_in
+from torchtrip.oracles.types.verdicts import Kind
 
 
 def snapshot(folder):
@@ -30,19 +35,50 @@ def on(*releases):
     return tuple({"torch": release} for release in releases)
 
 
+def admitted(corpus, entry, source):
+    keys = lookup_keys(entry.own_keys)
+    return admit(corpus, entry, keys, lambda known: True, lambda new: corpus.add(new, source))
+
+
 @settings(max_examples=50, derandomize=True, database=None)
 @given(text=st.text(), extra=st.dictionaries(st.text().map("x-{}".format), st.integers() | st.text()))
 def test_an_entry_survives_its_file(entry, text, extra):
     original = entry(title=text, actual=text, causes=(("pow", text),), fails_on=on("2.9.0"), extra=extra)
-    assert Entry.from_text(original.id, original.to_text().encode()) == original
+    assert Entry.from_json(original.id, json.loads(original.to_text())) == original
 
 
-def test_entries_of_format_1_open_whole(cases):
-    corpus = Corpus(cases / "corpus-format-1")
+def test_unknown_fields_are_kept_at_any_depth_and_notes_stay_readable(torchtrip, entry, model):
+    file = Corpus.writable(Path("corpus")).case_file(entry()).with_name("finding.json")
+    Corpus(Path("corpus")).add(entry(), model("return x"))
+    fields = json.loads(file.read_text()) | {"note": "Größe 大小", "id": 7, "extra": [1], "key_": None}
+    fields["key"]["later"] = {"release": 3}
+    file.write_text(json.dumps(fields))
+    torchtrip("corpus", "mark", "pow", "wontfix")
+    text = file.read_text(encoding="utf-8")
+    assert json.loads(text) == fields | {"status": "wontfix", "times_marked": 1} and "Größe 大小" in text
+
+
+def test_entries_of_format_1_open_whole_and_only_a_change_rewrites_one(torchtrip, cases):
+    shutil.copytree(cases / "corpus-format-1", "corpus")
+    corpus, before = Corpus(Path("corpus")), snapshot("corpus")
     assert len(corpus.entries) >= 3 and not corpus.damaged
     for name, entry in corpus.entries.items():
         stored = json.loads((corpus.folder / name / "finding.json").read_text())
         assert stored.items() <= {**json.loads(entry.to_text()), "format": 1}.items()
+        assert not entry.has_written_title
+    assert torchtrip("corpus", "list").status == torchtrip("replay", "--paths", "trace").status == 0
+    assert snapshot("corpus") == before
+    torchtrip("corpus", "mark", "buffer-rebind", "wontfix")
+    (changed,) = (text for name, text in snapshot("corpus").items() if text != before[name])
+    assert json.loads(changed)["format"] == 2 and json.loads(changed)["key"]["needs"] == ["py:buffer-rebind"]
+
+
+def test_what_format_1_had_learned_matches_nothing(tmp_path, entry, model):
+    corpus, source = Corpus.writable(tmp_path), model("return x")
+    corpus.add(entry(causes=(("pow",), ("erf",)), aliases=("script | value | needs erf",)), source)
+    for name, is_new in (("pow", False), ("erf", True)):
+        key = Key("script", ("script",), Kind.VALUE, needs=(name,), how=("slightly",))
+        assert admitted(corpus, entry(name, key=key), source)[1] is is_new
 
 
 @pytest.mark.parametrize(
@@ -56,10 +92,16 @@ def test_entries_of_format_1_open_whole(cases):
             '{"format": 1, "path": "xla", "kind": "odd", "signature": "xla | value"}',
             "bad kind",
         ),
-        ("finding.json", '{"format": 2}', "Upgrade torchtrip"),
+        ("finding.json", '{"format": 3}', "Upgrade torchtrip"),
         ("finding.json", None, "cannot read finding.json"),
         ("case.py", None, "cannot read case.py"),
         ("case.py", "", "neither get_inputs()"),
+        ("case.py", "<<<<<<< HEAD\ndef get_inputs(): ...\n=======\n>>>>>>> other\n", "merge conflict"),
+        (
+            "finding.json",
+            '{"format": 1, "path": "xla", "kind": "value", "signature": "xla | value", "status": "Wontfix"}',
+            "one of open, fixed, wontfix",
+        ),
     ],
 )
 def test_a_damaged_entry_is_named_skipped_and_left_as_it_is(torchtrip, entry, model, file, text, reason):
@@ -71,48 +113,15 @@ def test_a_damaged_entry_is_named_skipped_and_left_as_it_is(torchtrip, entry, mo
     ran = torchtrip("corpus", "list")
     assert ran.status == 0 and "good" in ran.out and "corpus/bad" in ran.err and reason in ran.err
     assert torchtrip("corpus", "mark", "bad", "fixed").refused(reason)
-    merge_entry(Corpus(Path("corpus")), entry("bad"), model("return x"))
+    admitted(Corpus(Path("corpus")), entry("bad"), model("return x"))
     assert before.items() <= snapshot("corpus").items()
-
-
-def test_merging_keeps_the_smaller_case_and_peoples_edits_and_can_be_repeated(torchtrip, entry, model):
-    small, large = model("return x.pow(2)"), model("y = x + 1\nreturn y.pow(2)")
-    edited = entry(status=Status.WONTFIX, upstream="report 7", extra={"owner": "jit"}, fails_on=on("2.9.0"))
-    Corpus.writable(Path("corpus")).add(edited, large)
-    shard = Corpus.writable(Path("shard"))
-    shard.add(entry("another-name", fails_on=on("2.13.0")), small)
-    shard.add(entry("other", "xla | dtype | needs abs"), small)
-    assert "1 added, 1 updated" in torchtrip("corpus", "merge", "shard").out
-    merged = Corpus(Path("corpus"))
-    kept = merged.entries[edited.id]
-    assert len(merged.entries) == 2 and merged.source(kept) == small
-    assert (kept.status, kept.upstream, kept.extra) == (Status.WONTFIX, "report 7", {"owner": "jit"})
-    assert kept.fails_on == on("2.9.0", "2.13.0")
-    before = snapshot("corpus")
-    assert "2 unchanged" in torchtrip("corpus", "merge", "shard").out
-    assert snapshot("corpus") == before
-
-
-def test_a_persons_comments_do_not_lose_to_the_same_case(tmp_path, entry, model):
-    corpus, source = Corpus.writable(tmp_path), model("return x.pow(2)")
-    corpus.add(entry(), f"# Seen in production.\n{source}")
-    assert merge_entry(corpus, entry(), source)[1] == "unchanged"
-
-
-def test_a_cause_that_contains_a_known_one_is_the_same_bug(tmp_path, entry, model):
-    corpus, source = Corpus.writable(tmp_path), model("return x")
-    merge_entry(corpus, entry(causes=(("pow",),)), source)
-    wider = entry("b", "script | mutation | needs add, pow", causes=(("add", "pow"),))
-    assert merge_entry(corpus, wider, source)[1] != "added"
-    for signature in ("script | dtype | needs pow", "freeze | value | needs pow"):
-        assert merge_entry(corpus, entry("c", signature, causes=(("pow",),)), source)[1] == "added"
 
 
 def test_writers_that_share_a_corpus_add_each_bug_once(tmp_path, entry, model):
     def campaign(_):
         corpus = Corpus.writable(tmp_path)
         for number in range(10):
-            merge_entry(corpus, entry(f"e{number}", f"script | value | needs op{number}"), model("return x"))
+            admitted(corpus, entry(f"e{number}", f"script | value | needs op{number}"), model("return x"))
 
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(campaign, range(4)))
@@ -135,14 +144,14 @@ def test_an_entry_regresses_only_where_it_passed_or_on_a_newer_torch(entry, torc
     assert version_status.expects_pass(known, installed({"torch": torch})) is expects_pass
 
 
-def test_mark_takes_part_of_an_id_and_changes_one_line(torchtrip, entry, model):
+def test_mark_takes_part_of_an_id_and_changes_only_the_status(torchtrip, entry, model):
     Corpus.writable(Path("corpus")).add(entry(), model("return x"))
     shutil.copytree("corpus", "before")
     assert torchtrip("corpus", "mark", "pow", "wontfix").status == 0
     old, new = (
         next(Path(name).glob("*/finding.json")).read_text().splitlines() for name in ("before", "corpus")
     )
-    assert set(new) - set(old) == {'  "status": "wontfix",'}
+    assert set(new) - set(old) == {'  "status": "wontfix",', '  "times_marked": 1,'}
     assert torchtrip("corpus", "mark", "script-value-pov-0000", "open").refused("Did you mean")
 
 
@@ -151,6 +160,22 @@ def test_an_unwritable_corpus_is_refused_before_any_work(torchtrip):
     assert torchtrip("fuzz", "--corpus", "file/corpus").refused("cannot write to the corpus file/corpus")
     assert torchtrip("fuzz", "--json", "file/out.json").refused("cannot write file/out.json")
     assert torchtrip("replay", "absent").refused("no corpus at absent")
+
+
+def test_a_corpus_disk_that_is_full_at_the_start_is_not_the_users_fault(torchtrip, monkeypatch):
+    def full(file, text):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(files, "write_durably", full)
+    assert torchtrip("fuzz").refused("No space left", status=3)
+
+
+def test_equal_keys_in_two_folders_are_pointed_out(torchtrip, entry, model):
+    corpus = Corpus.writable(Path("corpus"))
+    for made in (entry("one"), entry("two"), entry("later", since="2.9.0")):
+        corpus.add(made, model("return x"))
+    ran = torchtrip("corpus", "list", "--json", "out.json")
+    assert "one and two have one key" in ran.err and ran.json()["equal_keys"] == [["one", "two"]]
 
 
 def test_a_pass_with_a_newer_runtime_does_not_make_the_older_one_regress(entry):
@@ -170,26 +195,6 @@ def test_marking_an_entry_accepts_its_regression(entry, status):
     )
 
 
-def test_a_fix_is_merged_only_if_it_is_newer_than_our_failure(tmp_path, entry, model):
-    corpus = Corpus.writable(tmp_path)
-    corpus.add(entry(fails_on=on("2.9.0")), model("return x"))
-    for release, status in (("2.9.0", Status.OPEN), ("2.13.0", Status.FIXED)):
-        merged, _ = merge_entry(corpus, entry(passes_on=on(release), status=Status.FIXED), model("return x"))
-        assert merged.status is status and not version_status.expects_pass(
-            merged, installed({"torch": "2.9.0"})
-        )
-
-
-def test_merging_retires_an_unreduced_entry_that_a_shard_has_reduced(torchtrip, entry, model):
-    for folder in ("corpus", "idle"):
-        Corpus.writable(Path(folder)).add(
-            entry("raw", "script | value | unreduced", minimized=False), model("return x")
-        )
-    Corpus.writable(Path("shard")).add(entry("reduced"), model("return x"))
-    assert torchtrip("corpus", "merge", "shard", "idle").status == 0
-    assert list(Corpus(Path("corpus")).entries) == ["reduced"] and any(Path("corpus/.work/pending").iterdir())
-
-
 def test_a_folded_entry_keeps_its_files_and_is_never_new_again(torchtrip, entry, model):
     corpus = Corpus.writable(Path("corpus"))
     kept = corpus.add(entry(causes=(("pow",),)), model("return x"))
@@ -203,10 +208,10 @@ def test_a_folded_entry_keeps_its_files_and_is_never_new_again(torchtrip, entry,
     corpus = Corpus.existing(Path("corpus"))
     assert list(corpus.entries) == [kept.id] and corpus.entries[kept.id].upstream == duplicate.upstream
     assert list(snapshot(Path("corpus", kept.id, "folded", duplicate.id)).values()) == list(before.values())
-    again = entry("again", "xla | value | needs add, erf", path="xla", causes=(("add", "erf"),))
-    assert merge_entry(corpus, again, model("return x"))[0].id == kept.id
-    other = entry("other", "xla | value | needs tanh", path="xla", causes=(("tanh",),))
-    assert merge_entry(corpus, other, model("return x"))[1] == "added"
+    again = entry("again", "xla | value | needs erf", path="xla")
+    assert admitted(corpus, again, model("return x"))[0].id == kept.id
+    other = entry("other", "xla | value | needs add, erf", path="xla")
+    assert admitted(corpus, other, model("return x"))[1]
     command = [sys.executable, "-m", "pytest", "--collect-only", "-q", "corpus"]
     collected = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert kept.id in collected and duplicate.id not in collected
@@ -225,55 +230,3 @@ def test_folding_refuses_what_it_cannot_learn_from(torchtrip, entry, model):
     assert torchtrip("corpus", "fold", "raw", "pow").refused("raw is not reduced")
     assert torchtrip("corpus", "fold", "pow", "missing").refused("no entry 'missing'")
     assert snapshot(Path("corpus")) == before
-
-
-@pytest.fixture
-def folded_and_not(torchtrip, entry, model):
-    """Two corpora with the same two entries, which are folded only in the first."""
-    for name in ("folded", "apart"):
-        corpus = Corpus.writable(Path(name))
-        corpus.add(entry(causes=(("pow",),)), model("y = x.sin()\nreturn y ** 2"))
-        corpus.add(entry("erf", "script | value | needs erf", causes=(("erf",),)), model("return x.erf()"))
-    assert torchtrip("corpus", "fold", "erf", "pow", "--corpus", "folded").status == 0
-
-
-def test_merging_a_folded_duplicate_again_leaves_the_kept_entry_alone(torchtrip, folded_and_not):
-    torchtrip("corpus", "mark", "erf", "fixed", "--corpus", "apart")
-    before = snapshot(Path("folded"))
-    assert "2 unchanged" in torchtrip("corpus", "merge", "apart", "--corpus", "folded").out
-    assert snapshot(Path("folded")) == before
-
-
-@pytest.mark.parametrize("target", ["apart", "empty"])
-def test_merging_repeats_a_fold(torchtrip, folded_and_not, target):
-    for _ in range(2):
-        assert torchtrip("corpus", "merge", "folded", "--corpus", target).status == 0
-        corpus = Corpus.existing(Path(target))
-        (kept,) = corpus.entries.values()
-        assert "erf" in (corpus.folded(kept)["erf"] / "case.py").read_text() and ("erf",) in kept.causes
-
-
-@pytest.mark.parametrize(
-    ("title", "is_kept"),
-    [
-        ("script: neg, pow: wrong values", False),
-        ("script: neg, pow: wrong values (see our notes)", True),
-        ("wrong values", True),
-    ],
-)
-def test_a_title_goes_with_the_smaller_case_unless_a_person_wrote_it(tmp_path, entry, model, title, is_kept):
-    corpus = Corpus.writable(tmp_path / "corpus")
-    corpus.add(entry(title=title, causes=(("neg", "pow"),)), model("return -(x**2)"))
-    merged, _ = merge_entry(corpus, entry(), model("return x**2"))
-    assert merged.title == (title if is_kept else entry().title)
-
-
-def test_a_fixed_bug_is_not_merged_into_its_open_twin(tmp_path, entry, model):
-    corpus = Corpus.writable(tmp_path)
-    signature = "script | value | needs neg, pow | on torch 2.9.0"
-    corpus.add(
-        entry("open", signature, causes=(("neg", "pow"),), fails_on=on("2.3.0", "2.9.0")),
-        model("return -(x**2)"),
-    )
-    fixed = entry(causes=(("pow",),), fails_on=on("2.3.0"), passes_on=on("2.9.0"))
-    assert merge_entry(corpus, fixed, model("return x**2"))[1] == "added"

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -8,10 +9,13 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 
+from torchtrip.harness import records
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.reports.bundle import write_bundle
 from torchtrip.harness.reports.issue import issue_text
 from torchtrip.harness.reports.run import has_collapsed
+from torchtrip.harness.reports.run_format import Run
+from torchtrip.harness.triage.explaining import Explanation
 
 HOSTILE = "</script></textarea><img src=x onerror=\"document.title='owned'\">"
 HOSTILE += " \x1b[31mred\x1b]0;t\x07 ``` | [b]x[/b] ]]>"
@@ -21,7 +25,7 @@ SHOWN = HOSTILE.replace("\x1b", "\\x1b").replace("\x07", "\\x07")
 @pytest.fixture
 def run(cases, entry):
     """A real run, with hostile text in its worst finding and one collapsed path."""
-    run = json.loads((cases / "run.json").read_text())
+    run = records.dump(records.load(Run, json.loads((cases / "run.json").read_text())))
     hostile = entry(title=HOSTILE, detail=HOSTILE, expected=HOSTILE, actual=HOSTILE)
     code = f"import torch\n# {HOSTILE}\n"
     run["findings"][0] |= {
@@ -71,6 +75,46 @@ def test_the_terminal_keeps_text_as_text(torchtrip, entry, model):
     Path("m.py").write_text(model(f"if torch.jit.is_tracing():\n    raise TypeError({HOSTILE!r})\nreturn x"))
     printed = torchtrip("check", "m.py", "--paths", "trace").out
     assert "</script>" in printed and "[b]x[/b]" in printed and "\x1b" not in printed
+
+
+def test_report_reads_an_earlier_releases_run_and_keeps_unknown_fields(torchtrip, cases):
+    run = json.loads((cases / "run.json").read_text())
+    run["later"] = run["findings"][1]["later"] = {"a": [1]}
+    Path("run.json").write_text(json.dumps(run))
+    again = torchtrip("report", "run.json").json("reports/run.json")
+    assert all(again[name] == value for name, value in run.items() if name != "findings")
+    assert all(
+        old.items() <= new.items() for old, new in zip(run["findings"], again["findings"], strict=True)
+    )
+
+
+def test_likely_duplicates_are_grouped_and_none_is_hidden(run, tmp_path):
+    def new(name, *like):
+        similar = [{"id": other, "title": f"title of {other}"} for other in like]
+        return run["findings"][0] | {"id": name, "title": f"title of {name}", "similar": similar}
+
+    run["findings"] = [new("echo", "old"), new("head", "twin"), new("twin", "head"), new("alone")]
+    write_bundle(run, tmp_path)
+    rows = [line for line in (tmp_path / "summary.md").read_text().splitlines() if line.startswith("|")]
+    found = [re.findall(r"`(\w+)`", row) for row in rows]
+    assert [names for names in found if names][:3] == [["head", "twin"], ["alone"], ["echo"]]
+    page = (tmp_path / "index.html").read_text()
+    assert re.findall(r'class="finding" id="(\w+)"', page) == ["head", "twin", "alone", "echo"]
+
+
+def test_the_cases_of_hits_replace_an_earlier_runs(run, tmp_path):
+    for name in ("earlier", "../later"):
+        run["findings"][0] |= {"id": name, "examples": [{"path": "xla", "code": "x = 1\n", "guessed": True}]}
+        write_bundle(run, tmp_path)
+    (file,) = tmp_path.glob("hits/*/*")
+    assert "later" in file.parent.name and file.read_text().endswith("trigger.\nx = 1\n")
+
+
+@pytest.mark.parametrize("lines", [10, 8_000, 50_000])
+def test_an_issue_fits_githubs_limit_and_graphs_give_way_first(entry, lines):
+    source, graph = "x = 1\n" * lines, "%1 = aten::add(%0)\n" * 9_000
+    text = issue_text(entry(), source, Explanation(graph_before=graph, graph_after=graph))
+    assert len(text) <= 65_536 and "### Versions" in text and (source in text) == (lines < 50_000)
 
 
 def test_report_refuses_other_json(torchtrip):

@@ -7,7 +7,7 @@ import pytest
 
 from torchtrip.harness.corpus.entry import Status
 from torchtrip.harness.corpus.store import Corpus
-from torchtrip.harness.identity.signature import SCHEME
+from torchtrip.harness.identity.signature import SCHEME, Symptom
 from torchtrip.oracles.types.verdicts import Kind
 
 POWER = "return 2 ** x.size(0)"
@@ -55,46 +55,18 @@ def test_a_failure_on_a_torch_older_than_the_fix_is_known(torchtrip, tmp_path, e
     assert torchtrip("replay").status == 0
 
 
-def test_an_older_signature_scheme_is_recomputed_by_replay(torchtrip, tmp_path, entry, model):
-    corpus = Corpus.writable(tmp_path / "corpus")
-    old = entry(signature="script | structure | old words", causes=(("pow",),), signature_scheme=SCHEME - 1)
-    corpus.add(dataclasses.replace(old, kind=old.symptom.kind), model(POWER))
-    assert torchtrip("replay").status == 0
-    assert (corpus.reread(old.id).signature, corpus.reread(old.id).signature_scheme) == (STRUCTURE, SCHEME)
-    assert corpus.reread(old.id).detail.startswith("call 0, output: expected")
-
-
-def test_a_new_scheme_keeps_what_other_torches_have_shown(torchtrip, tmp_path, entry, model):
-    corpus = Corpus.writable(tmp_path / "corpus")
-    record = {"torch": "2.3.0", "symptom": "script | exception | old words"}
-    old = entry(signature=f"{STRUCTURE} | on torch 2.4.0", causes=(("pow",),), signature_scheme=SCHEME - 1)
-    old = corpus.add(dataclasses.replace(old, kind=old.symptom.kind, fails_on=(record,)), model(POWER))
-    assert torchtrip("replay").status == 0
-    new = corpus.reread(old.id)
-    assert (new.signature, new.signature_scheme) == (old.signature, SCHEME)
-    corpus.case_file(new).write_text(model("return False + x"))
-    assert torchtrip("replay").status == 0
-
-
-def test_a_new_scheme_takes_its_words_from_a_torch_that_the_signature_is_of(
-    torchtrip, tmp_path, entry, model, interpreter
-):
-    corpus, words = Corpus.writable(tmp_path / "corpus"), "script | structure | old words"
-    here, elsewhere = interpreter.installation.versions("script"), {"torch": "2.1.0"}
-    for name, record in (("same", here), ("other", {**here, "symptom": STRUCTURE})):
-        fields = {"causes": (("pow",),), "signature_scheme": SCHEME - 1, "fails_on": (elsewhere, record)}
-        corpus.add(entry(name, words, kind=Kind.STRUCTURE, **fields), model(POWER))
-    assert torchtrip("replay").status == 0
-    same, other = corpus.reread("same"), corpus.reread("other")
-    assert (other.signature, other.signature_scheme) == (words, SCHEME - 1)
-    assert same.signature == STRUCTURE
-    assert same.fails_on == ({**elsewhere, "symptom": words, "symptom_scheme": str(SCHEME - 1)}, here)
+def test_the_words_of_an_older_scheme_are_compared_loosely(torchtrip, tmp_path, entry, model):
+    for scheme, status in ((SCHEME - 1, 0), (SCHEME, 1)):
+        old = entry(signature="script | structure | old words", signature_scheme=scheme)
+        Corpus.writable(tmp_path / str(scheme)).add(old, model(POWER))
+        assert torchtrip("replay", scheme).status == status
 
 
 def test_old_words_of_another_torch_excuse_no_new_error_here(torchtrip, tmp_path, entry, model, interpreter):
     here = interpreter.installation.versions("script")
     old = {"torch": "2.1.0", "symptom": "script | exception | old words", "symptom_scheme": "1"}
     known = entry(signature=STRUCTURE, kind=Kind.STRUCTURE, fails_on=(old, here))
+    known = dataclasses.replace(known, symptoms=(Symptom("script", Kind.EXCEPTION, "old words"),))
     Corpus.writable(tmp_path / "corpus").add(known, model("return False + x"))
     assert torchtrip("replay").status == 1
 

@@ -4,9 +4,10 @@ import pytest
 
 from torchtrip.harness import reducer
 from torchtrip.harness.case_file import CaseFile
+from torchtrip.harness.triage.known_entries import Known
 from torchtrip.harness.triage.minimizing import Failure
 from torchtrip.harness.triage.raw_failure import RawFailure
-from torchtrip.harness.triage.triage import Known, TriageTask
+from torchtrip.harness.triage.triage import TriageTask
 from torchtrip.oracles.types import words
 from torchtrip.oracles.types.mismatch import Error, Mismatch, Phase, Value
 from torchtrip.oracles.types.verdicts import Kind, Rank
@@ -41,36 +42,66 @@ def test_a_new_bug_is_confirmed_reduced_and_keyed_by_its_cause(power):
     assert power.entry.reproduction_rate == 1 and "sin" not in power.source
 
 
-def test_a_known_bug_is_recognised_without_a_reduction(triage, power, model, monkeypatch):
+def hits(triaged):
+    return [(hit.entry, hit.guessed) for hit in triaged.hits]
+
+
+def test_a_trusted_guess_takes_no_reduction(triage, power, model, monkeypatch):
     monkeypatch.delattr(reducer, "reduce")
-    triaged = triage(model("n = x.cos().dim() + 2\nreturn x.abs(), n ** 3"), [Known(power.entry)])
-    assert triaged.hits == [power.entry.id] and triaged.found is None
+    source = model("n = x.cos().dim() + 2\nreturn x.abs(), n ** 3")
+    triaged = triage(source, [Known(power.entry)], trusted={power.entry.id})
+    assert hits(triaged) == [(power.entry.id, True)] and triaged.found is None
+
+
+def test_any_other_guess_is_put_to_the_test(triage, power, model):
+    triaged = triage(model("return x.abs(), 3 ** x.size(0)"), [Known(power.entry)])
+    assert hits(triaged) == [(power.entry.id, False)] and triaged.tested_guess == power.entry.id
+
+
+def test_a_failure_that_needs_less_than_an_entry_is_another_bug(triage, power, model):
+    key = dataclasses.replace(power.entry.key, needs=("cos", *power.entry.key.needs))
+    narrower = Known(dataclasses.replace(power.entry, id="narrower", key=key))
+    triaged = triage(model("return 2 ** x.cos().size(0)"), [narrower])
+    assert not triaged.hits and triaged.found.entry.key == power.entry.key
 
 
 def test_a_new_bug_beside_a_known_one_is_not_lost(triage, power, model):
-    triaged = triage(model("return 2 ** x.size(0), str(float(x.dim()))"), [Known(power.entry)])
-    assert triaged.hits == [power.entry.id] and "str(" in triaged.found.source
+    source = model("return 2 ** x.size(0), str(float(x.dim()))")
+    triaged = triage(source, [Known(power.entry)], trusted={power.entry.id})
+    assert hits(triaged) == [(power.entry.id, True)] and "str(" in triaged.found.source
 
 
-def test_an_entry_that_passes_here_explains_nothing(triage, power, model):
+def test_an_entry_that_passes_here_matches_nothing(triage, power, model):
     gone = Known(dataclasses.replace(power.entry, fails_on=()), model("return x"))
-    triaged = triage(model("return 2 ** x.size(0)"), [gone])
-    assert not triaged.hits and " | on torch " in triaged.found.entry.signature
+    triaged = triage(model("return 2 ** x.size(0)"), [gone], trusted={power.entry.id})
+    assert not triaged.hits and triaged.found.entry.since and triaged.found.entry.id != power.entry.id
 
 
 def test_an_entry_that_passes_here_does_not_hide_one_that_fails(triage, power, model):
-    # With no causes to take out, only the reduction can recognise either.
-    alive = dataclasses.replace(power.entry, causes=())
-    gone = Known(dataclasses.replace(alive, id="gone", fails_on=()), model("return x"))
-    triaged = triage(model("return 2 ** x.size(0)"), [gone, Known(alive)])
-    assert triaged.hits == [alive.id] and triaged.found is None
+    gone = Known(dataclasses.replace(power.entry, id="gone", fails_on=()), model("return x"))
+    triaged = triage(model("return 2 ** x.size(0)"), [gone, Known(power.entry)])
+    assert hits(triaged) == [(power.entry.id, False)] and triaged.found is None
 
 
-def test_operators_that_fail_with_one_message_make_one_entry(triage, model):
+def test_a_feature_that_fails_under_any_operator_makes_one_entry(triage, model):
     first = triage(model("return x + True"), path="trace").found
     triaged = triage(model("return x.sin() * True"), [Known(first.entry)], path="trace")
-    assert triaged.found is None and triaged.hits == [first.entry.id]
-    assert "mul" in triaged.lessons[-1].operators
+    assert triaged.found is None and hits(triaged) == [(first.entry.id, False)]
+
+
+def test_the_key_names_the_pass(triage, cases):
+    source = (cases / "bugs/freeze_linear_bn_equal_sizes.py").read_text()
+    entry = triage(source, path="script+freeze").found.entry
+    assert entry.culprit == entry.key.culprit == ("freeze", "_jit_pass_fold_frozen_linear_bn")
+
+
+@pytest.mark.slow
+def test_the_key_has_only_the_options_that_the_failure_needs(triage, runner, cases):
+    if reason := runner.why_unavailable("export+onnx"):
+        pytest.skip(reason)
+    source = (cases / "bugs/onnx_avgpool_divisor_override.py").read_text()
+    entry = triage(source, path="export+onnx:opset=18").found.entry
+    assert entry.path == entry.key.path == "export+onnx"
 
 
 def test_an_entry_holds_none_of_our_own_frames(triage, model):
@@ -92,7 +123,7 @@ def test_a_case_on_which_eager_now_dies_is_no_finding(triage, model):
 def test_a_timeout_that_does_not_happen_again_is_no_finding(triage, model):
     slow = seen(Kind.HANG, Rank.CRASH, error=Error("", "", seconds=5))
     triaged = triage(model("return x"), result=slow)
-    assert triaged.passing_trouble and triaged.found is None
+    assert triaged.transient and triaged.found is None
 
 
 def test_without_minimizing_the_case_is_kept_as_it_is(triage, model):
@@ -110,12 +141,10 @@ def test_a_known_bug_is_recognised_inside_an_operator_that_calls_it(triage, mode
     )
     clamp = triage(model("return x.clamp(max=1.0)", infinity), path="xla").found.entry
     triaged = triage(loss, [Known(clamp)], path="xla")
-    assert triaged.found is None and triaged.hits == [clamp.id]
-    assert any("hinge_embedding_loss" in lesson.operators for lesson in triaged.lessons)
-    # Met first, the caller's entry learns the operator inside.
+    assert triaged.found is None and hits(triaged) == [(clamp.id, False)]
+    # Met first, the caller's entry has the operator inside as its second key.
     caller = triage(loss, path="xla").found.entry
-    assert "hinge_embedding_loss" in caller.signature
-    assert triage(model("return x.clamp(max=1.0)", infinity), [Known(caller)], path="xla").hits == [caller.id]
+    assert "hinge_embedding_loss" in caller.signature and caller.aten_key == clamp.key
 
 
 def test_a_rewriting_that_is_wrong_in_another_way_is_another_failure():

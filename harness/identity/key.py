@@ -1,0 +1,127 @@
+"""The identity of a bug: a pure function of one failure and of the experiments made on it."""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+import re
+from dataclasses import dataclass
+from typing import Annotated
+
+import msgspec
+
+from torchtrip.harness.identity.signature import Cause, Symptom
+from torchtrip.oracles.types.mismatch import Mismatch
+from torchtrip.oracles.types.verdicts import Kind
+
+# Below this relative error a result is right as far as float32 goes, which points to another bug than a
+# result that is plainly wrong.
+_SLIGHT = 1e-4
+
+
+@dataclass(frozen=True)
+class Key:
+    """Two failures are one bug when their keys are equal, and never otherwise."""
+
+    # The shortest failing path, with only the options that it needs. Empty in a key from format 1.
+    path: str
+    # From coarse to fine: the stage, and then the pass where one is known.
+    culprit: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
+    kind: Kind
+    message: str = ""
+    needs: Cause = ()
+    # How a silent result is wrong, as in "int64 to int32".
+    how: tuple[str, ...] = ()
+    saved_with: str | None = None
+    # What tells apart cases that were not reduced: the digest of the case, or how flaky it is.
+    unreduced: str | None = None
+
+    @property
+    def stage(self) -> str:
+        return self.culprit[0]
+
+    @property
+    def symptom(self) -> Symptom:
+        return Symptom(self.stage, self.kind, self.message)
+
+    def in_format_1(self) -> Key:
+        """The key that an entry of format 1 has for this failure, whose signature said less."""
+        needs = () if self.symptom.is_specific else self.needs
+        return dataclasses.replace(self, path="", culprit=self.culprit[:1], needs=needs, how=())
+
+    def signature(self, kind: Kind | None = None) -> str:
+        parts = (
+            Symptom(self.stage, kind or self.kind, self.message).signature(),
+            self.needs and f"needs {', '.join(self.needs)}",
+            ", ".join(self.how),
+            self.culprit[1:] and f"in {', '.join(self.culprit[1:])}",
+            self.path not in ("", self.stage) and f"on {self.path}",
+            self.unreduced,
+            self.saved_with and f"saved with {self.saved_with}",
+        )
+        return " | ".join(part for part in parts if isinstance(part, str) and part)
+
+    def folder_name(self) -> str:
+        """It depends on the key alone, so that shards and git branches agree on it."""
+        needs = " ".join(need.rpartition(":")[2] for need in sorted(self.needs, key=lambda need: ":" in need))
+        words = needs or self.message.partition(": ")[2] or self.message
+        slug = "-".join(re.findall(r"[a-z0-9_]+", words.lower())[:4])[:40].strip("-_")
+        stage = re.sub(r"[^\w-]", "-", self.stage)
+        return "-".join(filter(None, (stage, self.kind, slug, digest(self.signature())[:6])))
+
+
+def digest(content: str | bytes) -> str:
+    data = content.encode(errors="replace") if isinstance(content, str) else content
+    # Git may change line ends.
+    return hashlib.sha256(data.replace(b"\r\n", b"\n")).hexdigest()[:12]
+
+
+def key_of(
+    path: str,
+    symptom: Symptom,
+    mismatch: Mismatch,
+    cause: Cause,
+    *,
+    passes: tuple[str, ...] = (),
+    rare_values: bool = False,
+) -> Key:
+    """For a reduced failure. `rare_values` says that it goes when its tensors hold random numbers."""
+    how = (*_how(mismatch), *["rare values"] * rare_values)
+    return Key(_in_order(path), (symptom.stage, *passes), *symptom.effect, _needs(symptom, cause), how)
+
+
+def unreduced_key(path: str, symptom: Symptom, mark: str) -> Key:
+    return Key(_in_order(path), (symptom.stage,), *symptom.effect, unreduced=mark)
+
+
+def unreduced_mark(source: str) -> str:
+    return f"unreduced {digest(source)}"
+
+
+def _in_order(path: str) -> str:
+    parts = (part.split(":") for part in path.split("+"))
+    return "+".join(":".join((name, *sorted(options))) for name, *options in parts)
+
+
+def _needs(symptom: Symptom, cause: Cause) -> Cause:
+    """A message that says what went wrong stands for the data and options, but not for the operators."""
+    if not symptom.is_specific:
+        return cause
+    operators = tuple(need for need in cause if ":" not in need)
+    return operators or tuple(need for need in cause if need.startswith(("py:", "class:")))
+
+
+def _how(mismatch: Mismatch) -> tuple[str, ...]:
+    expected, actual, elements = mismatch.expected, mismatch.actual, mismatch.elements
+    if mismatch.error or not (expected and actual):
+        return ()
+    if expected.type != actual.type:
+        return (f"{expected.type} to {actual.type}",)
+    if expected.dtype != actual.dtype:
+        return (f"{expected.dtype} to {actual.dtype}",)
+    if expected.shape is not None and actual.shape is not None and len(expected.shape) != len(actual.shape):
+        return ("more dimensions" if len(actual.shape) > len(expected.shape) else "fewer dimensions",)
+    if actual.shares_memory is not None:
+        return ("shares memory" if actual.shares_memory else "copies",)
+    is_slight = elements and elements.relative is not None and elements.relative < _SLIGHT
+    return ("slightly",) if is_slight else ()

@@ -1,0 +1,50 @@
+"""How alike two keys are. It groups findings for a reader, and never decides that they are one."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from collections.abc import Iterable
+
+from torchtrip.harness.identity.key import Key
+from torchtrip.harness.identity.signature import Cause
+from torchtrip.harness.reducer import vocabulary
+from torchtrip.oracles.types.verdicts import Kind
+
+# A trace and a script run on one executor, and both exports on fake tensors.
+_ENGINES = {"trace": "script", "export-strict": "export"}
+# Many unrelated bugs need these.
+_COMMON = vocabulary.UNREMARKABLE.union(
+    f"py:{name}" for name in ("in-place", "view", "factory", "if", "for", "buffer", "parameter", "list-index")
+)
+_COMMON_WEIGHT = 0.35
+# From here on two findings are shown together.
+ALIKE = 0.5
+
+
+def similarity(key: Key, other: Key, hints: Iterable[Cause] = ()) -> float:
+    """From 0 to 1. `hints` are further causes that are thought to lead to the other's bug."""
+    if _ENGINES.get(key.stage, key.stage) != _ENGINES.get(other.stage, other.stage):
+        return 0.0
+    needs = max(_overlap(key.needs, cause) for cause in (other.needs, *hints))
+    if key.symptom.effect != other.symptom.effect:
+        # A wrong dtype or shape ends in an error under the next operator.
+        return 0.7 * needs
+    same_pass = len(key.culprit) > 1 and key.culprit == other.culprit
+    same_dtypes = key.kind is Kind.DTYPE and dataclasses.replace(key, needs=other.needs) == other
+    head_start = 0.6 if key.symptom.is_specific else 0.4 if same_pass or same_dtypes else 0.2
+    return head_start + (1 - head_start) * needs
+
+
+def _overlap(cause: Cause, other: Cause) -> float:
+    ours, theirs = set(map(_stem, cause)), set(map(_stem, other))
+    return _weight(ours & theirs) / (_weight(ours | theirs) or 1)
+
+
+def _stem(need: str) -> str:
+    return need if ":" in need else re.sub(r"^linalg_|^adaptive_|_copy$|[123]d(_with_indices)?$", "", need)
+
+
+def _weight(needs: set[str]) -> float:
+    is_common = (need in _COMMON or need.startswith(("data:", "any:", "option:")) for need in needs)
+    return sum(_COMMON_WEIGHT if common else 1.0 for common in is_common)

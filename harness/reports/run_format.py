@@ -1,0 +1,92 @@
+"""The JSON of a run, from which every other report is made. docs/commands.md describes the fields.
+
+A field has a default if an earlier release did not write it.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from torchtrip.harness.campaign.tally import Example
+from torchtrip.harness.records import Json
+from torchtrip.oracles.types.mismatch import Mismatch
+from torchtrip.oracles.types.verdicts import Kind, Rank
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class PathReport:
+    torch: str | None
+    unavailable: str | None
+    collapsed: bool
+    cpu: dict[str, float]
+    rules: dict[str, int]
+    counts: dict[str, int]
+    operators: dict[str, int]
+    features: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Similar:
+    """An entry that is possibly the same bug."""
+
+    id: str
+    title: str
+
+
+@dataclass(frozen=True)
+class Finding:
+    id: str
+    file: str
+    blamed: str
+    status: str
+    hits: int
+    fails_run: bool
+    first_seen: float
+    kind: Kind
+    signature: str
+    rank: Rank
+    title: str
+    detail: str
+    expected: str
+    actual: str
+    flaky: bool
+    minimized: bool
+    upstream: str | None
+    operators: tuple[str, ...]
+    code: str
+    issue: str
+    mismatch: Mismatch | None = None
+    culprit: tuple[str, ...] = ()
+    similar: tuple[Similar, ...] = ()
+    guessed: int = 0
+    examples: tuple[Example, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    format: int = FORMAT
+    environment: dict[str, str]
+    environments: list[dict[str, str]]
+    seed: int
+    shard: str
+    seconds: float
+    stopped: str
+    problem: str | None
+    cases: int
+    verdicts: dict[str, dict[str, int]]
+    paths: dict[str, PathReport]
+    findings: list[Finding]
+    unreduced: int
+    damaged: dict[str, str]
+    equal_keys: list[tuple[str, ...]] = field(default_factory=list)
+    replay: list[Json]
+    unreplayed: int
+    missing_shards: list[str] = field(default_factory=list)
+    timeline: list[Json]
+    generator_failures: dict[str, int]
+    # Timeouts and kills that did not happen again.
+    passing_troubles: int = 0
+    internal_errors: list[str]
+    extra: Json = field(default_factory=dict)

@@ -1,0 +1,68 @@
+"""The entries that a failure may be matched to. One whose reproducer passes on this torch matches nothing."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from torchtrip.harness.case_file import CaseFile
+from torchtrip.harness.corpus import version_status
+from torchtrip.harness.corpus.entry import Entry
+from torchtrip.harness.corpus.store import Corpus
+from torchtrip.harness.identity.key import Key
+from torchtrip.harness.problems import Problem
+from torchtrip.harness.triage.admitting import lookup_keys
+from torchtrip.harness.workers.installation import Installation, release
+from torchtrip.harness.workers.runner import Runner
+from torchtrip.oracles.types.verdicts import Verdict
+
+
+@dataclass(frozen=True)
+class Known:
+    """An entry as it travels to a worker."""
+
+    entry: Entry
+    # Given only where the entry is not on record as failing on this torch, and so must be tried.
+    source: str | None = None
+
+
+def known(corpus: Corpus, entries: Iterable[Entry], installation: Installation) -> tuple[Known, ...]:
+    found = []
+    for entry in entries:
+        is_sure = version_status.recorded_as_failing(entry, installation)
+        # A person or another campaign may just have moved it.
+        with contextlib.suppress(Problem):
+            found.append(Known(entry, None if is_sure else corpus.source(entry)))
+    return tuple(found)
+
+
+class KnownEntries:
+    def __init__(self, runner: Runner, entries: Iterable[Known]) -> None:
+        self._runner = runner
+        self._known = {known.entry.id: known for known in entries}
+        self.entries = [known.entry for known in self._known.values()]
+        self._fails: dict[str, bool] = {}
+
+    def fails_here(self, entry: Entry) -> bool:
+        source = self._known[entry.id].source
+        if source is not None and entry.id not in self._fails:
+            self._fails[entry.id] = (
+                not self._runner.why_unavailable(entry.path)
+                and self._runner.run(CaseFile(source), entry.path).verdict is Verdict.FINDING
+            )
+        return source is None or self._fails[entry.id]
+
+    def failing_with(self, keys: Sequence[Key]) -> Entry | None:
+        alike = (entry for key in keys for entry in self.entries if key in entry.keys)
+        return next(filter(self.fails_here, alike), None)
+
+    def set_apart(self, entry: Entry) -> Entry:
+        """Where an entry of the same key passes on this torch, the new one is named after the release."""
+        keys = set(lookup_keys(entry.own_keys))
+        if entry.key.unreduced or all(keys.isdisjoint(other.keys) for other in self.entries):
+            return entry
+        since = str(release(self._runner.interpreter.environment))
+        signature = f"{entry.signature} | on torch {since}"
+        return dataclasses.replace(entry, id=f"{entry.id}-{since}", signature=signature, since=since)
