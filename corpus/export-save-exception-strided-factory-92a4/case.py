@@ -30,6 +30,7 @@ if __name__ == "__main__":
     model = torch.export.export(model, args, dynamic_shapes=dynamic_shapes, strict=False)
     file = io.BytesIO()
     torch.export.save(model, file)
-    model = torch.export.load(io.BytesIO(file.getvalue()))
+    data = file.getvalue()
+    model = torch.export.load(io.BytesIO(data))
     model = model.module()
     print("export+save:", run(model))

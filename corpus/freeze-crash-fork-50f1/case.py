@@ -1,6 +1,14 @@
 import torch
 
 
+if __name__ == "__main__":
+    if not hasattr(torch.jit, "script"):  # newer torch has only the private names
+        torch.jit.script = torch.jit._script.script
+        torch.jit.freeze = torch.jit._freeze.freeze
+        torch.jit.fork = torch.jit._async.fork
+        torch.jit.wait = torch.jit._async.wait
+
+
 class Model(torch.nn.Module):
     def step(self, x):
         return torch.zeros((5,))
@@ -18,7 +26,7 @@ if __name__ == "__main__":
     import sys
 
     if sys.argv[1:] != ["child"]:
-        status = subprocess.run([sys.executable, __file__, "child"], timeout=60).returncode
+        status = subprocess.run([sys.executable, __file__, "child"], timeout=40).returncode
         print("exit status of the child process:", status)
         sys.exit(1 if status else 0)
 

@@ -1,6 +1,15 @@
 import torch
 
 
+if __name__ == "__main__":
+    if not hasattr(torch.jit, "script"):  # newer torch has only the private names
+        torch.jit.script = torch.jit._script.script
+        torch.jit.interface = torch.jit._script.interface
+        torch.jit.freeze = torch.jit._freeze.freeze
+        torch.jit.fork = torch.jit._async.fork
+        torch.jit.wait = torch.jit._async.wait
+
+
 @torch.jit.interface
 class Stage(torch.nn.Module):
     def forward(self, x: torch.Tensor) -> torch.Tensor:

@@ -15,7 +15,9 @@ def get_inputs():
 
 
 if __name__ == "__main__":
-
+    if not hasattr(torch.jit, "script"):  # newer torch has only the private names
+        torch.jit.trace = torch.jit._trace.trace
+        torch.jit.freeze = torch.jit._freeze.freeze
     def run(model):
         for _ in range(3):
             args = get_inputs()

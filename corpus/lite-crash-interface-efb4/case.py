@@ -1,6 +1,13 @@
 import torch
 
 
+if __name__ == "__main__":
+    if not hasattr(torch.jit, "script"):  # newer torch has only the private names
+        torch.jit.script = torch.jit._script.script
+        torch.jit.interface = torch.jit._script.interface
+        torch.jit.freeze = torch.jit._freeze.freeze
+
+
 @torch.jit.interface
 class Stage(torch.nn.Module):
     def forward(self, x: torch.Tensor) -> torch.Tensor:
@@ -34,7 +41,7 @@ if __name__ == "__main__":
     import torch.jit.mobile
 
     if sys.argv[1:] != ["child"]:
-        status = subprocess.run([sys.executable, __file__, "child"], timeout=60).returncode
+        status = subprocess.run([sys.executable, __file__, "child"], timeout=40).returncode
         print("exit status of the child process:", status)
         sys.exit(1 if status else 0)
 

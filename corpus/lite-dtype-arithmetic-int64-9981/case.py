@@ -14,6 +14,8 @@ if __name__ == "__main__":
     import io
     import torch.jit.mobile
 
+    if not hasattr(torch.jit, "script"):  # newer torch has only the private names
+        torch.jit.trace = torch.jit._trace.trace
     def run(model):
         return model(*get_inputs())
 

@@ -22,6 +22,8 @@ if __name__ == "__main__":
     import io
     import torch.jit.mobile
 
+    if not hasattr(torch.jit, "script"):  # newer torch has only the private names
+        torch.jit.script = torch.jit._script.script
     def run(model):
         torch.manual_seed(1)
         return model(*get_inputs())

@@ -20,6 +20,8 @@ if __name__ == "__main__":
     import pickle
     import zipfile
 
+    if not hasattr(torch.jit, "script"):  # newer torch has only the private names
+        torch.jit.script = torch.jit._script.script
     model = Model().eval()
     model = torch.jit.script(model)
     data = model._save_to_buffer_for_lite_interpreter(_save_mobile_debug_info=True)

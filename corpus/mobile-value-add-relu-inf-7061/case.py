@@ -17,6 +17,8 @@ def get_inputs():
 if __name__ == "__main__":
     from torch.utils.mobile_optimizer import optimize_for_mobile
 
+    if not hasattr(torch.jit, "script"):  # newer torch has only the private names
+        torch.jit.script = torch.jit._script.script
     def run(model):
         return model(*get_inputs())
 

@@ -12,9 +12,9 @@ def get_inputs():
 
 if __name__ == "__main__":
     import torch.utils._pytree as pytree
-    import onnxruntime
-    from torch.utils._pytree import tree_leaves
+    import os
 
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     def run(model):
         args = get_inputs()
         output = model(*args)
@@ -24,11 +24,16 @@ if __name__ == "__main__":
     model = Model().eval()
     args = tuple(get_inputs())
     model = torch.export.export(model, args, strict=False)
-    data = torch.onnx.export(model, dynamo=True, verbose=False).model_proto.SerializeToString()
-    session = onnxruntime.InferenceSession(data)
+    model = torch.onnx.export(model, dynamo=True, verbose=False)
+    model = model.model_proto.SerializeToString()
+    import onnxruntime
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     def model(*args, **kwargs):
-        inputs = [x.detach().numpy() for x in tree_leaves((args, kwargs)) if torch.is_tensor(x)]
-        outputs = session.run(None, {node.name: x for node, x in zip(session.get_inputs(), inputs)})
+        inputs = [x for x in pytree.tree_leaves(args) if torch.is_tensor(x)]
+        feed = {node.name: x for node, x in zip(session.get_inputs(), inputs, strict=True)}
+        outputs = session.run(None, {name: x.numpy(force=True) for name, x in feed.items()})
         return [torch.from_numpy(y) for y in outputs]
     expected, actual = run(eager), run(model)
     print("eager:", expected)

@@ -18,7 +18,9 @@ def get_inputs():
 
 
 if __name__ == "__main__":
-
+    if not hasattr(torch.jit, "script"):  # newer torch has only the private names
+        torch.jit.script = torch.jit._script.script
+        torch.jit.optimize_for_inference = torch.jit._freeze.optimize_for_inference
     def run(model):
         torch.manual_seed(1)
         return model(*get_inputs())

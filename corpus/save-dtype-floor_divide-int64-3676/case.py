@@ -13,6 +13,10 @@ def get_inputs():
 if __name__ == "__main__":
     import io
 
+    if not hasattr(torch.jit, "script"):  # newer torch has only the private names
+        torch.jit.trace = torch.jit._trace.trace
+        torch.jit.save = torch.jit._serialization.save
+        torch.jit.load = torch.jit._serialization.load
     def run(model):
         return model(*get_inputs())
 
@@ -22,7 +26,8 @@ if __name__ == "__main__":
     model = torch.jit.trace(model, args, check_trace=False)
     file = io.BytesIO()
     torch.jit.save(model, file)
-    model = torch.jit.load(io.BytesIO(file.getvalue()))
+    data = file.getvalue()
+    model = torch.jit.load(io.BytesIO(data))
     expected, actual = run(eager), run(model)
     print("eager:", expected)
     print("trace+save:", actual)

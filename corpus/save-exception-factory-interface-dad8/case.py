@@ -1,6 +1,14 @@
 import torch
 
 
+if __name__ == "__main__":
+    if not hasattr(torch.jit, "script"):  # newer torch has only the private names
+        torch.jit.script = torch.jit._script.script
+        torch.jit.interface = torch.jit._script.interface
+        torch.jit.save = torch.jit._serialization.save
+        torch.jit.load = torch.jit._serialization.load
+
+
 @torch.jit.interface
 class Stage(torch.nn.Module):
     def forward(self, x: torch.Tensor) -> torch.Tensor:
@@ -63,5 +71,6 @@ if __name__ == "__main__":
     model = torch.jit.script(model)
     file = io.BytesIO()
     torch.jit.save(model, file)
-    model = torch.jit.load(io.BytesIO(file.getvalue()))
+    data = file.getvalue()
+    model = torch.jit.load(io.BytesIO(data))
     print("script+save:", run(model))

@@ -17,6 +17,10 @@ def get_inputs():
 if __name__ == "__main__":
     import io
 
+    if not hasattr(torch.jit, "script"):  # newer torch has only the private names
+        torch.jit.script = torch.jit._script.script
+        torch.jit.save = torch.jit._serialization.save
+        torch.jit.load = torch.jit._serialization.load
     def run(model):
         torch.manual_seed(1)
         return model(*get_inputs())
@@ -27,5 +31,6 @@ if __name__ == "__main__":
     model = torch.jit.script(model)
     file = io.BytesIO()
     torch.jit.save(model, file)
-    model = torch.jit.load(io.BytesIO(file.getvalue()))
+    data = file.getvalue()
+    model = torch.jit.load(io.BytesIO(data))
     print("script+save:", run(model))

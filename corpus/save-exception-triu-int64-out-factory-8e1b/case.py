@@ -25,6 +25,10 @@ if __name__ == "__main__":
     from torch.utils.mobile_optimizer import optimize_for_mobile
     import io
 
+    if not hasattr(torch.jit, "script"):  # newer torch has only the private names
+        torch.jit.script = torch.jit._script.script
+        torch.jit.save = torch.jit._serialization.save
+        torch.jit.load = torch.jit._serialization.load
     def run(model):
         torch.manual_seed(1)
         return model(*get_inputs())
@@ -36,5 +40,6 @@ if __name__ == "__main__":
     model = optimize_for_mobile(model)
     file = io.BytesIO()
     torch.jit.save(model, file)
-    model = torch.jit.load(io.BytesIO(file.getvalue()))
+    data = file.getvalue()
+    model = torch.jit.load(io.BytesIO(data))
     print("script+mobile+save:", run(model))

@@ -13,6 +13,8 @@ def get_inputs():
 if __name__ == "__main__":
     import torch.utils._pytree as pytree
 
+    if not hasattr(torch.jit, "script"):  # newer torch has only the private names
+        torch.jit.script = torch.jit._script.script
     def run(model):
         for _ in range(3):
             torch.manual_seed(1)

@@ -1,6 +1,12 @@
 import torch
 
 
+if __name__ == "__main__":
+    if not hasattr(torch.jit, "script"):  # newer torch has only the private names
+        torch.jit.script = torch.jit._script.script
+        torch.jit.interface = torch.jit._script.interface
+
+
 @torch.jit.interface
 class Stage(torch.nn.Module):
     def run(self, x: torch.Tensor) -> torch.Tensor:

@@ -12,7 +12,8 @@ def get_calls():
 
 
 if __name__ == "__main__":
-
+    if not hasattr(torch.jit, "script"):  # newer torch has only the private names
+        torch.jit.script = torch.jit._script.script
     def run(model):
         args, kwargs = get_calls()[1]
         return model(*args)

@@ -11,7 +11,8 @@ def get_inputs():
 
 
 if __name__ == "__main__":
-
+    if not hasattr(torch.jit, "script"):  # newer torch has only the private names
+        torch.jit.script = torch.jit._script.script
     def run(model):
         torch.manual_seed(1)
         return model(*get_inputs())

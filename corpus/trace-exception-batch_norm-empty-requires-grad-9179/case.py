@@ -18,6 +18,8 @@ def get_inputs():
 if __name__ == "__main__":
     import torch.utils._pytree as pytree
 
+    if not hasattr(torch.jit, "script"):  # newer torch has only the private names
+        torch.jit.trace = torch.jit._trace.trace
     def run(model):
         for _ in range(3):
             args = get_inputs()
@@ -33,5 +35,4 @@ if __name__ == "__main__":
     model = Model().eval()
     args = tuple(get_inputs())
     model = torch.jit.trace(model, args, check_trace=False)
-
     print("trace:", run(model))

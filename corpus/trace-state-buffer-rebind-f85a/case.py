@@ -16,7 +16,8 @@ def get_inputs():
 
 
 if __name__ == "__main__":
-
+    if not hasattr(torch.jit, "script"):  # newer torch has only the private names
+        torch.jit.trace = torch.jit._trace.trace
     def run(model):
         torch.manual_seed(1)
         args = get_inputs()
@@ -29,9 +30,12 @@ if __name__ == "__main__":
     model = Model().eval()
     torch.manual_seed(1)
     args = tuple(get_inputs())
-    state = {name: value.clone() for name, value in model.state_dict().items()}
+    held = [*model.parameters(), *model.buffers()]
+    held = [(x, x.detach().clone()) for x in held]
     model = torch.jit.trace(model, args, check_trace=False)
-    model.load_state_dict(state, strict=False)  # tracing ran the model
+    for x, before in held:  # tracing ran the model
+        if not torch.equal(x, before):
+            x.data = x.data.copy_(before) if x.shape == before.shape else before
     kept = dict(model.named_buffers())
     expected, actual = run(eager), run(model)
     print("eager:", expected)

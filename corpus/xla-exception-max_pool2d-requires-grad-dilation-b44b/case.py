@@ -18,7 +18,9 @@ if __name__ == "__main__":
     import torch.utils._pytree as pytree
     import os
 
-    def run(model, device):
+    os.environ.setdefault("PJRT_DEVICE", "CPU")
+    os.environ.setdefault("XLA_ENABLE_PARAM_ALIASING", "0")
+    def run(model, device="xla"):
         torch.manual_seed(1)
         args = get_inputs()
         args = pytree.tree_map_only(torch.Tensor, lambda tensor: tensor.detach().to(device).requires_grad_(tensor.requires_grad), args)
@@ -30,10 +32,16 @@ if __name__ == "__main__":
         return [torch.zeros_like(x) if grad is None else grad for x, grad in zip(leaves, grads)]
 
     model = Model().eval()
-    os.environ.setdefault("PJRT_DEVICE", "CPU")
     import torch_xla
     model = model.to("xla")
-    torch.zeros(1, device="xla")  # autograd must know the device before its first backward
+    on_device = model
+    def model(*args, **kwargs):
+        output = on_device(*args, **kwargs)
+        leaves = pytree.tree_leaves((output, args, kwargs))
+        lazy = [x for x in leaves if torch.is_tensor(x) and x.device.type == "xla"]
+        torch_xla._XLAC._xla_sync_multi(lazy, devices=[], wait=True, sync_xla_data=True)
+        return output
+    torch.zeros(1, device="xla")  # autograd must know it before any backward
     eager = Model().eval()
     print("eager:", run(eager, "cpu"))
-    print("xla:", run(model, "xla"))
+    print("xla:", run(model))

@@ -31,8 +31,11 @@ if __name__ == "__main__":
     import sys
     from torch.utils.mobile_optimizer import optimize_for_mobile
 
+    if not hasattr(torch.jit, "script"):  # newer torch has only the private names
+        torch.jit.script = torch.jit._script.script
+
     if sys.argv[1:] != ["child"]:
-        status = subprocess.run([sys.executable, __file__, "child"], timeout=60).returncode
+        status = subprocess.run([sys.executable, __file__, "child"], timeout=40).returncode
         print("exit status of the child process:", status)
         sys.exit(1 if status else 0)
 

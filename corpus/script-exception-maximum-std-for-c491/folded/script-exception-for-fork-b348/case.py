@@ -1,6 +1,13 @@
 import torch
 
 
+if __name__ == "__main__":
+    if not hasattr(torch.jit, "script"):  # newer torch has only the private names
+        torch.jit.script = torch.jit._script.script
+        torch.jit.fork = torch.jit._async.fork
+        torch.jit.wait = torch.jit._async.wait
+
+
 class Block(torch.nn.Module):
     def forward(self, x):
         return x

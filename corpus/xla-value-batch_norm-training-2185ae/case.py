@@ -1,0 +1,48 @@
+import torch
+
+TRAINING = True
+
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.norm = torch.nn.BatchNorm1d(2)
+
+    def forward(self, x):
+        return self.norm(x)
+
+
+def get_inputs():
+    return [torch.randn(2, 2)]
+
+
+if __name__ == "__main__":
+    import torch.utils._pytree as pytree
+    import os
+
+    os.environ.setdefault("PJRT_DEVICE", "CPU")
+    os.environ.setdefault("XLA_ENABLE_PARAM_ALIASING", "0")
+    def run(model, device="xla"):
+        torch.manual_seed(1)
+        args = get_inputs()
+        args = pytree.tree_map_only(torch.Tensor, lambda tensor: tensor.to(device), args)
+        output = model(*args)
+        return {name: buffer for name, buffer in model.named_buffers() if name in kept}
+
+    eager = Model().train()
+    model = Model().train()
+    import torch_xla
+    model = model.to("xla")
+    on_device = model
+    def model(*args, **kwargs):
+        output = on_device(*args, **kwargs)
+        leaves = pytree.tree_leaves((output, args, kwargs, list(on_device.buffers())))
+        lazy = [x for x in leaves if torch.is_tensor(x) and x.device.type == "xla"]
+        torch_xla._XLAC._xla_sync_multi(lazy, devices=[], wait=True, sync_xla_data=True)
+        return output
+    model.named_buffers = getattr(on_device, "named_buffers", list)
+    kept = dict(model.named_buffers())
+    expected, actual = run(eager, "cpu"), run(model)
+    print("eager:", expected)
+    print("xla:", actual)
+    torch.testing.assert_close(actual, expected, equal_nan=True, check_device=False)

@@ -1,0 +1,59 @@
+import dataclasses
+from pathlib import Path
+
+import pytest
+
+from torchtrip.harness.corpus.lookalikes import similar
+from torchtrip.harness.corpus.store import Corpus
+from torchtrip.harness.identity.key import key_of
+from torchtrip.harness.identity.signature import Symptom
+from torchtrip.oracles.types.mismatch import Elements, Mismatch, Phase, Value
+from torchtrip.oracles.types.verdicts import Kind
+
+FLOATS = Value("tensor", dtype="float32", shape=(2,))
+SIZES = "RuntimeError: The size of tensor a must match the size of tensor b"
+
+
+def key(*cause, path="xla", kind=Kind.VALUE, message="", actual=FLOATS, relative=1.0, **experiments):
+    elements = Elements(1, 2, (0,), "1", "2", 1.0, relative)
+    mismatch = Mismatch(kind, "xla", Phase.CALL, expected=FLOATS, actual=actual, elements=elements)
+    return key_of(path, Symptom("xla", kind, message), mismatch, cause, **experiments)
+
+
+def test_each_thing_that_tells_bugs_apart_changes_the_key_its_signature_and_its_folder():
+    keys = [
+        key("gelu"),
+        key("data:float64", "gelu"),
+        key("gelu", relative=1e-7),
+        key("gelu", rare_values=True),
+        key("gelu", passes=("fuse",)),
+        key("gelu", path="xla:mode=fast"),
+        key("gelu", kind=Kind.DTYPE, actual=dataclasses.replace(FLOATS, dtype="int32")),
+        key("gelu", kind=Kind.DTYPE, actual=dataclasses.replace(FLOATS, dtype="float64")),
+        key("gelu", kind=Kind.EXCEPTION, message=SIZES),
+        key("pad", kind=Kind.EXCEPTION, message=SIZES),
+        key("data:uint32", kind=Kind.EXCEPTION, message="KeyError: TYPE"),
+        key("data:complex64", kind=Kind.EXCEPTION, message="KeyError: TYPE"),
+    ]
+    assert len({k.signature() for k in keys}) == len({k.folder_name() for k in keys}) == len(keys)
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        (key("mul", kind=Kind.MUTATION), key("mul")),
+        (key("mul", path="xla:a=1:b=2"), key("mul", path="xla:b=2:a=1")),
+        (
+            key("data:int8", "pad", kind=Kind.EXCEPTION, message=SIZES),
+            key("pad", kind=Kind.EXCEPTION, message=SIZES),
+        ),
+    ],
+)
+def test_what_does_not_tell_bugs_apart_leaves_the_key(one, other):
+    assert one == other
+
+
+def test_similarity_points_to_the_same_operator_and_not_to_any_entry_of_the_stage(entry):
+    shipped = Corpus(Path(__file__).parents[3] / "corpus").entries.values()
+    assert similar(entry(key=key("gelu")), shipped)[0].id.startswith("xla-value-gelu")
+    assert not similar(entry(key=key("hardshrink")), shipped)
