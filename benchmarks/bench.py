@@ -121,24 +121,50 @@ def start_up(size: Size, scratch: Path) -> None:
 
 
 def detect(size: Size, scratch: Path, only: list[str]) -> None:
-    print(f"\nDetection: CPU seconds to a minimized entry, with start-up, up to {size.detection_seconds}")
+    limit = size.detection_seconds
+    print(f"\nDetection: CPU seconds to a new entry beside the shipped corpus, with start-up, up to {limit}")
     faults = {name: path for name, path in detection.list_faults().items() if not only or name in only}
     with Interpreters(Setup()) as healthy:
 
         def job(fault: str) -> bool:
-            limit = size.detection_seconds
-            found = detection.detect(fault, faults[fault], healthy.runners[0], scratch / fault, 1, limit)
-            seconds = "missed" if found.cpu is None else f"{found.cpu:6.0f}"
-            print(f"  {fault:28}{seconds}  {found.title or found.path}")
+            found = detection.detect(fault, faults[fault], healthy.runners[0], scratch / fault, limit)
+            print(f"  {fault:28}{_seconds(found)}  {found.title or faults[fault]}", flush=True)
             return found.cpu is not None
 
         print(f"  found {sum(side_by_side(*(partial(job, fault) for fault in faults)))} of {len(faults)}")
 
 
+def _seconds(found: detection.Detection) -> str:
+    return "missed" if found.cpu is None else f"{found.cpu:6.0f}"
+
+
+def lookalikes(size: Size, scratch: Path, only: list[str]) -> None:
+    limit = size.detection_seconds
+    print(f"\nLookalikes: `corpus add`, and CPU seconds of an aimed campaign, with start-up, up to {limit}")
+    faults = {name: fault for name, fault in detection.list_lookalikes().items() if not only or name in only}
+    with Interpreters(Setup()) as healthy:
+
+        def job(name: str) -> tuple[bool, bool]:
+            fault, runner = faults[name], healthy.runners[0]
+            if not any(detection.SHIPPED.glob(f"{fault.resembles}*")):
+                raise SystemExit(f"{name} resembles no entry: none starts with {fault.resembles}")
+            kept = detection.is_kept_by_add(name, fault.path, fault.case, runner, scratch / f"{name}-add")
+            aim = ("--only-ops", fault.operators)
+            found = detection.detect(name, fault.path, runner, scratch / name, limit, aim)
+            print(f"  {name:28}{'kept' if kept else 'LOST'} {_seconds(found)}  {found.title}", flush=True)
+            return kept, found.cpu is not None
+
+        outcomes = side_by_side(*(partial(job, name) for name in faults))
+    kept, reported = (sum(outcome[part] for outcome in outcomes) for part in (0, 1))
+    print(f"  of {len(faults)}, `corpus add` kept {kept}, and a campaign reported {reported}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("--quick", action="store_true", help="one seed and short budgets, for tuning")
-    parser.add_argument("--part", action="append", choices=["speed", "yield", "start-up", "detection"])
+    parser.add_argument(
+        "--part", action="append", choices=["speed", "yield", "start-up", "detection", "lookalikes"]
+    )
     parser.add_argument("--fault", action="append", default=[], help="plant only this fault")
     arguments = parser.parse_args()
     parts: dict[str, Callable[[Size, Path], None]] = {
@@ -146,6 +172,7 @@ def main() -> None:
         "yield": yield_,
         "start-up": start_up,
         "detection": partial(detect, only=arguments.fault),
+        "lookalikes": partial(lookalikes, only=arguments.fault),
     }
     with tempfile.TemporaryDirectory(prefix="torchtrip-bench-") as scratch:
         # The first run on a machine reads torch's operator database. As with NNSmith, that is not timed.

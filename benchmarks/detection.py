@@ -1,10 +1,14 @@
-"""How much CPU time default fuzzing takes to find each planted fault on its own path."""
+"""How much CPU time fuzzing takes to report each planted fault as new, beside the shipped corpus."""
 
 from __future__ import annotations
 
+import json
+import shutil
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from metering import Usage, measure
 
@@ -13,15 +17,14 @@ from torchtrip.harness.corpus.entry import Entry
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.identity.signature import Symptom
 from torchtrip.harness.workers.runner import Runner
-from torchtrip.oracles.types.result import Result
 
 FAULTS = Path(__file__).parent / "faults"
+SHIPPED = Path(__file__).parents[1] / "corpus"
+TORCHTRIP = (sys.executable, "-m", "torchtrip")
 
 
 @dataclass(frozen=True)
 class Detection:
-    fault: str
-    path: str
     # From the start of the process to the minimized entry. None if there was none in time.
     cpu: float | None
     title: str = ""
@@ -34,37 +37,64 @@ def list_faults() -> dict[str, str]:
     return {name: path for name, (path, _) in faults.items()}
 
 
-def _is_gone(entry: Entry, result: Result) -> bool:
-    return result.compared and not (result.kind and Symptom.of(result).look == entry.symptom.look)
+def list_lookalikes() -> dict[str, Any]:
+    sys.path.insert(0, str(FAULTS))
+    from lookalikes import LOOKALIKES
+
+    return dict(LOOKALIKES)
 
 
-def detect(fault: str, path: str, healthy: Runner, folder: Path, seed: int, limit: float) -> Detection:
+def _planting(fault: str) -> dict[str, str]:
+    return {"PLANTED_FAULT": fault, "PYTHONPATH": str(FAULTS)}
+
+
+def _shipped_corpus(folder: Path) -> Corpus:
+    return Corpus(Path(shutil.copytree(SHIPPED, folder / "corpus", ignore=shutil.ignore_patterns(".*"))))
+
+
+def _shows_the_fault(corpus: Corpus, entry: Entry, healthy: Runner) -> bool:
     """torch has real bugs too. An entry shows the fault only if its failure is gone on a torch without it."""
-    corpus, tried = Corpus(folder / "corpus"), set[str]()
-    found: list[Detection] = []
+    if entry.flaky or not entry.minimized:
+        return False
+    result = healthy.blame(CaseFile(corpus.source(entry)), entry.path)
+    return result.compared and not (result.kind and Symptom.of(result).effect == entry.symptom.effect)
+
+
+def is_kept_by_add(fault: str, path: str, case: str, healthy: Runner, folder: Path) -> bool:
+    corpus = _shipped_corpus(folder)
+    shipped = set(corpus.entries)
+    (folder / "case.py").write_text(case)
+    measure(
+        [*TORCHTRIP, "corpus", "add", "case.py", "--path", path, "--jobs", 1],
+        folder,
+        variables=_planting(fault),
+    )
+    corpus.refresh()
+    return any(
+        _shows_the_fault(corpus, corpus.entries[name], healthy) for name in corpus.entries.keys() - shipped
+    )
+
+
+def detect(
+    fault: str, path: str, healthy: Runner, folder: Path, limit: float, aim: Sequence[str] = ()
+) -> Detection:
+    """The campaign is stopped once it has the entry. It must then report that as new, and exit 1."""
+    corpus = _shipped_corpus(folder)
+    tried = set(corpus.entries)
+    found: dict[str, Detection] = {}
 
     def is_over(usage: Usage) -> bool:
         corpus.refresh()
         for entry in [entry for entry in corpus.entries.values() if entry.id not in tried]:
             tried.add(entry.id)
-            if not entry.flaky and _is_gone(entry, healthy.blame(CaseFile(corpus.source(entry)), entry.path)):
-                found.append(Detection(fault, path, usage.cpu, entry.title))
+            if usage.cpu <= limit and _shows_the_fault(corpus, entry, healthy):
+                found[entry.id] = Detection(usage.cpu, entry.title)
         return bool(found) or usage.cpu > limit
 
     # A hang uses no CPU, so the clock ends its search.
-    command = [
-        sys.executable,
-        "-m",
-        "torchtrip",
-        "fuzz",
-        "--paths",
-        path,
-        "--seed",
-        seed,
-        "--jobs",
-        1,
-        "--time",
-        4 * limit,
-    ]
-    measure(command, folder, until=is_over, variables={"PLANTED_FAULT": fault, "PYTHONPATH": str(FAULTS)})
-    return found[0] if found and (found[0].cpu or 0) <= limit else Detection(fault, path, None)
+    budget = ("--seed", 1, "--jobs", 1, "--time", 4 * limit, "--json", "run.json")
+    command = [*TORCHTRIP, "fuzz", "--paths", path, *aim, *budget]
+    usage = measure(command, folder, until=is_over, variables=_planting(fault))
+    findings = json.loads((folder / "run.json").read_text())["findings"] if usage.exit_status == 1 else []
+    reported = (f["id"] for f in findings if f["status"] == "new" and f["fails_run"])
+    return next((found[name] for name in reported if name in found), Detection(None))

@@ -23,6 +23,7 @@ class Usage:
     wall: float = 0.0
     # The peak, with pages that processes share counted once.
     gigabytes: float = 0.0
+    exit_status: int | None = None
 
 
 def measure(
@@ -47,7 +48,7 @@ def measure(
         finally:
             with contextlib.suppress(psutil.Error):
                 process.send_signal(signal.SIGTERM)
-                process.wait()
+            usage.exit_status = process.wait()
     return usage
 
 

@@ -16,6 +16,7 @@ from typing import Any
 import torch
 import torch.jit.mobile
 import torch.utils.mobile_optimizer as mobile_optimizer
+from lookalikes import LOOKALIKES
 from surgery import after, fixing, is_tensor, nodes, on_xla, retargeting, scaling, swapping
 
 aten = torch.ops.aten
@@ -23,7 +24,7 @@ jit: Any = torch.jit
 
 
 def plant(name: str) -> None:
-    FAULTS[name][1]()
+    LOOKALIKES[name].plant() if name in LOOKALIKES else FAULTS[name][1]()
 
 
 def _replace(owner: Any, name: str, broken: Callable[..., Any]) -> None:
