@@ -24,6 +24,8 @@ _HALF_ULPS = 2
 _BORROWED = 16
 # The median of this many elements is as good as that of all.
 _SAMPLE = 4096
+# Above this size some sum always cancels, and asking the program about each tensor would be slow.
+_LARGE = 65536
 
 
 @dataclass(frozen=True)
@@ -103,6 +105,17 @@ def same(first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
 
 def form(tensor: torch.Tensor) -> tuple[Any, ...]:
     return tensor.dtype, tensor.layout, tensor.shape
+
+
+def is_repeat(first: Difference, second: Difference) -> bool:
+    pairs = (first.expected, second.expected), (first.actual, second.actual)
+    return all(
+        isinstance(a, torch.Tensor)
+        and isinstance(b, torch.Tensor)
+        and form(a) == form(b)
+        and _is_identical(a, b)
+        for a, b in pairs
+    )
 
 
 def _is_identical(expected: torch.Tensor, actual: Any) -> bool:
@@ -214,4 +227,25 @@ def mismatched(expected: Any, actual: Any) -> torch.Tensor:
         # float64 cannot tell large integers apart.
         return torch.ne(expected, actual)
     wanted, given = as_reals(expected), as_reals(actual)
-    return ~(same(wanted, given) | ((wanted - given).abs_() <= tolerance(expected)))
+    differs, distance = ~same(wanted, given), (wanted - given).abs_()
+    wrong = differs & ~(distance <= tolerance(expected))
+    info = precision(expected)
+    if wanted.numel() > _LARGE and info and wrong.any():
+        ulps = _ULPS if info.eps < 1e-4 else _HALF_ULPS
+        wrong &= ~(distance <= _size_of_rounded_neighbours(wanted, differs).mul_(ulps * info.eps))
+    return wrong
+
+
+def _size_of_rounded_neighbours(wanted: torch.Tensor, differs: torch.Tensor) -> torch.Tensor:
+    """The typical size of the elements that differ at all, along whichever dimension it is least.
+
+    Padding is equal on both sides and so does not count, and a batch's other rows cannot raise it.
+    """
+    sizes = wanted.abs().nan_to_num_(0.0, 0.0, 0.0).mul_(differs)
+    least = torch.full_like(sizes, median(sizes[differs]))
+    for dim in range(sizes.dim()):
+        # The mean of a few cancelled sums says nothing.
+        if sizes.size(dim) >= _BORROWED:
+            mean = sizes.sum(dim, keepdim=True) / differs.sum(dim, keepdim=True).clamp(min=1)
+            torch.minimum(least, mean, out=least)
+    return least

@@ -79,6 +79,8 @@ class Noise(dispatch.TorchDispatchMode):
         self.has_shaken = False
         # Whether noise has reached an operator that can turn an ulp into a jump.
         self.has_met_step = False
+        # Whether Python has read a value or a size since, so that noise may change more than elements.
+        self.has_reached_python = False
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -86,6 +88,7 @@ class Noise(dispatch.TorchDispatchMode):
         if self.has_shaken and not (name in _CONTINUOUS or dispatch.is_view(func)):
             self.has_met_step |= any(map(is_inexact, trees.tensors(args)))
         self.has_met_step |= kwargs.get("rounding_mode") is not None
+        self.has_reached_python |= self.has_shaken and dispatch.shows_values_to_python(func)
         if not _rounds(func, name, args, kwargs):
             return func(*args, **kwargs)
         # An in-place operator overwrites its operands, so whatever needs them runs first, on copies.

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from torchtrip.oracles.compare.differences import Difference, node_differences
-from torchtrip.oracles.compare.sensitivity import Judgement, Sensitivity
+from torchtrip.oracles.compare.sensitivity import KEPT_BYTES, Judgement, Sensitivity
 from torchtrip.oracles.compat import dispatch
 from torchtrip.oracles.eager import trees
 from torchtrip.oracles.eager.case import Case
@@ -100,6 +100,8 @@ class Reference:
         lost &= {Aspect.RANDOM, Aspect.ATTRIBUTES}
         key = *schedule, observer.gradients, bool(observer.parameters), lost
         if key not in self._sensitivities:
+            if sum(kept.kept_bytes for kept in self._sensitivities.values()) > KEPT_BYTES:
+                self._sensitivities.clear()
             self._sensitivities[key] = Sensitivity(observer, schedule, lost)
         return self._sensitivities[key].judge(difference)
 

@@ -20,6 +20,7 @@ from torchtrip.oracles.eager import trees
 from torchtrip.oracles.eager.case import RUN_SEED, Call
 from torchtrip.oracles.eager.observe import Observation, Observer
 from torchtrip.oracles.eager.trees import move_input
+from torchtrip.oracles.types.mismatch import Where
 from torchtrip.oracles.types.stage import Aspect
 from torchtrip.oracles.types.verdicts import Kind
 
@@ -34,7 +35,7 @@ _OTHER_SEEDS = 12
 # Rounding that stays within this many ulps of the result's size has not been amplified.
 _CLOSE_ULPS, _CLOSE_HALF_ULPS = 256, 4
 # Reruns are kept for the next difference until they hold this many bytes.
-_KEPT_BYTES = 200e6
+KEPT_BYTES = 200e6
 
 REASONS = {
     "rounding": "rounding alone moves the result this far",
@@ -75,12 +76,19 @@ class Sensitivity:
     ) -> None:
         """The last run of `schedule` is the one in question. The others build up its state."""
         self._observer, self._schedule = observer, schedule
-        self._trusts_seeds = Aspect.RANDOM not in lost
-        self._bakes_python = Aspect.ATTRIBUTES in lost
+        self._lost = lost
         self._kept: dict[Hashable, tuple[Any, Observation]] = {}
-        self._kept_bytes = 0
+        self.kept_bytes = 0
+        self._last: dict[tuple[str, Where], tuple[Difference, Judgement]] = {}
 
     def judge(self, difference: Difference) -> Judgement:
+        """The runs of one call mostly give the same tensor, which is judged once."""
+        place = difference.part, difference.key
+        if place not in self._last or not differences.is_repeat(self._last[place][0], difference):
+            self._last[place] = difference, self._judge(difference)
+        return self._last[place][1]
+
+    def _judge(self, difference: Difference) -> Judgement:
         if difference.wrong is None:
             reasons = (reason for reason, one, other in self._pairs() if moves(difference, one, other).any())
             reason = next(reasons, None) or self._noise_changes_form(difference)
@@ -102,7 +110,7 @@ class Sensitivity:
             yield str(taint.escaped), plain, self._marked(answer)[1]
         if taint.has_allocated:
             yield "uninitialized", plain, self._under(Garbage, 101)[1]
-        python_draws = self._bakes_python and plain.used_python_random
+        python_draws = Aspect.ATTRIBUTES in self._lost and plain.used_python_random
         is_random = taint.has_drawn or python_draws
         for step in range(1, 1 + (_OTHER_SEEDS if is_random else 1)):
             seeds = {"run_seed": RUN_SEED + step, "python_seed": RUN_SEED + step * python_draws}
@@ -114,7 +122,7 @@ class Sensitivity:
         for noise, noisy in self._noisy_runs():
             if moves(difference, plain, noisy).any():
                 return "rounding"
-            if not noise.has_met_step:
+            if not noise.has_reached_python:
                 break
         return None
 
@@ -185,7 +193,8 @@ class Sensitivity:
 
         for count, (noise, observation) in enumerate(self._noisy_runs()):
             yield "rounding", excused(base, observation)
-            if count and not noise.has_met_step and (remaining & (needed > _GROSS * spread)).sum() > _GROSS:
+            is_smooth = not noise.has_met_step and differences.precision(difference.expected)
+            if count and is_smooth and (remaining & (needed > _GROSS * spread)).sum() > _GROSS:
                 break
         yield "rounding", excused(wanted, self._in_float64())
 
@@ -214,7 +223,7 @@ class Sensitivity:
 
     def _marked(self, answer: int | None = None) -> tuple[Taint, Observation]:
         def run() -> tuple[Taint, Observation]:
-            taint = Taint(self._trusts_seeds, answer)
+            taint = Taint(self._lost, answer)
             return taint, self._observe(around=lambda: taint, copy=taint.copy)
 
         # Every other rerun is held against the first, so that one is always kept.
@@ -228,6 +237,9 @@ class Sensitivity:
         return self._cached((mode_class, setting, *options.values()), run)
 
     def _in_float64(self) -> Observation:
+        if self._marked()[0].has_seeded_draws:
+            # One seed gives other numbers in float64, so that would be another program.
+            return Observation(self._schedule[-1])
         case = self._observer.case
         wide = dataclasses.replace(
             case, model=lambda: case.model().double(), calls=lambda: list(map(_widen, case.calls()))
@@ -244,8 +256,8 @@ class Sensitivity:
             return self._kept[key]
         found = _, seen = run()
         nodes = (seen.output, seen.inputs, seen.state, seen.gradients)
-        self._kept_bytes += sum(x.numel() * x.element_size() for x in trees.tensors(nodes))
-        if always or self._kept_bytes < _KEPT_BYTES:
+        self.kept_bytes += sum(x.numel() * x.element_size() for x in trees.tensors(nodes))
+        if always or self.kept_bytes < KEPT_BYTES:
             self._kept[key] = found
         return found
 

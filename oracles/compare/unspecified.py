@@ -17,6 +17,7 @@ from torchtrip.oracles.compat import dispatch
 from torchtrip.oracles.eager import trees
 from torchtrip.oracles.eager.case import RUN_SEED
 from torchtrip.oracles.eager.observe import snapshot
+from torchtrip.oracles.types.stage import Aspect
 
 # These read only the shape of their first argument, or overwrite it.
 _IGNORING_FIRST = operator_names("""
@@ -92,15 +93,15 @@ class _Marks:
 class Taint(dispatch.TorchDispatchMode):
     """Marks the open elements. With an `answer`, Python is also told another value for each that it reads."""
 
-    def __init__(self, trusts_seeds: bool, answer: int | None = None) -> None:
+    def __init__(self, lost: frozenset[Aspect], answer: int | None = None) -> None:
         super().__init__()
-        self._trusts_seeds, self._answer = trusts_seeds, answer
+        self._lost, self._answer = lost, answer
         self._marks, self._reads, self._random = _Marks(), 0, random.Random(answer)
         # The results of convolutions, into whose weights a compiler may fold a later factor.
         self._weighted: dict[int, torch.Tensor] = {}
         # Set once Python has read an open value or size, after which any branch may differ.
         self.escaped: str | None = None
-        self.has_drawn = self.has_allocated = False
+        self.has_drawn = self.has_seeded_draws = self.has_allocated = False
 
     def __enter__(self) -> Any:
         if torch.default_generator.initial_seed() == RUN_SEED:
@@ -164,8 +165,9 @@ class Taint(dispatch.TorchDispatchMode):
     ) -> Iterator[tuple[str, list[Mask]]]:
         """Each reason why outputs are open, with masks as `dependent` gives them."""
         if dispatch.draws_random_numbers(call.func, call.args, call.kwargs):
-            seed = (call.get("generator") or torch.default_generator).initial_seed()
-            if seed == _OUR_SEED or not self._trusts_seeds:
+            if self._is_seeded(call):
+                self.has_seeded_draws = True
+            else:
                 self.has_drawn = True
                 yield "random", [True]
         if opened:
@@ -181,6 +183,14 @@ class Taint(dispatch.TorchDispatchMode):
             yield hazard.reason, masks
         if self._is_weighted(call):
             yield "infinity", [hazards.unbounded_factor(call)]
+
+    def _is_seeded(self, call: Operation) -> bool:
+        """Whether the program has fixed this draw itself, in a way that the path is to follow."""
+        generator = call.get("generator")
+        # Recording a graph runs the model, which moves a generator that the model holds.
+        if Aspect.RANDOM in self._lost or (generator and Aspect.ATTRIBUTES in self._lost):
+            return False
+        return bool((generator or torch.default_generator).initial_seed() != _OUR_SEED)
 
     def _is_weighted(self, call: Operation) -> bool:
         return bool(self._weighted) and any(

@@ -95,6 +95,12 @@ def is_out(func: Any, name: str) -> bool:
     return any(argument.name == name and argument.is_out for argument in func._schema.arguments)
 
 
+@functools.cache
+def shows_values_to_python(func: Any) -> bool:
+    """As a number, or as the size of its result."""
+    return bool({torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & set(func.tags))
+
+
 def size_operands(func: Any, named: dict[str, Any]) -> list[Any]:
     """The operands whose values decide the size of the result."""
     if operator_name(func) == "index":

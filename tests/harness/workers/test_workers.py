@@ -153,3 +153,19 @@ def test_what_xla_may_do_otherwise_is_no_finding(runner, model, body, given, rul
     source = re.sub(r"return \[.*\]\s*$", f"return [{given}]", model(body))
     result = runner.blame(CaseFile(source), "xla")
     assert result.verdict is Verdict.PASS or (result.verdict is not Verdict.FINDING and result.rule == rule)
+
+
+@pytest.mark.parametrize(
+    ("accident", "words"),
+    [
+        ("time.sleep(1000)", "--timeout"),
+        ("hoard = [bytearray(b'x') * 10**8 for _ in range(30)]; time.sleep(5)", "--memory"),
+    ],
+)
+def test_a_limit_passed_in_the_search_for_an_excuse_leaves_the_finding(interpreter, model, accident, words):
+    runner = Runner(interpreter, Limits(seconds=3 if "timeout" in words else 60, gigabytes=1))
+    top = f"{IMPORTS}\nfrom torch.utils._python_dispatch import _get_current_dispatch_mode as is_rerun"
+    body = f"if is_rerun():\n    {accident}\nreturn x + torch.jit.is_tracing() * 2"
+    result = runner.run(CaseFile(model(body, top=top)), "trace")
+    assert (result.verdict, result.kind, result.mismatch.elements.wrong) == (Verdict.FINDING, Kind.VALUE, 3)
+    assert words in result.detail

@@ -14,6 +14,7 @@ from torchtrip.oracles.compare.sensitivity import NOISY_RUNS
 from torchtrip.oracles.eager import trees
 from torchtrip.oracles.eager.case import load_case
 from torchtrip.oracles.eager.observe import Observer
+from torchtrip.oracles.types.result import Errors
 from torchtrip.oracles.types.verdicts import Kind, Verdict
 
 seeded = settings(max_examples=25, deadline=None, derandomize=True, database=None)
@@ -205,3 +206,51 @@ def test_a_norm_may_give_nan_only_where_its_variance_has_no_digit_left(source, p
     text = source(f"return torch.nn.functional.{norm}", f"torch.tensor([[[0.0, 1, 2]]]) + {mean}")
     result = planted(text, lambda model: lambda x: x * float("nan"))
     assert (result.verdict, result.rule) == (Verdict.INCONCLUSIVE if rule else Verdict.FINDING, rule)
+
+
+@pytest.mark.parametrize("width", [8, 2**16])
+@pytest.mark.parametrize("padding", ["-1e9", "x.sum() - 1e9"])
+def test_padding_lends_no_tolerance(source, planted, width, padding):
+    text = source(f"return torch.cat([x * 2, torch.zeros({width}) + ({padding})]).log_softmax(0)")
+    off = torch.zeros(width + 4).index_fill(0, torch.tensor(1), 0.01)
+    assert planted(text, lambda model: lambda x: model(x) + off).verdict is Verdict.FINDING
+
+
+@pytest.mark.parametrize("rows", [4, 2**13])
+@pytest.mark.parametrize("step", ["x * 1.1", "torch.nn.functional.gelu(x)", "torch.fft.rfft(x).abs()"])
+def test_large_rows_lend_a_small_one_no_tolerance(source, planted, rows, step):
+    text = source(f"return {step}", f"torch.cat([torch.rand(1, 32) + 1, torch.rand({rows}, 32) * 1e6])")
+
+    def off_by(error):
+        def run(model, x):
+            result = next_up(model(x))
+            result[0, 0] *= 1 + error
+            return result
+
+        return planted(text, lambda model: functools.partial(run, model)).verdict
+
+    assert (off_by(0), off_by(1e-3)) == (Verdict.PASS, Verdict.FINDING)
+
+
+def test_a_bug_of_dispatch_modes_is_not_rounding(source, planted):
+    """This stands for an operator that goes wrong under any mode, as `pinv`'s complex gradient has."""
+    top = "from torch.utils._python_dispatch import _get_current_dispatch_mode as mode"
+    text = source("return x * 1.1 + (5 if mode() else 0)", top=top)
+    assert planted(text, source("return x * 1.1 + 5")).verdict is Verdict.FINDING
+
+
+def test_a_result_as_accurate_as_eagers_passes_with_its_worst_error(source, planted):
+    text = source("return (x + 1e4) - 1e4", "torch.ones(2) / 3", "torch.ones(2)")
+    result = planted(text, source("return x.clone()"))
+    error = abs(float(torch.tensor(1 / 3) + 1e4 - 1e4) - 1 / 3)
+    assert result.verdict is Verdict.PASS
+    assert (result.errors.absolute, result.errors.relative) == pytest.approx((error, error * 3), rel=0.01)
+    assert f"worst error {error:.1e}" in result.detail
+    assert planted(text, text).errors == Errors(0.0, 0.0)
+    assert planted(text, source("return x / 0")).errors == Errors(None, None)
+
+
+def test_rounding_far_beyond_eagers_own_is_no_pass(source, planted):
+    """Here eager happens to be exact."""
+    text = source("return (x + 4096) - 4096", "torch.ones(2)")
+    assert planted(text, source("return x + 2**-11", "torch.ones(2)")).rule == "rounding"

@@ -1,4 +1,4 @@
-"""What torch leaves unspecified excuses the outputs that depend on it, and no others."""
+"""What torch leaves unspecified excuses the elements that depend on it, and no others."""
 
 import pytest
 import torch
@@ -6,7 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from torchtrip.oracles.compare.sensitivity import REASONS
-from torchtrip.oracles.types.verdicts import Verdict
+from torchtrip.oracles.eager.case import RUN_SEED
+from torchtrip.oracles.types.stage import Aspect
+from torchtrip.oracles.types.verdicts import Kind, Verdict
 
 # Each expression is open for x = [1, 1, 2, 3].
 OPEN = {
@@ -18,7 +20,7 @@ OPEN = {
     "unsorted-topk": "x.cumsum(0).topk(3, sorted=False).values",
     "out-of-range-cast": "(x * 1e20).to(torch.int32) // 2**30",
     "nan-bits": "(x * float('nan')).signbit()",
-    "infinity": "torch.complex(x, 1 / (x - 1)).mul(2).real[:2]",
+    "infinity": "torch.complex(x, 1 / (x - 1)).mul(2).real[:2].nan_to_num()",
     "denormal": "x % 1e-40",
     "partial-product": "(x * torch.tensor([1e-30, 1e-30, 1e30, 1e30])).prod(0, keepdim=True)",
     "integer-power": "x.long()[2:] ** 256 % 7",
@@ -32,6 +34,7 @@ SETTLED = [
     "x.argmin()",
     "x.to(torch.int32)",
     "x.signbit()",
+    "torch.zeros(4).index_put((x.long(),), x)",
     "x % 1e-30",
     "x.double() % 1e-40",
     "(x * 1e-30).prod()",
@@ -53,6 +56,7 @@ SETTLED = [
     "torch.linalg.svd(x.reshape(2, 2)).S",
 ]
 X = "torch.tensor([1.0, 1.0, 2.0, 3.0])"
+COUNTING = {"top": "import itertools\nCOUNTER = itertools.count()"}
 
 
 def spoiling(position):
@@ -72,19 +76,150 @@ def test_every_reason_is_tried():
 
 
 @pytest.mark.parametrize("reason", OPEN)
-@settings(max_examples=4, deadline=None, derandomize=True, database=None)
-@given(st.lists(st.sampled_from([".flip(0)", ".reshape(-1)", ".clone()", "[None]", ".add(1)"]), max_size=3))
-def test_only_the_dependent_output_is_excused(source, planted, reason, steps):
-    text = source(
-        f"return ({OPEN[reason]}).float(){''.join(steps)}, x * 2",
-        X,
-        top="import itertools\nCOUNTER = itertools.count()",
-    )
+def test_only_the_dependent_output_is_excused(source, planted, reason):
+    text = source(f"return ({OPEN[reason]}).float().flip(0)[None], x * 2", X, **COUNTING)
     dependent = planted(text, spoiling(0))
     assert (dependent.verdict, dependent.rule) == (Verdict.INCONCLUSIVE, reason)
     independent = planted(text, spoiling(1))
     assert independent.verdict is Verdict.FINDING
     assert "output[1]" in independent.detail
+
+
+# Ways for a settled row `y` to meet an open one, `h`. Each leaves `y` first in the flattened results.
+MEETINGS = [
+    "return y, h",
+    "return torch.cat([y, h])",
+    "z = torch.zeros(2, 4)\nz[0] = y\nz[1].copy_(h)\nreturn z",
+    "z = h.repeat(2)\nz[:4] = y\nreturn z",
+    "return torch.where(torch.arange(8) < 4, y.repeat(2), h.repeat(2))",
+    "return torch.stack([y, h]).cumsum(1)",
+    "return torch.stack([y, h]) @ (torch.eye(4) + 0.1)",
+    "return torch.stack([y, h]).sort(1).values",
+    "return torch.stack([y, h])[torch.tensor([0, 1, 1])] * 2",
+    "return torch.conv1d(torch.stack([y, h])[:, None], torch.ones(1, 1, 2))",
+    "return torch.stack([y, h]).softmax(1), h",
+    "return y * 1, h * float(h[0])",
+    "return y * 1, h[h > 0.5], h",
+    "return torch.cat([y, h if h[0] > 0.5 else h + 1])",
+    "self.total += h\nreturn y, h",
+]
+# Neighbours that leave nothing open, and are only large or not finite.
+LOUD = ["x * 0 - 1e9", "x * 1e6 + 0.1", "x * float('-inf')", "x * float('nan')"]
+
+
+def meeting(source, hazard, steps, how, fault=""):
+    """`fault` follows the lines that make both rows."""
+    body = f"y = (x + torch.arange(4.0)){''.join(steps)}\nh = ({hazard}).float().flatten().repeat(4)[:4]\n"
+    return source(
+        f"{body}{fault}\n{how}", X, init='self.register_buffer("total", torch.zeros(4))', **COUNTING
+    )
+
+
+steps_of_y = st.lists(st.sampled_from([".sqrt()", ".mul(0.7)", ".add(0.5)", ".flip(0)"]), max_size=2)
+
+
+@pytest.mark.parametrize("hazard", [*OPEN.values(), *LOUD])
+@settings(max_examples=6)
+@given(steps_of_y, st.sampled_from(MEETINGS), st.integers(0, 3), st.sampled_from([0.01, 9.0]))
+def test_a_hazard_in_other_elements_never_hides_a_wrong_one(source, planted, hazard, steps, how, at, error):
+    fault = f"y = y + {error} * (torch.arange(4) == {at})"
+    result = planted(meeting(source, hazard, steps, how), meeting(source, hazard, steps, how, fault))
+    assert (result.verdict, result.kind) == (Verdict.FINDING, Kind.VALUE), result.detail
+    assert result.mismatch.where in (("output",), ("output", 0))
+
+
+@pytest.mark.parametrize("how", MEETINGS)
+@settings(max_examples=3)
+@given(st.sampled_from(sorted(set(OPEN) - {"nondeterministic", "uninitialized", "grad-mode"})), steps_of_y)
+def test_whatever_an_open_element_reaches_is_excused(source, planted, how, reason, steps):
+    other = "h = (h.nan_to_num(0, 0, 0) < 0.5) * 7.0 + torch.arange(4) / 9"
+    result = planted(*(meeting(source, OPEN[reason], steps, how, fault) for fault in ("", other)))
+    assert (result.verdict, result.rule) == (Verdict.INCONCLUSIVE, reason), result.detail
+
+
+# For the same x: an expression, an element of it that is open, and one that is not.
+PARTLY_OPEN = [
+    ("ties", "x.sort().indices", 1, 2),
+    ("ties", "x.flip(0).topk(3).indices", 2, 1),
+    ("ties", "x.cummax(0).indices", 1, 2),
+    ("ties", "x.reshape(2, 2).median(1).indices", 0, 1),
+    ("ties", "torch.max_pool1d_with_indices(x[None], 2)[1]", 0, 1),
+    ("ties", "torch.arange(4.0)[x.argsort()]", 0, 3),
+    ("random", "torch.zeros(2, 2).scatter(1, torch.stack([torch.randint(2, [1]), x[:1].long()]), 1.0)", 0, 2),
+    ("random", "x * (torch.cat([torch.rand(2), x[2:]]) > 1e-6)", 0, 2),
+    ("out-of-range-cast", "(x * 1e9).int().float().cumsum(0) / 1e9", 3, 2),
+    ("out-of-range-cast", "(x * 1e9).reshape(2, 2).sum(1, dtype=torch.int32) // 2**29", 1, 0),
+    ("nan-bits", "(x - 2).sqrt().signbit()", 0, 3),
+    ("nan-bits", "(x - 2).sqrt().view(torch.int32) // 2**29", 0, 3),
+    ("infinity", "torch.complex(x, 1 / (x - 1)).mul(2).real", 0, 3),
+    ("infinity", "torch.conv1d(x[None], 1 / (x[1:3, None, None] - 1), padding=1)", 0, 7),
+    ("infinity", "x.lerp(1 / (x - 1), 0.5)", 0, 3),
+    ("denormal", "x % torch.tensor([1e-40, 1e-30, 1e-30, 1e-30])", 0, 1),
+    ("integer-power", "x.long() ** 256 % 7", 2, 0),
+    ("repeated-index", "torch.zeros(4).index_put((x.long(),), torch.arange(4.0))", 1, 2),
+    ("repeated-index", "torch.zeros(4).index_copy(0, x.long(), torch.arange(4.0))", 1, 2),
+    ("repeated-index", "torch.zeros(4).scatter(0, x.long(), torch.arange(4.0))", 1, 2),
+    ("repeated-index", "torch.zeros(4).put(x.long(), torch.arange(4.0))", 1, 2),
+]
+
+
+@pytest.mark.parametrize(("reason", "expression", "is_open", "is_settled"), PARTLY_OPEN)
+def test_an_operator_leaves_open_only_some_elements(source, planted, reason, expression, is_open, is_settled):
+    text = source(f"return ({expression}).float().flatten()", X)
+
+    def wrong_at(element):
+        return planted(text, lambda model: lambda x: model(x).index_fill(0, torch.tensor(element), 1000))
+
+    assert wrong_at(is_open).rule == reason
+    assert wrong_at(is_settled).verdict is Verdict.FINDING
+
+
+@pytest.mark.parametrize(
+    ("body", "other", "kind"),
+    [
+        ("torch.rand(4)", "torch.rand(4).double()", Kind.DTYPE),
+        ("torch.rand(4)", "torch.rand(5)", Kind.SHAPE),
+        ("x * float(torch.rand(()))", "x.double()", Kind.DTYPE),
+        ("x * float(torch.rand(()))", "x[:3]", Kind.SHAPE),
+        ("x.expand(9, 4)[torch.rand(9) > 0.5]", "torch.ones(0, 4)", None),
+        ("x.expand(9, 4)[torch.rand(9) > 0.5]", "torch.ones(0, 5)", Kind.SHAPE),
+        ("x.double() if torch.rand(()) < 1e-6 else x + 1", "x.double()", None),
+    ],
+)
+def test_a_dtype_or_shape_is_open_only_if_another_answer_changes_it(source, planted, body, other, kind):
+    result = planted(source(f"return {body}", X), source(f"return {other}", X))
+    assert (result.kind, result.rule) == (kind, None if kind else "random")
+
+
+@pytest.mark.parametrize("neighbour", ["float('nan')", "float('inf')", "float('-inf')", "0.0"])
+@pytest.mark.parametrize("body", ["x.sqrt()", "x.sqrt().reshape(2, 2).softmax(1)", "x.log() * x"])
+def test_a_gradient_is_open_only_where_it_passes_through_a_non_finite_value(source, planted, neighbour, body):
+    call = f"torch.tensor([{neighbour}, 1.0, 2.0, 3.0], requires_grad=True)"
+
+    def wrong_at(element):
+        hook = f"x = x.clone()\nx.register_hook(lambda g: g.index_fill(0, torch.tensor({element}), 7))\n"
+        return planted(source(f"return {body}", call), source(f"{hook}return {body}", call))
+
+    assert wrong_at(0).rule == "undefined-gradient"
+    assert wrong_at(3).kind is Kind.GRADIENT
+
+
+@pytest.mark.parametrize(("lost", "rule"), [((), None), ([Aspect.RANDOM], "random")])
+@pytest.mark.parametrize("seed", [RUN_SEED, 5])
+def test_a_program_that_seeds_itself_has_one_right_answer(source, planted, seed, lost, rule):
+    text = source(f"torch.manual_seed({seed})\nreturn torch.rand(4)")
+    assert planted(text, text, loses=lost).verdict is Verdict.PASS
+    result = planted(text, source("torch.manual_seed(6)\nreturn torch.rand(4)"), loses=lost)
+    assert (result.verdict, result.rule) == (Verdict.INCONCLUSIVE if rule else Verdict.FINDING, rule)
+
+
+@pytest.mark.parametrize(("lost", "rule"), [((), None), ([Aspect.ATTRIBUTES], "random")])
+def test_only_a_recorded_graph_may_keep_a_draw_of_python(source, planted, lost, rule):
+    text = source("return x * random.random()", top="import random")
+    assert planted(text, text, loses=lost).verdict is Verdict.PASS
+    body = "self.kept = self.kept or random.random()\nreturn x * self.kept"
+    result = planted(text, source(body, init="self.kept = 0", top="import random"), loses=lost)
+    assert (result.verdict, result.rule) == (Verdict.INCONCLUSIVE if rule else Verdict.FINDING, rule)
 
 
 @pytest.mark.parametrize("expression", SETTLED)
