@@ -7,7 +7,7 @@ from typing import Any
 
 from torchtrip.harness import records
 from torchtrip.harness.corpus.entry import Unreadable, bad_field
-from torchtrip.harness.identity.key import Key, digest, unreduced_mark
+from torchtrip.harness.identity.key import Key, digest, flaky_mark, unreduced_mark
 from torchtrip.harness.identity.signature import Symptom
 from torchtrip.harness.records import Json
 from torchtrip.oracles.types import paths, words
@@ -26,7 +26,9 @@ def upgrade(fields: Json, source: str) -> Json:
     symptom, qualifiers = _parse("signature", fields["signature"])
     needs = tuple(qualifiers["needs"].split(", ")) if "needs" in qualifiers else ()
     is_unreduced = "unreduced" in qualifiers or fields.get("minimized") is False
-    mark = "flaky" if "flaky" in qualifiers else unreduced_mark(source) if is_unreduced else None
+    mark = unreduced_mark(source) if is_unreduced else None
+    if (rate := fields.get("reproduction_rate", 1)) == 0 or "flaky" in qualifiers:
+        mark = flaky_mark(rate)
     key = Key("", (symptom.stage,), *symptom.effect, needs, (), qualifiers.get("saved with"), mark)
     failures = (record for record in _items(fields, "fails_on") if isinstance(record, dict))
     others = [_parse("fails_on", record["symptom"])[0] for record in failures if "symptom" in record]

@@ -17,6 +17,12 @@ from torchtrip.oracles.types.verdicts import Kind
 # Below this relative error a result is right as far as float32 goes, which points to another bug than a
 # result that is plainly wrong.
 _SLIGHT = 1e-4
+# Literals, names and types that a stage reads or prints in one place, whichever operator they go to.
+_CONSTRUCTS = frozenset(
+    f"py:{name}"
+    for name in """bool-scalar complex-scalar scalar-left large-float large-int non-ascii-name
+    non-ascii-string reserved-name enum named-tuple interface fork""".split()  # noqa: SIM905
+)
 
 
 @dataclass(frozen=True)
@@ -98,17 +104,23 @@ def unreduced_mark(source: str) -> str:
     return f"unreduced {digest(source)}"
 
 
+def flaky_mark(rate: float) -> str:
+    """One that has never failed alone fails no run, so it must not stand for one that has."""
+    return "flaky" if rate else "seen once"
+
+
 def _in_order(path: str) -> str:
     parts = (part.split(":") for part in path.split("+"))
     return "+".join(":".join((name, *sorted(options))) for name, *options in parts)
 
 
 def _needs(symptom: Symptom, cause: Cause) -> Cause:
-    """A message that says what went wrong stands for the data and options, but not for the operators."""
+    """A message that says what went wrong stands for the data and options, but not for what provoked it."""
     if not symptom.is_specific:
         return cause
+    constructs = tuple(need for need in cause if need in _CONSTRUCTS)
     operators = tuple(need for need in cause if ":" not in need)
-    return operators or tuple(need for need in cause if need.startswith(("py:", "class:")))
+    return constructs or operators or tuple(need for need in cause if need.startswith(("py:", "class:")))
 
 
 def _how(mismatch: Mismatch) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""Names what a reduced failure needs, so that two reductions of one bug get one key."""
+"""Names what a reduced failure needs, so that two reductions of one bug get one cause."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from torchtrip.harness.reducer.search import Predicate, Search
 
 # Each other operator costs a predicate call for every operator that the failure does need.
 _SWAPS = 3
-# What a feature implies. Naming these too would make keys differ by how a program is spelled.
+# What a feature implies. Naming these too would make causes differ by how a program is spelled.
 _IMPLIED = {
     "py:buffer-rebind": {"py:buffer-write", "py:buffer"},
     "py:buffer-write": {"py:buffer"},
@@ -22,8 +22,8 @@ _IMPLIED = {
 _FAMILIES = {"py:view": vocabulary.VIEWS, "py:factory": vocabulary.FACTORIES}
 
 
-def operators_of(key: Iterable[str]) -> tuple[str, ...]:
-    return tuple(word for word in key if ":" not in word)
+def operators_of(needs: Iterable[str]) -> tuple[str, ...]:
+    return tuple(word for word in needs if ":" not in word)
 
 
 def cause(source: str, predicate: Predicate, recorder: Recorder) -> tuple[str, ...]:
@@ -34,13 +34,13 @@ def cause(source: str, predicate: Predicate, recorder: Recorder) -> tuple[str, .
     present = operators_of(sorted(search.current.needs & start.needs))
     operators = {name for name in present if _needs_operator(search, name)}
     # A swap can take a feature with it, as when the option of an incidental operator goes.
-    key = operators | (features & search.current.needs)
-    key -= {implied for word in key for implied in _IMPLIED.get(word, ())}
-    key -= {word for word, family in _FAMILIES.items() if operators & family}
-    if not operators and not any(word.startswith("py:") for word in key):
-        # Without this, a key such as ("data:bool",) would claim every later failure on bools.
-        key |= {vocabulary.family(name) for name in present} or _library_classes(start)
-    return tuple(sorted(key or {"any:program"}))
+    needed = operators | (features & search.current.needs)
+    needed -= {implied for word in needed for implied in _IMPLIED.get(word, ())}
+    needed -= {word for word, family in _FAMILIES.items() if operators & family}
+    if not operators and not any(word.startswith("py:") for word in needed):
+        # Without this, a cause such as ("data:bool",) would claim every later failure on bools.
+        needed |= {vocabulary.family(name) for name in present} or _library_classes(start)
+    return tuple(sorted(needed or {"any:program"}))
 
 
 def needs_its_values(source: str, predicate: Predicate, recorder: Recorder) -> bool:

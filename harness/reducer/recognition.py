@@ -28,16 +28,16 @@ _COMMON = ("py:in-place", "py:view", "py:factory", "py:if", "py:for", "py:buffer
 _SETTINGS = ("data:training", "data:no-grad", "data:dynamic-dims")
 
 
-def without(source: str, key: Sequence[str], recorder: Recorder) -> str | None:
-    """The program with its uses of `key` neutralized. None if it lacks any, or cannot run without them."""
-    written = {word for word in key if not _is_data(word) and not word.startswith("any:")}
+def without(source: str, cause: Sequence[str], recorder: Recorder) -> str | None:
+    """The program with its uses of `cause` neutralized. None if it lacks any, or cannot run without them."""
+    written = {word for word in cause if not _is_data(word) and not word.startswith("any:")}
     if not written <= features.needs(source):
         return None
     program = Program(printing.show(layout.with_full_torch_names(trees.parse(source))), recorder)
-    data = set(filter(_is_data, key))
+    data = set(filter(_is_data, cause))
     if not data <= program.needs and not data <= program.needs | _data(program, trees.walk(*program.running)):
         return None
-    for edited in _candidates(program, key, data):
+    for edited in _candidates(program, cause, data):
         # Not swept, since a bug may need code that now looks unused.
         candidate = program.from_text(printing.show(edited))
         if candidate and candidate.source != program.source and candidate.runs:
@@ -49,20 +49,20 @@ def _is_data(word: str) -> bool:
     return word.startswith("data:") and word not in _SETTINGS
 
 
-def _candidates(program: Program, key: Sequence[str], data: set[str]) -> Iterator[ast.Module]:
-    names = causes.operators_of(key)
-    families = [word for word in key if word.startswith("any:")]
+def _candidates(program: Program, cause: Sequence[str], data: set[str]) -> Iterator[ast.Module]:
+    names = causes.operators_of(cause)
+    families = [word for word in cause if word.startswith("any:")]
     if not names and not families:
-        for need in sorted(key, key=lambda word: (not word.startswith("py:"), word in _COMMON)):
+        for need in sorted(cause, key=lambda word: (not word.startswith("py:"), word in _COMMON)):
             yield from neutral.without_feature(program, need)
         return
-    local = {word for word in key if word.startswith(_LOCAL)}
+    local = {word for word in cause if word.startswith(_LOCAL)}
     uses: dict[str, list[ast.AST]] = {}
     for site in program.sites:
-        if not site.is_operator or not {site.need, vocabulary.family(site.need), "any:operator"} & set(key):
+        if not site.is_operator or not {site.need, vocabulary.family(site.need), "any:operator"} & set(cause):
             continue
         nodes = swaps.applications(program, site)
-        # With one operator in the key, its other uses are innocent, and may hold a bug of their own.
+        # With one operator in the cause, its other uses are innocent, and may hold a bug of their own.
         if len(names) < 2 and not local <= {other.need for other in program.sites if other.node is site.node}:
             continue
         guilty = [node for node in nodes if len(names) > 1 or _acts_on(program, node, data)]
@@ -141,6 +141,6 @@ def _traits(tensor: TensorValue) -> Iterator[str]:
         "inf": any(map(cmath.isinf, values)),
     }
     yield tensor.dtype
-    # Reduction takes a failure to the plainest dtype that has it, so that is the one a key names.
+    # Reduction takes a failure to the plainest dtype that has it, so that is the one a cause names.
     yield from vocabulary.plainer_dtypes(tensor.dtype)
     yield from (word for word, holds in traits.items() if holds)

@@ -151,5 +151,5 @@ def layer_operator(node: ast.AST) -> str | None:
 
 
 def family(name: str) -> str:
-    """The word that stands in a key for an operator that others can replace."""
+    """The word that stands in a cause for an operator that others can replace."""
     return "any:arithmetic" if name in ARITHMETIC else "any:operator"

@@ -6,9 +6,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from torchtrip.harness.records import Json
 from torchtrip.harness.reports.run import has_collapsed, ranked
-
-Json = dict[str, Any]
 
 
 def join(runs: Sequence[Json]) -> Json:

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import datetime
-from typing import Any
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
+from torchtrip.harness.records import Json
 from torchtrip.harness.reports.text import one_line, plain
-
-Json = dict[str, Any]
 
 
 def junit(run: Json) -> str:

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from torchtrip.harness.case_file import split_main_block
+from torchtrip.harness.records import Json
 from torchtrip.harness.reports import overview
 from torchtrip.harness.reports.text import code_block, code_span, count
-
-Json = dict[str, Any]
 
 # GitHub drops a summary of over 1 MiB, and refuses a pull request's text of over 64 KiB.
 _LISTED, _IDS_LISTED, _FINDINGS_WITH_CODE, _LINES_OF_CODE = 70, 3, 10, 60

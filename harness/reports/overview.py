@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
+from torchtrip.harness.records import Json
 from torchtrip.harness.reports.text import clock, count
-
-Json = dict[str, Any]
 
 
 def compared(verdicts: dict[str, int]) -> int:
@@ -83,9 +81,7 @@ def groups(findings: list[Json]) -> list[Group]:
         if group is None:
             found.append(group := Group([], known))
         group.findings.append(finding)
-        group_of[finding["id"]] = group
-        if known:
-            group_of[known["id"]] = group
+        group_of[known["id"] if known else finding["id"]] = group
     return sorted(found, key=lambda group: group.known is not None)
 
 

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
 
 import jinja2
 
 from torchtrip.harness.case_file import split_main_block
+from torchtrip.harness.records import Json
 from torchtrip.harness.reports import overview
 from torchtrip.harness.reports.text import clock, plain
-
-Json = dict[str, Any]
 
 _VERDICTS = ("pass", "finding", "inconclusive", "unsupported", "invalid")
 

@@ -82,12 +82,14 @@ def _findings(corpus: Corpus, findings: dict[str, Seen], fail_on: Rank) -> list[
     for name, seen in sorted(findings.items(), key=lambda pair: STATUSES.index(pair[1].status)):
         if entry := corpus.follow(name, seen.signature):
             met.setdefault(entry.id, (entry, seen))
-    return [_finding(corpus, entry, seen, fail_on) for entry, seen in met.values()]
+    new = {name: entry for name, (entry, seen) in met.items() if seen.status == NEW and not seen.change}
+    older = [entry for entry in corpus.entries.values() if entry.id not in new]
+    alike = {name: [*similar(entry, older), *similar(entry, new.values())] for name, entry in new.items()}
+    return [_finding(corpus, entry, seen, alike.get(entry.id, []), fail_on) for entry, seen in met.values()]
 
 
-def _finding(corpus: Corpus, entry: Entry, seen: Seen, fail_on: Rank) -> Finding:
+def _finding(corpus: Corpus, entry: Entry, seen: Seen, alike: list[Entry], fail_on: Rank) -> Finding:
     source = corpus.source(entry)
-    alike = similar(entry, corpus.entries.values()) if seen.status == NEW and not seen.change else []
     if seen.change:
         now = {field.name: getattr(seen.change, field.name) for field in dataclasses.fields(seen.change)}
         entry = dataclasses.replace(entry, title=f"fails in a new way: {entry.title}", **now)

@@ -18,6 +18,8 @@ from torchtrip.harness.identity.key import digest
 from torchtrip.harness.records import Json
 from torchtrip.harness.triage.admitting import admit
 
+_DESCRIPTION = ("path", "rank", "detail", "expected", "actual")
+
 
 def same_program(source: str, other: str) -> bool:
     """Whether two cases differ only in comments, layout and their `__main__` blocks."""
@@ -75,6 +77,18 @@ def with_records(ours: Entry, theirs: Entry, same_case: bool) -> Entry:
         origin="fuzzer" if "fuzzer" in (ours.origin, theirs.origin) else ours.origin,
         needs_cpu=ours.needs_cpu or (theirs.needs_cpu if same_case else None),
     )
+
+
+def _is_status_overruled(ours: Entry, theirs: Entry) -> bool:
+    """Whether a person gave theirs a status that ours has not taken, and that no later mark has replaced."""
+    if ours.status is theirs.status or ours.times_marked > theirs.times_marked:
+        return False
+    # Where replay has recorded a pass, that and not a person has decided between open and fixed.
+    by_replay = Status.WONTFIX not in (ours.status, theirs.status) and bool(
+        ours.passes_on or theirs.passes_on
+    )
+    is_persons = theirs.times_marked > 0 or theirs.status is not Status.OPEN
+    return theirs.times_marked > ours.times_marked or (is_persons and not by_replay)
 
 
 def _union(
@@ -168,13 +182,15 @@ class Merge:
     def _join(self, source: Path, folder: Path) -> None:
         corpus, ours, theirs = self._corpus, read_entry(folder), read_entry(source)
         their_case = read_source(source)
+        same_case = same_program(read_source(folder), their_case)
         joined, conflicts = with_edits(ours, theirs)
-        if ours.key == theirs.key or same_program(read_source(folder), their_case):
-            joined = with_records(joined, theirs, same_program(read_source(folder), their_case))
-        if theirs.status is not joined.status and (
-            theirs.times_marked >= max(ours.times_marked, 1)
-            or (theirs.status is Status.WONTFIX and theirs.times_marked >= ours.times_marked)
-        ):
+        if same_case or ours.key == theirs.key:
+            joined = with_records(joined, theirs, same_case)
+        if same_case and ours.mismatch == theirs.mismatch:
+            # One failure is always described alike, so a difference is a person's.
+            described = ((name, getattr(theirs, name)) for name in _DESCRIPTION)
+            conflicts |= {name: value for name, value in described if value != getattr(ours, name)}
+        if _is_status_overruled(joined, theirs):
             conflicts["status"] = theirs.status
         self._note(keep_fields(corpus, folder, conflicts))
         is_generated = theirs.minimized and digest(their_case) == theirs.generated.get("case")

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from torchtrip.harness import reducer
 from torchtrip.harness.case_file import CaseFile
 from torchtrip.harness.corpus.entry import Entry
-from torchtrip.harness.identity.key import Key, unreduced_mark
+from torchtrip.harness.identity.key import Key, flaky_mark, unreduced_mark
 from torchtrip.harness.problems import Problem
 from torchtrip.harness.triage import identifying
 from torchtrip.harness.triage.admitting import lookup_keys
@@ -188,7 +188,7 @@ class _Triage:
             return
         # The reduction leaned on something that earlier candidates had left in the process.
         rate = min(self._rate(unreduced), 1 - 1 / _FLAKY_TRIALS)
-        key = dataclasses.replace(identity.key, unreduced=_flaky_mark(rate))
+        key = dataclasses.replace(identity.key, unreduced=flaky_mark(rate))
         self._keep(unreduced, Identity(key, identity.cause), rate)
 
     def _rate(self, failure: Failure) -> float:
@@ -222,15 +222,10 @@ class _Triage:
         elif self._runner.run(failure.case, failure.path).verdict is not Verdict.INVALID:
             failed = sum(bool(self._minimizer.confirm(failure)) for _ in range(_FLAKY_TRIALS - 1))
             rate = failed / _FLAKY_TRIALS
-            self._keep(failure, identifying.unreduced(self._runner, failure, _flaky_mark(rate)), rate)
+            self._keep(failure, identifying.unreduced(self._runner, failure, flaky_mark(rate)), rate)
 
     def _keep(self, failure: Failure, identity: Identity, rate: float = 1.0) -> None:
         source, _ = self._minimizer.reproducer(failure)
         entry = with_source(describe(failure, identity, self._runner), source)
         entry = self._known.set_apart(dataclasses.replace(entry, reproduction_rate=rate))
         self.outcome.found = Found(entry, source, self._task.raw.history if rate < 1 else ())
-
-
-def _flaky_mark(rate: float) -> str:
-    """One that has never failed alone fails no run, so it must not stand for one that has."""
-    return "flaky" if rate else "seen once"

@@ -32,6 +32,7 @@ def test_each_thing_that_tells_bugs_apart_changes_the_key_its_signature_and_its_
         key("gelu", kind=Kind.DTYPE, actual=dataclasses.replace(FLOATS, dtype="float64")),
         key("gelu", kind=Kind.EXCEPTION, message=SIZES),
         key("pad", kind=Kind.EXCEPTION, message=SIZES),
+        key("pad", "py:bool-scalar", kind=Kind.EXCEPTION, message=SIZES),
         key("data:uint32", kind=Kind.EXCEPTION, message="KeyError: TYPE"),
         key("data:complex64", kind=Kind.EXCEPTION, message="KeyError: TYPE"),
     ]
@@ -42,6 +43,7 @@ def test_each_thing_that_tells_bugs_apart_changes_the_key_its_signature_and_its_
     ("one", "other"),
     [
         (key("mul", kind=Kind.MUTATION), key("mul")),
+        tuple(key(name, "py:enum", kind=Kind.EXCEPTION, message=SIZES) for name in ("eq", "ne")),
         (key("mul", path="xla:a=1:b=2"), key("mul", path="xla:b=2:a=1")),
         (
             key("data:int8", "pad", kind=Kind.EXCEPTION, message=SIZES),

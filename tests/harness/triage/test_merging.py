@@ -105,7 +105,14 @@ def test_no_command_changes_or_drops_a_reproducer(torchtrip, seed):
 def test_what_people_wrote_on_both_sides_is_kept_and_named(torchtrip):
     ours, theirs = (copy([PLAIN], name) / PLAIN for name in ("corpus", "other"))
     for folder, who in ((ours, "ours"), (theirs, "theirs")):
-        edit(folder, title=f"title of {who}", upstream=f"link of {who}", owner=who, **{who: 1})
+        edit(
+            folder,
+            title=f"title of {who}",
+            upstream=f"link of {who}",
+            detail=f"detail of {who}",
+            owner=who,
+            **{who: 1},
+        )
         (folder / "case.py").write_text(f"# Comment of {who}.\n" + (folder / "case.py").read_text())
         (folder / "notes.md").write_text(f"notes of {who}")
         (folder / f"{who}.log").write_text("log")
@@ -116,7 +123,9 @@ def test_what_people_wrote_on_both_sides_is_kept_and_named(torchtrip):
     kept = Corpus(Path("corpus")).entries[PLAIN]
     assert (kept.title, kept.extra) == ("title of ours", {"owner": "ours", "ours": 1, "theirs": 1})
     beside = b"".join(text for name, text in after.items() if name.startswith("others"))
-    assert all(f"{what} of theirs".encode() in beside for what in ("title", "link", "Comment", "notes"))
+    assert all(
+        f"{what} of theirs".encode() in beside for what in ("title", "link", "detail", "Comment", "notes")
+    )
     assert "1 unchanged" in torchtrip("corpus", "merge", "other").out and snapshot(ours) == after
 
 
@@ -141,6 +150,14 @@ def test_the_later_mark_stands_in_either_direction(torchtrip, status):
         merge(target, source)
         kept = Corpus(Path(target)).entries[PLAIN]
         assert (kept.status, kept.passes_on) == (Status.OPEN, ())
+
+
+def test_of_two_marks_that_disagree_ours_stands_and_theirs_is_kept(torchtrip):
+    for folder, status in (("corpus", "open"), ("other", "wontfix")):
+        torchtrip("corpus", "mark", PLAIN, status, "--corpus", copy([PLAIN], folder))
+    (kept,) = merge("corpus", "other").conflicts
+    assert json.loads(kept.read_text()) == {"status": "wontfix"}
+    assert Corpus(Path("corpus")).entries[PLAIN].status is Status.OPEN
 
 
 def test_a_fix_is_merged_only_if_it_is_newer_than_our_failure(tmp_path, entry, model):
