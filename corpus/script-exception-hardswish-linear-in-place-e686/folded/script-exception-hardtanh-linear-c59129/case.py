@@ -1,0 +1,35 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.relu = torch.nn.ReLU()
+        self.linear = torch.nn.Linear(2, 2)
+
+    def forward(self, x):
+        a = self.linear(self.relu(x))
+        return torch.nn.functional.hardtanh(a, inplace=True)
+
+
+def get_inputs():
+    return [torch.randn(2)]
+
+
+if __name__ == "__main__":
+    if not hasattr(torch.jit, "script"):  # newer torch has only the private names
+        torch.jit.script = torch.jit._script.script
+    def run(model):
+        for _ in range(3):
+            torch.manual_seed(1)
+            args = get_inputs()
+            output = model(*args)
+        return output
+
+    torch.manual_seed(0)
+    eager = Model().eval()
+    print("eager:", run(eager))
+    torch.manual_seed(0)
+    model = Model().eval()
+    model = torch.jit.script(model)
+    print("script:", run(model))

@@ -1,0 +1,32 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def forward(self, x, y):
+        a = torch.zeros(())
+        for i in range(5):
+            a, y, x = (y, x, a)
+            a.add_(x)
+        return x
+
+
+def get_inputs():
+    return [torch.tensor(1.0), torch.tensor(1.0)]
+
+
+if __name__ == "__main__":
+    if not hasattr(torch.jit, "script"):  # newer torch has only the private names
+        torch.jit.script = torch.jit._script.script
+    def run(model):
+        for _ in range(3):
+            args = get_inputs()
+            output = model(*args)
+        return output
+
+    eager = Model().eval()
+    model = Model().eval()
+    model = torch.jit.script(model)
+    expected, actual = run(eager), run(model)
+    print("eager:", expected)
+    print("script:", actual)
+    torch.testing.assert_close(actual, expected, equal_nan=True)
