@@ -84,10 +84,11 @@ def errors(expected: Observation, actual: Observation, lost: frozenset[Aspect]) 
     worst = Errors()
     for _, wanted, given, _ in _counterparts(expected, actual, lost):
         for key, node in _tensors(wanted).items():
-            other = given.get(key)
+            other: Any = given.get(key)
             is_alike = isinstance(other, torch.Tensor) and form(other) == form(node)
             if is_alike and node.numel() and not _is_identical(node, other):
-                worst = worst.join(_errors(as_reals(node), as_reals(other)))
+                for piece in pieces(node.to_dense(), other.to_dense()):
+                    worst = worst.join(_errors(*map(as_reals, piece)))
     return worst
 
 
@@ -182,6 +183,13 @@ def as_reals(value: Any) -> torch.Tensor:
     if dense.is_complex():
         return torch.view_as_real(dense.to(torch.complex128).resolve_conj())
     return dense.to(torch.float64)
+
+
+def pieces(*tensors: torch.Tensor) -> Iterator[tuple[torch.Tensor, ...]]:
+    """Matching views of tensors of one shape. Temporaries of a large one would not fit in the cache."""
+    if tensors[0].numel() <= _LARGE or not all(tensor.is_contiguous() for tensor in tensors):
+        return iter([tensors])
+    return zip(*(tensor.view(-1).split(_LARGE) for tensor in tensors), strict=True)
 
 
 def precision(value: Any) -> torch.finfo | None:

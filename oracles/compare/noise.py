@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from torchtrip.oracles.compare.differences import with_neighbours
+from torchtrip.oracles.compare.differences import pieces, with_neighbours
 from torchtrip.oracles.compat import dispatch
 from torchtrip.oracles.eager import trees
 
@@ -145,15 +145,18 @@ class Noise(dispatch.TorchDispatchMode):
         return terms
 
     def _shake(self, tensor: torch.Tensor, terms: torch.Tensor | None) -> None:
+        has_terms = terms is not None and terms.shape == tensor.shape
+        for piece, sizes in pieces(tensor, terms if terms is not None and has_terms else tensor):
+            self._shake_piece(piece, sizes, may_cancel=terms is not None)
+
+    def _shake_piece(self, tensor: torch.Tensor, terms: torch.Tensor, may_cancel: bool) -> None:
         wide = _widened(tensor)
-        size = _finite(wide)
-        if terms is not None and terms.shape == tensor.shape:
-            size = torch.maximum(size, _finite(terms))
+        size = torch.maximum(_finite(wide), _finite(terms))
         shape = (*tensor.shape, 2) if tensor.is_complex() else tensor.shape
         signs = torch.randint(0, 2, shape, generator=self._random, dtype=torch.float64).sub_(0.5)
         signs = torch.view_as_complex(signs) if tensor.is_complex() else signs
         moved = torch.addcmul(wide, signs, size, value=2 * torch.finfo(tensor.dtype).eps)
-        if terms is not None and not tensor.is_complex():
+        if may_cancel and not tensor.is_complex():
             # A sum that has cancelled down to its own error may as well come to exactly zero.
             moved.masked_fill_((signs < 0) & (wide.abs() <= size * (2 * torch.finfo(tensor.dtype).eps)), 0.0)
         # Adding zero would turn -0.0 into 0.0.
@@ -255,4 +258,5 @@ def _widened(tensor: torch.Tensor) -> torch.Tensor:
 
 
 def _finite(tensor: torch.Tensor) -> torch.Tensor:
-    return _widened(tensor).abs().nan_to_num_(0.0, 0.0, 0.0)
+    sizes = _widened(tensor).abs() if tensor.is_complex() else tensor.to(torch.float64, copy=True).abs_()
+    return sizes.nan_to_num_(0.0, 0.0, 0.0)

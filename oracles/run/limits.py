@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
 
-from torchtrip.oracles.compare.differences import Difference, differences
+from torchtrip.oracles.compare.differences import Difference, compare, differences
 from torchtrip.oracles.compare.reference import Reference
 from torchtrip.oracles.compare.sensitivity import moves
 from torchtrip.oracles.eager import trees
@@ -29,6 +29,10 @@ ATTRIBUTE_UPDATE = Rule(
 )
 NO_STATE = Rule("no-state", "this format keeps no state between calls, and the result reads that state")
 STATE_RULES = (ATTRIBUTE_UPDATE, NO_STATE)
+_STATE = (
+    (Aspect.ATTRIBUTES, {"attribute"}, ATTRIBUTE_UPDATE),
+    (Aspect.STATE, {"buffer", "parameter", "attribute"}, NO_STATE),
+)
 
 # Judges a model that was converted for the run at this position. None if it equals eager's.
 Rejudge = Callable[[int, Callable[..., Any], Capture], Result | None]
@@ -47,31 +51,41 @@ class Limits:
         self._converted_for = functools.cache(self._convert_for)
         self._verdict_when_converted_for = functools.cache(self._judge_converted)
 
+    def _forgetting(self, position: int, difference: Difference | None) -> Iterator[tuple[Rule, Observation]]:
+        """Eager's run without the state that the path does not keep."""
+        for aspect, kinds, rule in _STATE:
+            if aspect in self._lost:
+                yield from ((rule, run) for run in self._reference.forgetting(position, kinds, difference))
+
+    def forgot_state(self, position: int, difference: Difference) -> Rule | None:
+        """The rule, if the path gives just what eager gives without that state. This saves other reruns."""
+        for rule, run in self._forgetting(position, difference):
+            nodes = getattr(run, difference.part)
+            if difference.wrong is not None and difference.key in nodes:
+                is_same = compare(nodes[difference.key], difference.actual) is None
+                if is_same and compare(nodes[difference.key], difference.expected):
+                    return rule
+        return None
+
     def without_state(
         self, position: int, difference: Difference | None
     ) -> tuple[Rule | None, Difference | None]:
-        """The rule for state that the path does not keep, if that explains it all. Or else what is left."""
+        """The rule for state that the path does not keep, if all that differs reads it. Or what is left."""
         expected, first = self._reference.runs[position], None
-        for aspect, kinds, rule in (
-            (Aspect.ATTRIBUTES, {"attribute"}, ATTRIBUTE_UPDATE),
-            (Aspect.STATE, {"buffer", "parameter", "attribute"}, NO_STATE),
-        ):
-            for other in (
-                self._reference.forgetting(position, kinds, difference) if aspect in self._lost else ()
-            ):
-                if difference is None or other.error:
-                    if bool(other.error) != bool(expected.error):
-                        return rule, None
-                    continue
-                if difference.key[:2] == ("gradient", "parameter"):
-                    expected = self._reference.with_parameter_gradients(position)
-                moved = moves(difference, expected, other)
-                left = ~moved if difference.wrong is None else difference.wrong & ~moved
-                first = first or (rule if moved.any() else None)
-                if not left.any():
-                    return first, None
-                if difference.wrong is not None:
-                    difference = dataclasses.replace(difference, wrong=left)
+        if difference and difference.key[:2] == ("gradient", "parameter"):
+            expected = self._reference.with_parameter_gradients(position)
+        for rule, other in self._forgetting(position, difference):
+            if difference is None or other.error:
+                if bool(other.error) != bool(expected.error):
+                    return rule, None
+                continue
+            moved = moves(difference, expected, other)
+            left = ~moved if difference.wrong is None else difference.wrong & ~moved
+            first = first or (rule if moved.any() else None)
+            if not left.any():
+                return first, None
+            if difference.wrong is not None:
+                difference = dataclasses.replace(difference, wrong=left)
         return None, difference
 
     def earlier_rule(self, position: int, error: Exception, step: Step, is_backward: bool) -> Result | None:

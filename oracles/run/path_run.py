@@ -177,6 +177,8 @@ class PathRun:
 
         whole = finding(difference)
         self._announce(dataclasses.replace(whole, errors=self._errors))
+        if limits and (rule := limits.forgot_state(position, difference)):
+            return errors.unsupported(self._path, rule)
         try:
             judged = self._reference.judge(position, difference, lost)
         except (MemoryError, RuntimeError) as error:

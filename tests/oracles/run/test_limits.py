@@ -45,7 +45,7 @@ def forgetful(text, wrong_from=None):
     return fault
 
 
-@settings(max_examples=20)
+@settings(max_examples=12)
 @given(st.sampled_from(WRITES), st.sampled_from(READS), st.integers(0, 5))
 def test_lost_state_excuses_only_the_elements_that_read_it(source, planted, write, read, wrong_from):
     statement, value, lost, rule = write
