@@ -95,7 +95,7 @@ class Observer:
         arguments = {("input", name): value for name, value in (*enumerate(args), *kwargs.items())}
         leaves = {key: node for key, node in _nodes(arguments).items() if _needs_grad(node)}
         observation = Observation(index)
-        leaves.update(_parameters(model, self.parameters))
+        leaves.update(parameters(model, self.parameters))
         seed(self.run_seed, self.python_seed + position)
         before = random.getstate()
         try:
@@ -171,7 +171,7 @@ def _written(model: Any, written: Written) -> Nodes:
     return nodes
 
 
-def _parameters(model: Any, groups: Sequence[Sequence[str]]) -> Nodes:
+def parameters(model: Any, groups: Sequence[Sequence[str]]) -> Nodes:
     """A stage may fold a parameter away or untie it, and then there is no gradient to compare."""
     module = _module(model) if groups else None
     found = {names[0]: [_member(module, name) for name in names] for names in groups}

@@ -11,7 +11,7 @@ from torchtrip.oracles.compare.differences import Difference
 from torchtrip.oracles.compare.reference import Reference
 from torchtrip.oracles.compare.sensitivity import REASONS
 from torchtrip.oracles.eager.dead_code import raised_by_the_model, raised_in_dead_code
-from torchtrip.oracles.eager.observe import REPEATS, Observation
+from torchtrip.oracles.eager.observe import REPEATS, Observation, parameters
 from torchtrip.oracles.run import errors
 from torchtrip.oracles.run.conversion import Announce, Conversion, rules_of
 from torchtrip.oracles.run.limits import STATE_RULES, Limits
@@ -58,16 +58,26 @@ class PathRun:
     def _step(self, call: int, phase: Phase = Phase.CALL) -> Step:
         return Step(self._stages[-1].label, phase, call)
 
-    def _observe(self, model: Callable[..., Any], position: int) -> Observation:
-        reference, has_gradients = self._reference, Aspect.GRADIENT not in self._lost
+    def _observe(
+        self, model: Callable[..., Any], position: int, announce: Announce = lambda step: None
+    ) -> tuple[Observation, Observation]:
+        """Eager's run and the path's."""
+        reference, call = self._reference, self._reference.schedule[position]
+        expected, groups = reference.runs[position], []
+        if self._trains(position) and not expected.error and parameters(model, reference.parameters):
+            # Eager goes first, so that a crash in a backward kernel that both use is not the path's.
+            announce(None)
+            if not (trained := reference.with_parameter_gradients(position)).backward_error:
+                expected, groups = trained, reference.parameters
         observer = dataclasses.replace(
             reference.observer,
             place=self._conversion.place,
-            gradients=has_gradients,
+            gradients=Aspect.GRADIENT not in self._lost,
             aliases=Aspect.ALIASING not in self._lost,
-            parameters=reference.parameters if self._trains(position) else (),
+            parameters=groups,
         )
-        return observer.run(model, reference.schedule[position], position)
+        announce(self._step(call))
+        return expected, observer.run(model, call, position)
 
     def _trains(self, position: int) -> bool:
         """Whether to take the parameters' gradients: on a call's last run, when the path has optimized."""
@@ -91,15 +101,14 @@ class PathRun:
         equal: list[int] = []
         unequal: set[int] = set()
         unsupported: set[int] = set()
-        for position, expected in enumerate(reference.runs):
-            self._announce(self._step(expected.call))
-            actual = self._observe(model, position)
+        for position in range(len(reference.runs)):
+            expected, actual = self._observe(model, position, self._announce)
             if reference.runs[0].error:
                 # There is nothing to compare with. The path ran only to see whether it crashes.
                 break
             if expected.call in unsupported:
                 continue
-            result = self._judge_run(position, actual, capture, limits)
+            result = self._judge_run(position, expected, actual, capture, limits)
             if result is None:
                 equal.append(expected.call)
             else:
@@ -125,28 +134,26 @@ class PathRun:
         """Judge a model that was converted for this very run, until it has optimized."""
         first = position - position % REPEATS
         for again in [position] if self._reference.stateful else range(first, first + REPEATS):
-            result = self._judge_run(again, self._observe(model, again), capture, None)
+            result = self._judge_run(again, *self._observe(model, again), capture, None)
             if result and result.verdict is Verdict.FINDING:
                 break
         return result
 
     def _judge_run(
-        self, position: int, actual: Observation, capture: Capture, limits: Limits | None
+        self,
+        position: int,
+        expected: Observation,
+        actual: Observation,
+        capture: Capture,
+        limits: Limits | None,
     ) -> Result | None:
         """None when the run equals eager's, or is as accurate. Without `limits`, it is a second opinion."""
-        expected = self._reference.runs[position]
         if expected.error:
             if actual.error:
                 return None
             return self._unless_limited(self._judge_missing_error(expected.error, actual), position, limits)
         if actual.error:
             return self._judge_error(position, actual.error, Phase.CALL, limits)
-        if self._trains(position) and (
-            actual.backward_error or len(actual.gradients) > len(expected.gradients)
-        ):
-            if limits:
-                self._announce(None)
-            expected = self._reference.with_parameter_gradients(position)
         lost = self._lost_by(capture)
         if limits:
             found = differences.errors(expected, actual, lost)

@@ -169,3 +169,16 @@ def test_a_limit_passed_in_the_search_for_an_excuse_leaves_the_finding(interpret
     result = runner.run(CaseFile(model(body, top=top)), "trace")
     assert (result.verdict, result.kind, result.mismatch.elements.wrong) == (Verdict.FINDING, Kind.VALUE, 3)
     assert words in result.detail
+
+
+def test_a_crash_in_eagers_own_backward_is_not_the_paths(runner):
+    source = """import ctypes, torch
+def get_model():
+    model = torch.nn.Linear(2, 2)
+    model.weight.register_hook(lambda gradient: ctypes.string_at(0))
+    return model
+def get_inputs():
+    return [torch.ones(2)]
+"""
+    result = runner.run(CaseFile(source), "trace")
+    assert (result.verdict, result.rule) == (Verdict.INCONCLUSIVE, "unjudged")
