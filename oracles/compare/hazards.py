@@ -94,11 +94,16 @@ def _convolves_infinity(call: Operation) -> Mask:
     """One kernel multiplies by the zeros of padding and strides, and another skips them."""
     if not (call["transposed"] or any(call["padding"])):
         return False
-    wild = ~call["weight"].isfinite()
-    channels: torch.Tensor = wild.flatten(2).any(2)
+    weight = call["weight"]
+    channels: torch.Tensor = ~weight.isfinite().flatten(2).all(2)
+    if not channels.any():
+        return False
     if call["transposed"]:
         channels = channels.unflatten(0, (call["groups"], -1))
-    return channels.any(1).reshape(1, -1, *[1] * (wild.dim() - 2))
+    # Where a NaN meets a real input, every kernel gives NaN.
+    meets_nan = call.func(torch.ones(call["input"].shape), weight.isnan().float(), None, *call.args[3:])
+    is_free: torch.Tensor = meets_nan < 0.5
+    return channels.any(1).reshape(1, -1, *[1] * (weight.dim() - 2)) & is_free
 
 
 def _complex_infinity(call: Operation) -> Mask:

@@ -34,6 +34,8 @@ _GROSS = 1000
 _OTHER_SEEDS = 12
 # Rounding that stays within this many ulps of the result's size has not been amplified.
 _CLOSE_ULPS, _CLOSE_HALF_ULPS = 256, 4
+# A result that should be zero, such as the gradient of a bias before a norm, counts as this large.
+_LEAST_SIZE = 1 / 16
 # Reruns are kept for the next difference until they hold this many bytes.
 KEPT_BYTES = 200e6
 
@@ -205,7 +207,7 @@ class Sensitivity:
         wanted, given = as_reals(difference.expected), as_reals(difference.actual)
         sizes = wanted.abs().nan_to_num_(0.0, 0.0, 0.0)
         ulps = _CLOSE_ULPS if info.eps < 1e-4 else _CLOSE_HALF_ULPS
-        room = sizes.clamp_(min=differences.median(sizes)).mul_(ulps * info.eps)
+        room = sizes.clamp_(min=max(differences.median(sizes), _LEAST_SIZE)).mul_(ulps * info.eps)
         far = ~same(wanted, given) & ~((wanted - given).abs_() <= room)
         if not far.any():
             return True

@@ -150,7 +150,8 @@ class Limits:
         """
         later = self._stages[count:]
         retracing = [s for stage in later for s in (stage, *stages_inside(stage)) if s.retraces]
-        if not later or later[-1].retraces:
+        retracing = [stage for stage in retracing if stage.takes == self._stages[count - 1].gives]
+        if not later or later[-1] in retracing:
             return True
         expected = self._reference.runs[position]
         for extra in (None, *retracing[:1]):

@@ -254,3 +254,9 @@ def test_rounding_far_beyond_eagers_own_is_no_pass(source, planted):
     """Here eager happens to be exact."""
     text = source("return (x + 4096) - 4096", "torch.ones(2)")
     assert planted(text, source("return x + 2**-11", "torch.ones(2)")).rule == "rounding"
+
+
+def test_rounding_in_a_result_that_should_be_zero_passes(source, planted):
+    for body, verdict in (("x * 1.5 - x * 1.5", Verdict.PASS), ("x.clamp(max=0)", Verdict.FINDING)):
+        text = source(f"return {body}", "torch.ones(2)")
+        assert planted(text, lambda model: lambda x: model(x) + 1e-7).verdict is verdict

@@ -153,6 +153,7 @@ PARTLY_OPEN = [
     ("nan-bits", "(x - 2).sqrt().view(torch.int32) // 2**29", 0, 3),
     ("infinity", "torch.complex(x, 1 / (x - 1)).mul(2).real", 0, 3),
     ("infinity", "torch.conv1d(x[None], 1 / (x[1:3, None, None] - 1), padding=1)", 0, 7),
+    ("infinity", "torch.conv1d(x[None], (-x[:1, None, None]).sqrt(), padding=1)", 0, 1),
     ("infinity", "x.lerp(1 / (x - 1), 0.5)", 0, 3),
     ("denormal", "x % torch.tensor([1e-40, 1e-30, 1e-30, 1e-30])", 0, 1),
     ("integer-power", "x.long() ** 256 % 7", 2, 0),
