@@ -80,7 +80,7 @@ def _reached(call: Operation, addresses: Chosen, data: Chosen) -> Mask:
             torch.isin(values.double(), values.gather(-1, indices)[is_open].double()) | values.isnan()
         )
         planes: torch.Tensor = is_open.any(-1, keepdim=True)
-        return planes & (equals | (id(call["self"]) in data))
+        return (planes & (equals | (id(call["self"]) in data))).reshape(call["self"].shape)
     return True
 
 

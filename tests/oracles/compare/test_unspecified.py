@@ -205,6 +205,15 @@ def test_a_gradient_is_open_only_where_it_passes_through_a_non_finite_value(sour
     assert wrong_at(3).kind is Kind.GRADIENT
 
 
+@pytest.mark.parametrize(("element", "rule"), [(1, "ties"), (2, None)])
+@pytest.mark.parametrize("body", ["torch.max_pool1d(x[None], 2)", "x.reshape(2, 2).sort().values"])
+def test_a_gradient_may_go_to_either_of_two_equals(source, planted, body, element, rule):
+    call = f"{X}.requires_grad_()"
+    hook = f"x = x.clone()\nx.register_hook(lambda g: g.index_fill(0, torch.tensor({element}), 7))\n"
+    result = planted(source(f"return {body}", call), source(f"{hook}return {body}", call))
+    assert (result.kind, result.rule) == (None if rule else Kind.GRADIENT, rule)
+
+
 @pytest.mark.parametrize(("lost", "rule"), [((), None), ([Aspect.RANDOM], "random")])
 @pytest.mark.parametrize("seed", [RUN_SEED, 5])
 def test_a_program_that_seeds_itself_has_one_right_answer(source, planted, seed, lost, rule):
