@@ -25,6 +25,10 @@ _IGNORING_FIRST = operator_names("""
     copy fill zero
 """)
 _FOLDABLE = operator_names("add sub mul div native_batch_norm")
+_GATES = operator_names("""
+    where masked_fill threshold_backward hardtanh_backward hardshrink_backward softshrink_backward
+    hardsigmoid_backward hardswish_backward
+""")
 # The generator uses only the low 32 bits, so this gives the run's own numbers. No program picks it.
 _OUR_SEED = RUN_SEED + 2**32
 # How many other answers there are for Python to be given.
@@ -99,6 +103,9 @@ class Taint(dispatch.TorchDispatchMode):
         self._marks, self._reads, self._random = _Marks(), 0, random.Random(answer)
         # The results of convolutions, into whose weights a compiler may fold a later factor.
         self._weighted: dict[int, torch.Tensor] = {}
+        # The running step of a backward, and the tensors that it has made so far.
+        self._node: Any = None
+        self._made: list[torch.Tensor] = []
         # Set once Python has read an open value or size, after which any branch may differ.
         self.escaped: str | None = None
         self.has_drawn = self.has_seeded_draws = self.has_allocated = False
@@ -135,6 +142,7 @@ class Taint(dispatch.TorchDispatchMode):
             found = [Open(reason, masks[min(position, len(masks) - 1)]) for reason, masks in sources]
             if dispatch.is_in_backward():
                 found.append(Open("undefined-gradient", non_finite(tensor)))
+                self._made.append(tensor)
             self._marks.write(tensor, _joined(found, tensor))
         return result
 
@@ -181,8 +189,22 @@ class Taint(dispatch.TorchDispatchMode):
                 last = len(masks) - 1
                 masks = [n in hazard.results and masks[min(n, last)] for n in range(max(hazard.results) + 2)]
             yield hazard.reason, masks
+        if dispatch.is_in_backward():
+            yield from (("undefined-gradient", [non_finite(x)]) for x in self._gated_gradients(call))
         if self._is_weighted(call):
             yield "infinity", [hazards.unbounded_factor(call)]
+
+    def _gated_gradients(self, call: Operation) -> list[torch.Tensor]:
+        """A gradient that `relu` or `clamp` lets through or not. Another formula multiplies it by zero.
+
+        An infinity that a formula makes and then masks itself, as that of `std` does, is not among them.
+        """
+        if (node := dispatch.backward_node()) is not self._node:
+            self._node, self._made = node, []
+        if call.name not in _GATES:
+            return []
+        own = set(map(dispatch.storage_id, self._made))
+        return [x for x in trees.tensors(call.args) if dispatch.storage_id(x) not in own]
 
     def _is_seeded(self, call: Operation) -> bool:
         """Whether the program has fixed this draw itself, in a way that the path is to follow."""

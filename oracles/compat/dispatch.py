@@ -78,6 +78,11 @@ def is_in_backward() -> bool:
     return bool(_C._current_graph_task_id() != -1)
 
 
+def backward_node() -> Any:
+    """The function of the autograd graph that is running."""
+    return _C._current_autograd_node()
+
+
 def is_aten(func: Any) -> bool:
     return str(func._schema.name).startswith("aten::")
 

@@ -205,6 +205,22 @@ def test_a_gradient_is_open_only_where_it_passes_through_a_non_finite_value(sour
     assert wrong_at(3).kind is Kind.GRADIENT
 
 
+@pytest.mark.parametrize(
+    ("body", "rule"),
+    [
+        ("x.relu().rsqrt()", "undefined-gradient"),
+        ("1 / x.clamp(min=0)", "undefined-gradient"),
+        ("x.relu()", None),
+        ("x.std()", None),
+    ],
+)
+def test_a_gate_may_turn_only_an_infinite_gradient_that_comes_in_into_nan(source, planted, body, rule):
+    call = "torch.tensor([-1.0, -1.0], requires_grad=True)"
+    hook = "x = x.clone()\nx.register_hook(lambda g: g * float('nan'))\n"
+    result = planted(source(f"return {body}", call), source(f"{hook}return {body}", call))
+    assert (result.kind, result.rule) == (None if rule else Kind.GRADIENT, rule)
+
+
 @pytest.mark.parametrize(("element", "rule"), [(1, "ties"), (2, None)])
 @pytest.mark.parametrize("body", ["torch.max_pool1d(x[None], 2)", "x.reshape(2, 2).sort().values"])
 def test_a_gradient_may_go_to_either_of_two_equals(source, planted, body, element, rule):
