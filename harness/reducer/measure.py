@@ -6,6 +6,7 @@ import ast
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from torchtrip.harness.case_file import split_main_block
 from torchtrip.harness.reducer import features, layout, naming, trees, vocabulary
 
 
@@ -31,8 +32,7 @@ class Weight(NamedTuple):
 
 def size(source: str) -> Size:
     tree = trees.parse(source)
-    end = next((s.lineno - 1 for s in tree.body if layout.is_main_block(s)), None)
-    text = "\n".join(source.split("\n")[:end]).rstrip()
+    text = split_main_block(source)[0].rstrip()
     tree = trees.edit(tree, dict.fromkeys(filter(layout.is_main_block, tree.body)))
     operators = sum(site.is_operator for site in features.sites(layout.with_full_torch_names(tree)))
     return Size(operators=operators, statements=_statements(trees.walk(tree)), lines=text.count("\n") + 1)

@@ -37,4 +37,5 @@ class Installation:
         return all(stage.cost == "quick" for stage in self.resolve(path))
 
     def is_slow(self, path: str) -> bool:
-        return any(stage.cost == "slow" for stage in self.resolve(path))
+        parts = zip(self.resolve(path), path.split("+"), strict=True)
+        return any(s.cost == "slow" and set(part.split(":")).isdisjoint(s.plainer[:-1]) for s, part in parts)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import dataclasses
 import threading
 from typing import Any
@@ -14,13 +15,15 @@ from torchtrip.harness.workers.interpreter import SERVICES, Interpreter
 from torchtrip.harness.workers.process import Limits, Lost, Raised, Worker
 from torchtrip.oracles.types import paths
 from torchtrip.oracles.types.result import Result
-from torchtrip.oracles.types.verdicts import Kind, Verdict
+from torchtrip.oracles.types.verdicts import Kind, Rank, Verdict
 
 # The `rule` of an `invalid` verdict that is torchtrip's fault and not the case's.
 INTERNAL_ERROR = "internal-error"
 # A fork and its cold caches cost about five cases, and torch leaks a little with each one.
 _CASES_PER_WORKER = 400
 _HISTORY_KEPT = 20
+# A search for the culprit converts the model about this often, most of the time with less work.
+_EXPERIMENTS = 8
 # The first use of a stage that builds native code takes most of a minute.
 _SLOW_SECONDS = 300.0
 
@@ -86,7 +89,7 @@ class Runner:
         self, case: CaseFile, path: str, known: dict[str, Result] | None = None, seconds: float | None = None
     ) -> Result:
         """`known` holds the case's results so far, which its other paths share."""
-        results = {} if known is None else known
+        results, resolve = {} if known is None else known, self.interpreter.installation.resolve
 
         def run(prefix: str) -> Result:
             if prefix not in results:
@@ -97,8 +100,22 @@ class Runner:
         # Every longer path would wait as long again, and be blamed on the same prefix.
         for prefix in paths.prefixes(path)[:-1]:
             if prefix in results and results[prefix].kind is Kind.HANG:
-                return dataclasses.replace(paths.blame(prefix, run), path=path)
-        return paths.blame(path, run)
+                return dataclasses.replace(paths.blame(prefix, resolve(prefix)[-1], run), path=path)
+        return paths.blame(path, resolve(path)[-1], run)
+
+    def culprit(self, case: CaseFile, finding: Result) -> tuple[str, ...]:
+        """The parts at fault, from coarse to fine. If an experiment kills the worker, only the stage."""
+        path, mismatch = finding.blamed or finding.path, finding.mismatch
+        assert mismatch
+        if self.interpreter.installation.resolve(path)[-1].has_culprit and finding.rank is not Rank.CRASH:
+            limits = self.limits_for(path, self.limits_for(path).seconds * _EXPERIMENTS)
+            with contextlib.suppress(Lost, Raised):
+                return tuple(
+                    self.ask(
+                        "find_culprit", case, path, limits, path=path, mismatch=dataclasses.asdict(mismatch)
+                    )
+                )
+        return (mismatch.stage,)
 
     def limits_for(self, path: str, seconds: float | None = None) -> Limits:
         seconds = seconds or self.limits.seconds

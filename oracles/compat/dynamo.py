@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import importlib
+import importlib.util
+from collections.abc import Callable, Iterator
 from typing import Any
+from unittest import mock
 
 
 def counters() -> Any:
@@ -50,3 +53,27 @@ def recompile_limit(limit: int) -> contextlib.AbstractContextManager[Any]:
 def draws_as_eager() -> bool:
     """Inductor's decompositions have a generator of their own, unless this is set."""
     return bool(importlib.import_module("torch._inductor.config").fallback_random)
+
+
+_BISECTOR = "torch._inductor.compiler_bisector"
+
+
+def has_bisector() -> bool:
+    return importlib.util.find_spec(_BISECTOR) is not None
+
+
+@contextlib.contextmanager
+def bisecting(is_off: Callable[[str, Callable[[], str]], bool]) -> Iterator[None]:
+    """Answers for CompilerBisector, which each pass, decomposition and lowering asks before it runs."""
+    bisector = importlib.import_module(_BISECTOR).CompilerBisector
+
+    def disable_subsystem(backend: str, subsystem: str, debug_info: Callable[[], str] | None = None) -> bool:
+        return debug_info is not None and is_off(subsystem, debug_info)
+
+    # The caches do not know what is switched off.
+    with (
+        mock.patch.object(bisector, "disable_subsystem", disable_subsystem),
+        importlib.import_module("torch._inductor.config").patch(fx_graph_cache=False),
+        importlib.import_module("torch._functorch.config").patch(enable_autograd_cache=False),
+    ):
+        yield

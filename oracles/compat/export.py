@@ -11,8 +11,9 @@ import logging
 import os
 import shutil
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
+from unittest import mock
 
 import torch
 import torch.utils._pytree
@@ -21,6 +22,7 @@ import torch.utils._pytree
 EXPORT_IMPORTS = ("torch._dynamo", "torch.export._trace", "torch.export._unlift")
 SAVE_IMPORTS = ("torch._export.serde.serialize",)
 EXECUTORCH = "executorch.extension.pybindings.portable_lib"
+_REWRITER, _REWRITE_RULES = "onnxscript.rewriter", "_DEFAULT_REWRITE_RULES"
 CONVERTER = "torch._export.converter"
 
 
@@ -93,6 +95,23 @@ def why_no_onnx_from_export() -> str | None:
 
 def has_two_onnx_exporters() -> bool:
     return "dynamo" in inspect.signature(importlib.import_module("torch.onnx").export).parameters
+
+
+def onnx_rewrite_rules() -> list[str]:
+    """The rules of the ONNX exporter's optimizer, by name."""
+    rules = getattr(importlib.import_module(_REWRITER), _REWRITE_RULES, ())
+    return list(dict.fromkeys(map(_rule_name, rules)))
+
+
+def without_onnx_rewrite_rules(names: Collection[str]) -> contextlib.AbstractContextManager[Any]:
+    rewriter = importlib.import_module(_REWRITER)
+    kept = tuple(rule for rule in getattr(rewriter, _REWRITE_RULES) if _rule_name(rule) not in names)
+    return mock.patch.object(rewriter, _REWRITE_RULES, kept)
+
+
+def _rule_name(rule: Any) -> str:
+    """A rule that was made from two functions has no name, and goes by the pattern that it looks for."""
+    return str(rule.name or " ".join(str(rule._target_pattern).split()))
 
 
 @functools.cache

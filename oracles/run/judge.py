@@ -32,7 +32,7 @@ class Judge:
         return self._reference
 
     def blame(self, path: str) -> Result:
-        return paths.blame(path, self.run)
+        return paths.blame(path, registry.resolve(path)[-1], self.run)
 
     def run(self, path: str) -> Result:
         """The verdict on this very path, with no blame."""

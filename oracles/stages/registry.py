@@ -35,6 +35,8 @@ _BUILT_IN = (
     "export.export_strict",
     "export.save",
     "export.decompose",
+    "export.unflatten",
+    "export.export_again",
     "onnx.onnx",
     "onnx.onnx_legacy",
     "executorch.executorch",

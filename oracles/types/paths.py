@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import difflib
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from torchtrip.oracles.types.result import Result
@@ -16,6 +16,9 @@ from torchtrip.oracles.types.verdicts import Verdict
 MODULE = "module"
 # What a plug-in that did not load takes and gives, so that any path with it can say why it is unavailable.
 ANYTHING = "*"
+
+# These run compilers or repeat an export, and `all` stays quick without them.
+_BESIDE_ALL = ("maintained", "maintained-cheap")
 
 S = TypeVar("S", Stage, StageInfo)
 
@@ -113,6 +116,31 @@ def _form(kind: str | Sequence[str]) -> str:
     )
 
 
+def with_options(path: str, changes: Mapping[str, Any]) -> str:
+    """The path with these options of its last stage set, or taken out where they are None."""
+    head, plus, last = path.rpartition("+")
+    name, *settings = last.split(":")
+    given = {**dict(setting.split("=", 1) for setting in settings), **changes}
+    texts = {key: str(value).lower() if isinstance(value, bool) else value for key, value in given.items()}
+    return (
+        head + plus + ":".join((name, *(f"{key}={text}" for key, text in texts.items() if text is not None)))
+    )
+
+
+def plainer(path: str, last: Stage | StageInfo) -> list[str]:
+    """The path with each setting of its last stage that does less than its own, the plainest first."""
+    if not last.plainer:
+        return []
+    option, values = (
+        last.plainer[0].partition("=")[0],
+        [setting.partition("=")[2] for setting in last.plainer],
+    )
+    own = _read_options(last, path.rpartition("+")[2].split(":")[1:]).get(option, values[-1])
+    # Of a value that it does not list, such as a user's own backend, only the first is sure to be a part.
+    earlier = values[: values.index(own) if own in values else 1]
+    return [with_options(path, {**dict.fromkeys(last.own_options), option: value}) for value in earlier]
+
+
 def shortest_to(stage: S, stages: Sequence[S]) -> str | None:
     """A path that ends in this stage, where a first stage gives what it takes."""
     if stage.takes == MODULE:
@@ -122,12 +150,14 @@ def shortest_to(stage: S, stages: Sequence[S]) -> str | None:
 
 
 def groups(stages: Sequence[S]) -> dict[str, list[str]]:
-    """Each stage says which groups its paths belong to. `all` has the paths of every other group."""
+    """Each stage says which groups its paths belong to. `all` has the paths of most others."""
     members: list[tuple[str, str]] = [
         (group, path) for stage in stages for group, paths in stage.groups.items() for path in paths
     ]
     found: dict[str, list[str]] = {}
-    for group, path in dict.fromkeys((*members, *(("all", path) for _, path in members))):
+    for group, path in dict.fromkeys(
+        (*members, *(("all", path) for group, path in members if group not in _BESIDE_ALL))
+    ):
         found.setdefault(group, []).append(path)
     return found
 
@@ -142,12 +172,12 @@ def expand(asked: Iterable[str], stages: Sequence[S]) -> dict[str, bool]:
     return paths
 
 
-def blame(path: str, run: Callable[[str], Result]) -> Result:
-    """Run `path`. A finding is replaced by that of the shortest prefix that has one."""
+def blame(path: str, last: Stage | StageInfo, run: Callable[[str], Result]) -> Result:
+    """Run `path`. A finding is replaced by that of the shortest prefix, or plainest setting, that has one."""
     result = run(path)
     if result.verdict is not Verdict.FINDING:
         return result
-    for prefix in prefixes(path)[:-1]:
+    for prefix in (*prefixes(path)[:-1], *plainer(path, last)):
         earlier = run(prefix)
         if earlier.verdict is Verdict.FINDING:
             return dataclasses.replace(earlier, path=path, blamed=prefix)

@@ -5,11 +5,12 @@ from __future__ import annotations
 import dataclasses
 import enum
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
+from torchtrip.oracles.types.experiment import Experiment
 from torchtrip.oracles.types.mismatch import Audit, Phase
 from torchtrip.oracles.types.verdicts import Kind
 
@@ -88,6 +89,10 @@ class _Facts:
     avoid: tuple[str, ...] = ()
     # Whether it takes so few programs that a campaign writes cases for it alone.
     own_cases: bool = False
+    # Settings of one option, each doing less than the next, and then the default. A finding is blamed on the
+    # first that shows it. All but the default cost what a "normal" stage does, and lack `own_options`.
+    plainer: tuple[str, ...] = ()
+    own_options: tuple[str, ...] = ()
     # Where the converted model lives, and so where inputs are moved.
     device: str | None = None
     # The variables of `code` that `load_code` and `runner_code` need, if another torch may run those.
@@ -103,6 +108,7 @@ class StageInfo(_Facts):
     gives: str
     imports: tuple[str, ...]
     simpler: tuple[str, ...]
+    has_culprit: bool
 
 
 @dataclass(frozen=True)
@@ -174,12 +180,24 @@ class Stage(_Facts):
     retraces: bool = False
     # Whether this conversion draws from a generator of its own, where `loses` cannot say so once for all.
     own_generator: Callable[[Capture], bool] | None = None
+    # Given a way to run a failing case again, and the options, it names the parts at fault, coarse to fine.
+    culprit: Callable[[Experiment, Mapping[str, Any]], Iterable[str]] | None = None
     # In place of `graph`, for a device that has a graph only while a call runs.
     graph_of_call: Callable[[Any, Capture], str] | None = None
 
     def __post_init__(self) -> None:
         """Lists and sets are welcome, and a lone string is one item."""
-        for name in ("rules", "unchecked", "imports", "simpler", "tags", "avoid", "saves"):
+        for name in (
+            "rules",
+            "unchecked",
+            "imports",
+            "simpler",
+            "tags",
+            "avoid",
+            "saves",
+            "plainer",
+            "own_options",
+        ):
             vars(self)[name] = _items(getattr(self, name))
         vars(self).update(
             label=self.label or self.name,
@@ -192,6 +210,10 @@ class Stage(_Facts):
 
     def setup_for(self, source: str | None) -> str:
         return self.setup_code if isinstance(self.setup_code, str) else self.setup_code(source)
+
+    @property
+    def has_culprit(self) -> bool:
+        return self.culprit is not None
 
     @property
     def info(self) -> StageInfo:

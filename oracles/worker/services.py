@@ -19,6 +19,7 @@ import torch
 from torchtrip.oracles.compat import export as compat_export
 from torchtrip.oracles.compat import jit
 from torchtrip.oracles.diagnose import explain, lowering, recording, reproducer
+from torchtrip.oracles.diagnose.culprit import culprit
 from torchtrip.oracles.eager.case import CaseError, load_case
 from torchtrip.oracles.run import cross_version, variation
 from torchtrip.oracles.run.judge import Judge
@@ -118,6 +119,12 @@ def pass_names(path: str) -> list[str]:
 
 def judge_passes(case: Json, path: str, count: int) -> Json:
     return _verdict(case, path, lambda judge: explain.run_passes(judge.reference, path, count, announce))
+
+
+def find_culprit(case: Json, path: str, mismatch: Json) -> tuple[str, ...]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return culprit(_judge_of(case).reference, path, Mismatch.from_json(mismatch), announce)
 
 
 def graph(case: Json, path: str) -> str | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from torchtrip.oracles.compat import export as compat_export
+from torchtrip.oracles.stages.compile import bisector
 from torchtrip.oracles.stages.export.family import DECOMPOSED, EXPORTED
 from torchtrip.oracles.types.stage import Aspect, Stage
 
@@ -17,5 +18,7 @@ STAGE = Stage(
     settings=compat_export.inductor_in_this_process,
     loses=DECOMPOSED | {Aspect.RANDOM},
     simpler=("decompose",),
+    culprit=lambda fails, options: bisector.in_inductor(fails),
     cost="slow",
+    groups={"maintained": ("export+aoti",)},
 )

@@ -14,9 +14,11 @@ from torchtrip.oracles.compat import export as compat_export
 from torchtrip.oracles.eager import trees
 from torchtrip.oracles.eager.observe import Observer
 from torchtrip.oracles.stages import source
+from torchtrip.oracles.stages.compile import bisector
 from torchtrip.oracles.stages.source import lines
 from torchtrip.oracles.types import error_text
 from torchtrip.oracles.types.capture import Capture
+from torchtrip.oracles.types.experiment import Experiment
 from torchtrip.oracles.types.mismatch import Phase
 from torchtrip.oracles.types.paths import MODULE
 from torchtrip.oracles.types.stage import Aspect, Rule, Stage
@@ -33,6 +35,13 @@ FULLGRAPH = Rule(
 )
 # Dynamo's own limit of 8 is less than a case with state has runs.
 _MOST_GRAPHS = 64
+_BACKENDS = ("eager", "aot_eager", "aot_eager_decomp_partition", "inductor")
+_INDUCTOR_CONFIG = ("freezing", "cpp_wrapper")
+_CHEAP = (
+    *(f"compile:backend={backend}" for backend in _BACKENDS[:-1]),
+    "compile:backend=aot_eager:dynamic=true",
+)
+_DEAR = ("compile", "compile:dynamic=true", "compile:freezing=true", "compile:cpp_wrapper=true")
 _MODES = ("default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
 
 
@@ -41,10 +50,11 @@ def _code(capture: Capture) -> str:
     module, _, function = options.get("backend", "").rpartition(".")
     if module:
         del options["backend"]
+    config = {name: options.pop(name) for name in _INDUCTOR_CONFIG if name in options}
     backend = ", backend=backend" * bool(module)
     return lines(
         module and f"from {module} import {function} as backend",
-        f"model = torch.compile(model{backend}{source.keywords(**options)})",
+        f"model = torch.compile(model{backend}{source.keywords(**options, options=config or None)})",
     )
 
 
@@ -126,15 +136,42 @@ def _probe(options: Mapping[str, Any]) -> str | None:
     if backend not in (known := torch.compiler.list_backends(exclude_tags=())):
         return f"torch has no backend {backend!r}. Install it, or name one of {', '.join(known)}."
     if backend != "inductor":
-        return "the option mode is only for the backend inductor" if "mode" in options else None
+        misfit = next((name for name in STAGE.own_options if name in options), None)
+        return misfit and f"the option {misfit} is only for the backend inductor"
+    if "mode" in options and options.keys() & _INDUCTOR_CONFIG:
+        return f"torch.compile takes no mode beside {' or '.join(_INDUCTOR_CONFIG)}"
     return compat_export.why_no_compiler()
 
 
-STAGE = Stage(
+def _culprit(fails: Experiment, options: Mapping[str, Any]) -> Iterator[str]:
+    """Blame has already found the plainest backend that fails."""
+    backend = options.get("backend", "inductor")
+    if backend == "inductor":
+        yield from bisector.in_inductor(fails)
+    elif backend == "aot_eager_decomp_partition":
+        yield from list(bisector.in_decompositions(fails)) or ["partitioner"]
+    else:
+        yield {"eager": "dynamo", "aot_eager": "aot_autograd"}.get(backend, backend)
+
+
+STAGE: Stage = Stage(
     "compile",
     MODULE,
     "compiled",
-    options={"backend": str, "dynamic": bool, "fullgraph": bool, "mode": _MODES},
+    options={
+        "backend": str,
+        "dynamic": bool,
+        "fullgraph": bool,
+        "mode": _MODES,
+        **dict.fromkeys(_INDUCTOR_CONFIG, bool),
+    },
+    plainer=tuple(f"backend={backend}" for backend in _BACKENDS),
+    own_options=("mode", *_INDUCTOR_CONFIG),
+    culprit=_culprit,
+    groups={
+        "maintained": (*_CHEAP, "compile:backend=eager:fullgraph=true", *_DEAR),
+        "maintained-cheap": _CHEAP,
+    },
     code=_code,
     runner_code=_runner_code,
     probe_options=_probe,

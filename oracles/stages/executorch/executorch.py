@@ -2,6 +2,23 @@
 
 from __future__ import annotations
 
-from torchtrip.oracles.stages.executorch import family
+from collections.abc import Iterator, Mapping
+from typing import Any
 
-STAGE = family.stage("executorch", simpler="decompose")
+from torchtrip.oracles.stages.executorch import family
+from torchtrip.oracles.types.experiment import Experiment
+
+# The Edge program in eager, so without the memory plan and the runtime's kernels.
+_EDGE_ONLY = {
+    "code": "from executorch.exir import to_edge\nmodel = to_edge(model).exported_program()",
+    "load_code": "",
+    "runner_code": "model = model.module()",
+}
+
+
+def _culprit(fails: Experiment, options: Mapping[str, Any]) -> Iterator[str]:
+    if (outcome := fails(stage=_EDGE_ONLY)) is not None:
+        yield "edge dialect" if outcome else "runtime"
+
+
+STAGE = family.stage("executorch", culprit=_culprit, simpler="decompose")

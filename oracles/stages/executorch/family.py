@@ -81,7 +81,7 @@ def stage(name: str, partitioner: str = "", **fields: Any) -> Stage:
         graph=_graph,
         tags=("executorch", "foreign", "portable"),
         own_cases=True,
-        groups={"export-all": (f"export+{name}",)},
+        groups=dict.fromkeys(("export-all", "maintained"), (f"export+{name}",)),
         **fields,
     )
 

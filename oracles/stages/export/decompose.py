@@ -2,7 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+from unittest import mock
+
+import torch
+
+from torchtrip.oracles.compat import export as compat_export
 from torchtrip.oracles.stages.export import family
+from torchtrip.oracles.types.experiment import Experiment, needed
 from torchtrip.oracles.types.stage import Rule
 
 OVERLAPPING_WRITE = Rule(
@@ -17,11 +26,41 @@ STRIDED_VIEW_CHAIN = Rule(
 )
 
 
+def _culprit(fails: Experiment, options: Mapping[str, Any]) -> Iterator[str]:
+    if not compat_export.exports_for_training():
+        return
+    used: dict[str, None] = {}
+
+    @contextlib.contextmanager
+    def without(names: Collection[str]) -> Iterator[None]:
+        real = torch.export.ExportedProgram.run_decompositions
+
+        def run_decompositions(program: Any) -> Any:
+            table = torch.export.default_decompositions()
+            used.update(
+                dict.fromkeys(str(node.target) for node in program.graph.nodes if node.target in table)
+            )
+            for operator in [operator for operator in table if str(operator) in names]:
+                del table[operator]
+            return real(program, table)
+
+        with mock.patch.object(torch.export.ExportedProgram, "run_decompositions", run_decompositions):
+            yield
+
+    if fails(without(())):
+        found = needed(fails, without, list(used))
+        if found is not None:
+            yield from ("decomposition", *found)
+        elif fails(stage={"code": "model = model.run_decompositions({})"}):
+            yield "functionalization"
+
+
 STAGE = family.stage(
     "decompose",
     code="model = model.run_decompositions()",
     rules=(OVERLAPPING_WRITE, STRIDED_VIEW_CHAIN),
+    culprit=_culprit,
     loses=family.DECOMPOSED,
     retraces=True,
-    groups={"default": "export+decompose", "export-all": "export+decompose"},
+    groups=dict.fromkeys(("default", "export-all", "maintained"), "export+decompose"),
 )

@@ -59,7 +59,7 @@ def stage(name: str, strict: bool, rules: Sequence[Rule] = (), **fields: Any) ->
         imports=compat_export.EXPORT_IMPORTS,
         guard=guards.guarded,
         assumption=guards.unguarded_assumption,
-        groups={"default": name, "export-all": name},
+        groups=dict.fromkeys(("default", "export-all", "maintained"), name),
         **fields,
     )
 
@@ -68,8 +68,6 @@ def _code(capture: Capture, strict: bool) -> str:
     if capture.flat and source.returns_no_tensor(capture):
         raise NO_TENSOR_OUTPUT.refusal()
     shapes = dynamic.shapes_code(capture)
-    arguments = "model, args" + ", kwargs" * bool(capture.calls[capture.example_index].kwargs)
-    arguments += ", dynamic_shapes=dynamic_shapes" * bool(shapes)
     # It reads its mask's values to choose that path. This switch is the way to export it.
     has_encoder = any(
         isinstance(part, torch.nn.TransformerEncoder) for part in capture.artifacts[0].modules()
@@ -78,9 +76,20 @@ def _code(capture: Capture, strict: bool) -> str:
         _adapter(capture, strict),
         shapes,
         has_encoder and "torch.backends.mha.set_fastpath_enabled(False)",
-        f"model = torch.export.export({arguments}, strict={strict})",
+        export_call(capture, strict, bool(shapes)),
         has_encoder and "torch.backends.mha.set_fastpath_enabled(True)",
     )
+
+
+def export_call(capture: Capture, strict: bool, is_dynamic: bool) -> str:
+    arguments = "model, args" + ", kwargs" * bool(capture.calls[capture.example_index].kwargs)
+    arguments += ", dynamic_shapes=dynamic_shapes" * is_dynamic
+    return f"model = torch.export.export({arguments}, strict={strict})"
+
+
+def export_again(capture: Capture) -> str:
+    """For a module that was made from an export, and so takes the same arguments and dynamic shapes."""
+    return export_call(capture, strict=False, is_dynamic=bool(dynamic.dynamic_axes(capture)))
 
 
 def _adapter(capture: Capture, strict: bool) -> str:

@@ -25,5 +25,5 @@ STAGE = family.stage(
     saves="data",
     watch=_watch,
     imports=compat_export.SAVE_IMPORTS,
-    groups={"default": "export+save", "export-all": "export+save"},
+    groups=dict.fromkeys(("default", "export-all", "maintained"), "export+save"),
 )

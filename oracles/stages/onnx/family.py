@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import importlib
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
+from unittest import mock
 
 import torch
 
@@ -13,6 +14,7 @@ from torchtrip.oracles.eager import trees
 from torchtrip.oracles.stages import source
 from torchtrip.oracles.stages.source import PYTREE, lines
 from torchtrip.oracles.types.capture import Capture
+from torchtrip.oracles.types.experiment import Experiment
 from torchtrip.oracles.types.stage import Aspect, Rule, Stage
 
 _LEVELS = {"none": "DISABLE_ALL", "basic": "ENABLE_BASIC", "extended": "ENABLE_EXTENDED", "all": "ENABLE_ALL"}
@@ -87,15 +89,35 @@ def running(capture: Capture, *feeding: str) -> str:
         "outputs = session.run_with_ort_values(None, {name: to_runtime(x) for name, x in feed.items()})"
         if has_bfloat16
         else "outputs = session.run(None, {name: x.numpy(force=True) for name, x in feed.items()})",
-        pairs and f"outputs = [{'to_torch' if has_bfloat16 else 'torch.from_numpy'}(y) for y in outputs]",
+        pairs and f"outputs = [{'to_torch' if has_bfloat16 else 'torch.tensor'}(y) for y in outputs]",
         f"is_pair = lambda n, y: n in {pairs} and y.is_floating_point() and y.shape[{pairs}[n] :] == (2,)\n"
         "return [torch.view_as_complex(y) if is_pair(n, y) else y for n, y in enumerate(outputs)]"
         if pairs
-        else f"return [{'to_torch' if has_bfloat16 else 'torch.from_numpy'}(y) for y in outputs]",
+        else f"return [{'to_torch' if has_bfloat16 else 'torch.tensor'}(y) for y in outputs]",
     )
     return lines(
         PYTREE, has_bfloat16 and _BFLOAT16, "def model(*args, **kwargs):", textwrap.indent(body, "    ")
     )
+
+
+def in_the_runtime(fails: Experiment) -> Iterator[str]:
+    """For a file that is right with onnxruntime's optimizer off: the first level that breaks it."""
+    yield "onnxruntime optimizer"
+    yield from next(([level] for level in list(_LEVELS)[1:] if fails(level=level)), [])
+
+
+def in_the_file(fails: Experiment, **options: Any) -> str:
+    """With every optimizer off, ONNX's own evaluator tells a wrong file from a wrong kernel."""
+
+    def evaluator(data: bytes, *_: Any, **__: Any) -> Any:
+        session = importlib.import_module("onnx.reference").ReferenceEvaluator(parse(data))
+        graph = parse(data).graph
+        constants = {constant.name for constant in graph.initializer}
+        session.get_inputs = lambda: [node for node in graph.input if node.name not in constants]
+        return session
+
+    on_evaluator = mock.patch.object(importlib.import_module("onnxruntime"), "InferenceSession", evaluator)
+    return "onnxruntime kernel" if fails(on_evaluator, level="none", **options) is False else "translation"
 
 
 def require_opset(capture: Capture) -> None:

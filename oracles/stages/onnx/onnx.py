@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+import functools
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from torchtrip.oracles.compat import export as compat_export
 from torchtrip.oracles.stages import source
 from torchtrip.oracles.stages.export.family import EXPORTED
 from torchtrip.oracles.stages.onnx import family
 from torchtrip.oracles.types.capture import Capture
+from torchtrip.oracles.types.experiment import Experiment, needed
 from torchtrip.oracles.types.mismatch import Phase
 from torchtrip.oracles.types.stage import Rule
 
@@ -36,6 +39,20 @@ def _watch(capture: Capture, phase: Phase) -> Iterator[None]:
     yield
 
 
+def _culprit(fails: Experiment, options: Mapping[str, Any]) -> Iterator[str]:
+    if fails(level="none") is False:
+        yield from family.in_the_runtime(fails)
+    elif fails(level="none", optimize=False) is False:
+        yield "onnxscript optimizer"
+        rules = compat_export.onnx_rewrite_rules()
+        yield from (
+            needed(functools.partial(fails, level="none"), compat_export.without_onnx_rewrite_rules, rules)
+            or ()
+        )
+    else:
+        yield family.in_the_file(fails, optimize=False)
+
+
 STAGE = family.stage(
     "onnx",
     EXPORTED,
@@ -44,11 +61,12 @@ STAGE = family.stage(
     code=_code,
     runner_code=lambda capture: family.running(capture, _FEEDING),
     watch=_watch,
+    culprit=_culprit,
     probe=compat_export.why_no_onnx_from_export,
     packages=("onnxscript", "onnxruntime"),
     imports=("onnx", "onnxscript", "torch.onnx"),
     simpler="decompose",
     tags=("foreign", "portable"),
     own_cases=True,
-    groups={"export-all": "export+onnx"},
+    groups={"export-all": "export+onnx", "maintained": "export+onnx"},
 )

@@ -1,0 +1,35 @@
+"""Names the part of a stage that is at fault, by the experiments that the stage itself declares."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from typing import Any
+
+from torchtrip.oracles.compare.reference import Reference
+from torchtrip.oracles.run.conversion import Announce
+from torchtrip.oracles.run.path_run import PathRun
+from torchtrip.oracles.stages import registry
+from torchtrip.oracles.types import paths
+from torchtrip.oracles.types.experiment import Context
+from torchtrip.oracles.types.mismatch import Mismatch
+from torchtrip.oracles.types.verdicts import Verdict
+
+
+def culprit(reference: Reference, path: str, mismatch: Mismatch, announce: Announce) -> tuple[str, ...]:
+    """From coarse to fine, starting with the stage. `path` is the blamed one."""
+    *earlier, last = stages = registry.resolve(path)
+    if last.culprit is None or last.label != mismatch.stage:
+        return (mismatch.stage,)
+
+    def fails(
+        context: Context | None = None, /, *, stage: dict[str, Any] | None = None, **options: Any
+    ) -> bool | None:
+        changed = [*earlier, dataclasses.replace(last, **stage or {})]
+        with context or contextlib.nullcontext():
+            result = PathRun(reference, paths.with_options(path, options), changed, announce).run()
+        if result.verdict is Verdict.FINDING:
+            return result.kind is mismatch.kind or None
+        return False if result.verdict in (Verdict.PASS, Verdict.INCONCLUSIVE) else None
+
+    return (mismatch.stage, *last.culprit(fails, paths.options(path, stages)[-1]))
