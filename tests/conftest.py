@@ -1,10 +1,13 @@
 """No test draws a seed of its own, also where it runs an example from the manual that gives none."""
 
+import os
 import secrets
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+# onnxruntime reports to its makers unless this is set before it starts.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 # A busy machine must not fail a test either.
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]

@@ -27,8 +27,8 @@ jobs:
       BUDGET: ${{ inputs.time || '1h' }}
       SHARD: ${{ matrix.shard }}/4
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
       - run: python -m pip install uv
@@ -37,23 +37,23 @@ jobs:
         run: scripts/setup
       - name: Install the newest torch
         if: matrix.torch == 'newest'
-        run: uv venv .venv && uv pip install --upgrade torch ".[onnx]"
+        run: uv venv .venv && uv pip install --upgrade torch ".[onnx,executorch]" setuptools
       - name: Take up what last night left unreduced
-        uses: actions/cache/restore@v4
+        uses: actions/cache/restore@v5
         with:
           path: corpus/.work/pending
           key: pending-${{ matrix.torch }}-${{ matrix.shard }}-${{ github.run_id }}
           restore-keys: pending-${{ matrix.torch }}-${{ matrix.shard }}-
       # All shards have one seed, so their cases are disjoint. Exit status 1 is a new or regressed finding.
       - name: Replay and fuzz
-        run: .venv/bin/torchtrip nightly --paths all --time "$BUDGET" --shard "$SHARD" --seed "$GITHUB_RUN_ID"
+        run: .venv/bin/torchtrip nightly --paths all,maintained --time "$BUDGET" --shard "$SHARD" --seed "$GITHUB_RUN_ID"
       - if: always()
-        uses: actions/cache/save@v4
+        uses: actions/cache/save@v5
         with:
           path: corpus/.work/pending
           key: pending-${{ matrix.torch }}-${{ matrix.shard }}-${{ github.run_id }}
       - if: always()
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with:
           name: shard-${{ matrix.torch }}-${{ matrix.shard }}
           path: |
@@ -68,13 +68,13 @@ jobs:
       contents: write
       pull-requests: write
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
       # Merging and reporting run no case, and need no torch.
-      - run: python -m pip install click filelock jinja2 packaging psutil rich && python -m pip install --no-deps .
-      - uses: actions/download-artifact@v4
+      - run: python -m pip install click filelock jinja2 msgspec packaging psutil rich && python -m pip install --no-deps .
+      - uses: actions/download-artifact@v7
         with:
           pattern: shard-*
           path: shards
@@ -83,7 +83,7 @@ jobs:
           torchtrip corpus merge shards/*/corpus
           torchtrip report shards/*/reports --out reports
           cat reports/summary.md >> "$GITHUB_STEP_SUMMARY"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: report
           path: reports

@@ -80,7 +80,7 @@ class ClusterPool:
         self._address, self._setup = address, setup
         self._campaign = uuid.uuid4().hex
         self._threads, self._counted = 0, 0.0
-        self._held: set[Any] = set()
+        self._executor = self._client.get_executor(pure=False)
 
     @property
     def slots(self) -> int:
@@ -95,20 +95,11 @@ class ClusterPool:
         return max(1, self._threads)
 
     def submit(self, task: Task) -> concurrent.futures.Future[Any]:
-        outcome: concurrent.futures.Future[Any] = concurrent.futures.Future()
-
-        def deliver(remote: Any) -> None:
-            self._held.discard(remote)
-            try:
-                outcome.set_result(remote.result())
-            except BaseException as error:
-                outcome.set_exception(error)
-
         # The scheduler gives a lost worker's task to another. Wrapped, since Dask looks inside dataclasses.
-        remote = self._client.submit(_Call(self._campaign, self._setup, task), pure=False)
-        self._held.add(remote)
-        remote.add_done_callback(deliver)
-        return outcome
+        future: concurrent.futures.Future[Any] = self._executor.submit(
+            _Call(self._campaign, self._setup, task)
+        )
+        return future
 
     def wind_down(self) -> None:
         self._tell_workers(_wind_down)

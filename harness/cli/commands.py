@@ -12,6 +12,13 @@ from torchtrip.harness.cli import configuration, options
 
 
 def _run(function: str, arguments: dict[str, Any]) -> int:
+    if releases := arguments.pop("torch", ()):
+        if arguments.get("scheduler"):
+            raise click.UsageError("--torch installs on this machine, so it cannot go with --scheduler")
+        # A corpus may have entries of any path.
+        paths = arguments["paths"] or ("all", "maintained")
+        pythons_for = importlib.import_module("torchtrip.harness.cli.environments").pythons_for
+        arguments["python"] += pythons_for(releases, paths)
     module, _, name = function.partition(":")
     return int(getattr(importlib.import_module(f"torchtrip.harness.cli.{module}"), name)(**arguments))
 
@@ -53,6 +60,7 @@ def nightly(**arguments: Any) -> int:
 @options.fail_on
 @options.jobs
 @options.workers("10m", memory=None)
+@options.torch
 @options.save_python
 @options.max_file_size
 @options.json_file
@@ -64,10 +72,11 @@ def check(**arguments: Any) -> int:
 @torchtrip.command()
 @click.argument("name", metavar="FILE")
 @options.path
-@click.option("--output", "-o", type=click.Path(dir_okay=False, path_type=Path), show_default="FILE.min.py")
+@click.option("--output", "-o", type=options.UserPath(dir_okay=False), show_default="FILE.min.py")
 @click.option(
     "--test",
     metavar="COMMAND",
+    callback=options.not_empty,
     help="Keep a candidate if this shell command exits 0. Its file replaces {}, or else comes last.",
 )
 @options.duration("--time", "seconds", "10m", "Stop with the best result so far after this long.")
@@ -82,12 +91,13 @@ def minimize(**arguments: Any) -> int:
 
 
 @torchtrip.command()
-@click.argument("corpus_folder", metavar="[DIR]", type=click.Path(path_type=Path), default="corpus")
+@click.argument("corpus_folder", metavar="[DIR]", type=options.UserPath(), default="corpus")
 @options.names("--paths", "Replay only the entries of these paths.")
 @click.option("--record", is_flag=True, help="Write down on which torch each entry fails and passes.")
 @options.fail_on
 @options.jobs
 @options.workers("60s")
+@options.torch
 @options.save_python
 @options.json_file
 def replay(**arguments: Any) -> int:
@@ -146,7 +156,7 @@ def bisect(**arguments: Any) -> int:
 
 
 @torchtrip.command()
-@click.argument("runs", metavar="[RUN.json|DIR]...", nargs=-1, type=click.Path(path_type=Path))
+@click.argument("runs", metavar="[RUN.json|DIR]...", nargs=-1, type=options.UserPath())
 @options.folder("--out", "out", "reports", "Where the JSON, JUnit, Markdown and HTML reports go.")
 def report(**arguments: Any) -> int:
     """Make the reports from the JSON of one campaign, or of several shards."""
@@ -200,7 +210,7 @@ def fold(**arguments: Any) -> int:
 
 
 @corpus.command()
-@click.argument("others", metavar="DIR...", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.argument("others", metavar="DIR...", nargs=-1, required=True, type=options.UserPath())
 @options.corpus
 def merge(**arguments: Any) -> int:
     """Take in the entries of other corpora."""

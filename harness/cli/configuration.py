@@ -6,7 +6,7 @@ import difflib
 import os
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import click
 
@@ -37,7 +37,7 @@ def defaults(group: click.Group, start: Path) -> dict[str, Any]:
         settings[str(flags[key].name)] = _checked(file, key, flags[key], value, click.Context(group))
     shared = {name: value for name, value in settings.items() if name == "corpus_folder"}
     out = {"out": settings["reports"]} if "reports" in settings else {}
-    on_entries = dict.fromkeys(("list", "add", "mark", "merge"), shared)
+    on_entries = dict.fromkeys(cast(click.Group, group.commands["corpus"]).commands, shared)
     return {
         "fuzz": settings,
         "nightly": settings,

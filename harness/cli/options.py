@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -15,6 +16,23 @@ from torchtrip.oracles.types.verdicts import Rank
 Decorator = Callable[[Any], Any]
 
 _SECONDS = {"h": 3600, "m": 60, "s": 1}
+
+
+class UserPath(click.Path):
+    """A shell does not expand the ~ of `--corpus=~/c`."""
+
+    def __init__(self, dir_okay: bool = True) -> None:
+        super().__init__(dir_okay=dir_okay, path_type=Path)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return super().convert(os.path.expanduser(_given(value)), param, ctx)
+
+
+def _given(value: Any) -> Any:
+    """An empty value is most often a shell variable that is not set."""
+    if not str(value).strip():
+        raise click.BadParameter("it is empty")
+    return value
 
 
 def _duration(value: Any) -> float:
@@ -46,6 +64,9 @@ def _parsed(parse: Callable[[Any], Any]) -> Callable[[click.Context, click.Param
     return lambda context, parameter, value: None if value is None else parse(value)
 
 
+not_empty = _parsed(_given)
+
+
 def together(*decorators: Decorator) -> Decorator:
     def apply(command: Any) -> Any:
         for decorator in reversed(decorators):
@@ -66,14 +87,12 @@ def duration(flag: str, name: str, default: str | None, help: str) -> Decorator:
 
 
 def output_file(flag: str, name: str, help: str) -> Decorator:
-    return click.option(
-        flag, name, metavar="FILE", type=click.Path(dir_okay=False, path_type=Path), help=help
-    )
+    return click.option(flag, name, metavar="FILE", type=UserPath(dir_okay=False), help=help)
 
 
 def folder(flag: str, name: str, default: str | None, help: str, required: bool = False) -> Decorator:
     settings = {"default": default, "show_default": True} if default else {"required": required}
-    return click.option(flag, name, metavar="DIR", type=click.Path(path_type=Path), help=help, **settings)
+    return click.option(flag, name, metavar="DIR", type=UserPath(), help=help, **settings)
 
 
 def workers(timeout: str, memory: float | None = 4) -> Decorator:
@@ -106,8 +125,10 @@ jobs = click.option(
 json_file = output_file("--json", "json_file", "Write the results as JSON.")
 corpus = folder("--corpus", "corpus_folder", "corpus", "The corpus.")
 seed = click.option("--seed", type=int, show_default="random", help="The seed of the cases.")
+torch = names("--torch", "Run cases with this release, which is installed if need be: 2.16, latest, or own.")
 save_python = click.option(
     "--save-python",
+    callback=not_empty,
     metavar="EXE",
     help="On paths that end in save or lite, save with this interpreter's torch.",
 )
@@ -128,7 +149,13 @@ max_file_size = click.option(
     help="The limit for a case file.",
 )
 path = click.option(
-    "--path", "--paths", "path", metavar="PATH", show_default="the one that fails", help="The path."
+    "--path",
+    "--paths",
+    "path",
+    metavar="PATH",
+    callback=not_empty,
+    show_default="the one that fails",
+    help="The path.",
 )
 generator_options = together(
     click.option(
@@ -152,6 +179,7 @@ def campaign(default_time: str) -> Decorator:
         click.option("--minimize/--no-minimize", default=True, help="Reduce each new finding."),
         fail_on,
         workers("30s"),
+        torch,
         save_python,
         click.option(
             "--shard",
@@ -161,6 +189,8 @@ def campaign(default_time: str) -> Decorator:
             help="Take the Ith of N disjoint shares.",
         ),
         click.option("--resume/--no-resume", default=False, help="Carry on a campaign that was cut short."),
-        click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers."),
+        click.option(
+            "--scheduler", metavar="ADDRESS", callback=not_empty, help="Run on this Dask scheduler's workers."
+        ),
         json_file,
     )

@@ -20,7 +20,7 @@ from rich.text import Text
 
 from torchtrip.harness import files
 from torchtrip.harness.problems import BadInput
-from torchtrip.harness.reports.text import one_line, plain
+from torchtrip.harness.reports.text import for_a_log, one_line
 
 _STYLES = {
     **dict.fromkeys(("pass", "passes", "fixed", "works"), "green"),
@@ -35,30 +35,42 @@ _output = Console(highlight=False, soft_wrap=True)
 _errors = Console(stderr=True, highlight=False, soft_wrap=True)
 
 
+# Why standard output could not be written, where the reader did not just leave.
+failures: list[OSError] = []
+
+
 def _print(console: Console, content: RenderableType, soft_wrap: bool = True) -> None:
     """Work goes on when the reader has gone, as `tee` does at Ctrl-C. Rich exits on a broken pipe."""
     try:
         console.print(content, soft_wrap=soft_wrap)
-    except (OSError, SystemExit):
+    except (OSError, SystemExit) as error:
+        if isinstance(error, OSError) and not (console.stderr or isinstance(error, BrokenPipeError)):
+            failures.append(error)
         console.quiet = True
+        # What is still buffered would fail again when Python exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2 if console.stderr else 1)
 
 
 def say(text: str = "", style: str = "") -> None:
-    _print(_output, Text(plain(text), style))
+    _print(_output, Text(for_a_log(text), style))
+
+
+def verbatim(text: str) -> None:
+    """With its tabs and trailing spaces."""
+    _print(_output, Segments([Segment(for_a_log(text))]))
 
 
 def warn(text: str) -> None:
-    _print(_errors, Text(plain(f"torchtrip: {text}"), "yellow"))
+    _print(_errors, Text(for_a_log(f"torchtrip: {text}"), "yellow"))
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """A terminal folds the last column. A pipe gets one line a row, for grep."""
-    cells = [[one_line(str(cell)) for cell in row] for row in rows]
+    cells = [[for_a_log(one_line(str(cell))) for cell in row] for row in rows]
     if not _output.is_terminal or len(cells) > 200:
         widths = [max(map(len, column)) for column in zip(headings, *cells, strict=True)]
         lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in (headings, *cells))
-        _print(_output, Segments([Segment("\n".join(lines) + "\n")]))
+        verbatim("\n".join(lines) + "\n")
         return
     grid = Table(box=None, pad_edge=False)
     for heading in headings:
@@ -93,7 +105,7 @@ class Progress:
             self.note(line)
 
     def note(self, line: str) -> None:
-        _print(_errors, Text(one_line(line)))
+        _print(_errors, Text(for_a_log(one_line(line))))
 
 
 @contextlib.contextmanager

@@ -12,6 +12,15 @@ def plain(text: str) -> str:
     return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
+def for_a_log(text: str) -> str:
+    """GitHub Actions obeys a line that starts with ::, and Azure Pipelines anything like ##[error]."""
+    return (
+        re.sub(r"(?m)^([^\S\n]*):(?=:)", r"\1\\:", plain(text))
+        .replace("##[", "##\\[")
+        .replace("##vso[", "##vso\\[")
+    )
+
+
 def one_line(text: str) -> str:
     return " ".join(plain(text).split())
 

@@ -53,6 +53,19 @@ def requirements(release: Version, stages: Sequence[StageInfo]) -> list[str]:
     return [f"torch=={release}", "numpy" if release >= _FIRST_WITH_NUMPY_2 else "numpy<2", *extras]
 
 
+def latest() -> Version:
+    """The newest release that the installer's index has for this Python."""
+    if uv := shutil.which("uv"):
+        answer = _run(
+            [uv, "pip", "compile", "--no-deps", "--no-header", "--python", sys.executable, "-"], "torch"
+        )
+    else:
+        answer = _run([sys.executable, "-m", "pip", "index", "versions", "torch"])
+    if found := re.search(r"torch(?:==| \()(\d+\.\d+\.\d+)", answer):
+        return Version(found[1])
+    raise NotInstalled(f"the index names no release of torch: {answer}")
+
+
 def folder_of(release: Version) -> Path:
     return cache.folder() / "environments" / f"torch-{release}"
 
@@ -76,15 +89,18 @@ def build(release: Version, stages: Sequence[StageInfo]) -> str:
             uv = shutil.which("uv")
             if not _installed(folder):
                 _run([sys.executable, "-m", "venv", str(folder), *["--without-pip"] * bool(uv)])
-            installer = [uv, "pip", "install", "--python", python] if uv else [python, "-m", "pip", "install"]
+            # Without bytecode, importing torch takes twice as long.
+            with_uv = [str(uv), "pip", "install", "--compile-bytecode", "--python", python]
+            installer = with_uv if uv else [python, "-m", "pip", "install", "--disable-pip-version-check"]
             _run([*installer, *wanted])
             (folder / "installed.txt").write_text("\n".join(sorted({*_installed(folder), *wanted})) + "\n")
     return python
 
 
-def _run(command: list[str]) -> None:
+def _run(command: list[str], given: str = "") -> str:
     done = subprocess.run(
-        command, capture_output=True, text=True, errors="replace", cwd=os.path.expanduser("~")
+        command, input=given, capture_output=True, text=True, errors="replace", cwd=os.path.expanduser("~")
     )
     if done.returncode:
         raise NotInstalled(" ".join(done.stderr.split())[-300:])
+    return done.stdout

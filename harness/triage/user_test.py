@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-import shlex
+import re
 import signal
 import subprocess
 import tempfile
@@ -12,6 +12,21 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+
+_FILE = "TORCHTRIP_CASE"
+# A command may hand the name to a further shell, where these would be code.
+_SPECIAL = re.compile(r"""[$`"'\\;&|<>(){}\n]""")
+# Runs $1. When our end of its input closes, however we end, it removes $2 and kills its own process group.
+_TIED_TO_US = 'exec 3<&0; (read _ <&3; rm -rf -- "$2"; kill -KILL 0) & exec /bin/sh -c "$1" </dev/null 3<&-'
+_PARTS = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|\{\}""", re.DOTALL)
+
+
+def with_file(command: str) -> str:
+    """Each {} becomes a variable, so that the file's path is one word in whatever quotes it stands."""
+    variables = {"{": f'"${_FILE}"', '"': f"${{{_FILE}}}", "'": f"""'"${_FILE}"'""", "\\": "{}"}
+    if "{}" not in command:
+        command += " {}"
+    return _PARTS.sub(lambda part: part[0].replace("{}", variables[part[0][0]]), command)
 
 
 @dataclass(frozen=True)
@@ -33,25 +48,22 @@ class UserTest:
     def exit_status(self, source: str) -> int | None:
         """None if it did not end in time."""
         with tempfile.TemporaryDirectory(prefix="torchtrip-") as scratch:
-            file = Path(scratch, self.original.name)
+            file = Path(scratch, _SPECIAL.sub("_", self.original.name))
             file.write_text(self.complete(source), encoding="utf-8")
-            quoted = shlex.quote(str(file))
             search_path = filter(None, (os.environ.get("PYTHONPATH"), str(self.original.parent)))
-            process = subprocess.Popen(
-                self.command.replace("{}", quoted) if "{}" in self.command else f"{self.command} {quoted}",
-                shell=True,
-                stdin=subprocess.DEVNULL,
+            with subprocess.Popen(
+                ["/bin/sh", "-c", _TIED_TO_US, "sh", with_file(self.command), scratch],
+                stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 start_new_session=True,
-                env={**os.environ, "PYTHONPATH": os.pathsep.join(search_path)},
-            )
-            try:
-                return self._wait(process)
-            finally:
-                with contextlib.suppress(OSError):
-                    os.killpg(process.pid, signal.SIGKILL)
-                process.wait()
+                env={**os.environ, "PYTHONPATH": os.pathsep.join(search_path), _FILE: str(file)},
+            ) as process:
+                try:
+                    return self._wait(process)
+                finally:
+                    with contextlib.suppress(OSError):
+                        os.killpg(process.pid, signal.SIGKILL)
 
     def _wait(self, process: subprocess.Popen[bytes]) -> int | None:
         deadline = time.monotonic() + self.seconds
