@@ -42,17 +42,17 @@ class EntryTest(pytest.Item):
         from torchtrip.harness.corpus.entry import Unreadable
         from torchtrip.harness.corpus.store import read_entry, read_source
         from torchtrip.harness.problems import Problem
-        from torchtrip.harness.reports.text import plain
+        from torchtrip.harness.reports.text import for_a_log
         from torchtrip.harness.triage.replaying import Outcome, replay
 
         try:
             entry = read_entry(self.path.parent)
             replayed = replay(_runner(self.config), entry, read_source(self.path.parent))
         except Unreadable as error:
-            pytest.skip(plain(f"cannot read the entry {self.name}: {error}"))
+            pytest.skip(for_a_log(f"cannot read the entry {self.name}: {error}"))
         except Problem as problem:
-            raise pytest.fail.Exception(plain(str(problem)), pytrace=False) from None
-        reason = plain(replayed.reason)
+            raise pytest.fail.Exception(for_a_log(str(problem)), pytrace=False) from None
+        reason = for_a_log(replayed.reason)
         if replayed.is_bad:
             pytest.fail(f"{reason}\nTo see it, run: python {self.path.with_name('case.py')}", pytrace=False)
         if replayed.outcome is Outcome.SKIPPED:

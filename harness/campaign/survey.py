@@ -32,7 +32,7 @@ class PlanTask:
     def run(self, interpreters: Interpreters, should_stop: Callable[[], bool]) -> Plan:
         # This starts the generator's interpreter, which imports torch while the others do.
         _ = interpreters.generator
-        paths = interpreters.expand(self.names)
+        paths = interpreters.expand(self.names or ("default", "maintained-cheap"))
         installations = [runner.interpreter.installation for runner in interpreters.runners]
         known = [stage for installation in installations for stage in installation.stages]
         chains = {path: resolve(path, known) for path in paths}

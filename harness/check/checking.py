@@ -42,6 +42,7 @@ class Checked:
             "actual",
             "calls",
             "counts",
+            "culprit",
         )
         return {
             "file": self.file,
@@ -89,6 +90,7 @@ def _check(
 ) -> list[Result]:
     results: list[Result] = []
     known: dict[str, Result] = {}
+    culprits: dict[str, tuple[str, ...]] = {}
     # Loading every path first lets one worker, which knows the case, take them all.
     reasons = {path: runner.why_unavailable(path) for path in paths}
     for path in paths:
@@ -104,5 +106,9 @@ def _check(
             if result.verdict is Verdict.INVALID and result.rule:
                 # Eager has passed a limit, and would take as long to pass it again on each path.
                 hopeless.extend([result] if result.rule.endswith("-limit") else [])
+            if result.verdict is Verdict.FINDING:
+                blamed = result.blamed or path
+                culprits[blamed] = culprits.get(blamed) or runner.culprit(case, result)
+                result = dataclasses.replace(result, culprit=culprits[blamed])
             results.append(search(runner, case, result) if search else result)
     return results

@@ -64,6 +64,9 @@ def search(runner: Runner, case: CaseFile, result: Result, *, examples: int, see
         except hypothesis.errors.NoSuchExample:
             continue
         found = run(variation)
+        if found.verdict is Verdict.FINDING:
+            varied = dataclasses.replace(given, variations=(variation,))
+            found = dataclasses.replace(found, culprit=runner.culprit(varied, found))
         return dataclasses.replace(found, detail=f"when {_explain(variation, inputs)}: {found.detail}")
     return dataclasses.replace(result, detail=f"{result.detail}; {len(tried)} more inputs tried")
 

@@ -106,7 +106,9 @@ def _row(result: Result) -> tuple[str, str, str]:
     if result.rank is Rank.REFUSAL:
         label = "refusal"
     blame = f"from {result.blamed}: " if result.blamed and result.blamed != result.path else ""
-    return result.path, f"{result.verdict} ({label})" if label else result.verdict, blame + result.detail
+    where = f" (in {', '.join(result.culprit[1:])})" if result.culprit[1:] else ""
+    verdict = f"{result.verdict} ({label})" if label else result.verdict
+    return result.path, verdict, blame + result.detail + where
 
 
 def _next_step(file: str, result: Result) -> str | None:

@@ -34,5 +34,5 @@ def show(name: str, corpus_folder: Path, **workers: Any) -> int:
                 break
         else:
             terminal.warn(f"showing only what is on record, with no graphs: {replayed.reason}")
-    print(issue_text(entry, source, explanation, environment), end="")
+    terminal.verbatim(issue_text(entry, source, explanation, environment))
     return 0

@@ -30,7 +30,7 @@ def identify(runner: Runner, minimizer: Minimizer, failure: Failure) -> Identity
     rare_values = has_numbers and minimizer.needs_its_values(failure)
     # Each pass that hangs would cost the whole time limit.
     found = responsible_pass(runner, failure) if symptom.kind is not Kind.HANG else None
-    passes = (found,) if found else ()
+    passes = (found,) if found else runner.culprit(failure.case, failure.result)[1:]
     key = key_of(failure.path, symptom, failure.mismatch, cause, passes=passes, rare_values=rare_values)
     return Identity(_with_saver(key, runner), cause)
 

@@ -255,7 +255,11 @@ class Minimizer:
         edits: list[tuple[int, list[str]]] = [(position, []) for position in range(1, len(parts) - 1)]
         for position, stage in enumerate(self._installation.resolve(path)):
             words = parts[position].split(":")
-            edits += [(position, [":".join(words[:at] + words[at + 1 :])]) for at in range(1, len(words))]
+            edits += [
+                (position, [":".join(words[:at] + words[at + 1 :])])
+                for at in range(1, len(words))
+                if words[at] not in stage.plainer
+            ]
             edits += [(position, [simpler]) for simpler in stage.simpler if swap]
         for position, replacement in edits:
             other = "+".join((*parts[:position], *replacement, *parts[position + 1 :]))

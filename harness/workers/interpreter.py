@@ -13,6 +13,7 @@ from typing import Any
 import msgspec
 
 from torchtrip.harness.problems import BadInput, Problem
+from torchtrip.harness.workers import scratch
 from torchtrip.harness.workers.installation import Installation
 from torchtrip.harness.workers.process import Limits, Lost, Raised, Worker
 from torchtrip.oracles.types import paths
@@ -73,6 +74,7 @@ class Interpreter:
             raise Problem(f"{self._name} cannot load torch, or has one older than 2.3: {error}") from None
         except Lost as error:
             self.check_open()
+            scratch.require_room(error.output)
             raise BadInput(f"{self._name} does not start as a Python with torch: {error}") from None
 
     @property
@@ -89,6 +91,7 @@ class Interpreter:
                 self.check_open()
                 if isinstance(error, Lost) and error.exit_code == -signal.SIGKILL:
                     raise Problem(f"the worker that was loading {path} was killed") from None
+                scratch.require_room(str(error))
                 reason = f"loading it fails: {error}"
             self._reasons[path, probe] = reason
         return self._reasons[path, probe]

@@ -9,6 +9,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -20,13 +21,13 @@ from typing import IO, Any
 import psutil
 
 import torchtrip
+from torchtrip.harness.workers.output import Output
 from torchtrip.oracles.worker.channel import Channel
 from torchtrip.oracles.worker.steps import Steps
 
 _SERVER = "torchtrip.oracles.worker.server"
 # A process can touch a few hundred megabytes in this time, which bounds how far it overshoots its limit.
 _POLL_SECONDS = 0.1
-_OUTPUT_KEPT = 16_000
 
 # Loads this one package by its path: the folder around it may hold another torch.
 _BOOTSTRAP = f"""\
@@ -42,6 +43,9 @@ importlib.import_module("{_SERVER}").serve_root(int(sys.argv[2]), sys.argv[3])
 """
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 
+# A case may import onnxruntime itself, on any path, and that reports to its makers by default.
+_UNLESS_SET = {"ORT_DISABLE_TELEMETRY": "1"}
+
 _meter = threading.local()
 
 
@@ -52,6 +56,11 @@ def cpu_seconds() -> float:
 
 def _charge(seconds: float) -> None:
     _meter.seconds = getattr(_meter, "seconds", 0.0) + seconds
+
+
+def _shared_memory() -> IO[bytes]:
+    """A mapped file on a full disk gives SIGBUS when it is written to, so on Linux this has no disk."""
+    return open(os.memfd_create("steps"), "r+b") if sys.platform == "linux" else tempfile.TemporaryFile()
 
 
 @dataclass(frozen=True)
@@ -84,7 +93,7 @@ class Worker:
     def __init__(
         self,
         connection: socket.socket,
-        errors: IO[bytes],
+        errors: Output,
         pid: int,
         reap: Callable[[], int | None],
         steps: Steps | None = None,
@@ -98,17 +107,17 @@ class Worker:
     def start(cls, python: str, variables: dict[str, str]) -> Worker:
         """A root worker. It has a session of its own, so that Ctrl-C reaches only the controller."""
         ours, theirs = socket.socketpair()
-        errors = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        errors = Output()
         scratch = os.path.join(tempfile.gettempdir(), f"torchtrip-{uuid.uuid4().hex[:12]}")
-        with theirs:
+        with theirs, open(errors.descriptor, "wb") as writing:
             process = subprocess.Popen(
                 [python, "-c", _BOOTSTRAP, torchtrip.__file__, str(theirs.fileno()), scratch],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
-                stderr=errors,
+                stderr=writing,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
-                env={**os.environ, **_ONE_THREAD, "PYTHONHASHSEED": "0", **variables},
+                env={**_UNLESS_SET, **os.environ, **_ONE_THREAD, "PYTHONHASHSEED": "0", **variables},
             )
 
         def reap() -> int:
@@ -122,10 +131,12 @@ class Worker:
 
     def fork(self) -> Worker:
         ours, theirs = socket.socketpair()
-        errors = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-        with theirs, tempfile.TemporaryFile() as shared:
+        errors = Output()
+        with theirs, open(errors.descriptor, "wb") as writing, _shared_memory() as shared:
             steps = Steps(shared.fileno())
-            pid = self.ask(f"{_SERVER}:fork", descriptors=[theirs.fileno(), errors.fileno(), shared.fileno()])
+            pid = self.ask(
+                f"{_SERVER}:fork", descriptors=[theirs.fileno(), writing.fileno(), shared.fileno()]
+            )
 
         def reap() -> int | None:
             with contextlib.suppress(Lost):
@@ -141,9 +152,7 @@ class Worker:
         with self._lock:
             if not self.alive:
                 raise Lost(None, None, "", None)
-            if self._errors.tell():
-                self._errors.seek(0)
-                self._errors.truncate()
+            self._errors.clear()
             if self._steps:
                 self._steps.clear()
             started = time.monotonic()
@@ -178,9 +187,8 @@ class Worker:
 
     def _lose(self, limit: str | None, started: float) -> Lost:
         _charge(time.monotonic() - started)
-        self._errors.seek(max(0, self._errors.seek(0, os.SEEK_END) - _OUTPUT_KEPT))
-        output = self._errors.read().decode(errors="replace")
-        return Lost(limit, self.close(with_children=True), output, self._steps)
+        exit_code = self.close(with_children=True)
+        return Lost(limit, exit_code, self._errors.last_words(), self._steps)
 
     def kill(self, with_children: bool = False) -> None:
         """End the process without waiting for a request that another thread has under way."""
@@ -199,5 +207,4 @@ class Worker:
                 return None
             self.alive = False
             self._channel.close()
-            self._errors.close()
             return self._reap()

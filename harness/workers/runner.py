@@ -10,7 +10,7 @@ from typing import Any
 
 from torchtrip.harness.case_file import CaseFile
 from torchtrip.harness.problems import Problem
-from torchtrip.harness.workers import crashes
+from torchtrip.harness.workers import crashes, scratch
 from torchtrip.harness.workers.interpreter import SERVICES, Interpreter
 from torchtrip.harness.workers.process import Limits, Lost, Raised, Worker
 from torchtrip.oracles.types import paths
@@ -65,7 +65,14 @@ class Runner:
 
     def run(self, case: CaseFile, path: str, seconds: float | None = None) -> Result:
         """The verdict on this very path, with no blame."""
-        limits = self.limits_for(path, seconds)
+        result = self._run(case, path, self.limits_for(path, seconds))
+        if result.verdict is not Verdict.PASS:
+            scratch.require_room(
+                result.mismatch.error.text if result.mismatch and result.mismatch.error else ""
+            )
+        return result
+
+    def _run(self, case: CaseFile, path: str, limits: Limits) -> Result:
         try:
             if self.saver and self.crosses_versions(path):
                 return self._run_cross_version(self.saver, case, path, limits)
@@ -162,6 +169,7 @@ class Runner:
                 slot = slots[family] = _Slot(self.interpreter.fork_for(path))
             except (Lost, Raised, OSError) as error:
                 self.interpreter.check_open()
+                scratch.require_room(str(error))
                 raise Problem(f"cannot start a worker for {path}: {error}") from None
             is_new = True
         if is_new:

@@ -68,6 +68,7 @@ _CONTINUOUS = _LINEAR | _NORMS | operator_names("""
     linalg_vector_norm max_pool2d_with_indices _scaled_dot_product_flash_attention_for_cpu
     clone copy cat stack _unsafe_view where masked_fill index index_select embedding constant_pad_nd
 """)  # fmt: skip
+_QUANTIZING = ("quantize_per_tensor", "quantize_per_channel")
 
 
 class Noise(dispatch.TorchDispatchMode):
@@ -89,6 +90,8 @@ class Noise(dispatch.TorchDispatchMode):
             self.has_met_step |= any(map(is_inexact, trees.tensors(args)))
         self.has_met_step |= kwargs.get("rounding_mode") is not None
         self.has_reached_python |= self.has_shaken and dispatch.shows_values_to_python(func)
+        if name in _QUANTIZING and self.has_shaken:
+            return self._one_step_off(func(*args, **kwargs), dispatch.named_arguments(func, args, kwargs))
         if not _rounds(func, name, args, kwargs):
             return func(*args, **kwargs)
         # An in-place operator overwrites its operands, so whatever needs them runs first, on copies.
@@ -102,6 +105,11 @@ class Noise(dispatch.TorchDispatchMode):
                 self.has_shaken = True
                 self._shake(tensor, terms[position] if len(terms) == len(results) else None)
         return result
+
+    def _one_step_off(self, steps: torch.Tensor, named: dict[str, Any]) -> torch.Tensor:
+        """An integer kernel rounds its bias and its scale too, so it may land on the next step."""
+        moved = steps + torch.randint(-1, 2, steps.shape, generator=self._random)
+        return moved.clamp(named["quant_min"], named["quant_max"]).to(steps.dtype)
 
     def _terms(self, func: Any, name: str, args: Any, kwargs: Any) -> list[torch.Tensor]:
         """For each result, the size of the intermediate values whose rounding it inherits."""

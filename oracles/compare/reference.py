@@ -13,7 +13,7 @@ from torchtrip.oracles.compare.differences import Difference, node_differences
 from torchtrip.oracles.compare.sensitivity import KEPT_BYTES, Judgement, Sensitivity
 from torchtrip.oracles.compat import dispatch
 from torchtrip.oracles.eager import trees
-from torchtrip.oracles.eager.case import Case
+from torchtrip.oracles.eager.case import Case, require_values
 from torchtrip.oracles.eager.observe import (
     REPEATS,
     Nodes,
@@ -32,7 +32,8 @@ from torchtrip.oracles.types.verdicts import Kind
 class Reference:
     def __init__(self, case: Case) -> None:
         self.case = case
-        self.schedule = [index for index in range(len(case.calls())) for _ in range(REPEATS)]
+        require_values(calls := case.calls(), "the inputs")
+        self.schedule = [index for index in range(len(calls)) for _ in range(REPEATS)]
         self.observer = Observer(case)
         self._sensitivities: dict[tuple[Any, ...], Sensitivity] = {}
         self._with_parameters: dict[int, Observation] = {}
@@ -43,6 +44,7 @@ class Reference:
 
     def _make_runs(self) -> Written:
         model = self.case.model()
+        require_values(list(model.parameters()), "the parameters")
         self.runs: list[Observation] = []
         self.parameters = _trainable(model)
         # Whether a run depends on those before it.

@@ -81,7 +81,11 @@ def candidates(
         first = setup(source + converting)
         if is_needed_early:
             return {"header": _block(first), "block": _block(converting), "control": _block(body(False))}
-        return {"header": "", "block": _block(lines(first, converting)), "control": _block(body(False))}
+        return {
+            "header": "",
+            "block": _block(lines(first and first + "\n", converting)),
+            "control": _block(body(False)),
+        }
 
     return list(map(offer, _Writer(reference, path, mismatch, cross_version).bodies()))
 

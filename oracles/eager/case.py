@@ -15,6 +15,8 @@ from typing import Any
 
 import torch
 
+from torchtrip.oracles.eager import trees
+
 MODEL_SEED = 0
 INPUT_SEED = 1
 RUN_SEED = 2
@@ -97,7 +99,11 @@ def _blaming(step: str) -> Iterator[None]:
     except CaseError:
         raise
     except (Exception, SystemExit) as error:
-        raise CaseError(f"{step} raised {type(error).__name__}: {error}") from error
+        is_relative = isinstance(error, ImportError) and "relative import" in str(error)
+        hint = (
+            ". Name a model inside a package as MODULE:FUNCTION, such as package.model:build." * is_relative
+        )
+        raise CaseError(f"{step} raised {type(error).__name__}: {error}{hint}") from error
 
 
 def _describe(names: dict[str, Any]) -> Case:
@@ -154,3 +160,10 @@ def as_arguments(inputs: Any) -> tuple[Any, ...]:
     if not isinstance(inputs, list | tuple):
         raise CaseError(f"the inputs must be a list, a tuple or one tensor, not {type(inputs).__name__}")
     return tuple(inputs)
+
+
+def require_values(held: Any, what: str) -> None:
+    if any(tensor.is_meta for tensor in trees.tensors(held)):
+        raise CaseError(
+            f"{what} are on the meta device, and so have no values to compare. Put them on the CPU."
+        )

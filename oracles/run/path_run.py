@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -20,7 +21,7 @@ from torchtrip.oracles.types import error_text, words
 from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.mismatch import Mismatch, Phase, Step
 from torchtrip.oracles.types.result import Errors, Result
-from torchtrip.oracles.types.stage import Aspect, Rule, Stage
+from torchtrip.oracles.types.stage import Aspect, Rule, Stage, Unsupported
 from torchtrip.oracles.types.verdicts import Kind, Rank, Verdict
 
 DEAD_CODE = Rule(
@@ -42,6 +43,7 @@ class PathRun:
         self._reference, self._path, self._stages, self._announce = reference, path, stages, announce
         self._conversion = Conversion(reference, path, stages, announce)
         self._lost = frozenset(aspect for stage in stages for aspect in stage.loses)
+        self._replaces_eager = any(stage.replaces_eager for stage in stages)
         self._errors: Errors | None = None
 
     def run(self) -> Result:
@@ -50,6 +52,9 @@ class PathRun:
             model = self._conversion.convert(capture)
             if isinstance(model, Result):
                 return model
+            if self._replaces_eager:
+                case = dataclasses.replace(capture.case, model=lambda: copy.deepcopy(capture.names["eager"]))
+                self._reference = Reference(case)
             result = self._compare_runs(model, capture)
             if result.verdict is not Verdict.FINDING:
                 result = self._audit(capture) or with_share(result, capture)
@@ -148,7 +153,8 @@ class PathRun:
         limits: Limits | None,
     ) -> Result | None:
         """None when the run equals eager's, or is as accurate. Without `limits`, it is a second opinion."""
-        if expected.error:
+        # A reference that was made from an export rejects the same calls, which must not pass for agreement.
+        if expected.error and not (self._replaces_eager and isinstance(actual.error, Unsupported)):
             if actual.error:
                 return None
             return self._unless_limited(self._judge_missing_error(expected.error, actual), position, limits)

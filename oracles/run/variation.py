@@ -14,7 +14,7 @@ from typing import Any
 import torch
 
 from torchtrip.oracles.eager import trees
-from torchtrip.oracles.eager.case import Call, Case, CaseError
+from torchtrip.oracles.eager.case import Call, Case, CaseError, require_values
 from torchtrip.oracles.eager.observe import Observer
 from torchtrip.oracles.eager.trees import move_input
 from torchtrip.oracles.types import words
@@ -32,6 +32,7 @@ def extend(case: Case, variations: Sequence[Json]) -> Case:
     """The case with one more call for each variation that the model itself accepts."""
     if not variations:
         return case
+    require_values(case.calls(), "the inputs")
     names = _parameter_names(case)
     dimensions = _dimensions(case, names)
     if list(variations) == [USUAL]:

@@ -48,6 +48,8 @@ class Result:
     mismatch: Mismatch | None = None
     # Over all the runs that were compared, on a pass too. None if there was none.
     errors: Errors | None = None
+    # For a finding that `check` reports: the parts at fault, from the stage down.
+    culprit: tuple[str, ...] = ()
 
     @property
     def compared(self) -> bool:
@@ -64,6 +66,7 @@ class Result:
             "kind": fields["kind"] and Kind(fields["kind"]),
             "rank": fields["rank"] and Rank(fields["rank"]),
             "calls": tuple(fields["calls"]),
+            "culprit": tuple(fields.get("culprit", ())),
             "mismatch": fields["mismatch"] and Mismatch.from_json(fields["mismatch"]),
             "errors": Errors(**fields["errors"]) if fields.get("errors") else None,
         }

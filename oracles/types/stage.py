@@ -176,6 +176,8 @@ class Stage(_Facts):
     idle: Rule = Rule(
         "nothing-taken", "the backend took none of the operators, so equal results show nothing"
     )
+    # Whether it changes the results by design. Its code then sets `eager` to the model to compare with.
+    replaces_eager: bool = False
     # Whether it traces the program again, and so bakes in more of what an earlier stage's `assumption` names.
     retraces: bool = False
     # Whether this conversion draws from a generator of its own, where `loses` cannot say so once for all.

@@ -9,6 +9,7 @@ from torchtrip.oracles.stages.source import lines
 STAGE = family.stage(
     "export",
     label="export+export",
+    retraces=True,
     code=lambda capture: lines("model = model.module()", export_again(capture)),
     groups={
         "maintained": ("export+decompose+export", "export+save+export"),

@@ -141,5 +141,5 @@ STAGE = family.stage(
     unchecked=NO_VALUE_CHECKS,
     loses={*_UNSEEN, Aspect.RANDOM},
     audit=_audit_syncs,
-    groups={"default": "xla"},
+    groups={"default": "xla", "xla-all": "xla"},
 )
