@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 from torchtrip.oracles.eager import trees
-from torchtrip.oracles.eager.case import Call, Case, CaseError, as_arguments
+from torchtrip.oracles.eager.case import Call, Case, CaseError, as_arguments, in_mode
 from torchtrip.oracles.eager.trees import move_input
 from torchtrip.oracles.run import variation
 from torchtrip.oracles.run.judge import Judge
@@ -53,7 +53,7 @@ def check(
     except CaseError as error:
         raise TypeError(str(error)) from None
     case = Case(
-        model=lambda: copy.deepcopy(model).train(training),
+        model=lambda: in_mode(copy.deepcopy(model), training),
         calls=lambda: [Call(*_copy(example))],
         training=training,
         no_grad=not torch.is_grad_enabled(),

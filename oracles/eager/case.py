@@ -118,7 +118,7 @@ def _describe(names: dict[str, Any]) -> Case:
     ):
         raise CaseError('DYNAMIC_DIMS must map each input to a list of dimensions, as in {"x": [0]}')
     return Case(
-        model=lambda: _build_model(names).train(training),
+        model=lambda: in_mode(_build_model(names), training),
         calls=lambda: _build_calls(names),
         training=training,
         no_grad=bool(names.get("NO_GRAD", False)),
@@ -136,6 +136,15 @@ def _build_model(names: dict[str, Any]) -> torch.nn.Module:
             model = names["Model"](*names.get("get_init_inputs", list)())
     if not isinstance(model, torch.nn.Module):
         raise CaseError(f"the model must be a torch.nn.Module, not {type(model).__name__}")
+    return model
+
+
+def in_mode(model: torch.nn.Module, training: bool) -> torch.nn.Module:
+    if any(map(torch.nn.parameter.is_lazy, model.parameters())):
+        raise CaseError("the model has lazy layers with no weights yet. Call it once before handing it over.")
+    # A module that was made from an export keeps the mode that it was exported in, and says so.
+    with contextlib.suppress(NotImplementedError):
+        model.train(training)
     return model
 
 

@@ -93,13 +93,21 @@ def _accepts_last_call(case: Case) -> bool:
     example, varied = observer.observe(case.model(), [0, -1])
 
     def finite(output: Mapping[Where, Any]) -> bool:
-        return all(t.to_dense().isfinite().all() for t in output.values() if isinstance(t, torch.Tensor))
+        return all(
+            _widened(t.to_dense()).isfinite().all() for t in output.values() if isinstance(t, torch.Tensor)
+        )
 
     return varied.error is None and (finite(varied.output) or not finite(example.output))
 
 
 def _parameter_names(case: Case) -> list[str]:
-    parameters = inspect.signature(case.model().forward).parameters.values()
+    forward = case.model().forward
+    try:
+        parameters = inspect.signature(forward).parameters.values()
+    except ValueError:
+        raise CaseError(
+            "the model's forward is not Python code. Give the module that it was made from."
+        ) from None
     return [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
 
 
@@ -183,7 +191,12 @@ def _restyle(data: torch.Tensor, style: str, generator: torch.Generator) -> torc
         # Integers are ids, indices or masks, so they keep to the example's range.
         return torch.empty_like(data).random_(int(data.min()), int(data.max()) + 1, generator=generator)
     if style != "fresh":
-        return data * {"negated": -1, "large": 1000, "small": 0.001}[style]
+        return (_widened(data) * {"negated": -1, "large": 1000, "small": 0.001}[style]).to(data.dtype)
     # Each element moves by a factor, which keeps its sign, and keeps zeros and infinities as masks have them.
     factor = torch.empty(data.shape).uniform_(0.25, 1.0, generator=generator)
-    return torch.empty_like(data).copy_(data * factor)
+    return torch.empty_like(data).copy_(_widened(data) * factor)
+
+
+def _widened(data: torch.Tensor) -> torch.Tensor:
+    """The floats of 8 bits have no arithmetic."""
+    return data.float() if data.element_size() == 1 else data

@@ -80,7 +80,7 @@ class _Facts:
     # Requirements, in which {torch} is torch's release. Entries record the versions of `packages`.
     packages: tuple[str, ...] = ()
     other_packages: tuple[str, ...] = ()
-    # By group, the paths ending in this stage that belong to it.
+    # By group, the paths with this stage that belong to it.
     groups: Mapping[str, tuple[str, ...]] = field(default_factory=dict, hash=False)
     # Milliseconds even on first use, up to seconds, or a run of a C++ compiler. It sets time limits.
     cost: Literal["quick", "normal", "slow"] = "normal"

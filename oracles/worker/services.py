@@ -74,11 +74,17 @@ def _unload() -> None:
     jit.forget_compiled_classes()
 
 
+def _enter(case: Json) -> None:
+    work_in(case["folder"])
+    # A file that parses its arguments at import must not see the worker's.
+    sys.argv = [case["origin"] or "case.py"]
+
+
 def _judge_of(case: Json) -> Judge:
     global _last
     if _last is None or _last[0] != case:
         _unload()
-        work_in(case["folder"])
+        _enter(case)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             loaded = _loaded.enter_context(load_case(case["source"], case["origin"]))
@@ -154,7 +160,7 @@ def reproducers(
 
 def record(case: Json, request: Json) -> Json:
     _unload()
-    work_in(case["folder"])
+    _enter(case)
     return recording.record(request, case["origin"])
 
 

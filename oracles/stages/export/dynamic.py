@@ -23,8 +23,8 @@ class Axes:
     sizes: dict[int, tuple[int, ...]]
 
 
-def dynamic_axes(capture: Capture) -> dict[str, Any] | None:
-    """The example's arguments by parameter, with Axes for each tensor and None for each other leaf."""
+def dynamic_axes(capture: Capture) -> list[Axes | None] | None:
+    """Axes for each tensor of the example, and None for each other leaf. None if all sizes are fixed."""
     case, calls, example = capture.case, capture.calls, capture.example_index
     if len(calls) == 1 and not case.dynamic_dims:
         return None
@@ -45,8 +45,8 @@ def dynamic_axes(capture: Capture) -> dict[str, Any] | None:
         # Export takes sizes 0 and 1 to be constant.
         return Axes({d: s for d, s in sizes.items() if leaf.size(d) > 1 and (d in chosen or len(set(s)) > 1)})
 
-    found: dict[str, Any] = compat_export.map_leaves(axes, bound[example])
-    return found if any(leaf and leaf.sizes for leaf in compat_export.leaves(found)) else None
+    found = list(map(axes, compat_export.leaves(bound[example])))
+    return found if any(leaf and leaf.sizes for leaf in found) else None
 
 
 def axes_by_tensor(capture: Capture) -> list[Axes]:
@@ -56,7 +56,7 @@ def axes_by_tensor(capture: Capture) -> list[Axes]:
         return []
     call = capture.calls[capture.example_index]
     bound = _bind(inspect.signature(capture.artifacts[0].forward), call)
-    by_id = dict(zip(map(id, compat_export.leaves(bound)), compat_export.leaves(found), strict=True))
+    by_id = dict(zip(map(id, compat_export.leaves(bound)), found, strict=True))
     given = compat_export.leaves((call.args, call.kwargs))
     return [axes for leaf in given if (axes := by_id[id(leaf)])]
 
@@ -113,8 +113,10 @@ def shapes_code(capture: Capture) -> str:
         sizes = axes.sizes if axes else {}
         return {dim: _Source(_dim(seen, bounded)) for dim, seen in sizes.items()} or None
 
-    if _has_plain_containers(found) or not compat_export.has_shapes_collection():
-        return f"dynamic_shapes = {compat_export.map_leaves(dims, found)!r}"
+    bound = _bind(inspect.signature(capture.artifacts[0].forward), capture.calls[capture.example_index])
+    if _has_plain_containers(bound) or not compat_export.has_shapes_collection():
+        each = iter(found)
+        return f"dynamic_shapes = {compat_export.map_leaves(lambda leaf: dims(next(each)), bound)!r}"
     # The code has no name for a container's class, so it says which tensors it means.
     return source.lines(
         source.PYTREE,
@@ -131,7 +133,7 @@ def shapes_code(capture: Capture) -> str:
 def _has_plain_containers(value: Any) -> bool:
     if type(value) in (dict, list, tuple):
         return all(map(_has_plain_containers, value.values() if isinstance(value, dict) else value))
-    return value is None or isinstance(value, Axes)
+    return all(leaf is value for leaf in compat_export.leaves(value))
 
 
 class _Source(str):

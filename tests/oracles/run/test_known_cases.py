@@ -12,8 +12,8 @@ from torchtrip.oracles.types.verdicts import Verdict
 
 CASES = Path(__file__).parents[2] / "cases"
 VERSION = ".".join(torch.__version__.split(".")[:2])
-# These end the process that runs them. The harness has workers for that, and its tests have these cases.
-FATAL = {"bugs/script_int_mod_zero_sigfpe.py"}
+# These end or spoil their process. The harness has workers for that, and its tests have these cases.
+FATAL = ("bugs/script_int_mod_zero_sigfpe.py", "maintained/")
 ALLOWED = {
     "not-finding": {"pass", "unsupported", "inconclusive"},
     "not-pass": {"finding", "unsupported", "inconclusive"},
@@ -27,7 +27,7 @@ def rows():
                 **dict.fromkeys(row["seen_on"].split(","), row["verdict"]),
                 **dict.fromkeys(row["passes_on"].split(","), "pass"),
             }
-            if VERSION in verdicts and row["file"] not in FATAL:
+            if VERSION in verdicts and not row["file"].startswith(FATAL):
                 marks = [pytest.mark.slow] * bool(
                     re.search("xla|onnx|strict|compile|xnnpack|large", row["path"] + row["file"])
                 )

@@ -42,7 +42,8 @@ def path_of(name):
 def marked(name):
     return pytest.param(
         name,
-        marks=[pytest.mark.slow] * bool(re.search("xla|onnx|execu|strict|xnnpack|compile", path_of(name))),
+        marks=[pytest.mark.slow]
+        * bool(re.search("xla|onnx|execu|strict|xnnpack|quantize|compile", path_of(name))),
     )
 
 

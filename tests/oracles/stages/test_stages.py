@@ -20,7 +20,18 @@ from torchtrip.oracles.types.verdicts import Kind, Verdict
 
 CLEAN = (Path(__file__).parents[2] / "cases" / "clean" / "conv_bn_linear.py").read_text()
 STAGES = registry.built_in()
-SLOW = {"xla", "onnx", "onnx-legacy", "executorch", "xnnpack", "compile", "aoti", "export-strict"}
+SLOW = {
+    "xla",
+    "onnx",
+    "onnx-legacy",
+    "executorch",
+    "xnnpack",
+    "quantize",
+    "xla-stock",
+    "compile",
+    "aoti",
+    "export-strict",
+}
 LEAD_IN = {"module": "", "torchscript": "script+", "exported": "export+", "xla": "xla+"}
 # oneDNN fuses only frozen traces.
 PATHS = [
@@ -119,9 +130,9 @@ def test_the_graph_shows_the_models_operator(path, source):
 
 
 @pytest.mark.parametrize("stage", STAGES, ids=PATHS)
-def test_simpler_stages_exist_and_groups_name_paths_that_end_here(stage):
+def test_simpler_stages_exist_and_groups_name_paths_with_this_stage(stage):
     assert set(stage.simpler) <= {other.name for other in STAGES if other.takes == stage.takes} - {stage.name}
-    assert all(registry.resolve(path)[-1] is stage for listed in stage.groups.values() for path in listed)
+    assert all(stage in registry.resolve(path) for listed in stage.groups.values() for path in listed)
 
 
 @each(PATHS)

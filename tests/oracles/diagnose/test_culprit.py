@@ -1,0 +1,91 @@
+"""A finding is blamed on the plainest backend, and the part at fault is named."""
+
+from pathlib import Path
+
+import pytest
+import torch
+
+from torchtrip.oracles.compare.reference import Reference
+from torchtrip.oracles.diagnose.culprit import culprit
+from torchtrip.oracles.eager.case import load_case
+from torchtrip.oracles.stages import registry
+from torchtrip.oracles.types import paths
+from torchtrip.oracles.types.experiment import needed
+
+CASES = Path(__file__).parents[2] / "cases"
+aten = torch.ops.aten
+on_the_reference = pytest.mark.skipif(
+    not torch.__version__.startswith("2.9."), reason="these are bugs of 2.9"
+)
+
+
+@pytest.fixture
+def blame(judge):
+    def run(text, path):
+        result = judge(text, path)
+        with load_case(text) as case:
+            return result.blamed, culprit(Reference(case), result.blamed, result.mismatch, lambda step: None)
+
+    return run
+
+
+@pytest.mark.parametrize(("faulty", "found"), [("c", ["c"]), ("ae", []), ("z", None)])
+def test_the_one_part_without_which_a_case_passes_is_found(faulty, found):
+    assert needed(lambda off: not set(faulty) <= set(off), set, list("abcde")) == found
+
+
+@pytest.mark.parametrize(
+    ("path", "backends"),
+    [
+        ("compile:backend=eager", []),
+        ("compile:freezing=true", ["eager", "aot_eager", "aot_eager_decomp_partition"]),
+        ("compile:backend=aot_eager", ["eager"]),
+        ("compile:backend=my.backend", ["eager"]),
+    ],
+)
+def test_the_plainer_backends_lack_inductors_options(path, backends):
+    assert paths.plainer(path, registry.resolve(path)[-1]) == [f"compile:backend={name}" for name in backends]
+
+
+@pytest.mark.slow
+@on_the_reference
+@pytest.mark.parametrize(
+    ("file", "path", "blamed", "parts"),
+    [
+        (
+            "maintained/compile_property_setter_skipped",
+            "compile:backend=aot_eager",
+            "compile:backend=eager",
+            ["dynamo"],
+        ),
+        ("maintained/compile_byte_minimum_is_zero", "compile", None, ["inductor", "lowering", "amin"]),
+        ("bugs/export_inplace_loses_strides", "export+decompose", None, ["functionalization"]),
+        ("bugs/onnx_avgpool_divisor_override", "export+onnx", None, ["translation"]),
+        (
+            "hidden/runtime_optimizer_transposed_matvec",
+            "export+onnx",
+            None,
+            ["onnxruntime optimizer", "extended"],
+        ),
+        ("maintained/executorch_half_layer_norm_overflows", "export+executorch", None, ["runtime"]),
+    ],
+)
+def test_the_culprit_of_a_real_bug(blame, file, path, blamed, parts):
+    stage = paths.names(path)[-1]
+    assert blame((CASES / f"{file}.py").read_text(), path) == (blamed or path, (stage, *parts))
+
+
+@pytest.mark.slow
+@on_the_reference
+def test_a_rewrite_rule_of_the_onnx_exporter_is_named(blame, source):
+    _, (_, optimizer, rule) = blame(source("return (x + 1e-9).log()", "torch.zeros(3)"), "export+onnx")
+    assert optimizer == "onnxscript optimizer" and "Add" in rule
+
+
+@pytest.mark.slow
+@on_the_reference
+def test_a_wrong_decomposition_is_named(blame, source, monkeypatch):
+    real = torch._decomp.decomposition_table[aten.silu.default]
+    monkeypatch.setitem(torch._decomp.decomposition_table, aten.silu.default, lambda x: real(x) + 1)
+    text = source("return torch.nn.functional.hardswish(torch.nn.functional.silu(x))")
+    assert blame(text, "export+decompose")[1] == ("decompose", "decomposition", "aten.silu.default")
