@@ -101,7 +101,7 @@ class Sensitivity:
                 remaining &= ~excused
                 reasons_found.append(reason)
             if not remaining.any():
-                is_close = set(reasons_found) == {"rounding"} and self._is_close(difference)
+                is_close = self._is_close(difference, only_rounds=set(reasons_found) == {"rounding"})
                 return Judgement(reason=None if is_close else reasons_found[0])
         return Judgement(dataclasses.replace(difference, wrong=remaining))
 
@@ -200,8 +200,8 @@ class Sensitivity:
                 break
         yield "rounding", excused(wanted, self._in_float64())
 
-    def _is_close(self, difference: Difference) -> bool:
-        """Whether rounding that explains a difference has also stayed small, or as small as eager's own."""
+    def _is_close(self, difference: Difference, only_rounds: bool) -> bool:
+        """Whether a difference that is excused is also small, or as small as eager's own rounding."""
         if (info := differences.precision(difference.expected)) is None:
             return False
         wanted, given = as_reals(difference.expected), as_reals(difference.actual)
@@ -209,8 +209,8 @@ class Sensitivity:
         ulps = _CLOSE_ULPS if info.eps < 1e-4 else _CLOSE_HALF_ULPS
         room = sizes.clamp_(min=max(differences.median(sizes), _LEAST_SIZE)).mul_(ulps * info.eps)
         far = ~same(wanted, given) & ~((wanted - given).abs_() <= room)
-        if not far.any():
-            return True
+        if not (far.any() and only_rounds):
+            return not far.any()
         if (exact := _reals(difference, _node(self._in_float64(), difference))) is None:
             return False
         eager_error = (wanted - exact).abs_().nan_to_num_(0.0, 0.0, 0.0).max()

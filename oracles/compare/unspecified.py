@@ -163,7 +163,7 @@ class Taint(dispatch.TorchDispatchMode):
         for tensor in trees.tensors((call.args[call.name in _IGNORING_FIRST :], kwargs)):
             found = [self._marks.read(tensor)]
             if dispatch.is_in_backward():
-                found.append(Open("undefined-gradient", non_finite(tensor)))
+                found.append(Open("undefined-gradient", _without_slope(call, tensor)))
             if joined := _joined(found, tensor):
                 opened[id(tensor)] = joined
         return opened
@@ -244,6 +244,13 @@ class Taint(dispatch.TorchDispatchMode):
         generator = torch.Generator().manual_seed(self._answer)
         other = torch.randint(low, high, tensor.shape, generator=generator).to(tensor.dtype)
         return torch.where(fitted(mask, tensor), other, tensor)
+
+
+def _without_slope(call: Operation, operand: torch.Tensor) -> Mask:
+    """An infinity that only masks, as in attention, is harmless. Where it is not, the result shows that."""
+    mask = non_finite(operand)
+    is_arithmetic = dispatch.is_pointwise(call.func) and call.name != "eq"
+    return mask if is_arithmetic or not has_any(mask) else operand.isnan()
 
 
 def _joined(found: Iterable[Open | None], tensor: torch.Tensor) -> Open | None:

@@ -221,6 +221,28 @@ def test_a_gate_may_turn_only_an_infinite_gradient_that_comes_in_into_nan(source
     assert (result.kind, result.rule) == (None if rule else Kind.GRADIENT, rule)
 
 
+@pytest.mark.parametrize(
+    "masked",
+    [
+        "torch.nn.functional.scaled_dot_product_attention(x, x, x, mask)",
+        "(x + mask).softmax(-1)",
+        "(x + mask).log_softmax(-1)[..., 0]",
+        "(x + mask).amax(-1)",
+    ],
+)
+def test_a_mask_of_minus_infinity_excuses_no_gradient(source, planted, masked):
+    call = "torch.randn(1, 1, 2, 2, requires_grad=True)"
+    body = f"mask = torch.full((2, 2), float('-inf')).triu(1)\nreturn {masked}"
+    hook = "x = x.clone()\nx.register_hook(lambda g: g + torch.tensor([[1.0, 0], [0, 0]]))\n"
+    assert planted(source(body, call), source(hook + body, call)).kind is Kind.GRADIENT
+
+
+def test_an_open_element_that_is_close_all_the_same_passes(source, planted):
+    text = source("return torch.rand(4) + 1")
+    assert planted(text, lambda model: lambda x: model(x) * (1 + 1e-5)).verdict is Verdict.PASS
+    assert planted(text, lambda model: lambda x: model(x) * 1.01).rule == "random"
+
+
 @pytest.mark.parametrize(("element", "rule"), [(1, "ties"), (2, None)])
 @pytest.mark.parametrize("body", ["torch.max_pool1d(x[None], 2)", "x.reshape(2, 2).sort().values"])
 def test_a_gradient_may_go_to_either_of_two_equals(source, planted, body, element, rule):
