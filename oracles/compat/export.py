@@ -106,7 +106,9 @@ def onnx_rewrite_rules() -> list[str]:
 def without_onnx_rewrite_rules(names: Collection[str]) -> contextlib.AbstractContextManager[Any]:
     rewriter = importlib.import_module(_REWRITER)
     kept = tuple(rule for rule in getattr(rewriter, _REWRITE_RULES) if _rule_name(rule) not in names)
-    return mock.patch.object(rewriter, _REWRITE_RULES, kept)
+    # The optimizer rejects an empty list.
+    idle = rewriter.pattern.RewriteRule(lambda op, x: op.NoSuchOperator(x), lambda op, x: op.Identity(x))
+    return mock.patch.object(rewriter, _REWRITE_RULES, (*kept, idle))
 
 
 def _rule_name(rule: Any) -> str:
