@@ -75,27 +75,29 @@ def snapshot(folder: Path) -> set[tuple[str, int]]:
         return set()
 
 
-def kill(command: list[str], folder: Path, draw: random.Random, watch: Callable[[], None]) -> bool:
-    """Whether it was still running when its moment came."""
+def kill(command: list[str], folder: Path, writes: int, delay: float, watch: Callable[[], None]) -> bool:
+    """Whether it was still running after that many writes and that delay."""
     process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    seen, writes = snapshot(folder / "corpus"), draw.randint(1, _MOST_WRITES)
-    deadline = time.monotonic() + _PATIENCE
+    seen, deadline = snapshot(folder / "corpus"), time.monotonic() + _PATIENCE
     while writes and process.poll() is None and time.monotonic() < deadline:
         if (now := snapshot(folder / "corpus")) != seen:
             seen, writes = now, writes - 1
             watch()
         time.sleep(0.002)
-    time.sleep(draw.uniform(0, _MOST_DELAY))
+    time.sleep(delay)
     process.kill()
     return process.wait() < 0
 
 
-def trial(name: str, folder: Path, draw: random.Random) -> tuple[bool, list[str]]:
+def trial(name: str, folder: Path, writes: int, draw: random.Random) -> tuple[bool, list[str]]:
     corpus, command = folder / "corpus", [sys.executable, "-m", "torchtrip", *commands(draw)[name]]
     edited_copy(corpus, "us")
     edited_copy(folder / "other", "them")
     entries = set(Corpus(corpus).entries)
-    was_running = kill(command, folder, draw, lambda: entries.update(p.name for p in corpus.glob("[!.]*")))
+    delay = draw.uniform(0, _MOST_DELAY)
+    was_running = kill(
+        command, folder, writes, delay, lambda: entries.update(p.name for p in corpus.glob("[!.]*"))
+    )
     lost = losses(corpus, ["us"], entries)
     if name in ("merge", "fold") and not lost:
         # Running it again must finish the job. A fold that was done has no duplicate left to name.
@@ -112,12 +114,16 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     draw, kills, lost = random.Random(arguments.seed), Counter[str](), list[str]()
+    most_writes = dict.fromkeys(commands(draw), _MOST_WRITES)
     while kills.total() < arguments.kills:
-        # A command that ended before its moment is tried again, and does not count.
-        name = min(commands(draw), key=lambda name: kills[name])
+        name = min(most_writes, key=lambda name: kills[name])
+        writes = draw.randint(1, most_writes[name])
         with tempfile.TemporaryDirectory(prefix="torchtrip-kills-") as folder:
-            was_running, found = trial(name, Path(folder), draw)
+            was_running, found = trial(name, Path(folder), writes, draw)
+        # A command that ended before its moment does not count, and is killed earlier from then on.
         kills[name] += was_running
+        most_writes[name] = most_writes[name] if was_running else max(writes - 1, 2)
+        print(f"{kills.total()} kills, after write {writes} of {name}: {len(found)} lost", file=sys.stderr)
         lost += [f"{name}: {loss}" for loss in found]
     print(*lost, f"{len(lost)} losses in {kills.total()} kills: {dict(kills)}", sep="\n")
     return int(bool(lost))

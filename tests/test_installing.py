@@ -1,6 +1,7 @@
 """The package works once installed, and the set-up script finishes what was cut short."""
 
 import os
+import runpy
 import shutil
 import subprocess
 import sys
@@ -48,7 +49,7 @@ def test_setup_starts_again_after_an_interruption_and_leaves_out_what_has_no_whe
         '#!/bin/sh\ncase "$*" in\n'
         '*--dry-run*torch_xla*) echo "No solution found" >&2; exit 1 ;;\n*--dry-run*) exit 0 ;;\nesac\n'
         'if [ ! -e log ]; then touch log .venv/half-a-package; kill -9 "$PPID"; exit; fi\n'
-        'echo "$*" >> log\nrm .venv/bin/python\nln -s /bin/true .venv/bin/python\n'
+        'echo chatter\necho "$*" >> log\nrm .venv/bin/python\nln -s /bin/true .venv/bin/python\n'
     )
     installer.chmod(0o755)
 
@@ -61,8 +62,24 @@ def test_setup_starts_again_after_an_interruption_and_leaves_out_what_has_no_whe
     assert setup().returncode != 0
     second = setup()
     assert second.returncode == 0 and "leaving out torch_xla" in second.stderr
+    assert "step 3 of 3" in second.stderr and "chatter" not in second.stdout + second.stderr
+    assert "chatter" in (tmp_path / ".venv/setup.log").read_text()
     log = (tmp_path / "log").read_text()
     assert "executorch" in log and "torch_xla" not in log and not (tmp_path / ".venv/half-a-package").exists()
     with open(tmp_path / "pyproject.toml", "a") as settings:
         settings.write('\n[tool.torchtrip]\ntime = "1h"\n')
     assert setup().stderr == "" and (tmp_path / "log").read_text() == log
+
+
+def test_setup_names_the_pythons_that_fit_before_it_downloads_anything(tmp_path):
+    setup = runpy.run_path(str(ROOT / "scripts/setup"))
+    for name, version in ("python", "3 14"), ("python3.12", "3 12"):
+        (tmp_path / name).write_text(f"#!/bin/sh\necho {version}\n")
+        (tmp_path / name).chmod(0o755)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sys, "executable", str(tmp_path / "python"))
+        patch.setenv("PATH", str(tmp_path))
+        assert setup["base_python"]() == str(tmp_path / "python3.12")
+        (tmp_path / "python3.12").unlink()
+        with pytest.raises(SystemExit, match=r"needs Python 3\.10 to 3\.13"):
+            setup["base_python"]()
