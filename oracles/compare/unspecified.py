@@ -29,6 +29,7 @@ _GATES = operator_names("""
     where masked_fill threshold_backward hardtanh_backward hardshrink_backward softshrink_backward
     hardsigmoid_backward hardswish_backward
 """)
+_MASKING = operator_names("where masked_fill add sub clone")
 # The generator uses only the low 32 bits, so this gives the run's own numbers. No program picks it.
 _OUR_SEED = RUN_SEED + 2**32
 # How many other answers there are for Python to be given.
@@ -106,6 +107,8 @@ class Taint(dispatch.TorchDispatchMode):
         # The running step of a backward, and the tensors that it has made so far.
         self._node: Any = None
         self._made: list[torch.Tensor] = []
+        # Whether forward has computed an infinity or a NaN, other than by masking.
+        self._has_overflowed = False
         # Set once Python has read an open value or size, after which any branch may differ.
         self.escaped: str | None = None
         self.has_drawn = self.has_seeded_draws = self.has_allocated = False
@@ -143,6 +146,8 @@ class Taint(dispatch.TorchDispatchMode):
             if dispatch.is_in_backward():
                 found.append(Open("undefined-gradient", non_finite(tensor)))
                 self._made.append(tensor)
+            elif not self._has_overflowed and call.name not in _MASKING and dispatch.is_pointwise(func):
+                self._has_overflowed = has_any(non_finite(tensor))
             self._marks.write(tensor, _joined(found, tensor))
         return result
 
@@ -198,10 +203,11 @@ class Taint(dispatch.TorchDispatchMode):
         """A gradient that `relu` or `clamp` lets through or not. Another formula multiplies it by zero.
 
         An infinity that a formula makes and then masks itself, as that of `std` does, is not among them.
+        Nor is any after a finite forward: `x.relu().sqrt()` is flat below zero, and its slope is 0.
         """
         if (node := dispatch.backward_node()) is not self._node:
             self._node, self._made = node, []
-        if call.name not in _GATES:
+        if call.name not in _GATES or not self._has_overflowed:
             return []
         own = set(map(dispatch.storage_id, self._made))
         return [x for x in trees.tensors(call.args) if dispatch.storage_id(x) not in own]

@@ -210,7 +210,7 @@ def test_a_gradient_is_open_only_where_it_passes_through_a_non_finite_value(sour
     [
         ("x.relu().rsqrt()", "undefined-gradient"),
         ("1 / x.clamp(min=0)", "undefined-gradient"),
-        ("x.relu()", None),
+        ("x.relu().sqrt()", None),
         ("x.std()", None),
     ],
 )
