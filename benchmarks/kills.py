@@ -21,6 +21,7 @@ CASES = ROOT / "tests" / "cases"
 # Most of these cases fail, so most of the time goes to writing and reducing findings.
 _BUSY = ["--paths", "trace+save", "--enable", "buffer-updates,bool-scalars", "--ops", "3", "--jobs", "1"]
 _ADDED = ["bugs/script_int_power_is_float.py", "bugs/script_scalar_floordiv_tensor.py"]
+_ENTRIES = sorted(entry.name for entry in (CASES / "corpus-format-1").iterdir())
 # A kill comes this long after the command's first or a later write, at most. Start-up writes nothing.
 _MOST_DELAY, _MOST_WRITES, _PATIENCE = 0.004, 12, 120
 
@@ -34,7 +35,7 @@ def commands(draw: random.Random) -> dict[str, list[str]]:
         "add": ["corpus", "add", str(CASES / draw.choice(_ADDED)), "--path", "script", "--jobs", "1"],
         "fold": ["corpus", "fold", "trace-state", "script-structure"],
         # A command that writes brings an entry of format 1 up to date.
-        "migration": ["replay", "--record", "--paths", "torchscript", "--jobs", "1"],
+        "migration": ["corpus", "mark", draw.choice(_ENTRIES), "wontfix"],
     }
 
 
@@ -57,8 +58,7 @@ def losses(folder: Path, authors: list[str], entries: set[str]) -> list[str]:
     corpus = Corpus(folder)
     files = [file for file in folder.rglob("*") if file.is_file() and ".work" not in file.parts]
     text = "\n".join(file.read_text() for file in files)
-    names = (entry.name for entry in (CASES / "corpus-format-1").iterdir())
-    wanted = [edit for name in names for author in authors for edit in edits(name, author)]
+    wanted = [edit for name in _ENTRIES for author in authors for edit in edits(name, author)]
     present = {file.parent.name for file in files if file.name == "finding.json"}
     return [
         *(f"{name} is damaged: {reason}" for name, reason in corpus.damaged.items()),
@@ -122,7 +122,7 @@ def main() -> int:
             was_running, found = trial(name, Path(folder), writes, draw)
         # A command that ended before its moment does not count, and is killed earlier from then on.
         kills[name] += was_running
-        most_writes[name] = most_writes[name] if was_running else max(writes - 1, 2)
+        most_writes[name] = most_writes[name] if was_running else max(writes - 1, 1)
         print(f"{kills.total()} kills, after write {writes} of {name}: {len(found)} lost", file=sys.stderr)
         lost += [f"{name}: {loss}" for loss in found]
     print(*lost, f"{len(lost)} losses in {kills.total()} kills: {dict(kills)}", sep="\n")
