@@ -22,6 +22,8 @@ CASES = ROOT / "tests" / "cases"
 _BUSY = ["--paths", "trace+save", "--enable", "buffer-updates,bool-scalars", "--ops", "3", "--jobs", "1"]
 _ADDED = ["bugs/script_int_power_is_float.py", "bugs/script_scalar_floordiv_tensor.py"]
 _ENTRIES = sorted(entry.name for entry in (CASES / "corpus-format-1").iterdir())
+# These take ten times as long to reach their first write, and so get fewer of the kills.
+_WITH_TORCH = ("fuzz", "nightly", "add")
 # A kill comes this long after the command's first or a later write, at most. Start-up writes nothing.
 _MOST_DELAY, _MOST_WRITES, _PATIENCE = 0.004, 12, 120
 
@@ -116,7 +118,7 @@ def main() -> int:
     draw, kills, lost = random.Random(arguments.seed), Counter[str](), list[str]()
     most_writes = dict.fromkeys(commands(draw), _MOST_WRITES)
     while kills.total() < arguments.kills:
-        name = min(most_writes, key=lambda name: kills[name])
+        name = min(most_writes, key=lambda name: kills[name] * (3 if name in _WITH_TORCH else 1))
         writes = draw.randint(1, most_writes[name])
         with tempfile.TemporaryDirectory(prefix="torchtrip-kills-") as folder:
             was_running, found = trial(name, Path(folder), writes, draw)
