@@ -6,7 +6,9 @@ import dataclasses
 import functools
 import importlib
 import importlib.metadata
+import re
 import warnings
+from operator import eq, ge, gt, le, lt, ne
 
 import torch
 
@@ -15,6 +17,7 @@ from torchtrip.oracles.types import paths
 from torchtrip.oracles.types.stage import Stage, package_name
 
 ENTRY_POINT = "torchtrip.stages"
+_COMPARISONS = {"==": eq, "!=": ne, "<": lt, "<=": le, ">": gt, ">=": ge}
 # Each module has a STAGE. Groups list their paths in this order.
 _BUILT_IN = (
     "torchscript.trace",
@@ -113,9 +116,11 @@ def _probe(stage: Stage) -> str | None:
 @functools.cache
 def prepare(stage: Stage) -> str | None:
     """Run the stage's set-up and imports, or say why not. This starts no thread, so a fork may follow."""
-    for package in map(package_name, (*stage.packages, *stage.other_packages)):
-        if version_of(package) is None:
+    for requirement in (*stage.packages, *stage.other_packages):
+        if (version := version_of(package := package_name(requirement))) is None:
             return f"{package} is not installed. Install the release that fits this torch, or use --python."
+        if not satisfies(version, requirement):
+            return f"{stage.name} needs {requirement}, and {version} is installed."
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -134,6 +139,14 @@ def prepare(stage: Stage) -> str | None:
 
 def set_up(stage: Stage) -> None:
     exec(stage.setup_for(None), {"torch": torch})
+
+
+def satisfies(version: str, requirement: str) -> bool:
+    """A bound of {torch} only guides installing: a package may well work beside another patch release."""
+    # torch's own class, since `packaging` may not be installed beside it.
+    installed = torch.torch_version.TorchVersion(version.partition("+")[0])
+    bounds = re.findall(r"([<>]=?|[=!]=) *([\d.]*\d)(?: *,| *$)", requirement)
+    return all(_COMPARISONS[sign](installed, bound) for sign, bound in bounds)
 
 
 def version_of(package: str) -> str | None:
