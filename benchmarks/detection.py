@@ -95,6 +95,8 @@ def detect(
     budget = ("--seed", 1, "--jobs", 1, "--time", 4 * limit, "--json", "run.json")
     command = [*TORCHTRIP, "fuzz", "--paths", path, *aim, *budget]
     usage = measure(command, folder, until=is_over, variables=_planting(fault))
+    if usage.exit_status == 2:
+        raise SystemExit((folder / "log").read_text())
     findings = json.loads((folder / "run.json").read_text())["findings"] if usage.exit_status == 1 else []
     reported = (f["id"] for f in findings if f["status"] == "new" and f["fails_run"])
     return next((found[name] for name in reported if name in found), Detection(None))

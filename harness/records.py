@@ -30,7 +30,7 @@ def load(kind: type[T], fields: Any) -> T:
     declared = {name: value for name, value in fields.items() if name != "extra"} if has_extra else fields
     record = msgspec.convert(declared, kind, dec_hook=_counter)
     if has_extra:
-        vars(record)["extra"].update(_unknown(fields, dump(record)))
+        vars(record)["extra"].update(_unknown(fields, record))
     return record
 
 
@@ -44,10 +44,14 @@ def _counter(kind: Any, value: Any) -> Counter[str]:
     return Counter(msgspec.convert(value, dict[str, int]))
 
 
+def _names(record: Any) -> list[str]:
+    return [name for name in record.__dataclass_fields__ if name != "extra"]
+
+
 def _plain(value: Any) -> Any:
     """msgspec alone would leave out the fields that still have their defaults."""
     if dataclasses.is_dataclass(value):
-        value = {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.name != "extra"}
+        value = {name: getattr(value, name) for name in _names(value)}
     if isinstance(value, dict):
         return {str(name): _plain(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
@@ -59,13 +63,16 @@ def _parts(value: Any) -> dict[Any, Any]:
     return value if isinstance(value, dict) else dict(enumerate(value)) if isinstance(value, list) else {}
 
 
-def _unknown(given: Any, known: Any) -> dict[Any, Any]:
-    found, declared = {}, _parts(known)
+def _unknown(given: Any, record: Any) -> dict[Any, Any]:
+    is_record = dataclasses.is_dataclass(record)
+    names = _names(record) if is_record else None
+    found = {}
     for name, value in _parts(given).items():
-        if name not in declared:
+        if names is not None and name not in names:
             found[name] = value
-        elif inner := _unknown(value, declared[name]):
-            found[name] = _Nested(inner)
+        elif value and isinstance(value, dict | list):
+            inner = _unknown(value, getattr(record, name) if is_record else record[name])
+            found |= {name: _Nested(inner)} if inner else {}
     return found
 
 

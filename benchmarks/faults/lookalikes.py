@@ -80,7 +80,7 @@ _OPTIMIZE = ("script+optimize", "optimize_for_inference")
 
 LOOKALIKES = {
     "mobile-loses-mul_": Lookalike(
-        *_mobile(_swap("mul_", "mul")), "mobile-value-conv2d-in-place", "mul_", "x.mul_(y), x"
+        *_mobile(_swap("mul_", "mul")), "mobile-value-conv2d-in-place", "mul", "x.mul_(y), x"
     ),
     "mobile-scales-linear": Lookalike(
         *_mobile(scaling(1.5, "prepacked::linear_clamp_run")),

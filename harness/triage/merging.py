@@ -138,7 +138,8 @@ class Merge:
         for name, theirs in sorted(other.entries.items()):
             before = self._writes
             folder, is_new = self._place(other, theirs)
-            self._join(other.folder / name, folder)
+            if not is_new or store.folded_in(other.folder / name):
+                self._join(other.folder / name, folder)
             self.outcomes["added" if is_new else "updated" if self._writes > before else "unchanged"] += 1
         for file in sorted(other.folder.iterdir()):
             if file.is_file() and not os.path.lexists(self._corpus.folder / file.name):

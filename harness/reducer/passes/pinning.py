@@ -26,11 +26,12 @@ def is_exposed(program: Program) -> bool:
     return program.weight.operators > 1 and any(draws)
 
 
-def _seeded(tree: ast.Module, seed: int) -> ast.Module:
+def _seeded(tree: ast.Module, seed: int, apart: int = 0) -> ast.Module:
+    """The inputs' seed is `apart` more than the model's."""
     model = layout.function(tree, "get_model") or layout.function(layout.model_class(tree), "__init__")
-    line = trees.statement(f"torch.manual_seed({seed})")
-    builders = filter(None, [model, layout.input_function(tree)])
-    return trees.edit(tree, {f: trees.changed(f, body=[line, *f.body]) for f in builders})
+    builders = ((model, seed), (layout.input_function(tree), seed + apart))
+    lines = {f: trees.statement(f"torch.manual_seed({own})") for f, own in builders if f}
+    return trees.edit(tree, {f: trees.changed(f, body=[line, *f.body]) for f, line in lines.items()})
 
 
 def reseeded(program: Program) -> str:
@@ -41,7 +42,8 @@ def reseeded(program: Program) -> str:
 def redrawn(program: Program) -> Iterator[str]:
     """The case on random numbers in place of all its own, several times over."""
     tree = program.edit(respell(program, lambda tensor: dataclasses.replace(tensor, values=None)))
-    return (printing.show(_seeded(tree, seed)) for seed in range(2, 2 + _SEEDS))
+    # With one seed, an input would equal a buffer of its shape, and hide a write of one to the other.
+    return (printing.show(_seeded(tree, seed, apart=_SEEDS)) for seed in range(2, 2 + _SEEDS))
 
 
 def pin_and_sweep(program: Program) -> Iterator[str]:

@@ -89,6 +89,16 @@ def test_a_feature_that_fails_under_any_operator_makes_one_entry(triage, model):
     assert triaged.found is None and hits(triaged) == [(first.entry.id, False)]
 
 
+def test_a_failure_on_any_numbers_is_not_said_to_need_rare_ones(triage, model):
+    source = model("self.state = x\nreturn y", "torch.randn(3), torch.randn(3)", "x, y").replace(
+        "    def forward",
+        "    def __init__(self):\n        super().__init__()\n"
+        "        self.register_buffer('state', torch.randn(3))\n\n    def forward",
+    )
+    key = triage(source, path="trace").found.entry.key
+    assert (key.needs, key.how) == (("py:buffer-rebind",), ())
+
+
 def test_the_key_names_the_pass(triage, cases):
     source = (cases / "bugs/freeze_linear_bn_equal_sizes.py").read_text()
     entry = triage(source, path="script+freeze").found.entry
