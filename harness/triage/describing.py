@@ -27,6 +27,8 @@ _UNSTABLE = (
     (re.compile(r"torchtrip_case_\d+"), "case"),
     (re.compile(r"___torch_mangle_\d+\."), ""),
     (re.compile(r"0x[0-9a-f]{6,}"), "0x..."),
+    # The library of a C++ frame, in a headline that was cut before its site-packages.
+    (re.compile(r"(?<=0x\.\.\.) in /[^\s)]*"), ""),
 )
 _TEXT_LENGTH = 1200
 
