@@ -90,9 +90,13 @@ def key_of(
     *,
     passes: tuple[str, ...] = (),
     rare_values: bool = False,
+    source: str = "",
 ) -> Key:
     """For a reduced failure. `rare_values` says that it goes when its tensors hold random numbers."""
     how = (*_how(mismatch), *["rare values"] * rare_values)
+    if cause == ("py:in-place",) and not symptom.is_specific:
+        # Every lost write needs one, so only the same reduced case is known to be the same bug.
+        how += (f"as in {digest(source)}",)
     return Key(_in_order(path), (symptom.stage, *passes), *symptom.effect, _needs(symptom, cause), how)
 
 

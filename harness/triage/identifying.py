@@ -31,7 +31,10 @@ def identify(runner: Runner, minimizer: Minimizer, failure: Failure) -> Identity
     # Each pass that hangs would cost the whole time limit.
     found = responsible_pass(runner, failure) if symptom.kind is not Kind.HANG else None
     passes = (found,) if found else runner.culprit(failure.case, failure.result)[1:]
-    key = key_of(failure.path, symptom, failure.mismatch, cause, passes=passes, rare_values=rare_values)
+    path, source = failure.path, failure.case.source
+    key = key_of(
+        path, symptom, failure.mismatch, cause, passes=passes, rare_values=rare_values, source=source
+    )
     return Identity(_with_saver(key, runner), cause)
 
 

@@ -26,6 +26,8 @@ def test_each_thing_that_tells_bugs_apart_changes_the_key_its_signature_and_its_
         key("data:float64", "gelu"),
         key("gelu", relative=1e-7),
         key("gelu", rare_values=True),
+        key("py:in-place", source="x.add_(1)"),
+        key("py:in-place", source="[x][0].add_(1)"),
         key("gelu", passes=("fuse",)),
         key("gelu", path="xla:mode=fast"),
         key("gelu", kind=Kind.DTYPE, actual=dataclasses.replace(FLOATS, dtype="int32")),
