@@ -48,7 +48,11 @@ def test_a_feature_rarely_makes_a_case_invalid(name):
 
 
 def test_every_feature_is_reached_unasked():
-    missing = set(FEATURES)
+    # Only a fuser's path asks for its features.
+    fused = (generate(0, index, GeneratorOptions(("script+nnc",))) for index in range(10))
+    missing = set(FEATURES) - {
+        name for case in fused for name in case.features if "fuser" in FEATURES[name].only
+    }
     for index in range(3000):
         if missing:
             missing -= {*generate(0, index, GeneratorOptions()).features}
