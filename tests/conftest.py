@@ -18,3 +18,12 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def _same_seed_every_time(monkeypatch):
     monkeypatch.setattr(secrets, "randbelow", lambda bound: 1)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def xla_before_any_backward(request):
+    """Autograd takes no device that starts after its first backward, whichever test ran that."""
+    if any("oracles" in item.nodeid and "xla" in item.name for item in request.session.items):
+        from torchtrip.oracles.stages.registry import why_unavailable
+
+        why_unavailable("xla")

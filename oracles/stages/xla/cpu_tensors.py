@@ -24,7 +24,27 @@ def is_to_blame(run: Callable[[], Any]) -> bool:
     watch = _Watch()
     with contextlib.suppress(Exception), watch:
         run()
-    return watch.is_to_blame
+    return watch.is_to_blame or _works_once_layers_get_them_moved(run)
+
+
+def _works_once_layers_get_them_moved(run: Callable[[], Any]) -> bool:
+    """A layer may check devices in Python, before it calls any operator."""
+    watch, moved = _Watch(), []
+
+    def move(tensor: torch.Tensor) -> torch.Tensor:
+        if not watch.is_the_models(tensor):
+            return tensor
+        moved.append(tensor)
+        return tensor.to("xla")
+
+    def before(layer: torch.nn.Module, args: Any) -> Any:
+        return trees.map_tensors(move, args) if type(layer).__module__.startswith("torch.") else None
+
+    with contextlib.suppress(Exception), torch.nn.modules.module.register_module_forward_pre_hook(before):
+        with watch:
+            run()
+        return bool(moved)
+    return False
 
 
 class _Watch(torch.overrides.TorchFunctionMode):
@@ -34,10 +54,13 @@ class _Watch(torch.overrides.TorchFunctionMode):
         # What torch's own layers have made on the CPU. Each is kept so that its id is not used again.
         self._torchs: dict[int, torch.Tensor] = {}
 
+    def is_the_models(self, tensor: torch.Tensor) -> bool:
+        return tensor.is_cpu and id(tensor) not in self._torchs
+
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, name = kwargs or {}, getattr(func, "__name__", "")
         given = trees.tensors((args, kwargs))
-        models = {id(x) for x in given if x.is_cpu and id(x) not in self._torchs}
+        models = {id(x) for x in given if self.is_the_models(x)}
         try:
             result = func(*args, **kwargs)
         except Exception:
