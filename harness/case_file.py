@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from torchtrip.harness import syntax
 from torchtrip.harness.problems import BadInput
 
 DEFAULT_MAX_MEGABYTES = 5.0
@@ -104,7 +105,7 @@ def read_case(name: str, max_megabytes: float = DEFAULT_MAX_MEGABYTES) -> CaseFi
         )
     try:
         source = importlib.util.decode_source(data)
-        ast.parse(source)
+        syntax.parse(source)
     except SyntaxError as error:
         where = f" on line {error.lineno}" if error.lineno else ""
         raise BadInput(f"{name}: syntax error{where}: {error.msg}") from None
@@ -120,7 +121,7 @@ def split_main_block(source: str) -> tuple[str, str]:
     lines = source.split("\n")
     blocks: list[str] = []
     try:
-        statements = ast.parse(source).body
+        statements = syntax.parse(source).body
     except (SyntaxError, ValueError):
         return source, ""
     for node in reversed(statements):

@@ -8,6 +8,8 @@ import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
+from torchtrip.harness import syntax
+
 Node = TypeVar("Node", bound=ast.AST)
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
@@ -32,17 +34,17 @@ _CHILD_FIELDS: dict[type[ast.AST], tuple[str, ...]] = {
 def parse(source: str) -> ast.Module:
     try:
         # TorchScript reads type comments.
-        return ast.parse(source, type_comments="# type: (" in source)
+        return syntax.parse(source, type_comments="# type: (" in source)
     except SyntaxError:
-        return ast.parse(source)
+        return syntax.parse(source)
 
 
 def expression(source: str) -> ast.expr:
-    return ast.parse(source, mode="eval").body
+    return syntax.parse_expression(source)
 
 
 def statement(source: str) -> ast.stmt:
-    return ast.parse(source).body[0]
+    return syntax.parse(source).body[0]
 
 
 def name(identifier: str) -> ast.Name:

@@ -8,6 +8,7 @@ import copy
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from torchtrip.harness import syntax
 from torchtrip.harness.case_file import split_main_block
 from torchtrip.harness.identity.signature import Symptom
 from torchtrip.harness.triage.minimizing import Failure
@@ -63,7 +64,7 @@ def responsible_pass(runner: Runner, failure: Failure) -> str | None:
 
 def _first_divergence(runner: Runner, failure: Failure) -> str | None:
     """Cut `forward` short after each operation in turn, until what is left fails."""
-    tree = ast.parse(split_main_block(failure.case.source)[0])
+    tree = syntax.parse(split_main_block(failure.case.source)[0])
     models = (node for node in tree.body if isinstance(node, ast.ClassDef) and node.name == "Model")
     methods = (node for model in models for node in model.body if isinstance(node, ast.FunctionDef))
     forward = next((method for method in methods if method.name == "forward"), None)

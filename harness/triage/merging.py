@@ -9,6 +9,7 @@ import os
 from collections import Counter
 from pathlib import Path
 
+from torchtrip.harness import syntax
 from torchtrip.harness.case_file import split_main_block
 from torchtrip.harness.corpus import store
 from torchtrip.harness.corpus.entry import Entry, Environment, Status, Unreadable
@@ -24,7 +25,7 @@ _DESCRIPTION = ("path", "rank", "detail", "expected", "actual")
 def same_program(source: str, other: str) -> bool:
     """Whether two cases differ only in comments, layout and their `__main__` blocks."""
     try:
-        trees = (ast.parse(split_main_block(text)[0]) for text in (source, other))
+        trees = (syntax.parse(split_main_block(text)[0]) for text in (source, other))
         return source == other or len(set(map(ast.dump, trees))) == 1
     except (SyntaxError, ValueError):
         return False

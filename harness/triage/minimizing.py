@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from torchtrip.harness import reducer
+from torchtrip.harness import reducer, syntax
 from torchtrip.harness.case_file import CaseFile, split_main_block
 from torchtrip.harness.identity.signature import Cause, Symptom, normalize
 from torchtrip.harness.workers.process import Lost, Raised
@@ -45,7 +45,7 @@ def _with_header(source: str, header: str) -> str:
     """The header goes after the file's first imports."""
     if not header:
         return source
-    statements = ast.parse(source).body
+    statements = syntax.parse(source).body
     first = next(
         (s for s in statements if not isinstance(s, ast.Import | ast.ImportFrom | ast.Expr)), statements[-1]
     )

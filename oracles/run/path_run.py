@@ -45,6 +45,7 @@ class PathRun:
         self._lost = frozenset(aspect for stage in stages for aspect in stage.loses)
         self._replaces_eager = any(stage.replaces_eager for stage in stages)
         self._errors: Errors | None = None
+        self._model: Any = None
 
     def run(self) -> Result:
         with self._conversion.settings():
@@ -52,6 +53,7 @@ class PathRun:
             model = self._conversion.convert(capture)
             if isinstance(model, Result):
                 return model
+            self._model = model
             if self._replaces_eager:
                 case = dataclasses.replace(capture.case, model=lambda: copy.deepcopy(capture.names["eager"]))
                 self._reference = Reference(case)
@@ -181,6 +183,17 @@ class PathRun:
                 lost |= {Aspect.RANDOM}
         return lost
 
+    def _is_gradient_of_a_rewritten_parameter(self, difference: Difference) -> bool:
+        """A stage may fold a batch norm into a weight and keep its name. That is another parameter."""
+        place = difference.key[1:3]
+        if difference.key[:2] != ("gradient", "parameter") or place in self._reference.changed:
+            return False
+        models = self._reference.case.model(), self._model
+        given, kept = (parameters(model, [[str(place[1])]]).get(place) for model in models)
+        if given is None or kept is None:
+            return False
+        return not (given.shape == kept.shape and given.allclose(kept.to(given), 0, 0, equal_nan=True))
+
     def _judge_difference(
         self, position: int, difference: Difference, lost: frozenset[Aspect], limits: Limits | None
     ) -> Result | None:
@@ -188,6 +201,8 @@ class PathRun:
             mismatch = summary.mismatch(left, self._stages[-1].label, self._reference.schedule[position])
             return words.finding(self._path, mismatch, Rank.WRONG_RESULT)
 
+        if self._is_gradient_of_a_rewritten_parameter(difference):
+            return None
         whole = finding(difference)
         self._announce(dataclasses.replace(whole, errors=self._errors))
         if limits and (rule := limits.forgot_state(position, difference)):

@@ -38,6 +38,9 @@ def test_a_campaign_finds_the_planted_fault(start, runner, tmp_path, fault, path
         corpus.refresh()
         for entry in (entry for entry in corpus.entries.values() if entry.id not in tried):
             tried.add(entry.id)
+            if entry.reproduction_rate < 1:
+                # The order of a saved debug map varies, and so may what a fault does to it.
+                continue
             # torch has real bugs too. The planted one is gone when the fault is.
             healthy = runner.blame(CaseFile(corpus.source(entry)), entry.path)
             if healthy.compared and not (healthy.kind and Symptom.of(healthy).effect == entry.symptom.effect):
