@@ -155,4 +155,4 @@ def test_the_page_in_chromium(run, reports, width):
 def test_the_workflow_passes_actionlint(cases):
     if not shutil.which("actionlint"):
         pytest.skip("actionlint is not on PATH")
-    subprocess.run(["actionlint", cases.parents[2] / ".github/workflows/nightly.yml"], check=True)
+    subprocess.run(["actionlint", cases.parents[1] / ".github/workflows/nightly.yml"], check=True)
