@@ -1,15 +1,7 @@
-"""The language features. Importing this package registers them, in an order that seeds depend on."""
+"""The features. Importing this package registers them, in an order that seeds depend on."""
 
-from torchtrip.generators.features import (
-    basics,
-    containers,
-    control,
-    forks,
-    modules,
-    motifs,
-    mutation,
-    outputs,
-    traits,
-)
+import importlib
+import pkgutil
 
-__all__ = ["basics", "containers", "control", "forks", "modules", "motifs", "mutation", "outputs", "traits"]
+for _name in sorted(module.name for module in pkgutil.iter_modules(__path__)):
+    importlib.import_module(f"{__name__}.{_name}")
