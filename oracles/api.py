@@ -111,6 +111,8 @@ def _expand(paths: str | Iterable[str]) -> dict[str, bool]:
 def _copy(value: Any) -> Any:
     # deepcopy refuses a tensor that autograd has computed, such as another model's output.
     computed = {id(t): move_input(t, torch.clone) for t in trees.tensors(value) if not t.is_leaf}
+    for group in trees.sharing_memory(value):
+        computed.update(trees.views_of(trees.memory_of(group[0]).clone(), group))
     return copy.deepcopy(value, computed)
 
 

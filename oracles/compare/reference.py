@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -25,7 +26,7 @@ from torchtrip.oracles.eager.observe import (
     snapshot,
 )
 from torchtrip.oracles.types.mismatch import Where
-from torchtrip.oracles.types.stage import Aspect
+from torchtrip.oracles.types.stage import Aspect, Stage
 from torchtrip.oracles.types.verdicts import Kind
 
 
@@ -42,13 +43,23 @@ class Reference:
             self.observer = Observer(case, written=written)
             self._make_runs()
 
+    def for_stages(self, stages: Sequence[Stage]) -> Reference:
+        """A snapshot cannot see what `before_call` changes later, so it is held to eager without that."""
+        return self if not self.case.before_call or reads_module(stages) else self._as_captured
+
+    @functools.cached_property
+    def _as_captured(self) -> Reference:
+        return Reference(self.case.as_captured())
+
     def _make_runs(self) -> Written:
         model = self.case.model()
         require_values(list(model.parameters()), "the parameters")
         self.runs: list[Observation] = []
         self.parameters = _trainable(model)
         # Whether a run depends on those before it.
-        self.stateful = False
+        self.stateful = self.case.before_call is not None
+        # Whether it also depends on something that no observation shows, such as a global counter.
+        self.has_hidden_state = False
         # The buffers, parameters and attributes that any run has changed.
         self.changed: set[Where] = set()
         start = {**{key: snapshot(node) for key, node in buffers(model).items()}, **attributes(model)}
@@ -65,6 +76,7 @@ class Reference:
                 self.changed |= {key for key, mark in _weights(model).items() if mark != weights.get(key)}
             drifts = repeat > 0 and bool(_changed(self.runs[-1].output, run.output))
             self.stateful |= drifts or run.used_python_random or bool(self.changed)
+            self.has_hidden_state |= drifts and not self.changed
             self.runs.append(run)
         return Written(tuple(sorted(key for key in self.changed if key[0] != "buffer")), type(model))
 
@@ -126,6 +138,11 @@ class Reference:
                 for _, name in places:
                     _reset(model, initial, str(name), keeps_tensors)
             yield observer.run(model, self.schedule[position], position)
+
+
+def reads_module(stages: Sequence[Stage]) -> bool:
+    """Whether the converted model wraps the Python module, where the others are snapshots of it."""
+    return all(stage.gives == "compiled" for stage in stages)
 
 
 def _reset(model: torch.nn.Module, initial: torch.nn.Module, name: str, keeps_tensors: bool) -> None:

@@ -16,6 +16,7 @@ from typing import Any
 
 import torch
 
+from torchtrip.oracles.compare.differences import node_differences
 from torchtrip.oracles.compare.reference import Reference
 from torchtrip.oracles.eager import trees
 from torchtrip.oracles.eager.case import INPUT_SEED, MODEL_SEED, RUN_SEED, seed
@@ -126,11 +127,25 @@ def _draws_random_numbers(build: Callable[[], Any], value: int) -> bool:
     return not torch.equal(after, torch.get_rng_state())
 
 
+def _changed_globals(reference: Reference) -> list[str]:
+    """Those that `before_call` changes. Each model must start from what the import left."""
+    case, changed = reference.case, set()
+    if not case.before_call:
+        return []
+    initial = dict(trees.walk(case.before_call.globals_by_name(initial=True)))
+    for _ in reference.observer.observe(case.model(), range(len(reference.first_runs))):
+        now = dict(trees.walk(case.before_call.globals_by_name()))
+        changed |= {str(found.key[0]) for found in node_differences("", initial, now) if found.key}
+    return sorted(changed)
+
+
 class _Writer:
     def __init__(self, reference: Reference, path: str, mismatch: Mismatch, cross_version: bool) -> None:
+        stages = registry.resolve(path)
+        self._has_hook, self._globals = bool(reference.case.before_call), _changed_globals(reference)
+        reference = reference.for_stages(stages)
         self._reference, self._path, self._mismatch = reference, path, mismatch
         self._case = case = reference.case
-        stages = registry.resolve(path)
         self._device = next((stage.device for stage in stages if stage.device), None)
         capture = Conversion(reference, path, stages).start()
         capture.auditing = mismatch.phase is Phase.AUDIT
@@ -178,6 +193,8 @@ class _Writer:
         last = len(self._case.calls()) - 1 if failing is None else failing
         history = [call for call in range(last) for _ in range(REPEATS)]
         options = [[last], [last] * REPEATS, [*history, last], [*history, *[last] * REPEATS], [last] * 2]
+        if self._case.before_call:
+            options.insert(1, list(range(last + 1)))
         return [option for position, option in enumerate(options) if option not in options[:position]]
 
     def _model(self, name: str) -> str:
@@ -185,8 +202,11 @@ class _Writer:
         initial = "*get_init_inputs()" if "get_init_inputs" in names else ""
         build = "get_model()" if "get_model" in names else f"Model({initial})"
         return lines(
+            self._globals and f"{', '.join(self._globals)} = copy.deepcopy(initial)",
+            self._has_hook and f"torch.set_grad_enabled({not names.get('NO_GRAD')})",
             self._random_model and f"torch.manual_seed({MODEL_SEED})",
             f"{name} = {build}.{'train' if self._case.training else 'eval'}()",
+            self._has_hook and not self._case.before_call and f"before_call({name}, 0)",
         )
 
     def _inputs(self, call: int | str, *, as_tuple: bool = False) -> str:
@@ -222,13 +242,20 @@ class _Writer:
         moved = "(args, kwargs)" if self._has_keywords else "args"
         uses_rng = _draws_random_numbers(self._call_once, RUN_SEED)
         draws = any(run.used_python_random for run in self._reference.runs)
+        index = "call" if varies else schedule[0]
+        calling = f"output = model({self._arguments})"
+        if raising := sorted({c for c in schedule if c != schedule[-1] and self._raises(c)}):
+            calling = f"try:\n    {calling}\nexcept Exception:\n    if call not in {raising}:\n        raise"
+            calling += "\n    continue"
+        owner = "model.named_buffers.__self__" if "model.named_buffers = " in self._code else "model"
         call = lines(
-            self._inputs("call" if varies else schedule[0]),
+            self._inputs(index),
+            self._case.before_call and f'before_call(getattr({owner}, "_orig_mod", {owner}), {index})',
             self._device
             and f"{moved.strip('()')} = pytree.tree_map_only(torch.Tensor, lambda tensor: {move}, {moved})",
             uses_rng and f"torch.manual_seed({RUN_SEED})",
             draws and f"import random\nrandom.seed({RUN_SEED}{' + count' * (len(schedule) > 1)})",
-            f"output = model({self._arguments})",
+            calling,
             seen == "gradients" and self._backward(moved),
         )
         if len(schedule) > 1:
@@ -252,12 +279,11 @@ class _Writer:
         body = re.sub(r"(?m)^args = (.*)\nreturn model\(\*args\)$", r"return model(*\1)", body)
         return f"{head}\n{_indent(body)}\n\n"
 
+    def _raises(self, call: int) -> bool:
+        return self._reference.first_runs[call].error is not None
+
     def _call_once(self) -> None:
-        model, call = self._case.model(), self._case.calls()[0]
-        seed(RUN_SEED)
-        if not self._reference.runs[0].error:
-            with torch.set_grad_enabled(not self._case.no_grad):
-                model(*call.args, **call.kwargs)
+        self._reference.observer.run(self._case.model(), 0)
 
     def _member(self, name: str) -> str:
         """A parameter or an attribute of `model`, which may be a function around the module."""
@@ -289,7 +315,9 @@ class _Writer:
         return f'run({name}, "cpu")' if self._device and not converted else f"run({name})"
 
     def _start(self, schedule: list[int], seen: str) -> str:
-        return self._runner(schedule, seen) + "torch.set_grad_enabled(False)\n" * self._case.no_grad
+        keeping = f"import copy\ninitial = copy.deepcopy(({', '.join(self._globals)}))\n"
+        no_grad = "torch.set_grad_enabled(False)\n" * (self._case.no_grad and not self._has_hook)
+        return self._runner(schedule, seen) + keeping * bool(self._globals) + no_grad
 
     def _converted(self, converts: bool) -> str:
         return lines(self._model("model"), converts and self._conversion())
@@ -298,11 +326,17 @@ class _Writer:
         kinds = {Kind.MUTATION: "inputs", Kind.STATE: "state", Kind.GRADIENT: "gradients"}
         seen = {**kinds, Kind.ALIASING: "aliases"}.get(self._mismatch.kind, "output")
         seen = "member" if seen == "state" and self._mismatch.where[:1] in _MEMBERS else seen
+        eager, converted = self._run("eager", False), self._run("model", converts)
+        if self._case.before_call:
+            # Eager goes to its end first, as the two share the globals and the grad mode.
+            kept = seen == "state" and "kept = dict(eager.named_buffers())"
+            runs = lines(kept, f"expected = {eager}", self._converted(converts), f"actual = {converted}")
+        else:
+            kept = seen == "state" and "kept = dict(model.named_buffers())"
+            runs = lines(self._converted(converts), kept, f"expected, actual = {eager}, {converted}")
         return self._start(schedule, seen) + lines(
             self._model("eager"),
-            self._converted(converts),
-            seen == "state" and "kept = dict(model.named_buffers())",
-            f"expected, actual = {self._run('eager', False)}, {self._run('model', converts)}",
+            runs,
             'print("eager:", expected)',
             f'print("{self._path}:", actual)',
             comparison.format(device=", check_device=False" * bool(self._device)),
@@ -310,13 +344,13 @@ class _Writer:
 
     def _eager_outcome(self, schedule: list[int]) -> str:
         show = f'print("eager:", {self._run("eager", False)})'
-        if any(self._reference.first_runs[call].error for call in schedule):
+        if self._raises(schedule[-1]):
             show = _catching(show, "eager")
         return lines(self._model("eager"), show)
 
     def _failing(self, schedule: list[int], seen: str, converts: bool) -> str:
         show = f'print("{self._path}:", {self._run("model", converts)})'
-        if any(self._reference.first_runs[call].error for call in schedule):
+        if self._raises(schedule[-1]):
             show = _catching(show, self._path)
         steps = [self._eager_outcome(schedule), self._converted(converts)]
         # A device must be started before eager's first backward.

@@ -10,12 +10,13 @@ import random
 import sys
 import types
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
 
 from torchtrip.oracles.eager import trees
+from torchtrip.oracles.eager.before_call import BeforeCall
 
 MODEL_SEED = 0
 INPUT_SEED = 1
@@ -45,6 +46,20 @@ class Case:
     # Parameter name or position -> the dimensions of that input whose size may change.
     dynamic_dims: Mapping[str | int, Sequence[int]] = field(default_factory=dict)
     namespace: Mapping[str, Any] = field(default_factory=dict)
+    before_call: BeforeCall | None = None
+
+    def as_captured(self) -> Case:
+        """The case as a snapshot of its model has it: `before_call` has run for call 0, and no more."""
+        if (before_call := self.before_call) is None:
+            return self
+
+        def prepared() -> tuple[torch.nn.Module, bool]:
+            model = self.model()
+            with torch.set_grad_enabled(not self.no_grad):
+                before_call(model, 0)
+                return model, torch.is_grad_enabled()
+
+        return replace(self, model=lambda: prepared()[0], no_grad=not prepared()[1], before_call=None)
 
 
 def seed(value: int, python_value: int | None = None) -> None:
@@ -117,7 +132,7 @@ def _describe(names: dict[str, Any]) -> Case:
         isinstance(d, list | tuple) for d in dynamic_dims.values()
     ):
         raise CaseError('DYNAMIC_DIMS must map each input to a list of dimensions, as in {"x": [0]}')
-    return Case(
+    case = Case(
         model=lambda: in_mode(_build_model(names), training),
         calls=lambda: _build_calls(names),
         training=training,
@@ -125,6 +140,15 @@ def _describe(names: dict[str, Any]) -> Case:
         dynamic_dims=dynamic_dims,
         namespace=names,
     )
+    if "before_call" not in names:
+        return case
+
+    def hook(model: torch.nn.Module, index: int) -> None:
+        with _blaming(f"before_call(model, {index})"):
+            names["before_call"](model, index)
+
+    before_call = BeforeCall(hook, names, len(case.calls()))
+    return replace(case, model=lambda: before_call.build(case.model), before_call=before_call)
 
 
 def _build_model(names: dict[str, Any]) -> torch.nn.Module:

@@ -74,6 +74,8 @@ class Observer:
     # Entered around the model's own work, forward and backward, and not around ours.
     around: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext
     copy: Callable[[torch.Tensor], Any] = snapshot
+    # The Python module that a converted model still reads, for `before_call` to change.
+    module: torch.nn.Module | None = None
 
     def observe(self, model: Callable[..., Any], schedule: Sequence[int]) -> Iterator[Observation]:
         """Make the calls with these indices in turn."""
@@ -89,6 +91,10 @@ class Observer:
     def run(self, model: Callable[..., Any], index: int, position: int = 0) -> Observation:
         """Make one call, on fresh inputs, as the run at `position` of a schedule."""
         call = self.case.calls()[index]
+        with torch.set_grad_enabled(not self.case.no_grad):
+            if self.case.before_call:
+                self.case.before_call(model if self.module is None else self.module, index)
+            has_grad = torch.is_grad_enabled()
         args, kwargs = call.args, call.kwargs
         if self.place:
             args, kwargs = trees.map_tensors(self.place, (args, kwargs))
@@ -99,18 +105,21 @@ class Observer:
         seed(self.run_seed, self.python_seed + position)
         before = random.getstate()
         try:
-            with torch.set_grad_enabled(not self.case.no_grad), self.around():
+            with torch.set_grad_enabled(has_grad), self.around():
                 result = model(*args, **kwargs)
             output, inputs = dict(trees.walk(result, ("output",))), _nodes(arguments)
             # A lazy device computes, and so can fail, only when a result is read.
             observation.output, observation.inputs = self._copy(output), self._copy(inputs)
             observation.state = self._copy({**buffers(model), **_written(model, self.written)})
         except Exception as error:
-            return Observation(index, error=error, used_python_random=random.getstate() != before)
+            observation = Observation(index, error=error, used_python_random=random.getstate() != before)
+            if not self.place:
+                observation.state = self._copy({**buffers(model), **_written(model, self.written)})
+            return observation
         observation.used_python_random = random.getstate() != before
         if self.aliases:
             observation.aliases = _aliases(output, inputs)
-        if self.gradients and leaves and not self.case.no_grad:
+        if self.gradients and leaves and has_grad:
             try:
                 observation.gradients = self._copy(self._differentiate(output, leaves))
             except Exception as error:

@@ -12,6 +12,7 @@ from typing import Any, cast
 
 import torch
 
+from torchtrip.oracles.compat import dispatch
 from torchtrip.oracles.types.mismatch import Where
 from torchtrip.oracles.types.words import Attribute, OtherKey
 
@@ -109,6 +110,32 @@ def move_input(tensor: torch.Tensor, move: Callable[[torch.Tensor], torch.Tensor
     """Move an input's data, keeping its role in autograd: only a non-leaf may be written in place."""
     moved = move(tensor.detach()).requires_grad_(tensor.requires_grad)
     return moved if tensor.is_leaf else moved.clone()
+
+
+def sharing_memory(value: Any) -> list[list[torch.Tensor]]:
+    """The groups of different tensors that are views of one memory."""
+    groups: dict[tuple[int, torch.dtype], dict[int, torch.Tensor]] = {}
+    for tensor in tensors(value):
+        if (storage := dispatch.storage_id(tensor)) and tensor.numel():
+            groups.setdefault((storage, tensor.dtype), {})[id(tensor)] = tensor
+    return [list(group.values()) for group in groups.values() if len(group) > 1]
+
+
+def memory_of(tensor: torch.Tensor) -> torch.Tensor:
+    """Its whole storage, as one row."""
+    return tensor.detach().new_empty(0).set_(tensor.untyped_storage())
+
+
+def views_of(memory: torch.Tensor, group: list[torch.Tensor]) -> dict[int, torch.Tensor]:
+    """For each tensor's id, the same view of another memory, with the same role in autograd."""
+    computed = memory if all(x.is_leaf for x in group) else memory.requires_grad_().clone()
+
+    def view(x: torch.Tensor) -> torch.Tensor:
+        found = computed.as_strided(x.shape, x.stride(), x.storage_offset())
+        found = found.conj() if x.is_conj() else found
+        return found.detach().requires_grad_(x.requires_grad) if x.is_leaf else found
+
+    return {id(x): view(x) for x in group}
 
 
 def move_to(tensor: torch.Tensor, device: str | None) -> torch.Tensor:

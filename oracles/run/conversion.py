@@ -44,7 +44,8 @@ class Conversion:
     def __init__(
         self, reference: Reference, path: str, stages: Sequence[Stage], announce: Announce = lambda step: None
     ) -> None:
-        self._reference, self._path, self._stages, self._announce = reference, path, stages, announce
+        self._reference = reference.for_stages(stages)
+        self._path, self._stages, self._announce = path, stages, announce
 
     def settings(self) -> contextlib.ExitStack:
         stack = contextlib.ExitStack()

@@ -9,7 +9,7 @@ from typing import Any
 
 from torchtrip.oracles.compare import differences, summary
 from torchtrip.oracles.compare.differences import Difference
-from torchtrip.oracles.compare.reference import Reference
+from torchtrip.oracles.compare.reference import Reference, reads_module
 from torchtrip.oracles.compare.sensitivity import REASONS
 from torchtrip.oracles.eager.dead_code import raised_by_the_model, raised_in_dead_code
 from torchtrip.oracles.eager.observe import REPEATS, Observation, parameters
@@ -40,7 +40,10 @@ class PathRun:
     def __init__(
         self, reference: Reference, path: str, stages: Sequence[Stage], announce: Announce = lambda step: None
     ) -> None:
-        self._reference, self._path, self._stages, self._announce = reference, path, stages, announce
+        self._reference = reference.for_stages(stages)
+        self._path, self._stages, self._announce = path, stages, announce
+        self._skips_before_call = self._reference is not reference
+        self._module: Any = None
         self._conversion = Conversion(reference, path, stages, announce)
         self._lost = frozenset(aspect for stage in stages for aspect in stage.loses)
         self._replaces_eager = any(stage.replaces_eager for stage in stages)
@@ -53,7 +56,7 @@ class PathRun:
             model = self._conversion.convert(capture)
             if isinstance(model, Result):
                 return model
-            self._model = model
+            self._model, self._module = model, capture.artifacts[0]
             if self._replaces_eager:
                 case = dataclasses.replace(capture.case, model=lambda: copy.deepcopy(capture.names["eager"]))
                 self._reference = Reference(case)
@@ -82,6 +85,7 @@ class PathRun:
             gradients=Aspect.GRADIENT not in self._lost,
             aliases=Aspect.ALIASING not in self._lost,
             parameters=groups,
+            module=self._module,
         )
         announce(self._step(call))
         return expected, observer.run(model, call, position)
@@ -127,15 +131,30 @@ class PathRun:
                 # Lost state excuses element by element, so the later runs can still be judged.
                 if result.verdict is Verdict.UNSUPPORTED and not _is_for_state(result):
                     unsupported.add(expected.call)
-            if reference.stateful and (expected.error or actual.error or unsupported):
-                # The two models are no longer in the same state.
+            if reference.stateful and not self._are_in_step(expected, actual, bool(unsupported)):
                 break
         calls = tuple(sorted(set(equal) - unequal))
         if excused:
             return dataclasses.replace(excused, calls=calls)
         scope = " (output tensors only)" if capture.flat else ""
         detail = f"equal on call {', '.join(map(str, calls))}{scope}{words.errors(self._errors)}"
+        detail += "; as before_call left the model for call 0" * self._skips_before_call
         return Result(self._path, Verdict.PASS, detail, calls=calls)
+
+    def _are_in_step(self, expected: Observation, actual: Observation, has_refused: bool) -> bool:
+        """Whether the two models are still in the same state, so that later calls can be compared."""
+        if not reads_module(self._stages):
+            return not (expected.error or actual.error or has_refused)
+        if not (expected.error or actual.error):
+            return True
+        if not expected.error or isinstance(actual.error, Unsupported):
+            return False
+        if actual.error and raised_by_the_model(expected.error):
+            # Python raised it, after all that came before.
+            return True
+        # A graph that fails makes none of its writes, and eager has made the earlier ones.
+        differs = any(differences.node_differences("state", expected.state, actual.state))
+        return not (differs or self._reference.has_hidden_state)
 
     def _judge_again(self, position: int, model: Callable[..., Any], capture: Capture) -> Result | None:
         """Judge a model that was converted for this very run, until it has optimized."""

@@ -6,6 +6,7 @@ A variation is JSON: `{"values": {INPUT: STYLE}, "sizes": [SIZE or None, ...], "
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import inspect
 from collections.abc import Mapping, Sequence
@@ -61,18 +62,39 @@ def describe(case: Case) -> Json:
 
 def calls_source(case: Case) -> str:
     """The source of a `get_calls` with the same calls, for a file that must stand alone."""
-    calls = [trees.map_tensors(_TensorSource, (call.args, call.kwargs)) for call in case.calls()]
-    return f"import torch\n\n\ndef get_calls():\n    return {calls!r}\n"
+    calls, statements, names = [(call.args, call.kwargs) for call in case.calls()], [], {}
+    for group in trees.sharing_memory(calls):
+        memory = f"memory{len(statements)}"
+        statements.append(f"{memory} = {_tensor_source(trees.memory_of(group[0]))}")
+        for x in group:
+            view = f"{memory}.as_strided({list(x.shape)}, {list(x.stride())}, {x.storage_offset()})"
+            names[id(x)] = view + ".requires_grad_()" * x.requires_grad
+    uses = collections.Counter(map(id, trees.tensors(calls)))
+
+    def write(tensor: torch.Tensor) -> _Source:
+        text = names.get(id(tensor)) or _tensor_source(tensor)
+        if uses[id(tensor)] == 1:
+            return _Source(text)
+        statements.append(f"{(name := f'tensor{len(statements)}')} = {text}")
+        return _Source(name)
+
+    body = f"return {trees.map_tensors(write, calls)!r}"
+    text = "import torch\n\n\ndef get_calls():\n" + "".join(f"    {line}\n" for line in (*statements, body))
+    if case.before_call:
+        guard = f"if index < {case.before_call.count}:\n        given(model, index)"
+        text += f"\n\ndef before_call(model, index, given=before_call):\n    {guard}\n"
+    return text
 
 
-class _TensorSource:
-    def __init__(self, tensor: torch.Tensor) -> None:
-        values = repr(tensor.flatten().tolist()).replace("nan", "torch.nan").replace("inf", "torch.inf")
-        self._text = f"torch.tensor({values}, dtype={tensor.dtype}).reshape({list(tensor.shape)})"
-        self._text += ".requires_grad_()" * tensor.requires_grad
-
+class _Source(str):
     def __repr__(self) -> str:
-        return self._text
+        return str(self)
+
+
+def _tensor_source(tensor: torch.Tensor) -> str:
+    values = repr(tensor.flatten().tolist()).replace("nan", "torch.nan").replace("inf", "torch.inf")
+    text = f"torch.tensor({values}, dtype={tensor.dtype}).reshape({list(tensor.shape)})"
+    return text + ".requires_grad_()" * tensor.requires_grad
 
 
 def _usual(case: Case, names: list[str], dimensions: list[Dimension]) -> list[Json]:
@@ -173,7 +195,15 @@ def _vary(call: Call, names: list[str], dimensions: list[Dimension], variation: 
             data = data.index_select(dim, torch.arange(size) % data.shape[dim])
         return _restyle(data, styles.get(_label(key), styles.get("*", "same")), generator)
 
+    shared: dict[int, torch.Tensor] = {}
+    for group in trees.sharing_memory((call.args, call.kwargs)):
+        own = [keys.get(id(tensor)) for tensor in group]
+        if own[0] and not any(place[0] in own for place in resized):
+            shared.update(trees.views_of(change(own[0], trees.memory_of(group[0])), group))
+
     def vary(tensor: torch.Tensor) -> torch.Tensor:
+        if id(tensor) in shared:
+            return shared[id(tensor)]
         key = keys.get(id(tensor))
         return tensor if key is None else move_input(tensor, lambda data: change(key, data))
 
