@@ -7,20 +7,26 @@ import ast
 import multiprocessing
 import os
 import sys
+import textwrap
 import time
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
 
 import torch
 
 from torchtrip.generators.base.options import GeneratorOptions
 from torchtrip.generators.generate import choices, generate, prepare
 from torchtrip.oracles.compat import jit
+from torchtrip.oracles.diagnose import reach
 from torchtrip.oracles.eager.case import load_case
 from torchtrip.oracles.run.judge import judge_source
-from torchtrip.oracles.stages.registry import all_stages
+from torchtrip.oracles.stages import registry
 from torchtrip.oracles.types import paths
+from torchtrip.oracles.types.reach import by_kind
 
 # Starting XLA or the ONNX exporter takes a good part of this.
 SECONDS_A_CASE = 120
@@ -60,39 +66,91 @@ def measure_cases(seed: int, count: int) -> None:
         print(f"{kind:12} {len(reached & set(known[kind]))} of {len(known[kind])}", flush=True)
 
 
-def judge_each(seed: int, indices: range, path: str, family: tuple[str, ...], verdicts: Connection) -> None:
+@dataclass
+class Measured:
+    """What became of the cases of one path."""
+
+    verdicts: Counter[str] = field(default_factory=Counter)
+    # CPU seconds by "generate" and "run".
+    cpu: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+    reached: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    universe: dict[str, set[str]] = field(default_factory=dict)
+
+    @property
+    def compared(self) -> int:
+        return self.verdicts["pass"] + self.verdicts["finding"]
+
+
+def judge_each(seed: int, indices: range, path: str, options: GeneratorOptions, pipe: Connection) -> None:
     # Compilers print warnings and graphs of their own.
     for stream in (sys.stdout, sys.stderr):
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    torch.set_num_threads(1)
+    pipe.send(reach.universe(path))
     for index in indices:
-        try:
-            verdicts.send(
-                str(judge_source(generate(seed, index, GeneratorOptions(paths=family)).source, path).verdict)
-            )
-        except Exception as error:
-            verdicts.send(f"raised {type(error).__name__}")
+        start = sum(os.times()[:4])
+        source = generate(seed, index, options).source
+        written = sum(os.times()[:4])
+        pipe.send(source)
+        with reach.recording(path) as reached:
+            result = judge_source(source, path)
+        pipe.send((result, reached, {"generate": written - start, "run": sum(os.times()[:4]) - written}))
 
 
-def measure_path(seed: int, count: int, path: str, family: tuple[str, ...]) -> Counter[str]:
+def _received(pipe: Connection) -> Any:
+    if not pipe.poll(SECONDS_A_CASE):
+        raise EOFError
+    return pipe.recv()
+
+
+def measure_path(seed: int, count: int, path: str, options: GeneratorOptions, keep: Path | None) -> Measured:
     """In child processes, since a real bug can kill or hang one. Eager can too, so that is no comparison."""
-    tally: Counter[str] = Counter()
-    while tally.total() < count:
+    measured = Measured()
+
+    def note(verdict: str, source: str, detail: str) -> None:
+        if keep and verdict != "pass":
+            comment = textwrap.indent(f"{path}: {verdict}\n{detail}", "# ", lambda line: True)
+            (keep / f"{path}-{seed}-{measured.verdicts.total()}.py").write_text(f"{comment}\n{source}")
+        measured.verdicts[verdict] += 1
+
+    while measured.verdicts.total() < count:
         ours, theirs = FORK.Pipe(duplex=False)
-        child = FORK.Process(
-            target=judge_each, args=(seed, range(tally.total(), count), path, family, theirs)
-        )
+        indices, source = range(measured.verdicts.total(), count), ""
+        child = FORK.Process(target=judge_each, args=(seed, indices, path, options, theirs))
         child.start()
         theirs.close()
         try:
-            while tally.total() < count:
-                if not ours.poll(SECONDS_A_CASE):
-                    raise EOFError
-                tally[ours.recv()] += 1
+            measured.universe = _received(ours)
+            for _ in indices:
+                source = _received(ours)
+                result, reached, cpu = _received(ours)
+                note(
+                    str(result.verdict if result.compared else result.rule or result.verdict),
+                    source,
+                    result.detail,
+                )
+                for part, seconds in cpu.items():
+                    measured.cpu[part] += seconds
+                for kind, names in reached.items() if result.compared else ():
+                    measured.reached[kind] |= names
         except EOFError:
-            tally["died"] += 1
+            note("died", source, "")
         child.kill()
         child.join()
-    return tally
+    return measured
+
+
+def describe(path: str, measured: Measured, gaps: bool) -> None:
+    counts = ", ".join(f"{number} {verdict}" for verdict, number in measured.verdicts.most_common())
+    generating = measured.cpu["generate"] / (sum(measured.cpu.values()) or 1)
+    share = measured.compared / measured.verdicts.total()
+    print(f"{path:24} {share:4.0%} compared, {generating:.1%} of the time generating  ({counts})", flush=True)
+    for kind, found in by_kind(measured.reached, measured.universe).items():
+        missed = f"; missed: {', '.join(found.missed)}" * gaps
+        print(
+            f"    {kind}: {len(found.reached)} of {len(found.reached) + len(found.missed)}{missed}",
+            flush=True,
+        )
 
 
 def main() -> None:
@@ -101,21 +159,25 @@ def main() -> None:
     parser.add_argument("--per-path", type=int, default=100, help="cases to judge on each path")
     parser.add_argument("--paths", default="default", help="paths and groups, separated by commas")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--enable", nargs="*", default=(), help="features that are in every judged case")
+    parser.add_argument("--gaps", action="store_true", help="name what each path did not reach")
+    parser.add_argument("--keep", type=Path, help="a folder for the cases that did not pass")
     options = parser.parse_args()
+    if options.keep:
+        options.keep.mkdir(parents=True, exist_ok=True)
     prepare()
     if options.cases:
         # This process must run no operator, or the children that it forks could hang.
         child = FORK.Process(target=measure_cases, args=(options.seed, options.cases))
         child.start()
         child.join()
-    wanted = list(paths.expand(options.paths.split(","), all_stages())) if options.per_path else []
+    wanted = list(paths.expand(options.paths.split(","), registry.all_stages())) if options.per_path else []
     for path in wanted:
         # As in a campaign, a case is written for all the paths that share a first stage.
         family = tuple(other for other in wanted if paths.family(other) == paths.family(path))
-        tally = measure_path(options.seed, options.per_path, path, family)
-        share = (tally["pass"] + tally["finding"]) / options.per_path
-        counts = ", ".join(f"{number} {verdict}" for verdict, number in tally.most_common())
-        print(f"{path:24} {share:4.0%} compared  ({counts})", flush=True)
+        has_own_cases = any(stage.own_cases for stage in registry.resolve(path))
+        aim = GeneratorOptions((path,) if has_own_cases else family, enable=tuple(options.enable))
+        describe(path, measure_path(options.seed, options.per_path, path, aim, options.keep), options.gaps)
 
 
 if __name__ == "__main__":

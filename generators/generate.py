@@ -13,6 +13,7 @@ from torchtrip.generators.base.feature import FEATURES
 from torchtrip.generators.base.journal import Reject
 from torchtrip.generators.base.options import GeneratorOptions, OptionsError
 from torchtrip.generators.catalogue import library
+from torchtrip.generators.sweep import cases as sweep
 
 __all__ = ["Generated", "choices", "generate", "prepare", "validate"]
 
@@ -24,13 +25,17 @@ def prepare() -> None:
     """Fill and load the caches. Runs no torch operator and starts no thread, so a fork may follow."""
     library.by_name()
     cache.load("fragments")
+    cache.load("samples")
 
 
 def generate(seed: int, index: int, options: GeneratorOptions) -> Generated:
     """The same case in any process, for the same arguments and installed versions."""
     chooser = SeededChooser(seed, index)
-    for _ in range(_TRIES):
+    position = sweep.position(index, options)
+    for attempt in range(_TRIES):
         with contextlib.suppress(Reject):
+            if position is not None and (attempt == 0 or sweep.SWEEP in options.enable):
+                return sweep.write(seed, position + attempt, chooser, options)
             return write_case(chooser, options)
     validate(options)
     raise OptionsError(
@@ -60,7 +65,10 @@ def validate(options: GeneratorOptions) -> None:
         stray := [n for n in options.enable if n not in FEATURES and n not in options.only_ops]
     ):
         raise OptionsError(f"{stray[0]!r} is enabled, but is not among the only operators to call")
-    if all(name in options.disable for name, feature in FEATURES.items() if feature.build):
+    if sweep.SWEEP in options.enable:
+        if options.ops or any(name in FEATURES and name != sweep.SWEEP for name in options.enable):
+            raise OptionsError("the sweep writes cases of its own, so it goes with no other feature or size")
+    elif all(name in options.disable for name, feature in FEATURES.items() if feature.build):
         raise OptionsError("every feature that writes statements is disabled")
 
 

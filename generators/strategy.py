@@ -1,4 +1,4 @@
-"""The generator as a Hypothesis strategy."""
+"""The generator as a Hypothesis strategy, and the assertion that goes with it."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
 import hypothesis
+import torch
 from hypothesis import strategies as st
 
 from torchtrip.generators.assembly import write_case
@@ -13,11 +14,19 @@ from torchtrip.generators.base.chooser import Chooser
 from torchtrip.generators.base.journal import Reject
 from torchtrip.generators.base.options import GeneratorOptions
 from torchtrip.generators.generate import prepare, validate
+from torchtrip.generators.sweep import cases as sweep
+from torchtrip.oracles.run.judge import judge_source
+from torchtrip.oracles.stages import registry
+from torchtrip.oracles.types.paths import expand
+from torchtrip.oracles.types.result import Result
+from torchtrip.oracles.types.verdicts import Verdict
 
 T = TypeVar("T")
 
 # Hypothesis draws evenly from a range of one byte, and favours the small end of larger ones.
 _STEPS = 256
+# More positions than a test will ever draw: several rounds over every operator.
+_SWEEP_POSITIONS = 2000
 _BYTE = st.integers(0, _STEPS - 1)
 
 
@@ -75,12 +84,51 @@ def cases(
 
     @st.composite
     def case(draw: st.DrawFn) -> str:
+        chooser = _DrawnChooser(draw)
         try:
-            return write_case(_DrawnChooser(draw), options).source
+            if sweep.SWEEP in options.enable:
+                return sweep.write(0, chooser.below(_SWEEP_POSITIONS), chooser, options).source
+            return write_case(chooser, options).source
         except Reject:
             hypothesis.reject()
 
     return case()
+
+
+def assert_case(source: str, *, paths: Iterable[str] = ("default",)) -> list[Result]:
+    """Compare a case file's source with eager on each path, and raise AssertionError on a finding.
+
+    It also raises on a path that was named and is unavailable, and if no path was compared. Under `@given`
+    such a case is discarded instead, and Hypothesis fails the test if most are. There is one result a path.
+
+    This runs the source in the caller's process, and has no crash isolation.
+    """
+    __tracebackhide__ = True
+    if not isinstance(source, str):
+        raise TypeError(f"source must be the text of a case file, not {type(source).__name__}")
+    by_name = expand((name.strip() for name in _names(paths)), registry.all_stages())
+    if not by_name:
+        raise ValueError("paths is empty, so nothing would be compared")
+    for path in by_name:
+        # Probing starts devices, which must come before eager's first backward.
+        registry.why_unavailable(path)
+    with torch.random.fork_rng(devices=()):
+        results = [judge_source(source, path) for path in by_name]
+    failed = [
+        result
+        for result in results
+        if result.verdict is Verdict.FINDING
+        or (result.verdict is Verdict.UNAVAILABLE and by_name[result.path])
+    ]
+    if not failed and not any(result.compared for result in results):
+        if hypothesis.currently_in_test_context():
+            hypothesis.reject()
+        failed = results
+    if failed:
+        lines = (f"  {result.path}: {result.verdict}: {result.detail}" for result in failed)
+        heading = f"the case does not pass on {len(failed)} of {len(results)} paths:"
+        raise AssertionError("\n".join((heading, *lines, "", source)))
+    return results
 
 
 def _names(given: Iterable[str]) -> tuple[str, ...]:

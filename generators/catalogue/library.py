@@ -14,7 +14,7 @@ import torch
 from torchtrip.generators.base import cache
 from torchtrip.generators.base.chooser import Table
 from torchtrip.generators.base.feature import without
-from torchtrip.generators.catalogue import layer_table, operator_table
+from torchtrip.generators.catalogue import backends, layer_table, operator_table
 from torchtrip.generators.catalogue.op_template import MAX_RANK, OpTemplate
 
 OPINFO = "opinfo"
@@ -90,7 +90,15 @@ def operator_names() -> list[str]:
 
 
 def suits(template: OpTemplate, tags: frozenset[str]) -> bool:
-    return not template.never & tags and without(template.name) not in tags
+    never = template.never
+    if "portable" in tags and tags.isdisjoint(("onnx-legacy", "quantize")):
+        is_taken = backends.operators_taken("onnx" if "onnx" in tags else "executorch").get(template.name)
+        if is_taken is False:
+            return False
+        if is_taken and "onnx" in tags and without(OPINFO) in never:
+            # opinfo.py knows only Core ATen, and the ONNX exporter translates more.
+            never -= {"portable"}
+    return not never & tags and without(template.name) not in tags
 
 
 @functools.cache

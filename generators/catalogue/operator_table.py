@@ -5,11 +5,16 @@ The groups are what the swarm turns on and off. The rest of torch arrives throug
 
 from __future__ import annotations
 
+import dataclasses
+
+from torchtrip.generators.base.feature import tags
 from torchtrip.generators.catalogue.op_template import OpTemplate, each, op
 
 _KEEP = "{||, keepdim=True}"
 _SOME = (1, 5)
 _MATRIX = (2, 5)
+# The portable stages but `onnx`, which translates more operators.
+_SMALL_SETS = "executorch onnx-legacy quantize"
 
 POINTWISE = [
     op("torch.relu({x})", "if", weight=3),
@@ -19,7 +24,7 @@ POINTWISE = [
     ),
     *each("floor ceil round trunc sign", "torch.@({x})", "if"),
     op("torch.frac({x})", "f"),
-    op("torch.round({x}, decimals={1|0|-1|2})", "f", never="portable"),
+    op("torch.round({x}, decimals={1|0|-1|2})", "f", never=_SMALL_SETS),
     op("torch.clamp({x}, {min={low}|max={high}|{low}, {high}|{high}, {low}})", "if", weight=2),
     op("torch.clamp({x}, {min|max}={y})", "if"),
     *each("clamp_min clamp_max", "torch.@({x}, {real})", "if"),
@@ -100,9 +105,9 @@ REDUCTIONS = [
     op("torch.cumprod({x}, {dim})", never="portable"),
     *each("softmax log_softmax", "torch.@({x}, {dim}{||, dtype={fdtype}})", "f"),
     op("F.normalize({x}{|, p=1.0}, dim={dim})", "f"),
-    op("torch.sort({x}, dim={dim}, stable=True{|, descending=True})", "if", never="portable"),
+    op("torch.sort({x}, dim={dim}, stable=True{|, descending=True})", "if", never=_SMALL_SETS),
     op("torch.topk({x}, {k}, {dim}{|, largest=False})[0]", "if"),
-    op("torch.count_nonzero({x}{|, {dim}})", never="portable"),
+    op("torch.count_nonzero({x}{|, {dim}})", never="onnx-legacy quantize"),
 ]
 
 SHAPES = [
@@ -154,8 +159,9 @@ INDEXING = [
     op("torch.index_add({x}, {dim}, {index}, {slices}{|, alpha=2})", "if", _SOME),
     op("torch.index_copy({x}, {dim}, {distinct}, {slices})", ranks=_SOME),
     op("torch.index_fill({x}, {dim}, {index}, {fill})", ranks=_SOME),
-    op("torch.index_put({x}, [{templates}], {element}, accumulate=True)", "if", _SOME),
+    op("torch.index_put({x}, [{rows}], {element}, accumulate=True)", "if", _SOME),
     op("torch.select_scatter({x}, {same}.select({dim}, 0), {dim}, {at})", ranks=_SOME),
+    op("torch.slice_scatter({x}, {same}[..., 1::2], -1, 1, None, 2)", ranks=_SOME, never="onnx-legacy"),
     op("torch.masked_select({x}, {mask})", never="static portable", weight=0.5),
     op("torch.nonzero({x})", never="static portable", weight=0.5),
     op("F.one_hot({classes}, {{count}|num_classes={count}|num_classes={count}})", "i", (0, 3), weight=1),
@@ -207,12 +213,19 @@ NETWORK = [
     op("F.layer_norm({x}, [{L}]{|, {new:L}|, {new:L}, {new2:L}}{|, eps=0.1})", "f", _SOME),
     op("F.group_norm({x}, {groups}{|, {new:C}, {new2:C}})", "f", (3, 5)),
     op("F.batch_norm({x}, {new:C}, {positive:C}{|, {new2:C}, {new3:C}}{|, eps=0.1})", "f", _MATRIX),
+    op("F.instance_norm({x}{|, weight={new:C}, bias={new2:C}}{|, eps=0.1})", "f", (3, 4)),
     op("F.glu({x}, {dim})", "f", _SOME),
     op(
         "F.scaled_dot_product_attention({x}, {same}, {same2}{|, is_causal=True}{|, scale={0.5|2.0}})",
         "f",
         (3, 4),
     ),
+    op(
+        "F.scaled_dot_product_attention({x}, {same}, {same2}, attn_mask={{bools:R,R}|{new:R,R}|{bools:1,R}})",
+        "f",
+        4,
+    ),
+    op("F.rms_norm({x}, [{L}]{|, {new:L}}{|, eps=0.1})", "f", _SOME, never="jit onnx-legacy"),
     *each("mse_loss l1_loss smooth_l1_loss", 'F.@({x}, {same}{|, reduction={"sum"|"none"}})', "f"),
     op(
         'F.cross_entropy({x}, {labels}{|, weight={positive:L}}{|, ignore_index=0}{|, reduction="none"}'
@@ -220,6 +233,23 @@ NETWORK = [
         "f",
         2,
     ),
+]
+
+FOREACH = [
+    *each(
+        "_foreach_add _foreach_sub _foreach_mul _foreach_maximum",
+        "torch.@([{x}, {same}], [{same2}, {x}])",
+        "f",
+    ),
+    *each("_foreach_div _foreach_minimum", "torch.@([{x}, {same}], {2.0|[0.5, -3.0]})", "f"),
+    *each(
+        "_foreach_neg _foreach_abs _foreach_exp _foreach_sigmoid _foreach_sign",
+        "torch.@([{x}, {alike}])",
+        "f",
+    ),
+    *each("_foreach_addcmul _foreach_addcdiv", "torch.@([{x}], [{same}], [{same2}], value={0.5|-2})", "f"),
+    op("torch._foreach_lerp([{x}], [{same}], {0.25|[{same2}]})", "f"),
+    op("torch._foreach_norm([{x}, {same}]{|, 1})", "f"),
 ]
 
 # Each group's share of the operator calls.
@@ -232,6 +262,7 @@ GROUPS: dict[str, tuple[float, list[OpTemplate]]] = {
     "indexing": (1.2, INDEXING),
     "linear": (0.8, LINEAR),
     "network": (1, NETWORK),
+    "foreach": (0.2, [dataclasses.replace(template, never=tags("jit portable xla")) for template in FOREACH]),
 }
 
 # Operators that have no form but the in-place one.

@@ -171,7 +171,8 @@ def _templates(info: Any, decomposed: Any) -> Iterator[dict[str, Any]]:
     kind = next(kind for kind in "ficb" if kind in takes)
     # Samples are grouped by their argument types, so that each option survives the cut.
     patterns: dict[str, dict[Any, tuple[str, list[str], list[torch.Tensor]]]] = {}
-    for sample in itertools.islice(info.sample_inputs("cpu", _KINDS[kind]), _SAMPLES_READ):
+    # Not info.sample_inputs, which walks the stack and seeds every device for each sample.
+    for sample in itertools.islice(info.sample_inputs_func(info, "cpu", _KINDS[kind], False), _SAMPLES_READ):
         printer = _Printer(exact)
         options = {k: v for k, v in sample.kwargs.items() if k not in ("device", "requires_grad")}
         try:
@@ -225,7 +226,7 @@ def harvest() -> list[dict[str, Any]]:
     decomposed = set(core_aten_decompositions())
     templates: list[dict[str, Any]] = []
     for info in op_db:
-        torch.manual_seed(0)
+        torch.default_generator.manual_seed(0)
         # An entry that this build cannot sample costs only itself.
         with contextlib.suppress(Exception):
             templates += list(_templates(info, decomposed))

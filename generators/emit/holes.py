@@ -40,6 +40,11 @@ class Holes:
     def expand(self, form: str) -> str:
         return forms.expand(form, self._chooser, self._fill)
 
+    def define(self, hole: str, form: str) -> str:
+        """Make a hole of a form, so that its choices are made once."""
+        self._filled[hole] = self.expand(form)
+        return self._filled[hole]
+
     def _fill(self, hole: str) -> str:
         if hole not in self._filled:
             match = _HOLE.fullmatch(hole)
@@ -92,6 +97,13 @@ class Holes:
         found = [v for v in self._others() if v.value.shape == self._shape and v.value.dtype == self._dtype]
         return self._partner(found, self._shape, self._dtype)
 
+    def like(self) -> str:
+        """As `{same}`, but a new one wherever there is room for it."""
+        try:
+            return self._scope.journal.first_of(1, lambda: self._new(self._shape, self._dtype))
+        except Reject:
+            return self.same()
+
     def alike(self) -> str:
         """The shape of x, with any dtype."""
         found = [v for v in self._others() if v.value.shape == self._shape]
@@ -132,6 +144,23 @@ class Holes:
 
     def bools(self, sizes: str) -> str:
         return self._weight(self._sizes(sizes), torch.bool)
+
+    def quantized(self, sizes: str) -> str:
+        return self._weight(self._sizes(sizes), torch.int8, "plain")
+
+    def cache(self, sizes: str) -> str:
+        """A buffer to write to."""
+        require(not self._scope.pure)
+        source = recipes.source(recipes.Recipe(self._sizes(sizes), self._dtype), self._chooser)
+        name = operands.attribute(self._scope, "cache", source, buffer=True)
+        self._scope.journal.append(self._program.state, self._scope.evaluate(name))
+        return name
+
+    def linear(self, sizes: str) -> str:
+        inputs, outputs = self._sizes(sizes)
+        dtype = "" if self._dtype == torch.float32 else f", dtype={self._dtype}"
+        source = self.expand(f"torch.nn.Linear({inputs}, {outputs}{{|, bias=False}}{dtype})")
+        return operands.attribute(self._scope, "linear", source)
 
     def boundaries(self) -> str:
         values = self._chooser.pick(("[-1, 0, 2]", "[-0.5, 0.0, 0.0, 1.5]", "[1.0]"))
@@ -226,8 +255,15 @@ class Holes:
     def L(self) -> int:
         return self._fixed(-1)
 
+    def R(self) -> int:
+        return self._fixed(-2)
+
     def n(self) -> int:
-        return self._chooser.pick(self._program.policy.sizes)
+        is_wide = self._program.uses("vector-sizes", 0.4)
+        return self._chooser.pick(recipes.VECTOR_SIZES[:6] if is_wide else self._program.policy.sizes)
+
+    def half(self) -> int:
+        return self.L() // 2
 
     def count(self) -> int:
         return self._chooser.pick((3, 4, 2))
@@ -341,7 +377,7 @@ class Holes:
         """As many slices of x as `{index}` has positions."""
         return self._new(self._along(self._number("k")), self._dtype)
 
-    def templates(self) -> str:
+    def rows(self) -> str:
         return self._indices(self._least(self._shape[0]), (self._chooser.between(1, 3),))
 
     def labels(self) -> str:

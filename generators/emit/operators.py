@@ -106,7 +106,9 @@ def apply(scope: Scope, template: OpTemplate, x: Variable | None = None) -> Vari
     """Write `result = operator(x)`."""
     require(x is None or fits(template, x.value))
     text = expression(scope, template, x or operand_for(scope, template))
-    return scope.bind(text, sealed="static" in template.never)
+    value = scope.evaluate(text)
+    require(scope.program.policy.admits(value))
+    return scope.bind(text, value, sealed="static" in template.never)
 
 
 def call(scope: Scope, operator: str, form: str, x: Variable, **given: str) -> str:
@@ -129,7 +131,7 @@ def similar(scope: Scope, x: Variable) -> tuple[str, Any]:
         )
         text = expression(scope, template, x)
         value = scope.evaluate(text)
-        require(is_like(value, x.value))
+        require(is_like(value, x.value) and scope.program.policy.admits(value))
         return text, value
 
     require(scope.program.remaining)

@@ -32,6 +32,21 @@ _CLAMPS = [
     op("torch.clamp({x}, {{low}, {high}|min={low}|max={high}})", "f"),
     *each("sigmoid tanh", "torch.@({x})", "f"),
 ]
+_DELEGATED = [
+    *each("add sub mul div maximum minimum", "torch.@({x}, {{same}|{new:L}|{y}})", "f"),
+    *each("relu sigmoid tanh abs neg ceil floor exp square", "torch.@({x})", "f"),
+    *each("hardswish relu6", "F.@({x})", "f"),
+    op('F.gelu({x}{|, approximate="tanh"})', "f"),
+    op("F.elu({x}{|, {0.5|2.0}})", "f"),
+    op("F.leaky_relu({x}{|, {float}})", "f"),
+    op("F.prelu({x}, {{new:C}|{new:1}})", "f", (2, 4)),
+    op("torch.clamp({x}, {{low}, {high}|min={low}|max={high}})", "f"),
+    op("torch.softmax({x}, -1)", "f"),
+    op("torch.cat([{x}, {same}], {dim})", "f"),
+    op("torch.permute({x}, {permutation})", "f", (2, 4)),
+    op("F.pad({x}, [{1|0|2}, {1|2}]{|, value={float}})", "f"),
+    op("F.linear({x}, {new:n,L}{|, {new:n}})", "f", weight=2),
+]
 _FOLLOWERS = (
     *[layers.BATCH_NORMS] * 3,
     *[_AFFINE] * 2,
@@ -129,6 +144,13 @@ def shared_weights(scope: Scope) -> None:
         results.append(scope.bind(f"{layer}({x.name})"))
     for result in results[: scope.program.remaining]:
         _follow(scope, result)
+
+
+@feature("delegated", 1, weight=4, only="xnnpack")
+def delegated(scope: Scope) -> None:
+    """Operators that XNNPACK takes, without which its path compares only the portable kernels."""
+    x = operands.operand(scope, "f", (1, 4))
+    operators.apply(scope, _draw(scope, _DELEGATED, x), x)
 
 
 @feature("pointwise-chains", 0.9, weight=8, size=2, only="fuser")

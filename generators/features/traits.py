@@ -2,25 +2,34 @@
 
 from torchtrip.generators.base.feature import trait
 
-trait("integers", 0.3, "int64 tensors.", boost="xla")
-trait("bools", 0.12, "bool tensors.", boost="xla")
-trait("double", 0.1, "float64 tensors.", never="portable")
-trait("half", 0.07, "float16 tensors.", never="portable")
-trait("bfloat16", 0.09, "bfloat16 tensors.", never="portable", boost="xla")
-trait("small-integers", 0.1, "int32, int16, int8 and uint8 tensors.", never="portable")
-trait("complex", 0.05, "complex64 tensors.", never="portable")
+trait("ordinary", 0.55, "Only float32 and int64, with everyday values, shapes and names.")
+trait("sweep", 0, "A few of OpInfo's samples, from a walk over every operator and dtype.")
 
-trait("zero-dim", 0.2, "Tensors with no dimensions.", boost="xla")
-trait("empty", 0.06, "Tensors with no elements.", never="portable")
+# The stages that refuse most dtypes and layouts. Those that refuse some are in policy.py.
+_FLOAT32_ONLY = "quantize onnx-legacy"
+
+trait("integers", 0.3, "int64 tensors.", boost="xla")
+trait("bools", 0.18, "bool tensors.", boost="xla")
+trait("double", 0.12, "float64 tensors.", never=_FLOAT32_ONLY)
+trait("half", 0.13, "float16 tensors.", never=_FLOAT32_ONLY, boost="executorch")
+trait("bfloat16", 0.12, "bfloat16 tensors.", never=_FLOAT32_ONLY, boost="xla")
+trait("small-integers", 0.15, "int32, int16, int8 and uint8 tensors.", never=_FLOAT32_ONLY)
+trait("complex", 0.06, "complex64 tensors.", never=f"{_FLOAT32_ONLY} xnnpack")
+
+trait("zero-dim", 0.3, "Tensors with no dimensions.", boost="xla")
+trait("empty", 0.08, "Tensors with no elements.", never=f"{_FLOAT32_ONLY} xnnpack")
 trait(
     "coinciding-sizes",
     0.25,
     "Most dimensions have one size, so a wrong axis raises no error.",
     boost="freeze",
 )
-trait("special-values", 0.15, "Infinities, NaN, signed zeros and integers at the limits of their types.")
+trait("special-values", 0.2, "Infinities, NaN, signed zeros and integers at the limits of their types.")
+trait(
+    "large-values", 0.06, "Finite inputs in the tens and hundreds, as real activations can be.", never="jit"
+)
 trait("strided", 0.15, "Inputs that are transposed, sliced, offset or expanded.", never="xla portable")
-trait("channels-last", 0.15, "Images in channels-last layout.", never="xla portable")
+trait("channels-last", 0.15, "Images in channels-last layout.", never=f"xla {_FLOAT32_ONLY}")
 trait(
     "gradients",
     0.28,
@@ -55,11 +64,11 @@ trait("var-kwargs", 0.06, "An unused **kwargs.", never="script onnx-legacy", boo
 trait("method-calls", 0.6, "Operators spelt as methods.")
 trait("symbols", 0.75, "Operators spelt as symbols.")
 trait("augmented-assignment", 0.7, "In-place operators spelt as +=, *= and so on.")
-trait("huge-scalars", 0.12, "Python numbers beyond the range or precision of the usual types.", boost="save")
-trait("bool-scalars", 0.07, "True and False as operands.")
-trait("complex-scalars", 0.03, "Python complex numbers as operands.", never="portable")
+trait("huge-scalars", 0.16, "Python numbers beyond the range or precision of the usual types.", boost="save")
+trait("bool-scalars", 0.1, "True and False as operands.")
+trait("complex-scalars", 0.04, "Python complex numbers as operands.", never="portable")
 
-trait("odd-names", 0.04, "Non-ASCII and reserved-looking names, some from hypothesmith.", boost="save")
-trait("odd-literals", 0.05, "Numbers and strings from hypothesmith.", boost="save")
+trait("odd-names", 0.06, "Non-ASCII and reserved-looking names, some from hypothesmith.", boost="save")
+trait("odd-literals", 0.07, "Numbers and strings from hypothesmith.", boost="save")
 trait("formatting", 0.05, "Comments from hypothesmith, and continued lines.", only="script dynamo")
 trait("structured-outputs", 0.2, "Results returned in lists, dicts, named tuples and nested tuples.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from dataclasses import dataclass
 
 import torch
@@ -24,6 +25,23 @@ AVOIDED = 0.1
 _BOOST = 2.5
 _GROUP_ODDS = 0.6
 
+# What an ordinary program leaves out. Their bugs are real, but few users meet them.
+CORNERS = frozenset(
+    {
+        *("bools", "double", "half", "bfloat16", "small-integers", "complex", "zero-dim", "empty"),
+        *("special-values", "huge-scalars", "bool-scalars", "complex-scalars", "odd-names", "odd-literals"),
+    }
+)
+# What a runtime takes for only some operators, and refuses for the others.
+_PARTLY_TAKEN = {
+    "onnx": ("double", "bfloat16", "small-integers", "complex", "empty"),
+    "executorch": ("complex", "empty", "channels-last"),
+    "xnnpack": ("integers", "double", "bfloat16", "small-integers"),
+}
+_PARTLY = 0.4
+# Dynamo is the same on the cheap backends, so Inductor's time goes to programs that make kernels.
+_PYTHON_ON_INDUCTOR = 0.3
+
 # Features that mean most together: while the first is on, the second joins it with these odds.
 _COMPANIONS = (
     ("var-kwargs", "keywords", 0.7),
@@ -40,6 +58,11 @@ _COMPANIONS = (
     ("arithmetic", "integers", 0.3),
     ("channels-last", "fusions", 0.2),
     ("strided", "view-writes", 0.2),
+    *((name, "small-integers", 0.25) for name in ("vector-reductions", "tiles")),
+    *((name, "half", 0.15) for name in ("vector-reductions", "long-reductions", "norm-patterns")),
+    *((name, "bfloat16", 0.15) for name in ("vector-reductions", "long-reductions", "transformer-blocks")),
+    ("half", "large-values", 0.4),
+    ("conv-patterns", "channels-last", 0.2),
 )
 
 DTYPES: dict[str, tuple[torch.dtype, ...]] = {
@@ -70,6 +93,12 @@ class Policy:
         """Whether a later call may change a dimension of this size."""
         return "new-sizes" in self.on and size > 0 and size % BATCH == 0
 
+    def admits(self, value: object) -> bool:
+        """An ordinary program computes no NaN, which would hide whatever is computed from it."""
+        if "ordinary" not in self.on or not isinstance(value, torch.Tensor) or not value.is_floating_point():
+            return True
+        return value.layout != torch.strided or not math.isnan(value.detach().sum())
+
     def templates_named(self, names: tuple[str, ...]) -> list[list[OpTemplate]]:
         """The templates of each operator or layer in `names`: those that the target takes, if any."""
         known = (templates for name in names if (templates := library.by_name().get(name)))
@@ -86,6 +115,12 @@ def draw_policy(chooser: Chooser, options: GeneratorOptions) -> Policy:
     for leader, follower, chance in _COMPANIONS:
         if leader in on and odds[follower] and follower not in options.avoid and chooser.chance(chance):
             on.add(follower)
+    if "ordinary" in on and CORNERS.isdisjoint(options.enable):
+        on -= CORNERS
+    elif "ordinary" in options.enable:
+        on -= CORNERS.difference(options.enable)
+    else:
+        on.discard("ordinary")
     if "training" not in options.enable and _asks_for_eval_only(options):
         on.discard("training")
     if "training" in on:
@@ -150,4 +185,6 @@ def _odds(feature: Feature, options: GeneratorOptions, target: Target) -> float:
     odds = feature.odds
     odds *= _BOOST if feature.boost & target.tags else 1
     odds *= 2 * library.NEARBY_PENALTY if feature.never & target.nearby else 1
+    odds *= _PARTLY if any(feature.name in _PARTLY_TAKEN.get(tag, ()) for tag in target.tags) else 1
+    odds *= _PYTHON_ON_INDUCTOR if feature.only == {"dynamo"} and "inductor" in target.tags else 1
     return min(odds, 1) * (AVOIDED if feature.name in options.avoid else 1)

@@ -18,6 +18,9 @@ Shape = tuple[int, ...]
 _RANKS = (1, 2, 2, 2, 3, 3, 4, 1)
 _IMAGE_SIDES = (4, 3, 6, 7)
 _MAX_ELEMENTS = 200
+# Whole vectors of 8, 16, 32 and 64 elements, and those with a tail. None is a multiple of the batch's size.
+VECTOR_SIZES = (8, 17, 16, 9, 19, 33, 32, 24, 31, 37, 64, 67)
+_MAX_VECTOR_ELEMENTS = 2500
 _MAX_LISTED = 6
 _SPECIAL_FLOATS = (
     *("0.0", "-0.0", "1.0", "-1.0", "0.5", "2.5", "-1.5", "0.1", "1e-20", "1e4", "-1e30", "100.0"),
@@ -25,6 +28,8 @@ _SPECIAL_FLOATS = (
 )
 # Never the least integer: dividing it by -1 kills the process.
 _SPECIAL_INTEGERS = (0, 1, -1, 2, 127, -127, 255, 2**15 - 1, 2**24 + 1, 2**31 - 1, -(2**31) - 1, 2**53 + 1)
+_SIGNED = {"plain": (-4, 6), "positive": (1, 6), "negative": (-6, 0), "wide": (-127, 128)}
+_UNSIGNED = {"plain": (0, 6), "positive": (1, 6), "wide": (1, 256)}
 _DEFAULT_DTYPES = (torch.float32, torch.int64, torch.bool)
 _FEATURE_OF = {dtype: name for name, dtypes in DTYPES.items() for dtype in dtypes}
 
@@ -33,7 +38,7 @@ _FEATURE_OF = {dtype: name for name, dtypes in DTYPES.items() for dtype in dtype
 class Recipe:
     shape: Shape
     dtype: torch.dtype
-    # "plain", "positive", "steps" (with ties and exact multiples) or "special".
+    # "plain", "positive", "negative", "wide", "steps" (with ties and exact multiples) or "special".
     values: str = "plain"
     # "dense", "transposed", "sliced", "offset", "expanded" or "channels-last".
     layout: str = "dense"
@@ -69,6 +74,12 @@ def draw_shape(program: Program, ranks: tuple[int, int] = (0, MAX_RANK)) -> Shap
     for dim in (0, 1, 2, 0, 1, 3):
         if math.prod(shape) > _MAX_ELEMENTS:
             shape[dim % rank] = max(shape[dim % rank] // 2, 1)
+    if rank and program.uses("vector-sizes", 0.9):
+        # The channels of an image, or else the last dimension, and often one more.
+        for dim in (1 if low >= 3 else -1, *[chooser.below(rank)] * chooser.below(2)):
+            size = chooser.pick(VECTOR_SIZES)
+            if math.prod(shape) // shape[dim] * size <= _MAX_VECTOR_ELEMENTS:
+                shape[dim] = size
     if rank and program.uses("empty", 0.4):
         shape[chooser.below(rank)] = 0
     return tuple(shape)
@@ -77,6 +88,8 @@ def draw_shape(program: Program, ranks: tuple[int, int] = (0, MAX_RANK)) -> Shap
 def draw_values(program: Program, dtype: torch.dtype) -> str:
     if kind(dtype) in "if" and program.uses("special-values", 0.6):
         return "special"
+    if kind(dtype) in "if" and program.uses("large-values", 0.7):
+        return "wide"
     if kind(dtype) == "i":
         return program.chooser.pick(("plain", "positive"))
     return program.chooser.pick(("plain", "plain", "plain", "steps", "positive"))
@@ -122,8 +135,13 @@ def _values(recipe: Recipe, shape: Shape, chooser: Chooser) -> str:
     if recipe.values == "special" and 0 not in shape:
         return _special(recipe.dtype, shape, dtype, chooser)
     if kind(recipe.dtype) == "i":
-        low = 1 if recipe.values == "positive" else -4 if recipe.dtype.is_signed else 0
-        return f"torch.randint({low}, 6, {shape}{dtype})"
+        ranges = _SIGNED if recipe.dtype.is_signed else _UNSIGNED
+        low, high = ranges.get(recipe.values, ranges["plain"])
+        return f"torch.randint({low}, {high}, {shape}{dtype})"
+    if recipe.values == "negative":
+        return f"torch.rand({sizes}{dtype}) - 1.1"
+    if recipe.values == "wide":
+        return f"torch.randn({sizes}{dtype}) * {chooser.pick((10, 30, 100, 300))}"
     if recipe.values == "positive":
         return f"torch.rand({sizes}{dtype}) + 0.1"
     if recipe.values == "steps" and kind(recipe.dtype) == "f":

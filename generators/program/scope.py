@@ -17,7 +17,7 @@ from torchtrip.generators.program import memory, names
 from torchtrip.generators.program.program import Owner, Program
 
 INDENT = "    "
-_MAX_ELEMENTS = 1500
+_MAX_ELEMENTS = 20_000
 _MAX_UNPACKED = 4
 _LETTER = r"[0-9A-Za-z_\x80-\U0010ffff]"
 # A mention of a variable's values: not an attribute, a keyword or a target, nor a question about its shape.

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from torchtrip.harness.records import Json
+from torchtrip.harness.reports import reached
 from torchtrip.harness.reports.run import has_collapsed, ranked
 
 
@@ -33,6 +34,7 @@ def join(runs: Sequence[Json]) -> Json:
         "paths": {
             p: _path([run["paths"][p] for run in runs if p in run["paths"]], verdicts[p]) for p in paths
         },
+        "reached": reached.joined(runs),
         "findings": _findings(runs),
         "damaged": {name: reason for run in runs for name, reason in run["damaged"].items()},
         **{name: [item for run in runs for item in run[name]] for name in ("replay", "internal_errors")},

@@ -7,10 +7,11 @@ from typing import Any
 
 from torchtrip.harness.case_file import split_main_block
 from torchtrip.harness.records import Json
-from torchtrip.harness.reports import overview
+from torchtrip.harness.reports import overview, reached
 from torchtrip.harness.reports.text import code_block, code_span, count
 
 # GitHub drops a summary of over 1 MiB, and refuses a pull request's text of over 64 KiB.
+_GAPS_LISTED = 4
 _LISTED, _IDS_LISTED, _FINDINGS_WITH_CODE, _LINES_OF_CODE = 70, 3, 10, 60
 
 
@@ -75,6 +76,15 @@ def _paragraphs(run: Json) -> Iterator[str]:
         for path, verdicts in run["verdicts"].items()
     ]
     yield _table(["Path", "Sent", "Compared", "Failing", ""], rows)
+    if shares := reached.rows(run):
+        yield "### Reached"
+        yield _table(["Backend", "Of its", "Reached", "Missed"], list(map(_reach_row, shares)))
+
+
+def _reach_row(row: reached.Row) -> list[Any]:
+    more = [f"{len(row.missed) - _GAPS_LISTED} more"] * (len(row.missed) > _GAPS_LISTED)
+    gaps = ", ".join([*map(_cell, row.missed[:_GAPS_LISTED]), *more])
+    return [_cell(row.backend), _cell(row.kind), f"{row.percent}% ({row.reached} of {row.total})", gaps]
 
 
 def _note(facts: Json) -> str:

@@ -8,7 +8,7 @@ import jinja2
 
 from torchtrip.harness.case_file import split_main_block
 from torchtrip.harness.records import Json
-from torchtrip.harness.reports import overview
+from torchtrip.harness.reports import overview, reached
 from torchtrip.harness.reports.text import clock, plain
 
 _VERDICTS = ("pass", "finding", "inconclusive", "unsupported", "invalid")
@@ -38,6 +38,7 @@ def page(run: Json) -> str:
         paths=paths,
         most_cpu=max((sum(facts["cpu"].values()) for facts in paths.values()), default=0) or 1,
         plot=_plot(run),
+        reached=reached.rows(run),
         coverage={part: _coverage(paths, part) for part in ("features", "operators")},
     )
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from torchtrip.harness.campaign.tally import Example
 from torchtrip.harness.records import Json
 from torchtrip.oracles.types.mismatch import Mismatch
+from torchtrip.oracles.types.reach import Reach
 from torchtrip.oracles.types.verdicts import Kind, Rank
 
 FORMAT = 1
@@ -77,6 +78,8 @@ class Run:
     cases: int
     verdicts: dict[str, dict[str, int]]
     paths: dict[str, PathReport]
+    # By backend, and then by the kind of table.
+    reached: dict[str, dict[str, Reach]] = field(default_factory=dict)
     findings: list[Finding]
     unreduced: int
     damaged: dict[str, str]

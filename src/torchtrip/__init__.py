@@ -10,18 +10,19 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from torchtrip.generators.strategy import cases
+    from torchtrip.generators.strategy import assert_case, cases
     from torchtrip.oracles.api import assert_roundtrip, check
     from torchtrip.oracles.types.result import Result
     from torchtrip.oracles.types.stage import Aspect, Rule, Stage
 
-__all__ = ["Aspect", "Result", "Rule", "Stage", "assert_roundtrip", "cases", "check"]
+__all__ = ["Aspect", "Result", "Rule", "Stage", "assert_case", "assert_roundtrip", "cases", "check"]
 
 _HOMES = {
     "Aspect": "oracles.types.stage",
     "Result": "oracles.types.result",
     "Rule": "oracles.types.stage",
     "Stage": "oracles.types.stage",
+    "assert_case": "generators.strategy",
     "assert_roundtrip": "oracles.api",
     "cases": "generators.strategy",
     "check": "oracles.api",

@@ -12,6 +12,8 @@ from torchtrip.generators.generate import generate
 from torchtrip.oracles.run.judge import judge_source
 
 TRIES = 16
+# The sweep writes cases of its own: see test_sweep.py.
+OF_PROGRAMS = [name for name in FEATURES if name != "sweep"]
 # A trait shows only where some statement consults it.
 CONTEXT = {
     "break": ("for",),
@@ -24,11 +26,15 @@ CONTEXT = {
     "keyword-only": ("defaults",),
 }
 
+# Only these paths ask for the features that have their tag.
+OWN_PATHS = {"fuser": "script+nnc", "xnnpack": "export+xnnpack"}
+
 
 @functools.cache
 def first_tries(name):
     """The cases that came of one try each, with the feature on."""
-    paths = ("script", "trace", "export", "export-strict", *["script+nnc"] * ("fuser" in FEATURES[name].only))
+    own = [path for tag, path in OWN_PATHS.items() if tag in FEATURES[name].only]
+    paths = ("script", "trace", "export", "export-strict", *own)
     options, cases = GeneratorOptions(paths, enable=(name, *CONTEXT.get(name, ()))), []
     for index in range(TRIES):
         with contextlib.suppress(Reject):
@@ -36,22 +42,23 @@ def first_tries(name):
     return cases
 
 
-@pytest.mark.parametrize("name", FEATURES)
+@pytest.mark.parametrize("name", OF_PROGRAMS)
 def test_an_enabled_feature_is_reached(name):
     reached = sum(name in case.features for case in first_tries(name))
     assert reached >= (0.7 * TRIES if FEATURES[name].build else 1)
 
 
-@pytest.mark.parametrize("name", FEATURES)
+@pytest.mark.parametrize("name", OF_PROGRAMS)
 def test_a_feature_rarely_makes_a_case_invalid(name):
     assert len(first_tries(name)) >= 0.8 * TRIES
 
 
 def test_every_feature_is_reached_unasked():
-    # Only a fuser's path asks for its features.
-    fused = (generate(0, index, GeneratorOptions(("script+nnc",))) for index in range(10))
-    missing = set(FEATURES) - {
-        name for case in fused for name in case.features if "fuser" in FEATURES[name].only
+    own = (
+        generate(0, index, GeneratorOptions((path,))) for path in OWN_PATHS.values() for index in range(10)
+    )
+    missing = set(OF_PROGRAMS) - {
+        name for case in own for name in case.features if FEATURES[name].only & {*OWN_PATHS}
     }
     for index in range(3000):
         if missing:
