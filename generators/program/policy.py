@@ -113,7 +113,7 @@ def draw_policy(chooser: Chooser, options: GeneratorOptions) -> Policy:
     odds = _feature_odds(options, target)
     on = chooser.subset(odds)
     for leader, follower, chance in _COMPANIONS:
-        if leader in on and odds[follower] and follower not in options.avoid and chooser.chance(chance):
+        if leader in on and follower in odds and follower not in options.avoid and chooser.chance(chance):
             on.add(follower)
     if "ordinary" in on and CORNERS.isdisjoint(options.enable):
         on -= CORNERS
@@ -139,7 +139,7 @@ def draw_policy(chooser: Chooser, options: GeneratorOptions) -> Policy:
         target,
         tags,
         frozenset(on),
-        Table((feature, feature.weight) for name, feature in FEATURES.items() if name in on),
+        Table((FEATURES[name], FEATURES[name].weight) for name in odds if name in on),
         Table(kept or groups),
         op_table,
         (torch.float32, *dtypes),
@@ -171,7 +171,8 @@ def _suitable_targets(options: GeneratorOptions) -> list[Target]:
 
 @functools.lru_cache(maxsize=512)
 def _feature_odds(options: GeneratorOptions, target: Target) -> dict[str, float]:
-    return {name: _odds(feature, options, target) for name, feature in FEATURES.items()}
+    """Of the features that can be on."""
+    return {name: odds for name, feature in FEATURES.items() if (odds := _odds(feature, options, target))}
 
 
 def _odds(feature: Feature, options: GeneratorOptions, target: Target) -> float:

@@ -58,6 +58,7 @@ def draw_dtype(program: Program, kinds: str = "bifc") -> torch.dtype:
     dtype = program.chooser.pick(fitting + fitting[1:] or spare[:1])
     if dtype in _FEATURE_OF:
         program.uses(_FEATURE_OF[dtype])
+    program.uses("ordinary")
     return dtype
 
 

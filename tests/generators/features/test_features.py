@@ -35,7 +35,9 @@ def first_tries(name):
     """The cases that came of one try each, with the feature on."""
     own = [path for tag, path in OWN_PATHS.items() if tag in FEATURES[name].only]
     paths = ("script", "trace", "export", "export-strict", *own)
-    options, cases = GeneratorOptions(paths, enable=(name, *CONTEXT.get(name, ()))), []
+    # A container's elements keep their sizes in every call.
+    disable = ("new-sizes",) * (name == "container-inputs")
+    options, cases = GeneratorOptions(paths, enable=(name, *CONTEXT.get(name, ())), disable=disable), []
     for index in range(TRIES):
         with contextlib.suppress(Reject):
             cases.append(write_case(SeededChooser(0, index), options))
