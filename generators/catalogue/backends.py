@@ -21,8 +21,25 @@ _LISTS = {
     "executorch": ("executorch", "kernels/portable/functions.yaml", r"(?m)^- op: (\w+)"),
     "xnnpack": ("executorch", "backends/xnnpack/partition/config/*.py", r'target_name = "(\w+)'),
 }
+_EXPORTED = ("decompose", "aoti", *_LISTS)
 # Export or the lowering removes these, so they need no kernel.
 _REMOVED = frozenset({"alias", "lift_fresh", "detach", "empty_permuted"})
+# For where there is no list, as in ExecuTorch 1.0: what it lacks of Core ATen, and what it has beside.
+_LACKING = {
+    "executorch": frozenset(
+        {
+            *("_adaptive_avg_pool2d", "_adaptive_avg_pool2d_backward", "_adaptive_avg_pool3d", "avg_pool3d"),
+            *("avg_pool2d_backward", "max_pool3d_with_indices", "_embedding_bag", "embedding_dense_backward"),
+            *("native_group_norm_backward", "native_layer_norm_backward", "col2im", "grid_sampler_2d"),
+            *("empty_strided", "randperm", "resize", "scatter_reduce", "sort"),
+        }
+    )
+}
+_BESIDE_CORE = frozenset({"max", "min", "masked_select", "narrow", "round", "unbind", "upsample_bilinear2d"})
+# ExecuTorch has kernels for these, but its verifier refuses their complex results.
+_COMPLEX = frozenset({"_fft_r2c.default", "_fft_c2r.default"})
+# Export rewrites these into operators that each backend has.
+_COMPOSITE = frozenset({"avg_pool1d", "adaptive_avg_pool1d", "native_batch_norm", "var_mean", "unfold"})
 # XNNPACK is given one of these only as a part of something larger, or not at all.
 _NOT_DELEGATED_ALONE = frozenset({"clone", "view", "max", "unsqueeze"})
 # For where ExecuTorch is installed only in the interpreter that runs the cases.
@@ -52,15 +69,31 @@ def is_core(operator: str) -> bool:
 
 
 def _has(stage: str, operators: tuple[str, ...]) -> bool:
-    if not (listed := _listed(stage)):
-        return all(map(is_core, operators))
-    return all(_stem(operator) in listed or _stem(operator) in _REMOVED for operator in operators)
+    names = {_stem(operator) for operator in operators} - _REMOVED - _COMPOSITE
+    return names <= (_listed(stage) or (_core_names() | _BESIDE_CORE) - _LACKING.get(stage, frozenset()))
+
+
+@functools.cache
+def _core_names() -> frozenset[str]:
+    leaves = {leaf for samples in sample_table.by_operator() for sample in samples for leaf in sample.leaves}
+    return frozenset(map(_stem, filter(is_core, leaves)))
+
+
+def _reads_values(sample: Sample) -> bool:
+    """Whether it needs a tensor's value as a Python number, which export refuses."""
+    if sample.name == "tensor_split":
+        return len(sample.operands) > 1
+    return len(sample.called) > 1 and not {"_local_scalar_dense.default", "equal.default"}.isdisjoint(
+        sample.called
+    )
 
 
 def takes(stage: str, sample: Sample) -> bool:
+    if stage in _EXPORTED and _reads_values(sample):
+        return False
     if stage == "onnx":
         return _has(stage, sample.called) or _has(stage, sample.leaves)
-    return stage not in _LISTS or _has("executorch", sample.leaves)
+    return stage not in _LISTS or (_has("executorch", sample.leaves) and _COMPLEX.isdisjoint(sample.leaves))
 
 
 @functools.cache

@@ -356,7 +356,9 @@ class Holes:
         return self._indices(self._extent(), (self._number("k"),))
 
     def one_index(self) -> str:
-        return self._indices(self._extent(), self._chooser.pick(((1,), (), (1, 1))))
+        # An index with no dimensions is read as a number, which export refuses.
+        shapes = ((1,), (1, 1)) if self._program.has_tag("static") else ((1,), (), (1, 1))
+        return self._indices(self._extent(), self._chooser.pick(shapes))
 
     def distinct(self) -> str:
         drawn = self._chooser.shuffled(range(self._extent()))[: self._number("k")]

@@ -95,7 +95,11 @@ class Policy:
 
     def admits(self, value: object) -> bool:
         """An ordinary program computes no NaN, which would hide whatever is computed from it."""
-        if "ordinary" not in self.on or not isinstance(value, torch.Tensor) or not value.is_floating_point():
+        if not isinstance(value, torch.Tensor):
+            return True
+        if value.is_complex():
+            return "complex" in self.on or "executorch" not in self.tags
+        if "ordinary" not in self.on or not value.is_floating_point():
             return True
         return value.layout != torch.strided or not math.isnan(value.detach().sum())
 
