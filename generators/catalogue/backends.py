@@ -23,7 +23,7 @@ _LISTS = {
 }
 _EXPORTED = ("decompose", "aoti", *_LISTS)
 # Export or the lowering removes these, so they need no kernel.
-_REMOVED = frozenset({"alias", "lift_fresh", "detach", "empty_permuted"})
+_REMOVED = frozenset({"alias", "lift_fresh", "detach", "empty_permuted", "_local_scalar_dense"})
 # For where there is no list, as in ExecuTorch 1.0: what it lacks of Core ATen, and what it has beside.
 _LACKING = {
     "executorch": frozenset(
