@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import difflib
+import zlib
 from typing import Any
 
 from torchtrip.generators.assembly import Generated, write_case
 from torchtrip.generators.base import cache
+from torchtrip.generators.base.backend import swept
 from torchtrip.generators.base.chooser import SeededChooser
 from torchtrip.generators.base.feature import FEATURES
 from torchtrip.generators.base.journal import Reject
@@ -30,7 +32,8 @@ def prepare() -> None:
 
 def generate(seed: int, index: int, options: GeneratorOptions) -> Generated:
     """The same case in any process, for the same arguments and installed versions."""
-    chooser = SeededChooser(seed, index)
+    # Each swept backend has numbers of its own, which must not give the programs of another.
+    chooser = SeededChooser(seed + zlib.crc32(swept(options.paths).encode()), index)
     position = sweep.position(index, options)
     for attempt in range(_TRIES):
         with contextlib.suppress(Reject):

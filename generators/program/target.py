@@ -5,9 +5,10 @@ from __future__ import annotations
 import functools
 from dataclasses import dataclass
 
+from torchtrip.generators.base.backend import backend
 from torchtrip.generators.base.feature import without
 from torchtrip.oracles.stages import registry
-from torchtrip.oracles.types.paths import PathError, family, names, options
+from torchtrip.oracles.types.paths import PathError, family, names
 from torchtrip.oracles.types.stage import Stage
 
 _ANY_PATH = (
@@ -54,21 +55,10 @@ def _stages(path: str) -> list[Stage]:
 
 
 def _tags(path: str) -> frozenset[str]:
-    return _compiler_tags(path).union(
+    # Whether `compile` generates kernels depends on an option, so no stage can say it.
+    return frozenset({"inductor"} if backend(path) in ("inductor", "aoti") else ()).union(
         tag for stage in _stages(path) for tag in (stage.name, *stage.tags, *map(without, stage.avoid))
     )
-
-
-def _compiler_tags(path: str) -> frozenset[str]:
-    """How far down the compiler a path goes, which for `compile` is an option."""
-    last = names(path)[-1]
-    if last != "compile":
-        return frozenset({"inductor"} if last == "aoti" else ())
-    try:
-        backend = options(path, _stages(path))[-1].get("backend", "inductor")
-    except PathError:
-        return frozenset()
-    return frozenset(() if backend == "eager" else {"inductor" if backend == "inductor" else "aot-autograd"})
 
 
 def _nearby(path: str, paths: tuple[str, ...]) -> frozenset[str]:

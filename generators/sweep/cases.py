@@ -12,6 +12,7 @@ import torch
 
 from torchtrip.generators.assembly import Generated
 from torchtrip.generators.base import sandbox
+from torchtrip.generators.base.backend import swept
 from torchtrip.generators.base.chooser import Chooser
 from torchtrip.generators.base.journal import Reject, require
 from torchtrip.generators.base.options import GeneratorOptions
@@ -20,15 +21,12 @@ from torchtrip.generators.catalogue.sample_table import Operand, Sample
 from torchtrip.generators.program import printer, recipes
 from torchtrip.generators.program.program import Owner
 from torchtrip.generators.program.scope import INDENT
-from torchtrip.generators.program.target import Target, targets
 from torchtrip.generators.sweep.walk import Extent, Step, walk
 
 SWEEP = "sweep"
 # About a third. It is irrational, so that each shard of a campaign has the same share.
 _SHARE = 1 / math.e
-# The stages with kernels or translations of their own, the most particular first.
-_STAGES = ("xnnpack", "executorch", "onnx", "aoti", "inductor", "decompose", "aot-autograd")
-_NOT_SWEPT = frozenset({"quantize", "onnx-legacy", "convert"})
+_DIFFERENTIATING = ("inductor", "aot_eager_decomp_partition", "aot_eager")
 _PLAIN_DTYPES = (torch.float32, torch.int64, torch.bool)
 _OPERAND = re.compile(r"\$(\d+)")
 _MAX_RESULTS = 4
@@ -38,18 +36,12 @@ _UNBOUNDED, _WIDE_ODDS = 4, 0.5
 _CONSTANT_ODDS, _GRADIENT_ODDS = 0.3, 0.25
 
 
-@functools.lru_cache(maxsize=256)
-def _swept(paths: tuple[str, ...]) -> tuple[str, Target | None]:
-    fitting = [target for target in targets(paths) if not target.tags & _NOT_SWEPT]
-    return next(((stage, t) for stage in _STAGES for t in fitting if stage in t.tags), ("", None))
-
-
 def position(index: int, options: GeneratorOptions) -> int | None:
     """Where in the walk the case of this number is, or None if it is an ordinary program."""
     if SWEEP in options.enable:
         return index
     is_aimed = options.ops or options.enable or options.only_ops
-    if is_aimed or SWEEP in options.disable or not _swept(options.paths)[0]:
+    if is_aimed or SWEEP in options.disable or not swept(options.paths):
         return None
     here = math.floor(index * _SHARE)
     return here if math.floor((index + 1) * _SHARE) > here else None
@@ -68,14 +60,14 @@ class _Part:
 
 def write(seed: int, at: int, chooser: Chooser, options: GeneratorOptions) -> Generated:
     """Raises Reject if eager takes none of the steps at this position."""
-    stage, target = _swept(options.paths)
+    stage = swept(options.paths)
     named = tuple(name for name in options.enable if name != SWEEP)
     steps = list(walk(seed, Extent(stage, options.only_ops or named, options.disable))[at])
     is_aimed = bool(options.only_ops or named)
     if stage == "xnnpack" and not is_aimed:
         # If XNNPACK takes nothing, the case says nothing about it.
         steps += (Step(chooser.pick(chooser.pick(_delegated())), "float32") for _ in range(2))
-    compiles = target is not None and "dynamo" in target.tags and "gradients" not in options.disable
+    compiles = stage in _DIFFERENTIATING and "gradients" not in options.disable
     gradients = compiles and chooser.chance(_GRADIENT_ODDS)
     with sandbox.isolated():
         parts = [part for step in steps if (part := _part(step, chooser, gradients))]

@@ -2,23 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+from torchtrip.generators.base.backend import backend
 from torchtrip.harness.records import Json
-from torchtrip.oracles.types import paths
 from torchtrip.oracles.types.reach import SEPARATOR, Reach
-
-
-def backend(path: str) -> str:
-    """Paths that differ only in other options, or in how the program was captured, share their tables."""
-    last = paths.names(path)[-1]
-    if last != "compile":
-        return last
-    chosen = re.search(r":backend=([^:+]+)", path)
-    return chosen[1] if chosen else "inductor"
 
 
 def _gathered(names: Iterable[tuple[str, str, str, bool]]) -> dict[str, dict[str, Reach]]:
