@@ -14,7 +14,7 @@ from torchtrip.generators.base.journal import require
 from torchtrip.generators.base.options import GeneratorOptions
 from torchtrip.generators.emit import statements
 from torchtrip.generators.features import basics, outputs
-from torchtrip.generators.program import printer
+from torchtrip.generators.program import graph_breaks, printer
 from torchtrip.generators.program.policy import BATCH, draw_policy
 from torchtrip.generators.program.program import Owner, Program
 from torchtrip.generators.program.scope import Scope
@@ -50,7 +50,11 @@ def write_case(chooser: Chooser, options: GeneratorOptions) -> Generated:
         model = printer.module_class(owner, printer.function("forward", scope, signature.parameters()))
         calls = run_finished_model(program, model, draw_calls(program, signature))
     settings = _settings(program, signature, calls)
-    source = printer.case_file(settings, [*program.definitions, model, _calls_function(calls)])
+    definitions = graph_breaks.inserted(program, [*program.definitions, model])
+    if program.before_call or program.has_outside_state:
+        # Only in a file with this hook does each model get globals and class attributes of its own.
+        definitions.append(printer.hook(program.before_call))
+    source = printer.case_file(settings, [*definitions, _calls_function(calls, program.shared)])
     return Generated(source, tuple(program.operators), tuple(sorted(set(program.features))))
 
 
@@ -103,7 +107,7 @@ def _settings(program: Program, signature: Signature, calls: list[Call]) -> list
     return lines
 
 
-def _calls_function(calls: list[Call]) -> str:
+def _calls_function(calls: list[Call], shared: list[str]) -> str:
     if len(calls) == 1 and not calls[0].kwargs:
-        return printer.returning_list("get_inputs", calls[0].args)
-    return printer.returning_list("get_calls", [call.source() for call in calls])
+        return printer.returning_list("get_inputs", calls[0].args, shared)
+    return printer.returning_list("get_calls", [call.source() for call in calls], shared)

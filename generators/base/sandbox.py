@@ -4,31 +4,32 @@ from __future__ import annotations
 
 import builtins
 import contextlib
-import enum
-import math
+import importlib
 import typing
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 
+from torchtrip.generators.base import stand_ins
 from torchtrip.generators.base.journal import Reject
 
 
-def _cond(predicate: Any, yes: Callable[..., Any], no: Callable[..., Any], operands: Any) -> Any:
-    return (yes if predicate else no)(*operands)
-
+MODULES = (
+    *("collections", "contextlib", "copy", "dataclasses", "enum"),
+    *("functools", "itertools", "math", "operator", "types"),
+)
 
 _GLOBALS: dict[str, Any] = {
     **vars(builtins),
     **{name: getattr(typing, name) for name in ("Dict", "List", "NamedTuple", "Optional", "Tuple")},
+    **{name: importlib.import_module(name) for name in MODULES},
     "__name__": __name__,
     "torch": torch,
     "F": torch.nn.functional,
-    "enum": enum,
-    "math": math,
-    "_cond": _cond,
+    "checkpoint": stand_ins.checkpoint,
+    "_stand_ins": stand_ins,
 }
 RESERVED = frozenset(_GLOBALS)
 
@@ -38,8 +39,9 @@ def new_globals() -> dict[str, Any]:
 
 
 def _runnable(code: str) -> str:
-    # An interface registers itself with the compiler for good, and torch.cond starts Dynamo even in eager.
-    return code.replace("@torch.jit.interface\n", "").replace("torch.cond(", "_cond(")
+    for real, plain in stand_ins.REPLACEMENTS.items():
+        code = code.replace(real, plain)
+    return code
 
 
 def execute(code: str, names: dict[str, Any]) -> None:

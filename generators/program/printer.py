@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import torch
 
+from torchtrip.generators.base import sandbox
 from torchtrip.generators.program import names
 from torchtrip.generators.program.program import Owner, Program
 from torchtrip.generators.program.scope import INDENT, Scope, Variable
@@ -14,7 +15,9 @@ from torchtrip.generators.program.scope import INDENT, Scope, Variable
 # Of a line, less its indentation.
 _WIDTH = 90
 _TYPING = ("Dict", "List", "NamedTuple", "Optional", "Tuple")
-_GLOBAL = re.compile(r"(?<![\w.])(F|enum|math|Dict|List|NamedTuple|Optional|Tuple)[.\[)]")
+_GLOBAL = re.compile(
+    rf"(?<![\w.])((?:{'|'.join(sandbox.MODULES)})(?=\.)|(?:F|{'|'.join(_TYPING)})(?=[.\[)])|checkpoint(?=\())"
+)
 _ASSIGNMENT = re.compile(r"( *\w+ = )(.+[^:])")
 
 
@@ -67,16 +70,21 @@ def listed(opening: str, items: Sequence[str], closing: str) -> str:
     return opening + line + closing if len(line) <= _WIDTH else broken(opening, items, closing)
 
 
-def returning_list(name: str, items: Sequence[str]) -> str:
-    return "\n".join([f"def {name}():", *indented(["return " + listed("[", items, "]")])])
+def returning_list(name: str, items: Sequence[str], setup: Sequence[str] = ()) -> str:
+    return "\n".join([f"def {name}():", *indented([*setup, "return " + listed("[", items, "]")])])
+
+
+def hook(statements: Sequence[str]) -> str:
+    return "\n".join(["def before_call(model, index):", *indented(statements or ["pass"])])
 
 
 def case_file(options: Sequence[str], definitions: Sequence[str]) -> str:
     body = "\n\n\n".join(definitions)
     used = set(_GLOBAL.findall(body))
     typing = ", ".join(name for name in _TYPING if name in used)
-    standard = [f"import {name}" for name in ("enum", "math") if name in used]
+    standard = [f"import {name}" for name in sandbox.MODULES if name in used]
     standard += [f"from typing import {typing}"] if typing else []
     ours = ["import torch", *["import torch.nn.functional as F"] * ("F" in used)]
+    ours += ["from torch.utils.checkpoint import checkpoint"] * ("checkpoint" in used)
     head = "\n\n".join("\n".join(lines) for lines in (standard, ours, options) if lines)
     return f"{head}\n\n\n{body}\n"

@@ -22,6 +22,9 @@ class CallSetup:
     batch: int = BATCH
     # Whether this is the call that is meant to raise.
     faulty: bool = False
+    # Its place among the calls that were drawn, and the trait that changes one of its tensors.
+    index: int = 0
+    change: str = ""
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,8 @@ class Owner:
     """A module class, and an instance that has run its __init__ so far."""
 
     name: str
-    instance: torch.nn.Module = field(default_factory=torch.nn.Module)
+    # Of a class of its own, which a program may give attributes.
+    instance: torch.nn.Module = field(default_factory=lambda: type("Module", (torch.nn.Module,), {})())
     annotations: list[str] = field(default_factory=list)
     init: list[str] = field(default_factory=list)
     methods: list[str] = field(default_factory=list)
@@ -62,6 +66,17 @@ class Program:
         # Tensors whose memory must not be written, and those that outlive a call.
         self.read_only: list[torch.Tensor] = []
         self.state: list[torch.Tensor] = []
+        # Statements of the hook that runs before each call, and those that make what arguments share.
+        self.before_call: list[str] = []
+        self.shared: list[str] = []
+        self.least_calls = 1
+        # Whether a global or a class holds state, which all the models of one file then share.
+        self.has_outside_state = False
+        # The functions that may hold no graph break.
+        self.unbroken: list[str] = []
+
+    def ask_for_calls(self, count: int) -> None:
+        self.journal.assign(self, "least_calls", max(self.least_calls, count))
 
     @property
     def remaining(self) -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
+import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -94,6 +95,16 @@ class Scope:
     def run(self, *lines: str) -> None:
         sandbox.execute("\n".join(lines), self._names)
         self.write(*lines)
+
+    def trial(self, text: str) -> dict[str, Any]:
+        """Run statements as the body of a function, so that closures work, and return its variables."""
+        known = sorted((set(re.findall(r"\w+", text)) & set(self._names)) - {"__builtins__"})
+        body = textwrap.indent(f"{text}\nreturn locals()", INDENT)
+        names = dict(self._names)
+        with torch.set_grad_enabled(torch.is_grad_enabled()):
+            sandbox.execute(f"def _trial({', '.join(known)}):\n{body}", names)
+            made: dict[str, Any] = sandbox.evaluate(f"_trial({', '.join(known)})", names)
+        return made
 
     def name(self, stems: str = names.LOCALS) -> str:
         return names.fresh(self.program, self.taken, stems)

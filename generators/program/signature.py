@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from torchtrip.generators.program import printer
+from torchtrip.generators.program import later_calls, printer
 from torchtrip.generators.program.policy import BATCH, LATER_BATCHES
 from torchtrip.generators.program.program import CallSetup, Input, Program
 
@@ -67,14 +67,23 @@ def draw_calls(program: Program, signature: Signature) -> list[Call]:
         setups.append(CallSetup(first=False, batch=program.chooser.pick(LATER_BATCHES)))
     if "nested-errors" in program.features:
         setups.append(CallSetup(first=False, batch=BATCH, faulty=True))
-    return [_call(program, signature, setup) for setup in setups]
+    changes = [name for name in later_calls.CHANGES if name in program.policy.on]
+    setups += [CallSetup(first=False, change=change) for change in changes]
+    if resized and program.uses("sizes-0-and-1"):
+        setups += [CallSetup(first=False, batch=size) for size in program.chooser.shuffled((1, 0))]
+    least = max(program.least_calls, 3 if program.before_call else 1)
+    setups += [CallSetup(first=False)] * (least - len(setups))
+    return [_call(program, signature, replace(setup, index=index)) for index, setup in enumerate(setups)]
 
 
 def _call(program: Program, signature: Signature, setup: CallSetup) -> Call:
     args: list[str] = []
     kwargs: list[tuple[str, str]] = []
-    for position, each in enumerate(signature.inputs):
-        if (argument := each.argument(setup)) is None:
+    arguments = [each.argument(setup) or "" for each in signature.inputs]
+    if setup.change:
+        arguments = later_calls.changed(program, setup.change, arguments)
+    for position, (each, argument) in enumerate(zip(signature.inputs, arguments, strict=True)):
+        if not argument:
             continue
         if position == len(args) and position < signature.given_by_position:
             args.append(argument)
