@@ -16,6 +16,15 @@ _SWAPS = 3
 _IMPLIED = {
     "py:buffer-rebind": {"py:buffer-write", "py:buffer"},
     "py:buffer-write": {"py:buffer"},
+    "py:tied-buffer": {"py:buffer"},
+    "py:nonlocal": {"py:closure"},
+    "py:yield-from": {"py:yield"},
+    "py:contextmanager": {"py:yield", "py:with"},
+    "py:finally": {"py:try"},
+    "py:setter": {"py:property"},
+    "py:deleter": {"py:property"},
+    "py:super": {"py:inheritance"},
+    **{f"py:match-{kind}": {"py:match"} for kind in ("class", "mapping", "sequence")},
     "py:non-ascii-name": {"py:buffer", "py:parameter"},
 }
 # Families that say nothing more once one of their operators is named.

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from keyword import iskeyword
 
-from torchtrip.harness.reducer import layout, trees, vocabulary
+from torchtrip.harness.reducer import constructs, layout, trees, vocabulary
 from torchtrip.harness.reducer.operations import (
     FEATURE_CALLS,
     is_scalar,
@@ -53,7 +53,7 @@ def needs(source: str) -> frozenset[str]:
 
 def sites(tree: ast.Module) -> list[Site]:
     running = layout.running_functions(tree)
-    methods = {f.name for f in layout.functions(tree)}
+    methods = {f.name for f in trees.every(ast.FunctionDef, tree)}
     buffers = {layout.registered_name(n) for n in trees.every(ast.Call, tree)}
     found: list[Site] = []
     for function in running:
@@ -82,7 +82,7 @@ def sites(tree: ast.Module) -> list[Site]:
     for node in trees.walk(tree):
         if type(node) in trees.NAME_FIELDS and (need := name_need(node)):
             found.append(Site(need, node))
-    return found
+    return found + [Site(*each) for each in constructs.find(tree)]
 
 
 def _without_annotations(*roots: ast.AST) -> Iterator[ast.AST]:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from torchtrip.harness.reducer import trees
 
 INPUT_FUNCTIONS = ("get_inputs", "get_calls")
+HOOK = "before_call"
 SETTINGS = ("TRAINING", "NO_GRAD", "DYNAMIC_DIMS")
 MODULE_CONTAINERS = ("torch.nn.Sequential", "torch.nn.ModuleList", "torch.nn.ModuleDict")
 _TORCH_HOMES = ("torch", "torch.nn", "torch.nn.functional", "torch.jit")
@@ -48,6 +49,10 @@ def forward(tree: ast.Module) -> ast.FunctionDef | None:
 
 def input_function(tree: ast.Module) -> ast.FunctionDef | None:
     return function(tree, "get_calls") or function(tree, "get_inputs")
+
+
+def hook(tree: ast.Module) -> ast.FunctionDef | None:
+    return function(tree, HOOK)
 
 
 def functions(tree: ast.Module) -> list[ast.FunctionDef]:

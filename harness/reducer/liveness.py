@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from torchtrip.harness.reducer import layout, operations, trees, vocabulary
 
-_ROOTS = {"get_model", "get_init_inputs", *layout.INPUT_FUNCTIONS, *layout.SETTINGS}
+_ROOTS = {"get_model", "get_init_inputs", layout.HOOK, *layout.INPUT_FUNCTIONS, *layout.SETTINGS}
 _COMPOUND = (ast.If, ast.For, ast.While, ast.With)
 _LOADERS = ("load_state_dict", "eval", "train", "add_module", "register_buffer", "apply")
 
@@ -48,10 +48,11 @@ class Sweep:
         aliases = _aliases(function)
         visible = {a.arg for a in trees.every(ast.arg, function.args)}
         own = {n.id for n in trees.every(ast.Name, function) if not trees.is_load(n)} - visible
+        captured = _captured(function)
 
         def matters(written: set[str], live: set[str]) -> bool:
             reached = {alias for name in written for alias in aliases.get(name, {name})}
-            return bool(reached & live) or (keep_effects and not reached <= own)
+            return bool(reached & (live | captured)) or (keep_effects and not reached <= own)
 
         def block(lines: Sequence[ast.stmt], live: set[str]) -> list[ast.stmt]:
             end = next((i + 1 for i, s in enumerate(lines) if isinstance(s, ast.Return)), len(lines))
@@ -63,13 +64,17 @@ class Sweep:
                 return compound(line, live)
             if isinstance(line, ast.Pass):
                 return None
-            bound, written = bound_names(line), written_names(line)
+            if isinstance(line, ast.FunctionDef | ast.ClassDef) and line.name not in live | captured:
+                if self._take(f"{function.name}:{line.name}"):
+                    return None
+            bound, written = bound_names(line) - captured, written_names(line) | bound_names(line) & captured
             if isinstance(line, ast.Assign | ast.AnnAssign | ast.AugAssign | ast.Expr):
                 opaque = isinstance(line, ast.Expr) and keep_effects and _is_opaque(line.value)
+                opaque = opaque or any(isinstance(n, ast.Yield | ast.YieldFrom) for n in trees.walk(line))
                 if not (bound & live or matters(written, live) or opaque):
                     if self._take(f"{function.name}:{sorted(bound | written)}"):
                         return None
-                elif isinstance(line, ast.Assign) and _only_names(line) and not bound & live:
+                elif isinstance(line, ast.Assign) and _only_names(line) and bound and not bound & live:
                     line = ast.Expr(line.value) if self._take(f"{function.name}:{sorted(bound)}") else line
             elif isinstance(line, ast.Assert) and not keep_effects:
                 return None
@@ -121,6 +126,9 @@ class Sweep:
         own, foreign = _mentions(tree, subjects)
         for owner in owners.values():
             mentioned = foreign.union(*own.values()) if inherits else foreign | own[owner]
+            if any(trees.dotted(base).endswith("autograd.Function") for base in owner.bases):
+                # torch calls these, and its `forward` has no attributes to set up.
+                continue
             for line in _setup_lines(owner):
                 if (
                     line in subjects
@@ -227,7 +235,19 @@ def is_super_call(line: ast.stmt) -> bool:
 def _is_opaque(value: ast.expr) -> bool:
     """Whether a statement made of this call may do more than write to its first operand."""
     known = operations.operator(value) or trees.last_name(value) in vocabulary.CONTAINER_METHODS
-    return isinstance(value, ast.Call) and (not known or trees.last_name(value) == "manual_seed")
+    has_effect = trees.last_name(value) in ("manual_seed", *vocabulary.PYTHON_WRITES)
+    return isinstance(value, ast.Call) and (not known or has_effect)
+
+
+def _captured(function: ast.FunctionDef) -> set[str]:
+    """The variables that code elsewhere may read at any time: inner functions, and all that see a global."""
+    nodes = trees.walk(*function.body)
+    inner = [node for node in nodes if isinstance(node, ast.FunctionDef | ast.Lambda | ast.GeneratorExp)]
+    declared = {name for node in nodes if isinstance(node, ast.Global | ast.Nonlocal) for name in node.names}
+    for node in inner:
+        own = {a.arg for a in trees.every(ast.arg, node)} | {getattr(node, "name", "")}
+        declared |= {n.id for n in trees.every(ast.Name, node) if trees.is_load(n)} - own
+    return declared - {"self", "torch"}
 
 
 def _only_names(line: ast.Assign) -> bool:

@@ -61,6 +61,9 @@ def _statements(nodes: list[ast.AST]) -> int:
 def _oddness(need: str) -> int:
     if need in vocabulary.PLAIN:
         return vocabulary.PLAIN.index(need)
+    if need == "py:graph-break":
+        # The other ways to break a graph give way to this one.
+        return 9
     dtype = need.removeprefix("data:")
     return 10 + (vocabulary.DTYPE_ORDER.index(dtype) if dtype in vocabulary.DTYPE_ORDER else 0)
 

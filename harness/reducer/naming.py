@@ -34,7 +34,8 @@ def _numbered(stem: str, taken: set[str]) -> str:
 def _variables(function: ast.FunctionDef) -> Iterator[Renaming]:
     parameters = [a for a in function.args.args if a.arg != "self"]
     stored = [n.id for n in trees.every(ast.Name, function) if not trees.is_load(n)]
-    own = dict.fromkeys([*(a.arg for a in parameters), *stored])
+    outer = {name for line in trees.every(ast.Global, function) for name in line.names}
+    own = dict.fromkeys(name for name in [*(a.arg for a in parameters), *stored] if name not in outer)
     taken = {n.id for n in trees.every(ast.Name, function) if n.id not in own}
     taken |= {a.arg for a in trees.every(ast.arg, function) if a.arg not in own}
     counters = {
@@ -53,7 +54,9 @@ def _variables(function: ast.FunctionDef) -> Iterator[Renaming]:
 def _attributes(tree: ast.Module) -> Iterator[Renaming]:
     stems: dict[str, str] = {}
     for owner in layout.classes(tree).values():
-        for name, line in layout.attribute_assignments(owner).items():
+        # The fields of another class are read through variables, which could hold anything.
+        fields = layout.attribute_assignments(owner) if owner.bases else {}
+        for name, line in fields.items():
             stems.setdefault(name, _stem(vocabulary.constructor(line.value), tree))
         for call in trees.every(ast.Call, owner):
             if trees.callee(call) == "self.register_buffer" and (registered := layout.registered_name(call)):
@@ -127,6 +130,10 @@ def with_variables(tree: trees.Node, names: Mapping[str, str]) -> trees.Node:
             return trees.changed(node, id=names[node.id])
         if isinstance(node, ast.arg) and node.arg in names:
             return trees.changed(node, arg=names[node.arg])
+        if isinstance(node, ast.Nonlocal):
+            return trees.changed(node, names=[names.get(name, name) for name in node.names])
+        if isinstance(node, ast.MatchAs | ast.MatchStar | ast.ExceptHandler) and node.name in names:
+            return trees.changed(node, name=names[node.name])
         if isinstance(node, ast.ClassDef | ast.FunctionDef) and node.name in names and node is not tree:
             return trees.changed(node, name=names[node.name])
         return None
@@ -143,7 +150,7 @@ def with_attributes(tree: trees.Node, names: Mapping[str, str]) -> trees.Node:
         if isinstance(node, ast.Attribute) and node.attr in names:
             owner = trees.dotted(node.value)
             # `self.conv.weight` is a library's attribute, whatever the file calls its own.
-            foreign = owner != "self" and (node.attr in ("weight", "bias") or not owner.startswith("self."))
+            foreign = owner not in ("self", "model") and (node.attr in ("weight", "bias") or not owner.startswith("self."))
             return None if foreign else trees.changed(node, attr=names[node.attr])
         if isinstance(node, ast.Name) and node in declared and node.id in names:
             return trees.changed(node, id=names[node.id])

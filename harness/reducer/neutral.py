@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 
 from torchtrip.harness.reducer import features, layout, naming, swaps, trees, vocabulary
-from torchtrip.harness.reducer.passes import calls, control, inlining, tensors
+from torchtrip.harness.reducer.passes import calls, control, inlining, objects, tensors
 from torchtrip.harness.reducer.program import Program
 from torchtrip.harness.reducer.standins import StandIns
 from torchtrip.oracles.types.tensor_value import TensorValue
@@ -22,6 +22,10 @@ def without_feature(program: Program, need: str) -> Iterator[ast.Module]:
         return _option(program, need, nodes)
     if need.removeprefix("data:") in vocabulary.DTYPE_ORDER:
         return tensors.with_dtype(program, need.removeprefix("data:"), "float32")
+    if need.startswith("py:changing-"):
+        return (program.edit(dict.fromkeys(nodes, kept)) for kept in nodes[:2])
+    if need.startswith("py:func-"):
+        return _wrapper(program, need, nodes)
     return _NEUTRALIZERS.get(need, _recorded)(program, need, nodes)
 
 
@@ -133,6 +137,45 @@ def _rebinding(program: Program, need: str, nodes: Sequence[ast.AST]) -> Iterato
     yield program.edit(dict.fromkeys(lines))
 
 
+def _deleted(program: Program, need: str, nodes: Sequence[ast.AST]) -> Iterator[ast.Module]:
+    """For decorators, base classes, declarations and statements that the rest may run without."""
+    yield program.edit(dict.fromkeys(nodes))
+
+
+def _wrapper(program: Program, need: str, nodes: Sequence[ast.AST]) -> Iterator[ast.Module]:
+    wrappers = [node for node in nodes if isinstance(node, ast.Call)]
+    yield program.edit({call: [call, *objects.unwrapped(call)][-1] for call in wrappers})
+    yield from _recorded(program, need, nodes)
+
+
+def _inlined(program: Program, need: str, nodes: Sequence[ast.AST]) -> Iterator[ast.Module]:
+    count = sum(site.need == need for site in program.sites)
+    for tree in inlining.inline_functions(program):
+        derived = program.derive(tree)
+        if derived and sum(site.need == need for site in derived.sites) < count:
+            yield tree
+
+
+def _localized(program: Program, need: str, nodes: Sequence[ast.AST]) -> Iterator[ast.Module]:
+    names = set(map(features.own_name, nodes))
+    yield from (tree for path, tree in objects.localized(program) if path.rpartition(".")[2] in names)
+
+
+def _finally(program: Program, need: str, nodes: Sequence[ast.AST]) -> Iterator[ast.Module]:
+    blocks = [node for node in nodes if isinstance(node, ast.Try)]
+    rest = {block: [trees.changed(block, finalbody=[])] if block.handlers else block.body for block in blocks}
+    yield program.edit({block: [*rest[block], *block.finalbody] for block in blocks})
+
+
+def _untied(program: Program, need: str, nodes: Sequence[ast.AST]) -> Iterator[ast.Module]:
+    values = [node.args[1] for node in nodes if isinstance(node, ast.Call)]
+    yield program.edit({value: trees.method_call(value, "clone") for value in values})
+
+
+def _walrus(program: Program, need: str, nodes: Sequence[ast.AST]) -> Iterator[ast.Module]:
+    yield program.edit({node: node.value for node in nodes if isinstance(node, ast.NamedExpr)})
+
+
 def _tensors(change: Callable[[TensorValue], TensorValue]) -> Neutralizer:
     return lambda program, need, nodes: iter([program.edit(tensors.respell(program, change))])
 
@@ -155,6 +198,16 @@ _NEUTRALIZERS: dict[str, Neutralizer] = {
     **dict.fromkeys(
         ("data:0-d", "data:empty"), lambda program, need, _: tensors.with_ordinary_shapes(program, need)
     ),
+    **dict.fromkeys(("py:before-call", "py:inheritance", "py:dataclass", "py:wraps", "py:disable"), _deleted),
+    **dict.fromkeys(("py:mode-decorator", "py:classmethod", "py:cached-property"), _deleted),
+    **dict.fromkeys(("py:checkpoint", "py:iter", "py:map", "py:filter"), _wrapper),
+    **dict.fromkeys(("py:closure", "py:nonlocal"), _inlined),
+    **dict.fromkeys(("py:global", "py:class-attribute"), _localized),
+    "py:match": _block,
+    "py:finally": _finally,
+    "py:tied-buffer": _untied,
+    "py:walrus": _walrus,
+    "py:aliased-inputs": lambda program, need, _: objects.separate_inputs(program),
     "py:bool-scalar": _bool_operand,
     "py:scalar-left": _scalar_left,
     "py:in-place": _in_place,

@@ -8,6 +8,7 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 
+from torchtrip.harness.reducer import constructs, layout
 from torchtrip.harness.reducer.program import Program
 
 Predicate = Callable[[str], bool]
@@ -105,6 +106,8 @@ class Search:
                 continue
             if (program.needs - base.needs) & _SLIPPERY:
                 continue
+            if _shares_state(program) and not _shares_state(base):
+                continue
             if lighter and program.weight >= base.weight:
                 continue
             # An eager run costs a fraction of the predicate, and most careless edits already fail there.
@@ -116,6 +119,11 @@ class Search:
     def _check_stop(self) -> None:
         if self._should_stop():
             raise Stopped
+
+
+def _shares_state(program: Program) -> bool:
+    """Without the hook, eager and the path change the same globals, and differ for that reason alone."""
+    return bool(program.needs & constructs.OUTSIDE_STATE) and not layout.hook(program.tree)
 
 
 def _digest(program: Program) -> bytes:

@@ -81,6 +81,12 @@ UNREMARKABLE = (VIEWS - _words("view_as_real view_as_complex")).union(
 CONTAINER_METHODS = _words(
     "append extend insert pop remove reverse clear keys items get update setdefault count"
 )
+# Methods of Python's containers and generators that change them.
+PYTHON_WRITES = _words("""
+    add discard appendleft extendleft popleft rotate popitem move_to_end subtract sort difference_update
+    intersection_update symmetric_difference_update send throw close callback enter_context backward
+    register_hook set_grad_enabled set_rng_state _check
+""")
 # Keywords that name a required argument or where the result lives. They are no choice of behaviour.
 PLAIN_KEYWORDS = _words("""
     input other dim dims size shape kernel_size in_features out_features in_channels out_channels num_features

@@ -40,7 +40,7 @@ def _runs(source: str, origin: str | None) -> Json:
     """Whether call 0 returns."""
     try:
         with load_case(_with_bounded_loops(source) if "while" in source else source, origin) as case:
-            return {"runs": _run(case, case.model(), case.calls()[0])}
+            return {"runs": _run(case, case.model(), case.calls()[0], 0)}
     except Exception:
         return {"runs": False}
 
@@ -54,10 +54,12 @@ def _with_bounded_loops(source: str) -> str:
     return _with_prologue(tree, f"_torchtrip_turns = iter(range({_MOST_TURNS}))")
 
 
-def _run(case: Case, model: torch.nn.Module, call: Call) -> bool:
+def _run(case: Case, model: torch.nn.Module, call: Call, index: int) -> bool:
     seed(RUN_SEED)
     try:
         with torch.set_grad_enabled(not case.no_grad):
+            if case.before_call:
+                case.before_call(model, index)
             model(*call.args, **call.kwargs)
     except Exception:
         return False
@@ -80,7 +82,7 @@ def _values(source: str, origin: str | None) -> Json:
             }
             for index, call in enumerate(calls):
                 log.phase = str(index)
-                _run(case, model, call)
+                _run(case, model, call, index)
     finally:
         del value_logs[id(log)]
     return {**answer, "values": log.pages, "imports": sorted(printer.imports)}
@@ -203,7 +205,7 @@ def _buffers(source: str, origin: str | None) -> Json:
     with load_case(source, origin) as case:
         model = case.model()
         for index in sorted(REPEATS * list(range(len(case.calls())))):
-            _run(case, model, case.calls()[index])
+            _run(case, model, case.calls()[index], index)
             for name, buffer in model.named_buffers(recurse=False):
                 if (value := tensor_value(buffer.detach()).to_json()) not in held.setdefault(name, []):
                     held[name].append(value)
@@ -235,9 +237,9 @@ def _submodules(source: str, origin: str | None) -> Json:
             for path, module in modules.items():
                 if not isinstance(module, torch.jit.ScriptModule):
                     hooks.enter_context(module.register_forward_pre_hook(hook(path), with_kwargs=True))
-            for call in case.calls():
+            for index, call in enumerate(case.calls()):
                 seen.clear()
-                _run(case, model, call)
+                _run(case, model, call, index)
     ran = [entry for entry in entries.values() if entry["calls"] and all(entry["calls"])]
     return {"submodules": ran, "modules": len(modules), "imports": sorted(printer.imports)}
 

@@ -41,8 +41,32 @@ def unwrap_blocks(program: Program) -> Iterator[ast.Module]:
             yield program.edit({node: trees.changed(node, orelse=[])})
         elif isinstance(node, ast.comprehension) and node.ifs:
             yield program.edit({node: trees.changed(node, ifs=[])})
+        yield from (program.edit({node: smaller}) for smaller in _with_fewer_clauses(node))
     for block in trees.every(ast.With, *(n for n in program.setup if isinstance(n, ast.With))):
         yield program.edit({block: block.body})
+
+
+def _with_fewer_clauses(node: ast.AST) -> Iterator[ast.AST]:
+    def fewer(field: str) -> Iterator[ast.AST]:
+        clauses = getattr(node, field)
+        for gone in trees.parts(clauses):
+            yield trees.changed(node, **{field: [clause for clause in clauses if clause not in gone]})
+
+    if isinstance(node, ast.Try):
+        yield from fewer("handlers")
+        yield from (trees.changed(node, **{f: []}) for f in ("orelse", "finalbody", "handlers") if getattr(node, f))
+    elif isinstance(node, ast.With):
+        yield from fewer("items")
+    elif isinstance(node, ast.Match):
+        yield from fewer("cases")
+    elif isinstance(node, ast.match_case) and node.guard:
+        yield trees.changed(node, guard=None)
+    elif isinstance(node, ast.withitem) and node.optional_vars:
+        yield trees.changed(node, optional_vars=None)
+    elif isinstance(node, ast.ExceptHandler) and isinstance(node.type, ast.Tuple):
+        yield from (trees.changed(node, type=kind) for kind in node.type.elts)
+    elif isinstance(node, ast.Raise) and node.cause:
+        yield trees.changed(node, cause=None)
 
 
 def unwrapped(program: Program, node: ast.AST) -> Iterator[trees.Replacement]:
@@ -50,8 +74,14 @@ def unwrapped(program: Program, node: ast.AST) -> Iterator[trees.Replacement]:
     if isinstance(node, ast.If | ast.IfExp):
         branches: list[trees.Replacement] = [node.body, node.orelse]
         yield from branches if _is_taken(program, node.test) else branches[::-1]
-    elif isinstance(node, ast.With | ast.Try):
+    elif isinstance(node, ast.With):
         yield node.body
+    elif isinstance(node, ast.Try):
+        yield from ([*handler.body, *node.finalbody] for handler in node.handlers if _ran(program, handler))
+        yield [*node.body, *node.orelse, *node.finalbody]
+        yield node.body
+    elif isinstance(node, ast.Match):
+        yield from (case.body for case in sorted(node.cases, key=lambda case: not _ran(program, *case.body)))
     elif isinstance(node, ast.While):
         yield _without_jumps(node.body)
     elif isinstance(node, ast.For):
@@ -68,6 +98,10 @@ def unwrapped(program: Program, node: ast.AST) -> Iterator[trees.Replacement]:
         elements = [trees.edit(node.elt, dict.fromkeys(uses, item)) for item in items]
         for count in sorted({1, len(elements)}) if elements else []:
             yield ast.List(elements[:count], ast.Load())
+
+
+def _ran(program: Program, *nodes: ast.AST) -> bool:
+    return any(map(program.value, trees.walk(*nodes)))
 
 
 def _is_taken(program: Program, test: ast.expr) -> bool:

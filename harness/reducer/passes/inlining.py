@@ -13,6 +13,7 @@ def inline_functions(program: Program) -> Iterator[ast.Module]:
     helpers = {s.name: s for s in program.tree.body if isinstance(s, ast.FunctionDef)}
     owners = {method: owner for owner in layout.classes(program.tree).values() for method in owner.body}
     for caller in layout.functions(program.tree):
+        inner = _inner_functions(caller)
         for line in (line for block in trees.blocks(caller) for line in block):
             heads = [child for child in trees.children(line) if not isinstance(child, ast.stmt)]
             for call in trees.every(ast.Call, *heads):
@@ -21,8 +22,10 @@ def inline_functions(program: Program) -> Iterator[ast.Module]:
                 called = (
                     layout.function(owners.get(caller), trees.last_name(call))
                     if is_method
-                    else helpers.get(path)
+                    else inner.get(path) or helpers.get(path)
                 )
+                if called is None and (method := _own_method(program.tree, call)):
+                    called = method
                 if (
                     called
                     and called is not caller
@@ -30,6 +33,33 @@ def inline_functions(program: Program) -> Iterator[ast.Module]:
                 ):
                     lines, result = body
                     yield program.edit({line: [*lines, line], call: result})
+
+
+def _inner_functions(caller: ast.FunctionDef) -> dict[str, ast.FunctionDef]:
+    found = {function.name: function for function in trees.every(ast.FunctionDef, *caller.body)}
+    for line in trees.every(ast.Assign, caller):
+        if isinstance(line.value, ast.Lambda):
+            definition = trees.statement("def inner(): pass")
+            assert isinstance(definition, ast.FunctionDef)
+            body = [ast.Return(line.value.body)]
+            found[trees.dotted(line.targets[0])] = trees.changed(definition, args=line.value.args, body=body)
+    return {name: function for name, function in found.items() if name}
+
+
+def _own_method(tree: ast.Module, call: ast.Call) -> ast.FunctionDef | None:
+    """The method of the file's only class that has it, with the receiver written in for `self`."""
+    if not isinstance(call.func, ast.Attribute) or trees.dotted(call.func.value).startswith("torch"):
+        return None
+    owners = [owner for owner in trees.every(ast.ClassDef, tree) if owner.name != "Model"]
+    methods = [method for owner in owners if (method := layout.function(owner, call.func.attr))]
+    if len(methods) != 1 or not methods[0].args.args or methods[0].name == "forward":
+        return None
+    method = methods[0]
+    if "staticmethod" in map(trees.dotted, method.decorator_list):
+        return method
+    this = method.args.args[0]
+    uses = [use for use in trees.every(ast.Name, method) if use.id == this.arg]
+    return trees.edit(method, {this: None, **dict.fromkeys(uses, call.func.value)})
 
 
 def _arguments(function: ast.FunctionDef, call: ast.Call) -> dict[str, ast.expr] | None:
@@ -50,8 +80,11 @@ def _expanded(
     given, last = _arguments(function, call), function.body[-1]
     if given is None or any(line is not last for line in trees.every(ast.Return, function)):
         return None
-    names = trees.every(ast.Name, *function.body)
+    if any(isinstance(node, ast.Yield | ast.YieldFrom) for node in trees.walk(function)):
+        return None
+    names, declarations = trees.every(ast.Name, *function.body), trees.every(ast.Nonlocal, function)
     stored = {n.id for n in names if not trees.is_load(n)}
+    stored -= {name for line in (*declarations, *trees.every(ast.Global, function)) for name in line.names}
     direct = {
         name: value
         for name, value in given.items()
@@ -60,7 +93,7 @@ def _expanded(
     local = {name: trees.fresh(name, taken) for name in sorted((stored | given.keys()) - direct.keys())}
     edits: dict[ast.AST, trees.Replacement] = {n: direct[n.id] for n in names if n.id in direct}
     edits |= {n: trees.changed(n, id=local[n.id]) for n in names if n.id in local}
-    body = trees.edit(ast.Module(function.body, []), edits).body
+    body = trees.edit(ast.Module(function.body, []), edits | dict.fromkeys(declarations)).body or [ast.Pass()]
     lines = [*(trees.assign(trees.name(local[n]), value) for n, value in given.items() if n in local), *body]
     end = lines[-1]
     if isinstance(end, ast.Return):

@@ -31,6 +31,7 @@ def _optional(program: Program) -> Iterator[ast.stmt]:
         s
         for owner in layout.classes(program.tree).values()
         for s in layout.attribute_assignments(owner).values()
+        if layout.function(owner, "forward") or any("Module" in ast.unparse(base) for base in owner.bases)
     }
     for line in program.tree.body:
         if isinstance(line, ast.Expr | ast.If | ast.For) or liveness.bound_names(line) & set(layout.SETTINGS):
@@ -41,13 +42,14 @@ def _optional(program: Program) -> Iterator[ast.stmt]:
                     yield member
     for function in layout.functions(program.tree):
         stores = Counter(n.id for n in trees.every(ast.Name, function) if not trees.is_load(n))
-        stores.update(a.arg for a in function.args.args)
+        stores.update(a.arg for a in trees.every(ast.arg, function))
+        outer = {name for line in trees.every(ast.Global, function) for name in line.names}
         for line in trees.every(ast.stmt, *function.body):
             if line in required or (line is function.body[-1] and isinstance(line, ast.Return)):
                 continue
             if isinstance(line, ast.Pass) or liveness.is_super_call(line):
                 continue
-            if all(stores[name] > 1 for name in liveness.bound_names(line)):
+            if all(stores[name] > 1 or name in outer for name in liveness.bound_names(line)):
                 yield line
 
 
