@@ -15,7 +15,6 @@ import torch
 from torchtrip.generators.base import stand_ins
 from torchtrip.generators.base.journal import Reject
 
-
 MODULES = (
     *("collections", "contextlib", "copy", "dataclasses", "enum"),
     *("functools", "itertools", "math", "operator", "types"),

@@ -10,6 +10,7 @@ A line such as `#init` starts a section. Text before the first one belongs to th
 #forward       lines of the calling function
 
 <<a|b>>        one of the alternatives, which may nest. Those with one label, as in <<1:a|b>>, choose alike.
+               A line that starts with `|` continues the one before.
 $name          a name that nothing else in the file has
 $op(t)         any operator, or a function that holds another snippet, on a tensor like `$x`
 $plain(t)      a smooth elementwise operator that makes a new tensor, on any float tensor
@@ -98,6 +99,7 @@ def chosen(text: str, chooser: Chooser) -> str:
         at = chooser.below(len(options))
         return options[labelled.setdefault(match[1], at) if match[1] else at]
 
+    text = re.sub(r"\n *\|", "|", text)
     while _CHOICE.search(text):
         text = _CHOICE.sub(choose, text)
     return text
@@ -122,7 +124,7 @@ def write(scope: Scope, text: str, x: Variable) -> Variable:
     require(is_ordinary(made.get(given["y"])))
     _write_apart(scope, lines)
     y = scope.offer(given["y"], made[given["y"]])
-    if y.value.is_inference() or y.value.is_leaf and y.value.requires_grad:
+    if y.value.is_inference() or (y.value.is_leaf and y.value.requires_grad):
         scope.journal.append(program.read_only, y.value)
     if "seen" in given:
         _show(scope, given["seen"], made[given["seen"]], y)

@@ -66,7 +66,9 @@ def aliased_inputs(scope: Scope) -> None:
             return view.replace("@", base if sharing[setup.index % len(sharing)] else matrix)
 
         # Here they always overlap, so that no later statement reads one while it writes the other.
-        pair.append(operands.add_input(scope, Input(scope.name(names.INPUTS), argument), view.replace("@", base)))
+        pair.append(
+            operands.add_input(scope, Input(scope.name(names.INPUTS), argument), view.replace("@", base))
+        )
         scope.journal.append(scope.variables, pair[-1])
     if chooser.chance(0.2):
         scope.bind(operators.call(scope, "add", "{x} + ({x} is {other})", pair[0], other=pair[1].name))

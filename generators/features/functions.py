@@ -88,8 +88,8 @@ family(
     """,
     """
     $pairs = [($int, $x), ($int, $op($x)), ($int, $plain($x))]
-    $y = <<1:min|max|sorted|sorted>>($pairs, key=lambda pair: <<pair[0]|-pair[0]|pair[0] % 2>>\\
-        <<1:|||, reverse=True>>)<<1:||[0]|[0]>>[1]
+    $y = <<1:min|max|sorted|sorted>>($pairs, key=lambda pair: <<pair[0]|-pair[0]|pair[0] % 2>><<1:
+        |||, reverse=True>>)<<1:||[0]|[0]>>[1]
     """,
     """
     $table = {"up": lambda t, **kw: $op(t) + len(kw), "down": lambda *ts, **kw: ts[-1] - kw.get("by", 1)}
@@ -184,7 +184,8 @@ _CONSUMERS = (
     "$seen = [next($numbers, -1), *$numbers]\n$y = $op($x)",
     "$y = $x * next($numbers, 2)\nfor i in $numbers:\n    $y = $plain($y) + i\n$y = $op($y)",
     "$y = $op($x)\nfor i in $numbers:\n    $y = $y + i\n    if i % 2: break\n$seen = list($numbers)",
-    "$seen = [<<any|all>>(i > 1 for i in $numbers), <<sum($numbers)|max($numbers, default=0)>>]\n$y = $op($x)",
+    "$seen = [<<any|all>>(i > 1 for i in $numbers), <<sum($numbers)"
+    "|max($numbers, default=0)>>]\n$y = $op($x)",
     "$seen = [i - j for i, j in zip($numbers, $numbers)]\n$y = $op($x)",
     "$seen = [$int in $numbers, len(tuple($numbers))]\n$y = $op($x)",
     "$head, *$tail = $numbers\n$y = $op($x) * $head\n$seen = $tail",
@@ -243,9 +244,9 @@ family(
     *[lambda scope: _pipeline(scope, _ITERTOOLS_ADAPTERS)] * 3,
     """
     $parts = [$x, $op($x), $plain($x)]
-    $y = <<sum(t * f for t, f in itertools.<<pairwise($parts)|combinations($parts, 2)>>)|\\
-        list(itertools.accumulate($parts<<|, torch.maximum|, lambda t, f: t - f>>))[<<1|-1>>]|\\
-        sum(itertools.islice(itertools.<<cycle($parts)|chain($parts, $parts)>>, 1, 5))>>
+    $y = <<sum(t * f for t, f in itertools.<<pairwise($parts)|combinations($parts, 2)>>)
+        |list(itertools.accumulate($parts<<|, torch.maximum|, lambda t, f: t - f>>))[<<1|-1>>]
+        |sum(itertools.islice(itertools.<<cycle($parts)|chain($parts, $parts)>>, 1, 5))>>
     """,
 )
 family(
@@ -305,7 +306,8 @@ family(
     """,
     """
     $last = $x
-    $parts = <<[($last := $op($last) + i) for i in range(2)]|[$last for i in (1, 2) if ($last := $x * i).dim() < 9]>>
+    $parts = <<[($last := $op($last) + i) for i in range(2)]
+        |[$last for i in (1, 2) if ($last := $x * i).dim() < 9]>>
     $y = $last - $parts[0]
     """,
     """

@@ -58,7 +58,8 @@ def _try(scope: Scope) -> str:
     if chooser.chance(0.15):
         text = f"for i in range(2):\n{indent(text)}\n        <<continue|break|$seen.append(i)>>"
     elif chooser.chance(0.25):
-        text = f"def $attempt($y):\n{indent(text)}\n        <<return $y + 1|pass>>\n    return $y\n$y = $attempt($y)"
+        ending = "        <<return $y + 1|pass>>\n    return $y"
+        text = f"def $attempt($y):\n{indent(text)}\n{ending}\n$y = $attempt($y)"
     return _with_problem(f"$seen = [0]\n$y = $plain($x)\n{text}")
 
 

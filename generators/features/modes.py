@@ -182,10 +182,12 @@ family(
 
 _TRANSFORMS = """
     #forward
-    $y = <<torch.func.grad(lambda t: $inner(t).sum())($x)|torch.func.vmap($inner<<|, in_dims=-1, out_dims=-1>>)($x)|\\
-        torch.func.vjp($inner, $x)[1]($plain($x))[0]|torch.func.grad_and_value(lambda t: $inner(t).mean())($x)[0]|\\
-        torch.func.vmap(torch.func.grad(lambda t: $inner(t).sum()))($x)|\\
-        torch.func.jacrev(lambda t: $inner(t).sum(-1).flatten()[:2])($x).sum(0)>>
+    $y = <<torch.func.grad(lambda t: $inner(t).sum())($x)|torch.func.vmap($inner<<
+        |, in_dims=-1, out_dims=-1>>)($x)
+        |torch.func.vjp($inner, $x)[1]($plain($x))[0]
+        |torch.func.grad_and_value(lambda t: $inner(t).mean())($x)[0]
+        |torch.func.vmap(torch.func.grad(lambda t: $inner(t).sum()))($x)
+        |torch.func.jacrev(lambda t: $inner(t).sum(-1).flatten()[:2])($x).sum(0)>>
 """
 family(
     "torch-func",
@@ -251,7 +253,8 @@ family(
     + """
     #init
     self.$unit = torch.nn.Tanh()
-    self.$unit.register_full_backward_<<1:|pre_>>hook(lambda module, <<1:grads, _|grads>>: (grads[0] * $float,))
+    self.$unit.register_full_backward_<<1:|pre_>>hook(lambda module, <<1:grads, _
+        |grads>>: (grads[0] * $float,))
     #forward
     $y = self.$unit($op($scaled))
     """,
@@ -272,7 +275,7 @@ family(
     nests=False,
 )
 
-_DRAW = "<<torch.rand($x.shape)|torch.randn($x.shape)|torch.randint(5, $x.shape)|F.dropout($x.contiguous(), 0.5)>>"
+_DRAW = "<<torch.<<rand|randn>>($x.shape)|torch.randint(5, $x.shape)|F.dropout($x.contiguous(), 0.5)>>"
 family(
     "seeded-randomness",
     0.03,

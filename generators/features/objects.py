@@ -107,22 +107,25 @@ def _property(scope: Scope) -> str:
 
 family("properties", 0.04, "Properties with setters and deleters, and descriptors.", _property)
 
-# Each is some methods of a class with a tensor `value` and a number `count`, and the statements that use them.
+# Methods for a class with a tensor `value` and a number `count`, each with statements that use them.
 _PROTOCOLS = (
     (
         "def __getattr__(self, name):\n"
         '    if name.startswith("times"): return self.value * len(name)\n'
         "    raise AttributeError(name)",
-        '$y = $y + <<$box.times|getattr($box, "times_two")|getattr($box, "absent", 2)|hasattr($box, "absent")>>',
+        '$y = $y + <<$box.times|getattr($box, "times_two")|getattr($box, "absent", 2)'
+        '|hasattr($box, "absent")>>',
     ),
     (
         "def __setattr__(self, name, item):\n"
-        '    <<object.__setattr__(self, |super().__setattr__(>>name, item % 3 + 1 if name == "count" else item)',
+        "    <<object.__setattr__(self, "
+        '|super().__setattr__(>>name, item % 3 + 1 if name == "count" else item)',
         "$box.count <<=|+=>> $int\n$y = $y * $box.count",
     ),
     (
         "def __getattribute__(self, name):\n"
-        '    return 4 if name == "virtual" else <<object.__getattribute__(self, |super().__getattribute__(>>name)',
+        '    return 4 if name == "virtual" else <<object.__getattribute__(self, '
+        "|super().__getattribute__(>>name)",
         "$y = $y * $box.virtual + $box.count",
     ),
     (
@@ -136,7 +139,10 @@ _PROTOCOLS = (
         "$y = <<$y * 2 if $box else $y - 1|$y + (not $box)|$y + bool($box)|$y + (($box or None) is None)>>",
     ),
     ("def __contains__(self, item):\n    return item % 2", "$y = $y + ($int <<in|not in>> $box)"),
-    ("def __iter__(self):\n    yield self.value\n    yield $op(self.value)", "$y = <<sum($box, $y)|$y + [*$box][1]>>"),
+    (
+        "def __iter__(self):\n    yield self.value\n    yield $op(self.value)",
+        "$y = <<sum($box, $y)|$y + [*$box][1]>>",
+    ),
     (
         "def __add__(self, other):\n    return self.value + 2 * other\n"
         "def __radd__(self, other):\n    return self.value - other\n"
@@ -153,14 +159,19 @@ _PROTOCOLS = (
         "def __neg__(self):\n    return -self.value",
         "$y = $y + <<[2, 3][$box]|float($box)|int($box)|len(range($box))|-$box>>",
     ),
-    ('def __str__(self):\n    return "box" * self.count', '$y = $y + len(<<str($box)|f"{$box}!"|"%s" % ($box,)>>)'),
+    (
+        'def __str__(self):\n    return "box" * self.count',
+        '$y = $y + len(<<str($box)|f"{$box}!"|"%s" % ($box,)>>)',
+    ),
 )
 
 
 def _protocols(scope: Scope) -> str:
     drawn = scope.chooser.shuffled(_PROTOCOLS)[: scope.chooser.between(1, 2)]
-    start = "class $Box:\n    def __init__(self, value):\n        self.value = value\n        self.count = <<1|2>>"
-    return _object(scope, "\n".join([start, *(indent(each[0]) for each in drawn)]), *(each[1] for each in drawn))
+    start = "class $Box:\n    def __init__(self, value):\n        self.value, self.count = value, <<1|2>>"
+    return _object(
+        scope, "\n".join([start, *(indent(each[0]) for each in drawn)]), *(each[1] for each in drawn)
+    )
 
 
 family("protocols", 0.06, "__getattr__, __setattr__, __getitem__, __call__, operators and more.", _protocols)
@@ -234,8 +245,28 @@ family(
 )
 
 _THINGS = (
-    *("$x", "$y", "$held", "$held[0]", "$alias", "list($held)", "$held[:]", "None", "True", "$x.shape", "$x.dtype"),
-    *("$x.contiguous()", "$x.to($x.dtype)", "$y.add_(1)", "$x.view_as($x)", "$x.detach()", "torch.sin", "$x.size"),
+    *(
+        "$x",
+        "$y",
+        "$held",
+        "$held[0]",
+        "$alias",
+        "list($held)",
+        "$held[:]",
+        "None",
+        "True",
+        "$x.shape",
+        "$x.dtype",
+    ),
+    *(
+        "$x.contiguous()",
+        "$x.to($x.dtype)",
+        "$y.add_(1)",
+        "$x.view_as($x)",
+        "$x.detach()",
+        "torch.sin",
+        "$x.size",
+    ),
 )
 _TYPES = (
     *("torch.Tensor", "torch.nn.Parameter", "(list, tuple)", "tuple", "int", "bool", "float", "torch.Size"),

@@ -11,14 +11,25 @@ from torchtrip.generators.program.scope import Scope
 
 trait("new-dtypes", 0.06, "A later call with another dtype.", only="compile")
 trait("new-strides", 0.08, "A later call with other strides.", only="compile")
-trait("new-requires-grad", 0.06, "A later call in which an input starts or stops requiring grad.", only="compile")
+trait(
+    "new-requires-grad",
+    0.06,
+    "A later call in which an input starts or stops requiring grad.",
+    only="compile",
+)
 trait("sizes-0-and-1", 0.4, "Later calls with batches of one and of none, beside new-sizes.", only="compile")
 
 # Values that are easy to take for one another, and a tensor that depends on which one @ is.
 _VALUES = (
-    (("2", "3", "0", "1", "-1"), "<<$y * @|$y + @ % 2|$y + [1, 5, 2, 7][@]|$y + sum(range(@))|$y * 2 if @ else $y>>"),
+    (
+        ("2", "3", "0", "1", "-1"),
+        "<<$y * @|$y + @ % 2|$y + [1, 5, 2, 7][@]|$y + sum(range(@))|$y * 2 if @ else $y>>",
+    ),
     (("0.5", "2.0", "-1.5", "1.0"), "<<$y * @|$y.clamp(max=@)|$y + math.floor(@)|$y + 1 if @ < 1 else $y>>"),
-    (("1", "1.0", "True"), "<<torch.full((2,), @)|torch.ones(2, dtype=torch.int32) * @|$y + isinstance(@, int)>>"),
+    (
+        ("1", "1.0", "True"),
+        "<<torch.full((2,), @)|torch.ones(2, dtype=torch.int32) * @|$y + isinstance(@, int)>>",
+    ),
     (("0.0", "-0.0"), "<<$y * math.copysign(1, @)|torch.copysign($y, torch.tensor(@))>>"),
     (("True", "False", "None", "0"), "<<$y + 1 if @ else $y|$y + (@ is None)|$y + (@ is False)>>"),
     (('"sum"', '"mean"', '"amax"'), '<<getattr($y, @)()|$y + len(@)|$y * 2 if @ == "sum" else $y>>'),
@@ -26,7 +37,7 @@ _VALUES = (
     (("[[1], [2]]", "[[1, 2], []]", "[[2], [1]]"), "$y * <<len(@[0])|@[0][0]|sum(map(sum, @[1:]))>>"),
     *[
         (
-            ('{"a": 1, "b": 2}', '{"b": 2, "a": 1}', '{"a": 1, "c": 2}', 'collections.OrderedDict(b=2, a=1)'),
+            ('{"a": 1, "b": 2}', '{"b": 2, "a": 1}', '{"a": 1, "c": 2}', "collections.OrderedDict(b=2, a=1)"),
             '$y * <<list(@.values())[0]|@[next(iter(@))]|[*@.items()][-1][1]|@.get("b", 5)|list(@).index("a")'
             "|(lambda **kw: [*kw.values()][0])(**@)>>",
         )
@@ -52,7 +63,11 @@ _HOLDERS = (
     ("#top\n$SETTING = {}", "$SETTING", "global $SETTING\n$SETTING = {}"),
     ("#top\n$OPTIONS = dict(setting={})", '$OPTIONS["setting"]', '$OPTIONS["setting"] = {}'),
     ("#top\nclass $Defaults:\n    setting = {}", "$Defaults.setting", "$Defaults.setting = {}"),
-    ("#init\nself.$config = types.SimpleNamespace(setting={})", "self.$config.setting", "model.$config.setting = {}"),
+    (
+        "#init\nself.$config = types.SimpleNamespace(setting={})",
+        "self.$config.setting",
+        "model.$config.setting = {}",
+    ),
     (
         "#top\ndef $constant(value):\n    return lambda: value\n#init\nself.$get = $constant({})",
         "self.$get()",
@@ -89,10 +104,12 @@ family(
     *[functools.partial(_changing, as_argument=False)] * 8,
     """
     #init
-    self.$table = <<1:dict|collections.OrderedDict|torch.nn.ModuleDict>>(dict(a=torch.nn.Tanh(), b=torch.nn.Softplus()))
+    self.$table = <<1:dict|collections.OrderedDict
+        |torch.nn.ModuleDict>>(dict(a=torch.nn.Tanh(), b=torch.nn.Softplus()))
     #before_call
     $key = "ba"[index % 2]
-    <<1:model.$table[$key] = model.$table.pop($key)|model.$table.move_to_end($key)|model.$table[$key] = model.$table.pop($key)>>
+    <<1:model.$table[$key] = model.$table.pop($key)|model.$table.move_to_end($key)
+        |model.$table[$key] = model.$table.pop($key)>>
     #forward
     $y = $op($x)
     for f in self.$table.values():
@@ -102,13 +119,13 @@ family(
     #init
     self.$stack = torch.nn.Sequential(torch.nn.Tanh(), torch.nn.LeakyReLU(0.5))
     #before_call
-    <<model.$stack[0] = [torch.nn.Tanh, torch.nn.Sigmoid][index % 2]()|\\
-model.$stack[1].negative_slope = [0.5, 2.0][index % 2]|\\
-del model.$stack[2:]; model.$stack.extend([torch.nn.Sigmoid()] * (index % 2))|\\
-model.$stack[0].forward = [torch.tanh, torch.cos][index % 2]>>
+    <<model.$stack[0] = [torch.nn.Tanh, torch.nn.Sigmoid][index % 2]()
+        |model.$stack[1].negative_slope = [0.5, 2.0][index % 2]
+        |del model.$stack[2:]; model.$stack.extend([torch.nn.Sigmoid()] * (index % 2))
+        |model.$stack[0].forward = [torch.tanh, torch.cos][index % 2]>>
     #forward
     $y = self.$stack($op($x))
-    """.replace("\\\n", ""),
+    """,
     """
     #init
     self.$gain = torch.nn.Parameter(torch.tensor(2.0))
@@ -131,7 +148,7 @@ model.$stack[0].forward = [torch.tanh, torch.cos][index % 2]>>
 
 
 def _grad_mode(scope: Scope) -> str:
-    require("changing-grad-mode" not in scope.program.features[:-1] and not scope.program.state)
+    require(scope.program.features.count("changing-grad-mode") == 1 and not scope.program.state)
     return """
     #before_call
     torch.set_grad_enabled(index % 2 == <<0|1>>)
@@ -145,12 +162,18 @@ family("changing-grad-mode", 0.04, "Calls with grad enabled and disabled in turn
 
 # The arguments of a good call, of one that raises and of a good one, and the statement that raises.
 _FAILURES = (
-    ("torch.tensor([1]) ?? torch.tensor([9]) ?? torch.tensor([2])", "$y = $y * torch.arange(3.0).<<index_select|gather>>(0, $choice).sum()"),
+    (
+        "torch.tensor([1]) ?? torch.tensor([9]) ?? torch.tensor([2])",
+        "$y = $y * torch.arange(3.0).<<index_select|gather>>(0, $choice).sum()",
+    ),
     ("1 ?? -1 ?? 2", 'if $choice < 0: raise ValueError("negative")\n$y = $y * $choice'),
     ("1 ?? 0 ?? 2", "$y = $y * (4 // $choice)"),
     ('"a" ?? "c" ?? "b"', '$y = $y * {"a": 2, "b": 3}[$choice]'),
     ("torch.ones(2) ?? torch.ones(3) ?? torch.ones(2)", "$y = $y * ($choice @ torch.ones(2))"),
-    ("torch.ones(2) ?? -torch.ones(2) ?? torch.ones(2)", "$y = $y * torch.linalg.cholesky($choice.diag()).sum()"),
+    (
+        "torch.ones(2) ?? -torch.ones(2) ?? torch.ones(2)",
+        "$y = $y * torch.linalg.cholesky($choice.diag()).sum()",
+    ),
 )
 _AROUND = (
     "{}",
@@ -161,7 +184,7 @@ _AROUND = (
 
 
 def _failing(scope: Scope) -> str:
-    require("failing-calls" not in scope.program.features[:-1])
+    require(scope.program.features.count("failing-calls") == 1)
     (values, statement), around = scope.chooser.pick(_FAILURES), scope.chooser.pick(_AROUND)
     scope.program.ask_for_calls(3)
     # Only the second call raises, however many there are.
@@ -171,4 +194,10 @@ def _failing(scope: Scope) -> str:
     return joined(f"#inputs\n$choice = {values}", start, around.format(indent(statement, around != "{}")))
 
 
-family("failing-calls", 0.04, "A call that raises, also inside a mode, and good calls after it.", _failing, nests=False)
+family(
+    "failing-calls",
+    0.04,
+    "A call that raises, also inside a mode, and good calls after it.",
+    _failing,
+    nests=False,
+)

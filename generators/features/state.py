@@ -28,14 +28,36 @@ class _Kind:
 
 
 _LIST_CHANGES = (
-    *("@.append($int)", "@.append(len(@))", "@.insert(<<0|1|-1|9>>, $int)", "@.extend(<<[1, 2]|range(2)|@[:1]>>)"),
-    *("@.reverse()", "@.sort(<<|reverse=True>>)", "@[<<0|-1>>] += 1", "@[<<1:|:1|1:1>>] = [$int, 5]", "@ += [$int]"),
+    *(
+        "@.append($int)",
+        "@.append(len(@))",
+        "@.insert(<<0|1|-1|9>>, $int)",
+        "@.extend(<<[1, 2]|range(2)|@[:1]>>)",
+    ),
+    *(
+        "@.reverse()",
+        "@.sort(<<|reverse=True>>)",
+        "@[<<0|-1>>] += 1",
+        "@[<<1:|:1|1:1>>] = [$int, 5]",
+        "@ += [$int]",
+    ),
     *("@.append(@.pop(0))", "@[0], @[-1] = @[-1], @[0]", "del @[<<2:|1::2>>]", "@.clear(); @.append($int)"),
     "@.append(1); @.remove(1)",
 )
 _DICT_CHANGES = (
-    *("@[$int] = len(@)", "@[1] = @.get(1, 0) + 1", "@.setdefault($int, 5)", "@.pop($int, None)", "@.clear()"),
-    *("@.update(<<{2: 7}|[(3, 1), (1, 4)]>>)", "@[1] = @.pop(1, 3)", "@ $or= {$int: 6}", "@[8] = 1; @.popitem()"),
+    *(
+        "@[$int] = len(@)",
+        "@[1] = @.get(1, 0) + 1",
+        "@.setdefault($int, 5)",
+        "@.pop($int, None)",
+        "@.clear()",
+    ),
+    *(
+        "@.update(<<{2: 7}|[(3, 1), (1, 4)]>>)",
+        "@[1] = @.pop(1, 3)",
+        "@ $or= {$int: 6}",
+        "@[8] = 1; @.popitem()",
+    ),
     *("@[2] = 0; del @[2]", "@[<<True|1.0>>] = $int"),
 )
 _ITEMS = "[i for pair in <<@.items()|@.items()|zip(@, @.values())|reversed(@.items())>> for i in pair]"
@@ -54,18 +76,28 @@ _KINDS = {
         _Kind(
             "<<{1, 4}|set()|set(range(3))>>",
             (
-                *("@.add(<<$int|len(@)|True>>)", "@.discard($int)", "@ <<$or|&|-|^>>= {1, $int}", "@.clear()"),
+                *(
+                    "@.add(<<$int|len(@)|True>>)",
+                    "@.discard($int)",
+                    "@ <<$or|&|-|^>>= {1, $int}",
+                    "@.clear()",
+                ),
                 "@.<<update|difference_update|intersection_update|symmetric_difference_update>>([$int, 2])",
                 "@.add(3); @.remove(3)",
             ),
-            "<<sorted(@)|[len(@), $int in @]|sorted(@ ^ frozenset([1, 2]))|[@ <= {1, 2, 4}, @.isdisjoint([2])]>>",
+            "<<sorted(@)|[len(@), $int in @]|sorted(@ ^ frozenset([1, 2]))"
+            "|[@ <= {1, 2, 4}, @.isdisjoint([2])]>>",
         ),
     ),
     "deques": (
         _Kind(
             "collections.deque([3, 1]<<|, maxlen=2|, maxlen=3>>)",
             (
-                *("@.append<<|left>>(<<$int|len(@)>>)", "@.extend<<|left>>([$int, 5])", "@.rotate(<<|-1|2>>)"),
+                *(
+                    "@.append<<|left>>(<<$int|len(@)>>)",
+                    "@.extend<<|left>>([$int, 5])",
+                    "@.rotate(<<|-1|2>>)",
+                ),
                 *("@.append(@.popleft() + 1)", "@.appendleft(@.pop())", "@.reverse()", "@[<<0|-1>>] += 1"),
                 *("@ += [$int]", "@.clear(); @.append($int)"),
             ),
@@ -143,7 +175,9 @@ def _state(scope: Scope, kinds: str = "", place: str = "") -> str:
     kind = chooser.pick(_KINDS.get(kinds, _PLAIN_KINDS))
     changes = "\n".join(chooser.pick(kind.changes) for _ in range(chooser.between(1, 3)))
     parts = [snippets.chosen(part, chooser) for part in (kind.classes, kind.start, changes, kind.read)]
-    classes, start, changes, read = (re.sub(r"\$int", lambda _: str(chooser.below(5)), part) for part in parts)
+    classes, start, changes, read = (
+        re.sub(r"\$int", lambda _: str(chooser.below(5)), part) for part in parts
+    )
     classes = indent(classes, 0)
     _require_lasting(classes, start, changes, read)
     if place in ("global-state", "class-state"):
@@ -177,7 +211,10 @@ def _in_place(place: str, scope: Scope, start: str, changes: str, read: str) -> 
     setup, held = chooser.pick(
         {
             "local": [("$held = @", "$held")],
-            "argument-state": [("#inputs\n$held = @", "$held"), ('#inputs\n$held = {"state": @}', '$held["state"]')],
+            "argument-state": [
+                ("#inputs\n$held = @", "$held"),
+                ('#inputs\n$held = {"state": @}', '$held["state"]'),
+            ],
             "attribute": [
                 ("#init\nself.$held = @", "self.$held"),
                 ("#init\nself.$held = types.SimpleNamespace(state=@)", "self.$held.state"),
@@ -200,7 +237,9 @@ def _in_place(place: str, scope: Scope, start: str, changes: str, read: str) -> 
         route = chooser.pick(_ROUTES if at_top else _ROUTES[:2])
         before, text = _route(route, declaration, changes, "$update")
         before = "#top\n" * at_top + before
-    steps = [f"$seen = {read}", text] if chooser.chance(0.25) and place != "local" else [text, f"$seen = {read}"]
+    steps = (
+        [f"$seen = {read}", text] if chooser.chance(0.25) and place != "local" else [text, f"$seen = {read}"]
+    )
     uses = re.sub(r"@(?![a-z])", lambda _: held, joined(before, *steps))
     return joined(setup.replace("@", start), uses)
 

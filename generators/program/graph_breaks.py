@@ -7,7 +7,13 @@ import ast
 from torchtrip.generators.program import names
 from torchtrip.generators.program.program import Program
 
-_BREAKS = ("torch._dynamo.graph_break()", "torch._dynamo.graph_break()", 'print(end="")', "disabled", "branch")
+_BREAKS = (
+    "torch._dynamo.graph_break()",
+    "torch._dynamo.graph_break()",
+    'print(end="")',
+    "disabled",
+    "branch",
+)
 
 
 def inserted(program: Program, definitions: list[str]) -> list[str]:

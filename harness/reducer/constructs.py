@@ -1,4 +1,4 @@
-"""Finds the constructs that only a compiler of Python's bytecode takes: closures, classes, state and modes."""
+"""Finds the constructs that only Dynamo takes: closures, classes, state and modes."""
 
 from __future__ import annotations
 
@@ -18,7 +18,11 @@ _SYNTAX: dict[type[ast.AST], str] = {
     **{ast.MatchClass: "match-class", ast.MatchMapping: "match-mapping", ast.MatchSequence: "match-sequence"},
 }
 _CALLS = {
-    **{GRAPH_BREAK: "graph-break", "torch.autograd.grad": "autograd-grad", "torch.library.custom_op": "custom-op"},
+    **{
+        GRAPH_BREAK: "graph-break",
+        "torch.autograd.grad": "autograd-grad",
+        "torch.library.custom_op": "custom-op",
+    },
     **dict.fromkeys(("checkpoint", "torch.utils.checkpoint.checkpoint"), "checkpoint"),
     **{"torch._higher_order_ops.scan": "scan", "torch._higher_order_ops.map": "map-rows"},
     **{"torch.Generator": "random-generator", "torch.random.fork_rng": "fork-rng"},
@@ -53,7 +57,9 @@ def find(tree: ast.Module) -> Iterator[Found]:
     for node in trees.walk(*own):
         yield from ((f"py:{word}", where) for word, where in _words(node, classes))
     yield from _outside_state(tree, classes)
-    yield from (("py:before-call", line) for line in (hook.body if hook else []) if type(line) is not ast.Pass)
+    yield from (
+        ("py:before-call", line) for line in (hook.body if hook else []) if type(line) is not ast.Pass
+    )
     yield from _changes(tree)
     yield from (("py:aliased-inputs", use) for use in shared_inputs(tree))
 
@@ -113,8 +119,9 @@ def _outside_state(tree: ast.Module, classes: dict[str, ast.ClassDef]) -> Iterat
     for node in trees.walk(*layout.running_functions(tree)):
         if isinstance(node, ast.Name) and node.id in assigned:
             yield "py:global", node
-        elif isinstance(node, ast.Attribute) and node.attr not in methods and node.attr[:2] != "__":
-            if trees.dotted(node.value) in plain or trees.callee(node.value) == "type":
+        elif isinstance(node, ast.Attribute):
+            of_class = trees.dotted(node.value) in plain or trees.callee(node.value) == "type"
+            if of_class and node.attr not in methods and not node.attr.startswith("__"):
                 yield "py:class-attribute", node
 
 
@@ -149,6 +156,8 @@ def _kind(value: ast.expr) -> str:
         return type(getattr(value, "value", None) if number is None else number).__name__
     if any(trees.callee(call).startswith("torch.") for call in trees.every(ast.Call, value)):
         return "tensor"
-    is_view = isinstance(value, ast.Name | ast.Subscript) or isinstance(getattr(value, "func", None), ast.Attribute)
+    is_view = isinstance(value, ast.Name | ast.Subscript) or isinstance(
+        getattr(value, "func", None), ast.Attribute
+    )
     is_library = trees.callee(value).startswith(("collections.", "functools.", "types."))
     return _DISPLAYS.get(type(value)) or ("tensor" if is_view and not is_library else "object")

@@ -64,9 +64,9 @@ class Sweep:
                 return compound(line, live)
             if isinstance(line, ast.Pass):
                 return None
-            if isinstance(line, ast.FunctionDef | ast.ClassDef) and line.name not in live | captured:
-                if self._take(f"{function.name}:{line.name}"):
-                    return None
+            defined = line.name if isinstance(line, ast.FunctionDef | ast.ClassDef) else None
+            if defined and defined not in live | captured and self._take(f"{function.name}:{defined}"):
+                return None
             bound, written = bound_names(line) - captured, written_names(line) | bound_names(line) & captured
             if isinstance(line, ast.Assign | ast.AnnAssign | ast.AugAssign | ast.Expr):
                 opaque = isinstance(line, ast.Expr) and keep_effects and _is_opaque(line.value)

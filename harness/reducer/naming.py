@@ -150,7 +150,9 @@ def with_attributes(tree: trees.Node, names: Mapping[str, str]) -> trees.Node:
         if isinstance(node, ast.Attribute) and node.attr in names:
             owner = trees.dotted(node.value)
             # `self.conv.weight` is a library's attribute, whatever the file calls its own.
-            foreign = owner not in ("self", "model") and (node.attr in ("weight", "bias") or not owner.startswith("self."))
+            foreign = owner not in ("self", "model") and (
+                node.attr in ("weight", "bias") or not owner.startswith("self.")
+            )
             return None if foreign else trees.changed(node, attr=names[node.attr])
         if isinstance(node, ast.Name) and node in declared and node.id in names:
             return trees.changed(node, id=names[node.id])

@@ -54,7 +54,9 @@ def _with_fewer_clauses(node: ast.AST) -> Iterator[ast.AST]:
 
     if isinstance(node, ast.Try):
         yield from fewer("handlers")
-        yield from (trees.changed(node, **{f: []}) for f in ("orelse", "finalbody", "handlers") if getattr(node, f))
+        yield from (
+            trees.changed(node, **{f: []}) for f in ("orelse", "finalbody", "handlers") if getattr(node, f)
+        )
     elif isinstance(node, ast.With):
         yield from fewer("items")
     elif isinstance(node, ast.Match):

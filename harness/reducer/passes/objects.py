@@ -8,7 +8,15 @@ from collections.abc import Iterator
 from torchtrip.harness.reducer import constructs, layout, liveness, operations, trees
 from torchtrip.harness.reducer.program import Program
 
-_LIBRARIES = ("collections.", "contextlib.", "copy.", "dataclasses.", "functools.", "itertools.", "torch.func.")
+_LIBRARIES = (
+    "collections.",
+    "contextlib.",
+    "copy.",
+    "dataclasses.",
+    "functools.",
+    "itertools.",
+    "torch.func.",
+)
 _WRAPPERS = ("checkpoint", "iter", "map", "filter", "reversed", "sorted", "list", "tuple", "zip", "enumerate")
 
 
@@ -34,7 +42,9 @@ def plain_definitions(program: Program) -> Iterator[ast.Module]:
     """Drops decorators and base classes, and puts a class's base in its place."""
     classes = {owner.name: owner for owner in trees.every(ast.ClassDef, program.tree)}
     for node in trees.walk(program.tree):
-        if isinstance(node, ast.ClassDef) or (node not in program.tree.body and hasattr(node, "decorator_list")):
+        if isinstance(node, ast.ClassDef) or (
+            node not in program.tree.body and hasattr(node, "decorator_list")
+        ):
             for decorator in getattr(node, "decorator_list", ()):
                 yield program.edit({decorator: None})
                 if isinstance(decorator, ast.Call):
@@ -49,7 +59,9 @@ def plain_definitions(program: Program) -> Iterator[ast.Module]:
                 yield from _merged(program, owner, base, parent)
 
 
-def _merged(program: Program, owner: ast.ClassDef, base: ast.expr, parent: ast.ClassDef) -> Iterator[ast.Module]:
+def _merged(
+    program: Program, owner: ast.ClassDef, base: ast.expr, parent: ast.ClassDef
+) -> Iterator[ast.Module]:
     own = {getattr(member, "name", None) for member in owner.body} - {None}
     inherited = [member for member in parent.body if getattr(member, "name", None) not in own]
     bases = [new for old in owner.bases for new in (parent.bases if old is base else [old])]

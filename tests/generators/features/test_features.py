@@ -24,17 +24,23 @@ CONTEXT = {
     "input-writes": ("in-place",),
     "channels-last": ("fusions",),
     "keyword-only": ("defaults",),
+    "sizes-0-and-1": ("new-sizes",),
 }
 
 # Only these paths ask for the features that have their tag.
 OWN_PATHS = {"fuser": "script+nnc", "xnnpack": "export+xnnpack"}
+COMPILE = "compile:backend=eager"
+
+
+def is_for_compile(name):
+    return bool(FEATURES[name].only & {"compile", "dynamo"})
 
 
 @functools.cache
 def first_tries(name):
     """The cases that came of one try each, with the feature on."""
     own = [path for tag, path in OWN_PATHS.items() if tag in FEATURES[name].only]
-    paths = ("script", "trace", "export", "export-strict", *own)
+    paths = ("script", "trace", "export", "export-strict", *own, *[COMPILE] * is_for_compile(name))
     # A container's elements keep their sizes in every call.
     disable = ("new-sizes",) * (name == "container-inputs")
     options, cases = GeneratorOptions(paths, enable=(name, *CONTEXT.get(name, ())), disable=disable), []
@@ -64,7 +70,8 @@ def test_every_feature_is_reached_unasked():
     }
     for index in range(3000):
         if missing:
-            missing -= {*generate(0, index, GeneratorOptions()).features}
+            paths = (COMPILE,) if any(map(is_for_compile, missing)) else ()
+            missing -= {*generate(0, index, GeneratorOptions(paths)).features}
     assert not missing
 
 
