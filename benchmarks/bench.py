@@ -18,12 +18,14 @@ from pathlib import Path
 from typing import Any
 
 import detection
+import maintained
 import peer
 from metering import Usage, measure
 
 from torchtrip.harness.workers.interpreters import Interpreters, Setup
 
 PATH = "trace+freeze+optimize"
+PARTS = ("speed", "yield", "start-up", "detection", "lookalikes", "maintained")
 TORCHTRIP = [sys.executable, "-m", "torchtrip"]
 LIKE_THE_PEER = ["--paths", PATH, "--ops", "10"]
 
@@ -159,20 +161,27 @@ def lookalikes(size: Size, scratch: Path, only: list[str]) -> None:
     print(f"  of {len(faults)}, `corpus add` kept {kept}, and a campaign reported {reported}")
 
 
+def maintained_speed(size: Size, scratch: Path, pythons: tuple[str, ...], only: list[str]) -> None:
+    with Interpreters(Setup(pythons)) as interpreters:
+        maintained.report(interpreters, only, scratch, audit=size is FULL)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("--quick", action="store_true", help="one seed and short budgets, for tuning")
-    parser.add_argument(
-        "--part", action="append", choices=["speed", "yield", "start-up", "detection", "lookalikes"]
-    )
+    parser.add_argument("--part", action="append", choices=PARTS)
+    parser.add_argument("--path", action="append", default=[], help="time only this maintained path")
+    parser.add_argument("--python", help="the interpreter for the maintained paths")
     parser.add_argument("--fault", action="append", default=[], help="plant only this fault")
     arguments = parser.parse_args()
+    pythons = (arguments.python,) if arguments.python else ()
     parts: dict[str, Callable[[Size, Path], None]] = {
         "speed": speed,
         "yield": yield_,
         "start-up": start_up,
         "detection": partial(detect, only=arguments.fault),
         "lookalikes": partial(lookalikes, only=arguments.fault),
+        "maintained": partial(maintained_speed, pythons=pythons, only=arguments.path),
     }
     with tempfile.TemporaryDirectory(prefix="torchtrip-bench-") as scratch:
         # The first run on a machine reads torch's operator database. As with NNSmith, that is not timed.

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import bisect
 import dataclasses
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 
 from torchtrip.harness.corpus.entry import Entry, Status
 from torchtrip.harness.corpus.store import Corpus
@@ -11,7 +12,7 @@ from torchtrip.harness.identity.signature import Symptom
 from torchtrip.harness.triage.raw_failure import Pending, RawFailure
 from torchtrip.oracles.types.paths import names
 from torchtrip.oracles.types.result import Result
-from torchtrip.oracles.types.verdicts import Verdict
+from torchtrip.oracles.types.verdicts import Kind, Rank, Verdict
 
 # The name of a pending raw failure, or one made from an unreduced entry.
 _Item = str | RawFailure
@@ -32,6 +33,8 @@ class Backlog:
     def __init__(self, corpus: Corpus) -> None:
         self.pending = Pending(corpus)
         self._own: dict[str, deque[_Item]] = defaultdict(deque)
+        self._symptoms: Counter[tuple[Kind, str]] = Counter()
+        self._order: dict[str, tuple[bool, int]] = {}
         self._inherited: dict[str, deque[_Item]] = defaultdict(deque)
         # What earlier campaigns did not get to reduce, by the blamed path and the torch that it was seen on.
         self._leftovers: dict[tuple[str, str], list[_Item]] = defaultdict(list)
@@ -54,7 +57,14 @@ class Backlog:
 
     def add(self, raw: RawFailure) -> None:
         self.pending.save(raw)
-        self._own[raw.result.path].append(raw.name)
+        queue, effect = self._own[raw.result.path], Symptom.of(raw.result).effect
+        # Silent before loud, and then a symptom that is rare in this campaign before one that keeps coming.
+        self._symptoms[effect] += 1
+        self._order[raw.name] = raw.result.rank is not Rank.WRONG_RESULT, self._symptoms[effect]
+        bisect.insort(queue, raw.name, key=lambda name: self._order[str(name)])
+
+    def length(self, path: str) -> int:
+        return len(self._own[path])
 
     def paths_behind(self) -> set[str]:
         return {path for path, queue in self._own.items() if queue}

@@ -9,7 +9,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from torchtrip.generators.base.options import GeneratorOptions
 from torchtrip.harness import reducer
+from torchtrip.harness.campaign import batches
 from torchtrip.harness.campaign.fuzzing import FuzzTask
 from torchtrip.harness.campaign.pools import Task
 from torchtrip.harness.campaign.rerunning import ReplayTask, entries_to_replay
@@ -32,6 +34,8 @@ _CHORES_SHARE = 0.5
 _FEW_LEFTOVERS = 20
 # An operator is made rarer once its known bug has been met this often.
 _HITS_TO_AVOID = 3
+# A path goes on fuzzing once triage has had this share of its time, until this many failures wait.
+_MOST_TRIAGE, _LONGEST_BACKLOG = 0.75, 30
 _PROBING = ("",)
 
 
@@ -67,6 +71,7 @@ class Dispatcher:
         # Cases that were under way when it was cut short never came back, so their numbers do not count.
         self._lost = tally.drawn - tally.cases
         self._inherited = 0
+        self._turns: Counter[str] = Counter()
 
     def probe(self, path: str) -> Assignment:
         self.unprobed.remove(path)
@@ -112,9 +117,25 @@ class Dispatcher:
         lead, backlog = self._schedule.neediest(), self._recorder.backlog
         tally = self._tally.paths[lead]
         may_inherit = tally.sent > 0 and tally.cpu["triage"] <= _CHORES_SHARE * tally.spent
-        if raw := backlog.take(lead, inherited=False) or (may_inherit and backlog.take(lead, inherited=True)):
+        installation = self.installations[lead]
+        # Where a reduction costs as much as fifty cases, it pays to have a choice of what to reduce.
+        looks_ahead = (
+            installation.has_savings(lead)
+            and tally.cpu["triage"] > _MOST_TRIAGE * tally.spent
+            and backlog.length(lead) < _LONGEST_BACKLOG
+        )
+        if not looks_ahead and (
+            raw := backlog.take(lead, inherited=False) or (may_inherit and backlog.take(lead, inherited=True))
+        ):
             return self._triage(raw)
-        return self._cases(*self._schedule.by_time(lead, backlog.paths_behind()))
+        paths, count = self._schedule.by_time(lead, backlog.paths_behind() - {lead})
+        options = self._settings.generator_options
+        if (batch := installation.batch(lead)) > 1:
+            options, most = batches.next_cases(options, batch, self._turns[lead])
+            # A first result should come soon.
+            count = most if tally.sent else min(most, 2)
+            self._turns[lead] += 1
+        return self._cases(paths, count, options)
 
     def _by_number(self, cases: int) -> Assignment | None:
         settings, backlog = self._settings, self._recorder.backlog
@@ -126,9 +147,9 @@ class Dispatcher:
                     return self._triage(raw)
         if self._tally.drawn - self._lost >= cases:
             return None
-        return self._cases(self._schedule.by_number(self._tally.drawn), 1)
+        return self._cases(self._schedule.by_number(self._tally.drawn), 1, settings.generator_options)
 
-    def _cases(self, paths: tuple[str, ...], count: int) -> Assignment:
+    def _cases(self, paths: tuple[str, ...], count: int, options: GeneratorOptions) -> Assignment:
         indices = tuple(self._settings.case_number(self._tally.drawn + offset) for offset in range(count))
         self._tally.drawn += count
         avoid: tuple[str, ...] = ()
@@ -136,7 +157,7 @@ class Dispatcher:
             avoid = tuple(
                 sorted(self._exhausted_operators(paths[0]) | self._recorder.feedback.exhausted(paths))
             )
-        generator_options = dataclasses.replace(self._settings.generator_options, paths=paths, avoid=avoid)
+        generator_options = dataclasses.replace(options, paths=paths, avoid=avoid)
         return Assignment(
             FuzzTask(self._tally.seed, indices, generator_options), paths, self._recorder.record_cases
         )

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from torchtrip.generators.base.options import GeneratorOptions
+from torchtrip.harness.campaign import batches
 from torchtrip.harness.campaign.feedback import Trial
 from torchtrip.harness.campaign.tally import PathTally
 from torchtrip.harness.case_file import CaseFile
 from torchtrip.harness.problems import Problem
 from torchtrip.harness.triage.raw_failure import RawFailure
 from torchtrip.harness.workers.generator_client import GeneratedCase, GeneratorFailure
+from torchtrip.harness.workers.hurried import HurriedRunner
 from torchtrip.harness.workers.interpreters import Interpreters
 from torchtrip.harness.workers.process import cpu_seconds
 from torchtrip.harness.workers.runner import INTERNAL_ERROR, Runner
@@ -21,6 +23,9 @@ from torchtrip.oracles.types.verdicts import Verdict
 
 # A hundred times what a generated case takes on a quick path. Triage holds a hang to the whole limit.
 _QUICK_SECONDS = 5.0
+
+# The results of one case so far, by path.
+_Known = dict[Runner, dict[str, Result]]
 
 
 @dataclass
@@ -49,20 +54,28 @@ class FuzzTask:
             found = interpreters.runner_for(path)
             if isinstance(found, str):
                 raise Problem(f"the path {path} is unavailable on this worker: {found}")
-            runners[path], fuzzed.paths[path] = found, PathTally()
+            runners[path], fuzzed.paths[path] = interpreters.hurried(found, path), PathTally()
         started = cpu_seconds()
         # All are written first: taking turns with another process costs each its place in the CPU's caches.
-        cases = [self._write(interpreters, index) for index in self.indices if not should_stop()]
+        drawn = [self._write(interpreters, index) for index in self.indices if not should_stop()]
         for tally in fuzzed.paths.values():
             tally.cpu["generate"] += (cpu_seconds() - started) / len(runners)
-        for written in cases:
+        fuzzed.unwritten.update(str(error)[:200] for error in drawn if isinstance(error, GeneratorFailure))
+        fuzzed.cases = fuzzed.unwritten.total()
+        cases: list[tuple[GeneratedCase, _Known]] = [
+            (written, defaultdict(dict)) for written in drawn if isinstance(written, GeneratedCase)
+        ]
+        for path, runner in runners.items():
+            if isinstance(runner, HurriedRunner):
+                started = cpu_seconds()
+                files = [CaseFile(written.source) for written, _ in cases]
+                batches.clear(runner, path, files, [known[runner] for _, known in cases], should_stop)
+                fuzzed.paths[path].cpu["run"] += cpu_seconds() - started
+        for written, known in cases:
             if should_stop():
                 break
             fuzzed.cases += 1
-            if isinstance(written, GeneratorFailure):
-                fuzzed.unwritten[str(written)[:200]] += 1
-            else:
-                _run_case(written, runners, fuzzed)
+            _run_case(written, runners, known, fuzzed)
         return fuzzed
 
     def _write(self, interpreters: Interpreters, index: int) -> GeneratedCase | GeneratorFailure:
@@ -78,15 +91,14 @@ def _first_wait(runner: Runner, path: str) -> float | None:
     )
 
 
-def _run_case(written: GeneratedCase, runners: dict[str, Runner], fuzzed: Fuzzed) -> None:
+def _run_case(written: GeneratedCase, runners: dict[str, Runner], known: _Known, fuzzed: Fuzzed) -> None:
     case = CaseFile(written.source)
-    known: dict[Runner, dict[str, Result]] = {}
     raw_failures: dict[str | None, RawFailure] = {}
     words = frozenset((*written.operators, *written.features))
     for path, runner in runners.items():
         started = cpu_seconds()
         history = runner.history(path, before=case)
-        result = runner.blame(case, path, known.setdefault(runner, {}), _first_wait(runner, path))
+        result = runner.blame(case, path, known[runner], _first_wait(runner, path))
         fuzzed.paths[path].count(result, written, cpu_seconds() - started)
         if result.rule == INTERNAL_ERROR:
             fuzzed.faults.append(f"{path}: {result.actual}\n{written.source}")

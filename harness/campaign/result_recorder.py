@@ -100,6 +100,7 @@ class ResultRecorder:
         path = self._tally.paths[raw.result.path]
         path.cpu["triage"] += triaged.cpu
         self._tally.transient_failures += triaged.transient
+        self._tally.faults = [*self._tally.faults, *filter(None, [triaged.fault])][:_FAULTS_KEPT]
         with self._corpus.writing() if raw.entry or triaged.found else contextlib.nullcontext():
             if raw.entry:
                 self._replace_unreduced(raw, triaged, installation)

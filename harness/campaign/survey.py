@@ -11,6 +11,7 @@ from torchtrip.generators.base.options import GeneratorOptions
 from torchtrip.harness.workers.installation import Installation
 from torchtrip.harness.workers.interpreters import Interpreters
 from torchtrip.oracles.types.paths import resolve
+from torchtrip.oracles.types.stage import StageInfo
 
 
 @dataclass(frozen=True)
@@ -39,13 +40,17 @@ class PlanTask:
         return Plan(
             paths,
             {
-                path: {n for s in chain for n in (s.name, s.label, *s.simpler)}
+                path: {n for s in chain for n in (s.name, s.label, *s.simpler, s.same_backend or s.name)}
                 for path, chain in chains.items()
             },
             [installation.environment for installation in installations],
             not cache.is_filled(),
-            frozenset(path for path, chain in chains.items() if any(stage.own_cases for stage in chain)),
+            frozenset(path for path, chain in chains.items() if _has_own_cases(path, chain, known)),
         )
+
+
+def _has_own_cases(path: str, chain: list[StageInfo], known: list[StageInfo]) -> bool:
+    return any(stage.own_cases for stage in chain) or Installation({}, tuple(known)).batch(path) > 1
 
 
 @dataclass(frozen=True)

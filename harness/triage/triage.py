@@ -56,6 +56,8 @@ class Triaged:
     unfinished: RawFailure | None = None
     # A timeout or a kill that did not happen again.
     transient: bool = False
+    # A failure that torchtrip has caused itself.
+    fault: str | None = None
     cpu: float = 0.0
 
 
@@ -73,17 +75,25 @@ class TriageTask:
         runner = interpreters.runner_for(self.raw.result.path)
         if isinstance(runner, str):
             raise Problem(f"the path {self.raw.result.path} is unavailable on this worker: {runner}")
-        triage = _Triage(self, runner, should_stop)
+        hurried = interpreters.hurried(runner, self.raw.result.path)
+        triage = _Triage(self, runner, hurried, should_stop)
         triage.run()
+        if hurried is not runner:
+            # The next triage starts a new one anyway, and until then it would only hold memory.
+            runner.refresh(self.raw.result.path)
         triage.outcome.cpu = cpu_seconds() - started
         return triage.outcome
 
 
 class _Triage:
-    def __init__(self, task: TriageTask, runner: Runner, should_stop: Callable[[], bool]) -> None:
-        self._task, self._runner, self._should_stop = task, runner, should_stop
-        self._minimizer = Minimizer(runner, should_stop=should_stop)
-        self._known = KnownEntries(runner, (k for k in task.known if k.entry.id != task.raw.entry))
+    def __init__(
+        self, task: TriageTask, runner: Runner, hurried: Runner, should_stop: Callable[[], bool]
+    ) -> None:
+        """Experiments run on `hurried`. What an entry claims is shown on `runner`, whose torch has no patch."""
+        self._task, self._runner, self._hurried, self._should_stop = task, runner, hurried, should_stop
+        self._plain = Minimizer(runner, should_stop=should_stop)
+        self._minimizer = self._plain if hurried is runner else Minimizer(hurried, should_stop=should_stop)
+        self._known = KnownEntries(hurried, (k for k in task.known if k.entry.id != task.raw.entry))
         self.outcome = Triaged()
 
     def run(self) -> None:
@@ -93,7 +103,7 @@ class _Triage:
             # It is an entry already, so no guess may stand for it.
             failure = self._minimizer.failure(CaseFile(raw.source), raw.result.blamed or "")
         elif failure:
-            failure = self._without_known_bugs(failure)
+            failure = self._without_known_bugs(self._on_cheapest_path(failure))
         if failure is None:
             return
         if self._should_stop() or (not self._task.minimize and self._looks_familiar(failure)):
@@ -101,13 +111,27 @@ class _Triage:
             return
         # Should it fail in another way alone, that is the failure which a person will meet.
         self._runner.refresh(failure.path)
-        confirmed = self._minimizer.failure(failure.case, failure.path)
+        confirmed = self._plain.failure(failure.case, failure.path)
         if confirmed is None:
             self._keep_flaky(failure)
         elif self._task.minimize:
+            if confirmed.symptom != failure.symptom:
+                self._hurried, self._minimizer = self._runner, self._plain
             self._reduce(confirmed)
         else:
             self._keep_unreduced(confirmed)
+
+    def _on_cheapest_path(self, failure: Failure) -> Failure:
+        """A reduction runs its path a hundred times, so a dear one is shortened before and not only after."""
+        if self._hurried is self._runner:
+            return failure
+        _, *middle, last = None, *self._runner.interpreter.installation.resolve(failure.path)
+        if (other := last.same_backend) and len(middle) == 1 and not self._runner.why_unavailable(other):
+            found = self._minimizer.failure(failure.case, other)
+            if found and found.symptom.effect == failure.symptom.effect:
+                self._hurried.interpreter.warm_up(other)
+                failure = found
+        return self._minimizer.shorten_path(failure)
 
     def _without_known_bugs(self, failure: Failure) -> Failure | None:
         """The shortcut: take out an entry's whole trigger, and see the failure go. None if it is a hit."""
@@ -165,7 +189,7 @@ class _Triage:
         return entry is not None
 
     def _reduce(self, failure: Failure) -> None:
-        minimizer, runner = self._minimizer, self._runner
+        minimizer, runner = self._minimizer, self._hurried
         rough = minimizer.shorten_path(minimizer.trace_back(minimizer.reduce(failure, rough=True)))
         may_be_known = minimizer.finished and self._looks_familiar(rough)
         if may_be_known and self._recognize(failure, [identifying.identify(runner, minimizer, rough).key]):
@@ -194,9 +218,9 @@ class _Triage:
     def _rate(self, failure: Failure) -> float:
         # Each trial of a hang costs the whole time limit.
         steady = 1 if failure.result.kind is Kind.HANG else _STEADY_TRIALS
-        outcomes = [bool(self._minimizer.confirm(failure)) for _ in range(steady)]
+        outcomes = [bool(self._plain.confirm(failure)) for _ in range(steady)]
         if not all(outcomes):
-            outcomes += [bool(self._minimizer.confirm(failure)) for _ in range(_FLAKY_TRIALS - steady)]
+            outcomes += [bool(self._plain.confirm(failure)) for _ in range(_FLAKY_TRIALS - steady)]
         return sum(outcomes) / len(outcomes)
 
     def _keep_unreduced(self, failure: Failure) -> None:
@@ -220,12 +244,19 @@ class _Triage:
             self.outcome.transient = True
         # Eager may corrupt memory on this case, and have got away with it the first time.
         elif self._runner.run(failure.case, failure.path).verdict is not Verdict.INVALID:
-            failed = sum(bool(self._minimizer.confirm(failure)) for _ in range(_FLAKY_TRIALS - 1))
+            failed = sum(bool(self._plain.confirm(failure)) for _ in range(_FLAKY_TRIALS - 1))
+            if not failed and self._is_from_the_patches(failure):
+                self.outcome.fault = f"{failure.path} fails only with the savings:\n{failure.case.source}"
+                return
             rate = failed / _FLAKY_TRIALS
             self._keep(failure, identifying.unreduced(self._runner, failure, flaky_mark(rate)), rate)
 
+    def _is_from_the_patches(self, failure: Failure) -> bool:
+        tries = range(_STEADY_TRIALS)
+        return self._hurried is not self._runner and all(self._minimizer.confirm(failure) for _ in tries)
+
     def _keep(self, failure: Failure, identity: Identity, rate: float = 1.0) -> None:
-        source, _ = self._minimizer.reproducer(failure)
+        source, _ = self._plain.reproducer(failure)
         entry = with_source(describe(failure, identity, self._runner), source)
         entry = self._known.set_apart(dataclasses.replace(entry, reproduction_rate=rate))
         self.outcome.found = Found(entry, source, self._task.raw.history if rate < 1 else ())

@@ -36,6 +36,16 @@ class Installation:
         """Whether it takes milliseconds even the first time."""
         return all(stage.cost == "quick" for stage in self.resolve(path))
 
+    def has_savings(self, path: str) -> bool:
+        return any(stage.has_savings for stage in self.resolve(path))
+
+    def batch(self, path: str) -> int:
+        """How many programs go into one conversion. A middle stage might hide that it left one idle."""
+        *earlier, last = self.resolve(path)
+        # Without its compiler, a stage has no fixed cost to share.
+        has_fixed_cost = last.cost != "slow" or self.is_slow(path)
+        return last.batch if has_fixed_cost and len(earlier) < 2 else 1
+
     def is_slow(self, path: str) -> bool:
         parts = zip(self.resolve(path), path.split("+"), strict=True)
         return any(s.cost == "slow" and set(part.split(":")).isdisjoint(s.plainer[:-1]) for s, part in parts)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import os
 import shutil
@@ -19,6 +20,7 @@ from torchtrip.harness.workers.process import Limits, Lost, Raised, Worker
 from torchtrip.oracles.types import paths
 
 SERVICES = "torchtrip.oracles.worker.services"
+HURRIED = "torchtrip.oracles.worker.hurried"
 # A first import of torch, with nothing compiled or cached yet, can take minutes on a network disk.
 _STARTING = Limits(seconds=600)
 
@@ -46,6 +48,7 @@ class Interpreter:
         self._lock = threading.RLock()
         self._parents: dict[tuple[str, ...], _Parent] = {}
         self._reasons: dict[tuple[str, str], str | None] = {}
+        self._warm: set[str] = set()
         self._installation: Installation | None = None
         self._root = self._start()
 
@@ -110,6 +113,14 @@ class Interpreter:
 
     def fork_for(self, path: str) -> Worker:
         return self.fork(self.family(path), f"{SERVICES}:preload", path=path)
+
+    def warm_up(self, path: str) -> None:
+        """From now on, new workers for the path start with torch's lazy tables filled."""
+        if path not in self._warm:
+            # A backend that cannot convert even that model shows it on the first case.
+            with contextlib.suppress(Lost, Raised):
+                self.fork(self.family(path), f"{HURRIED}:warm_up", path=path).close()
+            self._warm.add(path)
 
     def fork(self, family: tuple[str, ...], preparation: str, **arguments: Any) -> Worker:
         """A new worker, whose parent has called `preparation` once."""

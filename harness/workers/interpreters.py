@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from torchtrip.harness.problems import BadInput
 from torchtrip.harness.workers.generator_client import GeneratorClient
+from torchtrip.harness.workers.hurried import HurriedRunner
 from torchtrip.harness.workers.installation import release
 from torchtrip.harness.workers.interpreter import Interpreter
 from torchtrip.harness.workers.process import Limits
@@ -39,6 +40,7 @@ class Interpreters:
             saver = Runner(self._start(setup.save_python), setup.limits) if setup.save_python else None
             pythons = dict.fromkeys(setup.pythons or (None,))
             self.runners = [Runner(self._start(python), setup.limits, saver) for python in pythons]
+            self._hurried = {runner: HurriedRunner(runner) for runner in self.runners}
         except BaseException:
             self.close()
             raise
@@ -81,6 +83,13 @@ class Interpreters:
                 return runner
             reason = missing
         return reason
+
+    def hurried(self, runner: Runner, path: str) -> Runner:
+        """The runner with which a campaign fuzzes and reduces. It is `runner` where nothing can be saved."""
+        if runner.saver or not runner.interpreter.installation.has_savings(path):
+            return runner
+        self._hurried[runner].warm_up(path)
+        return self._hurried[runner]
 
     def close(self) -> None:
         for interpreter in list(self._started.values()):

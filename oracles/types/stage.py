@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 # Python source, or a function that writes it for one case.
 Code = str | Callable[["Capture"], str]
+# In the counts of a result.
+GRAPH_BREAKS = "graph breaks"
 OPTION_TYPES = {kind.__name__: kind for kind in (bool, int, str)}
 
 
@@ -97,6 +99,10 @@ class _Facts:
     device: str | None = None
     # The variables of `code` that `load_code` and `runner_code` need, if another torch may run those.
     saves: tuple[str, ...] = ()
+    # How many programs a campaign puts into one conversion, where most of its cost is fixed.
+    batch: int = 1
+    # A cheaper path through the same backend. A bug that it shows too is reduced and filed there.
+    same_backend: str | None = None
 
 
 @dataclass(frozen=True)
@@ -109,6 +115,7 @@ class StageInfo(_Facts):
     imports: tuple[str, ...]
     simpler: tuple[str, ...]
     has_culprit: bool
+    has_savings: bool
 
 
 @dataclass(frozen=True)
@@ -184,6 +191,10 @@ class Stage(_Facts):
     own_generator: Callable[[Capture], bool] | None = None
     # Given a way to run a failing case again, and the options, it names the parts at fault, coarse to fine.
     culprit: Callable[[Experiment, Mapping[str, Any]], Iterable[str]] | None = None
+    # Patch the backend, for the rest of the process, so that it converts faster. Only campaigns use them.
+    savings: tuple[Callable[[], None], ...] = ()
+    # Given the options, converts a tiny model before workers fork, to fill lazy tables. It starts no thread.
+    warm_up: Callable[[Mapping[str, Any]], object] | None = None
     # In place of `graph`, for a device that has a graph only while a call runs.
     graph_of_call: Callable[[Any, Capture], str] | None = None
 
@@ -216,6 +227,10 @@ class Stage(_Facts):
     @property
     def has_culprit(self) -> bool:
         return self.culprit is not None
+
+    @property
+    def has_savings(self) -> bool:
+        return bool(self.savings)
 
     @property
     def info(self) -> StageInfo:

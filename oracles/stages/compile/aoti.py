@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from torchtrip.oracles.compat import export as compat_export
+from torchtrip.oracles.compat import savings
+from torchtrip.oracles.stages import warm
 from torchtrip.oracles.stages.compile import bisector
 from torchtrip.oracles.stages.export.family import DECOMPOSED, EXPORTED
 from torchtrip.oracles.types.stage import Aspect, Stage
@@ -20,5 +22,9 @@ STAGE = Stage(
     simpler=("decompose",),
     culprit=lambda fails, options: bisector.in_inductor(fails),
     cost="slow",
+    batch=12,
+    same_backend="compile",
+    savings=(savings.leave_aoti_wrapper_unoptimized,),
+    warm_up=warm.for_aoti,
     groups={"maintained": ("export+aoti",)},
 )

@@ -9,11 +9,11 @@ from typing import Any
 
 import torch
 
-from torchtrip.oracles.compat import dynamo
+from torchtrip.oracles.compat import dynamo, kernel_batching, savings
 from torchtrip.oracles.compat import export as compat_export
 from torchtrip.oracles.eager import trees
 from torchtrip.oracles.eager.observe import Observer
-from torchtrip.oracles.stages import source
+from torchtrip.oracles.stages import source, warm
 from torchtrip.oracles.stages.compile import bisector
 from torchtrip.oracles.stages.source import lines
 from torchtrip.oracles.types import error_text
@@ -21,7 +21,7 @@ from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.experiment import Experiment
 from torchtrip.oracles.types.mismatch import Phase
 from torchtrip.oracles.types.paths import MODULE
-from torchtrip.oracles.types.stage import Aspect, Rule, Stage
+from torchtrip.oracles.types.stage import GRAPH_BREAKS, Aspect, Rule, Stage
 
 NOTHING_COMPILED = Rule(
     "nothing-compiled", "Dynamo captured none of the operators, so eager was compared with itself"
@@ -103,7 +103,7 @@ def _share(compiled: Any, capture: Capture) -> tuple[int, int]:
     """Of the example call. Without a graph break, what was captured is all that there is."""
     captured, breaks = capture.notes["first call"]
     if breaks:
-        capture.counts["graph breaks"] = breaks
+        capture.counts[GRAPH_BREAKS] = breaks
     return captured, max(captured, _eager_operators(capture)) if breaks or not captured else captured
 
 
@@ -185,5 +185,8 @@ STAGE: Stage = Stage(
     rules=(RECOMPILE_LIMIT, FULLGRAPH),
     loses=frozenset({Aspect.EXCEPTIONS}),
     cost="slow",
+    batch=8,
+    savings=(savings.skip_graph_caches, kernel_batching.build_kernels_together),
+    warm_up=warm.for_compile,
     tags=("dynamo", "foreign"),
 )

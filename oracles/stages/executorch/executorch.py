@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from torchtrip.oracles.stages import warm
 from torchtrip.oracles.stages.executorch import family
 from torchtrip.oracles.types.experiment import Experiment
 
@@ -21,4 +22,4 @@ def _culprit(fails: Experiment, options: Mapping[str, Any]) -> Iterator[str]:
         yield "edge dialect" if outcome else "runtime"
 
 
-STAGE = family.stage("executorch", culprit=_culprit, simpler="decompose")
+STAGE = family.stage("executorch", culprit=_culprit, simpler="decompose", warm_up=warm.for_executorch)

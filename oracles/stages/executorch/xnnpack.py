@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from torchtrip.oracles.stages import warm
 from torchtrip.oracles.stages.executorch import family
 from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.stage import Rule
@@ -29,6 +30,7 @@ STAGE = family.stage(
     "xnnpack",
     partitioner="executorch.backends.xnnpack.partition.xnnpack_partitioner.XnnpackPartitioner",
     share=_share,
+    warm_up=warm.for_executorch,
     idle=NOTHING_DELEGATED,
     simpler=("decompose", "executorch"),
 )

@@ -10,6 +10,7 @@ from unittest import mock
 import torch
 
 from torchtrip.oracles.compat import export as compat_export
+from torchtrip.oracles.stages import warm
 from torchtrip.oracles.stages.export import family
 from torchtrip.oracles.types.experiment import Experiment, needed
 from torchtrip.oracles.types.stage import Rule
@@ -62,5 +63,6 @@ STAGE = family.stage(
     culprit=_culprit,
     loses=family.DECOMPOSED,
     retraces=True,
+    warm_up=lambda options: warm.exported().run_decompositions(),
     groups=dict.fromkeys(("default", "export-all", "maintained"), "export+decompose"),
 )

@@ -12,10 +12,10 @@ from typing import Any
 
 import torch
 
-from torchtrip.oracles.compat import dispatch
+from torchtrip.oracles.compat import dispatch, savings
 from torchtrip.oracles.compat import export as compat_export
 from torchtrip.oracles.eager import trees
-from torchtrip.oracles.stages import source
+from torchtrip.oracles.stages import source, warm
 from torchtrip.oracles.stages.export import data_dependence, dynamic, family, guards
 from torchtrip.oracles.stages.export.family import NO_TENSOR_OUTPUT
 from torchtrip.oracles.stages.source import lines
@@ -58,6 +58,8 @@ def stage(name: str, strict: bool, rules: Sequence[Rule] = (), **fields: Any) ->
         loses=family.NOT_RECORDED,
         imports=compat_export.EXPORT_IMPORTS,
         guard=guards.guarded,
+        savings=(savings.keep_export_tables,),
+        warm_up=lambda options: warm.exported(strict),
         assumption=guards.unguarded_assumption,
         groups=dict.fromkeys(("default", "export-all", "maintained"), name),
         **fields,

@@ -7,8 +7,11 @@ import functools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import torch
+
 from torchtrip.oracles.compat import export as compat_export
-from torchtrip.oracles.stages import source
+from torchtrip.oracles.compat import savings
+from torchtrip.oracles.stages import source, warm
 from torchtrip.oracles.stages.export.family import EXPORTED
 from torchtrip.oracles.stages.onnx import family
 from torchtrip.oracles.types.capture import Capture
@@ -62,6 +65,8 @@ STAGE = family.stage(
     runner_code=lambda capture: family.running(capture, _FEEDING),
     watch=_watch,
     culprit=_culprit,
+    savings=(savings.keep_onnx_registry,),
+    warm_up=lambda options: torch.onnx.export(warm.exported(), dynamo=True, verbose=False),
     probe=compat_export.why_no_onnx_from_export,
     packages=("onnxscript", "onnxruntime"),
     imports=("onnx", "onnxscript", "torch.onnx"),

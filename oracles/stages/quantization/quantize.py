@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from torchtrip.oracles.compat import savings
 from torchtrip.oracles.stages.export import family
 from torchtrip.oracles.stages.export.exporting import export_again
 from torchtrip.oracles.stages.source import keywords, lines
@@ -52,6 +53,7 @@ STAGE = family.stage(
     code=_code,
     replaces_eager=True,
     share=_share,
+    savings=(savings.keep_quantizer_patterns,),
     idle=NOTHING_QUANTIZED,
     rules=TRAINING,
     loses=family.DECOMPOSED,
