@@ -25,7 +25,8 @@ from metering import Usage, measure
 from torchtrip.harness.workers.interpreters import Interpreters, Setup
 
 PATH = "trace+freeze+optimize"
-PARTS = ("speed", "yield", "start-up", "detection", "lookalikes", "maintained")
+PARTS = ("speed", "yield", "start-up", "detection", "lookalikes", "maintained", "culprits")
+MAINTAINED_SECONDS = 180
 TORCHTRIP = [sys.executable, "-m", "torchtrip"]
 LIKE_THE_PEER = ["--paths", PATH, "--ops", "10"]
 
@@ -161,8 +162,25 @@ def lookalikes(size: Size, scratch: Path, only: list[str]) -> None:
     print(f"  of {len(faults)}, `corpus add` kept {kept}, and a campaign reported {reported}")
 
 
-def maintained_speed(size: Size, scratch: Path, pythons: tuple[str, ...], only: list[str]) -> None:
-    with Interpreters(Setup(pythons)) as interpreters:
+def culprits(size: Size, scratch: Path, only: list[str]) -> None:
+    limit = MAINTAINED_SECONDS
+    print(f"\nCulprits: CPU seconds to a new entry on a maintained path, with start-up, up to {limit}")
+    faults = {name: fault for name, fault in detection.list_maintained().items() if not only or name in only}
+    found = named = 0
+    with Interpreters(Setup()) as healthy:
+        for name, fault in faults.items():
+            seen = detection.detect(
+                f"maintained_faults:{name}", fault.path, healthy.runners[0], scratch / name, limit
+            )
+            culprit = ", ".join(seen.culprit)
+            is_right = all(word in culprit for word in fault.culprit)
+            found, named = found + (seen.cpu is not None), named + is_right
+            print(f"  {name:28}{_seconds(seen)}  {'right' if is_right else 'WRONG'}  {culprit}", flush=True)
+    print(f"  of {len(faults)}, {found} were found, and {named} had the right culprit")
+
+
+def maintained_speed(size: Size, scratch: Path, only: list[str]) -> None:
+    with Interpreters(Setup()) as interpreters:
         maintained.report(interpreters, only, scratch, audit=size is FULL)
 
 
@@ -171,17 +189,16 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="one seed and short budgets, for tuning")
     parser.add_argument("--part", action="append", choices=PARTS)
     parser.add_argument("--path", action="append", default=[], help="time only this maintained path")
-    parser.add_argument("--python", help="the interpreter for the maintained paths")
     parser.add_argument("--fault", action="append", default=[], help="plant only this fault")
     arguments = parser.parse_args()
-    pythons = (arguments.python,) if arguments.python else ()
     parts: dict[str, Callable[[Size, Path], None]] = {
         "speed": speed,
         "yield": yield_,
         "start-up": start_up,
         "detection": partial(detect, only=arguments.fault),
         "lookalikes": partial(lookalikes, only=arguments.fault),
-        "maintained": partial(maintained_speed, pythons=pythons, only=arguments.path),
+        "maintained": partial(maintained_speed, only=arguments.path),
+        "culprits": partial(culprits, only=arguments.fault),
     }
     with tempfile.TemporaryDirectory(prefix="torchtrip-bench-") as scratch:
         # The first run on a machine reads torch's operator database. As with NNSmith, that is not timed.

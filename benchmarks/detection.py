@@ -28,6 +28,7 @@ class Detection:
     # From the start of the process to the minimized entry. None if there was none in time.
     cpu: float | None
     title: str = ""
+    culprit: tuple[str, ...] = ()
 
 
 def list_faults() -> dict[str, str]:
@@ -42,6 +43,13 @@ def list_lookalikes() -> dict[str, Any]:
     from lookalikes import LOOKALIKES
 
     return dict(LOOKALIKES)
+
+
+def list_maintained() -> dict[str, Any]:
+    sys.path.insert(0, str(FAULTS))
+    from maintained_faults import MAINTAINED
+
+    return dict(MAINTAINED)
 
 
 def _planting(fault: str) -> dict[str, str]:
@@ -88,7 +96,7 @@ def detect(
         for entry in [entry for entry in corpus.entries.values() if entry.id not in tried]:
             tried.add(entry.id)
             if usage.cpu <= limit and _shows_the_fault(corpus, entry, healthy):
-                found[entry.id] = Detection(usage.cpu, entry.title)
+                found[entry.id] = Detection(usage.cpu, entry.title, entry.key.culprit)
         return bool(found) or usage.cpu > limit
 
     # A hang uses no CPU, so the clock ends its search.

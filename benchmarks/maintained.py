@@ -6,12 +6,12 @@ import dataclasses
 import itertools
 import re
 import statistics
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from metering import measure
 
-import torchtrip
 from torchtrip.generators.base.options import GeneratorOptions
 from torchtrip.harness.campaign import batches
 from torchtrip.harness.campaign.fuzzing import FuzzTask
@@ -60,7 +60,7 @@ def speeds(interpreters: Interpreters, path: str, folder: Path, audit: bool) -> 
         for task in (*tasks, warming)
         for number in task.indices
     }
-    plain = _plain(runner.interpreter.python, path, sources, folder)
+    plain = _plain(path, sources, folder)
     others = [CaseFile(sources[n]) for n in range(count) if sources[n] not in found]
     lost = sum(runner.run(case, path).verdict is Verdict.FINDING for case in others) if audit else None
     return Speeds(ours, plain, sum(fuzzed.paths[path].compared for fuzzed in done), len(found), lost)
@@ -77,16 +77,18 @@ def _tasks(options: GeneratorOptions, batch: int, count: int) -> Iterator[FuzzTa
         yield FuzzTask(_SEED, numbers, asked)
 
 
-def _plain(python: str, path: str, sources: dict[int, str], folder: Path) -> float:
+def _plain(path: str, sources: dict[int, str], folder: Path) -> float:
     folder.mkdir(parents=True)
     for number, source in sources.items():
         (folder / f"{'warm' if number in _WARM else 'case'}-{number:04}.py").write_text(source)
-    # Only this package, since the folder around it may hold another torch.
-    (folder / "torchtrip").symlink_to(Path(torchtrip.__file__).parent)
-    variables = {"PYTHONPATH": str(folder), "TORCHINDUCTOR_CACHE_DIR": str(folder / "cache")}
+    variables = {"TORCHINDUCTOR_CACHE_DIR": str(folder / "cache")}
     seconds: list[float] = []
     while left := len(list(folder.glob("case-*.py"))):
-        measure([python, Path(__file__).with_name("plain_loop.py"), path, "."], folder, variables=variables)
+        measure(
+            [sys.executable, Path(__file__).with_name("plain_loop.py"), path, "."],
+            folder,
+            variables=variables,
+        )
         log = (folder / "log").read_text(errors="replace")
         if left == len(list(folder.glob("case-*.py"))):
             raise SystemExit(log)

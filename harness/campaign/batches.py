@@ -15,8 +15,8 @@ from torchtrip.oracles.types.verdicts import Verdict
 
 # A smaller batch that has failed is not halved: its cases alone cost about the same.
 _LEAST_TO_HALVE = 4
-# A backward graph or a recompile makes a program five times as dear, and splits a batch. So two turns in three
-# get programs without them, which gives each kind about half of the time.
+# A backward graph or a recompile makes a program five times as dear, and splits a batch. So two turns in
+# three get programs without them, which gives each kind about half of the time.
 _TURNS = 3
 _INFERENCE, _DEAR = "no-grad", ("gradients", "new-sizes", "dynamic-dims")
 
@@ -44,6 +44,7 @@ def clear(
         return
     numbers = list(range(len(cases)))
     if installation.is_slow(path):
+        runner.interpreter.trim_cache()
         # One bad case would cost the batch its run of the compiler, so the cheapest part goes first.
         first = next(iter(paths.plainer(path, installation.resolve(path)[-1])), paths.prefixes(path)[0])
         for case, results in zip(cases, known, strict=True):

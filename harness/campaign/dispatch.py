@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from torchtrip.generators.base.backend import swept
 from torchtrip.generators.base.options import GeneratorOptions
 from torchtrip.harness import reducer
 from torchtrip.harness.campaign import batches
@@ -150,7 +151,11 @@ class Dispatcher:
         return self._cases(self._schedule.by_number(self._tally.drawn), 1, settings.generator_options)
 
     def _cases(self, paths: tuple[str, ...], count: int, options: GeneratorOptions) -> Assignment:
-        indices = tuple(self._settings.case_number(self._tally.drawn + offset) for offset in range(count))
+        first = self._tally.drawn
+        if backend := swept(paths):
+            first = self._tally.numbered[backend]
+            self._tally.numbered[backend] += count
+        indices = tuple(self._settings.case_number(first + offset) for offset in range(count))
         self._tally.drawn += count
         avoid: tuple[str, ...] = ()
         if self._settings.cases is None:

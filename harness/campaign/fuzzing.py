@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -65,17 +66,20 @@ class FuzzTask:
         cases: list[tuple[GeneratedCase, _Known]] = [
             (written, defaultdict(dict)) for written in drawn if isinstance(written, GeneratedCase)
         ]
-        for path, runner in runners.items():
-            if isinstance(runner, HurriedRunner):
+        hurried = {path: runner for path, runner in runners.items() if isinstance(runner, HurriedRunner)}
+        with contextlib.ExitStack() as stack:
+            for runner in set(hurried.values()):
+                stack.enter_context(runner.reaching({path: fuzzed.paths[path].reached for path in hurried}))
+            for path, runner in hurried.items():
                 started = cpu_seconds()
                 files = [CaseFile(written.source) for written, _ in cases]
                 batches.clear(runner, path, files, [known[runner] for _, known in cases], should_stop)
                 fuzzed.paths[path].cpu["run"] += cpu_seconds() - started
-        for written, known in cases:
-            if should_stop():
-                break
-            fuzzed.cases += 1
-            _run_case(written, runners, known, fuzzed)
+            for written, known in cases:
+                if should_stop():
+                    break
+                fuzzed.cases += 1
+                _run_case(written, runners, known, fuzzed)
         return fuzzed
 
     def _write(self, interpreters: Interpreters, index: int) -> GeneratedCase | GeneratorFailure:

@@ -28,6 +28,8 @@ class PathTally:
     # Only of the cases that were really compared.
     operators: Counter[str] = field(default_factory=Counter)
     features: Counter[str] = field(default_factory=Counter)
+    # By "kind: name", the cases that used each entry of the backend's tables. A zero is a gap.
+    reached: Counter[str] = field(default_factory=Counter)
 
     def __post_init__(self) -> None:
         self.cpu = defaultdict(float, self.cpu)
@@ -104,6 +106,8 @@ class Tally:
     cases: int = 0
     seconds: float = 0.0
     paths: dict[str, PathTally] = field(default_factory=dict)
+    # How many numbers each swept backend has been given. The sweep walks by them, so they have no gaps.
+    numbered: Counter[str] = field(default_factory=Counter)
     # By entry id.
     findings: dict[str, Seen] = field(default_factory=dict)
     replays: list[Json] = field(default_factory=list)

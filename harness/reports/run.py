@@ -12,6 +12,7 @@ from torchtrip.harness.corpus.lookalikes import similar
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.records import Json
 from torchtrip.harness.reports.issue import issue_text
+from torchtrip.harness.reports.reached import by_backend
 from torchtrip.harness.reports.run_format import Finding, PathReport, Run, Similar
 from torchtrip.oracles.types.verdicts import Rank, Verdict
 
@@ -48,6 +49,7 @@ def run_report(campaign: Campaign, fail_on: Rank) -> Json:
         cases=tally.cases,
         verdicts=verdicts,
         paths={path: _path(campaign, path, tally.paths[path], verdicts[path]) for path in verdicts},
+        reached=by_backend({path: tally.paths[path].reached for path in verdicts}),
         findings=_findings(corpus, tally.findings, fail_on),
         unreduced=campaign.unreduced,
         damaged=corpus.damaged,

@@ -89,7 +89,7 @@ class _Triage:
     def __init__(
         self, task: TriageTask, runner: Runner, hurried: Runner, should_stop: Callable[[], bool]
     ) -> None:
-        """Experiments run on `hurried`. What an entry claims is shown on `runner`, whose torch has no patch."""
+        """Experiments run on `hurried`. What an entry claims is shown on `runner`, which has no patch."""
         self._task, self._runner, self._hurried, self._should_stop = task, runner, hurried, should_stop
         self._plain = Minimizer(runner, should_stop=should_stop)
         self._minimizer = self._plain if hurried is runner else Minimizer(hurried, should_stop=should_stop)

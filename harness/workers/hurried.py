@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import weakref
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from torchtrip.harness.case_file import CaseFile
@@ -32,23 +33,44 @@ class HurriedRunner(Runner):
             self.interpreter.warm_up(path)
             self.refresh(path)
 
+    @contextlib.contextmanager
+    def reaching(self, tallies: Mapping[str, Counter[str]]) -> Iterator[None]:
+        """Adds to each path's tally what this thread's runs on it reach."""
+        self._local.reaching = tallies
+        try:
+            yield
+        finally:
+            self._local.reaching = {}
+
+    def ask(
+        self, service: str, case: CaseFile, on: str, limits: Limits | None = None, /, **arguments: Any
+    ) -> Any:
+        if service == "judge" and on in getattr(self._local, "reaching", ()):
+            return self._noting_reach(on, self._ask(service, case, on, limits, case=vars(case)))
+        return super().ask(service, case, on, limits, **arguments)
+
     def groups(self, cases: Sequence[CaseFile], path: str) -> list[list[int]]:
         """The positions of the cases that can share a conversion."""
-        return self._ask_together("groups", cases, path) or []
+        with contextlib.suppress(Lost, Raised):
+            return list(self._ask("groups", cases[0], path, None, sources=[case.source for case in cases]))
+        return []
 
     def cleared(self, cases: Sequence[CaseFile], path: str) -> list[bool] | None:
         """Whether each passes when they are converted as one model. None if that model fails as a whole."""
-        outcome: list[bool] | None = self._ask_together("cleared", cases, path)
-        return outcome
-
-    def _ask_together(self, service: str, cases: Sequence[CaseFile], path: str) -> Any:
-        limits = self.limits_for(path)
         with contextlib.suppress(Lost, Raised):
-            return self._slot(path, cases[0]).worker.ask(
-                f"{HURRIED}:{service}",
-                Limits(limits.seconds * 2, limits.gigabytes),
-                sources=[case.source for case in cases],
-                path=path,
-            )
-        self.interpreter.check_open()
+            answer = self._ask("cleared", cases[0], path, None, sources=[case.source for case in cases])
+            outcome: list[bool] | None = self._noting_reach(path, answer)
+            return outcome
         return None
+
+    def _noting_reach(self, path: str, answer: dict[str, Any]) -> Any:
+        getattr(self._local, "reaching", {}).get(path, Counter()).update(answer["reached"])
+        return answer["outcome"]
+
+    def _ask(self, service: str, first: CaseFile, path: str, limits: Limits | None, **arguments: Any) -> Any:
+        try:
+            worker = self._slot(path, first).worker
+            return worker.ask(f"{HURRIED}:{service}", limits or self.limits_for(path), path=path, **arguments)
+        except Lost:
+            self.interpreter.check_open()
+            raise

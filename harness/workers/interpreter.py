@@ -122,6 +122,9 @@ class Interpreter:
                 self.fork(self.family(path), f"{HURRIED}:warm_up", path=path).close()
             self._warm.add(path)
 
+    def trim_cache(self) -> None:
+        scratch.trim_cache(self._root.scratch)
+
     def fork(self, family: tuple[str, ...], preparation: str, **arguments: Any) -> Worker:
         """A new worker, whose parent has called `preparation` once."""
         parent = self._parents.setdefault(family, _Parent())

@@ -102,6 +102,8 @@ class Worker:
         self._lock = threading.RLock()
         self.pid = pid
         self.alive = True
+        # Only a root has one. Its descendants' folders are inside.
+        self.scratch = ""
 
     @classmethod
     def start(cls, python: str, variables: dict[str, str]) -> Worker:
@@ -127,7 +129,9 @@ class Worker:
             shutil.rmtree(scratch, ignore_errors=True)
             return code
 
-        return cls(ours, errors, process.pid, reap)
+        root = cls(ours, errors, process.pid, reap)
+        root.scratch = scratch
+        return root
 
     def fork(self) -> Worker:
         ours, theirs = socket.socketpair()

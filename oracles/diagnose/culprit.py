@@ -7,11 +7,12 @@ import dataclasses
 from typing import Any
 
 from torchtrip.oracles.compare.reference import Reference
+from torchtrip.oracles.diagnose import lone_operator
 from torchtrip.oracles.run.conversion import Announce
 from torchtrip.oracles.run.path_run import PathRun
 from torchtrip.oracles.stages import registry
 from torchtrip.oracles.types import paths
-from torchtrip.oracles.types.experiment import Context
+from torchtrip.oracles.types.experiment import OPERATOR, Context
 from torchtrip.oracles.types.mismatch import Mismatch
 from torchtrip.oracles.types.verdicts import Verdict
 
@@ -32,4 +33,6 @@ def culprit(reference: Reference, path: str, mismatch: Mismatch, announce: Annou
             return result.kind is mismatch.kind or None
         return False if result.verdict in (Verdict.PASS, Verdict.INCONCLUSIVE) else None
 
-    return (mismatch.stage, *last.culprit(fails, paths.options(path, stages)[-1]))
+    parts = last.culprit(fails, paths.options(path, stages)[-1])
+    named = (lone_operator.at_fault(reference, path, mismatch.kind) if p == OPERATOR else p for p in parts)
+    return (mismatch.stage, *filter(None, named))

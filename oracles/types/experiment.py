@@ -7,6 +7,8 @@ from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
 Context = AbstractContextManager[Any]
+# A stage yields this last, to have it replaced by the ATen operator that fails alone, if one does.
+OPERATOR = "<operator>"
 
 
 class Experiment(Protocol):

@@ -1,4 +1,4 @@
-"""What only a campaign asks of a worker: to patch torch for speed, and to run cases together."""
+"""What only a campaign asks of a worker: to patch torch for speed, batch cases and say what they reach."""
 
 from __future__ import annotations
 
@@ -6,11 +6,14 @@ import contextlib
 import warnings
 from collections.abc import Iterator
 
+from torchtrip.oracles.diagnose import reach
 from torchtrip.oracles.eager.case import Case, load_case
 from torchtrip.oracles.run import together
 from torchtrip.oracles.stages import registry
 from torchtrip.oracles.types import paths
-from torchtrip.oracles.worker.services import preload
+from torchtrip.oracles.types.verdicts import Verdict
+from torchtrip.oracles.worker import services
+from torchtrip.oracles.worker.services import Json, preload
 
 _warm: set[str] = set()
 
@@ -46,6 +49,15 @@ def groups(sources: list[str], path: str) -> list[list[int]]:
         return together.groups(dict(enumerate(cases)), path)
 
 
-def cleared(sources: list[str], path: str) -> list[bool] | None:
-    with _loaded(sources, path) as cases:
-        return together.cleared(cases, path)
+def cleared(sources: list[str], path: str) -> Json:
+    with _loaded(sources, path) as cases, reach.recording(path) as reached:
+        outcome = together.cleared(cases, path)
+    return {"outcome": outcome, "reached": reach.counts(path, reached if outcome else {})}
+
+
+def judge(case: Json, path: str) -> Json:
+    """With what the run reached of its backend's tables, if it was compared."""
+    with reach.recording(path) as reached:
+        result = services.judge(case, path)
+    is_compared = result["verdict"] in (Verdict.PASS, Verdict.FINDING)
+    return {"outcome": result, "reached": reach.counts(path, reached if is_compared else {})}

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from torchtrip.oracles.stages import warm
-from torchtrip.oracles.stages.executorch import family
-from torchtrip.oracles.types.experiment import Experiment
+from torchtrip.oracles.stages.executorch import family, passes
+from torchtrip.oracles.types.experiment import OPERATOR, Experiment
 
 # The Edge program in eager, so without the memory plan and the runtime's kernels.
 _EDGE_ONLY = {
@@ -18,8 +18,10 @@ _EDGE_ONLY = {
 
 
 def _culprit(fails: Experiment, options: Mapping[str, Any]) -> Iterator[str]:
-    if (outcome := fails(stage=_EDGE_ONLY)) is not None:
-        yield "edge dialect" if outcome else "runtime"
+    if found := passes.at_fault(fails):
+        yield from ("pass", found)
+    elif (outcome := fails(stage=_EDGE_ONLY)) is not None:
+        yield from ("edge dialect" if outcome else "runtime", OPERATOR)
 
 
 STAGE = family.stage("executorch", culprit=_culprit, simpler="decompose", warm_up=warm.for_executorch)

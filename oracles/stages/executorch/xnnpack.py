@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from torchtrip.oracles.stages import warm
-from torchtrip.oracles.stages.executorch import family
+from torchtrip.oracles.stages.executorch import family, passes
 from torchtrip.oracles.types.capture import Capture
+from torchtrip.oracles.types.experiment import OPERATOR, Experiment
 from torchtrip.oracles.types.stage import Rule
 
 NOTHING_DELEGATED = Rule(
@@ -26,10 +28,15 @@ def _operators(program: Any) -> int:
     return sum(getattr(target, "__name__", "") not in _BOOKKEEPING for target in calls)
 
 
+def _culprit(fails: Experiment, options: Mapping[str, Any]) -> Iterator[str]:
+    yield from ("pass", found) if (found := passes.at_fault(fails)) else (OPERATOR,)
+
+
 STAGE = family.stage(
     "xnnpack",
     partitioner="executorch.backends.xnnpack.partition.xnnpack_partitioner.XnnpackPartitioner",
     share=_share,
+    culprit=_culprit,
     warm_up=warm.for_executorch,
     idle=NOTHING_DELEGATED,
     simpler=("decompose", "executorch"),

@@ -15,7 +15,7 @@ from torchtrip.oracles.stages import source, warm
 from torchtrip.oracles.stages.export.family import EXPORTED
 from torchtrip.oracles.stages.onnx import family
 from torchtrip.oracles.types.capture import Capture
-from torchtrip.oracles.types.experiment import Experiment, needed
+from torchtrip.oracles.types.experiment import OPERATOR, Experiment, needed
 from torchtrip.oracles.types.mismatch import Phase
 from torchtrip.oracles.types.stage import Rule
 
@@ -53,7 +53,7 @@ def _culprit(fails: Experiment, options: Mapping[str, Any]) -> Iterator[str]:
             or ()
         )
     else:
-        yield family.in_the_file(fails, optimize=False)
+        yield from (family.in_the_file(fails, optimize=False), OPERATOR)
 
 
 STAGE = family.stage(

@@ -60,14 +60,24 @@ def test_the_plainer_backends_lack_inductors_options(path, backends):
         ),
         ("maintained/compile_byte_minimum_is_zero", "compile", None, ["inductor", "lowering", "amin"]),
         ("bugs/export_inplace_loses_strides", "export+decompose", None, ["functionalization"]),
-        ("bugs/onnx_avgpool_divisor_override", "export+onnx", None, ["translation"]),
+        (
+            "bugs/onnx_avgpool_divisor_override",
+            "export+onnx",
+            None,
+            ["translation", "aten.avg_pool2d.default"],
+        ),
         (
             "hidden/runtime_optimizer_transposed_matvec",
             "export+onnx",
             None,
             ["onnxruntime optimizer", "extended"],
         ),
-        ("maintained/executorch_half_layer_norm_overflows", "export+executorch", None, ["runtime"]),
+        (
+            "maintained/executorch_half_layer_norm_overflows",
+            "export+executorch",
+            None,
+            ["runtime", "aten.native_layer_norm.default"],
+        ),
     ],
 )
 def test_the_culprit_of_a_real_bug(blame, file, path, blamed, parts):

@@ -1,0 +1,60 @@
+"""Finds the ATen operator that a backend gets wrong by itself, by sending each through the path alone."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from torchtrip.oracles.compare.reference import Reference
+from torchtrip.oracles.eager.case import Call, Case
+from torchtrip.oracles.run.path_run import PathRun
+from torchtrip.oracles.stages import registry
+from torchtrip.oracles.types.verdicts import Kind
+
+# Each costs a conversion. A reduced case has far fewer.
+_MOST_OPERATORS = 16
+
+
+def at_fault(reference: Reference, path: str, kind: Kind) -> str | None:
+    stages = registry.resolve(path)
+    for operator, case in itertools.islice(_operators(reference.case), _MOST_OPERATORS):
+        alone = Reference(case)
+        if not alone.runs[0].error and PathRun(alone, path, stages).run().kind is kind:
+            return str(operator)
+    return None
+
+
+def _operators(case: Case) -> list[tuple[Any, Case]]:
+    """Each call of the decomposed program, with the values that it is given on the example."""
+    found = []
+
+    class Recording(torch.fx.Interpreter):
+        def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
+            if getattr(target, "namespace", "") == "aten":
+                found.extend((target, alone) for alone in _alone(target, args, dict(kwargs)))
+            return super().call_function(target, args, kwargs)
+
+    example = case.calls()[0]
+    with contextlib.suppress(Exception), torch.no_grad():
+        program = torch.export.export(case.model(), example.args, example.kwargs, strict=False)
+        Recording(program.run_decompositions().module()).run(*example.args, *example.kwargs.values())
+    return found
+
+
+def _alone(operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[Case]:
+    leaves, structure = torch.utils._pytree.tree_flatten((args, kwargs))
+    tensors = {at: leaf.detach().clone() for at, leaf in enumerate(leaves) if isinstance(leaf, torch.Tensor)}
+
+    class Alone(torch.nn.Module):
+        def forward(self, *inputs: torch.Tensor) -> Any:
+            given = dict(zip(tensors, inputs, strict=True))
+            filled = [given.get(at, leaf) for at, leaf in enumerate(leaves)]
+            args, kwargs = torch.utils._pytree.tree_unflatten(filled, structure)
+            return operator(*args, **kwargs)
+
+    if tensors and not operator._schema.is_mutable and "assert" not in str(operator):
+        yield Case(Alone, lambda: [Call(tuple(x.clone() for x in tensors.values()), {})], no_grad=True)
