@@ -30,7 +30,7 @@ class _File:
         self._entry = compile_kernel(["int64_t", "uintptr_t"], self._source())
 
     def _call(self, which: int, *args: Any) -> None:
-        values = [
+        values: list[Any] = [
             ctypes.c_void_p(arg.data_ptr()) if "*" in argtype else _SCALARS[_scalar(argtype)](arg)
             for argtype, arg in zip(self._kernels[which][0], args, strict=True)
         ]

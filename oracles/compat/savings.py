@@ -144,6 +144,12 @@ def skip_graph_caches() -> None:
 
 
 @functools.cache
+def keep_size_guards_in_python() -> None:
+    """They mean the same as in C++, where some versions take seconds to compile them."""
+    _configure("torch._dynamo.config", enable_cpp_symbolic_shape_guards=False)
+
+
+@functools.cache
 def leave_aoti_wrapper_unoptimized() -> None:
     """It only allocates and calls. The kernels are optimized as ever."""
     _configure("torch._inductor.config", aot_inductor__compile_wrapper_opt_level="O0")

@@ -30,7 +30,7 @@ def at_fault(reference: Reference, path: str, kind: Kind) -> str | None:
 
 def _operators(case: Case) -> list[tuple[Any, Case]]:
     """Each call of the decomposed program, with the values that it is given on the example."""
-    found = []
+    found: list[tuple[Any, Case]] = []
 
     class Recording(torch.fx.Interpreter):
         def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:

@@ -33,8 +33,8 @@ def for_compile(options: Mapping[str, Any]) -> None:
     # A user's own backend may do anything.
     if not backend.startswith(("inductor", "aot_eager")) or "." in backend:
         backend = "eager"
-    wrapper = {"cpp_wrapper": True} if options.get("cpp_wrapper") else None
-    with compat_export.inductor_in_this_process():
+    wrapper: Any = {"cpp_wrapper": True} if options.get("cpp_wrapper") else None
+    with compat_export.inductor_in_this_process(), compat_export.size_guards_in_python():
         torch.compile(model, backend=backend, dynamic=True, options=wrapper)(*inputs)
     torch.compiler.reset()
 

@@ -186,7 +186,11 @@ STAGE: Stage = Stage(
     loses=frozenset({Aspect.EXCEPTIONS}),
     cost="slow",
     batch=8,
-    savings=(savings.skip_graph_caches, kernel_batching.build_kernels_together),
+    savings=(
+        savings.skip_graph_caches,
+        savings.keep_size_guards_in_python,
+        kernel_batching.build_kernels_together,
+    ),
     warm_up=warm.for_compile,
     tags=("dynamo", "foreign"),
 )
