@@ -12,6 +12,7 @@ from torchtrip.harness.cli import terminal
 from torchtrip.harness.cli.setup import path_of_entry, setup_from, warn_about
 from torchtrip.harness.corpus.entry import Entry, Status
 from torchtrip.harness.corpus.lookalikes import similar
+from torchtrip.harness.corpus.priority import by_priority, newest_release, priority
 from torchtrip.harness.corpus.store import CASE, Corpus
 from torchtrip.harness.corpus.version_status import expects_pass, recorded_as_failing, with_status
 from torchtrip.harness.problems import BadInput
@@ -30,7 +31,8 @@ from torchtrip.harness.workers.runner import Runner
 def list_entries(corpus_folder: Path, json_file: Path | None) -> int:
     corpus = Corpus.existing(corpus_folder)
     warn_about(corpus)
-    entries = sorted(corpus.entries.values(), key=lambda entry: (entry.rank.order, entry.id))
+    entries = by_priority(corpus.entries.values())
+    newest = newest_release(entries)
     terminal.table(
         ("entry", "status", "rank", "title"),
         (
@@ -41,7 +43,13 @@ def list_entries(corpus_folder: Path, json_file: Path | None) -> int:
     terminal.say(count(len(entries), "entry", "entries"))
     if json_file:
         listed = [
-            {"id": entry.id, "file": str(corpus.case_file(entry)), **entry.to_json()} for entry in entries
+            {
+                "id": e.id,
+                "file": str(corpus.case_file(e)),
+                "priority": priority(e, newest).level,
+                **e.to_json(),
+            }
+            for e in entries
         ]
         terminal.write_json(
             json_file, {"entries": listed, "damaged": corpus.damaged, "equal_keys": corpus.with_equal_keys()}

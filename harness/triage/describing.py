@@ -9,14 +9,13 @@ from torchtrip.harness import reducer
 from torchtrip.harness.corpus.entry import Entry
 from torchtrip.harness.identity.key import digest
 from torchtrip.harness.identity.signature import operators_named
+from torchtrip.harness.triage import titles
 from torchtrip.harness.triage.identifying import Identity
 from torchtrip.harness.triage.minimizing import Failure
 from torchtrip.harness.workers.runner import Runner
-from torchtrip.oracles.types import words
 from torchtrip.oracles.types.mismatch import Mismatch
 from torchtrip.oracles.types.verdicts import Rank
 
-_TITLE_LENGTH = 140
 # Scratch folders, build machines' folders and object addresses would make each run's entry differ.
 _UNSTABLE = (
     # A trace notes the whole Python stack, ours included.
@@ -56,9 +55,7 @@ def stable_mismatch(mismatch: Mismatch) -> Mismatch:
 def describe(failure: Failure, identity: Identity, runner: Runner) -> Entry:
     result, mismatch, key = failure.result, stable_mismatch(failure.mismatch), identity.key
     named = (*reducer.operators_of(identity.cause), *operators_named(mismatch.message), mismatch.operator)
-    needs = [need.rpartition(":")[2] for need in sorted(identity.cause, key=lambda need: ":" in need)]
-    title = words.title(failure.path, mismatch, needs)
-    title = title if len(title) <= _TITLE_LENGTH else title[: _TITLE_LENGTH - 3] + "..."
+    title = titles.title(failure.path, key.culprit, mismatch, identity.cause)
     return Entry(
         id=key.folder_name(),
         path=failure.path,

@@ -1,0 +1,126 @@
+"""An entry's title, as a bug report would have it: the component, what it is given, and what it does."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+
+from torchtrip.harness.corpus.components import component
+from torchtrip.harness.identity.signature import Cause
+from torchtrip.oracles.types import words
+from torchtrip.oracles.types.mismatch import Elements, Mismatch, Phase, Value
+from torchtrip.oracles.types.verdicts import Kind
+
+_LENGTH = 140
+# What follows "of", for the data that is no dtype.
+_DATA = {
+    "0-d": "a 0-d tensor",
+    "empty": "an empty tensor",
+    "strided": "a non-contiguous tensor",
+    "nan": "NaN",
+    "inf": "inf",
+}
+_SETTINGS = {
+    "data:dynamic-dims": "dynamic shapes",
+    "data:no-grad": "no_grad",
+    "py:no-grad": "no_grad",
+    "data:requires-grad": "requires_grad",
+    "data:training": "training mode",
+    "py:in-place": "an in-place write",
+    "py:before-call": "a change between calls",
+    "py:scalar-left": "a Python number on the left",
+    "py:scalar-arithmetic": "arithmetic on Python numbers",
+    "py:buffer-rebind": "a reassigned buffer",
+    "py:factory": "a tensor made in forward",
+    **{
+        f"py:{word}": f"a `{word}` statement" for word in ("for", "while", "try", "with", "match", "nonlocal")
+    },
+    "py:if": "an `if` statement",
+}
+
+
+def title(path: str, culprit: Sequence[str], mismatch: Mismatch, cause: Cause) -> str:
+    options = [part for part in re.split("[+:]", path) if "=" in part and not part.startswith("backend=")]
+    head = component(culprit).name + f" ({', '.join(options)})" * bool(options)
+    text = f"{head}: {_subject(cause)} {_outcome(mismatch)}"
+    return text if len(text) <= _LENGTH else text[: _LENGTH - 3] + "..."
+
+
+def _listed(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
+
+
+def _subject(cause: Cause) -> str:
+    operators = [
+        need.removeprefix("class:") for need in cause if ":" not in need or need.startswith("class:")
+    ]
+    data = [need[5:] for need in cause if need.startswith("data:") and need not in _SETTINGS]
+    others = [_phrase(need) for need in cause if need.startswith(("py:", "option:")) or need in _SETTINGS]
+    given = _listed([_DATA.get(name, name) for name in data])
+    if not operators:
+        return " with ".join(filter(None, ("a model", _listed([*others, *filter(None, [given])]))))
+    subject = " + ".join(operators) + f" of {given}" * bool(given)
+    return " with ".join(filter(None, (subject, _listed(others))))
+
+
+def _phrase(need: str) -> str:
+    kind, _, name = need.partition(":")
+    return _SETTINGS.get(need) or (f"`{name}`" if kind == "option" else name.replace("-", " "))
+
+
+def _outcome(mismatch: Mismatch) -> str:
+    kind, error = mismatch.kind, mismatch.error
+    if mismatch.audit:
+        return f"fails a check: {mismatch.audit.summary}"
+    if error and kind is Kind.MISSING_EXCEPTION:
+        return f"does not raise {error.line}"
+    if error and error.type:
+        when = {Phase.LOAD: "does not load: ", Phase.BACKWARD: "raises in backward: "}
+        return when.get(mismatch.phase, "raises ") + error.line
+    if error:
+        return "hangs" if kind is Kind.HANG else f"crashes ({error.headline})"
+    return _difference(mismatch) + " on a later call" * bool(mismatch.call)
+
+
+def _difference(mismatch: Mismatch) -> str:
+    kind, expected, actual, elements = mismatch.kind, mismatch.expected, mismatch.actual, mismatch.elements
+    if kind is Kind.ALIASING and actual:
+        other = "its input" if mismatch.other[:1] == ("input",) else "another output"
+        return f"returns {'an alias' if actual.shares_memory else 'a copy'} of {other}"
+    if elements:
+        wrong, right = _numbers(elements)
+    elif expected and actual:
+        wrong, right = _forms(actual, expected)
+    else:
+        return f"gives a wrong {kind}"
+    place = str(mismatch.where[0]) if mismatch.where else "output"
+    if place == "output":
+        return f"returns {wrong} instead of {right}"
+    if place == "gradient":
+        return f"has gradient {wrong} instead of {right}"
+    return f"leaves {wrong} instead of {right} in {'an' if place[0] in 'ai' else 'a'} {place}"
+
+
+def _numbers(elements: Elements) -> tuple[str, str]:
+    """With no more digits than it takes to tell them apart."""
+    try:
+        numbers = float(elements.actual), float(elements.expected)
+    except ValueError:
+        return elements.actual, elements.expected
+    if all(math.isfinite(number) and number.is_integer() and abs(number) < 1e15 for number in numbers):
+        return elements.actual, elements.expected
+    for digits in range(3, 17):
+        if (wrong := f"{numbers[0]:.{digits}g}") != (right := f"{numbers[1]:.{digits}g}"):
+            return wrong, right
+    return elements.actual, elements.expected
+
+
+def _forms(actual: Value, expected: Value) -> tuple[str, str]:
+    if actual.type != expected.type:
+        return f"a {actual.type}", f"a {expected.type}"
+    if actual.dtype != expected.dtype:
+        return str(actual.dtype), str(expected.dtype)
+    if actual.shape != expected.shape:
+        return f"shape {list(actual.shape or ())}", str(list(expected.shape or ()))
+    return words.value(actual), words.value(expected)
