@@ -6,6 +6,7 @@ import ast
 import importlib.util
 import os
 import re
+import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,7 @@ from torchtrip.harness import syntax
 from torchtrip.harness.problems import BadInput
 
 DEFAULT_MAX_MEGABYTES = 5.0
+ARTIFACT_SUFFIXES = (".onnx", ".ort", ".pt2", ".pte", ".pt", ".pth", ".ptl")
 
 _REFERENCE = re.compile(r"([^\W\d]\w*(?:\.\w+)*):(\w+)")
 _FROM_REFERENCE = """\
@@ -46,6 +48,9 @@ def get_calls():
 TRAINING = getattr(_module, "TRAINING", False)
 NO_GRAD = getattr(_module, "NO_GRAD", False)
 DYNAMIC_DIMS = getattr(_module, "DYNAMIC_DIMS", {{}})
+for _name in ("ATOL", "RTOL", "METRIC", "compare", "before_call"):
+    if hasattr(_module, _name):
+        globals()[_name] = getattr(_module, _name)
 """
 
 
@@ -56,8 +61,12 @@ class CaseFile:
     origin: str | None = None
     # The working folder that it expects. None is the worker's scratch folder.
     folder: str | None = None
-    # Further calls to make: see oracles/variation.py.
+    # Further calls to make: see oracles/run/variation.py.
     variations: tuple[dict[str, Any], ...] = ()
+    # The arguments of a Bar, which overrides the file's own.
+    bar: dict[str, Any] | None = None
+    # Whether every call is measured, also after one that is wrong, and a finding is kept to look inside it.
+    is_checked: bool = False
 
 
 def find_cases(names: Iterable[str]) -> list[str]:
@@ -93,6 +102,11 @@ def read_case(name: str, max_megabytes: float = DEFAULT_MAX_MEGABYTES) -> CaseFi
     if not os.path.exists(name) and (reference := _REFERENCE.fullmatch(name)):
         source = _FROM_REFERENCE.format(module=reference[1].removesuffix(".py"), function=reference[2])
         return CaseFile(source, os.path.abspath(f"<{name}>"), os.getcwd())
+    if name.lower().endswith(ARTIFACT_SUFFIXES):
+        raise BadInput(
+            f"{name} is a saved model, and the case must be the Python file that builds the PyTorch model. "
+            f"Compare the two with `torchtrip check model.py --artifact {shlex.quote(name)}`."
+        )
     limit = int(max_megabytes * 1e6)
     try:
         with open(name, "rb") as file:

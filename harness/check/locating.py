@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
+import re
+from collections.abc import Callable
 
 from torchtrip.harness.case_file import CaseFile, split_main_block
 from torchtrip.harness.check.checking import USUAL_VARIATIONS, check_files
 from torchtrip.harness.problems import BadInput, Problem
 from torchtrip.harness.triage.minimizing import Failure
 from torchtrip.harness.workers.interpreters import Interpreters
+from torchtrip.harness.workers.process import Lost, Raised
 from torchtrip.harness.workers.runner import Runner
+from torchtrip.oracles.types.bar import Bar
 from torchtrip.oracles.types.result import Result
 from torchtrip.oracles.types.verdicts import Rank, Verdict
 
@@ -32,6 +37,32 @@ def failure_in(
         if all(result.verdict in (Verdict.INVALID, Verdict.UNAVAILABLE) for _, result in results):
             break
     raise _no_finding(name, [result for _, result in results])
+
+
+def with_bar(case: CaseFile, bar: Bar) -> CaseFile:
+    """Write the bar of the command line into the file."""
+    lines = [f"{name.upper()} = {value!r}\n" for name, value in bar.arguments().items() if value]
+    text = re.sub(r"\{'': ([^,}]+)\}", r"\1", "".join(lines))
+    return dataclasses.replace(case, source=f"{split_main_block(case.source)[0]}\n\n{text}") if text else case
+
+
+def narrowed(runner: Runner, failure: Failure, should_stop: Callable[[], bool]) -> tuple[Failure, str] | None:
+    """The failure of the first wrong layer alone, and that layer's name, where it fails in the same way."""
+    if not failure.result.is_wrong_output:
+        return None
+    found = runner.with_layers(failure.case, failure.result).mismatch
+    if not (found and found.module):
+        return None
+    try:
+        endings = runner.ask("layer_cases", failure.case, failure.path, module=found.module, call=found.call)
+    except (Lost, Raised):
+        return None
+    for ending in itertools.takewhile(lambda _: not should_stop(), endings):
+        case = failure.with_source(f"{split_main_block(failure.case.source)[0]}\n\n{ending}")
+        result = runner.blame(case, failure.path)
+        if result.verdict is Verdict.FINDING and failure.is_repeated_by(result):
+            return Failure(case, result), found.module
+    return None
 
 
 def _standing_alone(runner: Runner, case: CaseFile, path: str) -> CaseFile:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import random
 from typing import Any
 
@@ -11,8 +12,9 @@ from hypothesis import strategies
 
 from torchtrip.harness.case_file import CaseFile
 from torchtrip.harness.workers.process import Lost, Raised
-from torchtrip.harness.workers.runner import Runner
-from torchtrip.oracles.types.result import Result
+from torchtrip.harness.workers.runner import PLAIN, Runner
+from torchtrip.oracles.types import words
+from torchtrip.oracles.types.result import Errors, Result
 from torchtrip.oracles.types.verdicts import Verdict
 
 Json = dict[str, Any]
@@ -29,30 +31,28 @@ _STYLES = {
 }
 
 
-def is_baked_in(result: Result) -> bool:
-    return result.verdict is Verdict.UNSUPPORTED and (result.rule or "").endswith("-specialized")
-
-
-def search(runner: Runner, case: CaseFile, result: Result, *, examples: int, seed: int) -> Result:
+def search(
+    runner: Runner, case: CaseFile, result: Result, is_file: bool, *, examples: int, seed: int
+) -> tuple[Result, CaseFile]:
     """`result`, or a worse one on inputs that the search found. A finding is worse than a baked-in branch."""
-    if result.verdict not in (Verdict.PASS, Verdict.INCONCLUSIVE) and not is_baked_in(result):
-        return result
+    if result.verdict not in (Verdict.PASS, Verdict.INCONCLUSIVE) and not result.is_baked_in:
+        return result, case
     given = dataclasses.replace(case, variations=())
     try:
-        inputs = runner.ask("describe_inputs", given, result.path)
+        inputs = runner.ask("describe_inputs", given, PLAIN if is_file else result.path)
     except (Lost, Raised):
-        return result
+        return result, case
     tried: dict[str, Result] = {}
 
     def run(variation: Json) -> Result:
         if repr(variation) not in tried:
-            tried[repr(variation)] = runner.blame(
-                dataclasses.replace(given, variations=(variation,)), result.path
-            )
+            varied = dataclasses.replace(given, variations=(variation,))
+            tried[repr(variation)] = (runner.run_artifact if is_file else runner.blame)(varied, result.path)
         return tried[repr(variation)]
 
     # Both searches draw the same examples, so the second runs nothing new until it shrinks.
-    goals = [lambda found: found.verdict is Verdict.FINDING] + [is_baked_in] * (not is_baked_in(result))
+    goals = [lambda found: found.verdict is Verdict.FINDING]
+    goals += [lambda found: found.is_baked_in] * (not result.is_baked_in)
     for goal in goals:
         try:
             variation = hypothesis.find(
@@ -64,16 +64,21 @@ def search(runner: Runner, case: CaseFile, result: Result, *, examples: int, see
         except hypothesis.errors.NoSuchExample:
             continue
         found = run(variation)
-        if found.verdict is Verdict.FINDING:
-            varied = dataclasses.replace(given, variations=(variation,))
-            found = dataclasses.replace(found, culprit=runner.culprit(varied, found))
-        return dataclasses.replace(found, detail=f"when {_explain(variation, inputs)}: {found.detail}")
-    return dataclasses.replace(result, detail=f"{result.detail}; {len(tried)} more inputs tried")
+        found = dataclasses.replace(found, detail=f"when {_explain(variation, inputs)}: {found.detail}")
+        return found, dataclasses.replace(given, variations=(variation,))
+    errors = [found.errors for found in (result, *tried.values()) if found.errors]
+    worst = functools.reduce(Errors.join, errors) if errors else None
+    detail = f"{result.detail}; {len(tried)} more inputs tried"
+    detail += f", with {words.worst_error(worst)}" if worst and worst != result.errors else ""
+    return dataclasses.replace(result, detail=detail, errors=worst), case
 
 
 def _variations(inputs: Json) -> strategies.SearchStrategy[Json]:
     styles = {name: strategies.sampled_from(list(_STYLES)) for name in inputs["inputs"]}
-    sizes = (strategies.none() | strategies.integers(1, 2 * d["size"] + 2) for d in inputs["dimensions"])
+    sizes = (
+        strategies.none() | strategies.integers(d["least"], min(2 * d["size"] + 2, d["most"] or 2**62))
+        for d in inputs["dimensions"]
+    )
     return strategies.fixed_dictionaries(
         {
             "values": strategies.fixed_dictionaries(styles),

@@ -17,6 +17,7 @@ def _run(function: str, arguments: dict[str, Any]) -> int:
             raise click.UsageError("--torch installs on this machine, so it cannot go with --scheduler")
         # A corpus may have entries of any path.
         paths = arguments["paths"] or ("all", "maintained")
+        paths += ("export-all",) * bool(arguments.get("artifacts") and arguments["paths"])
         pythons_for = importlib.import_module("torchtrip.harness.cli.environments").pythons_for
         arguments["python"] += pythons_for(releases, paths)
     module, _, name = function.partition(":")
@@ -53,7 +54,19 @@ def nightly(**arguments: Any) -> int:
 @click.argument("names", metavar="FILE|DIR|MODULE:FUNCTION...", nargs=-1, required=True)
 @options.paths
 @click.option(
-    "--vary", metavar="N", type=click.IntRange(min=0), default=0, help="Try N more inputs on each path."
+    "--artifact",
+    "artifacts",
+    metavar="FILE",
+    multiple=True,
+    type=options.UserPath(),
+    help="Compare this saved .onnx, .pt2, .pte, .pt or .ptl file, in place of paths. May be repeated.",
+)
+@options.bar
+@click.option(
+    "--vary",
+    metavar="N",
+    type=click.IntRange(min=0),
+    help="Try N more inputs on each path. 0 makes only the file's own calls.",
 )
 @click.option("--seed", type=int, default=0, help="The seed of that search.")
 @click.option("--strict", is_flag=True, help="Exit 1 on any verdict but pass.")
@@ -64,14 +77,17 @@ def nightly(**arguments: Any) -> int:
 @options.save_python
 @options.max_file_size
 @options.json_file
+@options.output_file("--junit", "junit_file", "Write the results as JUnit XML.")
+@options.output_file("--html", "html_file", "Write a page of the results, with the error by depth.")
 def check(**arguments: Any) -> int:
-    """Compare your own models with eager on each path."""
-    return _run("check:check", arguments)
+    """Compare your own models with eager on each path, or with the files that you ship."""
+    return _run("check:check", options.with_bar(arguments))
 
 
 @torchtrip.command()
 @click.argument("name", metavar="FILE")
 @options.path
+@options.bar
 @click.option("--output", "-o", type=options.UserPath(dir_okay=False), show_default="FILE.min.py")
 @click.option(
     "--test",
@@ -87,7 +103,7 @@ def check(**arguments: Any) -> int:
 @options.json_file
 def minimize(**arguments: Any) -> int:
     """Shrink a failing case file, keeping the same failure."""
-    return _run("minimize:minimize", arguments)
+    return _run("minimize:minimize", options.with_bar(arguments))
 
 
 @torchtrip.command()

@@ -14,7 +14,7 @@ from typing import Any
 from torchtrip.harness import files, reducer
 from torchtrip.harness.case_file import CaseFile, read_case, split_main_block
 from torchtrip.harness.check.checking import Checked
-from torchtrip.harness.check.locating import failure_in
+from torchtrip.harness.check.locating import failure_in, narrowed, with_bar
 from torchtrip.harness.cli import terminal
 from torchtrip.harness.cli.setup import path_of_entry, setup_from
 from torchtrip.harness.problems import BadInput, Problem
@@ -22,6 +22,7 @@ from torchtrip.harness.reports.text import clock, count
 from torchtrip.harness.triage.minimizing import Minimizer, recorder
 from torchtrip.harness.triage.user_test import UserTest
 from torchtrip.harness.workers.interpreters import Interpreters, usable_cores
+from torchtrip.oracles.types.bar import Bar
 
 # After Ctrl-C or the budget's end, the candidate under way and the reproducer get this long.
 _GRACE_SECONDS = 5.0
@@ -67,6 +68,7 @@ class _Session:
 def minimize(
     name: str,
     path: str | None,
+    bar: Bar,
     output: Path | None,
     test: str | None,
     seconds: float,
@@ -75,9 +77,10 @@ def minimize(
     json_file: Path | None,
     **workers: Any,
 ) -> int:
-    if test and path:
-        raise BadInput("--test replaces torchtrip's own judgement, so it cannot go with --path")
+    if test and (path or bar):
+        raise BadInput("--test replaces torchtrip's own judgement, so it cannot go with --path or a bar")
     case, jobs = read_case(name, max_file_size), jobs or usable_cores()
+    case = with_bar(case, bar)
     output = output or _free_name(name)
     terminal.require_writable(output, json_file)
     with terminal.catching_interrupts() as interrupted, Interpreters(setup_from(**workers)) as interpreters:
@@ -114,6 +117,11 @@ def _by_path(
     torch = runner.interpreter.environment["torch"]
     session.checked = Checked(str(session.output), torch, failure.result)
     session.begin(failure.case.source)
+    session.step = "looking for the first wrong layer"
+    if (narrow := narrowed(runner, failure, session.should_stop)) is not None:
+        failure, module = narrow
+        session.keep(failure.case.source, f"starting from the layer {module}")
+        terminal.say(f"Starting from the first wrong layer, {module}.")
     minimizer = Minimizer(runner, jobs=jobs, should_stop=session.should_stop, on_improvement=session.keep)
     failure = minimizer.reduce(minimizer.shorten_path(failure, swap=False))
     failure = minimizer.shorten_path(failure, swap=False)

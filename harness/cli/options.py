@@ -11,6 +11,7 @@ from typing import Any
 
 import click
 
+from torchtrip.oracles.types.bar import EVERY, Bar, BarError
 from torchtrip.oracles.types.verdicts import Rank
 
 Decorator = Callable[[Any], Any]
@@ -157,6 +158,46 @@ path = click.option(
     show_default="the one that fails",
     help="The path.",
 )
+bar = together(
+    *(
+        click.option(
+            f"--{name}",
+            metavar="[OUTPUT=]X",
+            multiple=True,
+            help=f"Your own {kind} tolerance, for all outputs or for one. May be repeated.",
+        )
+        for name, kind in (("atol", "absolute"), ("rtol", "relative"))
+    ),
+    click.option(
+        "--metric",
+        metavar="[OUTPUT:]BAR",
+        multiple=True,
+        help="Judge by top1, 'top5>=0.99', 'cosine>=0.999' or 'sqnr>=40'. May be repeated.",
+    ),
+)
+
+
+def with_bar(arguments: dict[str, Any]) -> dict[str, Any]:
+    """The arguments, with the three of `bar` made into one."""
+    atol, rtol = (
+        dict(text.rpartition("=")[::2] for text in arguments.pop(name)) for name in ("atol", "rtol")
+    )
+    try:
+        return {"bar": Bar.of(atol, rtol, arguments.pop("metric")), **arguments}
+    except BarError as error:
+        raise click.UsageError(str(error)) from None
+
+
+def flags_of(given: Bar) -> list[str]:
+    tolerances = [
+        (f"--{name}", f"{output}{'=' * (output != EVERY)}{value:g}")
+        for name, pairs in (("atol", given.atol), ("rtol", given.rtol))
+        for output, value in pairs
+    ]
+    metrics = [("--metric", text) for text in given.arguments()["metric"]]
+    return [word for pair in (*tolerances, *metrics) for word in pair]
+
+
 generator_options = together(
     click.option(
         "--ops", type=click.IntRange(1, 1000), show_default="varied", help="Operator calls in a program."

@@ -1,21 +1,54 @@
-"""A run as JUnit XML: one test for each finding, and one for each path."""
+"""JUnit XML. A campaign has a test for each finding and each path, and a check one for each result."""
 
 from __future__ import annotations
 
 import datetime
+from collections.abc import Sequence
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
+from torchtrip.harness.check.checking import Checked
 from torchtrip.harness.records import Json
+from torchtrip.harness.reports import gate
 from torchtrip.harness.reports.text import one_line, plain
+from torchtrip.oracles.types import words
+from torchtrip.oracles.types.layers import first_wrong
+from torchtrip.oracles.types.verdicts import Verdict
 
 
 def junit(run: Json) -> str:
-    root = Element("testsuites")
     paths = [_path(path, facts, run["verdicts"][path]) for path, facts in run["paths"].items()]
     if run["problem"]:
         paths.append(_test("torchtrip.campaign", "campaign", "error", run["problem"], "problem"))
-    for name, tests in (("findings", list(map(_finding, run["findings"]))), ("paths", paths)):
+    suites = [("findings", list(map(_finding, run["findings"])), 0), ("paths", paths, run["seconds"])]
+    return _document(suites, {**run["environment"], "seed": run["seed"]})
+
+
+def of_check(
+    checked: Sequence[Checked], failing: Sequence[Checked], problem: str | None, seconds: float
+) -> str:
+    """What fails the command is a failure here. Any other verdict but `pass` is skipped."""
+    releases = list(dict.fromkeys(item.torch for item in checked))
+    tests = [_result(item, item in failing, len(releases) > 1) for item in checked]
+    tests += [_test("torchtrip", "check", "error", problem, "problem")] if problem else []
+    return _document([("check", tests, round(seconds, 1))], {"torch": ", ".join(releases)})
+
+
+def _result(item: Checked, fails: bool, names_torch: bool) -> Element:
+    result = item.result
+    outcome = "failure" if fails else None if result.verdict is Verdict.PASS else "skipped"
+    lines = [result.detail, *([words.worst_error(result.errors)] if result.errors else []), *result.notes]
+    if layer := first_wrong(result.layers):
+        rows = (gate.HEADINGS, *gate.short_table(result.layers))
+        lines += [f"First wrong layer: {words.layer(layer)}", *map("\t".join, rows)]
+    name = result.path + f" on torch {item.torch}" * names_torch
+    kind = str(result.kind or result.rule or result.verdict)
+    return _test(item.file, name, outcome, f"{result.verdict}: {result.detail}", kind, "\n".join(lines))
+
+
+def _document(suites: Sequence[tuple[str, list[Element], float]], facts: Json) -> str:
+    root = Element("testsuites")
+    for name, tests, seconds in suites:
         suite = SubElement(
             root,
             "testsuite",
@@ -25,13 +58,13 @@ def junit(run: Json) -> str:
             # The schema demands a host, and allows no time zone.
             hostname="localhost",
             timestamp=datetime.datetime.now(datetime.timezone.utc).strftime("%Y-%m-%dT%H:%M:%S"),
-            time=str(run["seconds"] if name == "paths" else 0),
+            time=str(seconds),
             tests=str(len(tests)),
         )
         for total, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
             suite.set(total, str(sum(test.find(tag) is not None for test in tests)))
         properties = SubElement(suite, "properties")
-        for key, value in {**run["environment"], "seed": run["seed"]}.items():
+        for key, value in facts.items():
             SubElement(properties, "property", name=key, value=one_line(str(value)))
         suite.extend([*tests, Element("system-out"), Element("system-err")])
     ElementTree.indent(root)

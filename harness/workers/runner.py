@@ -6,6 +6,7 @@ import collections
 import contextlib
 import dataclasses
 import threading
+from collections.abc import Callable
 from typing import Any
 
 from torchtrip.harness.case_file import CaseFile
@@ -13,7 +14,7 @@ from torchtrip.harness.problems import Problem
 from torchtrip.harness.workers import crashes, scratch
 from torchtrip.harness.workers.interpreter import SERVICES, Interpreter
 from torchtrip.harness.workers.process import Limits, Lost, Raised, Worker
-from torchtrip.oracles.types import paths
+from torchtrip.oracles.types import paths, words
 from torchtrip.oracles.types.result import Result
 from torchtrip.oracles.types.verdicts import Kind, Rank, Verdict
 
@@ -26,6 +27,8 @@ _HISTORY_KEPT = 20
 _EXPERIMENTS = 8
 # The first use of a stage that builds native code takes most of a minute.
 _SLOW_SECONDS = 300.0
+# The workers of this path have imported nothing but torch, so they take saved files of any format.
+PLAIN = "trace"
 
 
 class _Slot:
@@ -73,10 +76,37 @@ class Runner:
         return result
 
     def _run(self, case: CaseFile, path: str, limits: Limits) -> Result:
-        try:
+        def judge() -> Result:
             if self.saver and self.crosses_versions(path):
                 return self._run_cross_version(self.saver, case, path, limits)
             return Result.from_json(self.ask("judge", case, path, limits, path=path))
+
+        return self._surviving(judge, path, limits)
+
+    def run_artifact(self, case: CaseFile, file: str) -> Result:
+        """The verdict on a saved file."""
+        result = self._surviving(
+            lambda: Result.from_json(self.ask("judge_artifact", case, PLAIN, file=file)), file, self.limits
+        )
+        return dataclasses.replace(result, blamed=file, culprit=("artifact",)) if result.kind else result
+
+    def with_layers(self, case: CaseFile, finding: Result, is_file: bool = False) -> Result:
+        """A wrong output with its layers. The finding stands whatever becomes of the search."""
+        path = PLAIN if is_file else finding.blamed or finding.path
+        try:
+            answer = self.ask("find_layers", case, path, finding=finding.to_json(), is_file=is_file)
+            if (found := Result.from_json(answer)).verdict is Verdict.FINDING:
+                return found
+            reason = found.detail
+        except Lost as lost:
+            reason = f"the search {words.ending(crashes.describe(lost, self.limits_for(path)))}"
+        except Raised as error:
+            reason = f"the search raised {error}"[:300]
+        return dataclasses.replace(finding, notes=(*finding.notes, f"no layer is named: {reason}"))
+
+    def _surviving(self, judge: Callable[[], Result], path: str, limits: Limits) -> Result:
+        try:
+            return judge()
         except Lost as lost:
             return crashes.judge_loss(path, lost, limits)
         except Raised as error:

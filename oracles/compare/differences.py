@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,6 +26,8 @@ _BORROWED = 16
 _SAMPLE = 4096
 # Above this size some sum always cancels, and asking the program about each tensor would be slow.
 _LARGE = 65536
+# Above this size, temporaries in float64 would be most of the memory of a check.
+_HUGE = 2**20
 
 
 @dataclass(frozen=True)
@@ -41,16 +43,18 @@ class Difference:
     other: Where = ()
 
 
-def differences(expected: Observation, actual: Observation, lost: frozenset[Aspect]) -> Iterator[Difference]:
-    """The differences between two runs that returned, outputs first."""
+def differences(
+    expected: Observation, actual: Observation, lost: frozenset[Aspect], settled: Collection[Where] = ()
+) -> Iterator[Difference]:
+    """The differences between two runs that returned, outputs first, but for the `settled` ones."""
     if Aspect.STRUCTURE in lost and len(wanted := _tensors(expected.output)) != len(
         given := _tensors(actual.output)
     ):
         sides = (Branch("list", tuple(range(len(tensors)))) for tensors in (wanted, given))
         yield Difference(Kind.STRUCTURE, "output", ("output",), next(sides), next(sides))
     *before, gradients = _counterparts(expected, actual, lost)
-    for part in before:
-        yield from node_differences(*part)
+    for part, ours, theirs, kind in before:
+        yield from node_differences(part, {k: v for k, v in ours.items() if k not in settled}, theirs, kind)
     if Aspect.ALIASING not in lost and Aspect.STRUCTURE not in lost:
         for output, other in sorted(expected.aliases ^ actual.aliases, key=repr):
             shares = (output, other) in expected.aliases
@@ -79,6 +83,38 @@ def _tensors(nodes: Nodes) -> Nodes:
     return {key: node for key, node in nodes.items() if isinstance(node, torch.Tensor)}
 
 
+def is_identical(expected: Observation, actual: Observation, lost: frozenset[Aspect]) -> bool:
+    """The quick answer for most runs: nothing differs, by however little."""
+    if Aspect.STRUCTURE in lost:
+        if len(_tensors(expected.output)) != len(_tensors(actual.output)):
+            return False
+    elif Aspect.ALIASING not in lost and expected.aliases != actual.aliases:
+        return False
+    return all(are_identical(wanted, given) for _, wanted, given, _ in _counterparts(expected, actual, lost))
+
+
+def are_identical(expected: Nodes, actual: Nodes) -> bool:
+    """In the keys that both have."""
+    for key, node in expected.items():
+        if (other := actual.get(key, node)) is node:
+            continue
+        if not isinstance(node, torch.Tensor):
+            if type(node) is not type(other) or node != other:
+                return False
+        elif not (
+            isinstance(other, torch.Tensor) and form(node) == form(other) and _is_identical(node, other)
+        ):
+            return False
+    return True
+
+
+def outputs(expected: Observation, actual: Observation, lost: frozenset[Aspect]) -> Nodes:
+    """The path's output under eager's keys."""
+    return next(
+        (given for part, _, given, _ in _counterparts(expected, actual, lost) if part == "output"), {}
+    )
+
+
 def errors(expected: Observation, actual: Observation, lost: frozenset[Aspect]) -> Errors:
     """The worst errors among the tensors of one dtype and shape, however small."""
     worst = Errors()
@@ -88,15 +124,16 @@ def errors(expected: Observation, actual: Observation, lost: frozenset[Aspect]) 
             is_alike = isinstance(other, torch.Tensor) and form(other) == form(node)
             if is_alike and node.numel() and not _is_identical(node, other):
                 for piece in pieces(node.to_dense(), other.to_dense()):
-                    worst = worst.join(_errors(*map(as_reals, piece)))
+                    worst = worst.join(_errors(*(x if _is_huge(node) else as_reals(x) for x in piece)))
     return worst
 
 
 def _errors(wanted: torch.Tensor, given: torch.Tensor) -> Errors:
-    distance = (wanted - given).abs_().masked_fill_(same(wanted, given), 0).nan_to_num_(math.inf, math.inf)
-    absolute = float(distance.max())
+    distance = (wanted - given).abs_()
+    if not math.isfinite(absolute := float(distance.max())):
+        absolute = float(distance.masked_fill_(same(wanted, given), 0).nan_to_num_(math.inf, math.inf).max())
     # No error is relative to zero.
-    relative = float(distance.div_(wanted.abs()).masked_fill_(wanted == 0, 0).nan_to_num_(0.0).max())
+    relative = float(distance.div_(wanted).nan_to_num_(0.0, 0.0, 0.0).abs_().max())
     return Errors(absolute, relative) if math.isfinite(absolute) else Errors(None, None)
 
 
@@ -155,6 +192,11 @@ def compare(expected: Any, actual: Any) -> tuple[Kind, torch.Tensor | None] | No
 
 _HAS_EQUAL = {
     torch.bool,
+    torch.uint8,
+    torch.int8,
+    torch.int16,
+    torch.complex64,
+    torch.complex128,
     torch.int32,
     torch.int64,
     torch.float16,
@@ -199,9 +241,13 @@ def precision(value: Any) -> torch.finfo | None:
     return torch.finfo(value.dtype) if value.is_floating_point() or value.is_complex() else None
 
 
-def median(sizes: torch.Tensor) -> float:
+def sample(tensor: torch.Tensor) -> torch.Tensor:
     # The step is odd, so that it does not keep to one column.
-    return float(sizes.flatten()[:: sizes.numel() // _SAMPLE | 1].median()) if sizes.numel() else 0.0
+    return tensor.flatten()[:: tensor.numel() // _SAMPLE | 1]
+
+
+def median(values: torch.Tensor, size: Callable[[torch.Tensor], torch.Tensor] = lambda x: x) -> float:
+    return float(size(sample(values)).median()) if values.numel() else 0.0
 
 
 def with_neighbours(sizes: torch.Tensor) -> torch.Tensor:
@@ -234,6 +280,8 @@ def mismatched(expected: Any, actual: Any) -> torch.Tensor:
     ):
         # float64 cannot tell large integers apart.
         return torch.ne(expected, actual)
+    if _is_huge(expected):
+        return _mismatched_in_pieces(expected.contiguous(), actual.contiguous())
     wanted, given = as_reals(expected), as_reals(actual)
     differs, distance = ~same(wanted, given), (wanted - given).abs_()
     wrong = differs & ~(distance <= tolerance(expected))
@@ -244,16 +292,46 @@ def mismatched(expected: Any, actual: Any) -> torch.Tensor:
     return wrong
 
 
-def _size_of_rounded_neighbours(wanted: torch.Tensor, differs: torch.Tensor) -> torch.Tensor:
-    """The typical size of the elements that differ at all, along whichever dimension it is least.
+def _is_huge(value: Any) -> bool:
+    is_dense = isinstance(value, torch.Tensor) and value.layout == torch.strided
+    return is_dense and value.dtype == torch.float32 and value.numel() > _HUGE
 
-    Padding is equal on both sides and so does not count, and a batch's other rows cannot raise it.
+
+def _mismatched_in_pieces(wanted: torch.Tensor, given: torch.Tensor) -> torch.Tensor:
+    """As `mismatched`, with no temporary in float64, and none of the whole size unless it is needed."""
+    info, wrong = torch.finfo(wanted.dtype), torch.empty(wanted.shape, dtype=torch.bool)
+    usual = median(wanted, lambda x: x.abs().nan_to_num_(0.0, 0.0, 0.0))
+    for flags, ours, theirs in pieces(wrong, wanted, given):
+        size = ours.abs().nan_to_num_(0.0, 0.0, 0.0)
+        room = (
+            torch.maximum(size, (size * _BORROWED).clamp_(max=usual)).mul_(_ULPS * info.eps).add_(info.tiny)
+        )
+        if torch.le((ours - theirs).abs_(), room, out=flags).logical_not_().any():
+            flags &= ~same(ours, theirs)
+    if wrong.any():
+        room = _size_of_rounded_neighbours(wanted, wanted != given).mul_(_ULPS * info.eps)
+        for flags, ours, theirs, most in pieces(wrong, wanted, given, room):
+            flags &= ~((ours - theirs).abs_() <= most)
+    return wrong
+
+
+def _size_of_rounded_neighbours(wanted: torch.Tensor, differs: torch.Tensor) -> torch.Tensor:
+    """Padding is equal on both sides, and so does not count."""
+    return typical(wanted.abs().nan_to_num_(0.0, 0.0, 0.0).mul_(differs), differs)
+
+
+def typical(sizes: torch.Tensor, counted: torch.Tensor) -> torch.Tensor:
+    """For each element, the typical size of those that count, along whichever dimension it is least.
+
+    So a batch's other rows cannot raise it. The sizes that do not count must be zero.
     """
-    sizes = wanted.abs().nan_to_num_(0.0, 0.0, 0.0).mul_(differs)
-    least = torch.full_like(sizes, median(sizes[differs]))
-    for dim in range(sizes.dim()):
-        # The mean of a few cancelled sums says nothing.
-        if sizes.size(dim) >= _BORROWED:
-            mean = sizes.sum(dim, keepdim=True) / differs.sum(dim, keepdim=True).clamp(min=1)
-            torch.minimum(least, mean, out=least)
+    some = sample(sizes)[sample(counted)] if sizes.numel() > _HUGE else sizes[counted]
+    usual = median(some if len(some) >= _BORROWED else sizes[counted])
+    least = counted.to(sizes.dtype)
+    # The mean of a few cancelled sums says nothing.
+    long = [dim for dim in range(sizes.dim()) if sizes.size(dim) >= _BORROWED]
+    means = [sizes.sum(dim, keepdim=True).div_(least.sum(dim, keepdim=True).clamp_(min=1)) for dim in long]
+    least.fill_(usual)
+    for mean in means:
+        torch.minimum(least, mean, out=least)
     return least

@@ -53,7 +53,7 @@ _LINEAR = operator_names("""
 """)
 _REDUCTIONS = operator_names("sum nansum mean")
 _SUBTRACTING = operator_names("sub rsub")
-_NORMS = operator_names("native_batch_norm _native_batch_norm_legit native_group_norm native_layer_norm")
+NORMS = operator_names("native_batch_norm _native_batch_norm_legit native_group_norm native_layer_norm")
 
 # One correctly rounded step, or a function that libraries compute to a relative error of an ulp.
 _ELEMENTARY = operator_names("""
@@ -62,7 +62,7 @@ _ELEMENTARY = operator_names("""
 """)
 
 # What ordinary networks are made of. None of them jumps, though a quotient has a pole.
-_CONTINUOUS = _LINEAR | _NORMS | operator_names("""
+CONTINUOUS = _LINEAR | NORMS | operator_names("""
     mul div neg abs exp sqrt rsqrt pow sin cos tanh sigmoid erf relu gelu silu elu mish leaky_relu hardtanh
     hardswish hardsigmoid _softmax _log_softmax _safe_softmax clamp amax maximum minimum var var_mean
     linalg_vector_norm max_pool2d_with_indices _scaled_dot_product_flash_attention_for_cpu
@@ -86,7 +86,7 @@ class Noise(dispatch.TorchDispatchMode):
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         name = dispatch.operator_name(func)
-        if self.has_shaken and not (name in _CONTINUOUS or dispatch.is_view(func)):
+        if self.has_shaken and not (name in CONTINUOUS or dispatch.is_view(func)):
             self.has_met_step |= any(map(is_inexact, trees.tensors(args)))
         self.has_met_step |= kwargs.get("rounding_mode") is not None
         self.has_reached_python |= self.has_shaken and dispatch.shows_values_to_python(func)
@@ -98,7 +98,7 @@ class Noise(dispatch.TorchDispatchMode):
         terms = self._terms(func, name, args, kwargs)
         result = func(*args, **kwargs)
         results = trees.tensors(result)
-        if name in _NORMS and self._has_negative_variances:
+        if name in NORMS and self._has_negative_variances:
             _spoil_lost_variances(name, *results)
         for position, tensor in enumerate(results):
             if is_inexact(tensor):
@@ -119,7 +119,7 @@ class Noise(dispatch.TorchDispatchMode):
             if name in _LINEAR:
                 return _sum_of_magnitudes(func, name, args, kwargs)
             terms = self._conditioning(func, args, kwargs)
-            if name in _NORMS:
+            if name in NORMS:
                 terms = list(map(torch.maximum, terms, _one_pass_statistics(func, name, args, kwargs)))
             return terms
         except (RuntimeError, IndexError):

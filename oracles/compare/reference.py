@@ -10,11 +10,13 @@ from typing import Any
 
 import torch
 
-from torchtrip.oracles.compare.differences import Difference, node_differences
+from torchtrip.oracles.compare import own_bar
+from torchtrip.oracles.compare.differences import Difference, are_identical, node_differences
 from torchtrip.oracles.compare.sensitivity import KEPT_BYTES, Judgement, Sensitivity
 from torchtrip.oracles.compat import dispatch
 from torchtrip.oracles.eager import trees
 from torchtrip.oracles.eager.case import Case, require_values
+from torchtrip.oracles.eager.copies import LARGE_BYTES, size_in_bytes
 from torchtrip.oracles.eager.observe import (
     REPEATS,
     Nodes,
@@ -33,15 +35,21 @@ from torchtrip.oracles.types.verdicts import Kind
 class Reference:
     def __init__(self, case: Case) -> None:
         self.case = case
-        require_values(calls := case.calls(), "the inputs")
+        require_values(calls := case.given_calls(), "the inputs")
         self.schedule = [index for index in range(len(calls)) for _ in range(REPEATS)]
         self.observer = Observer(case)
+        # A large case makes no run and no copy that is unlikely to show something new.
+        self.is_large = size_in_bytes((calls[0].args, calls[0].kwargs)) >= LARGE_BYTES
         self._sensitivities: dict[tuple[Any, ...], Sensitivity] = {}
-        self._with_parameters: dict[int, Observation] = {}
+        self._with_parameters: dict[tuple[int, bool], Observation] = {}
         # Only what forward writes to is worth a copy in each run, and that is known only afterwards.
         if (written := self._make_runs()).places:
+            if any(place[0] == "parameter" for place in written.places):
+                case.stop_sharing()
             self.observer = Observer(case, written=written)
             self._make_runs()
+        if case.bar and not self.runs[0].error:
+            own_bar.require_outputs(case, self.runs[0].output)
 
     def for_stages(self, stages: Sequence[Stage]) -> Reference:
         """A snapshot cannot see what `before_call` changes later, so it is held to eager without that."""
@@ -53,9 +61,12 @@ class Reference:
 
     def _make_runs(self) -> Written:
         model = self.case.model()
-        require_values(list(model.parameters()), "the parameters")
+        named = list(model.named_parameters(remove_duplicate=False))
+        # Those that forward leaves alone still have their first values.
+        self.weights = {("parameter", name): weight for name, weight in named}
+        require_values(list(self.weights.values()), "the parameters")
         self.runs: list[Observation] = []
-        self.parameters = _trainable(model)
+        self.parameters = _trainable(named)
         # Whether a run depends on those before it.
         self.stateful = self.case.before_call is not None
         # Whether it also depends on something that no observation shows, such as a global counter.
@@ -63,21 +74,26 @@ class Reference:
         # The buffers, parameters and attributes that any run has changed.
         self.changed: set[Where] = set()
         start = {**{key: snapshot(node) for key, node in buffers(model).items()}, **attributes(model)}
+        self.is_large |= size_in_bytes([*self.weights.values(), *start.values()]) >= LARGE_BYTES
         weights = _weights(model)
         for position, call in enumerate(self.schedule):
             repeat = position % REPEATS
-            if repeat > 1 and not self.stateful:
-                # Two runs have agreed and changed nothing, and eager has no optimizer to wait for.
+            if not self.stateful and repeat > (0 if self.is_large and call else 1):
+                # The runs so far have agreed and changed nothing, and eager has no optimizer to wait for.
                 self.runs.append(self.runs[-1])
                 continue
+            if self.is_large:
+                self.observer = dataclasses.replace(self.observer, initial=start)
             run = self.observer.run(model, call, position)
-            self.changed |= _changed(start, {**buffers(model), **attributes(model)})
-            if repeat:
+            self.is_large |= not position and size_in_bytes(list(run.output.values())) >= LARGE_BYTES
+            self.changed |= _changed(start, {**_buffers_in(run), **attributes(model, copy=False)})
+            if repeat or (self.is_large and call):
                 self.changed |= {key for key, mark in _weights(model).items() if mark != weights.get(key)}
             drifts = repeat > 0 and bool(_changed(self.runs[-1].output, run.output))
             self.stateful |= drifts or run.used_python_random or bool(self.changed)
             self.has_hidden_state |= drifts and not self.changed
-            self.runs.append(run)
+            is_repeat = repeat > 0 and not self.stateful and are_identical(self.runs[-1].output, run.output)
+            self.runs.append(self.runs[-1] if is_repeat and self.is_large else run)
         return Written(tuple(sorted(key for key in self.changed if key[0] != "buffer")), type(model))
 
     @property
@@ -91,15 +107,15 @@ class Reference:
     def _up_to(self, position: int) -> list[int]:
         return [*self.history(position), self.schedule[position]]
 
-    def with_parameter_gradients(self, position: int) -> Observation:
+    def with_parameter_gradients(self, position: int, digests: bool = False) -> Observation:
         """Few paths keep their parameters, so only those pay for eager's gradients of them."""
-        if position not in self._with_parameters:
-            observer = dataclasses.replace(self.observer, parameters=self.parameters)
+        if (position, digests) not in self._with_parameters:
+            observer = dataclasses.replace(self.observer, parameters=self.parameters, digests=digests)
             found = observer.last_of(self.case.model(), self._up_to(position))
-            self._with_parameters[position] = dataclasses.replace(
+            self._with_parameters[position, digests] = dataclasses.replace(
                 self.runs[position], gradients=found.gradients, backward_error=found.backward_error
             )
-        return self._with_parameters[position]
+        return self._with_parameters[position, digests]
 
     def _observer_of(self, difference: Difference | None) -> Observer:
         is_gradient = difference is not None and difference.kind is Kind.GRADIENT
@@ -114,7 +130,7 @@ class Reference:
         lost &= {Aspect.RANDOM, Aspect.ATTRIBUTES}
         key = *schedule, observer.gradients, bool(observer.parameters), lost
         if key not in self._sensitivities:
-            if sum(kept.kept_bytes for kept in self._sensitivities.values()) > KEPT_BYTES:
+            if self.is_large or sum(kept.kept_bytes for kept in self._sensitivities.values()) > KEPT_BYTES:
                 self._sensitivities.clear()
             self._sensitivities[key] = Sensitivity(observer, schedule, lost)
         return self._sensitivities[key].judge(difference)
@@ -155,9 +171,13 @@ def _reset(model: torch.nn.Module, initial: torch.nn.Module, name: str, keeps_te
         now[attribute] = copy.deepcopy(before[attribute], computed)
 
 
-def _trainable(model: torch.nn.Module) -> list[list[str]]:
+def _buffers_in(run: Observation) -> Nodes:
+    return {key: node for key, node in run.state.items() if key[0] == "buffer"}
+
+
+def _trainable(named: Sequence[tuple[str, torch.Tensor]]) -> list[list[str]]:
     names: dict[int, list[str]] = {}
-    for name, weight in model.named_parameters(remove_duplicate=False):
+    for name, weight in named:
         if weight.requires_grad:
             names.setdefault(id(weight), []).append(name)
     return list(names.values())
@@ -177,5 +197,7 @@ def _weights(model: torch.nn.Module) -> Nodes:
 
 
 def _changed(before: Nodes, after: Nodes) -> set[Where]:
+    if before.keys() == after.keys() and are_identical(before, after):
+        return set()
     keys = {*(before.keys() ^ after.keys()), *(found.key for found in node_differences("", before, after))}
     return {key[:2] for key in keys}

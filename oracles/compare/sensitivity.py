@@ -11,13 +11,14 @@ from typing import Any
 import torch
 
 from torchtrip.oracles.compare import differences
+from torchtrip.oracles.compare.accuracy import Accuracy, Smoothness
 from torchtrip.oracles.compare.alternative_results import OneSidedSlopes, SignedZeros
 from torchtrip.oracles.compare.differences import Difference, as_reals, compare, same, tolerance
 from torchtrip.oracles.compare.noise import Noise
 from torchtrip.oracles.compare.unspecified import ANSWERS, Garbage, Marked, Taint
 from torchtrip.oracles.compat import dispatch
-from torchtrip.oracles.eager import trees
-from torchtrip.oracles.eager.case import RUN_SEED, Call
+from torchtrip.oracles.eager import copies, trees
+from torchtrip.oracles.eager.case import RUN_SEED, Call, Case
 from torchtrip.oracles.eager.observe import Observation, Observer
 from torchtrip.oracles.eager.trees import move_input
 from torchtrip.oracles.types.mismatch import Where
@@ -96,6 +97,8 @@ class Sensitivity:
             reason = next(reasons, None) or self._noise_changes_form(difference)
             return Judgement(None if reason else difference, reason)
         remaining, reasons_found = difference.wrong.clone(), []
+        if self._observer.initial is not None and (quick := self._by_accuracy(difference, remaining)):
+            return quick
         for reason, excused in self._excused_elements(difference, remaining):
             if (remaining & excused).any():
                 remaining &= ~excused
@@ -104,6 +107,32 @@ class Sensitivity:
                 is_close = self._is_close(difference, only_rounds=set(reasons_found) == {"rounding"})
                 return Judgement(reason=None if is_close else reasons_found[0])
         return Judgement(dataclasses.replace(difference, wrong=remaining))
+
+    def _by_accuracy(self, difference: Difference, remaining: torch.Tensor) -> Judgement | None:
+        """A large case's answer, where float64 alone gives it. It takes what is right off `remaining`."""
+        wanted = difference.expected
+        if not (isinstance(wanted, torch.Tensor) and wanted.dtype == torch.float32):
+            return None
+        exact = _node(self._wide(), difference)
+        is_wide = isinstance(exact, torch.Tensor) and exact.dtype == torch.float64
+        if not (is_wide and exact.shape == wanted.shape and exact.layout == wanted.layout == torch.strided):
+            return None
+        accuracy = Accuracy(difference, exact)
+        del exact
+        remaining &= ~accuracy.rounded(_CLOSE_ULPS, _LEAST_SIZE)
+        if not remaining.any():
+            return Judgement()
+        if (far := accuracy.too_far() & remaining).any():
+            del accuracy
+            mode = Smoothness()
+            run = self._observe(around=lambda: mode, copy=lambda tensor: None)
+            if mode.is_smooth and not (run.error or run.used_python_random or self._has_fast_path()):
+                return Judgement(dataclasses.replace(difference, wrong=far))
+        return None
+
+    def _has_fast_path(self) -> bool:
+        modules = self._observer.case.model().modules()
+        return any(isinstance(module, torch.nn.TransformerEncoder) for module in modules)
 
     def _pairs(self) -> Iterator[tuple[str, Observation, Observation]]:
         """Runs that are both right, and what lets them differ."""
@@ -242,11 +271,13 @@ class Sensitivity:
         if self._marked()[0].has_seeded_draws:
             # One seed gives other numbers in float64, so that would be another program.
             return Observation(self._schedule[-1])
-        case = self._observer.case
-        wide = dataclasses.replace(
-            case, model=lambda: case.model().double(), calls=lambda: list(map(_widen, case.calls()))
-        )
-        return self._rerun("float64", case=wide, around=_default_float64)
+        return self._wide()
+
+    def _wide(self) -> Observation:
+        try:
+            return self._cached("float64", lambda: (None, in_float64(self._observer, self._schedule)))[1]
+        except NoFloat64:
+            return Observation(self._schedule[-1])
 
     def _rerun(self, name: str, **options: Any) -> Observation:
         return self._cached(name, lambda: (None, self._observe(**options)))[1]
@@ -258,7 +289,7 @@ class Sensitivity:
             return self._kept[key]
         found = _, seen = run()
         nodes = (seen.output, seen.inputs, seen.state, seen.gradients)
-        self.kept_bytes += sum(x.numel() * x.element_size() for x in trees.tensors(nodes))
+        self.kept_bytes += copies.size_in_bytes(nodes)
         if always or self.kept_bytes < KEPT_BYTES:
             self._kept[key] = found
         return found
@@ -267,6 +298,44 @@ class Sensitivity:
         observer = dataclasses.replace(self._observer, **options)
         with dispatch.plain_control_flow():
             return observer.last_of(observer.case.model(), self._schedule)
+
+
+class NoFloat64(Exception):
+    """The model's weights are of a kind that has no float64, as quantized ones are."""
+
+
+def widened(case: Case) -> Case:
+    def model() -> torch.nn.Module:
+        narrow = case.model()
+        try:
+            return narrow.double()
+        except Exception as error:
+            raise NoFloat64 from error
+
+    return dataclasses.replace(case, model=model, calls=lambda: _Widened(case.calls))
+
+
+class _Widened(Sequence[Call]):
+    """Makes only the call that is read."""
+
+    def __init__(self, calls: Callable[[], Sequence[Call]]) -> None:
+        self._calls = calls
+
+    def __len__(self) -> int:
+        return len(self._calls())
+
+    def __getitem__(self, index: Any) -> Any:
+        return _widen(self._calls()[index])
+
+
+def in_float64(observer: Observer, schedule: Sequence[int]) -> Observation:
+    wide = dataclasses.replace(observer, case=widened(observer.case), around=default_float64)
+    if observer.initial is not None:
+        # Nothing runs after it, so what it leaves needs no copy. Nor does autograd need to keep anything.
+        case = dataclasses.replace(wide.case, no_grad=wide.case.no_grad or not observer.gradients)
+        wide = dataclasses.replace(wide, case=case, initial=None, copy=torch.Tensor.detach)
+    with dispatch.plain_control_flow():
+        return wide.last_of(wide.case.model(), schedule)
 
 
 def moves(difference: Difference, one: Observation, other: Observation) -> torch.Tensor:
@@ -328,7 +397,7 @@ def _widen(call: Call) -> Call:
 
 
 @contextlib.contextmanager
-def _default_float64() -> Iterator[None]:
+def default_float64() -> Iterator[None]:
     previous = torch.get_default_dtype()
     torch.set_default_dtype(torch.float64)
     try:

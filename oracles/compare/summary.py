@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from torchtrip.oracles.compare.differences import Difference, as_reals
+from torchtrip.oracles.compare.differences import Difference, as_reals, pieces
 from torchtrip.oracles.eager.observe import Observation
 from torchtrip.oracles.eager.trees import Branch
 from torchtrip.oracles.types.mismatch import Elements, Mismatch, Phase, Value
@@ -61,13 +61,25 @@ def _number(number: Any) -> str:
 
 
 def _elements(difference: Difference, wrong: torch.Tensor) -> Elements:
-    wanted, given = as_reals(difference.expected)[wrong], as_reals(difference.actual)[wrong]
-    distance = (wanted - given).abs().nan_to_num(math.inf, math.inf)
-    worst = int(distance.argmax())
-    pair = wanted[worst].item(), given[worst].item()
-    expected, actual = map(_number if _number(pair[0]) != _number(pair[1]) else repr, pair)
-    errors = (float(error.max()) for error in (distance, distance / wanted.abs()))
-    absolute, relative = (error if math.isfinite(error) else None for error in errors)
-    flat = wrong.flatten().nonzero()[worst, 0]
-    index = tuple(map(int, torch.unravel_index(flat, wrong.shape))) if wrong.dim() else ()
-    return Elements(len(wanted), wrong.numel(), index, expected, actual, absolute, relative)
+    sides = [
+        side if _is_dense_real(side) else as_reals(side) for side in (difference.expected, difference.actual)
+    ]
+    start, worst, largest, relative = 0, 0, -1.0, 0.0
+    for flags, *pair in pieces(*(x.contiguous().view(-1) for x in (wrong, *sides))):
+        if flags.any():
+            wanted, given = map(as_reals, pair)
+            distance = (wanted - given).abs_().nan_to_num_(math.inf, math.inf).masked_fill_(~flags, -1)
+            if (most := float(distance.max())) > largest:
+                worst, largest = start + int(distance.argmax()), most
+            ratios = distance.div_(wanted.abs()).nan_to_num_(math.inf, math.inf).masked_fill_(~flags, 0)
+            relative = max(relative, float(ratios.max()))
+        start += len(flags)
+    index = tuple(map(int, torch.unravel_index(torch.tensor(worst), wrong.shape))) if wrong.dim() else ()
+    values = [float(side[index]) for side in sides]
+    expected, actual = map(_number if _number(values[0]) != _number(values[1]) else repr, values)
+    errors = [error if math.isfinite(error) else None for error in (largest, relative)]
+    return Elements(int(wrong.count_nonzero()), wrong.numel(), index, expected, actual, errors[0], errors[1])
+
+
+def _is_dense_real(node: Any) -> bool:
+    return isinstance(node, torch.Tensor) and node.layout == torch.strided and not node.is_complex()

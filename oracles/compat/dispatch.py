@@ -28,6 +28,16 @@ def storage_id(tensor: torch.Tensor) -> int:
         return 0
 
 
+def base_of(tensor: torch.Tensor) -> torch.Tensor | None:
+    """The tensor that this one is a view of."""
+    return tensor._base
+
+
+def inner_tensors(wrapper: Any) -> list[torch.Tensor]:
+    """What a traceable subclass is made of."""
+    return [getattr(wrapper, name) for name in wrapper.__tensor_flatten__()[0]]
+
+
 @functools.cache
 def module_internals() -> frozenset[str]:
     """The attributes that torch keeps on modules for its own use."""

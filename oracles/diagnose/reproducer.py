@@ -19,11 +19,12 @@ import torch
 from torchtrip.oracles.compare.differences import node_differences
 from torchtrip.oracles.compare.reference import Reference
 from torchtrip.oracles.eager import trees
-from torchtrip.oracles.eager.case import INPUT_SEED, MODEL_SEED, RUN_SEED, seed
+from torchtrip.oracles.eager.case import INPUT_SEED, MODEL_SEED, RUN_SEED, build_calls, build_model, seed
 from torchtrip.oracles.eager.observe import REPEATS
 from torchtrip.oracles.run.conversion import Conversion, code_of
 from torchtrip.oracles.stages import registry
 from torchtrip.oracles.stages.source import PYTREE, example_output, lines, output_tensors
+from torchtrip.oracles.types.bar import EVERY
 from torchtrip.oracles.types.mismatch import Mismatch, Phase
 from torchtrip.oracles.types.verdicts import Kind
 
@@ -163,9 +164,9 @@ class _Writer:
             # pytree does not look into objects.
             self._outputs = f"list({output_tensors(capture)} if model is eager else output)"
         self._has_calls = "get_calls" in case.namespace
-        self._has_keywords = any(call.kwargs for call in case.calls())
-        self._random_model = _draws_random_numbers(case.model, MODEL_SEED)
-        self._random_inputs = _draws_random_numbers(case.calls, INPUT_SEED)
+        self._has_keywords = any(call.kwargs for call in case.given_calls())
+        self._random_model = _draws_random_numbers(partial(build_model, case.namespace), MODEL_SEED)
+        self._random_inputs = _draws_random_numbers(partial(build_calls, case.namespace), INPUT_SEED)
         self._arguments = "*args, **kwargs" if self._has_keywords else "*args"
 
     def bodies(self) -> Iterator[Callable[[bool], str]]:
@@ -185,8 +186,15 @@ class _Writer:
             for seen in views:
                 yield from (partial(self._failing, schedule, seen) for schedule in schedules)
         else:
-            for comparison in _COMPARISONS:
+            for comparison in (*self._own_bar(), *_COMPARISONS):
                 yield from (partial(self._differing, schedule, comparison) for schedule in schedules)
+
+    def _own_bar(self) -> Iterator[str]:
+        if self._case.compare:
+            yield "answer = compare(expected, actual)\nassert answer is None or answer"
+        atol, rtol = (dict(pairs).get(EVERY) for pairs in (self._case.bar.atol, self._case.bar.rtol))
+        if atol is not None or rtol is not None:
+            yield _COMPARISONS[0].replace("equal_nan", f"rtol={rtol or 0}, atol={atol or 0}, equal_nan")
 
     def _schedules(self) -> list[list[int]]:
         failing = self._mismatch.call

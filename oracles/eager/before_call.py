@@ -23,7 +23,9 @@ class _Surroundings:
 class BeforeCall:
     """Eager, the path and the reruns take turns in one namespace, so each model has globals of its own."""
 
-    def __init__(self, hook: Callable[[Any, int], object], names: dict[str, Any], count: int) -> None:
+    def __init__(
+        self, hook: Callable[[Any, int], object], names: dict[str, Any], count: Callable[[], int]
+    ) -> None:
         self._hook, self._names, self.count = hook, names, count
         self._initial = self._read()
         self._of: weakref.WeakKeyDictionary[Any, _Surroundings] = weakref.WeakKeyDictionary()
@@ -41,7 +43,7 @@ class BeforeCall:
         if own.grad_mode is not None:
             torch.set_grad_enabled(own.grad_mode)
         before = torch.is_grad_enabled()
-        if 0 <= index < self.count:
+        if 0 <= index < self.count():
             self._hook(model, index)
         if torch.is_grad_enabled() != before:
             own.grad_mode = not before

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import inspect
 import itertools
 import linecache
 import os
@@ -15,8 +17,10 @@ from typing import Any
 
 import torch
 
-from torchtrip.oracles.eager import trees
+from torchtrip.oracles.eager import copies, trees
 from torchtrip.oracles.eager.before_call import BeforeCall
+from torchtrip.oracles.eager.models import Models, WeightsSpoiled
+from torchtrip.oracles.types.bar import Bar, BarError
 
 MODEL_SEED = 0
 INPUT_SEED = 1
@@ -34,19 +38,40 @@ class Call:
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
 
+    def copy(self, replaced: dict[int, torch.Tensor] | None = None) -> Call:
+        with _blaming("copying the inputs"):
+            return Call(*copies.copy_inputs((self.args, self.kwargs), replaced))
+
+
+def copies_of(originals: Sequence[Call]) -> Sequence[Call]:
+    return copies.Copies(originals, Call.copy)
+
 
 @dataclass(frozen=True)
 class Case:
     """`model()` and `calls()` give new objects with the same contents every time."""
 
     model: Callable[[], torch.nn.Module]
-    calls: Callable[[], list[Call]]
+    calls: Callable[[], Sequence[Call]]
     training: bool = False
     no_grad: bool = False
     # Parameter name or position -> the dimensions of that input whose size may change.
     dynamic_dims: Mapping[str | int, Sequence[int]] = field(default_factory=dict)
     namespace: Mapping[str, Any] = field(default_factory=dict)
     before_call: BeforeCall | None = None
+    # For the dimensions that have one, the torch.export.Dim, or the expression of one.
+    dim_expressions: Mapping[tuple[str | int, int], Any] = field(default_factory=dict)
+    bar: Bar = field(default_factory=Bar)
+    compare: Callable[[Any, Any], Any] | None = None
+    # For a further call that has a size at 1 and others that follow from it: that call with the size at 2.
+    at_two: Mapping[int, Callable[[], Call]] = field(default_factory=dict)
+    # To be called once forward is seen to write to its weights, which the models of a large case share.
+    stop_sharing: Callable[[], None] = lambda: None
+
+    def given_calls(self) -> Sequence[Call]:
+        """The calls, to look at and not to run."""
+        calls = self.calls()
+        return calls.originals if isinstance(calls, copies.Copies) else calls
 
     def as_captured(self) -> Case:
         """The case as a snapshot of its model has it: `before_call` has run for call 0, and no more."""
@@ -88,7 +113,7 @@ def load_case(source: str, origin: str | None = None) -> Iterator[Case]:
         # inspect finds a class's source through its module's file, and the case may read files beside itself.
         linecache.cache[module.__file__] = linecache.cache[filename]
         _execute(source, filename, module)
-        yield _describe(vars(module))
+        yield _describe(vars(module), is_users=origin is not None)
     finally:
         sys.modules.pop(name, None)
         linecache.cache.pop(filename, None)
@@ -103,8 +128,13 @@ def _execute(source: str, filename: str, module: types.ModuleType) -> None:
     except SyntaxError as error:
         raise CaseError(f"syntax error on line {error.lineno}: {error.msg}") from None
     seed(MODEL_SEED)
-    with _blaming("importing the file"):
-        exec(code, vars(module))
+    # A file that parses its arguments at import must not see those of the program that loads it.
+    arguments, sys.argv = sys.argv, [module.__file__ or filename]
+    try:
+        with _blaming("importing the file"):
+            exec(code, vars(module))
+    finally:
+        sys.argv = arguments
 
 
 @contextlib.contextmanager
@@ -113,6 +143,10 @@ def _blaming(step: str) -> Iterator[None]:
         yield
     except CaseError:
         raise
+    except WeightsSpoiled:
+        raise CaseError(
+            "the weights are written to, and there is no other copy of them. Build the model in get_model()."
+        ) from None
     except (Exception, SystemExit) as error:
         is_relative = isinstance(error, ImportError) and "relative import" in str(error)
         hint = (
@@ -121,24 +155,35 @@ def _blaming(step: str) -> Iterator[None]:
         raise CaseError(f"{step} raised {type(error).__name__}: {error}{hint}") from error
 
 
-def _describe(names: dict[str, Any]) -> Case:
+def _describe(names: dict[str, Any], is_users: bool) -> Case:
     if "get_model" not in names and "Model" not in names:
         raise CaseError("the file defines neither a class Model nor a function get_model()")
     if "get_calls" not in names and "get_inputs" not in names:
         raise CaseError("the file defines neither get_inputs() nor get_calls()")
     training = bool(names.get("TRAINING", False))
-    dynamic_dims = names.get("DYNAMIC_DIMS", {})
-    if not isinstance(dynamic_dims, dict) or not all(
-        isinstance(d, list | tuple) for d in dynamic_dims.values()
-    ):
-        raise CaseError('DYNAMIC_DIMS must map each input to a list of dimensions, as in {"x": [0]}')
+    dynamic_dims, expressions = read_dynamic_dims(names.get("DYNAMIC_DIMS", {}))
+    try:
+        bar = Bar.of(names.get("ATOL"), names.get("RTOL"), names.get("METRIC"))
+    except BarError as error:
+        raise CaseError(str(error)) from None
+    holds_module = any(isinstance(value, torch.nn.Module) for value in names.values())
+    models = Models(
+        lambda: in_mode(build_model(names), training),
+        is_repeatable=not (is_users or holds_module or "get_model" in names),
+        may_share=not training and "before_call" not in names,
+    )
+    originals = functools.cache(lambda: build_calls(names))
     case = Case(
-        model=lambda: in_mode(_build_model(names), training),
-        calls=lambda: _build_calls(names),
+        model=_blaming("building the model")(models),
+        calls=lambda: copies_of(originals()),
         training=training,
         no_grad=bool(names.get("NO_GRAD", False)),
         dynamic_dims=dynamic_dims,
         namespace=names,
+        dim_expressions=expressions,
+        bar=bar,
+        compare=names["compare"] if _takes_two(names.get("compare")) else None,
+        stop_sharing=_blaming("building the model")(models.stop_sharing),
     )
     if "before_call" not in names:
         return case
@@ -147,11 +192,50 @@ def _describe(names: dict[str, Any]) -> Case:
         with _blaming(f"before_call(model, {index})"):
             names["before_call"](model, index)
 
-    before_call = BeforeCall(hook, names, len(case.calls()))
+    before_call = BeforeCall(hook, names, lambda: len(originals()))
     return replace(case, model=lambda: before_call.build(case.model), before_call=before_call)
 
 
-def _build_model(names: dict[str, Any]) -> torch.nn.Module:
+def _takes_two(function: Any) -> bool:
+    """A file may have a helper of its own under the name `compare`."""
+    if not callable(function):
+        return False
+    try:
+        inspect.signature(function).bind(0, 0)
+    except TypeError:
+        return False
+    except ValueError:
+        # One that is written in C, such as torch.equal, has no signature.
+        pass
+    return True
+
+
+def read_dynamic_dims(given: Any) -> tuple[dict[str | int, list[int]], dict[tuple[str | int, int], Any]]:
+    """The dimensions of each input, and their expressions. Export's own forms are taken too."""
+    problem = CaseError(
+        'DYNAMIC_DIMS must map each input to a list of dimensions, as in {"x": [0]}, '
+        'or to its torch.export.Dim expressions, as in {"x": {0: batch}}'
+    )
+    if not isinstance(given, Mapping) or not all(isinstance(d, list | tuple | dict) for d in given.values()):
+        raise problem
+    dims: dict[str | int, list[int]] = {}
+    expressions = {}
+    for name, marks in given.items():
+        if not isinstance(marks, dict) and all(isinstance(mark, int) for mark in marks):
+            dims[name] = list(marks)
+            continue
+        dims[name] = []
+        for dim, mark in marks.items() if isinstance(marks, dict) else enumerate(marks):
+            if mark is None or isinstance(mark, int) or "STATIC" in repr(mark):
+                continue
+            if not type(mark).__module__.startswith("torch.export"):
+                raise problem
+            dims[name].append(dim)
+            expressions[name, dim] = mark
+    return dims, expressions
+
+
+def build_model(names: Mapping[str, Any]) -> torch.nn.Module:
     seed(MODEL_SEED)
     with _blaming("building the model"):
         if "get_model" in names:
@@ -172,7 +256,7 @@ def in_mode(model: torch.nn.Module, training: bool) -> torch.nn.Module:
     return model
 
 
-def _build_calls(names: dict[str, Any]) -> list[Call]:
+def build_calls(names: Mapping[str, Any]) -> list[Call]:
     seed(INPUT_SEED)
     if "get_calls" not in names:
         with _blaming("get_inputs()"):

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import functools
 import random
+import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -22,6 +24,8 @@ REPEATS = 3
 Nodes = dict[Where, Any]
 
 _MISSING = object()
+# A smaller tensor is copied sooner than it is compared.
+_WORTH_SHARING = 65536
 
 
 @dataclass
@@ -56,7 +60,17 @@ def snapshot(tensor: torch.Tensor) -> Any:
         return tensor.dequantize()
     if tensor.is_meta:
         return f"meta tensor of {tensor.dtype}, {list(tensor.shape)}"
+    if type(tensor) is not torch.Tensor and hasattr(type(tensor), "__tensor_flatten__"):
+        # A quantized subclass has too few operators to be compared, and the tensors inside it have all.
+        return torch.cat([snapshot(part).double().flatten() for part in dispatch.inner_tensors(tensor)])
     return tensor.clone() if tensor.is_cpu else tensor.cpu()
+
+
+def digest(tensor: torch.Tensor) -> str:
+    """Equal for equal tensors. It stands in for one that is too large to keep."""
+    dense = tensor.detach().to_dense().cpu().resolve_conj().contiguous()
+    memory = (ctypes.c_char * dense.nbytes).from_address(dense.data_ptr()) if dense.numel() else b""
+    return f"{tensor.dtype} {list(tensor.shape)} {zlib.crc32(memory)}"
 
 
 @dataclass(frozen=True)
@@ -76,6 +90,10 @@ class Observer:
     copy: Callable[[torch.Tensor], Any] = snapshot
     # The Python module that a converted model still reads, for `before_call` to change.
     module: torch.nn.Module | None = None
+    # For a large case, the buffers as they start. One that is still equal, like such an input, is not copied.
+    initial: Nodes | None = None
+    # Whether digests stand in for the gradients of the parameters.
+    digests: bool = False
 
     def observe(self, model: Callable[..., Any], schedule: Sequence[int]) -> Iterator[Observation]:
         """Make the calls with these indices in turn."""
@@ -98,8 +116,12 @@ class Observer:
         args, kwargs = call.args, call.kwargs
         if self.place:
             args, kwargs = trees.map_tensors(self.place, (args, kwargs))
-        arguments = {("input", name): value for name, value in (*enumerate(args), *kwargs.items())}
+        arguments = _arguments(args, kwargs)
         leaves = {key: node for key, node in _nodes(arguments).items() if _needs_grad(node)}
+        known = self.initial
+        if known is not None:
+            given = self.case.given_calls()[index]
+            known = {**known, **_nodes(_arguments(given.args, given.kwargs))}
         observation = Observation(index)
         leaves.update(parameters(model, self.parameters))
         seed(self.run_seed, self.python_seed + position)
@@ -109,12 +131,12 @@ class Observer:
                 result = model(*args, **kwargs)
             output, inputs = dict(trees.walk(result, ("output",))), _nodes(arguments)
             # A lazy device computes, and so can fail, only when a result is read.
-            observation.output, observation.inputs = self._copy(output), self._copy(inputs)
-            observation.state = self._copy({**buffers(model), **_written(model, self.written)})
+            observation.output, observation.inputs = self._copy(output), self._copy(inputs, known)
+            observation.state = self._copy({**buffers(model), **_written(model, self.written)}, known)
         except Exception as error:
             observation = Observation(index, error=error, used_python_random=random.getstate() != before)
             if not self.place:
-                observation.state = self._copy({**buffers(model), **_written(model, self.written)})
+                observation.state = self._copy({**buffers(model), **_written(model, self.written)}, known)
             return observation
         observation.used_python_random = random.getstate() != before
         if self.aliases:
@@ -126,25 +148,57 @@ class Observer:
                 observation.backward_error = error
         return observation
 
-    def _copy(self, nodes: Nodes) -> Nodes:
+    def _copy(self, nodes: Nodes, known: Nodes | None = None) -> Nodes:
+        def copied(key: Where, node: torch.Tensor) -> Any:
+            if known and self.copy is snapshot and _is_unchanged(node, known.get(key)):
+                return known[key].detach()
+            return self.copy(node)
+
         return {
-            key: self.copy(node) if isinstance(node, torch.Tensor) else node for key, node in nodes.items()
+            key: copied(key, node) if isinstance(node, torch.Tensor) else node for key, node in nodes.items()
         }
 
     def _differentiate(self, output: Nodes, leaves: Nodes) -> Nodes:
         roots = [node for node in output.values() if _needs_grad(node) and node.layout == torch.strided]
         found: Sequence[torch.Tensor | None] = [None] * len(leaves)
+        digests: Nodes = {}
         if roots:
             # Unequal weights, so that a gradient sent to the wrong element shows.
             weights = [
                 torch.linspace(0.5, 1.5, r.numel()).reshape(r.shape).to(r.dtype).to(r.device) for r in roots
             ]
-            with self.around():
+            with self.around(), contextlib.ExitStack() as hooks:
+                for key, leaf in leaves.items():
+                    if self.digests and key[0] == "parameter":
+                        hooks.enter_context(leaf.register_hook(functools.partial(_digesting, digests, key)))
                 found = torch.autograd.grad(roots, list(leaves.values()), weights, allow_unused=True)
         return {
-            ("gradient", *key): torch.zeros_like(leaf) if gradient is None else gradient
+            ("gradient", *key): digests.get(key) or (torch.zeros_like(leaf) if gradient is None else gradient)
             for (key, leaf), gradient in zip(leaves.items(), found, strict=True)
         }
+
+
+def _digesting(digests: Nodes, key: Where, gradient: torch.Tensor | None) -> torch.Tensor | None:
+    """Gives autograd a tensor with no memory to keep in its place."""
+    if gradient is None or gradient.layout != torch.strided:
+        return None
+    digests[key] = digest(gradient)
+    return gradient.new_zeros(()).expand_as(gradient)
+
+
+def _arguments(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Nodes:
+    return {("input", name): value for name, value in (*enumerate(args), *kwargs.items())}
+
+
+def _is_unchanged(tensor: torch.Tensor, before: Any) -> bool:
+    is_alike = _is_dense(tensor) and _is_dense(before) and tensor.dtype == before.dtype
+    return is_alike and tensor.numel() >= _WORTH_SHARING and torch.equal(tensor, before)
+
+
+def _is_dense(node: Any) -> bool:
+    return (
+        type(node) is torch.Tensor and node.is_cpu and node.layout == torch.strided and not node.is_quantized
+    )
 
 
 def buffers(model: Any) -> Nodes:
@@ -191,8 +245,8 @@ def parameters(model: Any, groups: Sequence[Sequence[str]]) -> Nodes:
     }
 
 
-def attributes(model: torch.nn.Module) -> Nodes:
-    """Copies of the plain attributes of every submodule: what is neither parameter, buffer nor child."""
+def attributes(model: torch.nn.Module, copy: bool = True) -> Nodes:
+    """The plain attributes of every submodule: what is neither parameter, buffer nor child."""
     internals = dispatch.module_internals()
     plain = {
         ("attribute", f"{prefix}.{name}".lstrip(".")): value
@@ -201,7 +255,8 @@ def attributes(model: torch.nn.Module) -> Nodes:
         if name not in internals
     }
     return {
-        k: snapshot(node) if isinstance(node, torch.Tensor) else node for k, node in _nodes(plain).items()
+        key: snapshot(node) if isinstance(node, torch.Tensor) and (copy or not _is_dense(node)) else node
+        for key, node in _nodes(plain).items()
     }
 
 

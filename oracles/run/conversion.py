@@ -78,6 +78,7 @@ class Conversion:
             all_options=paths.options(self._path, self._stages),
             writes_state=reference.stateful,
         )
+        capture.calls = reference.case.given_calls()
         example = capture.example()
         capture.names.update(
             __name__=__name__, torch=torch, model=model, args=example.args, kwargs=example.kwargs

@@ -4,20 +4,26 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from torchtrip.oracles.compare import differences, summary
+import torch
+
+from torchtrip.oracles.compare import differences, own_bar, summary
 from torchtrip.oracles.compare.differences import Difference
 from torchtrip.oracles.compare.reference import Reference, reads_module
 from torchtrip.oracles.compare.sensitivity import REASONS
+from torchtrip.oracles.eager import trees
+from torchtrip.oracles.eager.case import CaseError
 from torchtrip.oracles.eager.dead_code import raised_by_the_model, raised_in_dead_code
-from torchtrip.oracles.eager.observe import REPEATS, Observation, parameters
+from torchtrip.oracles.eager.observe import REPEATS, Observation, Observer, parameters
 from torchtrip.oracles.run import errors
 from torchtrip.oracles.run.conversion import Announce, Conversion, rules_of
 from torchtrip.oracles.run.limits import STATE_RULES, Limits
 from torchtrip.oracles.run.share import with_share
 from torchtrip.oracles.types import error_text, words
+from torchtrip.oracles.types.bar import Score
 from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.mismatch import Mismatch, Phase, Step
 from torchtrip.oracles.types.result import Errors, Result
@@ -35,11 +41,24 @@ MISSING_KERNEL = Rule(
 UNCHECKED = Rule("no-runtime-checks", "this runtime does not repeat eager's checks of its arguments")
 RULES = (*STATE_RULES, DEAD_CODE, MISSING_KERNEL, UNCHECKED)
 
+_PARTS = ("output", "inputs", "state", "gradients")
+# In `counts`: the parameters whose gradients were not compared, since a stage gave them other values.
+REWRITTEN = "parameters rewritten"
+# In a capture's `notes`: the places of the output that a saved file lacks, and sentences for the result.
+OMITTED, REMARKS = "omitted outputs", "remarks"
+
 
 class PathRun:
     def __init__(
-        self, reference: Reference, path: str, stages: Sequence[Stage], announce: Announce = lambda step: None
+        self,
+        reference: Reference,
+        path: str,
+        stages: Sequence[Stage],
+        announce: Announce = lambda step: None,
+        measures_all: bool = False,
     ) -> None:
+        """With `measures_all`, the calls after a wrong value are made too, so that `errors` covers them."""
+        self._measures_all = measures_all
         self._reference = reference.for_stages(stages)
         self._path, self._stages, self._announce = path, stages, announce
         self._skips_before_call = self._reference is not reference
@@ -48,7 +67,12 @@ class PathRun:
         self._lost = frozenset(aspect for stage in stages for aspect in stage.loses)
         self._replaces_eager = any(stage.replaces_eager for stage in stages)
         self._errors: Errors | None = None
-        self._model: Any = None
+        self._scores: dict[tuple[str, str, float], Score] = {}
+        self._parameters: list[list[str]] = []
+        # The last run that was found equal. A call's other runs mostly repeat it.
+        self._last_equal: tuple[Observation, Observation] | None = None
+        # Once it has run: the converted model, and its capture.
+        self.converted: tuple[Callable[..., Any], Capture] | None = None
 
     def run(self) -> Result:
         with self._conversion.settings():
@@ -56,29 +80,52 @@ class PathRun:
             model = self._conversion.convert(capture)
             if isinstance(model, Result):
                 return model
-            self._model, self._module = model, capture.artifacts[0]
+            self.converted, self._module = (model, capture), capture.artifacts[0]
             if self._replaces_eager:
                 case = dataclasses.replace(capture.case, model=lambda: copy.deepcopy(capture.names["eager"]))
                 self._reference = Reference(case)
+            self._parameters = self._comparable_parameters(model, capture)
             result = self._compare_runs(model, capture)
+            self._last_equal = None
             if result.verdict is not Verdict.FINDING:
                 result = self._audit(capture) or with_share(result, capture)
-        return dataclasses.replace(result, counts=capture.counts, errors=self._errors)
+        scores, notes = tuple(self._scores.values()), tuple(capture.notes.get(REMARKS, ()))
+        return dataclasses.replace(
+            result, counts=capture.counts, errors=self._errors, scores=scores, notes=notes
+        )
+
+    def _comparable_parameters(self, model: Callable[..., Any], capture: Capture) -> list[list[str]]:
+        """A stage may fold a batch norm into a weight and keep its name. That is another parameter."""
+        reference = self._reference
+        kept = {} if Aspect.GRADIENT in self._lost else parameters(model, reference.parameters)
+        rewritten = {
+            place
+            for place, weight in kept.items()
+            if place not in reference.changed and not _is_same_weight(reference.weights[place], weight)
+        }
+        if rewritten:
+            capture.counts[REWRITTEN] = len(rewritten)
+        comparable = kept.keys() - rewritten
+        return [names for names in reference.parameters if ("parameter", names[0]) in comparable]
 
     def _step(self, call: int, phase: Phase = Phase.CALL) -> Step:
         return Step(self._stages[-1].label, phase, call)
 
     def _observe(
-        self, model: Callable[..., Any], position: int, announce: Announce = lambda step: None
+        self,
+        model: Callable[..., Any],
+        position: int,
+        announce: Announce = lambda step: None,
+        digests: bool = False,
     ) -> tuple[Observation, Observation]:
         """Eager's run and the path's."""
         reference, call = self._reference, self._reference.schedule[position]
         expected, groups = reference.runs[position], []
-        if self._trains(position) and not expected.error and parameters(model, reference.parameters):
+        if self._parameters and self._trains(position) and not expected.error:
             # Eager goes first, so that a crash in a backward kernel that both use is not the path's.
             announce(None)
-            if not (trained := reference.with_parameter_gradients(position)).backward_error:
-                expected, groups = trained, reference.parameters
+            if not (trained := reference.with_parameter_gradients(position, digests)).backward_error:
+                expected, groups = trained, self._parameters
         observer = dataclasses.replace(
             reference.observer,
             place=self._conversion.place,
@@ -86,9 +133,29 @@ class PathRun:
             aliases=Aspect.ALIASING not in self._lost,
             parameters=groups,
             module=self._module,
+            digests=digests,
         )
         announce(self._step(call))
-        return expected, observer.run(model, call, position)
+        actual = observer.run(model, call, position)
+        if digests and groups and not differences.are_identical(expected.gradients, actual.gradients):
+            return self._observe(model, position, announce)
+        if self.converted and (omitted := self.converted[1].notes.get(OMITTED)):
+            kept = {key: node for key, node in expected.output.items() if key not in omitted}
+            expected = dataclasses.replace(expected, output=kept)
+        return expected, actual
+
+    def _positions(self) -> Iterator[int]:
+        """A large model that keeps no state repeats a call only where the path may then do something else."""
+        reference = self._reference
+        if reference.stateful or not reference.is_large:
+            yield from range(len(reference.runs))
+            return
+        optimizes, seen = any(stage.gives == "torchscript" for stage in self._stages), []
+        for index, call in enumerate(reference.case.given_calls()):
+            shapes = [tensor.shape for tensor in trees.tensors((call.args, call.kwargs))]
+            runs = REPEATS if optimizes and shapes not in seen else 1 if index else 2
+            seen.append(shapes)
+            yield from range((index + 1) * REPEATS - runs, (index + 1) * REPEATS)
 
     def _trains(self, position: int) -> bool:
         """Whether to take the parameters' gradients: on a call's last run, when the path has optimized."""
@@ -112,12 +179,13 @@ class PathRun:
         equal: list[int] = []
         unequal: set[int] = set()
         unsupported: set[int] = set()
-        for position in range(len(reference.runs)):
-            expected, actual = self._observe(model, position, self._announce)
+        positions, digests = self._positions(), reference.is_large and not reference.stateful
+        for position in positions:
+            expected, actual = self._observe(model, position, self._announce, digests)
             if reference.runs[0].error:
                 # There is nothing to compare with. The path ran only to see whether it crashes.
                 break
-            if expected.call in unsupported:
+            if expected.call in unsupported or self._is_below_the_range(model, actual, capture):
                 continue
             result = self._judge_run(position, expected, actual, capture, limits)
             if result is None:
@@ -126,6 +194,10 @@ class PathRun:
                 unequal.add(expected.call)
                 if result.verdict is Verdict.FINDING:
                     excused = result
+                    if self._measures_all and result.kind is Kind.VALUE and not reference.stateful:
+                        self._announce(dataclasses.replace(result, errors=self._errors))
+                        del expected, actual
+                        self._measure(model, capture, [p for p in positions if p // REPEATS not in unequal])
                     break
                 excused = _weightier(excused, result)
                 # Lost state excuses element by element, so the later runs can still be judged.
@@ -133,13 +205,56 @@ class PathRun:
                     unsupported.add(expected.call)
             if reference.stateful and not self._are_in_step(expected, actual, bool(unsupported)):
                 break
+            del expected, actual
         calls = tuple(sorted(set(equal) - unequal))
         if excused:
             return dataclasses.replace(excused, calls=calls)
         scope = " (output tensors only)" if capture.flat else ""
         detail = f"equal on call {', '.join(map(str, calls))}{scope}{words.errors(self._errors)}"
+        detail += "".join(f"; {words.score(score)}" for score in _worst_of_each(self._scores.values()))
+        if count := capture.counts.get(REWRITTEN):
+            detail += f"; no gradients compared for {count} rewritten parameter{'s' * (count > 1)}"
         detail += "; as before_call left the model for call 0" * self._skips_before_call
         return Result(self._path, Verdict.PASS, detail, calls=calls)
+
+    def _is_below_the_range(self, model: Callable[..., Any], actual: Observation, capture: Capture) -> bool:
+        """Export takes a past to be at least 2, and so checks that its mask is at least 3.
+
+        That is no size of the example baked in, if the call with a past of 2 is taken.
+        """
+        case, error = self._reference.case, actual.error
+        is_refused = isinstance(error, Unsupported) and error.rule.name.endswith("input-specialized")
+        if not is_refused or actual.call not in case.at_two or self._reference.stateful:
+            return False
+        twin = dataclasses.replace(case, calls=lambda: [case.at_two[actual.call]()])
+        if Observer(twin, self._conversion.place, gradients=False).run(model, 0).error:
+            return False
+        remark = f"call {actual.call}, with a size of 1, is refused, as export's ranges start at 2 ({error})"
+        capture.notes.setdefault(REMARKS, {})[remark] = None
+        return True
+
+    def _measure(self, model: Callable[..., Any], capture: Capture, positions: list[int]) -> None:
+        self._parameters = []
+        for position in {position // REPEATS: position for position in positions}.values():
+            expected, actual = self._observe(model, position)
+            if not (expected.error or actual.error):
+                self._note_errors(differences.errors(expected, actual, lost := self._lost_by(capture)))
+                self._hold_to_bar(expected, actual, lost)
+
+    def _note_errors(self, found: Errors) -> None:
+        self._errors = self._errors.join(found) if self._errors else found
+
+    def _hold_to_bar(
+        self, expected: Observation, actual: Observation, lost: frozenset[Aspect]
+    ) -> own_bar.Held:
+        case = self._reference.case
+        if not (case.bar or case.compare):
+            return own_bar.Held()
+        held = own_bar.hold(case, expected.output, differences.outputs(expected, actual, lost))
+        for score in held.scores:
+            key = score.metric, score.output, score.least
+            self._scores[key] = min(self._scores.get(key, score), score, key=_height)
+        return held
 
     def _are_in_step(self, expected: Observation, actual: Observation, has_refused: bool) -> bool:
         """Whether the two models are still in the same state, so that later calls can be compared."""
@@ -179,18 +294,29 @@ class PathRun:
             if actual.error:
                 return None
             return self._unless_limited(self._judge_missing_error(expected.error, actual), position, limits)
+        if isinstance(actual.error, CaseError):
+            raise actual.error
         if actual.error:
             return self._judge_error(position, actual.error, Phase.CALL, limits)
         lost = self._lost_by(capture)
+        held, excused = self._hold_to_bar(expected, actual, lost), None
+        is_identical = differences.is_identical(expected, actual, lost)
+        is_settled = is_identical or self._repeats_the_last(expected, actual)
         if limits:
-            found = differences.errors(expected, actual, lost)
-            self._errors = self._errors.join(found) if self._errors else found
-        excused = None
-        for difference in differences.differences(expected, actual, lost):
-            result = self._judge_difference(position, difference, lost, limits)
-            if result and result.verdict is Verdict.FINDING:
+            self._note_errors(Errors() if is_settled else differences.errors(expected, actual, lost))
+        for difference, why in held.missed:
+            result = self._judge_missed_bar(position, difference, why, limits)
+            if result.verdict is Verdict.FINDING:
                 return result
             excused = _weightier(excused, result)
+        if not is_settled:
+            for difference in differences.differences(expected, actual, lost, held.covered):
+                judged = self._judge_difference(position, difference, lost, limits)
+                if judged and judged.verdict is Verdict.FINDING:
+                    return judged
+                excused = _weightier(excused, judged)
+            is_last = position % REPEATS == REPEATS - 1
+            self._last_equal = None if excused or is_last else (expected, actual)
         if actual.backward_error and not expected.backward_error:
             return self._judge_error(position, actual.backward_error, Phase.BACKWARD, limits)
         return excused
@@ -202,27 +328,35 @@ class PathRun:
                 lost |= {Aspect.RANDOM}
         return lost
 
-    def _is_gradient_of_a_rewritten_parameter(self, difference: Difference) -> bool:
-        """A stage may fold a batch norm into a weight and keep its name. That is another parameter."""
-        place = difference.key[1:3]
-        if difference.key[:2] != ("gradient", "parameter") or place in self._reference.changed:
-            return False
-        models = self._reference.case.model(), self._model
-        given, kept = (parameters(model, [[str(place[1])]]).get(place) for model in models)
-        if given is None or kept is None:
-            return False
-        return not (given.shape == kept.shape and given.allclose(kept.to(given), 0, 0, equal_nan=True))
+    def _repeats_the_last(self, expected: Observation, actual: Observation) -> bool:
+        def is_repeat(first: Observation, second: Observation) -> bool:
+            parts = [(getattr(first, part), getattr(second, part)) for part in _PARTS]
+            return (first.call, first.aliases) == (second.call, second.aliases) and all(
+                list(a) == list(b) and differences.are_identical(a, b) for a, b in parts
+            )
+
+        last, is_stateless = self._last_equal, not self._reference.stateful
+        return bool(last and is_stateless and all(map(is_repeat, last, (expected, actual))))
+
+    def _finding(self, position: int, difference: Difference) -> Result:
+        mismatch = summary.mismatch(difference, self._stages[-1].label, self._reference.schedule[position])
+        return words.finding(self._path, mismatch, Rank.WRONG_RESULT)
+
+    def _judge_missed_bar(
+        self, position: int, difference: Difference, why: str, limits: Limits | None
+    ) -> Result:
+        """The user's bar has no excuses, but what was baked in is still called so."""
+        found = self._finding(position, difference)
+        found = dataclasses.replace(found, detail=f"{found.detail}; {why}")
+        self._announce(dataclasses.replace(found, errors=self._errors))
+        if limits and (rule := limits.without_state(position, difference)[0]):
+            return errors.unsupported(self._path, rule)
+        return (limits and limits.specialized(position, difference)) or found
 
     def _judge_difference(
         self, position: int, difference: Difference, lost: frozenset[Aspect], limits: Limits | None
     ) -> Result | None:
-        def finding(left: Difference) -> Result:
-            mismatch = summary.mismatch(left, self._stages[-1].label, self._reference.schedule[position])
-            return words.finding(self._path, mismatch, Rank.WRONG_RESULT)
-
-        if self._is_gradient_of_a_rewritten_parameter(difference):
-            return None
-        whole = finding(difference)
+        whole = self._finding(position, difference)
         self._announce(dataclasses.replace(whole, errors=self._errors))
         if limits and (rule := limits.forgot_state(position, difference)):
             return errors.unsupported(self._path, rule)
@@ -246,7 +380,7 @@ class PathRun:
             left = rest or left
             if result := limits.specialized(position, left):
                 return result
-        return finding(left)
+        return self._finding(position, left)
 
     def _judge_error(self, position: int, error: Exception, phase: Phase, limits: Limits | None) -> Result:
         expected = self._reference.runs[position]
@@ -299,6 +433,23 @@ class PathRun:
                 except Exception as error:
                     return errors.judge_error(self._path, error, rules_of(stage), step)
         return None
+
+
+def _is_same_weight(given: torch.Tensor, kept: torch.Tensor) -> bool:
+    if given.shape != kept.shape:
+        return False
+    if type(given) is not torch.nn.Parameter or given.layout != torch.strided:
+        return True
+    ours, theirs = given.detach(), kept.detach().to(given)
+    return torch.equal(ours, theirs) or bool(differences.same(ours, theirs).all())
+
+
+def _height(score: Score) -> float:
+    return (math.inf if score.is_met else -math.inf) if score.value is None else score.value
+
+
+def _worst_of_each(scores: Iterable[Score]) -> Iterable[Score]:
+    return {score.metric: score for score in sorted(scores, key=_height, reverse=True)}.values()
 
 
 def _weightier(first: Result | None, second: Result | None) -> Result | None:

@@ -8,56 +8,112 @@ from __future__ import annotations
 
 import collections
 import dataclasses
-import inspect
-from collections.abc import Mapping, Sequence
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 
+from torchtrip.oracles.compare.differences import pieces
+from torchtrip.oracles.compare.reference import Reference
 from torchtrip.oracles.eager import trees
-from torchtrip.oracles.eager.case import Call, Case, CaseError, require_values
-from torchtrip.oracles.eager.observe import Observer
+from torchtrip.oracles.eager.case import Call, Case, copies_of, require_values
+from torchtrip.oracles.eager.observe import Observation, Observer
 from torchtrip.oracles.eager.trees import move_input
-from torchtrip.oracles.types import words
+from torchtrip.oracles.run.dimensions import Dimensions, Size, label, name_of
+from torchtrip.oracles.types import error_text
 from torchtrip.oracles.types.mismatch import Where
 
 Json = dict[str, Any]
-# The places that must keep one size, each an input and one of its dimensions.
-Dimension = list[tuple[Where, int]]
 
 # Stands for the variations that every check tries.
 USUAL: Json = {"usual": True}
 
 
+@dataclass(frozen=True)
+class _Wish:
+    """One further call, and the variations that would do for it, the best first."""
+
+    name: str
+    variations: list[Json]
+    # The free sizes, by position, that it is there to change.
+    resizes: tuple[int, ...] = ()
+
+
+@dataclass
+class Extended:
+    """Eager's runs of a case with its further calls."""
+
+    reference: Reference
+    # How each further call, by its index, differs from call 0.
+    changes: dict[int, str] = field(default_factory=dict)
+    # Which calls could not be made, and why.
+    notes: list[str] = field(default_factory=list)
+    # The dynamic dimensions that have one size in all the calls, and those that are 1 in the example.
+    untried: list[str] = field(default_factory=list)
+    of_size_one: list[str] = field(default_factory=list)
+
+
 def extend(case: Case, variations: Sequence[Json]) -> Case:
     """The case with one more call for each variation that the model itself accepts."""
+    return extended(case, variations).reference.case if variations else case
+
+
+def extended(case: Case, variations: Sequence[Json]) -> Extended:
     if not variations:
-        return case
-    require_values(case.calls(), "the inputs")
-    names = _parameter_names(case)
-    dimensions = _dimensions(case, names)
-    if list(variations) == [USUAL]:
-        variations = _usual(case, names, dimensions)
+        return Extended(Reference(case))
+    require_values(given := case.given_calls(), "the inputs")
+    dimensions, is_usual = Dimensions(case), list(variations) == [USUAL]
+    wishes = list(_usual(dimensions)) if is_usual else [_Wish("", [variation]) for variation in variations]
 
     def with_calls(chosen: Sequence[Json]) -> Case:
-        def calls() -> list[Call]:
-            # A call may write to its inputs, so each one starts from an example of its own.
-            return [*case.calls(), *(_vary(case.calls()[0], names, dimensions, v) for v in chosen)]
+        calls = [*given, *(_vary(given[0], dimensions, variation) for variation in chosen)]
+        at_two = {
+            len(given) + n: functools.partial(_vary, given[0], dimensions, twin)
+            for n, variation in enumerate(chosen)
+            if (twin := _at_two(dimensions, variation))
+        }
+        return dataclasses.replace(case, calls=lambda: copies_of(calls), at_two=at_two)
 
-        return dataclasses.replace(case, calls=calls)
+    # Mostly the model takes them all, and then eager need not run twice.
+    chosen = [wish.variations[0] for wish in wishes]
+    found = Extended(Reference(with_calls(chosen)))
+    example, *runs = found.reference.first_runs
+    objections = [None if example.error else _objection(example, run) for run in runs[len(given) - 1 :]]
+    if any(objections):
 
-    return with_calls([v for v in variations if _accepts_last_call(with_calls([v]))])
+        def accepts(variation: Json) -> bool:
+            trial = with_calls([variation])
+            *_, run = Observer(trial, gradients=False, aliases=False).observe(trial.model(), [0, -1])
+            return not _objection(example, run)
+
+        chosen = []
+        for wish, objection in zip(wishes, objections, strict=True):
+            taken = list(itertools.islice(filter(accepts, wish.variations[1:]), 1)) if objection else []
+            if objection and not taken and len(wish.resizes) > 1:
+                singles = (_resizing(dimensions, {at: _other(dimensions.free[at])}) for at in wish.resizes)
+                taken = list(filter(accepts, singles))
+            if objection and not taken and wish.name:
+                found.notes.append(f"no call was made with {wish.name}, since eager {objection}")
+            chosen += taken if objection else wish.variations[:1]
+        found.reference = Reference(with_calls(chosen))
+    found.changes = {len(given) + n: _changes(dimensions, variation) for n, variation in enumerate(chosen)}
+    for position, size in enumerate(dimensions.free if is_usual else ()):
+        tried = {variation["sizes"][position] for variation in chosen if "sizes" in variation}
+        found.untried += [size.name] * (len({*size.seen, *tried} - {None}) == 1)
+    found.of_size_one = [
+        name_of(at) for at in dimensions.formulas if dimensions.example[at[0]].size(at[1]) == 1
+    ]
+    return found
 
 
 def describe(case: Case) -> Json:
-    """What a search can vary: the example's tensors, and its dimensions with their sizes."""
-    names = _parameter_names(case)
-    example = _tensors(case.calls()[0], names)
-    dimensions = [
-        {"name": f"dimension {places[0][1]} of {_label(places[0][0])}", "size": _size(example, places)}
-        for places in _dimensions(case, names)
-    ]
-    return {"inputs": list(map(_label, example)), "dimensions": dimensions}
+    """What a search can vary: the example's tensors, and the sizes that are free."""
+    dimensions = Dimensions(case)
+    sizes = [{"name": s.name, "size": s.seen[0], "least": s.least, "most": s.most} for s in dimensions.free]
+    return {"inputs": list(map(label, dimensions.example)), "dimensions": sizes}
 
 
 def calls_source(case: Case) -> str:
@@ -65,149 +121,135 @@ def calls_source(case: Case) -> str:
     calls, statements, names = [(call.args, call.kwargs) for call in case.calls()], [], {}
     for group in trees.sharing_memory(calls):
         memory = f"memory{len(statements)}"
-        statements.append(f"{memory} = {_tensor_source(trees.memory_of(group[0]))}")
+        statements.append(f"{memory} = {tensor_source(trees.memory_of(group[0]))}")
         for x in group:
             view = f"{memory}.as_strided({list(x.shape)}, {list(x.stride())}, {x.storage_offset()})"
             names[id(x)] = view + ".requires_grad_()" * x.requires_grad
     uses = collections.Counter(map(id, trees.tensors(calls)))
 
-    def write(tensor: torch.Tensor) -> _Source:
-        text = names.get(id(tensor)) or _tensor_source(tensor)
+    def write(tensor: torch.Tensor) -> Source:
+        text = names.get(id(tensor)) or tensor_source(tensor)
         if uses[id(tensor)] == 1:
-            return _Source(text)
+            return Source(text)
         statements.append(f"{(name := f'tensor{len(statements)}')} = {text}")
-        return _Source(name)
+        return Source(name)
 
     body = f"return {trees.map_tensors(write, calls)!r}"
     text = "import torch\n\n\ndef get_calls():\n" + "".join(f"    {line}\n" for line in (*statements, body))
     if case.before_call:
-        guard = f"if index < {case.before_call.count}:\n        given(model, index)"
+        guard = f"if index < {case.before_call.count()}:\n        given(model, index)"
         text += f"\n\ndef before_call(model, index, given=before_call):\n    {guard}\n"
     return text
 
 
-class _Source(str):
+class Source(str):
     def __repr__(self) -> str:
         return str(self)
 
 
-def _tensor_source(tensor: torch.Tensor) -> str:
+def tensor_source(tensor: torch.Tensor) -> str:
     values = repr(tensor.flatten().tolist()).replace("nan", "torch.nan").replace("inf", "torch.inf")
     text = f"torch.tensor({values}, dtype={tensor.dtype}).reshape({list(tensor.shape)})"
     return text + ".requires_grad_()" * tensor.requires_grad
 
 
-def _usual(case: Case, names: list[str], dimensions: list[Dimension]) -> list[Json]:
-    example = _tensors(case.calls()[0], names)
-    # A branch on a sign or a threshold turns round when the values are negated or much larger.
-    variations: list[Json] = [{"values": {"*": "fresh"}}]
-    if any(tensor.is_floating_point() for tensor in example.values()):
-        variations += [{"values": {"*": "negated"}}]
-    if dimensions:
-        sizes = [_size(example, places) + 1 + position for position, places in enumerate(dimensions)]
-        variations += [{"values": {"*": "fresh"}, "sizes": sizes}]
-    return variations
+def _usual(dimensions: Dimensions) -> Iterator[_Wish]:
+    yield _Wish("new values", [{"values": {"*": "fresh"}}])
+    # A branch on a sign or a threshold turns round when the values are negated.
+    if any(tensor.is_floating_point() for tensor in dimensions.example.values()):
+        yield _Wish("the floats negated", [{"values": {"*": "negated"}}])
+    free = dict(enumerate(dimensions.free))
+    if free:
+        # An equal step keeps an offset that nothing has told of, and an equal factor keeps a ratio.
+        stepped = {position: _other(size) for position, size in free.items()}
+        doubled = {at: 2 * size.seen[0] for at, size in free.items() if size.allows(2 * size.seen[0])}
+        tries = [_resizing(dimensions, sizes) for sizes in (stepped, doubled) if sizes]
+        yield _Wish("new sizes", tries, tuple(free))
+    for position, size in free.items():
+        if size.least == 1 and 1 not in size.seen and size.seen[0]:
+            shifted = {
+                at: s.seen[0] - size.seen[0] + 1 for at, s in free.items() if s.is_loose and size.is_loose
+            }
+            # The nearest sizes are the likeliest to be related, as a mask is to its past.
+            others = sorted((at for at, new in shifted.items() if new > 1), key=shifted.__getitem__)
+            groups = [others[:count] for count in range(len(others) + 1)]
+            tries = [_resizing(dimensions, {position: 1, **{at: shifted[at] for at in g}}) for g in groups]
+            tries = [found for found in tries if min(dimensions.resized(found["sizes"]).values()) > 0]
+            yield from [_Wish(f"{size.name} at 1", tries)] * bool(tries)
 
 
-def _accepts_last_call(case: Case) -> bool:
+def _other(size: Size) -> int:
+    """The nearest size that no call has, and that export would not take for a constant."""
+    example = size.seen[0]
+    nearby = (*range(example + 1, example + len(size.seen) + 2), *range(example - 1, 1, -1))
+    return next((n for n in nearby if size.allows(n) and n not in size.seen), example)
+
+
+def _resizing(dimensions: Dimensions, sizes: dict[int, int]) -> Json:
+    return {"values": {"*": "fresh"}, "sizes": [sizes.get(at) for at in range(len(dimensions.free))]}
+
+
+def _at_two(dimensions: Dimensions, variation: Json) -> Json | None:
+    sizes = variation.get("sizes", ())
+    if 1 not in sizes or set(dimensions.resized(sizes).values()) <= {1}:
+        return None
+    return {**variation, "sizes": [size and size + 1 for size in sizes]}
+
+
+def _changes(dimensions: Dimensions, variation: Json) -> str:
+    pairs = zip(dimensions.free, variation.get("sizes", ()), strict=False)
+    sizes = [f"{free.name} at {size}" for free, size in pairs if size not in (None, free.seen[0])]
+    is_negated = variation.get("values") == {"*": "negated"}
+    return " and ".join(sizes) or ("the floats negated" if is_negated else "new values")
+
+
+def _objection(example: Observation, run: Observation) -> str | None:
     """A call that makes the model raise, or turns its results into NaN, is outside its domain."""
-    observer = Observer(case, gradients=False, aliases=False)
-    example, varied = observer.observe(case.model(), [0, -1])
 
-    def finite(output: Mapping[Where, Any]) -> bool:
-        return all(
-            _widened(t.to_dense()).isfinite().all() for t in output.values() if isinstance(t, torch.Tensor)
-        )
+    def is_finite(seen: Observation) -> bool:
+        tensors = (x.to_dense() for x in seen.output.values() if isinstance(x, torch.Tensor))
+        return all(_widened(piece).isfinite().all() for x in tensors for (piece,) in pieces(x))
 
-    return varied.error is None and (finite(varied.output) or not finite(example.output))
-
-
-def _parameter_names(case: Case) -> list[str]:
-    forward = case.model().forward
-    try:
-        parameters = inspect.signature(forward).parameters.values()
-    except ValueError:
-        raise CaseError(
-            "the model's forward is not Python code. Give the module that it was made from."
-        ) from None
-    return [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    if run.error:
+        return f"raised {error_text.describe(run.error).line[:150]}"
+    return "gave a NaN or an infinity" if not is_finite(run) and is_finite(example) else None
 
 
-def _name(position: int, names: list[str]) -> str:
-    return names[position] if position < len(names) else f"argument {position}"
-
-
-def _tensors(call: Call, names: list[str]) -> dict[Where, torch.Tensor]:
-    arguments = {**{_name(i, names): value for i, value in enumerate(call.args)}, **call.kwargs}
-    nodes = (pair for name, value in arguments.items() for pair in trees.walk(value, (name,)))
-    return {
-        key: node for key, node in nodes if isinstance(node, torch.Tensor) and node.layout == torch.strided
-    }
-
-
-def _size(tensors: dict[Where, torch.Tensor], places: Dimension) -> int:
-    return tensors[places[0][0]].shape[places[0][1]]
-
-
-def _dimensions(case: Case, names: list[str]) -> list[Dimension]:
-    """Those marked, and those that differ between calls. Ones that are always equal change together."""
-    calls = [_tensors(call, names) for call in case.calls()]
-    marked = {_name(k, names) if isinstance(k, int) else k: dims for k, dims in case.dynamic_dims.items()}
-    for name, dims in marked.items():
-        _check_mark(name, dims, case, calls[0])
-    groups: dict[tuple[int, ...], Dimension] = {}
-    for key, tensor in calls[0].items():
-        alike = [call[key] for call in calls if key in call and call[key].dim() == tensor.dim()]
-        for dim in range(tensor.dim()):
-            sizes = tuple(other.shape[dim] for other in alike)
-            if len(set(sizes)) > 1 or {dim, dim - tensor.dim()} & set(marked.get(str(key[0]), ())):
-                groups.setdefault(sizes, []).append((key, dim))
-    return list(groups.values())
-
-
-def _label(key: Where) -> str:
-    return f"{key[0]}{words.subscripts(key[1:])}"
-
-
-def _check_mark(name: str, dims: Sequence[int], case: Case, example: dict[Where, torch.Tensor]) -> None:
-    """A mark that fits nothing would let a check pass without a new size ever being tried."""
-    ranks = [tensor.dim() for key, tensor in example.items() if key[0] == name]
-    if not ranks and name not in inspect.signature(case.model().forward).parameters:
-        raise CaseError(f"{name!r} is marked as dynamic, but forward has no such input")
-    for dim in dims if ranks else ():
-        if not isinstance(dim, int) or not -max(ranks) <= dim < max(ranks):
-            raise CaseError(f"dimension {dim!r} of {name} is marked as dynamic, but it has only {max(ranks)}")
-
-
-def _vary(call: Call, names: list[str], dimensions: list[Dimension], variation: Json) -> Call:
-    keys = {id(tensor): key for key, tensor in _tensors(call, names).items()}
+def _vary(call: Call, dimensions: Dimensions, variation: Json) -> Call:
+    tensors = dimensions.tensors(call)
+    keys = {id(tensor): key for key, tensor in tensors.items()}
     generator = torch.Generator().manual_seed(variation.get("seed", 0))
-    styles = variation.get("values", {})
-    resized = [
-        (key, dim, size)
-        for places, size in zip(dimensions, variation.get("sizes", ()), strict=False)
-        for key, dim in places
-        if size is not None
-    ]
+    styles, resized = variation.get("values", {}), dimensions.resized(variation.get("sizes", ()))
 
     def change(key: Where, data: torch.Tensor) -> torch.Tensor:
-        for dim, size in (place[1:] for place in resized if place[0] == key and data.numel()):
-            data = data.index_select(dim, torch.arange(size) % data.shape[dim])
-        return _restyle(data, styles.get(_label(key), styles.get("*", "same")), generator)
+        for (own, dim), size in resized.items():
+            data = _resize(data, dim, max(size, 0)) if own == key and data.numel() else data
+        return _restyle(data, styles.get(label(key), styles.get("*", "same")), generator)
 
-    shared: dict[int, torch.Tensor] = {}
+    replaced: dict[int, torch.Tensor] = {}
     for group in trees.sharing_memory((call.args, call.kwargs)):
         own = [keys.get(id(tensor)) for tensor in group]
-        if own[0] and not any(place[0] in own for place in resized):
-            shared.update(trees.views_of(change(own[0], trees.memory_of(group[0])), group))
+        if own[0] and not any(key in own for key, _ in resized):
+            replaced.update(trees.views_of(change(own[0], trees.memory_of(group[0])), group))
+    for identity, key in keys.items():
+        if identity not in replaced:
+            replaced[identity] = move_input(tensors[key], functools.partial(change, key))
+    return call.copy(replaced)
 
-    def vary(tensor: torch.Tensor) -> torch.Tensor:
-        if id(tensor) in shared:
-            return shared[id(tensor)]
-        key = keys.get(id(tensor))
-        return tensor if key is None else move_input(tensor, lambda data: change(key, data))
 
-    return Call(*trees.map_tensors(vary, (call.args, call.kwargs)))
+def _resize(data: torch.Tensor, dim: int, size: int) -> torch.Tensor:
+    resized = data.index_select(dim, torch.arange(size) % data.size(dim))
+    if size == 1 and dim and _is_mask(data):
+        # A row with nothing to attend to has no right answer.
+        return data.amax(dim, keepdim=True)
+    is_last = data.dim() == 4 and not data.is_contiguous()
+    is_last = is_last and data.is_contiguous(memory_format=torch.channels_last)
+    return resized.contiguous(memory_format=torch.channels_last) if is_last else resized
+
+
+def _is_mask(data: torch.Tensor) -> bool:
+    is_whole = data.dtype in (torch.bool, torch.int32, torch.int64)
+    return is_whole and data.dim() > 1 and bool(((data == 0) | (data == 1)).all())
 
 
 def _restyle(data: torch.Tensor, style: str, generator: torch.Generator) -> torch.Tensor:
@@ -218,12 +260,17 @@ def _restyle(data: torch.Tensor, style: str, generator: torch.Generator) -> torc
     if not (data.is_floating_point() or data.is_complex()):
         if style != "fresh" or data.dtype not in (torch.int32, torch.int64):
             return data
-        # Integers are ids, indices or masks, so they keep to the example's range.
+        if _is_mask(data):
+            # Each row stays one that the model has been given.
+            return data.roll(1, 0)
+        # Integers are ids or indices, so they keep to the example's range.
         return torch.empty_like(data).random_(int(data.min()), int(data.max()) + 1, generator=generator)
     if style != "fresh":
         return (_widened(data) * {"negated": -1, "large": 1000, "small": 0.001}[style]).to(data.dtype)
     # Each element moves by a factor, which keeps its sign, and keeps zeros and infinities as masks have them.
     factor = torch.empty(data.shape).uniform_(0.25, 1.0, generator=generator)
+    if data.dtype == factor.dtype and data.stride() == factor.stride():
+        return factor.mul_(data)
     return torch.empty_like(data).copy_(_widened(data) * factor)
 
 

@@ -6,11 +6,16 @@ import dataclasses
 from dataclasses import dataclass, field
 from typing import Any
 
+from torchtrip.oracles.types.bar import Score
+from torchtrip.oracles.types.layers import Layer
 from torchtrip.oracles.types.mismatch import Mismatch
 from torchtrip.oracles.types.verdicts import Kind, Rank, Verdict
 
 # In `counts`: the operators that a backend compiled, delegated or fused, and those that the model has.
 TAKEN, OFFERED = "operators taken", "operators offered"
+# As `rule`: a saved file is of no known format or does not take the model's inputs, and no call could be made
+# with another size of a dynamic dimension.
+ARTIFACT_MISFIT, SIZES_UNTRIED = "artifact-misfit", "sizes-untried"
 
 
 @dataclass(frozen=True)
@@ -50,14 +55,32 @@ class Result:
     errors: Errors | None = None
     # For a finding that `check` reports: the parts at fault, from the stage down.
     culprit: tuple[str, ...] = ()
+    # For each of the user's metrics and each output, the worst over all calls.
+    scores: tuple[Score, ...] = ()
+    # For a wrong output that `check` reports: the layers of the failing call, in the order that they ran.
+    layers: tuple[Layer, ...] = ()
+    # What was to be compared or tried, and was not.
+    notes: tuple[str, ...] = ()
 
     @property
     def compared(self) -> bool:
         return self.verdict in (Verdict.PASS, Verdict.FINDING)
 
+    @property
+    def is_baked_in(self) -> bool:
+        """Whether the converted model is right for its example, and wrong or unusable for another call."""
+        return self.verdict is Verdict.UNSUPPORTED and (self.rule or "").endswith("-specialized")
+
+    @property
+    def is_wrong_output(self) -> bool:
+        """Such a finding has come from some layer."""
+        return self.kind is Kind.VALUE and self.mismatch is not None and self.mismatch.call is not None
+
     def to_json(self) -> dict[str, Any]:
         records = {"mismatch": self.mismatch, "errors": self.errors}
-        return {**vars(self), **{name: part and dataclasses.asdict(part) for name, part in records.items()}}
+        fields = {name: part and dataclasses.asdict(part) for name, part in records.items()}
+        lists = {"scores": list(map(vars, self.scores)), "layers": list(map(vars, self.layers))}
+        return {**vars(self), **fields, **lists}
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Result:
@@ -67,6 +90,9 @@ class Result:
             "rank": fields["rank"] and Rank(fields["rank"]),
             "calls": tuple(fields["calls"]),
             "culprit": tuple(fields.get("culprit", ())),
+            "scores": tuple(Score(**score) for score in fields.get("scores", ())),
+            "layers": tuple(map(Layer.from_json, fields.get("layers", ()))),
+            "notes": tuple(fields.get("notes", ())),
             "mismatch": fields["mismatch"] and Mismatch.from_json(fields["mismatch"]),
             "errors": Errors(**fields["errors"]) if fields.get("errors") else None,
         }

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from torchtrip.oracles.types.bar import Score
+from torchtrip.oracles.types.layers import Layer
 from torchtrip.oracles.types.mismatch import Error, Mismatch, Phase, Value, Where
 from torchtrip.oracles.types.result import Errors, Result
 from torchtrip.oracles.types.verdicts import Kind, Rank, Verdict
@@ -77,6 +79,27 @@ def errors(worst: Errors | None) -> str:
     if worst is None or not worst.absolute or worst.relative is None:
         return ""
     return f"; worst error {worst.absolute:.1e}, relative {worst.relative:.1e}"
+
+
+def worst_error(worst: Errors) -> str:
+    if worst.absolute is None:
+        return "worst error: a NaN or an infinity is wrong"
+    return errors(worst).removeprefix("; ") or "worst error 0"
+
+
+def score(found: Score) -> str:
+    infinite = "infinite" if found.is_met else "undefined"
+    value = infinite if found.value is None else f"{found.value:.7g}{' dB' * (found.metric == 'sqnr')}"
+    return f"{found.metric} of {found.output} is {value}" + f", below {found.least:g}" * (not found.is_met)
+
+
+def layer(found: Layer) -> str:
+    """As in "encoder.0.norm (LayerNorm), at model.py:12"."""
+    name = f"{found.module or 'the model itself'} ({found.type})"
+    before = f", in its own code before {found.before}" * (found.before is not None)
+    others = ", ".join(other or "the model's own code" for other in found.merged[:4])
+    merged = f". The converted model has merged it with {others}" * bool(others)
+    return f"{name}{before}, at {found.source}{merged}"
 
 
 def ending(error: Error) -> str:

@@ -18,13 +18,14 @@ import torch
 
 from torchtrip.oracles.compat import export as compat_export
 from torchtrip.oracles.compat import jit
-from torchtrip.oracles.diagnose import explain, lowering, recording, reproducer
+from torchtrip.oracles.diagnose import explain, layers, lowering, narrowing, recording, reproducer
 from torchtrip.oracles.diagnose.culprit import culprit
 from torchtrip.oracles.eager.case import CaseError, load_case
 from torchtrip.oracles.run import cross_version, variation
 from torchtrip.oracles.run.judge import Judge
 from torchtrip.oracles.stages import registry
 from torchtrip.oracles.types import error_text
+from torchtrip.oracles.types.bar import Bar
 from torchtrip.oracles.types.mismatch import Mismatch
 from torchtrip.oracles.types.result import Result
 from torchtrip.oracles.types.stage import package_name
@@ -88,13 +89,19 @@ def _judge_of(case: Json) -> Judge:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             loaded = _loaded.enter_context(load_case(case["source"], case["origin"]))
-            _last = case, Judge(variation.extend(loaded, case["variations"]), announce)
+            if case.get("bar"):
+                loaded = dataclasses.replace(loaded, bar=Bar.of(**case["bar"]).over(loaded.bar))
+            _last = case, Judge(loaded, announce, case["variations"], case.get("is_checked", False))
     return _last[1]
 
 
 def _verdict(case: Json, path: str, run: Callable[[Judge], Result]) -> Json:
     # This worker may have been forked for another path of the family.
     preload(path)
+    return _judged(case, path, run)
+
+
+def _judged(case: Json, path: str, run: Callable[[Judge], Result]) -> Json:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -105,6 +112,23 @@ def _verdict(case: Json, path: str, run: Callable[[Judge], Result]) -> Json:
 
 def judge(case: Json, path: str) -> Json:
     return _verdict(case, path, lambda judge: judge.run(path))
+
+
+def judge_artifact(case: Json, file: str) -> Json:
+    # The file's name is relative to the case's folder, which another service may have left.
+    work_in(case["folder"])
+    return _judged(case, file, lambda judge: judge.run_artifact(file))
+
+
+def find_layers(case: Json, finding: Json, is_file: bool) -> Json:
+    found = Result.from_json(finding)
+    return _judged(case, found.path, lambda judge: layers.with_layers(judge, found, is_file))
+
+
+def layer_cases(case: Json, module: str, call: int) -> list[str]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return narrowing.sources(_judge_of(case).reference, module, call)
 
 
 def save_cross_version(case: Json, path: str) -> str:

@@ -26,7 +26,7 @@ _EXIR = "executorch.exir"
 _INITIAL_STATE = "executorch.exir.passes.init_mutable_pass"
 
 INPUT_LAYOUT = Rule("executorch-input-layout", "ExecuTorch takes only contiguous and channels-last inputs")
-_RULES = (
+RULES = (
     INPUT_LAYOUT,
     Rule(
         "executorch-not-core-aten",
@@ -52,7 +52,7 @@ _RULES = (
 
 
 # ExecuTorch looks for its own flatc on PATH, where it is not unless the environment is activated.
-_SETUP = """import os
+SETUP = """import os
 import executorch.data.bin
 os.environ.setdefault("FLATC_EXECUTABLE", os.path.join(executorch.data.bin.__path__[0], "flatc"))"""
 # The method reads the program's memory, and does not keep it alive.
@@ -67,7 +67,7 @@ def stage(name: str, partitioner: str = "", **fields: Any) -> Stage:
         name,
         EXPORTED,
         "executorch",
-        setup_code=_SETUP,
+        setup_code=SETUP,
         code=functools.partial(_code, partitioner=partitioner),
         load_code=_LOADING,
         runner_code=_runner_code,
@@ -75,7 +75,7 @@ def stage(name: str, partitioner: str = "", **fields: Any) -> Stage:
         probe=lambda: compat_export.why_not_importable(compat_export.EXECUTORCH),
         packages=("executorch",),
         imports=(_EXIR, _INITIAL_STATE, *filter(None, [partitioner.rpartition(".")[0]])),
-        rules=_RULES,
+        rules=RULES,
         loses=DECOMPOSED | {Aspect.STRUCTURE, Aspect.MUTATION, Aspect.RANDOM},
         needs_bounds=True,
         graph=_graph,
@@ -139,12 +139,13 @@ _PREAMBLE = re.compile(r"^\[[^\]]*\] (Check failed )?")
 _CHATTER = re.compile(r"InternalConsistency verification|cpuinfo|threadpool", re.IGNORECASE)
 
 
+def _watch(capture: Capture, phase: Phase) -> contextlib.AbstractContextManager[None]:
+    return contextlib.nullcontext() if phase is Phase.CONVERT else explaining_errors()
+
+
 @contextlib.contextmanager
-def _watch(capture: Capture, phase: Phase) -> Iterator[None]:
+def explaining_errors() -> Iterator[None]:
     """The runtime raises only a number, and logs the reason."""
-    if phase is Phase.CONVERT:
-        yield
-        return
     compat_export.keep_executorch_on_one_thread()
     log = _Tee()
     try:

@@ -31,7 +31,7 @@ OPSET = Rule(
 )
 
 # onnxruntime reports to its makers unless this is set before it starts.
-_SETUP = 'import os\nos.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")'
+SETUP = 'import os\nos.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")'
 # NumPy has no bfloat16, so those go in and out as raw memory. 16 is its number in ONNX.
 _BFLOAT16 = """import ctypes
 def to_runtime(x):
@@ -52,7 +52,7 @@ def stage(name: str, takes: str, options: Mapping[str, Any], rules: Sequence[Rul
         takes,
         "onnx",
         options={"opset": int, **options, "level": tuple(_LEVELS)},
-        setup_code=_SETUP,
+        setup_code=SETUP,
         load_code=_loading,
         rules=(NO_KERNEL, OPSET, *rules),
         loses=frozenset(Aspect),

@@ -1,0 +1,82 @@
+"""The results of `check` as one HTML page that needs nothing beside it, and its table of layers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import jinja2
+
+from torchtrip.harness.check.checking import Checked
+from torchtrip.harness.records import Json
+from torchtrip.harness.reports.text import plain
+from torchtrip.oracles.types import words
+from torchtrip.oracles.types.layers import Layer, Standing, first_wrong
+
+HEADINGS = ("#", "layer", "type", "error", "own error", "")
+# The plot's lowest power of ten, which is below the rounding of float32.
+_FLOOR = -8
+# A short table has these many rows on each side of the first wrong one, and these many other wrong ones.
+_AROUND, _WORST = 2, 3
+
+
+def row(depth: int, layer: Layer) -> tuple[str, ...]:
+    name = (layer.module or "(model)") + f" > {layer.before}" * (layer.before is not None)
+    return str(depth), name, layer.type, _error(layer.error), _error(layer.own_error), layer.standing
+
+
+def _error(value: float | None) -> str:
+    return "not finite" if value is None else f"{value:.1e}" if value else "0"
+
+
+def short_table(layers: Sequence[Layer]) -> list[tuple[str, ...]]:
+    wrong = [depth for depth, layer in enumerate(layers) if layer.standing is Standing.WRONG]
+    if not wrong:
+        return []
+    worst = sorted(wrong[1:], key=lambda depth: -(layers[depth].own_error or math.inf))[:_WORST]
+    chosen = {*range(wrong[0] - _AROUND, wrong[0] + _AROUND + 1), *worst, len(layers) - 1}
+    return [row(depth + 1, layer) for depth, layer in enumerate(layers) if depth in chosen]
+
+
+def page(checked: Sequence[Checked], failing: Sequence[Checked], problem: str | None) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: plain(value) if type(value) is str else value,
+    )
+    return environment.get_template("gate.html").render(
+        checked=checked,
+        failing=failing,
+        problem=problem,
+        words=words,
+        first_wrong=first_wrong,
+        plot=_plot,
+        row=row,
+        headings=HEADINGS,
+    )
+
+
+def _plot(layers: Sequence[Layer]) -> Json:
+    """Positions in percent, on a logarithmic scale."""
+    finite = [error for layer in layers for error in (layer.error, layer.own_error) if error]
+    top = max(math.ceil(math.log10(max(finite, default=1.0))), _FLOOR + 2)
+
+    def height(error: float | None) -> float:
+        power = top if error is None else math.log10(max(error, 10.0**_FLOOR))
+        return round(100 * (top - power) / (top - _FLOOR), 2)
+
+    marks = [
+        {
+            "x": round(100 * (depth + 0.5) / len(layers), 2),
+            "error": height(layer.error),
+            "own": height(layer.own_error),
+            "layer": layer,
+        }
+        for depth, layer in enumerate(layers)
+    ]
+    powers = range(_FLOOR, top + 1, 1 + (top - _FLOOR) // 10)
+    return {"marks": marks, "ticks": [(f"1e{power}", height(10.0**power)) for power in powers]}

@@ -1,0 +1,200 @@
+"""Holds outputs to the user's own tolerances, metrics and `compare` function."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from torchtrip.oracles.compare.differences import Difference, as_reals, form, pieces, same
+from torchtrip.oracles.eager.case import Case, CaseError
+from torchtrip.oracles.eager.observe import Nodes
+from torchtrip.oracles.eager.trees import Branch
+from torchtrip.oracles.types import words
+from torchtrip.oracles.types.bar import EVERY, Metric, Score
+from torchtrip.oracles.types.mismatch import Where
+from torchtrip.oracles.types.verdicts import Kind
+
+# A sample with fewer elements than this has no direction to speak of, so the batch counts as one.
+_LEAST_SAMPLE = 16
+
+
+@dataclass
+class Held:
+    # The outputs whose values the bar has judged.
+    covered: set[Where] = field(default_factory=set)
+    # Each difference with the words for the bar that it misses.
+    missed: list[tuple[Difference, str]] = field(default_factory=list)
+    scores: list[Score] = field(default_factory=list)
+
+
+def parts_of(name: str) -> list[str]:
+    """The same for `past[0].key`, `past.0.key` and `past_0_key`."""
+    return re.findall(r"[^\W_]+", name.lower())
+
+
+def _is_named(where: Where, name: str) -> bool:
+    """The name of a container stands for all that is in it."""
+    own, given = parts_of(words.subscripts(where[1:])), parts_of(name)
+    return bool(given) and any(whole[: len(given)] == given for whole in (own, ["output", *own]))
+
+
+def require_outputs(case: Case, output: Nodes) -> None:
+    """A bar that applies to nothing would be taken for one that was met."""
+    tensors = {where: node for where, node in output.items() if isinstance(node, torch.Tensor)}
+    bar = case.bar
+    for name in (*dict(bar.atol), *dict(bar.rtol), *(metric.output for metric in bar.metrics)):
+        if name != EVERY and not any(_is_named(where, name) for where in tensors):
+            listed = ", ".join(map(words.place, list(tensors)[:12]))
+            raise CaseError(f"the bar names the output {name!r}, and the model returns {listed}")
+    for metric in bar.metrics:
+        if not any(_applies(metric.output, where, node) for where, node in tensors.items()):
+            raise CaseError(f"the model has no floating-point output for the metric {metric.name}")
+
+
+def _applies(name: str, where: Where, tensor: torch.Tensor) -> bool:
+    """Whole numbers are ids and indices, which get a tolerance only by name."""
+    return (tensor.is_floating_point() or tensor.is_complex()) if name == EVERY else _is_named(where, name)
+
+
+def _tolerance(pairs: Sequence[tuple[str, float]], where: Where, tensor: torch.Tensor) -> float | None:
+    fitting = {len(parts_of(name)): value for name, value in pairs if _applies(name, where, tensor)}
+    return fitting[max(fitting)] if fitting else None
+
+
+def hold(case: Case, expected: Nodes, actual: Nodes) -> Held:
+    """`actual` has eager's keys. An output of another dtype or shape is left to the usual comparison."""
+    held = Held()
+    pairs = {
+        where: (node, actual[where])
+        for where, node in expected.items()
+        if isinstance(node, torch.Tensor)
+        and isinstance(actual.get(where), torch.Tensor)
+        and form(node) == form(actual[where])
+    }
+    for where, (wanted, given) in pairs.items():
+        if wanted.numel():
+            _hold_tensor(case, where, wanted, given, held)
+    is_whole = len(pairs) == sum(isinstance(node, torch.Tensor) for node in expected.values())
+    if case.compare and is_whole and pairs:
+        held.covered.update(pairs)
+        if objection := _objection(case, expected, {**expected, **actual}):
+            where = next(
+                (key for key, pair in pairs.items() if _beyond(*pair, 0, 0).any()), min(pairs, key=str)
+            )
+            held.missed.append((_difference(where, *pairs[where]), objection))
+    return held
+
+
+def _hold_tensor(case: Case, where: Where, wanted: torch.Tensor, given: torch.Tensor, held: Held) -> None:
+    atol, rtol = (_tolerance(pairs, where, wanted) for pairs in (case.bar.atol, case.bar.rtol))
+    if atol is not None or rtol is not None:
+        held.covered.add(where)
+        if (wrong := _beyond(wanted, given, atol or 0, rtol or 0)).any():
+            difference = Difference(Kind.VALUE, "output", where, wanted, given, wrong)
+            held.missed.append((difference, f"beyond atol {atol or 0:g} and rtol {rtol or 0:g}"))
+    for metric in case.bar.metrics:
+        if _applies(metric.output, where, wanted):
+            held.covered.add(where)
+            value = _measure(metric, where, wanted.to_dense(), given.to_dense())
+            finite = value if math.isfinite(value) else None
+            score = Score(metric.name, words.place(where), finite, metric.least, value >= metric.least)
+            held.scores.append(score)
+            if not score.is_met:
+                held.missed.append((_difference(where, wanted, given), words.score(score)))
+
+
+def _difference(where: Where, wanted: torch.Tensor, given: torch.Tensor) -> Difference:
+    wrong = _beyond(wanted, given, 0, 0)
+    return Difference(Kind.VALUE, "output", where, wanted, given, wrong if wrong.any() else None)
+
+
+def _beyond(wanted: torch.Tensor, given: torch.Tensor, atol: float, rtol: float) -> torch.Tensor:
+    """As torch.isclose has it, with NaN equal to NaN."""
+    wanted, given = wanted.to_dense(), given.to_dense()
+    wrong = torch.empty(wanted.shape, dtype=torch.bool)
+    wide = torch.complex128 if wanted.is_complex() else torch.float64
+    for flags, ours, theirs in pieces(wrong, wanted, given):
+        is_exact = not (atol or rtol or ours.is_floating_point() or ours.is_complex())
+        close = ours == theirs if is_exact else theirs.to(wide).isclose(ours.to(wide), rtol, atol, True)
+        flags.copy_(~close)
+    return wrong[..., None].expand(*wrong.shape, 2) if wanted.is_complex() else wrong
+
+
+def _measure(metric: Metric, where: Where, wanted: torch.Tensor, given: torch.Tensor) -> float:
+    if metric.name.startswith("top"):
+        return _top(int(metric.name[3:]), where, wanted, given)
+    has_samples = wanted.dim() > 1 and wanted[0].numel() >= _LEAST_SAMPLE
+    rows = [x.reshape(len(x) if has_samples else 1, -1) for x in (wanted, given)]
+    step = max(1, 2**16 // rows[0].size(1))
+    scores = []
+    for ours, theirs in zip(*(x.split(step) for x in rows), strict=True):
+        a, b = (as_reals(x).flatten(1) for x in (ours, theirs))
+        is_equal = same(a, b)
+        # Masked logits are the same on both sides, and would drown all the rest.
+        is_masked = is_equal & ~(a.abs() < _masking_size(wanted))
+        a, b = a.masked_fill(is_masked, 0), b.masked_fill(is_masked, 0)
+        if metric.name == "cosine":
+            score, best = (a * b).sum(1) / (a.norm(dim=1) * b.norm(dim=1)), 1.0
+        else:
+            score, best = 20 * (a.norm(dim=1) / (a - b).norm(dim=1)).log10(), math.inf
+        scores.append(score.masked_fill(is_equal.all(1), best))
+    return float(torch.cat(scores).min())
+
+
+def _masking_size(tensor: torch.Tensor) -> float:
+    return min(1e9, torch.finfo(tensor.dtype).max) if tensor.is_floating_point() else math.inf
+
+
+def _top(count: int, where: Where, wanted: torch.Tensor, given: torch.Tensor) -> float:
+    """The share of rows in which eager's best class is among the path's `count` best."""
+    if wanted.is_complex() or not wanted.dim() or wanted.size(-1) <= count:
+        raise CaseError(
+            f"top{count} needs more than {count} real scores in the last dimension, and "
+            f"{words.place(where)} has the shape {list(wanted.shape)}. "
+            f"Name an output, as in logits:top{count}."
+        )
+    if wanted.element_size() < 4:
+        wanted, given = wanted.float(), given.float()
+    chosen = wanted.gather(-1, given.topk(count).indices).amax(-1)
+    has_new_nan = (given.isnan() & ~wanted.isnan()).any(-1)
+    return float((same(chosen, wanted.amax(-1)) & ~has_new_nan).double().mean())
+
+
+def _objection(case: Case, expected: Nodes, actual: Nodes) -> str | None:
+    assert case.compare
+    try:
+        answer = case.compare(_rebuilt(expected, expected), _rebuilt(expected, actual))
+    except AssertionError as error:
+        return f"compare() raised AssertionError: {' '.join(str(error).split())[:300]}".rstrip(": ")
+    except Exception as error:
+        raise CaseError(f"compare() raised {type(error).__name__}: {error}") from error
+    if hasattr(answer, "item") and math.prod(answer.shape) == 1:
+        answer = answer.item()
+    if not isinstance(answer, bool | None):
+        raise CaseError(f"compare() must return a bool, or assert, and it returned {type(answer).__name__}")
+    return "compare() returned False" if answer is False else None
+
+
+class _Fields(dict[Any, Any]):
+    """Stands for a dict, a ModelOutput or a dataclass."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(name)
+        return self[name]
+
+
+def _rebuilt(shape: Nodes, values: Nodes, where: Where = ("output",)) -> Any:
+    if not isinstance(node := shape.get(where), Branch):
+        value = values.get(where)
+        return value.clone() if isinstance(value, torch.Tensor) else value
+    items = [_rebuilt(shape, values, (*where, step)) for step in node.keys]
+    if node.kind in ("dict", "object"):
+        names = (step[1:] if isinstance(step, words.Attribute) else step for step in node.keys)
+        return _Fields(zip(names, items, strict=True))
+    return items if node.kind == "list" else tuple(items)

@@ -1,0 +1,196 @@
+"""Matches a saved file's inputs and outputs to the model's: by name, and then by position."""
+
+from __future__ import annotations
+
+import inspect
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from torchtrip.oracles.compare.own_bar import parts_of
+from torchtrip.oracles.eager import trees
+from torchtrip.oracles.eager.case import Call, CaseError
+from torchtrip.oracles.run.dimensions import label
+from torchtrip.oracles.run.path_run import OMITTED, REMARKS
+from torchtrip.oracles.types import error_text, words
+from torchtrip.oracles.types.capture import Capture
+from torchtrip.oracles.types.mismatch import Where
+from torchtrip.oracles.types.paths import MODULE
+from torchtrip.oracles.types.stage import Aspect, Rule, Stage, Unloadable
+
+INPUT_SPECIALIZED = Rule(
+    "artifact-input-specialized",
+    "the file has baked in a size, a dtype or a Python value of call 0, and rejects this call",
+)
+# In a capture's `notes`: the file's path.
+FILE = "file"
+
+
+class Misfit(CaseError):
+    """The file is of no known format, or does not take the model's inputs."""
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One input of a file. What the file does not say is None."""
+
+    name: str = ""
+    dtype: torch.dtype | None = None
+    # A dimension that may change is None.
+    shape: tuple[int | None, ...] | None = None
+    is_optional: bool = False
+
+    def objection(self, value: Any) -> str | None:
+        if self.dtype is None:
+            return None
+        if not isinstance(value, torch.Tensor):
+            return f"a tensor, and is given {type(value).__name__}"
+        shape = self.shape if self.shape is not None else tuple(value.shape)
+        fits = len(shape) == value.dim() and all(
+            a in (None, b) for a, b in zip(shape, value.shape, strict=True)
+        )
+        if fits and value.dtype == self.dtype:
+            return None
+        return f"{_form(self.dtype, shape)}, and is given {_form(value.dtype, value.shape)}"
+
+
+def _form(dtype: torch.dtype, shape: Iterable[int | None]) -> str:
+    sizes = ", ".join("any" if size is None else str(size) for size in shape)
+    return f"{str(dtype).removeprefix('torch.')}[{sizes}]"
+
+
+def stage(
+    file: str, gives: str, load: Callable[[Capture], Any], loses: Iterable[Aspect] = (), **fields: Any
+) -> Stage:
+    def apply(model: Any, capture: Capture) -> Any:
+        capture.notes[FILE] = file
+        try:
+            return load(capture)
+        except Exception as error:
+            raise Unloadable from error
+
+    never = {
+        Aspect.STRUCTURE,
+        Aspect.ATTRIBUTES,
+        Aspect.ALIASING,
+        Aspect.GRADIENT,
+        Aspect.EXCEPTIONS,
+        Aspect.RANDOM,
+    }
+    return Stage("artifact", MODULE, gives, apply, loses=frozenset({*never, *loses}), **fields)
+
+
+def _pair(names: Sequence[str], places: Sequence[Where], spell: Callable[[Where], str]) -> list[Where | None]:
+    """For each name its place. What is left on both sides goes by position, if there is as much of each."""
+    by_name = {tuple(parts_of(spell(place))): place for place in places}
+    by_name.pop((), None)
+    found = [by_name.pop(tuple(parts_of(name)), None) for name in names]
+    left = [place for place in places if place not in found]
+    if len(left) == found.count(None):
+        return [place or left.pop(0) for place in found]
+    return found
+
+
+class Inputs:
+    """Turns a call of the model into the values of a file's inputs."""
+
+    def __init__(self, capture: Capture, slots: Sequence[Slot], takes_containers: bool = False) -> None:
+        self._slots, self._file = slots, os.path.basename(capture.notes[FILE])
+        self._parameters = inspect.signature(capture.artifacts[0].forward).parameters
+        self._example = capture.calls[0]
+        readings = [self._tensors, self._leaves]
+        for read in [self._arguments] * takes_containers + readings:
+            self._read, given = read, read(self._example)
+            if (places := self._places(given)) is not None:
+                break
+        else:
+            wanted = ", ".join(slot.name or f"input {n}" for n, slot in enumerate(slots)) or "nothing"
+            have = ", ".join(map(label, self._tensors(self._example))) or "no tensor"
+            raise Misfit(f"the inputs do not fit: {self._file} takes {wanted}, and call 0 has {have}")
+        if objection := self._objection(given, places):
+            raise Misfit(f"the inputs do not fit: {objection}")
+        unused = [label(key) for key in self._tensors(self._example) if not {key, key[:1]} & set(places)]
+        if unused:
+            remark(capture, f"{self._file} has no input for {', '.join(unused)}")
+
+    def values(self, call: Call) -> dict[int, Any]:
+        """By the position of their slots."""
+        given = self._read(call)
+        if (places := self._places(given)) is None:
+            raise INPUT_SPECIALIZED.refusal(f"{self._file} does not take {', '.join(map(label, given))}")
+        if objection := self._objection(given, places):
+            raise INPUT_SPECIALIZED.refusal(objection)
+        return {position: given[place] for position, place in enumerate(places) if place}
+
+    def rejection(self, call: Call, error: Exception) -> Exception:
+        """What to raise when the file's own check of its inputs has failed."""
+        line = error_text.describe(error).line[:300]
+        if self._forms(call) == self._forms(self._example):
+            return Misfit(f"the inputs do not fit: {self._file} rejects call 0 with {line}")
+        return INPUT_SPECIALIZED.refusal(line)
+
+    def _forms(self, call: Call) -> list[Any]:
+        return [(x.dtype, x.shape) if torch.is_tensor(x) else repr(x) for x in self._leaves(call).values()]
+
+    def _places(self, given: Mapping[Where, Any]) -> list[Where | None] | None:
+        # A file with defaults may be given fewer inputs than it has.
+        for count in range(len(self._slots), sum(not slot.is_optional for slot in self._slots) - 1, -1):
+            places = _pair([slot.name for slot in self._slots[:count]], list(given), label)
+            pairs = zip(self._slots, places, strict=False)
+            if all(place or slot.is_optional for slot, place in pairs) and (
+                all(places) or set(given) <= set(places)
+            ):
+                return places
+        return None
+
+    def _objection(self, given: Mapping[Where, Any], places: Sequence[Where | None]) -> str | None:
+        for position, (slot, place) in enumerate(zip(self._slots, places, strict=False)):
+            if place and (objection := slot.objection(given[place])):
+                return f"input {slot.name or position} of {self._file} is {objection} as {label(place)}"
+        return None
+
+    def _arguments(self, call: Call) -> dict[Where, Any]:
+        """In the order of forward's parameters."""
+        names = [p.name for p in self._parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
+        names += [f"argument {n}" for n in range(len(names), len(call.args))]
+        keywords = [name for name in self._parameters if name in call.kwargs]
+        found = {**dict(zip(names, call.args, strict=False)), **dict.fromkeys(keywords), **call.kwargs}
+        return {(name,): value for name, value in found.items()}
+
+    def _leaves(self, call: Call) -> dict[Where, Any]:
+        nodes = (pair for key, value in self._arguments(call).items() for pair in trees.walk(value, key))
+        return {key: node for key, node in nodes if not isinstance(node, trees.Branch)}
+
+    def _tensors(self, call: Call) -> dict[Where, Any]:
+        return {key: node for key, node in self._leaves(call).items() if isinstance(node, torch.Tensor)}
+
+
+def output_order(capture: Capture, names: Sequence[str]) -> list[int]:
+    """The file's outputs in eager's order. It may lack some, or have more, only if names tell which."""
+    places = [key for key, node in capture.eager[0].output.items() if isinstance(node, torch.Tensor)]
+    found = _pair(names, places, lambda place: words.subscripts(place[1:]))
+    missing = [place for place in places if place not in found]
+    if (missing and not all(found)) or not any(found):
+        return list(range(len(names)))
+    file = os.path.basename(capture.notes[FILE])
+    if missing:
+        capture.notes[OMITTED] = missing
+        remark(capture, f"{file} has no {', '.join(map(words.place, missing))}, so that was not compared")
+    if extra := [name for name, place in zip(names, found, strict=True) if not place]:
+        remark(capture, f"the model has no output for {', '.join(extra)} of {file}, so that was not compared")
+    return [found.index(place) for place in places if place in found]
+
+
+def in_eagers_order(capture: Capture, output: Any) -> list[torch.Tensor]:
+    """For a format that returns containers, whose keys are then the names."""
+    tensors = {key: node for key, node in trees.walk(output) if isinstance(node, torch.Tensor)}
+    has_names = any(isinstance(step, str) for key in tensors for step in key)
+    names, values = [words.subscripts(key) * has_names for key in tensors], list(tensors.values())
+    return [values[position] for position in output_order(capture, names)]
+
+
+def remark(capture: Capture, text: str) -> None:
+    capture.notes.setdefault(REMARKS, {})[text] = None

@@ -1,0 +1,162 @@
+"""The dimensions of a case's inputs that may change size, and how their sizes depend on each other."""
+
+from __future__ import annotations
+
+import inspect
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from torchtrip.oracles.eager import trees
+from torchtrip.oracles.eager.case import Call, Case, CaseError
+from torchtrip.oracles.types import words
+from torchtrip.oracles.types.mismatch import Where
+
+# An input, and one of its dimensions.
+Place = tuple[Where, int]
+
+
+@dataclass(frozen=True)
+class Size:
+    """A size that may be chosen freely."""
+
+    name: str
+    # In each of the case's calls that has it, the example first.
+    seen: tuple[int, ...]
+    least: int = 1
+    most: int | None = None
+    # Whether nothing says how it relates to the others: it has no expression, and no call changes it.
+    is_loose: bool = False
+
+    def allows(self, size: int) -> bool:
+        return self.least <= size <= (self.most or size)
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A sum of free sizes, each by its position and with a factor, and a constant."""
+
+    factors: tuple[tuple[int, int], ...]
+    constant: int = 0
+
+    def of(self, sizes: Sequence[int]) -> int:
+        return sum(factor * sizes[position] for position, factor in self.factors) + self.constant
+
+
+class Dimensions:
+    """Those that are marked, and those that differ between the calls."""
+
+    def __init__(self, case: Case) -> None:
+        try:
+            self._parameters = inspect.signature(case.model().forward).parameters
+        except ValueError:
+            raise CaseError(
+                "the model's forward is not Python code. Give the module that it was made from."
+            ) from None
+        calls = list(map(self.tensors, case.given_calls()))
+        self.example = calls[0]
+        self.free: list[Size] = []
+        self.formulas: dict[Place, Formula] = {}
+        self._roots: dict[str, int] = {}
+        marked = {self._name(key): dims for key, dims in case.dynamic_dims.items()}
+        for name, dims in marked.items():
+            self._check_mark(name, dims)
+        expressions = {(self._name(key), dim): value for (key, dim), value in case.dim_expressions.items()}
+        groups: dict[tuple[int, ...], list[Place]] = {}
+        for key, tensor in self.example.items():
+            alike = [call[key] for call in calls if key in call and call[key].dim() == tensor.dim()]
+            for dim in range(tensor.dim()):
+                sizes, forms = tuple(other.shape[dim] for other in alike), (dim, dim - tensor.dim())
+                given = (expressions.get((str(key[0]), form)) for form in forms)
+                if (named := next((e for e in given if hasattr(e, "__name__")), None)) is not None:
+                    self._follow_expression((key, dim), sizes, named)
+                elif len(set(sizes)) > 1 or set(forms) & set(marked.get(str(key[0]), ())):
+                    groups.setdefault(sizes, []).append((key, dim))
+        for sizes in sorted(groups, key=sum):
+            formula = next(self._relations(sizes), None) or self._add(groups[sizes][0], sizes)
+            self.formulas.update(dict.fromkeys(groups[sizes], formula))
+
+    def tensors(self, call: Call) -> dict[Where, torch.Tensor]:
+        arguments = {**{self._name(i): value for i, value in enumerate(call.args)}, **call.kwargs}
+        nodes = (pair for name, value in arguments.items() for pair in trees.walk(value, (name,)))
+        return {key: x for key, x in nodes if isinstance(x, torch.Tensor) and x.layout == torch.strided}
+
+    def resized(self, sizes: Sequence[int | None]) -> dict[Place, int]:
+        """The dimensions that change when the free sizes are these. None keeps the example's."""
+        chosen = [size or free.seen[0] for free, size in itertools.zip_longest(self.free, sizes)]
+        found = {place: formula.of(chosen) for place, formula in self.formulas.items()}
+        return {(key, dim): size for (key, dim), size in found.items() if size != self.example[key].size(dim)}
+
+    def _name(self, key: str | int) -> str:
+        names = [p.name for p in self._parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
+        return key if isinstance(key, str) else names[key] if key < len(names) else f"argument {key}"
+
+    def _check_mark(self, name: str, dims: Sequence[int]) -> None:
+        """A mark that fits nothing would let a check pass without a new size ever being tried."""
+        ranks = [tensor.dim() for key, tensor in self.example.items() if key[0] == name]
+        if not ranks and name not in self._parameters:
+            raise CaseError(f"{name!r} is marked as dynamic, but forward has no such input")
+        for dim in dims if ranks else ():
+            if not isinstance(dim, int) or not -max(ranks) <= dim < max(ranks):
+                raise CaseError(
+                    f"dimension {dim!r} of {name} is marked as dynamic, but it has only {max(ranks)}"
+                )
+
+    def _add(self, place: Place, sizes: tuple[int, ...]) -> Formula:
+        self.free.append(Size(name_of(place), sizes, is_loose=len(set(sizes)) == 1))
+        return Formula(((len(self.free) - 1, 1),))
+
+    def _follow_expression(self, place: Place, sizes: tuple[int, ...], expression: Any) -> None:
+        """Export allows only `factor * dim + constant`."""
+        root, function = getattr(expression, "root", expression), getattr(expression, "fn", lambda n: n)
+        factor, constant = int(function(1) - function(0)), int(function(0))
+        values = tuple((size - constant) // factor for size in sizes)
+        if root.__name__ not in self._roots:
+            self._roots[root.__name__] = len(self.free)
+            least = max(int(root.min), 1, -((constant - 1) // factor))
+            self.free.append(Size(root.__name__, values, least, int(root.max) if root.max < 2**62 else None))
+        position = self._roots[root.__name__]
+        for call, (value, size) in enumerate(zip(self.free[position].seen, sizes, strict=False)):
+            if factor * value + constant != size:
+                raise CaseError(
+                    f"{name_of(place)} is marked as {expression.__name__}, but in call {call} it is {size} "
+                    f"where {root.__name__} is {value}"
+                )
+        self.formulas[place] = Formula(((position, factor),), constant)
+
+    def _relations(self, sizes: tuple[int, ...]) -> Iterator[Formula]:
+        """The formulas that give these sizes in every call. One that holds by chance only costs a call."""
+        if len(set(sizes)) == 1:
+            return
+        others: Mapping[int, tuple[int, ...]] = {
+            position: free.seen
+            for position, free in enumerate(self.free)
+            if len(free.seen) == len(sizes) and len(set(free.seen)) > 1
+        }
+        for factors in _likely_factors(sizes, others):
+            rest = {size - sum(f * others[p][call] for p, f in factors) for call, size in enumerate(sizes)}
+            is_offset = factors == ((factors[0][0], 1),)
+            # Two calls fit too many formulas that have both a factor and a constant.
+            if len(rest) == 1 and (is_offset or rest == {0} or len(set(sizes)) > 2):
+                yield Formula(factors, rest.pop())
+
+
+def _likely_factors(
+    sizes: tuple[int, ...], others: Mapping[int, tuple[int, ...]]
+) -> Iterator[tuple[tuple[int, int], ...]]:
+    """As in mask = past + new, mask = past + 1 and width = 2 * half."""
+    yield from (((first, 1), (second, 1)) for first, second in itertools.combinations(others, 2))
+    yield from (((position, 1),) for position in others)
+    for position, seen in others.items():
+        yield ((position, (max(sizes) - min(sizes)) // (max(seen) - min(seen))),)
+
+
+def label(key: Where) -> str:
+    return f"{key[0]}{words.subscripts(key[1:])}"
+
+
+def name_of(place: Place) -> str:
+    return f"dimension {place[1]} of {label(place[0])}"

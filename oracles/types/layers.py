@@ -1,0 +1,43 @@
+"""Where along a model the converted one parts from eager."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from torchtrip.oracles.types.verdicts import Word
+
+
+class Standing(Word):
+    AGREES = "agrees"
+    # Right for the inputs that it was given, which were wrong already.
+    INHERITS = "inherits"
+    WRONG = "wrong"
+
+
+@dataclass(frozen=True)
+class Layer:
+    """One tensor that a module made. Errors are relative to its size, and None where they are not finite."""
+
+    # The qualified name, which is empty for the model itself.
+    module: str
+    type: str
+    # As "file:line".
+    source: str
+    standing: Standing
+    # Against eager's run.
+    error: float | None
+    # Against eager's module, given the converted model's own inputs to it.
+    own_error: float | None
+    # Where the tensor is not the module's result: the submodule that it is made for.
+    before: str | None = None
+    # The modules that ran since the last row, whose results the converted model does not hold.
+    merged: tuple[str, ...] = ()
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Layer:
+        return cls(**{**fields, "standing": Standing(fields["standing"]), "merged": tuple(fields["merged"])})
+
+
+def first_wrong(layers: tuple[Layer, ...]) -> Layer | None:
+    return next((layer for layer in layers if layer.standing is Standing.WRONG), None)
