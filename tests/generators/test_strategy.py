@@ -2,9 +2,11 @@ import ast
 
 import pytest
 from hypothesis import Phase, given, seed, settings
+from hypothesis import strategies as st
+from hypothesis.errors import Unsatisfiable
 
 from torchtrip.generators.base.options import OptionsError
-from torchtrip.generators.strategy import cases
+from torchtrip.generators.strategy import assert_case, cases
 
 
 def forward_of(source):
@@ -54,3 +56,50 @@ def test_it_can_be_aimed(source):
 def test_a_misspelt_name_is_reported_at_once():
     with pytest.raises(OptionsError, match="Did you mean 'hooks'"):
         cases(enable=["hook"])
+
+
+def test_the_assertion_checks_what_the_strategy_draws():
+    verdicts = []
+
+    @seed(0)
+    @settings(max_examples=10, database=None, deadline=None)
+    @given(cases(paths=["trace"], only_ops=["tanh", "add"]))
+    def passes(source):
+        verdicts.extend(result.verdict for result in assert_case(source, paths=["trace"]))
+
+    passes()
+    assert verdicts == ["pass"] * 10
+
+
+MODEL = """import torch
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return {}
+def get_inputs():
+    return [torch.ones(2)]
+"""
+
+
+def test_the_assertion_raises_on_a_finding_and_shows_the_case():
+    with pytest.raises(AssertionError, match=r"(?s)script: finding.*is_scripting"):
+        assert_case(MODEL.format("x + 1 if torch.jit.is_scripting() else x"), paths="script")
+
+
+def test_a_case_that_nothing_compared_never_passes():
+    refused = MODEL.format("x + len({1, 2})")
+    with pytest.raises(AssertionError, match="script: unsupported"):
+        assert_case(refused, paths="script")
+
+    @given(st.just(refused))
+    def only_refused(source):
+        assert_case(source, paths="script")
+
+    with pytest.raises(Unsatisfiable):
+        only_refused()
+
+
+@seed(0)
+@settings(max_examples=5, database=None, deadline=None)
+@given(cases(enable=["sweep"], only_ops=["cumsum"]))
+def test_it_can_draw_from_the_sweep(source):
+    assert "y1 = torch.cumsum(x1" in source
