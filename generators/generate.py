@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import difflib
 import zlib
 from typing import Any
@@ -35,6 +36,10 @@ def generate(seed: int, index: int, options: GeneratorOptions) -> Generated:
     # Each swept backend has numbers of its own, which must not give the programs of another.
     chooser = SeededChooser(seed + zlib.crc32(swept(options.paths).encode()), index)
     position = sweep.position(index, options)
+    is_aimed = options.ops or options.only_ops or "delegated" in options.disable
+    if position is None and swept(options.paths) == "xnnpack" and not is_aimed:
+        # If XNNPACK takes nothing, the case says nothing about it.
+        options = dataclasses.replace(options, enable=(*options.enable, "delegated"))
     for attempt in range(_TRIES):
         with contextlib.suppress(Reject):
             if position is not None and (attempt == 0 or sweep.SWEEP in options.enable):

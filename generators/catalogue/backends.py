@@ -37,7 +37,9 @@ _LACKING = {
 }
 _BESIDE_CORE = frozenset({"max", "min", "masked_select", "narrow", "round", "unbind", "upsample_bilinear2d"})
 # ExecuTorch has kernels for these, but its verifier refuses their complex results.
-_COMPLEX = frozenset({"_fft_r2c.default", "_fft_c2r.default"})
+_COMPLEX = re.compile(r"fft[2n]?$|stft|^c(float|double)$")
+# XNNPACK's passes fail on any program that has one of these, which would hide its other operators.
+_SIZED_BY_VALUES = frozenset({"nonzero.default", "masked_select.default", "repeat_interleave.Tensor"})
 # Export rewrites these into operators that each backend has.
 _COMPOSITE = frozenset({"avg_pool1d", "adaptive_avg_pool1d", "native_batch_norm", "var_mean", "unfold"})
 # XNNPACK is given one of these only as a part of something larger, or not at all.
@@ -93,7 +95,9 @@ def takes(stage: str, sample: Sample) -> bool:
         return False
     if stage == "onnx":
         return _has(stage, sample.called) or _has(stage, sample.leaves)
-    return stage not in _LISTS or (_has("executorch", sample.leaves) and _COMPLEX.isdisjoint(sample.leaves))
+    if stage == "xnnpack" and not _SIZED_BY_VALUES.isdisjoint(sample.leaves):
+        return False
+    return stage not in _LISTS or (_has("executorch", sample.leaves) and not _COMPLEX.search(sample.name))
 
 
 @functools.cache
@@ -107,8 +111,8 @@ def operators_taken(stage: str) -> dict[str, bool]:
 
 
 def is_delegated(sample: Sample) -> bool:
-    """Whether XNNPACK takes some of it, in float32."""
+    """Whether XNNPACK takes all of it but the views, in float32."""
     delegated = (_listed("xnnpack") or _ALWAYS_DELEGATED) - _NOT_DELEGATED_ALONE
     is_plain = all(0 < len(each.shape) < 5 and 0 not in each.shape for each in sample.operands)
-    stems = {_stem(operator) for operator in sample.leaves}
-    return bool(sample.operands) and is_plain and "float32" in sample.dtypes and bool(stems & delegated)
+    stems = {_stem(operator) for operator in sample.leaves} - _NOT_DELEGATED_ALONE
+    return bool(sample.operands and stems) and is_plain and "float32" in sample.dtypes and stems <= delegated

@@ -146,7 +146,7 @@ def shared_weights(scope: Scope) -> None:
         _follow(scope, result)
 
 
-@feature("delegated", 1, weight=4, only="xnnpack")
+@feature("delegated", 1, weight=3, only="xnnpack")
 def delegated(scope: Scope) -> None:
     """Operators that XNNPACK takes, without which its path compares only the portable kernels."""
     x = operands.operand(scope, "f", (1, 4))
