@@ -40,30 +40,30 @@ class Models:
             self._shared, self._next = None, lambda: copies.copy_model(fresh)
 
     def _first(self) -> torch.nn.Module:
+        """It is the very model that the case has built, as the reducer watches its constructors."""
         first = self._build()
+        self._next = self._build
         is_large = copies.size_in_bytes(_held(first)) >= copies.LARGE_BYTES
         if is_large and self._may_share and not copies.closes_over_itself(first):
-            if (made := self._copying(first, shares_weights=True)) is not None:
-                self._shared, self._writes = first, _write_counts(first)
-                return made
+            self._keep_copy_of(first, shares_weights=True)
         elif not self._is_repeatable:
             second = self._build()
-            is_unfit = _overlap(first, second) or not _are_equal(first, second)
-            if is_unfit and (made := self._copying(first, shares_weights=False)) is not None:
-                return made
-        self._next = self._build
+            if _overlap(first, second) or not _are_equal(first, second):
+                self._keep_copy_of(first, shares_weights=False)
         return first
 
-    def _copying(self, original: torch.nn.Module, shares_weights: bool) -> torch.nn.Module | None:
-        """The first copy. None where the model holds something that cannot be copied, such as a lock."""
+    def _keep_copy_of(self, model: torch.nn.Module, shares_weights: bool) -> None:
+        """A model with something that cannot be copied, such as a lock, is built again after all."""
         try:
-            made = copies.copy_model(original, shares_weights)
+            kept = copies.copy_model(model, shares_weights)
         except Exception as error:
-            if _overlap(original, self._build()):
+            if _overlap(model, self._build()):
+                self._next = self._first
                 raise TypeError(f"it is built only once, and cannot be copied: {error}") from error
-            return None
-        self._next = lambda: copies.copy_model(original, shares_weights)
-        return made
+            return
+        self._next = lambda: copies.copy_model(kept, shares_weights)
+        if shares_weights:
+            self._shared, self._writes = kept, _write_counts(kept)
 
 
 def _held(model: torch.nn.Module) -> list[torch.Tensor]:
