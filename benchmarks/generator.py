@@ -20,6 +20,7 @@ import torch
 
 from torchtrip.generators.base.options import GeneratorOptions
 from torchtrip.generators.generate import choices, generate, prepare
+from torchtrip.generators.program.policy import CORNERS
 from torchtrip.oracles.compat import jit
 from torchtrip.oracles.diagnose import reach
 from torchtrip.oracles.eager.case import load_case
@@ -62,6 +63,7 @@ def measure_cases(seed: int, count: int) -> None:
     print(f"{count} cases, {elapsed / count * 1000:.1f} ms of CPU each, torch {torch.__version__}")
     print(f"run eagerly  {sum(runs_eagerly(case.source) for case in cases) / count:.1%}")
     print(f"repeated     {1 - len({program_of(case.source) for case in cases}) / count:.1%}")
+    print(f"ordinary     {sum(CORNERS.isdisjoint(case.features) for case in cases) / count:.1%}")
     for kind, reached in (("operators", called), ("layers", called), ("features", used)):
         print(f"{kind:12} {len(reached & set(known[kind]))} of {len(known[kind])}", flush=True)
 
@@ -86,7 +88,6 @@ def judge_each(seed: int, indices: range, path: str, options: GeneratorOptions, 
     for stream in (sys.stdout, sys.stderr):
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
     torch.set_num_threads(1)
-    pipe.send(reach.universe(path))
     for index in indices:
         start = sum(os.times()[:4])
         source = generate(seed, index, options).source
@@ -94,7 +95,8 @@ def judge_each(seed: int, indices: range, path: str, options: GeneratorOptions, 
         pipe.send(source)
         with reach.recording(path) as reached:
             result = judge_source(source, path)
-        pipe.send((result, reached, {"generate": written - start, "run": sum(os.times()[:4]) - written}))
+        cpu = {"generate": written - start, "run": sum(os.times()[:4]) - written}
+        pipe.send((result, reached, reach.universe(path), cpu))
 
 
 def _received(pipe: Connection) -> Any:
@@ -120,10 +122,9 @@ def measure_path(seed: int, count: int, path: str, options: GeneratorOptions, ke
         child.start()
         theirs.close()
         try:
-            measured.universe = _received(ours)
             for _ in indices:
                 source = _received(ours)
-                result, reached, cpu = _received(ours)
+                result, reached, measured.universe, cpu = _received(ours)
                 note(
                     str(result.verdict if result.compared else result.rule or result.verdict),
                     source,

@@ -59,7 +59,12 @@ def scalar_operand(scope: Scope) -> None:
     sealed = (
         left != x.name and scope.program.has_tag("script") and scope.is_entry and scope.chooser.chance(0.8)
     )
-    scope.bind(spelling.infix(left, name, right), sealed=sealed)
+    # An integer zero to a negative power is a division by zero, for which eager's 0 is one answer of many.
+    require(name != "pow" or left not in ("0", "False") or x.value.is_floating_point())
+    text = spelling.infix(left, name, right)
+    value = scope.evaluate(text)
+    require(scope.program.policy.admits(value))
+    scope.bind(text, value, sealed=sealed)
 
 
 @feature("repeats", 0.08, size=3)

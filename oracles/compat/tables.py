@@ -115,21 +115,25 @@ def _passes() -> list[Any]:
     return [_module(f"torch._inductor.fx_passes.{name}") for name in _PASSES]
 
 
+@functools.cache
+def _searched_by(check: Any) -> Any:
+    return inspect.getclosurevars(check).nonlocals.get("search_fn")
+
+
 def _pattern_name(entry: Any) -> str:
     """The function that it was made from. Variants for other dtypes and for training share the name."""
-    function = getattr(entry, "handler", None)
-    if function is None:
-        function = inspect.getclosurevars(entry.extra_check).nonlocals.get("search_fn")
+    function = getattr(entry, "handler", None) or _searched_by(entry.extra_check)
     function = getattr(function, "func", function)
     return str(getattr(function, "__name__", type(entry).__name__))
 
 
 def patterns() -> set[str]:
-    """Of the passes that are on by default."""
+    """Those that the default passes have so far. Inductor adds most when it first compiles.
+
+    Asking it to add them sooner would make it fail later, on finding them there.
+    """
     matcher, found = _module("torch._inductor.pattern_matcher"), set[str]()
     for module in _passes():
-        wants_device = "input_device" in inspect.signature(module.lazy_init).parameters
-        module.lazy_init(*[torch.device("cpu")] * wants_device)
         for value in vars(module).values():
             for each in value if isinstance(value, list) else [value]:
                 if isinstance(each, matcher.PatternMatcherPass):

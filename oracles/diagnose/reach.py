@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 from torchtrip.oracles.compat import export as compat_export
@@ -42,8 +43,8 @@ _WATCHES = {
 }
 # What a private table raises on a torch that has moved it. That kind then goes unreported.
 _MOVED = (ImportError, AttributeError, TypeError)
-# The paths whose whole universe this process has reported.
-_reported: set[str] = set()
+# By path and kind, the names that this process has counted.
+_counted: dict[tuple[str, str], set[str]] = defaultdict(set)
 
 
 @functools.cache
@@ -82,9 +83,17 @@ def recording(path: str) -> Iterator[dict[str, set[str]]]:
         yield reached
 
 
-@functools.cache
 def universe(path: str) -> dict[str, set[str]]:
-    """All that there is of each kind on this torch. Ask in a worker, since it fills Inductor's tables."""
+    """All that there is of each kind on this torch. Inductor's patterns are whole once it has compiled."""
+    found = dict(_fixed_tables(path))
+    if PATTERNS in _kinds(path):
+        with contextlib.suppress(*_MOVED):
+            found[PATTERNS] = tables.patterns()
+    return found
+
+
+@functools.cache
+def _fixed_tables(path: str) -> dict[str, set[str]]:
     kinds = _kinds(path)
     listings: dict[str, Callable[[], set[str]]] = {
         CORE_ATEN: tables.core_aten,
@@ -92,13 +101,12 @@ def universe(path: str) -> dict[str, set[str]]:
         if HANDLERS in kinds or LOWERINGS in kinds
         else tables.export_decompositions,
         LOWERINGS: tables.lowerings,
-        PATTERNS: tables.patterns,
         TRANSLATIONS: tables.translations,
         REWRITES: lambda: set(compat_export.onnx_rewrite_rules()),
         HANDLERS: tables.dynamo_handlers,
     }
     found = {}
-    for kind in kinds:
+    for kind in filter(listings.__contains__, kinds):
         with contextlib.suppress(*_MOVED):
             found[kind] = listings[kind]()
     return found
@@ -106,10 +114,11 @@ def universe(path: str) -> dict[str, set[str]]:
 
 def counts(path: str, reached: Names) -> dict[str, int]:
     """A run's part of a tally: 1 for each name that it reached, and once in a process 0 for the others."""
-    is_first = path not in _reported
-    _reported.add(path)
-    return {
-        f"{kind}{SEPARATOR}{name}": int(name in reached.get(kind, ()))
-        for kind, names in universe(path).items()
-        for name in (names if is_first else names.intersection(reached.get(kind, ())))
-    }
+    found = {}
+    for kind, names in universe(path).items():
+        met = names.intersection(reached.get(kind, ()))
+        found |= {
+            f"{kind}{SEPARATOR}{name}": int(name in met) for name in met | (names - _counted[path, kind])
+        }
+        _counted[path, kind] |= names
+    return found

@@ -28,6 +28,8 @@ def get_inputs():
 def recorded(path):
     if reason := why_unavailable(path):
         pytest.skip(reason)
+    # Listing the tables first must not change what the run does.
+    reach.universe(path)
     with reach.recording(path) as reached:
         assert judge_source(SOURCE, path).verdict == "pass"
     return {kind: reached[kind] & names for kind, names in reach.universe(path).items()}
@@ -66,6 +68,7 @@ def test_inductor_notes_the_programs_operators_and_not_those_of_its_own_patterns
     reached = recorded("compile")
     assert "aten.cos.default" in reached[LOWERINGS]
     assert "pointless_permute_pair" in reached[PATTERNS]
+    assert "_sfdp_pattern_1" in reach.universe("compile")[PATTERNS]
     assert "aten.bmm.default" not in reached[CORE_ATEN]
 
 
