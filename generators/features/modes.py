@@ -39,7 +39,7 @@ family(
 )
 family(
     "inference-mode",
-    0.025,
+    0.035,
     "inference_mode as a block and as a decorator.",
     """
     with torch.inference_mode(<<|True|False>>):
@@ -185,7 +185,7 @@ _TRANSFORMS = """
     $y = <<torch.func.grad(lambda t: $inner(t).sum())($x)|torch.func.vmap($inner<<
         |, in_dims=-1, out_dims=-1>>)($x)
         |torch.func.vjp($inner, $x)[1]($plain($x))[0]
-        |torch.func.grad_and_value(lambda t: $inner(t).mean())($x)[0]
+        |torch.func.grad_and_value(lambda t: $inner(t).sum())($x)[0]
         |torch.func.vmap(torch.func.grad(lambda t: $inner(t).sum()))($x)
         |torch.func.jacrev(lambda t: $inner(t).sum(-1).flatten()[:2])($x).sum(0)>>
 """

@@ -92,7 +92,9 @@ def _property(scope: Scope) -> str:
             @level.deleter
             def level(self):
                 self.stored = 0
-            result = property(lambda self: $op(self.value))
+            @property
+            def result(self):
+                return $op(self.value)
             width = $Scaled()
         """,
         "$box.level <<=|=|+=>> $int\n$y = $y * $box.level + $box.stored",

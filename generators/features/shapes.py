@@ -198,4 +198,4 @@ for _name, _summary in (
 ):
     _build = functools.partial(_loop, _name)
     _build.__doc__ = _summary
-    feature(_name, 0.02, weight=3, only="compile export", never=_STATIC_RUNTIMES)(_build)
+    feature(_name, 0.035, weight=3, only="compile export", never=_STATIC_RUNTIMES)(_build)

@@ -12,6 +12,8 @@ from torchtrip.harness.reducer.search import Predicate, Search
 
 # Each other operator costs a predicate call for every operator that the failure does need.
 _SWAPS = 3
+# The two ways to hand torch a function.
+_BODIES = {"py:lambda", "py:closure"}
 # What a feature implies. Naming these too would make causes differ by how a program is spelled.
 _IMPLIED = {
     "py:buffer-rebind": {"py:buffer-write", "py:buffer"},
@@ -23,6 +25,13 @@ _IMPLIED = {
     "py:finally": {"py:try"},
     "py:setter": {"py:property"},
     "py:deleter": {"py:property"},
+    "py:autograd-function": {"apply", "save_for_backward"},
+    "py:autograd-grad": {"sum", "requires_grad", "enable_grad", "py:with"},
+    "py:custom-op": {"py:f-string", "py:lambda"},
+    "py:func-grad": {"sum", *_BODIES},
+    **{f"py:func-{name}": _BODIES for name in ("vmap", "vjp", "jvp", "jacrev")},
+    **dict.fromkeys(("py:checkpoint", "py:scan", "py:map-rows", "while_loop", "py:backward-hook"), _BODIES),
+    **dict.fromkeys(("py:__enter__", "autocast", "inference_mode"), {"py:with", "py:__exit__"}),
     "py:super": {"py:inheritance"},
     **{f"py:match-{kind}": {"py:match"} for kind in ("class", "mapping", "sequence")},
     "py:non-ascii-name": {"py:buffer", "py:parameter"},

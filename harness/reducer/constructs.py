@@ -91,7 +91,7 @@ def _call(call: ast.Call) -> Iterator[str]:
     if path in _CALLS:
         yield _CALLS[path]
     elif path.startswith("torch.func."):
-        yield f"func-{trees.last_name(call).replace('_', '-')}"
+        yield f"func-{trees.last_name(call).removesuffix('_and_value').replace('_', '-')}"
     elif trees.last_name(call) in _BACKWARD_HOOKS:
         yield "backward-hook"
     elif path == "self.register_buffer" and any("self" in trees.identifiers(a) for a in call.args[1:]):

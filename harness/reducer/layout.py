@@ -167,6 +167,11 @@ def with_full_torch_names(tree: ast.Module) -> ast.Module:
     return with_imports(trees.edit(tree, edits), ["import torch"])
 
 
+def optional_decorators(node: ast.AST) -> list[ast.expr]:
+    """A static method may run without its mark, but then no longer reads as one."""
+    return [each for each in getattr(node, "decorator_list", ()) if trees.dotted(each) != "staticmethod"]
+
+
 def is_main_block(node: ast.stmt) -> bool:
     return isinstance(node, ast.If) and ast.unparse(node.test) == "__name__ == '__main__'"
 

@@ -30,7 +30,8 @@ class Sweep:
     def __call__(self, tree: ast.Module) -> ast.Module:
         while True:
             before = tree
-            bodies = {f: live for f in layout.functions(tree) if (live := self.live_body(f)) != f.body}
+            functions = trees.every(ast.FunctionDef, tree)
+            bodies = {f: live for f in functions if (live := self.live_body(f)) != f.body}
             tree = trees.edit(tree, {f: trees.changed(f, body=body) for f, body in bodies.items()})
             tree = self._parameters(tree)
             tree = trees.edit(tree, dict.fromkeys([*self._members(tree), *self._globals(tree)]))
@@ -221,7 +222,8 @@ def _is_unused(method: ast.FunctionDef, mentioned: Collection[str]) -> bool:
     if method.name != "__init__":
         return method.name not in (*mentioned, "forward") and not method.name.startswith("__")
     passes_arguments = any(call.args or call.keywords for call in trees.every(ast.Call, method))
-    return len(method.args.args) == 1 and all(map(is_super_call, method.body)) and not passes_arguments
+    is_idle = _is_empty(method.body) or all(map(is_super_call, method.body))
+    return len(method.args.args) == 1 and is_idle and not passes_arguments
 
 
 def _is_empty(body: Sequence[ast.stmt]) -> bool:

@@ -32,7 +32,7 @@ def _numbered(stem: str, taken: set[str]) -> str:
 
 
 def _variables(function: ast.FunctionDef) -> Iterator[Renaming]:
-    parameters = [a for a in function.args.args if a.arg != "self"]
+    parameters = [a for a in function.args.args if a.arg not in ("self", "cls", "ctx")]
     stored = [n.id for n in trees.every(ast.Name, function) if not trees.is_load(n)]
     outer = {name for line in trees.every(ast.Global, function) for name in line.names}
     own = dict.fromkeys(name for name in [*(a.arg for a in parameters), *stored] if name not in outer)

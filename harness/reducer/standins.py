@@ -46,6 +46,10 @@ class StandIns:
         self._inside = set(trees.walk(program.forward)) if program.forward and program.calls else set()
         self._taken = trees.identifiers(program.forward) if program.forward else set()
 
+    def moved_into_forward(self, node: ast.expr) -> None:
+        """The candidate has `node` in `Model.forward`, wherever it stood before."""
+        self._inside |= set(trees.walk(node))
+
     def of(self, node: ast.expr, scalar_input: bool = False) -> ast.expr | None:
         """What can replace `node`. Outside `Model.forward` a tensor is written in place."""
         values = self._values(node)

@@ -93,10 +93,21 @@ class _ValueLog:
         self.phase = "build"
         self.pages: dict[str, dict[str, Json]] = {}
         self._printer = printer
+        self._is_noting = False
         # Holding each object keeps its id from being reused.
         self._identities: dict[int, tuple[int, Any]] = {}
 
     def note(self, span: str, value: Any) -> Any:
+        # Reading a value may run the case's own code, such as __torch_function__, which is noted too.
+        if not self._is_noting:
+            self._is_noting = True
+            try:
+                self._note(span, value)
+            finally:
+                self._is_noting = False
+        return value
+
+    def _note(self, span: str, value: Any) -> None:
         page = self.pages.setdefault(span, {})
         entry = page.get(self.phase)
         if entry is None:
@@ -104,7 +115,6 @@ class _ValueLog:
             page[self.phase] = {**self._describe(value), "identity": identity, "varies": False}
         elif not entry["varies"]:
             entry["varies"] = "tensor" in entry or self._describe(value).get("source") != entry.get("source")
-        return value
 
     def _describe(self, value: Any) -> Json:
         with contextlib.suppress(Exception):

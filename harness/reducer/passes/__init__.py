@@ -37,6 +37,7 @@ STRUCTURE: list[Pass] = [
     expressions.values_to_inputs,
     expressions.bypass_operators,
     expressions.drop_elements,
+    objects.isolate_operators,
     objects.localize_state,
     objects.unwrap_calls,
     objects.unwrap_expressions,

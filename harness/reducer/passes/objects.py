@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from torchtrip.harness.reducer import constructs, layout, liveness, operations, trees
 from torchtrip.harness.reducer.program import Program
+from torchtrip.harness.reducer.standins import StandIns
 
 _LIBRARIES = (
     "collections.",
@@ -18,6 +19,24 @@ _LIBRARIES = (
     "torch.func.",
 )
 _WRAPPERS = ("checkpoint", "iter", "map", "filter", "reversed", "sorted", "list", "tuple", "zip", "enumerate")
+
+
+def isolate_operators(program: Program) -> Iterator[ast.Module]:
+    """Leaves one operator and what it was given, for Python around it that no other pass can take apart."""
+    forward = program.forward
+    if not (
+        forward and program.calls and ("py:lambda" in program.needs or any(constructs.find(program.tree)))
+    ):
+        return
+    for node in dict.fromkeys(site.node for site in program.sites if site.is_operator):
+        if not isinstance(node, ast.expr) or not program.tensor(node):
+            continue
+        stand_ins = StandIns(program)
+        stand_ins.moved_into_forward(node)
+        given = [*operations.operands(node), *(keyword.value for keyword in getattr(node, "keywords", []))]
+        edits = {part: new for part in given if program.value(part) and (new := stand_ins.of(part))}
+        body = [ast.Return(trees.edit(node, edits))]
+        yield stand_ins.apply(program.edit({forward: trees.changed(forward, body=body, returns=None)}))
 
 
 def unwrap_calls(program: Program) -> Iterator[ast.Module]:
@@ -42,13 +61,10 @@ def plain_definitions(program: Program) -> Iterator[ast.Module]:
     """Drops decorators and base classes, and puts a class's base in its place."""
     classes = {owner.name: owner for owner in trees.every(ast.ClassDef, program.tree)}
     for node in trees.walk(program.tree):
-        if isinstance(node, ast.ClassDef) or (
-            node not in program.tree.body and hasattr(node, "decorator_list")
-        ):
-            for decorator in getattr(node, "decorator_list", ()):
-                yield program.edit({decorator: None})
-                if isinstance(decorator, ast.Call):
-                    yield program.edit({decorator: decorator.func})
+        for decorator in layout.optional_decorators(node):
+            yield program.edit({decorator: None})
+            if isinstance(decorator, ast.Call):
+                yield program.edit({decorator: decorator.func})
     for name, owner in classes.items():
         uses = [use for use in trees.every(ast.Name, program.tree) if use.id == name]
         for base in owner.bases if name != "Model" else ():

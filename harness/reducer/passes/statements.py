@@ -55,7 +55,7 @@ def _optional(program: Program) -> Iterator[ast.stmt]:
 
 def split_assignments(program: Program) -> Iterator[ast.Module]:
     """Drops one pair from `a, b = c, d`, or makes it an assignment for each."""
-    for line in trees.every(ast.Assign, *program.running):
+    for line in trees.every(ast.Assign, *layout.functions(program.tree)):
         left, right = line.targets[0], line.value
         if isinstance(left, ast.Tuple) and isinstance(right, ast.Tuple) and len(left.elts) == len(right.elts):
             pairs = list(zip(left.elts, right.elts, strict=True))

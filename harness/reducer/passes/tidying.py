@@ -31,7 +31,7 @@ def drop_annotations(program: Program) -> Iterator[ast.Module]:
     for function in layout.functions(program.tree):
         if isinstance(function.body[-1], ast.Pass):
             continue
-        edits += ({decorator: None} for decorator in function.decorator_list)
+        edits += ({decorator: None} for decorator in layout.optional_decorators(function))
         edits += [{function.returns: None}] if function.returns else []
         for node in trees.walk(function):
             if isinstance(node, ast.arg) and node.annotation:
