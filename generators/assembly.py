@@ -50,7 +50,7 @@ def write_case(chooser: Chooser, options: GeneratorOptions) -> Generated:
         model = printer.module_class(owner, printer.function("forward", scope, signature.parameters()))
         calls = run_finished_model(program, model, draw_calls(program, signature))
     settings = _settings(program, signature, calls)
-    definitions = graph_breaks.inserted(program, [*program.definitions, model])
+    definitions = graph_breaks.inserted(program, model)
     if program.before_call or program.has_outside_state:
         # Only in a file with this hook does each model get globals and class attributes of its own.
         definitions.append(printer.hook(program.before_call))

@@ -38,7 +38,9 @@ def _skip_guards_inside_arguments() -> None:
     def create(guard: Any, builder: Any) -> Any:
         is_inside = re.search(r"L\['(?!self|___stack)\w+'\][\[.,]", guard.name or "")
         is_value = guard.inner_create_fn().__name__ in ("CONSTANT_MATCH", "EQUALS_MATCH")
-        return None if is_inside and is_value else real(guard, builder)
+        # In eager, scan and map compile functions of torch's own.
+        is_the_models = "forward" in builder.f_code.co_name
+        return None if is_inside and is_value and is_the_models else real(guard, builder)
 
     kind.create = create
 

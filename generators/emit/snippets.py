@@ -34,7 +34,7 @@ from torchtrip.generators.base.chooser import Chooser
 from torchtrip.generators.base.feature import FEATURES, feature
 from torchtrip.generators.base.journal import require
 from torchtrip.generators.emit import operands, operators, statements
-from torchtrip.generators.program import memory, names, printer
+from torchtrip.generators.program import graph_breaks, memory, names, printer
 from torchtrip.generators.program.program import CallSetup, Input
 from torchtrip.generators.program.recipes import Recipe
 from torchtrip.generators.program.scope import Scope, Variable, is_like, is_ordinary
@@ -264,11 +264,16 @@ def _add_inputs(scope: Scope, lines: Sequence[str], x: Variable) -> None:
 
 
 def _write_apart(scope: Scope, lines: Sequence[str]) -> None:
-    """Now and then other statements come in between, with the snippet's objects alive across them."""
+    """A graph break or other statements may come in between, while the snippet's objects are alive."""
     gap = 0
     if len(lines) > 1 and scope.is_entry and scope.program.remaining and scope.chooser.chance(0.25):
         gap = scope.chooser.between(1, len(lines) - 1)
+    broken = 0
+    if len(lines) > 1 and scope.program.uses("graph-breaks", 0.6):
+        broken = scope.chooser.between(1, len(lines) - 1)
     for at, statement in enumerate(lines):
+        if at and at == broken:
+            scope.write(*graph_breaks.statement(scope.program).split("\n"))
         # A mode that a call has switched on would reach those statements, which were not tried under it.
         if at and at == gap and not re.search(r"torch\.(set_|manual_seed)", "".join(lines)):
             scope.journal.attempt(lambda: statements.write_any(scope))

@@ -6,7 +6,7 @@ from torchtrip.generators.base.feature import trait
 from torchtrip.generators.emit.snippets import family, joined
 from torchtrip.generators.program.scope import Scope
 
-trait("graph-breaks", 0.3, "Graph breaks between any two statements, of any function.", only="compile")
+trait("graph-breaks", 0.4, "Graph breaks between any two statements, of any function.", only="compile")
 
 family(
     "closures",

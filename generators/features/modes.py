@@ -217,8 +217,9 @@ family(
     "Activation checkpointing, reentrant or not, nested and around dropout.",
     _TRAINED
     + """
+    <<1:|torch.manual_seed(1$int)|>>
     def $segment(t, other):
-        return <<$op(t)|$op(t)|F.dropout(t, 0.5)|checkpoint(torch.sin, t, use_reentrant=False)>> * other
+        return <<1:$op(t)|F.dropout(t, 0.5)|checkpoint(lambda t: $op(t), t, use_reentrant=False)>> * other
     $y = checkpoint($segment, $scaled, <<$x|$float|$scaled>>, use_reentrant=False)
     """,
     """
@@ -275,31 +276,34 @@ family(
     nests=False,
 )
 
+# A draw has one right answer only after the program itself has set a seed.
 _DRAW = "<<torch.<<rand|randn>>($x.shape)|torch.randint(5, $x.shape)|F.dropout($x.contiguous(), 0.5)>>"
 family(
     "seeded-randomness",
     0.03,
     "Random draws after manual_seed, from a Generator, and with the state saved and restored.",
     f"""
-    torch.manual_seed($int)
+    torch.manual_seed(1$int)
     $y = $op($x) + {_DRAW}
-    <<pass|torch.manual_seed($int)>>
+    <<pass|torch.manual_seed(1$int)>>
     $y = $y - {_DRAW}
     """,
     """
-    $generator = torch.Generator().manual_seed($int)
+    $generator = torch.Generator().manual_seed(1$int)
     $y = $op($x) + torch.<<rand|randn>>($x.shape, generator=$generator)
     $y = $y * torch.rand((), generator=$generator)
     """,
     f"""
+    torch.manual_seed(1$int)
     $saved = torch.get_rng_state()
     $y = $op($x) + {_DRAW}
     torch.set_rng_state($saved)
     $y = $y - {_DRAW}
     """,
     f"""
+    torch.manual_seed(1$int)
     with torch.random.fork_rng(devices=[]):
-        torch.manual_seed($int)
+        torch.manual_seed(1$int)
         $y = $op($x) + {_DRAW}
     $y = $y + {_DRAW}
     """,

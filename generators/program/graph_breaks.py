@@ -3,38 +3,43 @@
 from __future__ import annotations
 
 import ast
+import textwrap
 
 from torchtrip.generators.program import names
 from torchtrip.generators.program.program import Program
 
 _BREAKS = (
-    "torch._dynamo.graph_break()",
-    "torch._dynamo.graph_break()",
+    *["torch._dynamo.graph_break()"] * 2,
+    *["if torch.ones(1).sum() > 0:\n    pass"] * 2,
     'print(end="")',
-    "disabled",
-    "branch",
+    "",
 )
 
 
-def inserted(program: Program, definitions: list[str]) -> list[str]:
-    """The definitions, of which the model's class is the last, with a break or two."""
-    if "graph-breaks" not in program.policy.on:
-        return definitions
-    places = [(at, line) for at, text in enumerate(definitions) for line in _places(text, program.unbroken)]
-    if not places or not program.uses("graph-breaks"):
-        return definitions
-    chooser, texts, helpers = program.chooser, [text.split("\n") for text in definitions], []
-    for at, line in sorted({chooser.pick(places) for _ in range(chooser.between(1, 2))}, reverse=True):
-        old = texts[at][line]
-        margin, statement = old[: len(old) - len(old.lstrip())], chooser.pick(_BREAKS)
-        if statement == "disabled":
-            name = names.plain(program, program.taken, "not_compiled")
-            helpers.append(f"@torch.compiler.disable\ndef {name}():\n    pass")
-            statement = f"{name}()"
-        elif statement == "branch":
-            statement = f"if torch.ones(1).sum() > 0:\n{margin}    pass"
-        texts[at].insert(line, margin + statement)
-    return [*helpers, *map("\n".join, texts)]
+def statement(program: Program) -> str:
+    """One that breaks the graph: in so many words, by a branch on a tensor, or by a call."""
+    if text := program.chooser.pick(_BREAKS):
+        return text
+    name = names.plain(program, program.taken, "not_compiled")
+    program.define(f"@torch.compiler.disable\ndef {name}():\n    pass")
+    program.journal.append(program.unbroken, name)
+    return f"{name}()"
+
+
+def inserted(program: Program, model: str) -> list[str]:
+    """The program's definitions and the model's class, with a break or two anywhere in them."""
+    if not program.uses("graph-breaks", 0.4 if "graph-breaks" in program.features else 1):
+        return [*program.definitions, model]
+    chooser, count = program.chooser, len(program.definitions)
+    texts = [*program.definitions, model]
+    places = [(at, line) for at, text in enumerate(texts) for line in _places(text, program.unbroken)]
+    chosen = {chooser.pick(places) for _ in range(chooser.between(1, 2) if places else 0)}
+    for at, line in sorted(chosen, reverse=True):
+        lines = texts[at].split("\n")
+        margin = lines[line][: -len(lines[line].lstrip())]
+        lines.insert(line, textwrap.indent(statement(program), margin))
+        texts[at] = "\n".join(lines)
+    return [*program.definitions[count:], *texts]
 
 
 def _places(text: str, unbroken: list[str]) -> list[int]:

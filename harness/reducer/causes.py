@@ -5,7 +5,16 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable, Iterator
 
-from torchtrip.harness.reducer import layout, neutral, printing, swaps, trees, vocabulary
+from torchtrip.harness.reducer import (
+    constructs,
+    layout,
+    neutral,
+    operations,
+    printing,
+    swaps,
+    trees,
+    vocabulary,
+)
 from torchtrip.harness.reducer.passes import pinning
 from torchtrip.harness.reducer.program import Program, Recorder
 from torchtrip.harness.reducer.search import Predicate, Search
@@ -31,11 +40,12 @@ _IMPLIED = {
     "py:func-grad": {"sum", *_BODIES},
     **{f"py:func-{name}": _BODIES for name in ("vmap", "vjp", "jvp", "jacrev")},
     **dict.fromkeys(("py:checkpoint", "py:scan", "py:map-rows", "while_loop", "py:backward-hook"), _BODIES),
-    **dict.fromkeys(("py:__enter__", "autocast", "inference_mode"), {"py:with", "py:__exit__"}),
+    **{word: {"py:with", "py:__exit__"} for word in ("py:__enter__", "autocast", "inference_mode")},
     "py:super": {"py:inheritance"},
     **{f"py:match-{kind}": {"py:match"} for kind in ("class", "mapping", "sequence")},
     "py:non-ascii-name": {"py:buffer", "py:parameter"},
 }
+_READS = ("getitem", "len", "py:list-index")
 # Families that say nothing more once one of their operators is named.
 _FAMILIES = {"py:view": vocabulary.VIEWS, "py:factory": vocabulary.FACTORIES}
 
@@ -55,6 +65,8 @@ def cause(source: str, predicate: Predicate, recorder: Recorder) -> tuple[str, .
     needed = operators | (features & search.current.needs)
     needed -= {implied for word in needed for implied in _IMPLIED.get(word, ())}
     needed -= {word for word, family in _FAMILIES.items() if operators & family}
+    if needed & {word for word, _ in constructs.find(start.tree)}:
+        needed -= _python_reads(start)
     if not operators and not any(word.startswith("py:") for word in needed):
         # Without this, a cause such as ("data:bool",) would claim every later failure on bools.
         needed |= {vocabulary.family(name) for name in present} or _library_classes(start)
@@ -89,6 +101,13 @@ def _needs_feature(search: Search, need: str) -> bool:
         if _count(search.current, need) >= before:
             return False
     return False
+
+
+def _python_reads(program: Program) -> set[str]:
+    """Words that only say how the case looks at a Python container, which any of several ways would do."""
+    sites = [site for site in program.sites if site.need in _READS]
+    on_tensors = {s.need for s in sites if any(map(program.tensor, operations.operands(s.node)[:1]))}
+    return {site.need for site in sites} - on_tensors
 
 
 def _count(program: Program, need: str) -> int:

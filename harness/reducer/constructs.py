@@ -11,6 +11,10 @@ Found = tuple[str, ast.AST]
 
 GRAPH_BREAK = "torch._dynamo.graph_break"
 OUTSIDE_STATE = frozenset({"py:global", "py:class-attribute"})
+CONTAINERS = {
+    **{"collections.deque": "py:deque", "collections.OrderedDict": "py:ordered-dict"},
+    **{"collections.defaultdict": "py:default-dict", "collections.Counter": "py:counter"},
+}
 
 _SYNTAX: dict[type[ast.AST], str] = {
     **{ast.Nonlocal: "nonlocal", ast.Global: "global", ast.Yield: "yield", ast.YieldFrom: "yield-from"},
@@ -56,6 +60,9 @@ def find(tree: ast.Module) -> Iterator[Found]:
     own = [line for line in lines if line is not hook]
     for node in trees.walk(*own):
         yield from ((f"py:{word}", where) for word, where in _words(node, classes))
+    for call in trees.every(ast.Call, tree):
+        if word := CONTAINERS.get(trees.callee(call)):
+            yield word, call
     yield from _outside_state(tree, classes)
     yield from (
         ("py:before-call", line) for line in (hook.body if hook else []) if type(line) is not ast.Pass

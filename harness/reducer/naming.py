@@ -132,8 +132,8 @@ def with_variables(tree: trees.Node, names: Mapping[str, str]) -> trees.Node:
             return trees.changed(node, arg=names[node.arg])
         if isinstance(node, ast.Nonlocal):
             return trees.changed(node, names=[names.get(name, name) for name in node.names])
-        if isinstance(node, ast.MatchAs | ast.MatchStar | ast.ExceptHandler) and node.name in names:
-            return trees.changed(node, name=names[node.name])
+        if isinstance(node, ast.MatchAs | ast.MatchStar | ast.ExceptHandler) and node.name:
+            return trees.changed(node, name=names[node.name]) if node.name in names else None
         if isinstance(node, ast.ClassDef | ast.FunctionDef) and node.name in names and node is not tree:
             return trees.changed(node, name=names[node.name])
         return None

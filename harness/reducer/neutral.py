@@ -7,7 +7,7 @@ import dataclasses
 import math
 from collections.abc import Callable, Iterator, Sequence
 
-from torchtrip.harness.reducer import features, layout, naming, swaps, trees, vocabulary
+from torchtrip.harness.reducer import constructs, features, layout, naming, swaps, trees, vocabulary
 from torchtrip.harness.reducer.passes import calls, control, inlining, objects, tensors
 from torchtrip.harness.reducer.program import Program
 from torchtrip.harness.reducer.standins import StandIns
@@ -200,7 +200,9 @@ _NEUTRALIZERS: dict[str, Neutralizer] = {
     ),
     **dict.fromkeys(("py:before-call", "py:inheritance", "py:dataclass", "py:wraps", "py:disable"), _deleted),
     **dict.fromkeys(("py:mode-decorator", "py:classmethod", "py:cached-property"), _deleted),
-    **dict.fromkeys(("py:checkpoint", "py:iter", "py:map", "py:filter"), _wrapper),
+    **dict.fromkeys(
+        ("py:checkpoint", "py:iter", "py:map", "py:filter", *constructs.CONTAINERS.values()), _wrapper
+    ),
     **dict.fromkeys(("py:closure", "py:nonlocal"), _inlined),
     **dict.fromkeys(("py:global", "py:class-attribute"), _localized),
     "py:match": _block,

@@ -38,7 +38,7 @@ def operator(node: ast.AST, methods: set[str] | frozenset[str] = frozenset()) ->
     if not isinstance(node, ast.Call):
         return None
     path, name = trees.callee(node), trees.last_name(node)
-    if path in FEATURE_CALLS or name in methods or name == "wait":
+    if path in FEATURE_CALLS or name in methods or name == "wait" or path.startswith("collections."):
         return None
     if path.startswith("torch."):
         return vocabulary.function_operator(path)

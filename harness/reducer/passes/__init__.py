@@ -41,6 +41,7 @@ STRUCTURE: list[Pass] = [
     objects.localize_state,
     objects.unwrap_calls,
     objects.unwrap_expressions,
+    objects.shorten_python_values,
     objects.plain_definitions,
     state.start_from_later_state,
     statements.split_assignments,

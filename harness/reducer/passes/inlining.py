@@ -84,7 +84,8 @@ def _expanded(
         return None
     names, declarations = trees.every(ast.Name, *function.body), trees.every(ast.Nonlocal, function)
     stored = {n.id for n in names if not trees.is_load(n)}
-    stored -= {name for line in (*declarations, *trees.every(ast.Global, function)) for name in line.names}
+    stored -= {name for line in declarations for name in line.names}
+    stored -= {name for line in trees.every(ast.Global, function) for name in line.names}
     direct = {
         name: value
         for name, value in given.items()

@@ -152,6 +152,18 @@ def separate_inputs(program: Program) -> Iterator[ast.Module]:
         yield program.edit({use: made[use.id] for use in uses})
 
 
+def shorten_python_values(program: Program) -> Iterator[ast.Module]:
+    """Replaces an expression over Python's numbers by a variable or a call from deep inside it."""
+    if not any(constructs.find(program.tree)):
+        return
+    for node in trees.every(ast.expr, *program.running):
+        value = program.value(node)
+        if isinstance(node, ast.Call | ast.Subscript | ast.ListComp) and value and value.is_constant:
+            for part in trees.walk(node)[1:]:
+                if (held := program.value(part)) and held.is_constant:
+                    yield program.edit({node: part})
+
+
 def unwrap_expressions(program: Program) -> Iterator[ast.Module]:
     """Replaces assignment expressions, stars and lambdas by what is inside them."""
     for node in trees.walk(*program.running):

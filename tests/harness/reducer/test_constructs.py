@@ -1,0 +1,152 @@
+import textwrap
+
+import pytest
+import torch
+
+from torchtrip.harness.reducer import cause, needs, reduce, size
+from torchtrip.oracles.eager.case import load_case
+
+BOX = """
+import dataclasses
+class Base:
+    def apply(self, t):
+        return t.cumsum(0)
+@dataclasses.dataclass
+class Box(Base):
+    value: object
+    def apply(self, t):
+        return super().apply(t) + 1
+    @property
+    def result(self):
+        return self.apply(self.value)
+"""
+BURIED = {
+    "closure": (
+        "total = x\ndef add(t):\n    nonlocal total\n    total = total + t.cumsum(0)\nadd(x)\nreturn total",
+        "",
+    ),
+    "lambdas": (
+        "both = lambda *fs: lambda t: fs[0](fs[1](t))\nreturn both(abs, lambda t: t.cumsum(0))(x)",
+        "",
+    ),
+    "generator": (
+        "stream = stages(x)\nnext(stream)\nreturn stream.send(x + 1)",
+        "def stages(t):\n    sent = yield t\n    yield sent.cumsum(0)",
+    ),
+    "handler": (
+        "try:\n    y = [x][1]\nexcept IndexError:\n    y = x.cumsum(0)\nfinally:\n    y += 1\nreturn y",
+        "",
+    ),
+    "match": (
+        "match [x, 0]:\n    case [t]:\n        y = t\n    case [t, n]:\n        y = t.cumsum(n)\nreturn y",
+        "",
+    ),
+    "classes": ("return Box(x).result", BOX),
+    "pipeline": (
+        "return sum(itertools.chain(map(lambda t: t.cumsum(0), collections.deque([x, x])), [x]))",
+        "import collections, itertools",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", BURIED)
+def test_an_operators_bug_has_one_key_whatever_python_is_around_it(name, case, faulty, recorder):
+    body, before = BURIED[name]
+    backend = faulty("cumsum")
+    reduced = reduce(case(body, before=before), backend, recorder).source
+    assert cause(reduced, backend, recorder) == ("cumsum",)
+    assert size(reduced).lines <= 10
+
+
+def outputs(source):
+    with load_case(source) as loaded:
+        model, seen = loaded.model(), []
+        for index, call in enumerate(loaded.calls()):
+            if loaded.before_call:
+                loaded.before_call(model, index)
+            seen.append(repr(model(*call.args, **call.kwargs)))
+        return seen
+
+
+def misreading(old, new):
+    """A faulty compiler, which takes one piece of text for another."""
+
+    def fails(source):
+        try:
+            return outputs(source) != outputs(source.replace(old, new))
+        except Exception:
+            return False
+
+    return fails
+
+
+def key(source, fails, recorder):
+    assert fails(source)
+    return cause(reduce(source, fails, recorder).source, fails, recorder)
+
+
+def test_two_bugs_of_python_in_one_program_get_two_keys(case, recorder):
+    source = case(
+        """
+        gain = 1
+        def update():
+            nonlocal gain
+            gain = 2
+        update()
+        queue = collections.deque([1, 2])
+        queue.appendleft(3)
+        return x.sin() * gain + queue[0]
+        """,
+        before="import collections",
+    )
+    lost_write = key(source, misreading("nonlocal ", "pass; lambda: "), recorder)
+    wrong_end = key(source, misreading("appendleft", "append"), recorder)
+    assert lost_write == ("py:nonlocal",)
+    assert "appendleft" in wrong_end and "py:nonlocal" not in wrong_end
+
+
+def test_one_bug_has_one_key_wherever_the_state_lives(case, recorder):
+    start, use = "collections.deque([1, 2])", "@.appendleft(3)\nreturn x * @[0]"
+    sources = (
+        case(f"queue = {start}\n" + use.replace("@", "queue"), before="import collections"),
+        case(use.replace("@", "self.queue"), init=f"self.queue = {start}", before="import collections"),
+        case(use.replace("@", "QUEUE"), before=f"import collections\nQUEUE = {start}"),
+        case(use.replace("@", "queue"), f"torch.randn(2), {start}", "x, queue", before="import collections"),
+    )
+    assert len({key(source, misreading("appendleft", "append"), recorder) for source in sources}) == 1
+
+
+def test_the_hook_stays_while_calls_change_a_global(case, recorder):
+    def fails(source):
+        return "py:global" in needs(source)
+
+    hook = "\n\ndef before_call(model, index):\n    pass\n"
+    source = case("global COUNT\nCOUNT += 1\nreturn x * COUNT", before="COUNT = 0") + hook
+    assert "def before_call" in reduce(source, fails, recorder).source
+
+
+def test_an_idle_hook_goes(case, faulty, recorder):
+    hook = "\n\ndef before_call(model, index):\n    model.gain = [1, 2][index % 2]\n"
+    source = case("return x.cumsum(0) * self.gain", init="self.gain = 1") + hook
+    assert "before_call" not in reduce(source, faulty("cumsum"), recorder).source
+
+
+@pytest.mark.parametrize("needs_overlap", [True, False])
+def test_shared_inputs_are_named_only_where_the_failure_needs_them(needs_overlap, faulty, recorder):
+    def overlaps(args, kwargs):
+        tensors = [arg for arg in args if torch.is_tensor(arg)]
+        return len({tensor.untyped_storage().data_ptr() for tensor in tensors}) < len(tensors)
+
+    source = textwrap.dedent("""
+        import torch
+
+        class Model(torch.nn.Module):
+            def forward(self, x, y):
+                return torch.maximum(x, y)
+
+        def get_inputs():
+            base = torch.randn(3)
+            return [base[1:], base[:-1]]
+    """)
+    backend = faulty("maximum", overlaps) if needs_overlap else faulty("maximum")
+    assert ("py:aliased-inputs" in cause(source, backend, recorder)) == needs_overlap
