@@ -13,6 +13,9 @@ from torchtrip.oracles.types.tensor_value import TensorValue
 
 # Random normal numbers stay below this, so a tensor that does not is not like them.
 _ORDINARY = 100
+_NEED_GRADIENTS = frozenset(
+    {"data:requires-grad", "py:autograd-function", "py:backward-hook", "py:checkpoint"}
+)
 _SCALARS = ("int", "float", "bool")
 
 
@@ -87,7 +90,7 @@ class StandIns:
                 return tensor.filled(1)
             return dataclasses.replace(tensor, requires_grad=False, strides=None).source()
         # An activation requires grad because weights do, which is seldom what the failure needs.
-        grad = tensor.requires_grad and "data:requires-grad" in self._program.needs
+        grad = tensor.requires_grad and not _NEED_GRADIENTS.isdisjoint(self._program.needs)
         values = None if not self._exact and is_ordinary(tensor) else tensor.values
         return dataclasses.replace(tensor, requires_grad=grad, values=values).source()
 

@@ -42,6 +42,7 @@ STRUCTURE: list[Pass] = [
     objects.unwrap_calls,
     objects.unwrap_expressions,
     objects.shorten_python_values,
+    objects.bypass_in_backward,
     objects.plain_definitions,
     state.start_from_later_state,
     statements.split_assignments,

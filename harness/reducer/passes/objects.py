@@ -165,7 +165,7 @@ def shorten_python_values(program: Program) -> Iterator[ast.Module]:
 
 
 def unwrap_expressions(program: Program) -> Iterator[ast.Module]:
-    """Replaces assignment expressions, stars and lambdas by what is inside them."""
+    """Replaces assignment expressions, stars and called lambdas by what is inside them."""
     for node in trees.walk(*program.running):
         if isinstance(node, ast.NamedExpr | ast.Starred):
             yield program.edit({node: node.value})
@@ -173,5 +173,12 @@ def unwrap_expressions(program: Program) -> Iterator[ast.Module]:
             names = dict(zip((a.arg for a in node.func.args.args), node.args, strict=False))
             uses = {n: names[n.id] for n in trees.every(ast.Name, node.func.body) if n.id in names}
             yield program.edit({node: trees.edit(node.func.body, uses)})
-        elif isinstance(node, ast.Lambda) and not any(map(program.value, trees.walk(node.body))):
-            yield from (program.edit({node.body: part}) for part in operations.operands(node.body))
+
+
+def bypass_in_backward(program: Program) -> Iterator[ast.Module]:
+    """A backward and a gradient's hook have no recorded values, so any operand may stand for an operator."""
+    bodies = [f for f in program.running if f.name == "backward"]
+    hooks = [site.node for site in program.sites if site.need == "py:backward-hook"]
+    for node in trees.walk(*bodies, *trees.every(ast.Lambda, *hooks)):
+        if isinstance(node, ast.expr) and operations.operator(node):
+            yield from (program.edit({node: part}) for part in operations.operands(node))
