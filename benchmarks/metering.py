@@ -32,10 +32,11 @@ def measure(
     *,
     until: Callable[[Usage], bool] = lambda usage: False,
     variables: dict[str, str] | None = None,
+    weighs_every: float = 5,
 ) -> Usage:
     """Runs it to its end, or interrupts it once `until` holds. Its output goes to `folder/log`."""
     folder.mkdir(parents=True, exist_ok=True)
-    usage, started = Usage(), time.monotonic()
+    usage, started, weighed = Usage(), time.monotonic(), 0.0
     with open(folder / "log", "w") as log:
         environment = {**os.environ, **_ONE_THREAD, **(variables or {})}
         process = psutil.Popen(
@@ -44,7 +45,9 @@ def measure(
         try:
             while process.poll() is None and not until(usage):
                 time.sleep(_POLL_SECONDS)
-                _sample(process, usage, time.monotonic() - started)
+                usage.wall = time.monotonic() - started
+                weighed = usage.wall if usage.wall - weighed >= weighs_every else weighed
+                _sample(process, usage, weighs=weighed == usage.wall)
         finally:
             with contextlib.suppress(psutil.Error):
                 process.send_signal(signal.SIGTERM)
@@ -52,13 +55,12 @@ def measure(
     return usage
 
 
-def _sample(root: psutil.Process, usage: Usage, wall: float) -> None:
+def _sample(root: psutil.Process, usage: Usage, weighs: bool) -> None:
     """A process that has ended is in its parent's times, so the living tree holds all the time spent."""
     cpu = memory = 0.0
-    weighs = int(wall) % 5 == 0 and int(wall) != int(usage.wall)
     with contextlib.suppress(psutil.Error):
         for process in (root, *root.children(recursive=True)):
             with contextlib.suppress(psutil.Error):
                 cpu += sum(process.cpu_times()[:4])
                 memory += process.memory_full_info().pss if weighs else 0
-    usage.cpu, usage.wall, usage.gigabytes = max(usage.cpu, cpu), wall, max(usage.gigabytes, memory / 1e9)
+    usage.cpu, usage.gigabytes = max(usage.cpu, cpu), max(usage.gigabytes, memory / 1e9)

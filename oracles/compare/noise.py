@@ -78,6 +78,7 @@ class Noise(dispatch.TorchDispatchMode):
         # A variance that has lost all its digits may come out negative. Every other run has it do so.
         self._has_negative_variances = bool(seed % 2)
         self.has_shaken = False
+        self.has_moved_a_step = False
         # Whether noise has reached an operator that can turn an ulp into a jump.
         self.has_met_step = False
         # Whether Python has read a value or a size since, so that noise may change more than elements.
@@ -108,6 +109,7 @@ class Noise(dispatch.TorchDispatchMode):
 
     def _one_step_off(self, steps: torch.Tensor, named: dict[str, Any]) -> torch.Tensor:
         """An integer kernel rounds its bias and its scale too, so it may land on the next step."""
+        self.has_moved_a_step = True
         moved = steps + torch.randint(-1, 2, steps.shape, generator=self._random)
         return moved.clamp(named["quant_min"], named["quant_max"]).to(steps.dtype)
 

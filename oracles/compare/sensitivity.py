@@ -29,6 +29,8 @@ from torchtrip.oracles.types.verdicts import Kind
 NOISY_RUNS = 16
 # Room for kernels that are a few ulps off, and for errors that line up where the noise cancels.
 SPREAD_FACTOR = 4
+# A step of a quantization scale is a bound already: one step is excused, and two are not.
+_STEP_FACTOR = 1.5
 # A program with no step does not move this many elements this many times further in later noisy runs.
 _GROSS = 1000
 # For draws that leave no mark: Python's own, and those that `tolist()` takes out of a tensor.
@@ -211,10 +213,10 @@ class Sensitivity:
         spread = torch.zeros_like(wanted)
         needed = (given - wanted).abs_().sub_(slack).div_(SPREAD_FACTOR)
 
-        def excused(start: torch.Tensor, observation: Observation) -> torch.Tensor:
+        def excused(start: torch.Tensor, observation: Observation, weight: float = 1) -> torch.Tensor:
             if (moved := _reals(difference, _node(observation, difference))) is None:
                 return torch.tensor(False)
-            torch.maximum(spread, (moved - start).abs_().nan_to_num_(0.0, 0.0, 0.0), out=spread)
+            torch.maximum(spread, (moved - start).abs_().nan_to_num_(0.0, 0.0, 0.0).mul_(weight), out=spread)
             # At a pole or the edge of a domain, the spread has no size: the rerun must land alike.
             is_wild, was_wild, lands_wild = ~given.isfinite(), ~start.isfinite(), ~moved.isfinite()
             overflows = ~was_wild & lands_wild & is_wild
@@ -223,7 +225,8 @@ class Sensitivity:
             return ((spread > 0) & (needed <= spread)) | overflows | lands | recovers
 
         for count, (noise, observation) in enumerate(self._noisy_runs()):
-            yield "rounding", excused(base, observation)
+            weight = _STEP_FACTOR / SPREAD_FACTOR if noise.has_moved_a_step else 1
+            yield "rounding", excused(base, observation, weight)
             is_smooth = not noise.has_met_step and differences.precision(difference.expected)
             if count and is_smooth and (remaining & (needed > _GROSS * spread)).sum() > _GROSS:
                 break

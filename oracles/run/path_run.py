@@ -96,7 +96,10 @@ class PathRun:
 
     def _comparable_parameters(self, model: Callable[..., Any], capture: Capture) -> list[list[str]]:
         """A stage may fold a batch norm into a weight and keep its name. That is another parameter."""
-        reference = self._reference
+        reference, case = self._reference, self._reference.case
+        # Outputs that may differ give other gradients, and nobody takes those of a model in eval mode.
+        if (case.bar or case.compare) and not case.training:
+            return []
         kept = {} if Aspect.GRADIENT in self._lost else parameters(model, reference.parameters)
         rewritten = {
             place

@@ -134,8 +134,7 @@ def executorch(file: str) -> Stage:
 def _executorch_slot(metadata: Any, position: int) -> Slot:
     """A size is only an upper bound, and the runtime checks it."""
     try:
-        with contextlib.redirect_stderr(None):
-            tensor = metadata.input_tensor_meta(position)
+        tensor = metadata.input_tensor_meta(position)
     except RuntimeError:
         return Slot()
     name = dict(enumerate(_SCALAR_TYPES.split())).get(tensor.dtype())

@@ -13,7 +13,8 @@ from torchtrip.oracles.types.verdicts import Verdict
 CASES = Path(__file__).parents[2] / "cases"
 VERSION = ".".join(torch.__version__.split(".")[:2])
 # These end or spoil their process. The harness has workers for that, and its tests have these cases.
-FATAL = ("bugs/script_int_mod_zero_sigfpe.py", "maintained/")
+# Those of gate/ are there too, since they need the further calls of `check`.
+FATAL = ("bugs/script_int_mod_zero_sigfpe.py", "maintained/", "gate/")
 ALLOWED = {
     "not-finding": {"pass", "unsupported", "inconclusive"},
     "not-pass": {"finding", "unsupported", "inconclusive"},

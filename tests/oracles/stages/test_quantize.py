@@ -16,8 +16,8 @@ PATH = "export+quantize+save"
 LINEAR = "self.linear = torch.nn.Linear(4, 8)"
 
 
-@pytest.mark.parametrize(("steps", "is_found"), [(0, False), (1, False), (8, True)])
-def test_one_step_raises_no_alarm_and_several_do(source, steps, is_found):
+@pytest.mark.parametrize(("steps", "is_found"), [(0, False), (1, False), (2, True)])
+def test_one_step_raises_no_alarm_and_two_do(source, steps, is_found):
     if reason := registry.why_unavailable(PATH):
         pytest.skip(reason)
 

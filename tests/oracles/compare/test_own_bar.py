@@ -1,0 +1,80 @@
+"""Each kind of bar lets through what it should, and nothing else."""
+
+import pytest
+import torch
+
+import torchtrip
+
+SCORES = torch.arange(40.0).reshape(2, 20) / 10 + 1
+
+
+class Changed(torch.nn.Module):
+    """Its trace has `change` applied to the logits."""
+
+    def __init__(self, change):
+        super().__init__()
+        self.change = change
+
+    def forward(self, x):
+        logits = self.change(x) if torch.jit.is_tracing() else x * 1
+        return logits, x + 1
+
+
+def verdict(change, **bar):
+    return torchtrip.check(Changed(change), SCORES, paths="trace", vary=False, **bar)[0].verdict
+
+
+def one_row_reversed(x):
+    return torch.stack([x[0], x[1].flip(0)])
+
+
+def best_two_swapped(x):
+    return x[:, [*range(18), 19, 18]]
+
+
+@pytest.mark.parametrize(
+    ("change", "met", "missed"),
+    [
+        (lambda x: x + 0.01, {"atol": 0.011}, {"atol": 0.009}),
+        (lambda x: x * 1.01, {"rtol": 0.011}, {"rtol": 0.009}),
+        (lambda x: x + 0.01, {"atol": {"*": 0, 0: 0.011}}, {"atol": {"*": 0, 1: 0.011}}),
+        (lambda x: x + 0.01, {"atol": {0: 0.011}}, {"atol": {1: 0.011}}),
+        (lambda x: x * 1.01, {"metric": "sqnr>=39.9"}, {"metric": "sqnr>=40.1"}),
+        (one_row_reversed, {"metric": "cosine>=0.95"}, {"metric": "cosine>=0.965"}),
+        (one_row_reversed, {"metric": "top1>=0.5"}, {"metric": "top1>=0.51"}),
+        (best_two_swapped, {"metric": "top2"}, {"metric": "top1"}),
+        (
+            lambda x: x + 1,
+            {"compare": lambda expected, actual: torch.allclose(expected[0] + 1, actual[0])},
+            {"compare": lambda expected, actual: torch.testing.assert_close(expected, actual)},
+        ),
+    ],
+)
+def test_a_bar_is_met_on_one_side_of_its_bound(change, met, missed):
+    assert (verdict(change, **met), verdict(change, **missed)) == ("pass", "finding")
+
+
+@pytest.mark.parametrize("bar", [{"atol": 1e9}, {"metric": "cosine>=0.01"}, {"metric": "top5>=0.01"}])
+@pytest.mark.parametrize(
+    "change", [lambda x: x.double(), lambda x: x[:1], lambda x: x * torch.nan], ids=["dtype", "shape", "nan"]
+)
+def test_no_bar_excuses_a_dtype_a_shape_or_a_nan(change, bar):
+    assert verdict(change, **bar) == "finding"
+
+
+def test_a_tight_bar_fails_what_rounding_would_excuse():
+    def last_bit(x):
+        return torch.nextafter(x, x + 1)
+
+    assert (verdict(last_bit), verdict(last_bit, atol=0)) == ("pass", "finding")
+
+
+@pytest.mark.parametrize("bar", [{}, {"atol": 1}])
+def test_the_error_is_the_worst_of_all_calls(bar):
+    # Only the last call, with the floats negated, has the larger error.
+    model = Changed(lambda x: x + torch.where(x < 0, 0.5, 0.125))
+    assert torchtrip.check(model, SCORES, paths="trace", **bar)[0].errors.absolute == pytest.approx(0.5, 1e-4)
+    # And here only the first two have.
+    assert torchtrip.check(model, -SCORES, paths="trace", **bar)[0].errors.absolute == pytest.approx(
+        0.5, 1e-4
+    )

@@ -1,0 +1,122 @@
+"""Files that were saved without torchtrip, against the model that they were made from and another."""
+
+import copy
+import importlib
+
+import pytest
+import torch
+
+import torchtrip
+from torchtrip.oracles.stages.registry import why_unavailable
+
+
+class Masked(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = torch.nn.Linear(6, 24), torch.nn.Linear(24, 24)
+
+    def forward(self, x, scale):
+        return self.second(self.first(x).relu() * scale)
+
+
+@pytest.fixture
+def model():
+    torch.manual_seed(0)
+    return Masked().eval()
+
+
+@pytest.fixture
+def inputs():
+    return torch.linspace(-2, 2, 18).reshape(3, 6), torch.linspace(0, 1, 72).reshape(3, 24)
+
+
+def needs(path):
+    if reason := why_unavailable(path):
+        pytest.skip(reason)
+
+
+def as_onnx(model, inputs, file, **options):
+    torch.onnx.export(model, inputs, file, dynamo=True, verbose=False, **options)
+
+
+def as_executorch(model, inputs, file):
+    edge = importlib.import_module("executorch.exir").to_edge(torch.export.export(model, inputs))
+    with open(file, "wb") as stream:
+        stream.write(edge.to_executorch().buffer)
+
+
+def as_aoti(model, inputs, file):
+    inductor = importlib.import_module("torch._inductor")
+    inductor.aoti_compile_and_package(torch.export.export(model, inputs), package_path=file)
+
+
+def as_export(model, inputs, file):
+    torch.export.save(torch.export.export(model, inputs), file)
+
+
+def as_torchscript(model, inputs, file):
+    torch.jit.trace(model, inputs).save(file)
+
+
+def as_lite(model, inputs, file):
+    torch.jit.trace(model, inputs)._save_for_lite_interpreter(file)
+
+
+@pytest.mark.parametrize(
+    ("path", "suffix", "save", "layer"),
+    [
+        ("export+save", "pt2", as_export, "second"),
+        ("trace+save", "pt", as_torchscript, "second"),
+        ("trace+lite", "ptl", as_lite, "second"),
+        pytest.param("export+onnx", "onnx", as_onnx, "second", marks=pytest.mark.slow),
+        pytest.param("export+executorch", "pte", as_executorch, None, marks=pytest.mark.slow),
+        pytest.param("export+aoti", "pt2", as_aoti, None, marks=pytest.mark.slow),
+    ],
+)
+def test_a_file_passes_for_its_model_and_for_no_other(model, inputs, tmp_path, path, suffix, save, layer):
+    needs(path)
+    save(model, inputs, file := str(tmp_path / f"my model.{suffix}"))
+    (result,) = torchtrip.check(model, inputs, artifact=file)
+    assert (result.verdict, result.calls) == ("pass", (0, 1, 2)), result.detail
+    other = copy.deepcopy(model)
+    other.second.weight.data = other.second.weight.data.half().float()
+    (result,) = torchtrip.check(other, inputs, artifact=file)
+    assert (result.kind, result.mismatch.module or None) == ("value", layer), result.notes
+
+
+@pytest.mark.slow
+def test_onnx_inputs_go_by_name_and_weights_may_lie_beside_the_file(model, inputs, tmp_path):
+    needs("export+onnx")
+    onnx, file = importlib.import_module("onnx"), str(tmp_path / "m.onnx")
+    as_onnx(model, inputs, file, external_data=False)
+    loaded = onnx.load(file)
+    loaded.graph.input.reverse()
+    onnx.save(loaded, file, save_as_external_data=True, size_threshold=0, location="weights.bin")
+    assert (tmp_path / "weights.bin").stat().st_size > 2000
+    torchtrip.assert_roundtrip(model, inputs, artifact=file, strict=True)
+
+
+def test_inputs_that_do_not_fit_are_named(model, inputs, tmp_path):
+    needs("export+save")
+    as_export(model, inputs, file := str(tmp_path / "m.pt2"))
+    with pytest.raises(ValueError, match=r"do not fit: input x of m.pt2 is float32\[3, 6\], and is given"):
+        torchtrip.check(model, [x[:2] for x in inputs], artifact=file)
+    with pytest.raises(ValueError, match="takes x, scale, and call 0 has input"):
+        torchtrip.check(model.first, inputs[:1], artifact=file)
+
+
+def test_a_file_with_a_fixed_batch_does_not_pass_for_a_dynamic_one(model, inputs, tmp_path):
+    needs("export+save")
+    as_export(model, inputs, file := str(tmp_path / "m.pt2"))
+    (result,) = torchtrip.check(model, inputs, artifact=file, dynamic_dims={"x": [0], "scale": [0]})
+    assert (result.verdict, result.rule) == ("unsupported", "artifact-input-specialized")
+
+
+def test_a_damaged_file_fails_and_a_state_dict_is_refused(model, inputs, tmp_path):
+    needs("trace+save")
+    as_torchscript(model, inputs, str(file := tmp_path / "m.pt"))
+    file.write_bytes(file.read_bytes()[:500])
+    assert torchtrip.check(model, inputs, artifact=file)[0].rank == "unloadable"
+    torch.save(model.state_dict(), file)
+    with pytest.raises(ValueError, match=r"is from torch\.save"):
+        torchtrip.check(model, inputs, artifact=file)
