@@ -154,7 +154,7 @@ def doctor(**arguments: Any) -> int:
 @options.corpus
 @options.workers("60s")
 def show(**arguments: Any) -> int:
-    """Print an entry as Markdown for PyTorch's issue form."""
+    """Print an entry as Markdown for the issue form of the project at fault."""
     return _run("show:show", arguments)
 
 
@@ -181,15 +181,24 @@ def report(**arguments: Any) -> int:
 
 @torchtrip.group()
 def corpus() -> None:
-    """List, add, mark, fold and merge entries."""
+    """List, shortlist, add, mark, fold and merge entries."""
 
 
 @corpus.command("list")
 @options.corpus
 @options.json_file
 def list_entries(**arguments: Any) -> int:
-    """List the entries, worst first."""
+    """List the entries by priority."""
     return _run("corpus:list_entries", arguments)
+
+
+@corpus.command()
+@options.corpus
+@click.option("--count", "most", type=click.IntRange(min=1), default=20, show_default=True, help="How many.")
+@options.output_file("--out", "out", "Write the page here, with links from its folder, and print nothing.")
+def shortlist(**arguments: Any) -> int:
+    """Print a Markdown page of the entries most worth filing."""
+    return _run("corpus:write_shortlist", arguments)
 
 
 @corpus.command()

@@ -1,8 +1,9 @@
-"""`torchtrip corpus list`, `add`, `mark`, `fold` and `merge`."""
+"""`torchtrip corpus list`, `shortlist`, `add`, `mark`, `fold` and `merge`."""
 
 from __future__ import annotations
 
 import dataclasses
+import os
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,9 @@ from torchtrip.harness.corpus.lookalikes import similar
 from torchtrip.harness.corpus.priority import by_priority, newest_release, priority
 from torchtrip.harness.corpus.store import CASE, Corpus
 from torchtrip.harness.corpus.version_status import expects_pass, recorded_as_failing, with_status
+from torchtrip.harness.files import write_output
 from torchtrip.harness.problems import BadInput
+from torchtrip.harness.reports import shortlist
 from torchtrip.harness.reports.text import count
 from torchtrip.harness.triage.admitting import admit, lookup_keys
 from torchtrip.harness.triage.describing import describe, with_source
@@ -54,6 +57,17 @@ def list_entries(corpus_folder: Path, json_file: Path | None) -> int:
         terminal.write_json(
             json_file, {"entries": listed, "damaged": corpus.damaged, "equal_keys": corpus.with_equal_keys()}
         )
+    return 0
+
+
+def write_shortlist(corpus_folder: Path, most: int, out: Path | None) -> int:
+    corpus = Corpus.existing(corpus_folder)
+    warn_about(corpus)
+    start = out.parent if out else Path()
+    text = shortlist.page(
+        list(corpus.entries.values()), most, lambda entry: os.path.relpath(corpus.case_file(entry), start)
+    )
+    write_output(out, text) if out else terminal.verbatim(text)
     return 0
 
 

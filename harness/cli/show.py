@@ -11,7 +11,7 @@ from torchtrip.harness.cli import terminal
 from torchtrip.harness.cli.setup import setup_from
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.reports.issue import issue_text
-from torchtrip.harness.triage.describing import stable
+from torchtrip.harness.triage.describing import stable_mismatch
 from torchtrip.harness.triage.explaining import Explanation, explain
 from torchtrip.harness.triage.minimizing import Failure
 from torchtrip.harness.triage.replaying import replay
@@ -28,9 +28,10 @@ def show(name: str, corpus_folder: Path, **workers: Any) -> int:
         for runner in interpreters.runners:
             replayed = replay(runner, entry, source)
             if replayed.result.verdict is Verdict.FINDING:
-                found = dataclasses.asdict(explain(runner, Failure(CaseFile(source), replayed.result)))
-                explanation = Explanation(**{part: text and stable(text) for part, text in found.items()})
-                environment = replayed.environment
+                failure = Failure(CaseFile(source), replayed.result)
+                explanation, environment = explain(runner, failure), replayed.environment
+                # The baseline is for the element that is worst here.
+                entry = dataclasses.replace(entry, mismatch=stable_mismatch(failure.mismatch))
                 break
         else:
             terminal.warn(f"showing only what is on record, with no graphs: {replayed.reason}")

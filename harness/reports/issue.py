@@ -1,18 +1,27 @@
-"""An entry as Markdown for PyTorch's issue form."""
+"""An entry as Markdown for the issue form of the project at fault."""
 
 from __future__ import annotations
 
 import dataclasses
 import itertools
+import math
+from collections import defaultdict
 from collections.abc import Iterator
 
 from torchtrip.harness.corpus import version_status
+from torchtrip.harness.corpus.components import component
 from torchtrip.harness.corpus.entry import Entry, Environment
-from torchtrip.harness.reports.text import code_block, code_span
+from torchtrip.harness.reports.forms import form_for
+from torchtrip.harness.reports.text import code_block, code_span, one_line, table
+from torchtrip.harness.triage.describing import stable
 from torchtrip.harness.triage.explaining import Explanation
+from torchtrip.oracles.types.result import Result
+from torchtrip.oracles.types.verdicts import Kind, Verdict
 
 # The most characters that GitHub takes in an issue.
 _LIMIT = 65_536
+# A side that is this many times nearer to the float64 result is the right one.
+_CLOSER = 10
 
 
 def issue_text(
@@ -47,24 +56,32 @@ def _cut(text: str, length: int) -> str:
 def _paragraphs(
     entry: Entry, source: str, explanation: Explanation, environment: Environment | None
 ) -> Iterator[str]:
+    part, form = component(entry.key.culprit), form_for(entry.key.culprit)
+    if part.project:
+        advice = f"For https://github.com/{part.project}/issues. Search there first. {form.advice}"
+        yield f"<!-- {advice.strip()} -->"
     yield f"# {code_span(entry.title or entry.signature)}"
-    yield "### 🐛 Describe the bug"
+    yield f"### {form.description}"
     *earlier, stage = map(code_span, entry.path.split("+"))
     healthy = f" It agrees with eager after {' and '.join(earlier)}." if earlier else ""
     yield f"The model below differs from eager after {stage}.{healthy}"
-    yield "The script exits 1 while the bug is there."
-    yield code_block(source, "python")
-    yield code_block(entry.detail or entry.signature, "text")
-    for label, value in (("Expected (eager)", entry.expected), ("Actual", entry.actual)):
-        if value:
-            yield f"{label}:\n\n{code_block(value, 'text')}"
+    yield from _results(entry, explanation.exact)
     if facts := list(_facts(entry, explanation)):
         yield "\n".join(f"- {fact}" for fact in facts)
+    if explanation.ablation:
+        rows = [(code_span(path), _outcome(result)) for path, result in explanation.ablation]
+        yield table(("Ablation", "Against eager"), rows)
+    yield from [f"### {form.reproducer}"] * bool(form.reproducer)
+    yield "The script exits 1 while the bug is there."
+    yield code_block(source, "python")
     for when, graph in (("before", explanation.graph_before), ("after", explanation.graph_after)):
         if graph:
             yield f"<details><summary>Graph {when} the stage</summary>"
-            yield from (code_block(graph, "text"), "</details>")
-    yield "### Versions"
+            yield from (code_block(stable(graph), "text"), "</details>")
+    if entry.mismatch and entry.mismatch.error and (log := entry.mismatch.error.text):
+        yield from [f"### {form.error}"] * bool(form.error)
+        yield code_block(log, "text")
+    yield f"### {form.versions}"
     versions = [
         ("Fails on", entry.fails_on),
         ("Passes on", entry.passes_on),
@@ -73,9 +90,48 @@ def _paragraphs(
     yield "\n".join(
         f"- {label} {_versions(record)}" for label, records in versions for record in records if record
     )
+    known = defaultdict(str, environment or (entry.fails_on[-1] if entry.fails_on else {}))
+    for question, answer in form.answers:
+        yield from (f"### {question}", one_line(answer.format_map(known)))
+
+
+def _results(entry: Entry, exact: float | None) -> Iterator[str]:
+    yield code_block(entry.detail or entry.signature, "text")
+    mismatch = entry.mismatch
+    # The error has a place of its own.
+    has_raised = (
+        mismatch and mismatch.error and mismatch.error.text and entry.kind is not Kind.MISSING_EXCEPTION
+    )
+    for label, value in (
+        ("Expected (eager)", entry.expected),
+        ("Actual", "" if has_raised else entry.actual),
+    ):
+        if value:
+            yield f"{label}:\n\n{code_block(value, 'text')}"
+    if exact is not None and mismatch and (worst := mismatch.elements):
+        values = (worst.expected, worst.actual, f"{exact:.9g}")
+        yield table(
+            ("The worst element in eager", "Converted", "Eager in float64"), [list(map(code_span, values))]
+        )
+        if _distance(float(worst.actual), exact) * _CLOSER < _distance(float(worst.expected), exact):
+            yield "**By the float64 result, it is eager that is wrong here, and not the converted model.**"
+
+
+def _distance(value: float, exact: float) -> float:
+    if value == exact or (math.isnan(value) and math.isnan(exact)):
+        return 0.0
+    return math.inf if math.isnan(value - exact) else abs(value - exact)
+
+
+def _outcome(result: Result) -> str:
+    reason = result.kind or result.rule
+    word = {Verdict.PASS: "agrees", Verdict.FINDING: "**fails**"}.get(result.verdict, str(result.verdict))
+    return f"{word} ({reason})" if reason else word
 
 
 def _facts(entry: Entry, explanation: Explanation) -> Iterator[str]:
+    if parts := entry.key.culprit[1:]:
+        yield f"Switching parts of the stage off points to {', '.join(map(code_span, parts))}."
     if explanation.first_divergence:
         yield f"The first operation that diverges is {code_span(explanation.first_divergence)}."
     if explanation.responsible_pass:

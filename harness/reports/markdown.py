@@ -8,7 +8,7 @@ from typing import Any
 from torchtrip.harness.case_file import split_main_block
 from torchtrip.harness.records import Json
 from torchtrip.harness.reports import overview, reached
-from torchtrip.harness.reports.text import code_block, code_span, count
+from torchtrip.harness.reports.text import code_block, code_span, count, table
 
 # GitHub drops a summary of over 1 MiB, and refuses a pull request's text of over 64 KiB.
 _GAPS_LISTED = 4
@@ -19,24 +19,14 @@ def markdown(run: Json) -> str:
     return "\n\n".join(_paragraphs(run)) + "\n"
 
 
-def _cell(text: str) -> str:
-    return code_span(text).replace("|", "\\|")
-
-
-def _table(headings: list[str], rows: list[list[Any]]) -> str:
-    return "\n".join(
-        "| " + " | ".join(map(str, row)) + " |" for row in (headings, ["---"] * len(headings), *rows)
-    )
-
-
 def _ids(findings: list[Json]) -> str:
     more = [f"{len(findings) - _IDS_LISTED} more"] * (len(findings) > _IDS_LISTED)
-    return ", ".join([*(_cell(finding["id"]) for finding in findings[:_IDS_LISTED]), *more])
+    return ", ".join([*(code_span(finding["id"]) for finding in findings[:_IDS_LISTED]), *more])
 
 
 def _row(group: list[Json]) -> list[Any]:
     first, *rest = group
-    return [", ".join(overview.labels(first)), _cell(first["title"]), _cell(first["id"]), _ids(rest)]
+    return [", ".join(overview.labels(first)), code_span(first["title"]), code_span(first["id"]), _ids(rest)]
 
 
 def _paragraphs(run: Json) -> Iterator[str]:
@@ -48,12 +38,14 @@ def _paragraphs(run: Json) -> Iterator[str]:
     novel = [*([f] for f in changed), *(group.findings for group in groups if not group.known)]
     novel.sort(key=lambda group: group[0]["status"] == "fixed")
     if novel:
-        yield _table(["Status", "Finding", "Entry", "Possibly the same"], list(map(_row, novel[:_LISTED])))
+        yield table(["Status", "Finding", "Entry", "Possibly the same"], list(map(_row, novel[:_LISTED])))
     if alike := [(group.known, group.findings) for group in groups if group.known]:
         number = count(sum(len(findings) for _, findings in alike), "new finding is", "new findings are")
         yield f"<details><summary>{number} possibly the same as an older entry</summary>"
-        rows: list[list[Any]] = [[_cell(known["title"]), _ids(findings)] for known, findings in alike]
-        yield from (_table(["Older entry", "New entries"], rows[:_LISTED]), "</details>")
+        rows: list[list[Any]] = [[code_span(known["title"]), _ids(findings)] for known, findings in alike]
+        yield from (table(["Older entry", "New entries"], rows[:_LISTED]), "</details>")
+    if aside := overview.set_aside(run["findings"]):
+        yield f"{count(len(aside), 'new refusal')} of frozen components: {_ids(aside)}."
     if max(len(novel), len(alike)) > _LISTED:
         yield "More are in the full report."
     yield f"{count(sum(f['status'] == 'known' for f in run['findings']), 'known finding')} came up again."
@@ -67,7 +59,7 @@ def _paragraphs(run: Json) -> Iterator[str]:
     yield "### Paths"
     rows = [
         [
-            _cell(path),
+            code_span(path),
             sum(verdicts.values()),
             overview.compared(verdicts),
             verdicts["finding"],
@@ -75,16 +67,21 @@ def _paragraphs(run: Json) -> Iterator[str]:
         ]
         for path, verdicts in run["verdicts"].items()
     ]
-    yield _table(["Path", "Sent", "Compared", "Failing", ""], rows)
+    yield table(["Path", "Sent", "Compared", "Failing", ""], rows)
     if shares := reached.rows(run):
         yield "### Reached"
-        yield _table(["Backend", "Of its", "Reached", "Missed"], list(map(_reach_row, shares)))
+        yield table(["Backend", "Of its", "Reached", "Missed"], list(map(_reach_row, shares)))
 
 
 def _reach_row(row: reached.Row) -> list[Any]:
     more = [f"{len(row.missed) - _GAPS_LISTED} more"] * (len(row.missed) > _GAPS_LISTED)
-    gaps = ", ".join([*map(_cell, row.missed[:_GAPS_LISTED]), *more])
-    return [_cell(row.backend), _cell(row.kind), f"{row.percent}% ({row.reached} of {row.total})", gaps]
+    gaps = ", ".join([*map(code_span, row.missed[:_GAPS_LISTED]), *more])
+    return [
+        code_span(row.backend),
+        code_span(row.kind),
+        f"{row.percent}% ({row.reached} of {row.total})",
+        gaps,
+    ]
 
 
 def _note(facts: Json) -> str:

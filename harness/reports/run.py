@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import dataclasses
 
+from packaging.version import Version
+
 from torchtrip.harness import records
 from torchtrip.harness.campaign.loop import Campaign
 from torchtrip.harness.campaign.tally import NEW, REGRESSED, STATUSES, PathTally, Seen
 from torchtrip.harness.corpus.entry import Entry
 from torchtrip.harness.corpus.lookalikes import similar
+from torchtrip.harness.corpus.priority import is_set_aside, newest_release, priority
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.records import Json
 from torchtrip.harness.reports.issue import issue_text
@@ -30,7 +33,10 @@ def has_collapsed(verdicts: dict[str, int]) -> bool:
 
 
 def ranked(findings: list[Json]) -> list[Json]:
-    return sorted(findings, key=lambda f: (STATUSES.index(f["status"]), Rank(f["rank"]).order, f["id"]))
+    def order(f: Json) -> tuple[int, bool, int, int, str]:
+        return STATUSES.index(f["status"]), f["set_aside"], f["priority"], Rank(f["rank"]).order, f["id"]
+
+    return sorted(findings, key=order)
 
 
 def run_report(campaign: Campaign, fail_on: Rank) -> Json:
@@ -87,10 +93,13 @@ def _findings(corpus: Corpus, findings: dict[str, Seen], fail_on: Rank) -> list[
     new = {name: entry for name, (entry, seen) in met.items() if seen.status == NEW and not seen.change}
     older = [entry for entry in corpus.entries.values() if entry.id not in new]
     alike = {name: [*similar(entry, older), *similar(entry, new.values())] for name, entry in new.items()}
-    return [_finding(corpus, entry, seen, alike.get(entry.id, []), fail_on) for entry, seen in met.values()]
+    newest = newest_release(corpus.entries.values())
+    return [_finding(corpus, e, seen, alike.get(e.id, []), fail_on, newest) for e, seen in met.values()]
 
 
-def _finding(corpus: Corpus, entry: Entry, seen: Seen, alike: list[Entry], fail_on: Rank) -> Finding:
+def _finding(
+    corpus: Corpus, entry: Entry, seen: Seen, alike: list[Entry], fail_on: Rank, newest: Version
+) -> Finding:
     source = corpus.source(entry)
     if seen.change:
         now = {field.name: getattr(seen.change, field.name) for field in dataclasses.fields(seen.change)}
@@ -110,4 +119,6 @@ def _finding(corpus: Corpus, entry: Entry, seen: Seen, alike: list[Entry], fail_
         similar=tuple(Similar(other.id, other.title or other.signature) for other in alike),
         guessed=seen.guessed,
         examples=tuple(seen.examples),
+        priority=priority(entry, newest).level,
+        set_aside=is_set_aside(entry),
     )

@@ -63,6 +63,9 @@ class Finding:
     similar: tuple[Similar, ...] = ()
     guessed: int = 0
     examples: tuple[Example, ...] = ()
+    # From 1, the most pressing.
+    priority: int = 1
+    set_aside: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

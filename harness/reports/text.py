@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable, Sequence
 
 # Control characters but newline and tab, the marks that reorder text, and what no encoder takes.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -38,6 +39,13 @@ def code_span(text: str) -> str:
     line = one_line(text)
     fence, padding = _fence_for(line, 1), " " * ("`" in line)
     return f"{fence}{padding}{line}{padding}{fence}" if line else ""
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = (headings, ["---"] * len(headings), *rows)
+    return "\n".join(
+        "| " + " | ".join(str(cell).replace("|", "\\|") for cell in line) + " |" for line in lines
+    )
 
 
 def count(number: int, noun: str, plural: str = "") -> str:

@@ -1,4 +1,4 @@
-"""Digs into a failure for its bug report: the first operator that differs, the graphs, and the pass."""
+"""Digs into a failure for its bug report: where it starts, the graphs, float64 and other backends."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import ast
 import contextlib
 import copy
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from torchtrip.harness import syntax
 from torchtrip.harness.case_file import split_main_block
@@ -27,6 +27,10 @@ class Explanation:
     responsible_pass: str | None = None
     graph_before: str | None = None
     graph_after: str | None = None
+    # Eager's value in float64 at the worst element.
+    exact: float | None = None
+    # The same case on the paths that do less, or other work, each with its verdict.
+    ablation: tuple[tuple[str, Result], ...] = ()
 
 
 def explain(runner: Runner, failure: Failure) -> Explanation:
@@ -36,7 +40,35 @@ def explain(runner: Runner, failure: Failure) -> Explanation:
         responsible_pass(runner, failure),
         _graph(runner, failure, earlier[0]) if earlier else None,
         _graph(runner, failure, failure.path),
+        _exact(runner, failure),
+        tuple((path, runner.run(failure.case, path)) for path in _neighbours(runner, failure.path)),
     )
+
+
+def _exact(runner: Runner, failure: Failure) -> float | None:
+    path, mismatch = failure.path, asdict(failure.mismatch)
+    with contextlib.suppress(Lost, Raised):
+        if text := runner.ask("in_float64", failure.case, path, path=path, mismatch=mismatch):
+            return float(text)
+    return None
+
+
+def _neighbours(runner: Runner, path: str) -> list[str]:
+    *earlier, _ = paths.prefixes(path)
+    last = runner.interpreter.installation.resolve(path)[-1]
+    swaps = ["+".join((*earlier[-1:], name)) for name in last.simpler]
+    settings = (setting.split("=") for setting in last.plainer)
+    dearer = [paths.with_options(path, {option: value}) for option, value in settings]
+    plainer = paths.plainer(path, last)
+    others = [
+        *earlier,
+        *swaps,
+        *plainer,
+        path,
+        *dearer[len(plainer) + 1 :],
+        *filter(None, [last.same_backend]),
+    ]
+    return [other for other in dict.fromkeys(others) if not runner.why_unavailable(other)]
 
 
 def _graph(runner: Runner, failure: Failure, path: str) -> str | None:

@@ -104,29 +104,27 @@ class Reference:
         """The earlier runs that this one depends on."""
         return self.schedule[:position] if self.stateful else []
 
-    def _up_to(self, position: int) -> list[int]:
+    def up_to(self, position: int) -> list[int]:
         return [*self.history(position), self.schedule[position]]
 
     def with_parameter_gradients(self, position: int, digests: bool = False) -> Observation:
         """Few paths keep their parameters, so only those pay for eager's gradients of them."""
         if (position, digests) not in self._with_parameters:
             observer = dataclasses.replace(self.observer, parameters=self.parameters, digests=digests)
-            found = observer.last_of(self.case.model(), self._up_to(position))
+            found = observer.last_of(self.case.model(), self.up_to(position))
             self._with_parameters[position, digests] = dataclasses.replace(
                 self.runs[position], gradients=found.gradients, backward_error=found.backward_error
             )
         return self._with_parameters[position, digests]
 
-    def _observer_of(self, difference: Difference | None) -> Observer:
-        is_gradient = difference is not None and difference.kind is Kind.GRADIENT
-        of_parameter = difference is not None and difference.key[:2] == ("gradient", "parameter")
-        return dataclasses.replace(
-            self.observer, gradients=is_gradient, parameters=self.parameters if of_parameter else ()
-        )
+    def observer_for(self, kind: Kind | None = None, where: Where = ()) -> Observer:
+        """It takes no more gradients than a difference of this kind and place needs."""
+        parameters = self.parameters if where[:2] == ("gradient", "parameter") else ()
+        return dataclasses.replace(self.observer, gradients=kind is Kind.GRADIENT, parameters=parameters)
 
     def judge(self, position: int, difference: Difference, lost: frozenset[Aspect]) -> Judgement:
         """What is left of a difference, without the elements that have no single right answer."""
-        observer, schedule = self._observer_of(difference), self._up_to(position)
+        observer, schedule = self.observer_for(difference.kind, difference.key), self.up_to(position)
         lost &= {Aspect.RANDOM, Aspect.ATTRIBUTES}
         key = *schedule, observer.gradients, bool(observer.parameters), lost
         if key not in self._sensitivities:
@@ -142,7 +140,7 @@ class Reference:
         places = [place for place in self.changed if place[0] in kinds]
         if not places or not position:
             return
-        observer = self._observer_of(difference)
+        observer = self.observer_for(difference.kind, difference.key) if difference else self.observer_for()
         if "buffer" in kinds:
             yield observer.run(self.case.model(), self.schedule[position], position)
             return

@@ -18,7 +18,7 @@ import torch
 
 from torchtrip.oracles.compat import export as compat_export
 from torchtrip.oracles.compat import jit
-from torchtrip.oracles.diagnose import explain, layers, lowering, narrowing, recording, reproducer
+from torchtrip.oracles.diagnose import baseline, explain, layers, lowering, narrowing, recording, reproducer
 from torchtrip.oracles.diagnose.culprit import culprit
 from torchtrip.oracles.eager.case import CaseError, load_case
 from torchtrip.oracles.run import cross_version, variation
@@ -155,6 +155,15 @@ def find_culprit(case: Json, path: str, mismatch: Json) -> tuple[str, ...]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         return culprit(_judge_of(case).reference, path, Mismatch.from_json(mismatch), announce)
+
+
+def in_float64(case: Json, path: str, mismatch: Json) -> str | None:
+    """As text, since JSON has no NaN."""
+    stages = registry.resolve(path)
+    if any(stage.replaces_eager for stage in stages):
+        return None
+    exact = baseline.in_float64(_judge_of(case).reference.for_stages(stages), Mismatch.from_json(mismatch))
+    return None if exact is None else repr(exact)
 
 
 def graph(case: Json, path: str) -> str | None:

@@ -38,7 +38,12 @@ def commands(page):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", filter(commands, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    # The gate's guide has a test of its own, which knows each exit status.
+    "page",
+    [page for page in PAGES if commands(page) and page.stem != "gate"],
+    ids=lambda page: page.name,
+)
 def test_the_commands_run(torchtrip, page):
     Path("tests").symlink_to(ROOT / "tests")
     for command in commands(page):
@@ -52,7 +57,7 @@ def test_links_and_flags_exist(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
         file = page.parent / target if target else page
         assert file.exists()
-        assert not anchor or re.search(rf"(?im)^#+ {anchor.replace('-', ' ')}$", file.read_text()), anchor
+        assert not anchor or re.search(rf"(?im)^#+ {anchor.replace('-', '[.]? ')}$", file.read_text()), anchor
     for name, rest in re.findall(r"(?m)^(?:\$ )?torchtrip (\w+) (.*)", "\n".join(blocks(page, "console"))):
         flags = {flag for option in group.commands[name].params for flag in option.opts}
         assert set(re.findall(r"--[\w-]+", rest)) <= flags

@@ -71,10 +71,8 @@ def test_a_tight_bar_fails_what_rounding_would_excuse():
 
 @pytest.mark.parametrize("bar", [{}, {"atol": 1}])
 def test_the_error_is_the_worst_of_all_calls(bar):
-    # Only the last call, with the floats negated, has the larger error.
+    # The last call has the floats negated, so the larger error is in it alone, or in the others.
     model = Changed(lambda x: x + torch.where(x < 0, 0.5, 0.125))
-    assert torchtrip.check(model, SCORES, paths="trace", **bar)[0].errors.absolute == pytest.approx(0.5, 1e-4)
-    # And here only the first two have.
-    assert torchtrip.check(model, -SCORES, paths="trace", **bar)[0].errors.absolute == pytest.approx(
-        0.5, 1e-4
-    )
+    for inputs in (SCORES, -SCORES):
+        (result,) = torchtrip.check(model, inputs, paths="trace", **bar)
+        assert result.errors.absolute == pytest.approx(0.5, 1e-4)

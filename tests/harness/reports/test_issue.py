@@ -1,0 +1,99 @@
+"""What `show` and `corpus shortlist` give to the person who files."""
+
+import dataclasses
+import re
+from pathlib import Path
+
+import pytest
+
+from torchtrip.harness.case_file import CaseFile
+from torchtrip.harness.reports import overview, shortlist
+from torchtrip.harness.reports.issue import issue_text
+from torchtrip.harness.reports.run import ranked
+from torchtrip.harness.triage.explaining import Explanation, explain
+from torchtrip.harness.triage.minimizing import Minimizer
+from torchtrip.oracles.types.mismatch import Elements, Mismatch, Phase
+from torchtrip.oracles.types.verdicts import Kind, Rank
+
+NEW, OLD = ({"torch": "2.16.0", "onnxruntime": "1.32.0"},), ({"torch": "2.9.0"},)
+
+
+@pytest.mark.parametrize(
+    ("culprit", "project", "words"),
+    [
+        (("compile", "inductor", "lowering", "amin"), "pytorch/pytorch", "topic: fuzzer"),
+        (("onnx", "translation", "aten.pow"), "microsoft/onnxscript", "`translation`, `aten.pow`"),
+        (("onnx", "onnxruntime optimizer"), "microsoft/onnxruntime", "Commit ID\n\n1.32.0"),
+        (("xnnpack",), "pytorch/executorch", "collect_env"),
+        (("quantize",), "pytorch/ao", "### To reproduce"),
+        (("xla",), "pytorch/xla", "### Environment"),
+    ],
+)
+def test_the_text_is_for_the_project_at_fault(entry, culprit, project, words):
+    made = entry(fails_on=NEW, passes_on=OLD)
+    text = issue_text(dataclasses.replace(made, key=dataclasses.replace(made.key, culprit=culprit)), "x = 1")
+    assert re.findall(r"github\.com/(\S+)/issues", text) == [project] and words in text
+    assert "Fails on `torch 2.16.0" in text and "Passes on `torch 2.9.0`" in text
+
+
+@pytest.mark.parametrize(
+    ("eager", "converted", "exact", "blames_eager"),
+    [("1", "2", 1.0, False), ("1", "2", 1.99, True), ("nan", "2", 2.0, True), ("1", "nan", 2.0, False)],
+)
+def test_float64_says_which_side_is_wrong(entry, eager, converted, exact, blames_eager):
+    worst = Elements(1, 1, (0,), eager, converted, None, None)
+    made = entry(mismatch=Mismatch(Kind.VALUE, "script", Phase.CALL, 0, ("output",), elements=worst))
+    assert ("it is eager that is wrong" in issue_text(made, "", Explanation(exact=exact))) == blames_eager
+
+
+def test_the_baseline_is_the_worst_element_in_float64(runner, model):
+    body = "return x / 3 + (x > 1) * torch.jit.is_tracing()"
+    failure = Minimizer(runner).failure(CaseFile(model(body, "torch.tensor([1.0, 2.0])")), "trace+save")
+    assert explain(runner, failure).exact == 2 / 3
+
+
+@pytest.mark.slow
+def test_the_ablation_has_each_backend(runner, model):
+    case = CaseFile(model("return x + torch.compiler.is_compiling()"))
+    failure = Minimizer(runner).failure(case, "compile:backend=aot_eager")
+    ablation = explain(runner, failure).ablation
+    backends = ["eager", "aot_eager", "aot_eager_decomp_partition", "inductor"]
+    assert [(path, result.kind) for path, result in ablation] == [
+        (f"compile:backend={backend}", "value") for backend in backends
+    ]
+
+
+def test_the_shortlist_has_one_of_each_bug_that_is_worth_filing(entry):
+    link = "https://github.com/microsoft/onnxscript/issues/7"
+    entries = [
+        entry("a", "onnx | value | needs pow", fails_on=NEW, upstream=link, title="a | b"),
+        entry("a-again", "onnx | value | needs pow, data:int64", fails_on=NEW),
+        entry("b", "onnx | value | needs sort", fails_on=NEW),
+        entry("c", "executorch | value | needs gelu", fails_on=NEW),
+        entry("loud", "decompose | crash | SIGSEGV", fails_on=NEW, rank=Rank.CRASH),
+        entry("old", "onnx | value | needs cumsum", fails_on=OLD),
+        entry("frozen", "script | value | needs cumsum", fails_on=NEW),
+        entry("flaky", "onnx | value | needs topk", fails_on=NEW, reproduction_rate=0.4),
+    ]
+    assert [found.id for found in shortlist.chosen(entries, 20)] == ["a", "c", "b", "loud"]
+    page = shortlist.page(entries, 2, lambda found: f"my corpus/{found.id}")
+    assert f"| [`a \\| b`](my%20corpus/a) | pytorch/pytorch | [onnxscript#7]({link}) |" in page
+    assert page.count("none on record") == 1
+
+
+def test_the_shipped_page_is_what_the_command_makes(torchtrip):
+    root = Path(__file__).parents[3]
+    Path("corpus").symlink_to(root / "corpus")
+    assert torchtrip("corpus", "shortlist", "--out", "docs/bugs.md").status == 0
+    assert Path("docs/bugs.md").read_text() == (root / "docs/bugs.md").read_text()
+
+
+def test_a_report_goes_by_priority_and_sets_frozen_refusals_aside():
+    def finding(name, priority, rank="wrong-result", set_aside=False):
+        fields = {"status": "new", "similar": [], "set_aside": set_aside}
+        return {"id": name, "priority": priority, "rank": rank, **fields}
+
+    wanted = [finding("c", 1), finding("b", 5), finding("d", 15, "crash"), finding("a", 13, "refusal", True)]
+    assert ranked(wanted[::-1]) == wanted
+    assert [group.findings for group in overview.groups(wanted)] == [[found] for found in wanted[:3]]
+    assert overview.set_aside(wanted) == wanted[3:]
