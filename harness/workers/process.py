@@ -22,6 +22,7 @@ import psutil
 
 import torchtrip
 from torchtrip.harness.workers.output import Output
+from torchtrip.harness.workers.scratch import headers
 from torchtrip.oracles.worker.channel import Channel
 from torchtrip.oracles.worker.steps import Steps
 
@@ -39,7 +40,7 @@ import importlib.util
 spec = importlib.util.spec_from_file_location("torchtrip", sys.argv[1])
 sys.modules["torchtrip"] = importlib.util.module_from_spec(spec)
 spec.loader.exec_module(sys.modules["torchtrip"])
-importlib.import_module("{_SERVER}").serve_root(int(sys.argv[2]), sys.argv[3])
+importlib.import_module("{_SERVER}").serve_root(int(sys.argv[2]), *sys.argv[3:])
 """
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 
@@ -113,7 +114,7 @@ class Worker:
         scratch = os.path.join(tempfile.gettempdir(), f"torchtrip-{uuid.uuid4().hex[:12]}")
         with theirs, open(errors.descriptor, "wb") as writing:
             process = subprocess.Popen(
-                [python, "-c", _BOOTSTRAP, torchtrip.__file__, str(theirs.fileno()), scratch],
+                [python, "-c", _BOOTSTRAP, torchtrip.__file__, str(theirs.fileno()), scratch, headers()],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=writing,

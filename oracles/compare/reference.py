@@ -41,7 +41,7 @@ class Reference:
         # A large case makes no run and no copy that is unlikely to show something new.
         self.is_large = size_in_bytes((calls[0].args, calls[0].kwargs)) >= LARGE_BYTES
         self._sensitivities: dict[tuple[Any, ...], Sensitivity] = {}
-        self._with_parameters: dict[tuple[int, bool], Observation] = {}
+        self._with_parameters: dict[int, Observation] = {}
         # Only what forward writes to is worth a copy in each run, and that is known only afterwards.
         if (written := self._make_runs()).places:
             if any(place[0] == "parameter" for place in written.places):
@@ -107,15 +107,15 @@ class Reference:
     def up_to(self, position: int) -> list[int]:
         return [*self.history(position), self.schedule[position]]
 
-    def with_parameter_gradients(self, position: int, digests: bool = False) -> Observation:
+    def with_parameter_gradients(self, position: int) -> Observation:
         """Few paths keep their parameters, so only those pay for eager's gradients of them."""
-        if (position, digests) not in self._with_parameters:
-            observer = dataclasses.replace(self.observer, parameters=self.parameters, digests=digests)
+        if position not in self._with_parameters:
+            observer = dataclasses.replace(self.observer, parameters=self.parameters)
             found = observer.last_of(self.case.model(), self.up_to(position))
-            self._with_parameters[position, digests] = dataclasses.replace(
+            self._with_parameters[position] = dataclasses.replace(
                 self.runs[position], gradients=found.gradients, backward_error=found.backward_error
             )
-        return self._with_parameters[position, digests]
+        return self._with_parameters[position]
 
     def observer_for(self, kind: Kind | None = None, where: Where = ()) -> Observer:
         """It takes no more gradients than a difference of this kind and place needs."""

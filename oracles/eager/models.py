@@ -50,6 +50,9 @@ class Models:
             second = self._build()
             if _overlap(first, second) or not _are_equal(first, second):
                 self._keep_copy_of(first, shares_weights=False)
+            else:
+                # A constructor may set globals, which belong to the model that was built last.
+                return second
         return first
 
     def _keep_copy_of(self, model: torch.nn.Module, shares_weights: bool) -> None:

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import functools
 import random
-import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -66,13 +64,6 @@ def snapshot(tensor: torch.Tensor) -> Any:
     return tensor.clone() if tensor.is_cpu else tensor.cpu()
 
 
-def digest(tensor: torch.Tensor) -> str:
-    """Equal for equal tensors. It stands in for one that is too large to keep."""
-    dense = tensor.detach().to_dense().cpu().resolve_conj().contiguous()
-    memory = (ctypes.c_char * dense.nbytes).from_address(dense.data_ptr()) if dense.numel() else b""
-    return f"{tensor.dtype} {list(tensor.shape)} {zlib.crc32(memory)}"
-
-
 @dataclass(frozen=True)
 class Observer:
     case: Case
@@ -92,8 +83,6 @@ class Observer:
     module: torch.nn.Module | None = None
     # For a large case, the buffers as they start. One that is still equal, like such an input, is not copied.
     initial: Nodes | None = None
-    # Whether digests stand in for the gradients of the parameters.
-    digests: bool = False
 
     def observe(self, model: Callable[..., Any], schedule: Sequence[int]) -> Iterator[Observation]:
         """Make the calls with these indices in turn."""
@@ -161,29 +150,17 @@ class Observer:
     def _differentiate(self, output: Nodes, leaves: Nodes) -> Nodes:
         roots = [node for node in output.values() if _needs_grad(node) and node.layout == torch.strided]
         found: Sequence[torch.Tensor | None] = [None] * len(leaves)
-        digests: Nodes = {}
         if roots:
             # Unequal weights, so that a gradient sent to the wrong element shows.
             weights = [
                 torch.linspace(0.5, 1.5, r.numel()).reshape(r.shape).to(r.dtype).to(r.device) for r in roots
             ]
-            with self.around(), contextlib.ExitStack() as hooks:
-                for key, leaf in leaves.items():
-                    if self.digests and key[0] == "parameter":
-                        hooks.enter_context(leaf.register_hook(functools.partial(_digesting, digests, key)))
+            with self.around():
                 found = torch.autograd.grad(roots, list(leaves.values()), weights, allow_unused=True)
         return {
-            ("gradient", *key): digests.get(key) or (torch.zeros_like(leaf) if gradient is None else gradient)
+            ("gradient", *key): torch.zeros_like(leaf) if gradient is None else gradient
             for (key, leaf), gradient in zip(leaves.items(), found, strict=True)
         }
-
-
-def _digesting(digests: Nodes, key: Where, gradient: torch.Tensor | None) -> torch.Tensor | None:
-    """Gives autograd a tensor with no memory to keep in its place."""
-    if gradient is None or gradient.layout != torch.strided:
-        return None
-    digests[key] = digest(gradient)
-    return gradient.new_zeros(()).expand_as(gradient)
 
 
 def _arguments(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Nodes:

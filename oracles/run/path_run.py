@@ -97,10 +97,14 @@ class PathRun:
     def _comparable_parameters(self, model: Callable[..., Any], capture: Capture) -> list[list[str]]:
         """A stage may fold a batch norm into a weight and keep its name. That is another parameter."""
         reference, case = self._reference, self._reference.case
-        # Outputs that may differ give other gradients, and nobody takes those of a model in eval mode.
-        if (case.bar or case.compare) and not case.training:
-            return []
         kept = {} if Aspect.GRADIENT in self._lost else parameters(model, reference.parameters)
+        # Nobody trains what is shipped in eval mode. A backward would double the memory of a large model,
+        # and fail one whose outputs are allowed to differ.
+        if kept and (reference.is_large or case.bar or case.compare) and not case.training:
+            if not case.no_grad:
+                remark = "the gradients of the parameters were not compared, as the model is in eval mode"
+                capture.notes.setdefault(REMARKS, {})[remark] = None
+            return []
         rewritten = {
             place
             for place, weight in kept.items()
@@ -119,7 +123,6 @@ class PathRun:
         model: Callable[..., Any],
         position: int,
         announce: Announce = lambda step: None,
-        digests: bool = False,
     ) -> tuple[Observation, Observation]:
         """Eager's run and the path's."""
         reference, call = self._reference, self._reference.schedule[position]
@@ -127,7 +130,7 @@ class PathRun:
         if self._parameters and self._trains(position) and not expected.error:
             # Eager goes first, so that a crash in a backward kernel that both use is not the path's.
             announce(None)
-            if not (trained := reference.with_parameter_gradients(position, digests)).backward_error:
+            if not (trained := reference.with_parameter_gradients(position)).backward_error:
                 expected, groups = trained, self._parameters
         observer = dataclasses.replace(
             reference.observer,
@@ -136,12 +139,9 @@ class PathRun:
             aliases=Aspect.ALIASING not in self._lost,
             parameters=groups,
             module=self._module,
-            digests=digests,
         )
         announce(self._step(call))
         actual = observer.run(model, call, position)
-        if digests and groups and not differences.are_identical(expected.gradients, actual.gradients):
-            return self._observe(model, position, announce)
         if self.converted and (omitted := self.converted[1].notes.get(OMITTED)):
             kept = {key: node for key, node in expected.output.items() if key not in omitted}
             expected = dataclasses.replace(expected, output=kept)
@@ -182,9 +182,9 @@ class PathRun:
         equal: list[int] = []
         unequal: set[int] = set()
         unsupported: set[int] = set()
-        positions, digests = self._positions(), reference.is_large and not reference.stateful
+        positions = self._positions()
         for position in positions:
-            expected, actual = self._observe(model, position, self._announce, digests)
+            expected, actual = self._observe(model, position, self._announce)
             if reference.runs[0].error:
                 # There is nothing to compare with. The path ran only to see whether it crashes.
                 break

@@ -1,7 +1,7 @@
 """A worker's loop: call a function, or fork another worker.
 
 Workers form a tree. The root imports torch, its children import what one family of paths needs, and
-their children run cases. Only those leaves ever run an operator: a child hangs in `jit.fork`, XLA or
+their children run cases. Only those leaves ever start a thread: a child hangs in `jit.fork`, XLA or
 OpenMP if its parent has used them.
 """
 
@@ -10,6 +10,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import gc
+import getpass
 import importlib
 import os
 import resource
@@ -29,7 +30,7 @@ _PR_SET_PDEATHSIG = 1
 
 _channel: Channel | None = None
 _steps: Steps | None = None
-_scratch = ""
+_scratch = _headers = ""
 
 
 def announce(step: Step | Result | None) -> None:
@@ -43,10 +44,12 @@ def work_in(folder: str | None) -> None:
     os.chdir(folder or _scratch)
 
 
-def serve_root(descriptor: int, scratch: str) -> None:
+def serve_root(descriptor: int, scratch: str, headers: str) -> None:
     """The root leads a process group, and takes it down when the controller goes, however that goes."""
+    global _headers
+    _headers = headers
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    # Inductor's headers take most of a minute to build, so all workers share them.
+    # All workers share Inductor's probe of the CPU, and the kernels of a reduction.
     os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", os.path.join(scratch, "inductor"))
     try:
         _serve(descriptor, scratch)
@@ -67,10 +70,18 @@ def _serve(descriptor: int, scratch: str) -> None:
     os.mkdir(scratch, 0o700)
     _channel, _scratch = Channel(socket.socket(fileno=descriptor)), scratch
     os.environ["TMPDIR"] = tempfile.tempdir = scratch
+    _link_headers()
     work_in(None)
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
             _channel.send(_answer(_channel.receive()))
+
+
+def _link_headers() -> None:
+    """Inductor keeps them under TMPDIR, and names each by a hash of all that it includes."""
+    with contextlib.suppress(OSError, KeyError):
+        os.mkdir(own := os.path.join(_scratch, f"torchinductor_{getpass.getuser()}"))
+        os.symlink(_headers, os.path.join(own, "precompiled_headers"))
 
 
 def _answer(request: Message) -> Message:

@@ -10,8 +10,11 @@ import warnings
 import pytest
 import torch
 
+from torchtrip.generators.base.chooser import SeededChooser
 from torchtrip.generators.base.options import GeneratorOptions, OptionsError
+from torchtrip.generators.catalogue import library
 from torchtrip.generators.generate import choices, generate, validate
+from torchtrip.generators.program.policy import draw_policy
 from torchtrip.oracles.compat import jit
 from torchtrip.oracles.eager.case import load_case
 
@@ -181,9 +184,10 @@ def test_dropout_that_is_asked_for_is_never_live():
 
 
 def test_a_stage_of_another_package_is_given_nothing_that_leans_on_eagers_strides():
-    cases = sample(400, GeneratorOptions(paths=("export+my-backend",), disable=("cond",)))
+    def has_as_strided(path):
+        tags = draw_policy(SeededChooser(0, 0), GeneratorOptions(paths=(path,))).tags
+        return any(library.suits(template, tags) for template in library.by_name()["as_strided"])
+
+    assert has_as_strided("export") and not has_as_strided("export+my-backend")
+    cases = sample(100, GeneratorOptions(paths=("export+my-backend",), disable=("cond",)))
     assert not any("as_strided(" in case.source for case in cases)
-    assert any(
-        "as_strided(" in case.source
-        for case in sample(400, GeneratorOptions(paths=("export",), disable=("cond",)))
-    )

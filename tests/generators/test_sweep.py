@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from torchtrip.generators.base.options import GeneratorOptions, OptionsError
-from torchtrip.generators.catalogue import sample_table
+from torchtrip.generators.catalogue import backends, sample_table
 from torchtrip.generators.generate import generate, validate
 from torchtrip.generators.sweep import cases
 from torchtrip.generators.sweep.walk import Extent, walk
@@ -43,7 +43,9 @@ def test_other_paths_and_aimed_campaigns_are_not_swept():
 
 def test_every_operator_comes_once_before_any_comes_twice():
     operator_of = {sample: at for at, samples in enumerate(sample_table.by_operator()) for sample in samples}
-    count = len(sample_table.by_operator())
+    count = sum(
+        any(backends.takes("decompose", s) for s in samples) for samples in sample_table.by_operator()
+    )
     assert count > 500
     assert len({operator_of[step.sample] for step in steps(0, count)[:count]}) == count
 

@@ -69,7 +69,7 @@ def test_a_night_replays_fuzzes_and_writes_every_report(torchtrip, entry, model,
         '[tool.torchtrip]\npaths = ["trace"]\ncases = 2\nseed = 1\nreports = "night"\n'
     )
     assert torchtrip("nightly").status == 1
-    assert {file.name for file in Path("night").iterdir()} == {
+    assert {file.name for file in Path("night").iterdir()} - {"hits"} == {
         "run.json",
         "junit.xml",
         "summary.md",

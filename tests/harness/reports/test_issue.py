@@ -47,7 +47,7 @@ def test_float64_says_which_side_is_wrong(entry, eager, converted, exact, blames
 
 
 def test_the_baseline_is_the_worst_element_in_float64(runner, model):
-    body = "return x / 3 + (x > 1) * torch.jit.is_tracing()"
+    body = "return x / 3 + (x > 1) * float(torch.jit.is_tracing())"
     failure = Minimizer(runner).failure(CaseFile(model(body, "torch.tensor([1.0, 2.0])")), "trace+save")
     assert explain(runner, failure).exact == 2 / 3
 

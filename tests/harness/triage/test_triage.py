@@ -21,6 +21,7 @@ def seen(kind, rank, **fields):
 class OneRunner:
     def __init__(self, runner):
         self.runner_for = lambda path: runner
+        self.hurried = lambda runner, path: runner
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -72,3 +73,17 @@ def test_the_cache_keeps_its_newest_files(tmp_path):
         os.utime(folder / f"{age}.so", (1000 - age, 1000 - age))
     scratch.trim_cache(str(tmp_path), most_bytes=250)
     assert sorted(file.name for file in folder.iterdir()) == ["0.so", "1.so"]
+
+
+def test_headers_are_kept_up_to_a_size_unless_a_kill_has_cut_them_short(tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCHTRIP_CACHE", str(tmp_path))
+    folder = Path(scratch.headers())
+    for age, (name, start) in enumerate(
+        {"whole": "gpch", "cut": "gpcW", "older": "gpch", "oldest": "gpch"}.items()
+    ):
+        (folder / f"{name}.h").touch()
+        (file := folder / f"{name}.h.gch").write_text(start)
+        os.utime(file, (1000 - age, 1000 - age))
+    scratch.headers(most_bytes=12)
+    assert {file.name for file in folder.glob("*.gch")} == {"whole.h.gch", "older.h.gch"}
+    assert len(list(folder.glob("*.h"))) == 4
