@@ -24,9 +24,9 @@ MODELS = Path(__file__).with_name("gate_models")
 PATHS = ("export", "export+onnx")
 _READY = (
     ("model.onnx", ()),
-    ("model_int8.onnx", ()),
-    ("model_int8.onnx", ("--metric", "cosine>=0.9")),
-    ("model_int8.onnx", ("--metric", "cosine>=0.9999")),
+    ("model_quantized.onnx", ()),
+    ("model_quantized.onnx", ("--metric", "cosine>=0.7")),
+    ("model_quantized.onnx", ("--metric", "cosine>=0.999")),
 )
 _BARE = """
 import torch

@@ -110,13 +110,15 @@ class _Triage:
             self._leave(failure)
             return
         # Should it fail in another way alone, that is the failure which a person will meet.
-        self._runner.refresh(failure.path)
-        confirmed = self._plain.failure(failure.case, failure.path)
+        # A reduced case is confirmed without the patches in the end, and a hit needs no such run.
+        runner, minimizer = (
+            (self._hurried, self._minimizer) if self._task.minimize else (self._runner, self._plain)
+        )
+        runner.refresh(failure.path)
+        confirmed = minimizer.failure(failure.case, failure.path)
         if confirmed is None:
             self._keep_flaky(failure)
         elif self._task.minimize:
-            if confirmed.symptom != failure.symptom:
-                self._hurried, self._minimizer = self._runner, self._plain
             self._reduce(confirmed)
         else:
             self._keep_unreduced(confirmed)
@@ -210,14 +212,27 @@ class _Triage:
         if rate := self._rate(failure):
             self._keep(failure, identity, rate)
             return
+        if self._hurried is not self._runner and self._minimizer.confirm(failure):
+            self._start_again_without_patches(unreduced)
+            return
         # The reduction leaned on something that earlier candidates had left in the process.
         rate = min(self._rate(unreduced), 1 - 1 / _FLAKY_TRIALS)
         key = dataclasses.replace(identity.key, unreduced=flaky_mark(rate))
         self._keep(unreduced, Identity(key, identity.cause), rate)
 
+    def _start_again_without_patches(self, failure: Failure) -> None:
+        """They have changed how it fails, as when kernels that are built together give another error."""
+        self._hurried, self._minimizer = self._runner, self._plain
+        self._runner.refresh(failure.path)
+        if confirmed := self._plain.failure(failure.case, failure.path):
+            self._reduce(confirmed)
+        else:
+            self.outcome.fault = f"{failure.path} fails only with the savings:\n{failure.case.source}"
+
     def _rate(self, failure: Failure) -> float:
-        # Each trial of a hang costs the whole time limit.
-        steady = 1 if failure.result.kind is Kind.HANG else _STEADY_TRIALS
+        # Each trial of a hang costs the whole time limit, and one with no patch several candidates.
+        is_dear = failure.result.kind is Kind.HANG or self._hurried is not self._runner
+        steady = 1 if is_dear else _STEADY_TRIALS
         outcomes = [bool(self._plain.confirm(failure)) for _ in range(steady)]
         if not all(outcomes):
             outcomes += [bool(self._plain.confirm(failure)) for _ in range(_FLAKY_TRIALS - steady)]
@@ -246,7 +261,7 @@ class _Triage:
         elif self._runner.run(failure.case, failure.path).verdict is not Verdict.INVALID:
             failed = sum(bool(self._plain.confirm(failure)) for _ in range(_FLAKY_TRIALS - 1))
             if not failed and self._is_from_the_patches(failure):
-                self.outcome.fault = f"{failure.path} fails only with the savings:\n{failure.case.source}"
+                self._start_again_without_patches(failure)
                 return
             rate = failed / _FLAKY_TRIALS
             self._keep(failure, identifying.unreduced(self._runner, failure, flaky_mark(rate)), rate)

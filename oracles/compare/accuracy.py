@@ -13,7 +13,7 @@ from torchtrip.oracles.compat import dispatch
 from torchtrip.oracles.eager import trees
 
 # A path's mean distance from float64, in units of eager's. Correct runtimes are at 1 to 3.
-_AS_ACCURATE, _LESS_ACCURATE = 4, 16
+_AS_ACCURATE, _LESS_ACCURATE = 4, 8
 # A mean of fewer elements than this may be small by luck, and so it takes this many times more.
 _FEW, _LUCK = 64, 16
 # The worst of millions of errors is about 8 times the typical one.

@@ -31,7 +31,8 @@ NOISY_RUNS = 16
 SPREAD_FACTOR = 4
 # A step of a quantization scale is a bound already: one step is excused, and two are not.
 _STEP_FACTOR = 1.5
-# A program with no step does not move this many elements this many times further in later noisy runs.
+# A program with no step does not move this many elements this many times further in later noisy runs,
+# nor one element this many times further than any has moved in the first four.
 _GROSS = 1000
 # For draws that leave no mark: Python's own, and those that `tolist()` takes out of a tensor.
 _OTHER_SEEDS = 12
@@ -229,6 +230,8 @@ class Sensitivity:
             yield "rounding", excused(base, observation, weight)
             is_smooth = not noise.has_met_step and differences.precision(difference.expected)
             if count and is_smooth and (remaining & (needed > _GROSS * spread)).sum() > _GROSS:
+                break
+            if count > 2 and is_smooth and (remaining & (needed > _GROSS * spread.max())).any():
                 break
         yield "rounding", excused(wanted, self._in_float64())
 

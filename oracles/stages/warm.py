@@ -6,6 +6,7 @@ None runs a backward pass or a foreign runtime, whose threads a fork would lose.
 from __future__ import annotations
 
 import importlib
+import pkgutil
 from collections.abc import Mapping
 from typing import Any
 
@@ -23,8 +24,11 @@ def exported(strict: bool = False) -> Any:
     return torch.export.export(*_model(), strict=strict)
 
 
-def for_executorch(options: Mapping[str, Any]) -> None:
-    importlib.import_module("executorch.exir").to_edge_transform_and_lower(exported()).to_executorch()
+def for_executorch(options: Mapping[str, Any], partitioner: str = "") -> None:
+    """A delegate's passes export the patterns that they look for, which takes XNNPACK ten seconds."""
+    partitioners = [pkgutil.resolve_name(partitioner)()] if partitioner else []
+    exir = importlib.import_module("executorch.exir")
+    exir.to_edge_transform_and_lower(exported(), partitioner=partitioners).to_executorch()
 
 
 def for_compile(options: Mapping[str, Any]) -> None:

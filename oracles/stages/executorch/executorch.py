@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from torchtrip.oracles.stages import warm
 from torchtrip.oracles.stages.executorch import family, passes
 from torchtrip.oracles.types.experiment import OPERATOR, Experiment
 
@@ -24,4 +23,4 @@ def _culprit(fails: Experiment, options: Mapping[str, Any]) -> Iterator[str]:
         yield from ("edge dialect" if outcome else "runtime", OPERATOR)
 
 
-STAGE = family.stage("executorch", culprit=_culprit, simpler="decompose", warm_up=warm.for_executorch)
+STAGE = family.stage("executorch", culprit=_culprit, simpler="decompose")

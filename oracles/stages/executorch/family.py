@@ -15,7 +15,7 @@ import torch
 
 from torchtrip.oracles.compat import export as compat_export
 from torchtrip.oracles.eager import trees
-from torchtrip.oracles.stages import source
+from torchtrip.oracles.stages import source, warm
 from torchtrip.oracles.stages.export.family import DECOMPOSED, EXPORTED
 from torchtrip.oracles.stages.source import PYTREE, lines
 from torchtrip.oracles.types.capture import Capture
@@ -78,6 +78,7 @@ def stage(name: str, partitioner: str = "", **fields: Any) -> Stage:
         rules=RULES,
         loses=DECOMPOSED | {Aspect.STRUCTURE, Aspect.MUTATION, Aspect.RANDOM},
         needs_bounds=True,
+        warm_up=functools.partial(warm.for_executorch, partitioner=partitioner),
         graph=_graph,
         tags=("executorch", "foreign", "portable"),
         own_cases=True,

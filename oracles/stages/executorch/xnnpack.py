@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from torchtrip.oracles.stages import warm
 from torchtrip.oracles.stages.executorch import family, passes
 from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.experiment import OPERATOR, Experiment
@@ -37,7 +36,6 @@ STAGE = family.stage(
     partitioner="executorch.backends.xnnpack.partition.xnnpack_partitioner.XnnpackPartitioner",
     share=_share,
     culprit=_culprit,
-    warm_up=warm.for_executorch,
     idle=NOTHING_DELEGATED,
     simpler=("decompose", "executorch"),
 )
