@@ -17,11 +17,14 @@ from torchtrip.generators.base.journal import Reject
 from torchtrip.generators.base.options import GeneratorOptions, OptionsError
 from torchtrip.generators.catalogue import library
 from torchtrip.generators.sweep import cases as sweep
+from torchtrip.oracles.types.paths import names
 
 __all__ = ["Generated", "choices", "generate", "prepare", "validate"]
 
 # With no options, about one try in fifty is rejected. Narrow options can make that nine in ten.
 _TRIES = 200
+# A case of which these stages take nothing says nothing about them, so each gets a feature that it takes.
+_NEEDED = {"quantize": "fusions", "xnnpack": "delegated"}
 
 
 def prepare() -> None:
@@ -36,10 +39,10 @@ def generate(seed: int, index: int, options: GeneratorOptions) -> Generated:
     # Each swept backend has numbers of its own, which must not give the programs of another.
     chooser = SeededChooser(seed + zlib.crc32(swept(options.paths).encode()), index)
     position = sweep.position(index, options)
-    is_aimed = options.ops or options.only_ops or "delegated" in options.disable
-    if position is None and swept(options.paths) == "xnnpack" and not is_aimed:
-        # If XNNPACK takes nothing, the case says nothing about it.
-        options = dataclasses.replace(options, enable=(*options.enable, "delegated"))
+    if position is None and not (options.ops or options.only_ops):
+        needed = (name for stage, name in _NEEDED.items() if any(stage in names(p) for p in options.paths))
+        wanted = [name for name in needed if name not in options.disable][:1]
+        options = dataclasses.replace(options, enable=(*options.enable, *wanted))
     for attempt in range(_TRIES):
         with contextlib.suppress(Reject):
             if position is not None and (attempt == 0 or sweep.SWEEP in options.enable):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from torchtrip.generators.base.backend import backend
 from torchtrip.generators.base.feature import without
 from torchtrip.oracles.stages import registry
-from torchtrip.oracles.types.paths import PathError, family, names
+from torchtrip.oracles.types.paths import PathError, avoided_by_options, family, names
 from torchtrip.oracles.types.stage import Stage
 
 _ANY_PATH = (
@@ -56,8 +56,10 @@ def _stages(path: str) -> list[Stage]:
 
 def _tags(path: str) -> frozenset[str]:
     # Whether `compile` generates kernels depends on an option, so no stage can say it.
+    stages = _stages(path)
     return frozenset({"inductor"} if backend(path) in ("inductor", "aoti") else ()).union(
-        tag for stage in _stages(path) for tag in (stage.name, *stage.tags, *map(without, stage.avoid))
+        (tag for stage in stages for tag in (stage.name, *stage.tags, *map(without, stage.avoid))),
+        map(without, avoided_by_options(path, stages)),
     )
 
 

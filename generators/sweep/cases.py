@@ -23,7 +23,7 @@ from torchtrip.generators.program.program import Owner
 from torchtrip.generators.program.scope import INDENT
 from torchtrip.generators.sweep.walk import Extent, Step, walk
 
-SWEEP = "sweep"
+SWEEP, _INFERENCE = "sweep", "no-grad"
 # About a third. It is irrational, so that each shard of a campaign has the same share.
 _SHARE = 1 / math.e
 _DIFFERENTIATING = ("inductor", "aot_eager_decomp_partition", "aot_eager")
@@ -40,11 +40,16 @@ def position(index: int, options: GeneratorOptions) -> int | None:
     """Where in the walk the case of this number is, or None if it is an ordinary program."""
     if SWEEP in options.enable:
         return index
-    is_aimed = options.ops or options.enable or options.only_ops
+    is_aimed = options.ops or _named(options) or options.only_ops
     if is_aimed or SWEEP in options.disable or not swept(options.paths):
         return None
     here = math.floor(index * _SHARE)
     return here if math.floor((index + 1) * _SHARE) > here else None
+
+
+def _named(options: GeneratorOptions) -> tuple[str, ...]:
+    """A campaign asks for inference so that cases can share a batch, which aims it at nothing."""
+    return tuple(name for name in options.enable if name not in (SWEEP, _INFERENCE))
 
 
 @dataclass(frozen=True)
@@ -61,7 +66,7 @@ class _Part:
 def write(seed: int, at: int, chooser: Chooser, options: GeneratorOptions) -> Generated:
     """Raises Reject if eager takes none of the steps at this position."""
     stage = swept(options.paths)
-    named = tuple(name for name in options.enable if name != SWEEP)
+    named = _named(options)
     steps = list(walk(seed, Extent(stage, options.only_ops or named, options.disable))[at])
     is_aimed = bool(options.only_ops or named)
     if stage == "xnnpack" and not is_aimed:
@@ -73,7 +78,8 @@ def write(seed: int, at: int, chooser: Chooser, options: GeneratorOptions) -> Ge
         parts = [part for step in steps if (part := _part(step, chooser, gradients))]
     require(parts)
     features = (SWEEP, *["gradients"] * any("requires_grad" in "".join(part.operands) for part in parts))
-    source = _source(parts, chooser, constants=1 if stage == "xnnpack" else _CONSTANT_ODDS)
+    settings = ["NO_GRAD = True"] * (_INFERENCE in options.enable)
+    source = _source(parts, chooser, settings, constants=1 if stage == "xnnpack" else _CONSTANT_ODDS)
     return Generated(source, tuple(part.step.sample.name for part in parts), tuple(sorted(features)))
 
 
@@ -136,7 +142,7 @@ def _tensor(operand: Operand, tested: torch.dtype, is_wide: bool) -> str:
     return f"torch.randint({low}, {high + 1}, {shape}{option})"
 
 
-def _source(parts: list[_Part], chooser: Chooser, constants: float) -> str:
+def _source(parts: list[_Part], chooser: Chooser, settings: list[str], constants: float) -> str:
     owner, inputs, lines, results = Owner("Model"), dict[str, str](), list[str](), list[str]()
     for part in parts:
         names = []
@@ -158,4 +164,4 @@ def _source(parts: list[_Part], chooser: Chooser, constants: float) -> str:
     body = [INDENT + line for line in (*lines, f"return {', '.join(results)}")]
     forward = "\n".join([f"def forward(self, {', '.join(inputs)}):", *body])
     calls = printer.returning_list("get_inputs", list(inputs.values()))
-    return printer.case_file([], [printer.module_class(owner, forward), calls])
+    return printer.case_file(settings, [printer.module_class(owner, forward), calls])

@@ -65,7 +65,7 @@ class Dispatcher:
         self.unavailable: dict[str, str] = {}
         self.unprobed = list(plan.paths)
         self.running: Counter[str] = Counter()
-        self._schedule = Schedule(tally.paths, [], self.running)
+        self._schedule = self._schedule_of([])
         replayed = {row["id"] for row in tally.replays}
         due = entries_to_replay(corpus.entries.values(), settings, plan) if settings.replay else []
         self.unreplayed = [entry for entry in due if entry.id not in replayed]
@@ -73,6 +73,9 @@ class Dispatcher:
         self._lost = tally.drawn - tally.cases
         self._inherited = 0
         self._turns: Counter[str] = Counter()
+
+    def _schedule_of(self, paths: list[str]) -> Schedule:
+        return Schedule(self._tally.paths, paths, self.running, self._plan.sharing, self._plan.weights)
 
     def probe(self, path: str) -> Assignment:
         self.unprobed.remove(path)
@@ -86,7 +89,7 @@ class Dispatcher:
             return
         self.installations[path] = probed.installation
         usable = [other for other in self._plan.paths if other in self.installations]
-        self._schedule = Schedule(self._tally.paths, usable, self.running, self._plan.with_own_cases)
+        self._schedule = self._schedule_of(usable)
         if self._settings.minimize:
             self._recorder.backlog.inherit(path, self._plan.stages[path], probed.torch)
 

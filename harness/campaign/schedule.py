@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 from torchtrip.harness.campaign.tally import PathTally
-from torchtrip.oracles.types.paths import family
 from torchtrip.oracles.types.verdicts import Rank
 
 # Long enough that handing out a task costs little, and short enough that little is lost with it.
@@ -25,17 +23,14 @@ class Schedule:
         tallies: dict[str, PathTally],
         paths: Sequence[str],
         running: Counter[str],
-        with_own_cases: Container[str] = (),
+        sharing: Mapping[str, str],
+        weights: Mapping[str, float],
     ) -> None:
         """`running` counts the tasks under way, whose cost is not yet in the tallies."""
         self._tallies, self.paths, self._running = tallies, paths, running
-        sizes = Counter(map(family, paths))
-        # Paths with one first stage overlap, so six of them do not deserve six times the time of one.
-        self._weights = {path: 1 / math.sqrt(sizes[family(path)]) for path in paths}
-        # Paths share their cases with those of the same first stage, unless they need their own.
-        batch = {path: path if path in with_own_cases else family(path) for path in paths}
+        self._weights = weights
         self._sharing = {
-            path: tuple(other for other in paths if batch[other] == batch[path]) for path in paths
+            path: tuple(other for other in paths if sharing[other] == sharing[path]) for path in paths
         }
         self._batches = list(dict.fromkeys(self._sharing.values()))
 

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import dataclasses
+import math
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from torchtrip.generators.base import cache
 from torchtrip.generators.base.options import GeneratorOptions
 from torchtrip.harness.workers.installation import Installation
 from torchtrip.harness.workers.interpreters import Interpreters
-from torchtrip.oracles.types.paths import resolve
+from torchtrip.oracles.types.paths import avoided_by_options, family, resolve
 from torchtrip.oracles.types.stage import StageInfo
 
 
@@ -23,7 +25,9 @@ class Plan:
     environments: list[dict[str, str]]
     # Whether the generator has yet to read torch's operator database.
     is_first_run: bool = False
-    with_own_cases: frozenset[str] = frozenset()
+    # By path, a name for those that are given the same cases, and its share of the time.
+    sharing: dict[str, str] = field(default_factory=dict)
+    weights: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,7 @@ class PlanTask:
         installations = [runner.interpreter.installation for runner in interpreters.runners]
         known = [stage for installation in installations for stage in installation.stages]
         chains = {path: resolve(path, known) for path in paths}
+        everything = Installation({}, tuple(known))
         return Plan(
             paths,
             {
@@ -45,12 +50,27 @@ class PlanTask:
             },
             [installation.environment for installation in installations],
             not cache.is_filled(),
-            frozenset(path for path, chain in chains.items() if _has_own_cases(path, chain, known)),
+            {path: _sharing(path, chain, everything) for path, chain in chains.items()},
+            _weights(chains, everything),
         )
 
 
-def _has_own_cases(path: str, chain: list[StageInfo], known: list[StageInfo]) -> bool:
-    return any(stage.own_cases for stage in chain) or Installation({}, tuple(known)).batch(path) > 1
+def _sharing(path: str, chain: list[StageInfo], known: Installation) -> str:
+    is_apart = any(s.own_cases for s in chain) or known.batch(path) > 1 or avoided_by_options(path, chain)
+    return f"only {path}" if is_apart else family(path)
+
+
+def _weights(chains: dict[str, list[StageInfo]], known: Installation) -> dict[str, float]:
+    """Paths into one backend overlap, so six of them do not deserve six times the time of one."""
+    backends = {
+        path: (next((s.name for s in chain if s.own_cases), chain[0].name), known.is_slow(path))
+        for path, chain in chains.items()
+    }
+    sizes = Counter(backends.values())
+    return {
+        path: math.prod(stage.weight for stage in chain) / math.sqrt(sizes[backends[path]])
+        for path, chain in chains.items()
+    }
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ T = TypeVar("T")
 
 # From here on, a case's time goes to arithmetic and not to Python, and each copy counts.
 LARGE_BYTES = 4e6
+_COPYING = ("__deepcopy__", "__torch_dispatch__")
 
 
 def size_in_bytes(value: Any) -> int:
@@ -54,7 +55,13 @@ def copy_inputs(value: T, replaced: dict[int, torch.Tensor] | None = None) -> T:
     for tensor, storage in zip(tensors, storages, strict=True):
         if id(tensor) in memo:
             continue
-        if not _is_plain(tensor):
+        if _is_bare_subclass(tensor):
+            plain = copy_inputs(torch.Tensor.as_subclass(tensor, torch.Tensor).detach()).as_subclass(
+                type(tensor)
+            )
+            vars(plain).update(vars(tensor))
+            memo[id(tensor)] = plain.requires_grad_() if tensor.requires_grad else plain
+        elif not _is_plain(tensor):
             memo.update({} if tensor.is_leaf else {id(tensor): trees.move_input(tensor, torch.clone)})
         elif storages.count(storage) == 1 and _stands_alone(tensor):
             memo[id(tensor)] = trees.move_input(tensor, torch.clone)
@@ -69,6 +76,13 @@ def _tensors(value: Any) -> Iterator[torch.Tensor]:
             yield from _tensors(item)
     else:
         yield from trees.tensors(value)
+
+
+def _is_bare_subclass(tensor: torch.Tensor) -> bool:
+    """deepcopy refuses one whose operators return plain tensors."""
+    kind = type(tensor)
+    inherits = all(getattr(kind, name) is getattr(torch.Tensor, name) for name in _COPYING)
+    return inherits and kind is not torch.Tensor
 
 
 def _is_plain(tensor: torch.Tensor) -> bool:

@@ -141,6 +141,13 @@ def plainer(path: str, last: Stage | StageInfo) -> list[str]:
     return [with_options(path, {**dict.fromkeys(last.own_options), option: value}) for value in earlier]
 
 
+def avoided_by_options(path: str, chain: Sequence[S]) -> list[str]:
+    parts = zip(path.split("+"), chain, strict=True)
+    return [
+        name for part, stage in parts for word in part.split(":") for name in stage.avoid_with.get(word, ())
+    ]
+
+
 def shortest_to(stage: S, stages: Sequence[S]) -> str | None:
     """A path that ends in this stage, where a first stage gives what it takes."""
     if stage.takes == MODULE:

@@ -89,8 +89,12 @@ class _Facts:
     # For the generator: the tags of docs/architecture.md, and the names that it must not write.
     tags: tuple[str, ...] = ("foreign",)
     avoid: tuple[str, ...] = ()
+    # More such names, by the setting of an option under which they apply. That path gets cases of its own.
+    avoid_with: Mapping[str, tuple[str, ...]] = field(default_factory=dict, hash=False)
     # Whether it takes so few programs that a campaign writes cases for it alone.
     own_cases: bool = False
+    # Scales the share of a campaign's time that each path with this stage gets.
+    weight: float = 1.0
     # Settings of one option, each doing less than the next, and then the default. A finding is blamed on the
     # first that shows it. All but the default cost what a "normal" stage does, and lack `own_options`.
     plainer: tuple[str, ...] = ()

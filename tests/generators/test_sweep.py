@@ -29,6 +29,13 @@ def test_a_third_of_a_backends_cases_walk_on_without_a_gap(path):
     assert found == list(range(110))
 
 
+def test_cases_that_are_to_share_a_batch_are_swept_too():
+    options = GeneratorOptions(("compile",), enable=("no-grad",))
+    assert positions(range(30), options.paths, enable=options.enable) == list(range(11))
+    swept = generate(0, 2, options)
+    assert "sweep" in swept.features and "NO_GRAD = True" in swept.source
+
+
 def test_each_shard_has_its_share():
     for shards, shard in itertools.product((2, 3, 4), range(2)):
         assert 30 <= len(positions(range(shard, 100 * shards, shards))) <= 44

@@ -37,6 +37,7 @@ FULLGRAPH = Rule(
 _MOST_GRAPHS = 64
 _BACKENDS = ("eager", "aot_eager", "aot_eager_decomp_partition", "inductor")
 _INDUCTOR_CONFIG = ("freezing", "cpp_wrapper")
+_BREAKING = ("graph-breaks", "value-branches", "seeded-randomness", "gradient-hooks", "tensor-subclasses")
 _CHEAP = (
     *(f"compile:backend={backend}" for backend in _BACKENDS[:-1]),
     "compile:backend=aot_eager:dynamic=true",
@@ -186,6 +187,9 @@ STAGE: Stage = Stage(
     loses=frozenset({Aspect.EXCEPTIONS}),
     cost="slow",
     batch=8,
+    # It has the most users, and three layers of its own to get wrong.
+    weight=1.5,
+    avoid_with={"fullgraph=true": _BREAKING},
     savings=(
         savings.skip_graph_caches,
         savings.keep_size_guards_in_python,

@@ -62,5 +62,7 @@ STAGE = family.stage(
     tags=("freeze", "portable"),
     avoid="training",
     own_cases=True,
+    # Most of what its paths can find is a bug of the stage that follows.
+    weight=0.25,
     groups={"maintained": [f"export+quantize{follower}" for follower in _FOLLOWERS]},
 )

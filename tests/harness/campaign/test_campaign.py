@@ -1,5 +1,6 @@
 import json
 import shutil
+import types
 from collections import Counter
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from torchtrip.harness.campaign.guesses import Guesses
 from torchtrip.harness.campaign.loop import Campaign
 from torchtrip.harness.campaign.schedule import Schedule
 from torchtrip.harness.campaign.settings import Settings
+from torchtrip.harness.campaign.survey import PlanTask
 from torchtrip.harness.campaign.tally import PathTally
 from torchtrip.harness.case_file import CaseFile
 from torchtrip.harness.corpus.store import Corpus
@@ -120,10 +122,14 @@ def test_shards_take_disjoint_cases_and_leave_none_out():
     assert sorted(shard.case_number(drawn) for shard in shards for drawn in range(10)) == list(range(30))
 
 
+def even_schedule(tallies):
+    return Schedule(tallies, list(tallies), Counter(), {p: p for p in tallies}, dict.fromkeys(tallies, 1))
+
+
 def test_cheap_and_costly_paths_get_the_same_cpu_time():
     costs = {"trace": 0.01, "export": 5.0}
     tallies = {path: PathTally() for path in costs}
-    schedule = Schedule(tallies, list(costs), Counter())
+    schedule = even_schedule(tallies)
     while sum(tally.spent for tally in tallies.values()) < 200:
         (path,), cases = schedule.by_time(schedule.neediest())
         tallies[path].verdicts["pass"] += cases
@@ -175,16 +181,28 @@ def test_the_joined_report_names_a_missing_shard(torchtrip, cases):
     assert "Shard 2/3 on torch" in Path("reports/summary.md").read_text()
 
 
-def test_a_runtime_with_few_operators_gets_cases_of_its_own():
-    paths = ["export", "export+save", "export+onnx"]
-    schedule = Schedule({path: PathTally() for path in paths}, paths, Counter(), {"export+onnx"})
+def plan_for(paths, runner):
+    interpreters = types.SimpleNamespace(generator=None, runners=[runner], expand=dict.fromkeys)
+    return PlanTask(tuple(paths)).run(interpreters, lambda: False)
+
+
+def test_time_is_shared_out_by_backend(runner):
+    cheap = [f"compile:backend=eager:dynamic={word}" for word in ("true", "false")]
+    plan = plan_for(["export", "export+save", "export+onnx", "export+quantize", "compile", *cheap], runner)
+    assert list(plan.weights.values()) == pytest.approx([0.5**0.5] * 2 + [1, 0.25, 1.5] + [1.5 / 2**0.5] * 2)
+    assert plan.sharing["compile"] != plan.sharing[cheap[0]] == plan.sharing[cheap[1]]
+
+
+def test_a_runtime_with_few_operators_gets_cases_of_its_own(runner):
+    plan = plan_for(paths := ["export", "export+save", "export+onnx"], runner)
+    schedule = Schedule({path: PathTally() for path in paths}, paths, Counter(), plan.sharing, plan.weights)
     assert schedule.by_time("export")[0] == schedule.by_number(0) == ("export", "export+save")
     assert schedule.by_time("export+onnx")[0] == schedule.by_number(1) == ("export+onnx",)
 
 
 def test_a_path_that_finds_new_bugs_gets_more_time_but_starves_no_other():
     tallies = {path: PathTally() for path in ("xla", "export", "script")}
-    schedule = Schedule(tallies, list(tallies), Counter())
+    schedule = even_schedule(tallies)
     for _ in range(600):
         tallies[schedule.neediest()].cpu["run"] += 1
         tallies["xla"].news["wrong-result"] += 1

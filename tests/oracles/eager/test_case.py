@@ -37,3 +37,14 @@ def test_a_class_of_an_earlier_case_is_not_reused(source, judge):
     for factor in (2, 3):
         top = f"class Scale:\n    def __init__(self, x: torch.Tensor):\n        self.y = x * {factor}"
         assert judge(source("return Scale(x).y", top=top), "script").verdict is Verdict.PASS
+
+
+def test_an_input_of_a_subclass_is_copied(source):
+    top = """
+    class Marked(torch.Tensor):
+        __torch_function__ = torch._C._disabled_torch_function_impl
+    """
+    with load_case(source("return x", "torch.ones(2).as_subclass(Marked)", top=top)) as case:
+        case.calls()[0].args[0].zero_()
+        (again,) = case.calls()[0].args
+        assert (type(again).__name__, again.tolist()) == ("Marked", [1, 1])
