@@ -23,8 +23,8 @@ __all__ = ["Generated", "choices", "generate", "prepare", "validate"]
 
 # With no options, about one try in fifty is rejected. Narrow options can make that nine in ten.
 _TRIES = 200
-# A case of which these stages take nothing says nothing about them, so each gets a feature that it takes.
-_NEEDED = {"quantize": "fusions", "xnnpack": "delegated"}
+# A case of which these stages take nothing says nothing about them, so each gets something that it takes.
+_NEEDED = {"quantize": "Linear", "xnnpack": "delegated"}
 
 
 def prepare() -> None:

@@ -320,7 +320,7 @@ class Minimizer:
             # torch_xla raises one error as two classes, by whether a sync or a copy meets it.
             shown = dataclasses.replace(error, type=wanted.type) if error.headline else error
             # ExecuTorch raises only a number, and the runner puts what it logged in front of that.
-            is_explained = bool(error.headline) and wanted.text.endswith(f"\n{error.text}")
+            is_explained = bool(error.headline) and wanted.text.endswith(f"\n{error.headline}")
             return is_explained or normalize(shown.line) == normalize(wanted.line)
         # assert_close raises TypeError where it is given a tensor and a number.
         return error.type == "AssertionError" or error.line.startswith("TypeError: No comparison pair")

@@ -33,6 +33,14 @@ _SETTINGS = {
     "py:scalar-arithmetic": "arithmetic on Python numbers",
     "py:buffer-rebind": "a reassigned buffer",
     "py:factory": "a tensor made in forward",
+    "py:parameter": "a parameter",
+    "py:buffer": "a buffer",
+    "py:tied-buffer": "one buffer under two names",
+    "py:autograd-grad": "autograd.grad",
+    "py:autograd-function": "an autograd.Function",
+    "py:func-grad": "torch.func.grad",
+    "py:func-vmap": "torch.func.vmap",
+    "py:graph-break": "a graph break",
     **{
         f"py:{word}": f"a `{word}` statement" for word in ("for", "while", "try", "with", "match", "nonlocal")
     },
@@ -77,10 +85,16 @@ def _outcome(mismatch: Mismatch) -> str:
         return f"does not raise {error.line}"
     if error and error.type:
         when = {Phase.LOAD: "does not load: ", Phase.BACKWARD: "raises in backward: "}
-        return when.get(mismatch.phase, "raises ") + error.line
+        return when.get(mismatch.phase, "raises ") + _first_sentence(error.line)
     if error:
         return "hangs" if kind is Kind.HANG else f"crashes ({error.headline})"
     return _difference(mismatch) + " on a later call" * bool(mismatch.call)
+
+
+def _first_sentence(line: str) -> str:
+    """The rest is advice. ONNX Runtime begins each error with the same sentence."""
+    line = re.sub(r"Non-zero status code returned while running (\w+) node\.", r"\1:", line)
+    return re.split(r"(?<=[a-z)]{3})\.(?: |$)", line)[0]
 
 
 def _difference(mismatch: Mismatch) -> str:

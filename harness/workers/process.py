@@ -164,21 +164,20 @@ class Worker:
             with contextlib.suppress(OSError):
                 # If it is dead, the wait below says how it died.
                 self._channel.send({"function": function, "arguments": arguments}, descriptors)
-            # A request that ends before the first poll has had no time to run a compiler.
-            children: float | None = None
             while True:
                 try:
                     reply = self._channel.receive(_POLL_SECONDS)
                     break
                 except TimeoutError:
-                    children = self._children_seconds() if children is None else children
                     if self.gigabytes() > limits.gigabytes:
                         raise self._lose("memory", started) from None
                     if time.monotonic() - started > limits.seconds:
                         raise self._lose("time", started) from None
                 except (EOFError, OSError, ValueError):
                     raise self._lose(None, started) from None
-        _charge(reply["cpu"] + (0 if children is None else max(0, self._children_seconds() - children)))
+            if reply["retires"]:
+                self.close()
+        _charge(reply["cpu"])
         if "error" in reply:
             raise Raised(reply["error"], reply["text"], reply["traceback"])
         return reply["value"]
@@ -186,13 +185,6 @@ class Worker:
     @functools.cached_property
     def _process(self) -> psutil.Process:
         return psutil.Process(self.pid)
-
-    def _children_seconds(self) -> float:
-        try:
-            times = self._process.cpu_times()
-        except psutil.Error:
-            return 0.0
-        return float(times.children_user + times.children_system)
 
     def gigabytes(self) -> float:
         try:

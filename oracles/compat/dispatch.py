@@ -162,3 +162,10 @@ def plain_control_flow() -> Iterator[None]:
         yield
     finally:
         vars(torch)["cond"] = original
+
+
+def modes() -> tuple[object, ...]:
+    """What this thread has switched on, such as autocast, inference mode and the Python dispatcher."""
+    keys = torch._C._dispatch_tls_local_include_set(), torch._C._dispatch_tls_local_exclude_set()
+    stacks = torch._C._len_torch_function_stack(), torch._C._len_torch_dispatch_stack()
+    return *map(str, keys), *stacks, torch._C._functorch.peek_interpreter_stack() is None

@@ -39,7 +39,7 @@ def apply_savings(path: str) -> None:
 @contextlib.contextmanager
 def _loaded(sources: list[str], path: str) -> Iterator[list[Case]]:
     registry.why_unavailable(path)
-    with warnings.catch_warnings(), contextlib.ExitStack() as stack:
+    with warnings.catch_warnings(), services.retiring_if_spoiled(), contextlib.ExitStack() as stack:
         warnings.simplefilter("ignore")
         yield [stack.enter_context(load_case(source)) for source in sources]
 

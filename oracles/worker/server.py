@@ -31,12 +31,19 @@ _PR_SET_PDEATHSIG = 1
 _channel: Channel | None = None
 _steps: Steps | None = None
 _scratch = _headers = ""
+_retires = False
 
 
 def announce(step: Step | Result | None) -> None:
     """Say what is about to run, so that a crash or a hang can be pinned to it."""
     if _steps:
         _steps.announce(step)
+
+
+def retire() -> None:
+    """Have the controller replace this worker once it has answered."""
+    global _retires
+    _retires = True
 
 
 def work_in(folder: str | None) -> None:
@@ -85,18 +92,19 @@ def _link_headers() -> None:
 
 
 def _answer(request: Message) -> Message:
-    start = _cpu_seconds()
     module, _, name = request["function"].partition(":")
+    # A compiler's time is the request's own. That of a worker which is reaped has been counted already.
+    counted = [resource.RUSAGE_SELF, *[resource.RUSAGE_CHILDREN] * (name != reap.__name__)]
+    start = _cpu_seconds(counted)
     try:
         reply = {"value": getattr(importlib.import_module(module), name)(**request["arguments"])}
     except BaseException as error:
         reply = {"error": type(error).__name__, "text": str(error), "traceback": traceback.format_exc()}
-    return {**reply, "cpu": _cpu_seconds() - start}
+    return {**reply, "cpu": _cpu_seconds(counted) - start, "retires": _retires}
 
 
-def _cpu_seconds() -> float:
-    usage = resource.getrusage(resource.RUSAGE_SELF)
-    return usage.ru_utime + usage.ru_stime
+def _cpu_seconds(counted: list[int]) -> float:
+    return sum(usage.ru_utime + usage.ru_stime for usage in map(resource.getrusage, counted))
 
 
 def fork() -> int:

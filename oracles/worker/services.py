@@ -11,13 +11,13 @@ import runpy
 import sys
 import tempfile
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 
+from torchtrip.oracles.compat import dispatch, jit
 from torchtrip.oracles.compat import export as compat_export
-from torchtrip.oracles.compat import jit
 from torchtrip.oracles.diagnose import baseline, explain, layers, lowering, narrowing, recording, reproducer
 from torchtrip.oracles.diagnose.culprit import culprit
 from torchtrip.oracles.eager.case import CaseError, load_case
@@ -30,7 +30,7 @@ from torchtrip.oracles.types.mismatch import Mismatch
 from torchtrip.oracles.types.result import Result
 from torchtrip.oracles.types.stage import package_name
 from torchtrip.oracles.types.verdicts import Verdict
-from torchtrip.oracles.worker.server import announce, work_in
+from torchtrip.oracles.worker.server import announce, retire, work_in
 
 Json = dict[str, Any]
 
@@ -101,11 +101,24 @@ def _verdict(case: Json, path: str, run: Callable[[Judge], Result]) -> Json:
     return _judged(case, path, run)
 
 
+@contextlib.contextmanager
+def retiring_if_spoiled() -> Iterator[None]:
+    """An error inside a compiled region can leave a mode on, under which no later case would be compared."""
+    before = dispatch.modes()
+    try:
+        yield
+    finally:
+        if dispatch.modes() != before:
+            retire()
+
+
 def _judged(case: Json, path: str, run: Callable[[Judge], Result]) -> Json:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            return run(_judge_of(case)).to_json()
+            judge = _judge_of(case)
+            with retiring_if_spoiled():
+                return run(judge).to_json()
     except CaseError as error:
         return Result(path, Verdict.INVALID, str(error)).to_json()
 
@@ -152,7 +165,7 @@ def judge_passes(case: Json, path: str, count: int) -> Json:
 
 
 def find_culprit(case: Json, path: str, mismatch: Json) -> tuple[str, ...]:
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), retiring_if_spoiled():
         warnings.simplefilter("ignore")
         return culprit(_judge_of(case).reference, path, Mismatch.from_json(mismatch), announce)
 

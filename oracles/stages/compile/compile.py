@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import pkgutil
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -15,6 +16,7 @@ from torchtrip.oracles.eager import trees
 from torchtrip.oracles.eager.observe import Observer
 from torchtrip.oracles.stages import source, warm
 from torchtrip.oracles.stages.compile import bisector
+from torchtrip.oracles.stages.export import decompose
 from torchtrip.oracles.stages.source import lines
 from torchtrip.oracles.types import error_text
 from torchtrip.oracles.types.capture import Capture
@@ -33,6 +35,12 @@ FULLGRAPH = Rule(
     "compile-fullgraph",
     "the model has a graph break, which fullgraph=true forbids",
 )
+DOUBLE_BACKWARD = Rule(
+    "compile-double-backward",
+    "AOTAutograd has no double backward, and says so",
+    "aot_autograd does not currently support double backward",
+)
+STRIDED_VIEW_CHAIN = dataclasses.replace(decompose.STRIDED_VIEW_CHAIN, name="compile-as-strided-chain")
 # Dynamo's own limit of 8 is less than a case with state has runs.
 _MOST_GRAPHS = 64
 _BACKENDS = ("eager", "aot_eager", "aot_eager_decomp_partition", "inductor")
@@ -183,7 +191,7 @@ STAGE: Stage = Stage(
     share=_share,
     own_generator=_has_own_generator,
     idle=NOTHING_COMPILED,
-    rules=(RECOMPILE_LIMIT, FULLGRAPH),
+    rules=(RECOMPILE_LIMIT, FULLGRAPH, DOUBLE_BACKWARD, STRIDED_VIEW_CHAIN),
     loses=frozenset({Aspect.EXCEPTIONS}),
     cost="slow",
     batch=8,

@@ -9,7 +9,7 @@ import pytest
 
 from torchtrip.harness.case_file import CaseFile
 from torchtrip.harness.workers.interpreter import Interpreter
-from torchtrip.harness.workers.process import Limits
+from torchtrip.harness.workers.process import Limits, cpu_seconds
 from torchtrip.harness.workers.runner import Runner
 from torchtrip.oracles.types.verdicts import Kind, Verdict
 
@@ -182,3 +182,21 @@ def get_inputs():
 """
     result = runner.run(CaseFile(source), "trace")
     assert (result.verdict, result.rule) == (Verdict.INCONCLUSIVE, "unjudged")
+
+
+def test_a_mode_that_a_case_leaves_on_reaches_no_later_case(runner, model):
+    spoiling = model("if torch.jit.is_tracing():\n    torch.set_autocast_cpu_enabled(True)\nreturn x")
+    runner.run(CaseFile(spoiling), "trace")
+    later = model("assert (x @ x).dtype == torch.float32\nreturn x", "torch.ones(2, 2)")
+    assert runner.run(CaseFile(later), "trace").verdict == "pass"
+
+
+def test_a_compilers_time_counts_once(runner, model):
+    burning = "subprocess.run([sys.executable, '-c', 'import time\\nwhile time.process_time() < 1: pass'])"
+    case = CaseFile(model("return x", top=f"import subprocess, sys\n{burning}"))
+    runner.run(CaseFile(model("return x")), "trace")
+    start = cpu_seconds()
+    runner.run(case, "trace")
+    middle = cpu_seconds()
+    runner.refresh("trace")
+    assert middle - start >= 1 > cpu_seconds() - middle
