@@ -28,7 +28,7 @@ SHAPES = {"expected": Value("tensor", (), "float32", (2, 3)), "actual": Value("t
             ("compile", "dynamo"),
             wrong("1.000123456", "1.000345678", ("buffer", "count"), call=1),
             ("py:graph-break",),
-            "Dynamo: a model with graph break leaves 1.0001 instead of 1.0003 in a buffer on a later call",
+            "Dynamo: a model with a graph break leaves 1.0001 instead of 1.0003 in a buffer on a later call",
         ),
         (
             "export+onnx",
