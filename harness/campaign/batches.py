@@ -15,10 +15,17 @@ from torchtrip.oracles.types.verdicts import Verdict
 
 # A smaller batch that has failed is not halved: its cases alone cost about the same.
 _LEAST_TO_HALVE = 4
-# A backward graph or a recompile makes a program five times as dear, and splits a batch. So two turns in
-# three get programs without them, which gives each kind about half of the time.
+# A backward graph, a recompile, a graph break or Python state makes a program four times as dear, and keeps it
+# out of a batch. So two turns in three get programs without them, and each kind about half of the time.
 _TURNS = 3
-_INFERENCE, _DEAR = "no-grad", ("gradients", "new-sizes", "dynamic-dims")
+_INFERENCE = "no-grad"
+_DEAR = (
+    *("gradients", "graph-breaks", "value-branches", "seeded-randomness", "failing-calls"),
+    *("new-sizes", "new-dtypes", "new-requires-grad", "dynamic-dims", "size-arithmetic", "related-sizes"),
+    *("changing-arguments", "changing-attributes", "changing-grad-mode", "scalar-inputs", "optional-inputs"),
+    *("attribute-updates", "global-state", "class-state", "cell-state", "parameter-writes"),
+    *("deques", "sets", "ordered-dicts", "container-methods", "dataclasses", "data-dependent-sizes"),
+)
 
 
 def next_cases(options: GeneratorOptions, batch: int, turn: int) -> tuple[GeneratorOptions, int]:

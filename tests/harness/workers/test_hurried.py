@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from torchtrip.generators.base.options import GeneratorOptions
+from torchtrip.generators.generate import generate, validate
 from torchtrip.harness.campaign import batches
 from torchtrip.harness.case_file import CaseFile
 from torchtrip.harness.workers import scratch
@@ -87,3 +89,10 @@ def test_headers_are_kept_up_to_a_size_unless_a_kill_has_cut_them_short(tmp_path
     scratch.headers(most_bytes=12)
     assert {file.name for file in folder.glob("*.gch")} == {"whole.h.gch", "older.h.gch"}
     assert len(list(folder.glob("*.h"))) == 4
+
+
+def test_most_programs_of_a_batchs_turn_can_share_one_conversion(runner):
+    options, _ = batches.next_cases(GeneratorOptions(("compile",)), 8, turn=0)
+    validate(options)
+    cases = [CaseFile(generate(0, index, options).source) for index in range(30)]
+    assert max(map(len, HurriedRunner(runner).groups(cases, "compile:backend=eager"))) >= 24
