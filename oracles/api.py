@@ -184,7 +184,8 @@ def assert_roundtrip(
 
 
 def _files(artifact: File | Iterable[File]) -> list[str]:
-    files = list(map(os.fspath, [artifact] if isinstance(artifact, str | os.PathLike) else artifact))
+    given = [artifact] if isinstance(artifact, str | os.PathLike) else artifact
+    files = [os.fspath(file) for file in given]
     if missing := next((file for file in files if not os.path.isfile(file)), None):
         raise FileNotFoundError(f"there is no file {missing}")
     return files

@@ -21,7 +21,7 @@ def _calls(program: Any, *targets: Any) -> Iterator[Any]:
 def _drops_the_tail(program: Any) -> None:
     """A reduction that is over two vectors long stops after its last whole one."""
     for node in _calls(program, aten.sum.dim_IntList, aten.amax.default, aten.amin.default):
-        x, dims = node.args[0], (*node.args, None)[1]
+        x, dims, *_ = *node.args, None
         length = x.meta["val"].shape[dims[0]] if dims and x.meta["val"].dim() > 1 else 0
         if isinstance(length, int) and length > 2 * _VECTOR and length % _VECTOR:
             with program.graph.inserting_before(node):

@@ -15,8 +15,8 @@ from torchtrip.oracles.types.verdicts import Verdict
 
 # A smaller batch that has failed is not halved: its cases alone cost about the same.
 _LEAST_TO_HALVE = 4
-# A backward graph, a recompile, a graph break or Python state makes a program four times as dear, and keeps it
-# out of a batch. So two turns in three get programs without them, and each kind about half of the time.
+# A backward graph, a recompile, a graph break or Python state makes a program four times as dear, and keeps
+# it out of a batch. So two turns in three get programs without them, and each kind about half of the time.
 _TURNS = 3
 _INFERENCE = "no-grad"
 _DEAR = (

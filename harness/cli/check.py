@@ -88,12 +88,13 @@ def check(
     failing = [item for item in checked if _fails(item.result, strict, fail_on)]
     problem = problem or _problem(checked, chosen, unread, bool(failing))
     facts = {"environment": next(iter(environments), {}), "environments": environments, "finished": is_whole}
+    cause = str(problem) if problem else None
     terminal.write_json(json_file, {**facts, "results": [item.to_json() for item in checked]})
     if junit_file:
         seconds = time.monotonic() - started
-        files.write_output(junit_file, junit.of_check(checked, failing, problem and str(problem), seconds))
+        files.write_output(junit_file, junit.of_check(checked, failing, cause, seconds))
     if html_file:
-        files.write_output(html_file, gate.page(checked, failing, problem and str(problem)))
+        files.write_output(html_file, gate.page(checked, failing, cause))
     if problem:
         raise problem
     return int(bool(failing))
@@ -223,7 +224,7 @@ def _problem(
     for file in dict.fromkeys(item.file for item in checked if item.file not in unread):
         own = [item for item in checked if item.file == file]
         misfits = [item.result.detail for item in own if item.result.rule == ARTIFACT_MISFIT]
-        invalid += [f"{file}: {reason}" for reason in dict.fromkeys(misfits or [_why_invalid(own)]) if reason]
+        invalid += [f"{file}: {why}" for why in dict.fromkeys(misfits or [_why_invalid(own) or ""]) if why]
     if invalid:
         return BadInput("\n".join(invalid))
     if fault := next((result for result in results if result.rule == INTERNAL_ERROR), None):

@@ -22,7 +22,7 @@ def _frozen(name: str, project: str = PYTORCH) -> Component:
 
 
 # By the start of the culprit. Entries are listed where there is no torch, so the stages cannot be asked.
-_COMPONENTS = {
+_COMPONENTS: dict[tuple[str, ...], Component] = {
     ("compile",): Component("torch.compile"),
     ("compile", "dynamo"): Component("Dynamo"),
     ("compile", "aot_autograd"): Component("AOTAutograd"),

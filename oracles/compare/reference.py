@@ -63,7 +63,7 @@ class Reference:
         model = self.case.model()
         named = list(model.named_parameters(remove_duplicate=False))
         # Those that forward leaves alone still have their first values.
-        self.weights = {("parameter", name): weight for name, weight in named}
+        self.weights: Nodes = {("parameter", name): weight for name, weight in named}
         require_values(list(self.weights.values()), "the parameters")
         self.runs: list[Observation] = []
         self.parameters = _trainable(named)

@@ -188,7 +188,8 @@ class _Search:
         """Converts a model that returns the tensors. That takes longer, and works on every path."""
         case, call = self._reference.case, self._call
         keys = [found.point.key for found in sighted]
-        case = dataclasses.replace(case, model=lambda build=case.model: points.returning(build(), keys))
+        build = case.model
+        case = dataclasses.replace(case, model=lambda: points.returning(build(), keys))
         if not self._history:
             calls, call = [case.given_calls()[index] for index in sorted({0, call})], min(call, 1)
             case = dataclasses.replace(case, calls=lambda: copies_of(calls))
@@ -308,7 +309,7 @@ def _match(
     """Names are a hint, since optimizers drop and move them. The values decide."""
     resolve = _resolver(names)
     for found in sighted:
-        if found.returned in outputs and outputs[found.returned].shape == found.shape:
+        if found.returned and found.returned in outputs and outputs[found.returned].shape == found.shape:
             found.match = outputs[found.returned]
             found.error = _distance(found.sketch, _sketch(found.match))
     final = max((found.error for found in sighted), default=0.0) or math.inf

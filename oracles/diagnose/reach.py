@@ -114,7 +114,7 @@ def _fixed_tables(path: str) -> dict[str, set[str]]:
 
 def counts(path: str, reached: Names) -> dict[str, int]:
     """A run's part of a tally: 1 for each name that it reached, and once in a process 0 for the others."""
-    found = {}
+    found: dict[str, int] = {}
     for kind, names in universe(path).items():
         met = names.intersection(reached.get(kind, ()))
         found |= {

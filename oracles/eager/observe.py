@@ -164,7 +164,8 @@ class Observer:
 
 
 def _arguments(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Nodes:
-    return {("input", name): value for name, value in (*enumerate(args), *kwargs.items())}
+    named: list[tuple[str | int, Any]] = [*enumerate(args), *kwargs.items()]
+    return {("input", name): value for name, value in named}
 
 
 def _is_unchanged(tensor: torch.Tensor, before: Any) -> bool:

@@ -118,7 +118,7 @@ def describe(case: Case) -> Json:
 
 def calls_source(case: Case) -> str:
     """The source of a `get_calls` with the same calls, for a file that must stand alone."""
-    calls, statements, names = [(call.args, call.kwargs) for call in case.calls()], [], {}
+    calls, statements, names = [(call.args, call.kwargs) for call in case.calls()], list[str](), {}
     for group in trees.sharing_memory(calls):
         memory = f"memory{len(statements)}"
         statements.append(f"{memory} = {tensor_source(trees.memory_of(group[0]))}")
