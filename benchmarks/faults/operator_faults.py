@@ -21,9 +21,9 @@ def _calls(program: Any, *targets: Any) -> Iterator[Any]:
 def _drops_the_tail(program: Any) -> None:
     """A reduction that is over two vectors long stops after its last whole one."""
     for node in _calls(program, aten.sum.dim_IntList, aten.amax.default, aten.amin.default):
-        x, dims, *_ = *node.args, None
+        x, dims = node.args[0], node.args[1] if node.args[1:] else None
         length = x.meta["val"].shape[dims[0]] if dims and x.meta["val"].dim() > 1 else 0
-        if isinstance(length, int) and length > 2 * _VECTOR and length % _VECTOR:
+        if dims and isinstance(length, int) and length > 2 * _VECTOR and length % _VECTOR:
             with program.graph.inserting_before(node):
                 whole = program.graph.call_function(
                     aten.slice.Tensor, (x, dims[0], 0, length - length % _VECTOR)
