@@ -13,6 +13,7 @@ from torchtrip.oracles.types.mismatch import Elements, Mismatch, Phase, Value
 from torchtrip.oracles.types.verdicts import Kind
 
 _LENGTH = 140
+_INDEXING = re.compile("index|indices|scatter|gather|embedding|take|nll_loss|cross_entropy")
 # What follows "of", for the data that is no dtype.
 _DATA = {
     "0-d": "a 0-d tensor",
@@ -51,6 +52,9 @@ _SETTINGS = {
 def title(path: str, culprit: Sequence[str], mismatch: Mismatch, cause: Cause) -> str:
     options = [part for part in re.split("[+:]", path) if "=" in part and not part.startswith("backend=")]
     head = component(culprit).name + f" ({', '.join(options)})" * bool(options)
+    if mismatch.expected and mismatch.expected.dtype != "int64" and _INDEXING.search(" ".join(cause)):
+        # The type of an index goes without saying.
+        cause = tuple(need for need in cause if need != "data:int64")
     text = f"{head}: {_subject(cause)} {_outcome(mismatch)}"
     return text if len(text) <= _LENGTH else text[: _LENGTH - 3] + "..."
 

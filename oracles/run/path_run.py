@@ -39,7 +39,13 @@ MISSING_KERNEL = Rule(
     r"not implemented for '\w+'",
 )
 UNCHECKED = Rule("no-runtime-checks", "this runtime does not repeat eager's checks of its arguments")
-RULES = (*STATE_RULES, DEAD_CODE, MISSING_KERNEL, UNCHECKED)
+EARLY_BACKWARD = Rule(
+    "backward-traced-early",
+    "the backward is traced with the forward, and eager's backward raises the same error",
+)
+RULES = (*STATE_RULES, DEAD_CODE, MISSING_KERNEL, UNCHECKED, EARLY_BACKWARD)
+# Enough of an error to tell it by. Names of nodes and hints come later.
+_ERROR_START = 90
 
 _PARTS = ("output", "inputs", "state", "gradients")
 # In `counts`: the parameters whose gradients were not compared, since a stage gave them other values.
@@ -390,10 +396,22 @@ class PathRun:
         step, value = self._step(expected.call, phase), summary.first_output(expected)
         rules = rules_of(self._stages[-1])
         result = errors.judge_error(self._path, error, rules, step, value if phase is Phase.CALL else None)
+        if result.verdict is Verdict.FINDING and phase is Phase.CALL and reads_module(self._stages):
+            self._announce(result)
+            if self._is_eagers_backward_error(position, error):
+                return errors.unsupported(self._path, EARLY_BACKWARD, error_text.describe(error).line)
         if result.verdict is Verdict.FINDING and limits:
             self._announce(result)
             result = limits.earlier_rule(position, error, step, phase is Phase.BACKWARD) or result
         return self._unless_limited(result, position, limits)
+
+    def _is_eagers_backward_error(self, position: int, error: Exception) -> bool:
+        reference = self._reference
+        run = (
+            reference.with_parameter_gradients(position) if reference.parameters else reference.runs[position]
+        )
+        start = run.backward_error and error_text.describe(run.backward_error).headline[:_ERROR_START]
+        return isinstance(start, str) and bool(start) and start in error_text.text_of(error)
 
     def _unless_limited(self, result: Result, position: int, limits: Limits | None) -> Result:
         """For a run in which just one side raised."""
