@@ -71,7 +71,8 @@ def write(seed: int, at: int, chooser: Chooser, options: GeneratorOptions) -> Ge
     is_aimed = bool(options.only_ops or named)
     if stage == "xnnpack" and not is_aimed:
         # If XNNPACK takes nothing, the case says nothing about it.
-        steps += (Step(chooser.pick(chooser.pick(_delegated())), "float32") for _ in range(2))
+        taken = [samples for samples in _delegated() if samples[0].name not in options.disable]
+        steps += (Step(chooser.pick(chooser.pick(taken)), "float32") for _ in range(2 if taken else 0))
     compiles = stage in _DIFFERENTIATING and "gradients" not in options.disable
     gradients = compiles and chooser.chance(_GRADIENT_ODDS)
     with sandbox.isolated():

@@ -57,6 +57,7 @@ class Extent:
             for sample in samples
             if sample.name not in self.disabled and sample.name in (self.only or [sample.name])
             if backends.takes(self.stage, sample) and not ("empty" in self.disabled and _is_empty(sample))
+            if "zero-dim" not in self.disabled or all(operand.shape for operand in sample.operands)
             for dtype in sample.dtypes
             if _DTYPES[dtype][1] not in self.disabled
         ]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -25,7 +25,7 @@ from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.problems import Problem
 from torchtrip.harness.triage.known_entries import known
 from torchtrip.harness.triage.raw_failure import RawFailure
-from torchtrip.harness.triage.triage import TriageTask
+from torchtrip.harness.triage.triage import Triaged, TriageTask
 from torchtrip.harness.workers.installation import Installation
 from torchtrip.oracles.types.paths import family
 
@@ -72,6 +72,7 @@ class Dispatcher:
         # Cases that were under way when it was cut short never came back, so their numbers do not count.
         self._lost = tally.drawn - tally.cases
         self._inherited = 0
+        self._spent_on_leftovers: dict[str, float] = defaultdict(float)
         self._turns: Counter[str] = Counter()
 
     def _schedule_of(self, paths: list[str]) -> Schedule:
@@ -120,7 +121,7 @@ class Dispatcher:
     def _by_time(self) -> Assignment:
         lead, backlog = self._schedule.neediest(), self._recorder.backlog
         tally = self._tally.paths[lead]
-        may_inherit = tally.sent > 0 and tally.cpu["triage"] <= _CHORES_SHARE * tally.spent
+        may_inherit = tally.sent > 0 and self._spent_on_leftovers[lead] <= _CHORES_SHARE * tally.spent
         installation = self.installations[lead]
         # Where a reduction costs as much as fifty cases, it pays to have a choice of what to reduce.
         looks_ahead = (
@@ -128,10 +129,10 @@ class Dispatcher:
             and tally.cpu["triage"] > _MOST_TRIAGE * tally.spent
             and backlog.length(lead) < _LONGEST_BACKLOG
         )
-        if not looks_ahead and (
-            raw := backlog.take(lead, inherited=False) or (may_inherit and backlog.take(lead, inherited=True))
-        ):
+        if not looks_ahead and (raw := backlog.take(lead, inherited=False)):
             return self._triage(raw)
+        if may_inherit and (raw := backlog.take(lead, inherited=True)):
+            return self._triage(raw, is_leftover=True)
         paths, count = self._schedule.by_time(lead, backlog.paths_behind() - {lead})
         options = self._settings.generator_options
         if (batch := installation.batch(lead)) > 1:
@@ -176,12 +177,15 @@ class Dispatcher:
         entries = (e for e in map(self._corpus.entries.get, common) if e and family(e.path) == family(path))
         return {name for entry in entries for name in reducer.operators_of(entry.key.needs)}
 
-    def _triage(self, raw: RawFailure) -> Assignment:
+    def _triage(self, raw: RawFailure, is_leftover: bool = False) -> Assignment:
         path = raw.result.path
         installation, stages = self.installations[path], self._plan.stages[path]
         near = (e for e in self._corpus.entries.values() if any(key.stage in stages for key in e.keys))
         entries, trusted = known(self._corpus, near, installation), self._recorder.guesses.trusted()
         task = TriageTask(raw, entries, self._settings.minimize, trusted)
-        return Assignment(
-            task, (path,), lambda triaged: self._recorder.record_triage(raw, triaged, installation)
-        )
+
+        def record(triaged: Triaged) -> None:
+            self._spent_on_leftovers[path] += triaged.cpu * is_leftover
+            self._recorder.record_triage(raw, triaged, installation)
+
+        return Assignment(task, (path,), record)

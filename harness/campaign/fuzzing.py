@@ -70,16 +70,25 @@ class FuzzTask:
         with contextlib.ExitStack() as stack:
             for runner in set(hurried.values()):
                 stack.enter_context(runner.reaching({path: fuzzed.paths[path].reached for path in hurried}))
+            doubted = {}
             for path, runner in hurried.items():
+                if runner.interpreter.installation.is_slow(path):
+                    runner.interpreter.trim_cache()
                 started = cpu_seconds()
                 files = [CaseFile(written.source) for written, _ in cases]
-                batches.clear(runner, path, files, [known[runner] for _, known in cases], should_stop)
+                results = [known[runner] for _, known in cases]
+                failed = batches.clear(runner, path, files, results, should_stop)
+                doubted[path] = [[results[number] for number in batch] for batch in failed]
                 fuzzed.paths[path].cpu["run"] += cpu_seconds() - started
             for written, known in cases:
                 if should_stop():
                     break
                 fuzzed.cases += 1
                 _run_case(written, runners, known, fuzzed)
+        for path, failed_batches in doubted.items():
+            for batch in failed_batches:
+                if all(path in alone and alone[path].verdict is Verdict.PASS for alone in batch):
+                    fuzzed.paths[path].counts["batches that failed only as a whole"] += 1
         return fuzzed
 
     def _write(self, interpreters: Interpreters, index: int) -> GeneratedCase | GeneratorFailure:

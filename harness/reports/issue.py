@@ -15,6 +15,7 @@ from torchtrip.harness.reports.forms import form_for
 from torchtrip.harness.reports.text import code_block, code_span, one_line, table
 from torchtrip.harness.triage.describing import stable
 from torchtrip.harness.triage.explaining import Explanation
+from torchtrip.oracles.types import paths
 from torchtrip.oracles.types.result import Result
 from torchtrip.oracles.types.verdicts import Kind, Verdict
 
@@ -64,7 +65,10 @@ def _paragraphs(
     yield f"### {form.description}"
     *earlier, stage = map(code_span, entry.path.split("+"))
     healthy = f" It agrees with eager after {' and '.join(earlier)}." if earlier else ""
-    yield f"The model below differs from eager after {stage}.{healthy}"
+    if "quantize" in paths.names(entry.path)[:-1]:
+        yield f"After {stage}, the model below differs from the quantized model, which is called eager here."
+    else:
+        yield f"The model below differs from eager after {stage}.{healthy}"
     yield from _results(entry, explanation.exact)
     if facts := list(_facts(entry, explanation)):
         yield "\n".join(f"- {fact}" for fact in facts)

@@ -32,6 +32,8 @@ def _row(group: list[Json]) -> list[Any]:
 def _paragraphs(run: Json) -> Iterator[str]:
     yield f"## torchtrip: {overview.headline(run)}"
     yield overview.scope(run)
+    if run["unreduced"]:
+        yield f"Left for the next run to reduce: {count(run['unreduced'], 'failing case')}."
     yield from (f"> **Warning:** {code_span(warning)}" for warning in overview.warnings(run))
     groups = overview.groups(run["findings"])
     changed = [finding for finding in run["findings"] if finding["status"] in ("regressed", "fixed")]

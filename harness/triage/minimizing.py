@@ -87,6 +87,12 @@ class Failure:
         is_same = self.result.rank is not Rank.WRONG_RESULT or actual == self.mismatch.actual
         return is_same and self.is_repeated_by(result)
 
+    def is_shown_by(self, other: Failure) -> bool:
+        """On another path. In a case that is not reduced yet, another wrong result may be another bug."""
+        ours, theirs = ((found.mismatch.where, found.mismatch.actual) for found in (self, other))
+        is_same = self.result.rank is not Rank.WRONG_RESULT or ours == theirs
+        return is_same and other.symptom.effect == self.symptom.effect
+
     def with_source(self, source: str) -> CaseFile:
         return dataclasses.replace(self.case, source=source)
 
@@ -240,14 +246,16 @@ class Minimizer:
         source = reducer.without(failure.case.source, cause, self.recorder(failure))
         return None if source is None or source == failure.case.source else failure.with_source(source)
 
-    def shorten_path(self, failure: Failure, *, swap: bool = True) -> Failure:
+    def shorten_path(self, failure: Failure, *, swap: bool = True, exactly: bool = False) -> Failure:
         """Drop stages and options while the failure looks the same. With `swap`, also try simpler stages."""
         for path in self._simpler_paths(failure.path, swap):
             if self._should_stop():
                 break
             found = self._moved(failure, failure.case, path)
-            if found and found.symptom.effect == failure.symptom.effect:
-                return self.shorten_path(found, swap=swap)
+            if found and (
+                failure.is_shown_by(found) if exactly else found.symptom.effect == failure.symptom.effect
+            ):
+                return self.shorten_path(found, swap=swap, exactly=exactly)
         return failure
 
     def _simpler_paths(self, path: str, swap: bool) -> Iterator[str]:

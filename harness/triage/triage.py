@@ -93,7 +93,7 @@ class _Triage:
         self._task, self._runner, self._hurried, self._should_stop = task, runner, hurried, should_stop
         self._plain = Minimizer(runner, should_stop=should_stop)
         self._minimizer = self._plain if hurried is runner else Minimizer(hurried, should_stop=should_stop)
-        self._known = KnownEntries(hurried, (k for k in task.known if k.entry.id != task.raw.entry))
+        self._known = KnownEntries(runner, (k for k in task.known if k.entry.id != task.raw.entry))
         self.outcome = Triaged()
 
     def run(self) -> None:
@@ -103,7 +103,8 @@ class _Triage:
             # It is an entry already, so no guess may stand for it.
             failure = self._minimizer.failure(CaseFile(raw.source), raw.result.blamed or "")
         elif failure:
-            failure = self._without_known_bugs(self._on_cheapest_path(failure))
+            failure = self._without_known_bugs(failure)
+            failure = failure and self._on_cheapest_path(failure)
         if failure is None:
             return
         if self._should_stop() or (not self._task.minimize and self._looks_familiar(failure)):
@@ -130,10 +131,10 @@ class _Triage:
         _, *middle, last = None, *self._runner.interpreter.installation.resolve(failure.path)
         if (other := last.same_backend) and len(middle) == 1 and not self._runner.why_unavailable(other):
             found = self._minimizer.failure(failure.case, other)
-            if found and found.symptom.effect == failure.symptom.effect:
+            if found and failure.is_shown_by(found):
                 self._hurried.interpreter.warm_up(other)
                 failure = found
-        return self._minimizer.shorten_path(failure)
+        return self._minimizer.shorten_path(failure, exactly=True)
 
     def _without_known_bugs(self, failure: Failure) -> Failure | None:
         """The shortcut: take out an entry's whole trigger, and see the failure go. None if it is a hit."""
@@ -204,7 +205,9 @@ class _Triage:
             identity = identifying.with_aten_key(runner, minimizer, small, identity)
         # An experiment that was cut short gives another key than the whole one would.
         if not minimizer.finished or self._should_stop():
-            self._keep_unreduced(small)
+            # No time is left to run it without the patches.
+            is_confirmed = self._hurried is self._runner
+            self._keep_unreduced(small) if is_confirmed else self._leave(small)
         elif not (identity.aten_key and self._recognize(failure, [identity.aten_key])):
             self._keep_reduced(small, identity, failure)
 
@@ -258,8 +261,9 @@ class _Triage:
         if failure.result.kind is Kind.HANG or failure.mismatch.message == crashes.KILLED:
             self.outcome.transient = True
         # Eager may corrupt memory on this case, and have got away with it the first time.
-        elif self._runner.run(failure.case, failure.path).verdict is not Verdict.INVALID:
-            failed = sum(bool(self._plain.confirm(failure)) for _ in range(_FLAKY_TRIALS - 1))
+        elif (first := self._runner.run(failure.case, failure.path)).verdict is not Verdict.INVALID:
+            failed = failure.is_repeated_by(first) if first.kind else 0
+            failed += sum(bool(self._plain.confirm(failure)) for _ in range(_FLAKY_TRIALS - 1))
             if not failed and self._is_from_the_patches(failure):
                 self._start_again_without_patches(failure)
                 return

@@ -39,8 +39,37 @@ def parts_of(name: str) -> list[str]:
 
 def _is_named(where: Where, name: str) -> bool:
     """The name of a container stands for all that is in it."""
-    own, given = parts_of(words.subscripts(where[1:])), parts_of(name)
-    return bool(given) and any(whole[: len(given)] == given for whole in (own, ["output", *own]))
+    starts = (parts_of(words.subscripts(where[1:end])) for end in range(1, len(where) + 1))
+    return bool(given := parts_of(name)) and any(given in (start, ["output", *start]) for start in starts)
+
+
+def names(case: Case, where: Where) -> bool:
+    """Whether the bar asks for this output by name."""
+    bar = case.bar
+    return any(
+        _is_named(where, name)
+        for name in (*dict(bar.atol), *dict(bar.rtol), *(m.output for m in bar.metrics))
+    )
+
+
+def why_compare_is_no_bar(case: Case, output: Nodes) -> str | None:
+    """A file may have a helper of that name, which only prints. It must not pass every result."""
+
+    def spoiled(node: Any) -> Any:
+        if not isinstance(node, torch.Tensor):
+            return node
+        return (
+            ~node
+            if node.dtype == torch.bool
+            else -100 - node.to_dense().flatten().roll(1).view(node.shape) * 99
+        )
+
+    try:
+        if _objection(case, output, {where: spoiled(node) for where, node in output.items()}):
+            return None
+    except CaseError as error:
+        return str(error)
+    return "compare() accepts results that are plainly wrong"
 
 
 def require_outputs(case: Case, output: Nodes) -> None:

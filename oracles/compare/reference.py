@@ -50,6 +50,10 @@ class Reference:
             self._make_runs()
         if case.bar and not self.runs[0].error:
             own_bar.require_outputs(case, self.runs[0].output)
+        self.notes: list[str] = []
+        if case.compare and (reason := own_bar.why_compare_is_no_bar(case, self.runs[0].output)):
+            self.case = dataclasses.replace(case, compare=None)
+            self.notes.append(f"{reason}, so it was not used")
 
     def for_stages(self, stages: Sequence[Stage]) -> Reference:
         """A snapshot cannot see what `before_call` changes later, so it is held to eager without that."""

@@ -91,6 +91,17 @@ def _replaying_overrides(override: Any) -> Any:
     return lambda table, **options: override(table, **options) if options else replayed(table)
 
 
+@contextlib.contextmanager
+def keeping_fake_rules() -> Iterator[None]:
+    """Some versions drop operators' own fake rules as they decompose, which a warm-up must not pass on."""
+    rules = getattr(sys.modules.get("torch._subclasses.fake_impls"), "op_implementations_dict", {})
+    before = dict(rules)
+    try:
+        yield
+    finally:
+        rules.update(before)
+
+
 @functools.cache
 def keep_onnx_registry() -> None:
     """No stage gives a table of its own translations, which would be written into the registry."""

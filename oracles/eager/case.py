@@ -9,6 +9,7 @@ import itertools
 import linecache
 import os
 import random
+import re
 import sys
 import types
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -163,7 +164,7 @@ def _describe(names: dict[str, Any], is_users: bool) -> Case:
     training = bool(names.get("TRAINING", False))
     dynamic_dims, expressions = read_dynamic_dims(names.get("DYNAMIC_DIMS", {}))
     try:
-        bar = Bar.of(names.get("ATOL"), names.get("RTOL"), names.get("METRIC"))
+        bar = Bar.of(names.get("ATOL"), names.get("RTOL"), _own_metric(names.get("METRIC")))
     except BarError as error:
         raise CaseError(str(error)) from None
     holds_module = any(isinstance(value, torch.nn.Module) for value in names.values())
@@ -194,6 +195,11 @@ def _describe(names: dict[str, Any], is_users: bool) -> Case:
 
     before_call = BeforeCall(hook, names, lambda: len(originals()))
     return replace(case, model=lambda: before_call.build(case.model), before_call=before_call)
+
+
+def _own_metric(given: Any) -> Any:
+    """A file may have a `METRIC` for its training, such as "accuracy"."""
+    return given if re.search(r"top\d|cosine|sqnr", str(given)) else None
 
 
 def _takes_two(function: Any) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 import math
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -46,6 +47,9 @@ EARLY_BACKWARD = Rule(
 RULES = (*STATE_RULES, DEAD_CODE, MISSING_KERNEL, UNCHECKED, EARLY_BACKWARD)
 # Enough of an error to tell it by. Names of nodes and hints come later.
 _ERROR_START = 90
+
+# An AOTInductor package says this only because its checks of inputs have been switched on.
+_BELOW_TWO = re.compile(r"too small at \d+, expected it to be >= 2, but got: 1\b")
 
 _PARTS = ("output", "inputs", "state", "gradients")
 # In `counts`: the parameters whose gradients were not compared, since a stage gave them other values.
@@ -95,7 +99,8 @@ class PathRun:
             self._last_equal = None
             if result.verdict is not Verdict.FINDING:
                 result = self._audit(capture) or with_share(result, capture)
-        scores, notes = tuple(self._scores.values()), tuple(capture.notes.get(REMARKS, ()))
+        scores = tuple(self._scores.values())
+        notes = (*self._reference.notes, *capture.notes.get(REMARKS, ()))
         return dataclasses.replace(
             result, counts=capture.counts, errors=self._errors, scores=scores, notes=notes
         )
@@ -213,6 +218,11 @@ class PathRun:
                 if result.verdict is Verdict.UNSUPPORTED and not _is_for_state(result):
                     unsupported.add(expected.call)
             if reference.stateful and not self._are_in_step(expected, actual, bool(unsupported)):
+                if self._measures_all and not excused and expected.call < reference.schedule[-1]:
+                    detail = (
+                        f"call {expected.call} raises and leaves the state open, so no later call was made"
+                    )
+                    excused = Result(self._path, Verdict.INCONCLUSIVE, detail, rule="unjudged")
                 break
             del expected, actual
         calls = tuple(sorted(set(equal) - unequal))
@@ -221,6 +231,9 @@ class PathRun:
         scope = " (output tensors only)" if capture.flat else ""
         detail = f"equal on call {', '.join(map(str, calls))}{scope}{words.errors(self._errors)}"
         detail += "".join(f"; {words.score(score)}" for score in _worst_of_each(self._scores.values()))
+        case = reference.case
+        detail += "; within the tolerance given" * bool(case.bar.atol or case.bar.rtol)
+        detail += "; accepted by compare()" * bool(case.compare)
         if count := capture.counts.get(REWRITTEN):
             detail += f"; no gradients compared for {count} rewritten parameter{'s' * (count > 1)}"
         detail += "; as before_call left the model for call 0" * self._skips_before_call
@@ -233,10 +246,13 @@ class PathRun:
         """
         case, error = self._reference.case, actual.error
         is_refused = isinstance(error, Unsupported) and error.rule.name.endswith("input-specialized")
-        if not is_refused or actual.call not in case.at_two or self._reference.stateful:
+        if not is_refused or self._reference.stateful:
             return False
         twin = dataclasses.replace(case, calls=lambda: [case.at_two[actual.call]()])
-        if Observer(twin, self._conversion.place, gradients=False).run(model, 0).error:
+        if not _BELOW_TWO.search(str(error)) and (
+            actual.call not in case.at_two
+            or Observer(twin, self._conversion.place, gradients=False).run(model, 0).error
+        ):
             return False
         remark = f"call {actual.call}, with a size of 1, is refused, as export's ranges start at 2 ({error})"
         capture.notes.setdefault(REMARKS, {})[remark] = None

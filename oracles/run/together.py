@@ -38,6 +38,8 @@ def _kind(case: Case, path: str) -> Hashable | None:
     has_one_signature = len({(len(call.args), *call.kwargs) for call in calls}) == 1
     if not (is_plain and has_one_signature and has_only_buffers) or reference.runs[0].used_python_random:
         return None
+    if reference.parameters and not case.no_grad and reference.with_parameter_gradients(0).backward_error:
+        return None
     if not reads_module(stages):
         return case.no_grad
     # One gradient makes the whole graph a training graph, and one new size recompiles all of it.

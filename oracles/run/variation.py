@@ -66,7 +66,14 @@ def extended(case: Case, variations: Sequence[Json]) -> Extended:
         return Extended(Reference(case))
     require_values(given := case.given_calls(), "the inputs")
     dimensions, is_usual = Dimensions(case), list(variations) == [USUAL]
-    wishes = list(_usual(dimensions)) if is_usual else [_Wish("", [variation]) for variation in variations]
+    # A file that is meant to differ may be calibrated for inputs of one sign, as images are.
+    floats = [x for x in dimensions.example.values() if x.is_floating_point() and x.numel()]
+    negates = bool(floats) and not ((case.bar or case.compare) and any(x.min() >= 0 for x in floats))
+    wishes = (
+        list(_usual(dimensions, negates))
+        if is_usual
+        else [_Wish("", [variation]) for variation in variations]
+    )
 
     def with_calls(chosen: Sequence[Json]) -> Case:
         calls = [*given, *(_vary(given[0], dimensions, variation) for variation in chosen)]
@@ -100,13 +107,28 @@ def extended(case: Case, variations: Sequence[Json]) -> Extended:
             chosen += taken if objection else wish.variations[:1]
         found.reference = Reference(with_calls(chosen))
     found.changes = {len(given) + n: _changes(dimensions, variation) for n, variation in enumerate(chosen)}
-    for position, size in enumerate(dimensions.free if is_usual else ()):
-        tried = {variation["sizes"][position] for variation in chosen if "sizes" in variation}
-        found.untried += [size.name] * (len({*size.seen, *tried} - {None}) == 1)
+    if is_usual:
+        _note_what_never_changes(found, dimensions)
     found.of_size_one = [
         name_of(at) for at in dimensions.formulas if dimensions.example[at[0]].size(at[1]) == 1
     ]
     return found
+
+
+def _note_what_never_changes(found: Extended, dimensions: Dimensions) -> None:
+    calls = list(map(dimensions.tensors, found.reference.case.given_calls()))
+    for key, dim in dimensions.formulas:
+        sizes = {call[key].size(dim) for call in calls if key in call and call[key].dim() > dim}
+        found.untried += [name_of((key, dim))] * (len(sizes) == 1)
+    for key, example in dimensions.example.items():
+        is_plain = type(example) is torch.Tensor and not example.is_quantized and example.element_size() > 1
+        if (
+            is_plain
+            and example.numel()
+            and example.is_floating_point()
+            and not any(c[key].any() for c in calls if key in c)
+        ):
+            found.notes.append(f"{label(key)} is all zeros in every call, which hides wrong weights")
 
 
 def describe(case: Case) -> Json:
@@ -153,10 +175,10 @@ def tensor_source(tensor: torch.Tensor) -> str:
     return text + ".requires_grad_()" * tensor.requires_grad
 
 
-def _usual(dimensions: Dimensions) -> Iterator[_Wish]:
+def _usual(dimensions: Dimensions, negates: bool) -> Iterator[_Wish]:
     yield _Wish("new values", [{"values": {"*": "fresh"}}])
     # A branch on a sign or a threshold turns round when the values are negated.
-    if any(tensor.is_floating_point() for tensor in dimensions.example.values()):
+    if negates:
         yield _Wish("the floats negated", [{"values": {"*": "negated"}}])
     free = dict(enumerate(dimensions.free))
     if free:
@@ -258,11 +280,16 @@ def _restyle(data: torch.Tensor, style: str, generator: torch.Generator) -> torc
     if style in ("zeros", "ones"):
         return torch.full_like(data, int(style == "ones"))
     if not (data.is_floating_point() or data.is_complex()):
-        if style != "fresh" or data.dtype not in (torch.int32, torch.int64):
+        if style != "fresh":
             return data
         if _is_mask(data):
-            # Each row stays one that the model has been given.
-            return data.roll(1, 0)
+            # Each row stays one that the model has been given. A mask that hides nothing gets some padding.
+            mask = data.roll(1, 0)
+            if mask.size(-1) > 1 and mask.all():
+                mask[-1, ..., -1] = 0
+            return mask
+        if data.dtype not in (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64):
+            return data
         # Integers are ids or indices, so they keep to the example's range.
         return torch.empty_like(data).random_(int(data.min()), int(data.max()) + 1, generator=generator)
     if style != "fresh":

@@ -234,7 +234,7 @@ class Stage(_Facts):
 
     @property
     def has_savings(self) -> bool:
-        return bool(self.savings)
+        return bool(self.savings or self.warm_up) or self.batch > 1
 
     @property
     def info(self) -> StageInfo:

@@ -6,6 +6,7 @@ import contextlib
 import warnings
 from collections.abc import Iterator
 
+from torchtrip.oracles.compat import savings
 from torchtrip.oracles.diagnose import reach
 from torchtrip.oracles.eager.case import Case, load_case
 from torchtrip.oracles.run import together
@@ -21,7 +22,7 @@ _warm: set[str] = set()
 def warm_up(path: str) -> None:
     preload(path)
     stages = registry.resolve(path)
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), savings.keeping_fake_rules():
         warnings.simplefilter("ignore")
         for part, stage, options in zip(path.split("+"), stages, paths.options(path, stages), strict=True):
             if stage.warm_up and part not in _warm:

@@ -20,7 +20,7 @@ from torchtrip.oracles.compat import dispatch, jit
 from torchtrip.oracles.compat import export as compat_export
 from torchtrip.oracles.diagnose import baseline, explain, layers, lowering, narrowing, recording, reproducer
 from torchtrip.oracles.diagnose.culprit import culprit
-from torchtrip.oracles.eager.case import CaseError, load_case
+from torchtrip.oracles.eager.case import Case, CaseError, load_case
 from torchtrip.oracles.run import cross_version, variation
 from torchtrip.oracles.run.judge import Judge
 from torchtrip.oracles.stages import registry
@@ -36,7 +36,7 @@ Json = dict[str, Any]
 
 # The last case stays loaded, so that all its paths share one eager run.
 _loaded = contextlib.ExitStack()
-_last: tuple[Json, Judge] | None = None
+_last: tuple[Json, Judge, Case] | None = None
 
 
 def describe() -> Json:
@@ -83,15 +83,19 @@ def _enter(case: Json) -> None:
 
 def _judge_of(case: Json) -> Judge:
     global _last
-    if _last is None or _last[0] != case:
+    if _last is not None and _last[0] == case:
+        return _last[1]
+    if _last is not None and {**_last[0], "variations": case["variations"]} == case:
+        loaded = _last[2]
+    else:
         _unload()
         _enter(case)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             loaded = _loaded.enter_context(load_case(case["source"], case["origin"]))
-            if case.get("bar"):
-                loaded = dataclasses.replace(loaded, bar=Bar.of(**case["bar"]).over(loaded.bar))
-            _last = case, Judge(loaded, announce, case["variations"], case.get("is_checked", False))
+        if case.get("bar"):
+            loaded = dataclasses.replace(loaded, bar=Bar.of(**case["bar"]).over(loaded.bar))
+    _last = case, Judge(loaded, announce, case["variations"], case.get("is_checked", False)), loaded
     return _last[1]
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from torchtrip.oracles.compare import own_bar
 from torchtrip.oracles.compare.own_bar import parts_of
 from torchtrip.oracles.eager import trees
 from torchtrip.oracles.eager.case import Call, CaseError
@@ -97,7 +98,11 @@ def _pair(names: Sequence[str], places: Sequence[Where], spell: Callable[[Where]
 class Inputs:
     """Turns a call of the model into the values of a file's inputs."""
 
-    def __init__(self, capture: Capture, slots: Sequence[Slot], takes_containers: bool = False) -> None:
+    def __init__(
+        self, capture: Capture, slots: Sequence[Slot], takes_containers: bool = False, is_export: bool = False
+    ) -> None:
+        """An export has its keywords in the order of the call, and other formats in that of forward."""
+        self._is_export = is_export
         self._slots, self._file = slots, os.path.basename(capture.notes[FILE])
         self._parameters = inspect.signature(capture.artifacts[0].forward).parameters
         self._example = capture.calls[0]
@@ -153,10 +158,9 @@ class Inputs:
         return None
 
     def _arguments(self, call: Call) -> dict[Where, Any]:
-        """In the order of forward's parameters."""
         names = [p.name for p in self._parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
         names += [f"argument {n}" for n in range(len(names), len(call.args))]
-        keywords = [name for name in self._parameters if name in call.kwargs]
+        keywords = [name for name in self._parameters if name in call.kwargs and not self._is_export]
         found = {**dict(zip(names, call.args, strict=False)), **dict.fromkeys(keywords), **call.kwargs}
         return {(name,): value for name, value in found.items()}
 
@@ -171,11 +175,18 @@ class Inputs:
 def output_order(capture: Capture, names: Sequence[str]) -> list[int]:
     """The file's outputs in eager's order. It may lack some, or have more, only if names tell which."""
     places = [key for key, node in capture.eager[0].output.items() if isinstance(node, torch.Tensor)]
+    file = os.path.basename(capture.notes[FILE])
+    if not places:
+        raise Misfit(f"the model returns no tensor, and only tensors are compared with {file}")
+    for key, node in capture.eager[0].output.items():
+        if isinstance(node, int | float | str):
+            remark(capture, f"{words.place(key)} is no tensor, so that was not compared")
     found = _pair(names, places, lambda place: words.subscripts(place[1:]))
     missing = [place for place in places if place not in found]
     if (missing and not all(found)) or not any(found):
         return list(range(len(names)))
-    file = os.path.basename(capture.notes[FILE])
+    if barred := [words.place(place) for place in missing if own_bar.names(capture.case, place)]:
+        raise Misfit(f"the bar names {', '.join(barred)}, which {file} does not return")
     if missing:
         capture.notes[OMITTED] = missing
         remark(capture, f"{file} has no {', '.join(map(words.place, missing))}, so that was not compared")

@@ -6,7 +6,8 @@ import contextlib
 import importlib
 import os
 import re
-from collections.abc import Callable, Sequence
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 from unittest import mock
 
@@ -84,7 +85,9 @@ def exported(file: str) -> Stage:
 def aoti(file: str) -> Stage:
     def runner(model: Any, capture: Capture) -> Callable[..., Any]:
         count, keywords = saved.aoti_inputs(model)
-        return _by_spec(capture, [*[Slot()] * count, *map(Slot, keywords)], keywords, model)
+        return _by_spec(
+            capture, [*[Slot()] * count, *map(Slot, keywords)], keywords, _explaining_errors()(model)
+        )
 
     return fitting.stage(
         file,
@@ -95,6 +98,20 @@ def aoti(file: str) -> Stage:
         # Without this, the compiled code reads an input of another size as if it had the right one.
         settings=lambda: mock.patch.dict(os.environ, AOTI_RUNTIME_CHECK_INPUTS="1"),
     )
+
+
+@contextlib.contextmanager
+def _explaining_errors() -> Iterator[None]:
+    """Some versions of AOTInductor raise only that a call failed, and write the reason to standard error."""
+    with tempfile.TemporaryFile("w+", errors="replace") as log, open(os.dup(2)) as before:
+        os.dup2(log.fileno(), 2)
+        try:
+            yield
+        except RuntimeError as error:
+            log.seek(0)
+            raise RuntimeError(f"{log.read()}{error}") from None
+        finally:
+            os.dup2(before.fileno(), 2)
 
 
 def executorch(file: str) -> Stage:
@@ -116,7 +133,7 @@ def executorch(file: str) -> Stage:
                 # The inputs that the model writes to are returned too, ahead of its own outputs.
                 return method.execute(given)[written:]
 
-        return _calling(capture, Inputs(capture, slots), run)
+        return _calling(capture, Inputs(capture, slots, is_export=True), run)
 
     return fitting.stage(
         file,

@@ -69,10 +69,26 @@ def test_a_tight_bar_fails_what_rounding_would_excuse():
     assert (verdict(last_bit), verdict(last_bit, atol=0)) == ("pass", "finding")
 
 
+@pytest.mark.parametrize("helper", [lambda a, b: print(end=""), lambda a, b: a.weight])
+def test_a_helper_named_compare_passes_nothing(helper):
+    (result,) = torchtrip.check(Changed(lambda x: x + 1), SCORES, paths="trace", compare=helper)
+    assert result.kind == "value" and "so it was not used" in result.notes[0]
+
+
+def test_a_name_covers_no_output_that_only_starts_like_it():
+    class Named(torch.nn.Module):
+        def forward(self, x):
+            return {"mask": x + 1, "mask_logits": x + 0.5 * torch.jit.is_tracing()}
+
+    bars = ({"mask": 1}, {"mask_logits": 1})
+    verdicts = [torchtrip.check(Named(), SCORES, paths="trace", atol=atol)[0].verdict for atol in bars]
+    assert verdicts == ["finding", "pass"]
+
+
 @pytest.mark.parametrize("bar", [{}, {"atol": 1}])
 def test_the_error_is_the_worst_of_all_calls(bar):
     # The last call has the floats negated, so the larger error is in it alone, or in the others.
-    model = Changed(lambda x: x + torch.where(x < 0, 0.5, 0.125))
-    for inputs in (SCORES, -SCORES):
+    model = Changed(lambda x: x + torch.where(x.sum() < 0, 0.5, 0.125))
+    for inputs in (SCORES - 1.5, 1.5 - SCORES):
         (result,) = torchtrip.check(model, inputs, paths="trace", **bar)
         assert result.errors.absolute == pytest.approx(0.5, 1e-4)

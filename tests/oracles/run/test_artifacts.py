@@ -120,3 +120,41 @@ def test_a_damaged_file_fails_and_a_state_dict_is_refused(model, inputs, tmp_pat
     torch.save(model.state_dict(), file)
     with pytest.raises(ValueError, match=r"is from torch\.save"):
         torchtrip.check(model, inputs, artifact=file)
+
+
+class Both(torch.nn.Module):
+    def __init__(self, *names):
+        super().__init__()
+        self.names = names
+
+    def forward(self, x):
+        return {name: x * len(name) for name in self.names}
+
+
+def test_a_bar_on_an_output_that_the_file_lacks_is_not_met(inputs, tmp_path):
+    needs("export+save")
+    as_export(Both("hidden"), inputs[:1], file := str(tmp_path / "m.pt2"))
+    (result,) = torchtrip.check(Both("logits", "hidden"), inputs[:1], artifact=file)
+    assert result.verdict == "pass" and "has no output['logits']" in result.notes[0]
+    with pytest.raises(ValueError, match="the bar names"):
+        torchtrip.check(Both("logits", "hidden"), inputs[:1], artifact=file, metric="logits:top1")
+    with pytest.raises(ValueError, match="returns no tensor"):
+        torchtrip.check(Both(), inputs[:1], artifact=file)
+
+
+@pytest.mark.slow
+def test_a_pte_file_takes_keywords_in_the_order_of_the_call(model, inputs, tmp_path):
+    needs("export+executorch")
+    keywords, file = {"scale": inputs[1], "x": inputs[0]}, tmp_path / "m.pte"
+    edge = importlib.import_module("executorch.exir").to_edge(torch.export.export(model, (), keywords))
+    file.write_bytes(edge.to_executorch().buffer)
+    torchtrip.assert_roundtrip(model, (), keywords, artifact=file, strict=True)
+
+
+@pytest.mark.slow
+def test_a_package_with_a_dynamic_batch_passes(model, inputs, tmp_path):
+    needs("export+aoti")
+    program = torch.export.export(model.first, inputs[:1], dynamic_shapes=[{0: torch.export.Dim.AUTO}])
+    file = str(tmp_path / "m.pt2")
+    importlib.import_module("torch._inductor").aoti_compile_and_package(program, package_path=file)
+    torchtrip.assert_roundtrip(model.first, inputs[:1], artifact=file, dynamic_dims={0: [0]}, strict=True)

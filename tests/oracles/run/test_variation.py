@@ -60,3 +60,15 @@ def test_a_model_that_is_built_at_import_is_left_as_it_was(source):
     with load_case(text + "LINEAR = torch.nn.Linear(4, 4)") as case:
         assert Judge(case).blame("trace").kind == "value"
         assert case.namespace["LINEAR"].weight.dtype == torch.float32
+
+
+def test_a_mask_of_all_ones_gets_padding_and_bytes_get_new_values(source):
+    call = "torch.arange(6, dtype=torch.uint8).view(2, 3), torch.ones(2, 3, dtype=torch.int64)"
+    with load_case(source("return x * mask", call, parameters="x, mask")) as case:
+        given, fresh = variation.extend(case, [variation.USUAL]).calls()
+    assert not torch.equal(given.args[0], fresh.args[0]) and fresh.args[1].tolist() == [[1, 1, 1], [1, 1, 0]]
+
+
+def test_an_empty_past_that_cannot_grow_is_no_pass(source):
+    with load_case(source("return x.sum(1)", "torch.zeros(2, 0)") + "DYNAMIC_DIMS = {'x': [1]}") as case:
+        assert Judge(case, variations=[variation.USUAL]).blame("trace").rule == "sizes-untried"
