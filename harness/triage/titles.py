@@ -12,7 +12,8 @@ from torchtrip.oracles.types import words
 from torchtrip.oracles.types.mismatch import Elements, Mismatch, Phase, Value
 from torchtrip.oracles.types.verdicts import Kind
 
-_LENGTH = 140
+_LENGTH = 160
+_BLOCKS = frozenset({"py:no-grad", "py:inference-mode", "autocast"})
 _INDEXING = re.compile("index|indices|scatter|gather|embedding|take|nll_loss|cross_entropy")
 # What follows "of", for the data that is no dtype.
 _DATA = {
@@ -68,6 +69,8 @@ def _subject(cause: Cause) -> str:
         need.removeprefix("class:") for need in cause if ":" not in need or need.startswith("class:")
     ]
     data = [need[5:] for need in cause if need.startswith("data:") and need not in _SETTINGS]
+    if not _BLOCKS.isdisjoint(cause):
+        cause = tuple(need for need in cause if need != "py:with")
     others = [_phrase(need) for need in cause if need.startswith(("py:", "option:")) or need in _SETTINGS]
     given = _listed([_DATA.get(name, name) for name in data])
     if not operators:

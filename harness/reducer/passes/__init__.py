@@ -62,6 +62,7 @@ POLISH: list[Pass] = [
     operators.drop_adjustments,
     operators.drop_options,
     operators.plain_operators,
+    operators.plain_bodies,
     tensors.fewer_dimensions,
     tensors.smaller_sizes,
     tensors.rounder_elements,

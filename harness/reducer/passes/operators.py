@@ -60,6 +60,17 @@ def plain_operators(program: Program) -> Iterator[ast.Module]:
             yield program.edit({site.node: new})
 
 
+def plain_bodies(program: Program) -> Iterator[ast.Module]:
+    """Simplifies operators whose values are not recorded, as in the branches of `torch.cond`."""
+    for site in program.sites:
+        is_odd = site.is_operator and site.need not in ("add", "clone") and isinstance(site.node, ast.Call)
+        if is_odd and program.value(site.node) is None and (operands := operations.operands(site.node)):
+            # A branch may not return its own input.
+            yield program.edit({site.node: trees.method_call(operands[0], "clone")})
+            for other in (part for part in operands[1:] if isinstance(part, ast.Call)):
+                yield program.edit({site.node: ast.BinOp(operands[0], ast.Add(), other)})
+
+
 def plain_numbers(program: Program) -> Iterator[ast.Module]:
     """Replaces unusual floats and large ints. Small ints are mostly dimensions and sizes, and stay."""
     assigned = [line.value for line in program.setup if isinstance(line, ast.Assign)]

@@ -60,7 +60,8 @@ STAGE = family.stage(
     packages=("torchao", "executorch"),
     imports=(_PT2E, _QUANTIZER),
     tags=("freeze", "portable"),
-    avoid="training",
+    # An observer cannot calibrate on an infinity.
+    avoid=("training", "special-values"),
     own_cases=True,
     # Most of what its paths can find is a bug of the stage that follows.
     weight=0.25,
