@@ -3,7 +3,6 @@
 import json
 import re
 import shlex
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -137,8 +136,8 @@ def test_an_interrupted_check_writes_what_it_has(start, model, wait_for, tmp_pat
     (tmp_path / "b.py").write_text(waiting)
     process = start("check", "a.py", "b.py", "--paths", "trace", "--jobs", 1, "--json", "out.json")
     wait_for((tmp_path / "waiting").exists)
-    process.send_signal(signal.SIGINT)
-    process.communicate()
+    process.terminate()
+    process.communicate(timeout=120)
     report = json.loads((tmp_path / "out.json").read_text())
     assert (process.returncode, report["finished"]) == (3, False)
     assert [(result["file"], result["verdict"]) for result in report["results"]] == [("a.py", "pass")]

@@ -153,8 +153,8 @@ def test_shared_inputs_are_named_only_where_the_failure_needs_them(needs_overlap
 
 
 @pytest.mark.slow
-def test_the_branches_of_a_cond_become_plain(model, recorder):
+def test_the_branches_of_a_cond_become_plain(case, recorder):
     top = "def yes(x):\n    return x.lerp(torch.tensor([1.0]), 0.5)\ndef no(x):\n    return x.softmax(0)"
-    source = model("return torch.cond(x.sum() > 0, yes, no, (x,))", top=top)
+    source = case("return torch.cond(x.sum() > 0, yes, no, (x,))", before=top)
     small = reduce(source, lambda text: "torch.cond" in text and "torch.tensor(" in text, recorder).source
     assert "torch.cond" in small and "lerp" not in small and "softmax" not in small
