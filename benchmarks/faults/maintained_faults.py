@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -57,22 +58,22 @@ def _functionalization_drops_input_writes() -> None:
     _wrap(_module("torch._dynamo.backends.debugging"), "boxed_nop", compiler)
 
 
-def _inductor_decomposes(operator: Any, function: Callable[..., Any]) -> None:
-    _module("torch._inductor.decomposition").decompositions[operator] = function
+def _inductor_decomposes(target: Any, function: Callable[..., Any]) -> None:
+    _module("torch._inductor.decomposition").decompositions[target] = function
 
 
-def _export_decomposes(operator: Any, function: Callable[..., Any]) -> None:
+def _export_decomposes(target: Any, function: Callable[..., Any]) -> None:
     def table(real: Any) -> Any:
-        return {**real(), operator: function}
+        return {**real(), target: function}
 
     _wrap(_module("torch._decomp"), "_core_aten_decompositions_post_autograd", table)
 
 
 def _inductor_lowers(packet: Any, change: Callable[..., Any]) -> None:
     lowering = _module("torch._inductor.lowering")
-    for operator in [packet, *(getattr(packet, name) for name in packet.overloads())]:
-        if real := lowering.lowerings.get(operator):
-            lowering.lowerings[operator] = lambda *a, real=real, **k: change(lowering, real(*a, **k))
+    for target in [packet, *(getattr(packet, name) for name in packet.overloads())]:
+        if real := lowering.lowerings.get(target):
+            lowering.lowerings[target] = lambda *a, real=real, **k: change(lowering, real(*a, **k))
 
 
 def _inductor_pass(subsystem: str, hook: str, old: Any, new: Any) -> None:
@@ -142,10 +143,10 @@ def _edge_pass_swaps(old: str, new: str) -> None:
 
 
 def _executorch_runs_another_kernel(name: str, other: str) -> None:
-    def operator(real: Any, **fields: Any) -> Any:
+    def named(real: Any, **fields: Any) -> Any:
         return real(**{**fields, "name": other} if fields["name"] == name else fields)
 
-    _wrap(_module("executorch.exir.emit._emitter"), "Operator", operator)
+    _wrap(_module("executorch.exir.emit._emitter"), "Operator", named)
 
 
 def _xnnpack_serializes(name: str, other: str) -> None:
@@ -163,6 +164,16 @@ def _save_shifts_zero_points() -> None:
         for node in program.graph.nodes:
             if "dequantize_per_tensor" in str(node.target):
                 node.update_arg(2, node.args[2] + 3)
+        program.graph_module.recompile()
+        return program
+
+    _wrap(torch.export, "load", load)
+
+
+def _load_swaps() -> None:
+    def load(real: Any, *args: Any, **kwargs: Any) -> Any:
+        program = real(*args, **kwargs)
+        _retarget(program.graph, aten.relu.default, aten.abs.default)
         program.graph_module.recompile()
         return program
 
@@ -205,6 +216,10 @@ MAINTAINED = {
         ("decomposition", "silu"),
         lambda: _export_decomposes(aten.silu.default, lambda x: x * x.tanh()),
     ),
+    "strict-export-sub-is-add": Fault(
+        "export-strict", ("export-strict",), lambda: _dynamo_swaps(operator.sub, operator.add)
+    ),
+    "load-relu-is-abs": Fault("export+save", ("export+save",), _load_swaps),
     "unflatten-add-is-sub": Fault("export+unflatten", ("unflatten",), _unflatten_swaps),
     "quantized-zero-point": Fault("export+quantize+save", ("export+save",), _save_shifts_zero_points),
     "onnx-translation": Fault(

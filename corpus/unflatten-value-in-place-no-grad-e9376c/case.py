@@ -1,0 +1,38 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.weight = torch.nn.Parameter(torch.randn(1))
+
+    def forward(self, x):
+        with torch.no_grad():
+            self.weight.add_(2)
+        return x
+
+
+def get_inputs():
+    return [torch.randn(2)]
+
+
+if __name__ == "__main__":
+
+    def run(model):
+        torch.manual_seed(1)
+        args = get_inputs()
+        output = model(*args)
+        return getattr(model, 'weight', None)
+
+    torch.manual_seed(0)
+    eager = Model().eval()
+    torch.manual_seed(0)
+    model = Model().eval()
+    torch.manual_seed(1)
+    args = tuple(get_inputs())
+    model = torch.export.export(model, args, strict=False)
+    model = torch.export.unflatten(model)
+    expected, actual = run(eager), run(model)
+    print("eager:", expected)
+    print("export+unflatten:", actual)
+    torch.testing.assert_close(actual, expected, equal_nan=True)
