@@ -45,11 +45,12 @@ def _is_named(where: Where, name: str) -> bool:
 
 def names(case: Case, where: Where) -> bool:
     """Whether the bar asks for this output by name."""
+    return any(_is_named(where, name) for name in _outputs_of(case))
+
+
+def _outputs_of(case: Case) -> tuple[str, ...]:
     bar = case.bar
-    return any(
-        _is_named(where, name)
-        for name in (*dict(bar.atol), *dict(bar.rtol), *(m.output for m in bar.metrics))
-    )
+    return *dict(bar.atol), *dict(bar.rtol), *(metric.output for metric in bar.metrics)
 
 
 def why_compare_is_no_bar(case: Case, output: Nodes) -> str | None:
@@ -75,12 +76,11 @@ def why_compare_is_no_bar(case: Case, output: Nodes) -> str | None:
 def require_outputs(case: Case, output: Nodes) -> None:
     """A bar that applies to nothing would be taken for one that was met."""
     tensors = {where: node for where, node in output.items() if isinstance(node, torch.Tensor)}
-    bar = case.bar
-    for name in (*dict(bar.atol), *dict(bar.rtol), *(metric.output for metric in bar.metrics)):
+    for name in _outputs_of(case):
         if name != EVERY and not any(_is_named(where, name) for where in tensors):
             listed = ", ".join(map(words.place, list(tensors)[:12]))
             raise CaseError(f"the bar names the output {name!r}, and the model returns {listed}")
-    for metric in bar.metrics:
+    for metric in case.bar.metrics:
         if not any(_applies(metric.output, where, node) for where, node in tensors.items()):
             raise CaseError(f"the model has no floating-point output for the metric {metric.name}")
 

@@ -1,3 +1,4 @@
+import getpass
 import os
 import re
 import signal
@@ -69,7 +70,7 @@ def test_a_case_writes_only_in_a_scratch_folder_that_is_removed(runner, model, t
     body = f"open('litter', 'w').close()\nopen({str(note)!r}, 'w').write(os.getcwd())\nreturn x"
     runner.run(CaseFile(model(body, top=IMPORTS)), "trace")
     scratch = note.read_text()
-    assert "litter" in os.listdir(scratch)
+    assert sorted(os.listdir(scratch)) == ["litter", f"torchinductor_{getpass.getuser()}"]
     runner.refresh("trace")
     assert not os.path.exists(scratch)
 
