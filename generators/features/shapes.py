@@ -158,12 +158,14 @@ family(
     nests=False,
 )
 
-# The operands are dense and need no gradient, and a body returns new tensors, as these operators demand.
+# The operands are dense and need no gradient, and a body returns new tensors and closes over none that
+# is carried, as these operators demand.
 _START = "$start = $op($x).detach().clone(memory_format=torch.contiguous_format)"
 _LOOPS = {
     "while-loop": """
+    $other = $start.clone()
     def BODY(i, t):
-        return i + 1, $plain(t) <<|+ i|* $start|- $start.mean()>>
+        return i + 1, $plain(t) <<|+ i|* $other|- $other.mean()>>
     $steps, $y = torch.while_loop(lambda i, t: <<i < 3|i < 0
         |(i < 4) & (t.sum() < 5)>>, BODY, (torch.tensor(0), $start))
     <<pass|$y = $y + $steps>>

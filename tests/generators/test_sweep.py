@@ -23,10 +23,13 @@ def positions(indices, paths=DECOMPOSE, **aim):
     return [position for position in found if position is not None]
 
 
-@pytest.mark.parametrize("path", ["export+onnx", "export+xnnpack", "export+aoti", "compile", *DECOMPOSE])
-def test_a_third_of_a_backends_cases_walk_on_without_a_gap(path):
-    found = positions(range(300), (path,))
-    assert found == list(range(110))
+@pytest.mark.parametrize(
+    ("path", "count"),
+    [("export+onnx", 189), ("export+executorch", 189)]
+    + [(path, 110) for path in ("export+xnnpack", "export+aoti", "compile", *DECOMPOSE)],
+)
+def test_a_share_of_a_backends_cases_walk_on_without_a_gap(path, count):
+    assert positions(range(300), (path,)) == list(range(count))
 
 
 def test_cases_that_are_to_share_a_batch_are_swept_too():
@@ -78,6 +81,18 @@ def test_its_cases_run_eagerly():
         with load_case(generate(0, index, GeneratorOptions(DECOMPOSE, enable=("sweep",))).source) as case:
             output = case.model()(*case.calls()[0].args)
         assert all(map(torch.is_tensor, output if isinstance(output, tuple) else [output]))
+
+
+def test_later_calls_have_other_values_in_the_same_shapes_and_dtypes():
+    options = GeneratorOptions(DECOMPOSE, enable=("sweep",), only_ops=("cumsum",))
+    largest = []
+    for index in range(10):
+        with load_case(generate(0, index, options).source) as case:
+            calls = [call.args for call in case.calls()]
+        assert len({tuple((x.shape, x.dtype) for x in args) for args in calls}) == 1
+        later = [x for args in calls[1:] for x in args if x.dtype is torch.float32 and x.numel()]
+        largest += [x.abs().max().item() for x in later]
+    assert min(largest) < 1e-3 and max(largest) > 50
 
 
 def test_it_can_be_aimed():
