@@ -2,19 +2,63 @@
 
 from __future__ import annotations
 
+import builtins
 import math
 import re
+import textwrap
 from collections.abc import Sequence
 
 from torchtrip.harness.corpus.components import component
 from torchtrip.harness.identity.signature import Cause
+from torchtrip.harness.reducer import vocabulary
+from torchtrip.harness.triage import quoting
 from torchtrip.oracles.types import words
 from torchtrip.oracles.types.mismatch import Elements, Mismatch, Phase, Value
 from torchtrip.oracles.types.verdicts import Kind
 
 _LENGTH = 160
 _BLOCKS = frozenset({"py:no-grad", "py:inference-mode", "autocast"})
-_INDEXING = re.compile("index|indices|scatter|gather|embedding|take|nll_loss|cross_entropy")
+# The type of an index or of a mask goes without saying.
+_SELECTORS = {
+    "int64": re.compile(
+        r"index|indices|scatter|gather|embedding|take|nll_loss|cross_entropy|\bput|unpool|margin"
+    ),
+    "bool": re.compile("mask|where"),
+}
+# How a case reads a Python value. They are the subject only where nothing else is.
+_READING = frozenset(
+    (
+        *("sum", "len", "getitem", "values", "items", "keys", "sorted"),
+        *(f"py:{name}" for name in ("comprehension", "generator", "enumerate", "zip", "container-method")),
+        *(
+            f"py:{name}"
+            for name in ("dict", "list-index", "scalar-cast", "super", "closure", "lambda", "factory")
+        ),
+    )
+)
+_ABOUT_TENSORS = re.compile(
+    "py:(in-place|view|buffer|tied|parameter|no-grad|with|.*scalar|large|aliased|keyword|try)"
+)
+# What the arithmetic inside these is goes without saying too.
+_HIGHER_ORDER = {
+    "cond": "torch.cond",
+    "while_loop": "torch.while_loop",
+    "py:scan": "scan",
+    "py:map-rows": "map",
+}
+# What a quoted statement does not show.
+_UNSEEN = frozenset(
+    f"py:{name}"
+    for name in (
+        "buffer",
+        "buffer-rebind",
+        "tied-buffer",
+        "parameter",
+        "keyword-call",
+        "aliased-inputs",
+        "before-call",
+    )
+)
 # What follows "of", for the data that is no dtype.
 _DATA = {
     "0-d": "a 0-d tensor",
@@ -47,27 +91,64 @@ _SETTINGS = {
         f"py:{word}": f"a `{word}` statement" for word in ("for", "while", "try", "with", "match", "nonlocal")
     },
     "py:if": "an `if` statement",
+    "py:keyword-call": "inputs given by keyword",
+    "py:aliased-inputs": "inputs that share memory",
+    "py:view": "a view",
+    "py:star": "starred unpacking",
+    "py:raise": "a `raise` statement",
+    "py:del": "a `del` statement",
+    "py:dict-subclass": "a dict subclass",
+    "py:backward-hook": "a backward hook",
+    "py:closure": "a closure",
+    "py:property": "a property",
 }
 
 
-def title(path: str, culprit: Sequence[str], mismatch: Mismatch, cause: Cause) -> str:
+def title(path: str, culprit: Sequence[str], mismatch: Mismatch, cause: Cause, source: str = "") -> str:
+    """`source` is the reduced case."""
     options = [part for part in re.split("[+:]", path) if "=" in part and not part.startswith("backend=")]
     head = component(culprit).name + f" ({', '.join(options)})" * bool(options)
-    if mismatch.expected and mismatch.expected.dtype != "int64" and _INDEXING.search(" ".join(cause)):
-        # The type of an index goes without saying.
-        cause = tuple(need for need in cause if need != "data:int64")
-    text = f"{head}: {_subject(cause)} {_outcome(mismatch)}"
-    return text if len(text) <= _LENGTH else text[: _LENGTH - 3] + "..."
+    for dtype, selecting in _SELECTORS.items():
+        if mismatch.expected and mismatch.expected.dtype != dtype and selecting.search(" ".join(cause)):
+            cause = tuple(need for need in cause if need != f"data:{dtype}")
+    named = [need for need in cause if not need.startswith(("data:", "option:", "py:buffer", "py:parameter"))]
+    # One operator's name says all. A list of several words says less than the statement itself.
+    is_one_operator = len(named) == 1 and ":" not in named[0] and named[0] not in vocabulary.UNREMARKABLE
+    if not is_one_operator and (code := quoting.only_statement(source)):
+        cause = tuple(need for need in cause if need.startswith("data:") or need in _UNSEEN)
+        subject = _subject((f"`{code}`",), cause)
+    else:
+        cause = _essential(cause)
+        operators = [
+            need.removeprefix("class:") for need in cause if ":" not in need or need.startswith("class:")
+        ]
+        subject = _subject(operators, cause)
+    outcome = _outcome(mismatch)
+    error = mismatch.error if mismatch.kind is Kind.EXCEPTION else None
+    if "py:try" in cause and error and f"except {error.type}" in source:
+        subject, outcome = (
+            f"`except {error.type}`",
+            f"does not catch the error of {subject.partition(' with ')[0]}",
+        )
+    return textwrap.shorten(
+        f"{head}: {subject} {outcome}", _LENGTH, placeholder=" ...", break_on_hyphens=False
+    )
+
+
+def _essential(cause: Cause) -> Cause:
+    if outer := [name for need, name in _HIGHER_ORDER.items() if need in cause]:
+        inner = [need for need in cause if ":" in need and need not in _HIGHER_ORDER]
+        return (*outer, *inner, *["py:factory"] * ("tensor" in cause))
+    rest = tuple(need for need in cause if need not in _READING)
+    is_python = any(need.startswith("py:") and not _ABOUT_TENSORS.match(need) for need in rest)
+    return rest if is_python else cause
 
 
 def _listed(items: Sequence[str]) -> str:
     return " and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
 
 
-def _subject(cause: Cause) -> str:
-    operators = [
-        need.removeprefix("class:") for need in cause if ":" not in need or need.startswith("class:")
-    ]
+def _subject(operators: Sequence[str], cause: Cause) -> str:
     data = [need[5:] for need in cause if need.startswith("data:") and need not in _SETTINGS]
     if not _BLOCKS.isdisjoint(cause):
         cause = tuple(need for need in cause if need != "py:with")
@@ -81,7 +162,8 @@ def _subject(cause: Cause) -> str:
 
 def _phrase(need: str) -> str:
     kind, _, name = need.partition(":")
-    return _SETTINGS.get(need) or (f"`{name}`" if kind == "option" else name.replace("-", " "))
+    is_code = kind == "option" or name.startswith("__") or hasattr(builtins, name)
+    return _SETTINGS.get(need) or (f"`{name}`" if is_code else name.replace("-", " "))
 
 
 def _outcome(mismatch: Mismatch) -> str:
@@ -101,6 +183,8 @@ def _outcome(mismatch: Mismatch) -> str:
 def _first_sentence(line: str) -> str:
     """The rest is advice. ONNX Runtime begins each error with the same sentence."""
     line = re.sub(r"Non-zero status code returned while running (\w+) node\.", r"\1:", line)
+    # ExecuTorch begins with the C++ condition that failed.
+    line = re.sub(r"(?<=Error: )\(.*\): (?!KernelCall)(?=\w+ \w)", "", line)
     return re.split(r"(?<=[a-z)]{3})\.(?: |$)", line)[0]
 
 

@@ -48,3 +48,50 @@ SHAPES = {"expected": Value("tensor", (), "float32", (2, 3)), "actual": Value("t
 )
 def test_a_title_says_what_is_wrong(path, culprit, mismatch, cause, text):
     assert title(path, culprit, mismatch, cause) == text
+
+
+def case(*body, before=""):
+    lines = "\n".join(f"        {line}" for line in body)
+    return f"import torch\n{before}\nclass Model(torch.nn.Module):\n    def forward(self, x, y):\n{lines}\n"
+
+
+@pytest.mark.parametrize(
+    ("source", "cause", "subject"),
+    [
+        (
+            case("x.expand(2, -1).fill_(1)", "return x"),
+            ("expand", "py:in-place"),
+            "`x.expand(2, -1).fill_(1)`",
+        ),
+        (case("return -3 // x"), ("data:int64", "floor_divide", "py:scalar-left"), "`-3 // x` of int64"),
+        (case("return torch.nn.functional.glu(x)"), ("glu",), "glu"),
+        (
+            case("a = x.t()", "a.add_(y)", "return x"),
+            ("py:in-place", "transpose"),
+            "transpose with an in-place write",
+        ),
+        (
+            case(
+                "return torch.cond(y, f, f, (x,))", before="def f(x):\n    return x.lerp(x, torch.tensor(1))"
+            ),
+            ("cond", "lerp", "tensor"),
+            "torch.cond with a tensor made in forward",
+        ),
+        (
+            case("a = reversed([x])", "return sum(b for b in a)"),
+            ("py:generator", "py:reversed", "sum"),
+            "a model with `reversed`",
+        ),
+        (case("a = x.sum()", "return a.add_(1)"), ("py:in-place", "sum"), "sum with an in-place write"),
+    ],
+)
+def test_the_subject_is_an_operator_or_the_statement_and_has_no_bystander(source, cause, subject):
+    text = title("export", ("export",), wrong("0", "1"), cause, source)
+    assert text == f"torch.export: {subject} returns 0 instead of 1"
+
+
+def test_an_error_that_passes_its_handler_is_called_so():
+    mismatch = Mismatch(Kind.EXCEPTION, "", Phase.CALL, error=Error("IndexError", "Dimension out of range"))
+    source = case("try:", "    x = x.sum(7)", "except IndexError:", "    pass", "return x")
+    text = title("compile", ("compile", "dynamo"), mismatch, ("py:try", "sum"), source)
+    assert text == "Dynamo: `except IndexError` does not catch the error of sum"
