@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
+import re
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -15,9 +17,11 @@ from torchtrip.oracles.stages import source
 from torchtrip.oracles.stages.source import PYTREE, lines
 from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.experiment import Experiment
+from torchtrip.oracles.types.mismatch import Phase
 from torchtrip.oracles.types.stage import Aspect, Rule, Stage
 
 _LEVELS = {"none": "DISABLE_ALL", "basic": "ENABLE_BASIC", "extended": "ENABLE_EXTENDED", "all": "ENABLE_ALL"}
+_MALFORMED = re.compile(r"INVALID_(ARGUMENT|GRAPH)|InferenceError|Type Error")
 
 NO_KERNEL = Rule(
     "onnxruntime-no-kernel",
@@ -117,7 +121,24 @@ def in_the_file(fails: Experiment, **options: Any) -> str:
         return session
 
     on_evaluator = mock.patch.object(importlib.import_module("onnxruntime"), "InferenceSession", evaluator)
-    return "onnxruntime kernel" if fails(on_evaluator, level="none", **options) is False else "translation"
+    is_right = fails(on_evaluator, level="none", **options) is False and not _is_malformed(fails, **options)
+    return "onnxruntime kernel" if is_right else "translation"
+
+
+def _is_malformed(fails: Experiment, **options: Any) -> bool:
+    """The evaluator checks few of the specification's demands on shapes and types. onnxruntime does."""
+    errors = []
+
+    @contextlib.contextmanager
+    def watch(capture: Capture, phase: Phase) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            errors.append(str(error))
+            raise
+
+    fails(stage={"watch": watch}, level="none", **options)
+    return any(map(_MALFORMED.search, errors))
 
 
 def require_opset(capture: Capture) -> None:

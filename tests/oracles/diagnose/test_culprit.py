@@ -99,3 +99,10 @@ def test_a_wrong_decomposition_is_named(blame, source, monkeypatch):
     monkeypatch.setitem(torch._decomp.decomposition_table, aten.silu.default, lambda x: real(x) + 1)
     text = source("return torch.nn.functional.hardswish(torch.nn.functional.silu(x))")
     assert blame(text, "export+decompose")[1] == ("decompose", "decomposition", "aten.silu.default")
+
+
+@pytest.mark.slow
+@on_the_reference
+def test_a_file_that_only_the_lenient_evaluator_takes_is_the_exporters_fault(blame, source):
+    text = source("return x.scatter_add(0, torch.tensor([1]), x)", "torch.randn(3)")
+    assert blame(text, "export+onnx")[1][:2] == ("onnx", "translation")
