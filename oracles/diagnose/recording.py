@@ -11,6 +11,7 @@ import inspect
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
+from unittest import mock
 
 import torch
 
@@ -39,7 +40,11 @@ def record(request: Json, origin: str | None = None) -> Json:
 def _runs(source: str, origin: str | None) -> Json:
     """Whether call 0 returns."""
     try:
-        with load_case(_with_bounded_loops(source) if "while" in source else source, origin) as case:
+        bounded = _with_bounded_loops(source) if "while" in source else source
+        with (
+            mock.patch.object(torch, "while_loop", _bounded_while_loop, create=True),
+            load_case(bounded, origin) as case,
+        ):
             return {"runs": _run(case, case.model(), case.calls()[0], 0)}
     except Exception:
         return {"runs": False}
@@ -52,6 +57,15 @@ def _with_bounded_loops(source: str) -> str:
     for loop in [node for node in ast.walk(tree) if isinstance(node, ast.While) and node not in compiled]:
         loop.body.insert(0, ast.parse("next(_torchtrip_turns)").body[0])
     return _with_prologue(tree, f"_torchtrip_turns = iter(range({_MOST_TURNS}))")
+
+
+def _bounded_while_loop(cond_fn: Callable[..., Any], body_fn: Callable[..., Any], carried_inputs: Any) -> Any:
+    """torch's own compiles both functions, so no count of turns can be put in them."""
+    for _ in range(_MOST_TURNS):
+        if not cond_fn(*carried_inputs):
+            return carried_inputs
+        carried_inputs = body_fn(*carried_inputs)
+    raise StopIteration
 
 
 def _run(case: Case, model: torch.nn.Module, call: Call, index: int) -> bool:
