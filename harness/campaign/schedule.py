@@ -14,7 +14,7 @@ _MOST_CASES = 16
 # A path joins in another's cases, and shares their eager runs, unless it is this many seconds ahead.
 _LEAD_ALLOWED = 1.0
 # Each new bug earns its path this much time, up to this many times the share of a path that finds none.
-_REWARD_SECONDS, _MOST_GAIN = 20.0, 4
+_REWARD_SECONDS, _MOST_GAIN = 30.0, 6
 
 
 class Schedule:
