@@ -54,6 +54,8 @@ _LINEAR = operator_names("""
 _REDUCTIONS = operator_names("sum nansum mean")
 _SUBTRACTING = operator_names("sub rsub")
 NORMS = operator_names("native_batch_norm _native_batch_norm_legit native_group_norm native_layer_norm")
+# Their input times a gate, which like any sigmoid or erf may be off by an ulp of 1.
+_GATED = operator_names("glu silu gelu mish")
 
 # One correctly rounded step, or a function that libraries compute to a relative error of an ulp.
 _ELEMENTARY = operator_names("""
@@ -123,6 +125,11 @@ class Noise(dispatch.TorchDispatchMode):
             terms = self._conditioning(func, args, kwargs)
             if name in NORMS:
                 terms = list(map(torch.maximum, terms, _one_pass_statistics(func, name, args, kwargs)))
+            elif name in _GATED:
+                gated = (
+                    args[0].chunk(2, *args[1:] or [kwargs.get("dim", -1)])[0] if name == "glu" else args[0]
+                )
+                terms = [torch.maximum(terms[0], _finite(gated))]
             return terms
         except (RuntimeError, IndexError):
             # The changed operands left the operator's domain. The noise then follows the result alone.

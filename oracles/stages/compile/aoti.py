@@ -21,6 +21,8 @@ STAGE = Stage(
     loses=DECOMPOSED | {Aspect.RANDOM},
     simpler=("decompose",),
     culprit=lambda fails, options: bisector.in_inductor(fails),
+    # It says that it does not support a write to one.
+    avoid=("tied-buffers",),
     cost="slow",
     batch=12,
     same_backend="compile",

@@ -41,6 +41,7 @@ DOUBLE_BACKWARD = Rule(
     "aot_autograd does not currently support double backward",
 )
 STRIDED_VIEW_CHAIN = dataclasses.replace(decompose.STRIDED_VIEW_CHAIN, name="compile-as-strided-chain")
+OVERLAPPING_WRITE = dataclasses.replace(decompose.OVERLAPPING_WRITE, name="compile-overlapping-write")
 # Dynamo's own limit of 8 is less than a case with state has runs.
 _MOST_GRAPHS = 64
 _BACKENDS = ("eager", "aot_eager", "aot_eager_decomp_partition", "inductor")
@@ -191,7 +192,7 @@ STAGE: Stage = Stage(
     share=_share,
     own_generator=_has_own_generator,
     idle=NOTHING_COMPILED,
-    rules=(RECOMPILE_LIMIT, FULLGRAPH, DOUBLE_BACKWARD, STRIDED_VIEW_CHAIN),
+    rules=(RECOMPILE_LIMIT, FULLGRAPH, DOUBLE_BACKWARD, STRIDED_VIEW_CHAIN, OVERLAPPING_WRITE),
     loses=frozenset({Aspect.EXCEPTIONS}),
     cost="slow",
     batch=8,

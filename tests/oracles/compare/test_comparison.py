@@ -160,6 +160,13 @@ def test_a_one_pass_variance_is_excused_only_where_it_cancels(source, planted, o
     assert planted(text, lambda model: one_pass).verdict is verdict
 
 
+@pytest.mark.parametrize(("error", "is_found"), [(1e-7, False), (1e-5, True)])
+def test_a_gate_may_be_off_by_an_ulp_of_one_and_no_more(source, planted, error, is_found):
+    text = source("return torch.nn.functional.glu(x)", "torch.tensor([80.0, -14.0])")
+    result = planted(text, lambda model: lambda x: x[:1] * (x[1:].sigmoid() + error))
+    assert (result.verdict is Verdict.FINDING) == is_found
+
+
 @pytest.mark.parametrize(("error", "verdict"), [(3e-4, Verdict.INCONCLUSIVE), (3e-2, Verdict.FINDING)])
 def test_a_bias_that_cancels_a_norm_does_not_hide_its_rounding(source, planted, error, verdict):
     body = "return torch.nn.functional.layer_norm(x, [2], torch.ones(2), torch.tensor([0.86, -0.86]))"
