@@ -7,6 +7,7 @@ Run it in a process of its own, for the reasons given there.
 from __future__ import annotations
 
 import contextlib
+import inspect
 import itertools
 import json
 import math
@@ -129,11 +130,36 @@ class _Printer:
         return [*head, "range" if (tensor == 0).any() else "nonzero", [int(tensor.min()), int(tensor.max())]]
 
 
-def _call(name: str, parts: list[str]) -> str:
+def _function(name: str) -> Any:
     found: Any = torch
     for part in name.split("."):
         found = getattr(found, part, None)
-    if callable(found):
+    return found
+
+
+def _signatures(name: str) -> set[tuple[tuple[str, bool], ...]]:
+    """The positional parameters of each overload, and whether each has a default."""
+    if inspect.isfunction(function := _function(name)):
+        found = inspect.signature(function).parameters.values()
+        named = [p for p in found if p.kind is p.POSITIONAL_OR_KEYWORD]
+        if named:
+            return {tuple((p.name, p.default is not p.empty) for p in named)}
+    packet = getattr(torch.ops.aten, name.rpartition(".")[2], None)
+    schemas = [getattr(packet, overload)._schema for overload in packet.overloads()] if packet else []
+    return {tuple((p.name, p.has_default_value()) for p in s.arguments if not p.kwarg_only) for s in schemas}
+
+
+def _with_named_options(name: str, parts: list[str]) -> list[str]:
+    """The minimizer can drop any keyword, but only the last of a row of positional arguments."""
+    fitting = {signature[: len(parts)] for signature in _signatures(name) if len(signature) >= len(parts)}
+    if len(fitting) != 1:
+        return parts
+    keywords = [f"{word}=" * is_optional for word, is_optional in fitting.pop()]
+    return list(map(str.__add__, keywords, parts)) if sum(map(bool, keywords)) > 1 else parts
+
+
+def _call(name: str, parts: list[str]) -> str:
+    if callable(_function(name)):
         return f"torch.{name}({', '.join(parts)})".replace("torch.nn.functional.", "F.")
     if not hasattr(torch.Tensor, name) or parts[:1] != ["$0"] or name.startswith("__"):
         raise _Unprintable
@@ -147,7 +173,7 @@ def _printed(info: Any, dtype: torch.dtype) -> Iterator[tuple[str, _Printer]]:
     for sample in itertools.islice(info.sample_inputs_func(info, "cpu", dtype, False), _SAMPLES_READ):
         printer = _Printer(dtype)
         with contextlib.suppress(_Unprintable):
-            parts = [printer.show(value) for value in (sample.input, *sample.args)]
+            parts = _with_named_options(info.name, [printer.show(v) for v in (sample.input, *sample.args)])
             options = {k: v for k, v in sample.kwargs.items() if k not in ("device", "requires_grad")}
             call = _call(info.name, parts + [f"{k}={printer.show(v)}" for k, v in options.items()])
             shapes = tuple(tensor.shape for tensor in printer.tensors)

@@ -51,6 +51,11 @@ def test_other_paths_and_aimed_campaigns_are_not_swept():
         assert not positions(range(30), **aim)
 
 
+def test_a_row_of_options_is_spelled_as_keywords():
+    calls = [s.call for samples in sample_table.by_operator() for s in samples if s.name == "avg_pool2d"]
+    assert any("count_include_pad=True, divisor_override=" in call for call in calls)
+
+
 def test_every_operator_comes_once_before_any_comes_twice():
     operator_of = {sample: at for at, samples in enumerate(sample_table.by_operator()) for sample in samples}
     count = sum(
