@@ -54,6 +54,7 @@ _LINEAR = operator_names("""
 _REDUCTIONS = operator_names("sum nansum mean")
 _SUBTRACTING = operator_names("sub rsub")
 NORMS = operator_names("native_batch_norm _native_batch_norm_legit native_group_norm native_layer_norm")
+_FOURIER = operator_names("_fft_r2c _fft_c2c _fft_c2r")
 # Their input times a gate, which like any sigmoid or erf may be off by an ulp of 1.
 _GATED = operator_names("glu silu gelu mish")
 
@@ -122,6 +123,8 @@ class Noise(dispatch.TorchDispatchMode):
         try:
             if name in _LINEAR:
                 return _sum_of_magnitudes(func, name, args, kwargs)
+            if name in _FOURIER:
+                return [_butterfly_terms(func(*args, **kwargs), args[1])]
             terms = self._conditioning(func, args, kwargs)
             if name in NORMS:
                 terms = list(map(torch.maximum, terms, _one_pass_statistics(func, name, args, kwargs)))
@@ -220,6 +223,12 @@ def _sum_of_magnitudes(func: Any, name: str, args: Any, kwargs: Any) -> list[tor
         # Eager adds in pairs. A kernel that keeps one running sum loses about the root of its length.
         return [sums[0] * max(1.0, (args[0].numel() / sums[0].numel()) ** 0.5 / 2)]
     return sums
+
+
+def _butterfly_terms(result: torch.Tensor, dims: list[int]) -> torch.Tensor:
+    """Each of an FFT's log n rounds mixes the largest term into every element."""
+    rounds = math.log2(2 * math.prod(result.size(dim) for dim in dims))
+    return (_finite(result).amax(dims, keepdim=True) * rounds).expand(result.shape)
 
 
 def _one_pass_statistics(func: Any, name: str, args: Any, kwargs: Any) -> list[torch.Tensor]:

@@ -167,6 +167,13 @@ def test_a_gate_may_be_off_by_an_ulp_of_one_and_no_more(source, planted, error, 
     assert (result.verdict is Verdict.FINDING) == is_found
 
 
+@pytest.mark.parametrize(("error", "is_found"), [(4e-6, False), (1e-4, True)])
+def test_an_fft_may_spread_the_rounding_of_its_largest_term_and_no_more(source, planted, error, is_found):
+    text = source("return torch.fft.rfft(x).real", "torch.ones(10)")
+    result = planted(text, lambda model: lambda x: model(x) + error)
+    assert (result.verdict is Verdict.FINDING) == is_found
+
+
 @pytest.mark.parametrize(("error", "verdict"), [(3e-4, Verdict.INCONCLUSIVE), (3e-2, Verdict.FINDING)])
 def test_a_bias_that_cancels_a_norm_does_not_hide_its_rounding(source, planted, error, verdict):
     body = "return torch.nn.functional.layer_norm(x, [2], torch.ones(2), torch.tensor([0.86, -0.86]))"
