@@ -114,7 +114,9 @@ def in_the_file(fails: Experiment, **options: Any) -> str:
     """With every optimizer off, ONNX's own evaluator tells a wrong file from a wrong kernel."""
 
     def evaluator(data: bytes, *_: Any, **__: Any) -> Any:
-        session = importlib.import_module("onnx.reference").ReferenceEvaluator(parse(data))
+        session = importlib.import_module("onnx.reference").ReferenceEvaluator(
+            parse(data), new_ops=[_sigmoid_by_tanh()]
+        )
         graph = parse(data).graph
         constants = {constant.name for constant in graph.initializer}
         session.get_inputs = lambda: [node for node in graph.input if node.name not in constants]
@@ -123,6 +125,15 @@ def in_the_file(fails: Experiment, **options: Any) -> str:
     on_evaluator = mock.patch.object(importlib.import_module("onnxruntime"), "InferenceSession", evaluator)
     is_right = fails(on_evaluator, level="none", **options) is False and not _is_malformed(fails, **options)
     return "onnxruntime kernel" if is_right else "translation"
+
+
+def _sigmoid_by_tanh() -> type:
+    """As runtimes compute it, to an ulp of 1. A file that takes the logarithm of that is itself at fault."""
+
+    def run(self: Any, x: Any) -> tuple[Any]:
+        return (((1 + importlib.import_module("numpy").tanh(x / 2)) / 2).astype(x.dtype),)
+
+    return type("Sigmoid", (importlib.import_module("onnx.reference.op_run").OpRun,), {"_run": run})
 
 
 def _is_malformed(fails: Experiment, **options: Any) -> bool:

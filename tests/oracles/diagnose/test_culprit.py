@@ -106,3 +106,10 @@ def test_a_wrong_decomposition_is_named(blame, source, monkeypatch):
 def test_a_file_that_only_the_lenient_evaluator_takes_is_the_exporters_fault(blame, source):
     text = source("return x.scatter_add(0, torch.tensor([1]), x)", "torch.randn(3)")
     assert blame(text, "export+onnx")[1][:2] == ("onnx", "translation")
+
+
+@pytest.mark.slow
+@on_the_reference
+def test_the_logarithm_of_a_sigmoid_is_the_exporters_fault(blame, source):
+    text = source("return torch.nn.functional.logsigmoid(x)", "torch.tensor([-30.0])")
+    assert blame(text, "export+onnx")[1][:2] == ("onnx", "translation")
