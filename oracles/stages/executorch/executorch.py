@@ -23,4 +23,5 @@ def _culprit(fails: Experiment, options: Mapping[str, Any]) -> Iterator[str]:
         yield from ("edge dialect" if outcome else "runtime", OPERATOR)
 
 
-STAGE = family.stage("executorch", culprit=_culprit, simpler="decompose")
+# It has a kernel of its own for every operator.
+STAGE = family.stage("executorch", culprit=_culprit, simpler="decompose", weight=2)

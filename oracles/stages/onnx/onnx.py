@@ -73,5 +73,7 @@ STAGE = family.stage(
     simpler="decompose",
     tags=("foreign", "portable"),
     own_cases=True,
+    # Three projects each have their own version of every operator, and a case is cheap.
+    weight=4,
     groups={"export-all": "export+onnx", "maintained": "export+onnx"},
 )
