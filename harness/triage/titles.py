@@ -16,8 +16,9 @@ from torchtrip.oracles.types import words
 from torchtrip.oracles.types.mismatch import Elements, Mismatch, Phase, Value
 from torchtrip.oracles.types.verdicts import Kind
 
-_LENGTH = 160
+_LENGTH = 200
 _BLOCKS = frozenset({"py:no-grad", "py:inference-mode", "autocast"})
+_BARE_CALL = re.compile(r"[\w.]+\(((self\.)?[a-z]\w*(, (self\.)?[a-z]\w*)*)?\)")
 # The type of an index or of a mask goes without saying.
 _SELECTORS = {
     "int64": re.compile(
@@ -112,9 +113,10 @@ def title(path: str, culprit: Sequence[str], mismatch: Mismatch, cause: Cause, s
         if mismatch.expected and mismatch.expected.dtype != dtype and selecting.search(" ".join(cause)):
             cause = tuple(need for need in cause if need != f"data:{dtype}")
     named = [need for need in cause if not need.startswith(("data:", "option:", "py:buffer", "py:parameter"))]
-    # One operator's name says all. A list of several words says less than the statement itself.
+    # The name of one operator with no arguments of note says all. Otherwise the statement says more.
     is_one_operator = len(named) == 1 and ":" not in named[0] and named[0] not in vocabulary.UNREMARKABLE
-    if not is_one_operator and (code := quoting.only_statement(source)):
+    code = quoting.only_statement(source)
+    if code and not (is_one_operator and _BARE_CALL.fullmatch(code)):
         cause = tuple(need for need in cause if need.startswith("data:") or need in _UNSEEN)
         subject = _subject((f"`{code}`",), cause)
     else:
@@ -123,11 +125,13 @@ def title(path: str, culprit: Sequence[str], mismatch: Mismatch, cause: Cause, s
             need.removeprefix("class:") for need in cause if ":" not in need or need.startswith("class:")
         ]
         subject = _subject(operators, cause)
+    if "channels_last" in source:
+        subject = subject.replace(_DATA["strided"], "a channels-last tensor")
     outcome = _outcome(mismatch)
     error = mismatch.error if mismatch.kind is Kind.EXCEPTION else None
-    if "py:try" in cause and error and f"except {error.type}" in source:
+    if "py:try" in cause and error and (handler := re.search(rf"except ({error.type}|Exception)\b", source)):
         subject, outcome = (
-            f"`except {error.type}`",
+            f"`{handler[0]}`",
             f"does not catch the error of {subject.partition(' with ')[0]}",
         )
     return textwrap.shorten(
@@ -182,7 +186,7 @@ def _outcome(mismatch: Mismatch) -> str:
 
 def _first_sentence(line: str) -> str:
     """The rest is advice. ONNX Runtime begins each error with the same sentence."""
-    line = re.sub(r"Non-zero status code returned while running (\w+) node\.", r"\1:", line)
+    line = re.sub(r"Non-zero status code returned while running (\w+) node\.( \1:)?", r"\1:", line)
     # ExecuTorch begins with the C++ condition that failed.
     line = re.sub(r"(?<=Error: )\(.*\): (?!KernelCall)(?=\w+ \w)", "", line)
     return re.split(r"(?<=[a-z)]{3})\.(?: |$)", line)[0]

@@ -66,6 +66,11 @@ def case(*body, before=""):
         (case("return -3 // x"), ("data:int64", "floor_divide", "py:scalar-left"), "`-3 // x` of int64"),
         (case("return torch.nn.functional.glu(x)"), ("glu",), "glu"),
         (
+            case("return x.scatter_reduce(0, y, x, 'mean')"),
+            ("scatter_reduce",),
+            "`x.scatter_reduce(0, y, x, 'mean')`",
+        ),
+        (
             case("a = x.t()", "a.add_(y)", "return x"),
             ("py:in-place", "transpose"),
             "transpose with an in-place write",
