@@ -16,7 +16,7 @@ from torchtrip.oracles.types.verdicts import Kind
 
 # Below this relative error a result is right as far as float32 goes, which points to another bug than a
 # result that is plainly wrong.
-_SLIGHT = 1e-4
+SLIGHT = 1e-4
 # Literals, names and types that a stage reads or prints in one place, whichever operator they go to.
 _CONSTRUCTS = frozenset(
     f"py:{name}"
@@ -139,5 +139,5 @@ def _how(mismatch: Mismatch) -> tuple[str, ...]:
         return ("more dimensions" if len(actual.shape) > len(expected.shape) else "fewer dimensions",)
     if actual.shares_memory is not None:
         return ("shares memory" if actual.shares_memory else "copies",)
-    is_slight = elements and elements.relative is not None and elements.relative < _SLIGHT
+    is_slight = elements and elements.relative is not None and elements.relative < SLIGHT
     return ("slightly",) if is_slight else ()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import dataclasses
-import math
 from collections.abc import Callable, Iterator, Sequence
 
 from torchtrip.harness.reducer import constructs, features, layout, naming, swaps, trees, vocabulary
@@ -180,13 +179,6 @@ def _tensors(change: Callable[[TensorValue], TensorValue]) -> Neutralizer:
     return lambda program, need, nodes: iter([program.edit(tensors.respell(program, change))])
 
 
-def _finite(tensor: TensorValue) -> TensorValue:
-    values = tensor.values and tuple(
-        1.0 if isinstance(v, float) and not math.isfinite(v) else v for v in tensor.values
-    )
-    return dataclasses.replace(tensor, values=values)
-
-
 _NEUTRALIZERS: dict[str, Neutralizer] = {
     **dict.fromkeys(("py:large-float", "py:large-int", "py:complex-scalar", "py:negative-zero"), _number),
     **dict.fromkeys(("py:nan-scalar", "py:inf-scalar"), _number),
@@ -194,7 +186,7 @@ _NEUTRALIZERS: dict[str, Neutralizer] = {
         ("py:for", "py:while", "py:if", "py:with", "py:try", "py:comprehension", "py:generator"), _block
     ),
     **dict.fromkeys(("py:sequential", "py:module-list", "py:module-dict"), _container),
-    **dict.fromkeys(("data:nan", "data:inf"), _tensors(_finite)),
+    **dict.fromkeys(tensors.SPECIAL, lambda program, need, _: tensors.without_special(program, need)),
     **dict.fromkeys(
         ("data:0-d", "data:empty"), lambda program, need, _: tensors.with_ordinary_shapes(program, need)
     ),

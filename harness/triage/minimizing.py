@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import dataclasses
+import math
 import re
 import time
 from collections.abc import Callable, Iterator
@@ -11,6 +12,7 @@ from typing import Any
 
 from torchtrip.harness import reducer, syntax
 from torchtrip.harness.case_file import CaseFile, split_main_block
+from torchtrip.harness.identity.key import SLIGHT
 from torchtrip.harness.identity.signature import Cause, Symptom, normalize
 from torchtrip.harness.workers.process import Lost, Raised
 from torchtrip.harness.workers.runner import Runner
@@ -21,6 +23,8 @@ from torchtrip.oracles.types.verdicts import Kind, Rank, Verdict
 
 # A candidate that hangs costs the whole wait, so the wait is only this many times an eager run.
 _PATIENCE = 20
+# A relative error stays above each of these. Shrunk until it barely fails, it would read as rounding.
+_ERROR_STEPS = (SLIGHT, 1e-2)
 
 _LAST_RESORT = """\
 if __name__ == "__main__":
@@ -39,6 +43,12 @@ def _missing_name(result: Result) -> list[str]:
         r"^(?:Attribute|Name|UnboundLocal)Error: .*?('\w+')[^']*$",
         result.mismatch.message if result.mismatch else "",
     )
+
+
+def _grossness(result: Result) -> int:
+    elements = result.mismatch and result.mismatch.elements
+    error = math.inf if not elements or elements.relative is None else elements.relative
+    return sum(error >= step for step in _ERROR_STEPS)
 
 
 def _with_header(source: str, header: str) -> str:
@@ -177,7 +187,10 @@ class Minimizer:
         return self._predicate(failure, failure.is_repeated_by)
 
     def reduce(self, failure: Failure, *, rough: bool = False) -> Failure:
-        reduced = self._reduce(failure, self.same_failure(failure), rough)
+        # One of several operators may only magnify another's error, and must be free to go.
+        least = _grossness(failure.result) if reducer.size(failure.case.source).operators == 1 else 0
+        stays = self._predicate(failure, lambda r: failure.is_repeated_by(r) and _grossness(r) >= least)
+        reduced = self._reduce(failure, stays, rough)
         if failure.is_repeated_by(reduced.result):
             return reduced
         # A bug that reads stale memory fails in other ways in a process that has run much.

@@ -13,8 +13,8 @@ from torchtrip.harness.reducer.program import Program
 
 # Where tensors are too large to write out, this many other random streams are tried.
 _SEEDS = 6
-# Inputs with more elements than this have probably stayed large for the sake of a lucky one.
-_MOST_UNREMARKABLE = 16
+# Inputs and vectors with more elements than these have probably stayed large for the sake of a lucky one.
+_MOST_UNREMARKABLE, _LONGEST_VECTOR = 16, 2
 
 
 def is_exposed(program: Program) -> bool:
@@ -58,7 +58,7 @@ def pin_and_sweep(program: Program) -> Iterator[str]:
 def write_out_inputs(program: Program) -> Iterator[ast.Module]:
     """A literal can be cut down to the element that fails, where random numbers would all change."""
     inputs = {node: tensor for node, tensor in starting_tensors(program).items() if _is_input(program, node)}
-    if any(tensor.count > _MOST_UNREMARKABLE for tensor in inputs.values()):
+    if any(t.count > (_LONGEST_VECTOR if len(t.shape) == 1 else _MOST_UNREMARKABLE) for t in inputs.values()):
         yield program.edit({node: trees.expression(tensor.source()) for node, tensor in inputs.items()})
 
 

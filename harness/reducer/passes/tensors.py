@@ -15,6 +15,7 @@ from torchtrip.oracles.types.tensor_value import Number, TensorValue, dense_stri
 
 # Trying each element alone costs a predicate call, which only a short literal repays.
 _FEW_ELEMENTS = 4
+SPECIAL = {"data:nan": math.isnan, "data:inf": math.isinf}
 
 
 def starting_tensors(program: Program) -> dict[ast.expr, TensorValue]:
@@ -85,6 +86,16 @@ def plain_tensors(program: Program) -> Iterator[ast.Module]:
 
 def _is_special(value: Number) -> bool:
     return isinstance(value, float) and not 1e-6 < abs(value) < 1e4
+
+
+def without_special(program: Program, need: str) -> Iterator[ast.Module]:
+    """The program with 1 for each NaN, or for each infinity."""
+
+    def ordinary(tensor: TensorValue) -> TensorValue:
+        values = (1.0 if isinstance(v, float) and SPECIAL[need](v) else v for v in tensor.values or ())
+        return dataclasses.replace(tensor, values=tensor.values and tuple(values))
+
+    yield program.edit(respell(program, ordinary))
 
 
 def with_dtype(program: Program, old: str, new: str) -> Iterator[ast.Module]:
@@ -194,8 +205,10 @@ def smaller_sizes(program: Program) -> Iterator[ast.Module]:
     for size in sizes:
         half = (size + 1) // 2
         windows = [range(n) for n in sorted({2, half, size - max(1, size // 4)}) if 1 < n < size]
-        # In a literal, the element that matters may be in either half.
-        windows += [range(half), range(half, size)] if size in written and size > 1 else []
+        # In a literal, the element that matters may be any, or in either half.
+        windows += (
+            dict.fromkeys((range(1), range(half), range(half, size))) if size in written and size > 1 else []
+        )
         for window in windows:
             yield from _resized(program, layers, {size: window})
 
@@ -255,6 +268,9 @@ def rounder_elements(program: Program) -> Iterator[ast.Module]:
     def spelled(tensor: TensorValue, values: Sequence[Number]) -> ast.expr:
         return trees.expression(dataclasses.replace(tensor, values=tuple(values)).source())
 
+    if program.needs.issuperset(SPECIAL):
+        for need in SPECIAL:
+            yield from without_special(program, need)
     # No float has this many digits, so the last step only makes every NaN the plain one.
     for digits in (0, 1, 3, 400) if literals else ():
         yield program.edit(

@@ -46,6 +46,13 @@ def test_one_bug_has_one_key(body, case, faulty, key):
     assert key(case(body), faulty("cumsum", is_bool)) == ("cumsum", "data:bool")
 
 
+def test_an_infinity_beside_the_nan_that_is_needed_goes(case, faulty, recorder):
+    source = case("return x.isnan().float()", "torch.tensor([float('inf'), 1.0, float('nan')] * 3)")
+    backend = faulty("float", lambda args, kwargs: args[0].any())
+    assert "data:inf" not in cause(source, backend, recorder)
+    assert 'return [torch.tensor([float("nan")])]' in reduce(source, backend, recorder).source
+
+
 def test_different_bugs_have_different_keys(case, faulty, key):
     source = case("return (x > 0).cumsum(0), x.half().cumsum(0), (x > 0).sum(0)")
     halves = faulty("cumsum", lambda args, _: args[0].dtype == torch.float16)

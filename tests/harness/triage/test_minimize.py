@@ -32,6 +32,15 @@ def test_it_writes_a_small_file_beside_the_input_that_fails_under_plain_python(t
     assert plain.returncode == 1 and "eager:" in plain.stdout and "script:" in plain.stdout
 
 
+def test_a_gross_error_is_not_shrunk_to_a_slight_one(runner, model):
+    if reason := runner.why_unavailable("export+onnx"):
+        pytest.skip(reason)
+    source = model("return torch.nn.functional.logsigmoid(x)", "torch.tensor([-9.0, -30.0])")
+    minimizer = Minimizer(runner)
+    reduced = minimizer.reduce(minimizer.failure(CaseFile(source), "export+onnx"))
+    assert "torch.tensor([-30.0])" in reduced.case.source
+
+
 def test_a_file_with_no_finding_is_bad_input(torchtrip, cases):
     ran = torchtrip("minimize", cases / "clean/conv_bn_linear.py", "--path", "script", "-o", "out.py")
     assert ran.refused("no finding on script") and not Path("out.py").exists()
