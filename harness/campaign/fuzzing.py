@@ -112,6 +112,11 @@ def _run_case(written: GeneratedCase, runners: dict[str, Runner], known: _Known,
         started = cpu_seconds()
         history = runner.history(path, before=case)
         result = runner.blame(case, path, known[runner], _first_wait(runner, path))
+        if result.verdict is Verdict.INVALID:
+            # Eager ran it as it was written, so an earlier case may have spoiled this worker.
+            runner.refresh(path)
+            known[runner].clear()
+            result = runner.blame(case, path, known[runner], _first_wait(runner, path))
         fuzzed.paths[path].count(result, written, cpu_seconds() - started)
         if result.rule == INTERNAL_ERROR:
             fuzzed.faults.append(f"{path}: {result.actual}\n{written.source}")

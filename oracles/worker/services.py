@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import gc
 import importlib
 import os
 import platform
@@ -106,12 +107,15 @@ def _verdict(case: Json, path: str, run: Callable[[Judge], Result]) -> Json:
 
 
 @contextlib.contextmanager
-def retiring_if_spoiled() -> Iterator[None]:
+def retiring_if_spoiled(may_have_raised: Callable[[], bool] = lambda: True) -> Iterator[None]:
     """An error inside a compiled region can leave a mode on, under which no later case would be compared."""
     before = dispatch.modes()
     try:
         yield
     finally:
+        if may_have_raised():
+            # A guard that the error has left in a cycle puts its stale modes back once it is collected.
+            gc.collect()
         if dispatch.modes() != before:
             retire()
 
@@ -121,8 +125,10 @@ def _judged(case: Json, path: str, run: Callable[[Judge], Result]) -> Json:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             judge = _judge_of(case)
-            with retiring_if_spoiled():
-                return run(judge).to_json()
+            result = None
+            with retiring_if_spoiled(lambda: not result or result.verdict is not Verdict.PASS):
+                result = run(judge)
+            return result.to_json()
     except CaseError as error:
         return Result(path, Verdict.INVALID, str(error)).to_json()
 

@@ -205,10 +205,9 @@ def smaller_sizes(program: Program) -> Iterator[ast.Module]:
     for size in sizes:
         half = (size + 1) // 2
         windows = [range(n) for n in sorted({2, half, size - max(1, size // 4)}) if 1 < n < size]
-        # In a literal, the element that matters may be any, or in either half.
-        windows += (
-            dict.fromkeys((range(1), range(half), range(half, size))) if size in written and size > 1 else []
-        )
+        if size in written and size > 1:
+            # In a literal, the element that matters may be any, or in either half.
+            windows += dict.fromkeys((range(1), range(half), range(half, size)))
         for window in windows:
             yield from _resized(program, layers, {size: window})
 

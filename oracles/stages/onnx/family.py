@@ -114,9 +114,8 @@ def in_the_file(fails: Experiment, **options: Any) -> str:
     """With every optimizer off, ONNX's own evaluator tells a wrong file from a wrong kernel."""
 
     def evaluator(data: bytes, *_: Any, **__: Any) -> Any:
-        session = importlib.import_module("onnx.reference").ReferenceEvaluator(
-            parse(data), new_ops=[_sigmoid_by_tanh()]
-        )
+        reference = importlib.import_module("onnx.reference")
+        session = reference.ReferenceEvaluator(parse(data), new_ops=[_sigmoid_by_tanh()])
         graph = parse(data).graph
         constants = {constant.name for constant in graph.initializer}
         session.get_inputs = lambda: [node for node in graph.input if node.name not in constants]

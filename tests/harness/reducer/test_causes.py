@@ -47,8 +47,8 @@ def test_one_bug_has_one_key(body, case, faulty, key):
 
 
 def test_an_infinity_beside_the_nan_that_is_needed_goes(case, faulty, recorder):
-    source = case("return x.isnan().float()", "torch.tensor([float('inf'), 1.0, float('nan')] * 3)")
-    backend = faulty("float", lambda args, kwargs: args[0].any())
+    source = case("return x.nan_to_num()", "torch.tensor([float('inf'), 1.0, float('nan')] * 3)")
+    backend = faulty("nan_to_num", lambda args, kwargs: args[0].isnan().any())
     assert "data:inf" not in cause(source, backend, recorder)
     assert 'return [torch.tensor([float("nan")])]' in reduce(source, backend, recorder).source
 

@@ -192,6 +192,14 @@ def test_a_mode_that_a_case_leaves_on_reaches_no_later_case(runner, model):
     assert runner.run(CaseFile(later), "trace").verdict == "pass"
 
 
+def test_a_mode_that_comes_back_with_the_garbage_spoils_no_later_case(runner, model):
+    top = "class Guard:\n    def __del__(self):\n        torch.set_autocast_cpu_enabled(True)"
+    body = "if torch.jit.is_tracing():\n    a = Guard()\n    a.cycle = a\n    raise KeyError\nreturn x"
+    assert runner.run(CaseFile(model(body, top=top)), "trace").verdict == "finding"
+    body = "gc.collect()\nassert (x @ x).dtype == torch.float32\nreturn x"
+    assert runner.run(CaseFile(model(body, "torch.ones(2, 2)", top="import gc")), "trace").verdict == "pass"
+
+
 def test_a_compilers_time_counts_once(runner, model):
     burning = "subprocess.run([sys.executable, '-c', 'import time\\nwhile time.process_time() < 1: pass'])"
     case = CaseFile(model("return x", top=f"import subprocess, sys\n{burning}"))
