@@ -16,7 +16,7 @@ from torchtrip.oracles.compare.alternative_results import OneSidedSlopes, Signed
 from torchtrip.oracles.compare.differences import Difference, as_reals, compare, same, tolerance
 from torchtrip.oracles.compare.noise import Noise
 from torchtrip.oracles.compare.unspecified import ANSWERS, Garbage, Marked, Taint
-from torchtrip.oracles.compat import dispatch
+from torchtrip.oracles.compat import control_flow, dispatch
 from torchtrip.oracles.eager import copies, trees
 from torchtrip.oracles.eager.case import RUN_SEED, Call, Case
 from torchtrip.oracles.eager.observe import Observation, Observer
@@ -302,7 +302,7 @@ class Sensitivity:
 
     def _observe(self, **options: Any) -> Observation:
         observer = dataclasses.replace(self._observer, **options)
-        with dispatch.plain_control_flow():
+        with control_flow.plain():
             return observer.last_of(observer.case.model(), self._schedule)
 
 
@@ -340,7 +340,7 @@ def in_float64(observer: Observer, schedule: Sequence[int]) -> Observation:
         # Nothing runs after it, so what it leaves needs no copy. Nor does autograd need to keep anything.
         case = dataclasses.replace(wide.case, no_grad=wide.case.no_grad or not observer.gradients)
         wide = dataclasses.replace(wide, case=case, initial=None, copy=torch.Tensor.detach)
-    with dispatch.plain_control_flow():
+    with control_flow.plain():
         return wide.last_of(wide.case.model(), schedule)
 
 

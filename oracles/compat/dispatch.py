@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import importlib
 import importlib.util
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -147,21 +146,6 @@ def written_arguments(func: Any, named: dict[str, Any]) -> list[Any]:
 def write_count(tensor: torch.Tensor) -> int:
     """Grows with each write in place, unless that goes through `.data`."""
     return 0 if tensor.is_inference() else int(tensor._version)
-
-
-@contextlib.contextmanager
-def plain_control_flow() -> Iterator[None]:
-    """torch.cond compiles its branches and refuses dispatch modes. This is its documented meaning."""
-
-    def cond(pred: Any, true_fn: Any, false_fn: Any, operands: Any = ()) -> Any:
-        return true_fn(*operands) if pred else false_fn(*operands)
-
-    original = torch.cond
-    vars(torch)["cond"] = cond
-    try:
-        yield
-    finally:
-        vars(torch)["cond"] = original
 
 
 def modes() -> tuple[object, ...]:

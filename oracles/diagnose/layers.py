@@ -21,7 +21,7 @@ import torch
 from torchtrip.oracles.compare import sensitivity
 from torchtrip.oracles.compare.differences import same
 from torchtrip.oracles.compare.reference import Reference
-from torchtrip.oracles.compat import dispatch
+from torchtrip.oracles.compat import control_flow, dispatch
 from torchtrip.oracles.diagnose import intermediates, points
 from torchtrip.oracles.diagnose.intermediates import Intermediate
 from torchtrip.oracles.diagnose.points import Key, Point
@@ -232,7 +232,7 @@ class _Search:
 
         self._run_eager(forcing(in_own_dtype), self._observer)
         wide: Case = sensitivity.widened(self._observer.case)
-        with contextlib.suppress(sensitivity.NoFloat64), dispatch.plain_control_flow():
+        with contextlib.suppress(sensitivity.NoFloat64), control_flow.plain():
             observer = dataclasses.replace(self._observer, case=wide, around=sensitivity.default_float64)
             self._run_eager(forcing(in_float64), observer)
 

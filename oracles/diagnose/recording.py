@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import functools
 import inspect
 import warnings
 from collections.abc import Callable, Iterator
@@ -15,6 +16,7 @@ from unittest import mock
 
 import torch
 
+from torchtrip.oracles.compat import control_flow
 from torchtrip.oracles.diagnose.source_printer import SourcePrinter, is_in_case, tensor_value
 from torchtrip.oracles.eager.case import RUN_SEED, Call, Case, load_case, seed
 from torchtrip.oracles.eager.observe import REPEATS
@@ -39,10 +41,11 @@ def record(request: Json, origin: str | None = None) -> Json:
 
 def _runs(source: str, origin: str | None) -> Json:
     """Whether call 0 returns."""
+    loop = functools.partial(control_flow.while_loop, most_turns=_MOST_TURNS)
     try:
         bounded = _with_bounded_loops(source) if "while" in source else source
         with (
-            mock.patch.object(torch, "while_loop", _bounded_while_loop, create=True),
+            mock.patch.object(torch, "while_loop", loop, create=True),
             load_case(bounded, origin) as case,
         ):
             return {"runs": _run(case, case.model(), case.calls()[0], 0)}
@@ -57,15 +60,6 @@ def _with_bounded_loops(source: str) -> str:
     for loop in [node for node in ast.walk(tree) if isinstance(node, ast.While) and node not in compiled]:
         loop.body.insert(0, ast.parse("next(_torchtrip_turns)").body[0])
     return _with_prologue(tree, f"_torchtrip_turns = iter(range({_MOST_TURNS}))")
-
-
-def _bounded_while_loop(cond_fn: Callable[..., Any], body_fn: Callable[..., Any], carried_inputs: Any) -> Any:
-    """torch's own compiles both functions, so no count of turns can be put in them."""
-    for _ in range(_MOST_TURNS):
-        if not cond_fn(*carried_inputs):
-            return carried_inputs
-        carried_inputs = body_fn(*carried_inputs)
-    raise StopIteration
 
 
 def _run(case: Case, model: torch.nn.Module, call: Call, index: int) -> bool:

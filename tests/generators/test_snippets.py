@@ -5,12 +5,12 @@ import io
 import pytest
 import torch
 
-from torchtrip.generators.base import stand_ins
 from torchtrip.generators.base.chooser import SeededChooser
 from torchtrip.generators.base.options import GeneratorOptions
 from torchtrip.generators.emit.snippets import chosen
 from torchtrip.generators.generate import generate
 from torchtrip.harness.reducer import needs
+from torchtrip.oracles.compat import control_flow
 from torchtrip.oracles.eager.case import load_case
 
 
@@ -107,5 +107,5 @@ def test_the_stand_in_for_scan_keeps_the_order_of_the_rows():
         return carry + row, carry + row
 
     rows = torch.arange(3.0)
-    assert stand_ins.scan(add, 0, rows)[1].tolist() == [0, 1, 3]
-    assert stand_ins.scan(add, 0, rows, reverse=True)[1].tolist() == [3, 3, 2]
+    assert control_flow.scan(add, 0, rows)[1].tolist() == [0, 1, 3]
+    assert control_flow.scan(add, 0, rows, reverse=True)[1].tolist() == [3, 3, 2]

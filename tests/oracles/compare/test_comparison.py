@@ -139,6 +139,20 @@ def test_cancellation_excuses_only_the_elements_that_cancel(source, planted):
     assert planted(text, lambda model: lambda x, y: x * off).verdict is Verdict.FINDING
 
 
+@pytest.mark.parametrize(
+    "loop",
+    [
+        "torch.while_loop(lambda i, t: i < 1, lambda i, t: (i + 1, t * 3), (torch.tensor(0), x))[1]",
+        "torch._higher_order_ops.scan(lambda c, row: (c + 1, row * 3), torch.zeros(1), x, reverse=True)[1]",
+        "torch._higher_order_ops.map(lambda row: row * 3, x)",
+    ],
+)
+def test_rounding_is_judged_through_a_loop(source, planted, loop):
+    text = source(f"return ({loop} + 1e4) - 1e4", "torch.tensor([[0.1], [0.7]])")
+    assert planted(text, lambda model: lambda x: x * 3).verdict is not Verdict.FINDING
+    assert planted(text, lambda model: lambda x: x * 3.1).verdict is Verdict.FINDING
+
+
 def test_a_dropped_cast_is_not_rounding(source, planted):
     assert planted(source("return x.half().float()"), source("return x.clone()")).verdict is Verdict.FINDING
 
