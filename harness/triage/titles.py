@@ -85,8 +85,10 @@ _SETTINGS = {
     "py:tied-buffer": "one buffer under two names",
     "py:autograd-grad": "autograd.grad",
     "py:autograd-function": "an autograd.Function",
-    "py:func-grad": "torch.func.grad",
-    "py:func-vmap": "torch.func.vmap",
+    **{
+        f"py:func-{name}": f"torch.func.{name}" for name in ("grad", "vmap", "vjp", "jvp", "jacrev", "jacfwd")
+    },
+    "py:func-functional-call": "torch.func.functional_call",
     "py:graph-break": "a graph break",
     **{
         f"py:{word}": f"a `{word}` statement" for word in ("for", "while", "try", "with", "match", "nonlocal")
@@ -102,6 +104,27 @@ _SETTINGS = {
     "py:backward-hook": "a backward hook",
     "py:closure": "a closure",
     "py:property": "a property",
+    "py:mode-decorator": "a mode as a decorator",
+    "py:yield": "a generator",
+    "py:yield-from": "`yield from`",
+    "py:generator": "a generator expression",
+    "py:deque": "a deque",
+    "py:ordered-dict": "an OrderedDict",
+    "py:default-dict": "a defaultdict",
+    "py:counter": "a Counter",
+    "py:set": "a set",
+    "py:global": "a global",
+    "py:custom-op": "a custom operator",
+    "py:checkpoint": "activation checkpointing",
+    "py:tensor-subclass": "a Tensor subclass",
+    "py:function-mode": "a TorchFunctionMode",
+    "py:module-dict": "a ModuleDict",
+    "py:module-list": "a ModuleList",
+    "py:non-ascii-name": "a non-ASCII name",
+    "py:non-ascii-string": "a non-ASCII string",
+    "py:container-method": "a method of a list or dict",
+    "py:list-index": "an index into a list",
+    "py:scalar-cast": "a cast to a Python number",
 }
 
 
@@ -121,19 +144,16 @@ def title(path: str, culprit: Sequence[str], mismatch: Mismatch, cause: Cause, s
         subject = _subject((f"`{code}`",), cause)
     else:
         cause = _essential(cause)
-        operators = [
-            need.removeprefix("class:") for need in cause if ":" not in need or need.startswith("class:")
-        ]
+        operators = [_call(need) for need in cause if ":" not in need or need.startswith("class:")]
         subject = _subject(operators, cause)
     if "channels_last" in source:
         subject = subject.replace(_DATA["strided"], "a channels-last tensor")
     outcome = _outcome(mismatch)
     error = mismatch.error if mismatch.kind is Kind.EXCEPTION else None
     if "py:try" in cause and error and (handler := re.search(rf"except ({error.type}|Exception)\b", source)):
-        subject, outcome = (
-            f"`{handler[0]}`",
-            f"does not catch the error of {subject.partition(' with ')[0]}",
-        )
+        raiser = subject.partition(" with ")[0]
+        caught = _first_sentence(error.line) if raiser == "a model" else f"the error of {raiser}"
+        subject, outcome = f"`{handler[0]}`", f"does not catch {caught}"
     return textwrap.shorten(
         f"{head}: {subject} {outcome}", _LENGTH, placeholder=" ...", break_on_hyphens=False
     )
@@ -143,9 +163,19 @@ def _essential(cause: Cause) -> Cause:
     if outer := [name for need, name in _HIGHER_ORDER.items() if need in cause]:
         inner = [need for need in cause if ":" in need and need not in _HIGHER_ORDER]
         return (*outer, *inner, *["py:factory"] * ("tensor" in cause))
+    if any(need.startswith(("py:func-", "py:autograd-")) for need in cause):
+        # These need some arithmetic to differentiate, and any will do.
+        cause = tuple(need for need in cause if need not in vocabulary.UNREMARKABLE)
     rest = tuple(need for need in cause if need not in _READING)
     is_python = any(need.startswith("py:") and not _ABOUT_TENSORS.match(need) for need in rest)
     return rest if is_python else cause
+
+
+def _call(need: str) -> str:
+    """A bare name would read as one of torch's operators."""
+    return (
+        f"`.{need}()`" if need in vocabulary.PYTHON_WRITES - {"add", "sort"} else need.removeprefix("class:")
+    )
 
 
 def _listed(items: Sequence[str]) -> str:

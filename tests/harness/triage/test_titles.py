@@ -87,6 +87,12 @@ def case(*body, before=""):
             ("py:generator", "py:reversed", "sum"),
             "a model with `reversed`",
         ),
+        (case("y.rotate()", "return x * y[0]"), ("py:deque", "rotate"), "`.rotate()` with a deque"),
+        (
+            case("f = lambda t: t.clone()", "return torch.func.vmap(f)(x)"),
+            ("clone", "py:func-vmap"),
+            "a model with torch.func.vmap",
+        ),
         (case("a = x.sum()", "return a.add_(1)"), ("py:in-place", "sum"), "sum with an in-place write"),
     ],
 )
