@@ -88,9 +88,27 @@ class Judge:
             return Result(path, Verdict.INVALID, str(error), rule=rule)
         if failure := reference.runs[0].error:
             return Result(path, Verdict.INVALID, f"eager raised {error_text.describe(failure).line}")
+        if self._passes_with_eager_rounding(result, run, path, stages):
+            detail = f"it passes when the stage rounds wherever eager does ({result.detail})"
+            result = Result(path, Verdict.INCONCLUSIVE, detail, rule="rounding", mismatch=result.mismatch)
         if self._measures_all and result.verdict is Verdict.FINDING:
             self.last_finding = name, run
         return self._with_further_calls(result) if self._variations else result
+
+    def _passes_with_eager_rounding(
+        self, result: Result, run: PathRun, path: str, stages: Sequence[Stage]
+    ) -> bool:
+        """The user's bar has no excuses."""
+        settings, case = stages[-1].eager_rounding, self.reference.case
+        has_wrong_numbers = result.verdict is Verdict.FINDING and result.mismatch and result.mismatch.elements
+        if not (settings and has_wrong_numbers and run.converted) or case.bar or case.compare:
+            return False
+        self._announce(result)
+        if (context := settings(run.converted[1])) is None:
+            return False
+        with context:
+            again = PathRun(self.reference, path, stages, lambda step: self._announce(result)).run()
+        return again.verdict is Verdict.PASS
 
     def _with_further_calls(self, result: Result) -> Result:
         """Says which of them failed, and which could not be made."""

@@ -193,6 +193,8 @@ class Stage(_Facts):
     retraces: bool = False
     # Whether this conversion draws from a generator of its own, where `loses` cannot say so once for all.
     own_generator: Callable[[Capture], bool] | None = None
+    # Settings under which it rounds wherever eager does. A wrong value that they cure is only `rounding`.
+    eager_rounding: Callable[[Capture], AbstractContextManager[Any] | None] | None = None
     # Given a way to run a failing case again, and the options, it names the parts at fault, coarse to fine.
     culprit: Callable[[Experiment, Mapping[str, Any]], Iterable[str]] | None = None
     # Patch the backend, for the rest of the process, so that it converts faster. Only campaigns use them.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from torchtrip.oracles.compat import export as compat_export
 from torchtrip.oracles.compat import savings
 from torchtrip.oracles.stages import warm
-from torchtrip.oracles.stages.compile import bisector
+from torchtrip.oracles.stages.compile import bisector, precision
 from torchtrip.oracles.stages.export.family import DECOMPOSED, EXPORTED
 from torchtrip.oracles.types.stage import Aspect, Stage
 
@@ -20,6 +20,7 @@ STAGE = Stage(
     settings=compat_export.inductor_in_this_process,
     loses=DECOMPOSED | {Aspect.RANDOM},
     simpler=("decompose",),
+    eager_rounding=precision.emulating_casts,
     culprit=lambda fails, options: bisector.in_inductor(fails),
     # It says that it does not support a write to one.
     avoid=("tied-buffers",),

@@ -15,7 +15,7 @@ from torchtrip.oracles.compat import export as compat_export
 from torchtrip.oracles.eager import trees
 from torchtrip.oracles.eager.observe import Observer
 from torchtrip.oracles.stages import source, warm
-from torchtrip.oracles.stages.compile import bisector
+from torchtrip.oracles.stages.compile import bisector, precision
 from torchtrip.oracles.stages.export import decompose
 from torchtrip.oracles.stages.source import lines
 from torchtrip.oracles.types import error_text
@@ -190,6 +190,7 @@ STAGE: Stage = Stage(
     settings=_settings,
     watch=_watch,
     share=_share,
+    eager_rounding=precision.emulating_casts,
     own_generator=_has_own_generator,
     idle=NOTHING_COMPILED,
     rules=(RECOMPILE_LIMIT, FULLGRAPH, DOUBLE_BACKWARD, STRIDED_VIEW_CHAIN, OVERLAPPING_WRITE),

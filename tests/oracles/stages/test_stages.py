@@ -156,3 +156,15 @@ for stage in registry.built_in():
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-2000:]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("shift", "verdict"), [(0, Verdict.INCONCLUSIVE), (1, Verdict.FINDING)])
+def test_only_what_emulated_casts_cure_is_inductors_rounding(judge, source, monkeypatch, shift, verdict):
+    if not shift and torch.__version__ < "2.16":
+        pytest.skip("the setting does not restore a cast on the CPU of the reference torch")
+    lowerings = pytest.importorskip("torch._inductor.lowering").lowerings
+    real, add = lowerings[torch.ops.aten.neg.default], lowerings[torch.ops.aten.add.Tensor]
+    monkeypatch.setitem(lowerings, torch.ops.aten.neg.default, lambda x: add(real(x), shift))
+    monkeypatch.setattr(torch._inductor.config, "force_disable_caches", True)
+    assert judge(source("return -x.bfloat16().float()"), "compile").verdict is verdict
