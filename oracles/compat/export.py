@@ -9,6 +9,7 @@ import importlib.util
 import inspect
 import logging
 import os
+import re
 import shutil
 import warnings
 from collections.abc import Collection, Iterator
@@ -113,7 +114,12 @@ def without_onnx_rewrite_rules(names: Collection[str]) -> contextlib.AbstractCon
 
 def _rule_name(rule: Any) -> str:
     """A rule that was made from two functions has no name, and goes by the pattern that it looks for."""
-    return str(rule.name or " ".join(str(rule._target_pattern).split()))
+    if rule.name:
+        return str(rule.name)
+    text = " ".join(str(rule._target_pattern).split())
+    # Its values are named by their addresses, which would give each process another key.
+    addresses = list(dict.fromkeys(re.findall(r"anonymous:\d+", text)))
+    return re.sub(r"anonymous:\d+", lambda found: f"v{addresses.index(found[0])}", text)
 
 
 @functools.cache

@@ -89,7 +89,7 @@ def test_the_culprit_of_a_real_bug(blame, file, path, blamed, parts):
 @on_the_reference
 def test_a_rewrite_rule_of_the_onnx_exporter_is_named(blame, source):
     _, (_, optimizer, rule) = blame(source("return (x + 1e-9).log()", "torch.zeros(3)"), "export+onnx")
-    assert optimizer == "onnxscript optimizer" and "Add" in rule
+    assert optimizer == "onnxscript optimizer" and "Add" in rule and "anonymous" not in rule
 
 
 @pytest.mark.slow
