@@ -112,10 +112,12 @@ def _run_case(written: GeneratedCase, runners: dict[str, Runner], known: _Known,
         started = cpu_seconds()
         history = runner.history(path, before=case)
         result = runner.blame(case, path, known[runner], _first_wait(runner, path))
-        if result.verdict is Verdict.INVALID:
+        if result.verdict is Verdict.INVALID and result.rule != INTERNAL_ERROR:
             # Eager ran it as it was written, so an earlier case may have spoiled this worker.
             runner.refresh(path)
-            known[runner].clear()
+            fuzzed.paths[path].counts["invalid cases that were run again"] += 1
+            history = []
+            known[runner] = {p: r for p, r in known[runner].items() if r.verdict is not Verdict.INVALID}
             result = runner.blame(case, path, known[runner], _first_wait(runner, path))
         fuzzed.paths[path].count(result, written, cpu_seconds() - started)
         if result.rule == INTERNAL_ERROR:

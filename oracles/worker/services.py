@@ -120,13 +120,18 @@ def retiring_if_spoiled(may_have_raised: Callable[[], bool] = lambda: True) -> I
             retire()
 
 
+def _may_have_raised(judge: Judge, result: Result) -> bool:
+    """A call on which both sides raise is equal."""
+    return result.verdict is not Verdict.PASS or any(run.error for run in judge.reference.runs)
+
+
 def _judged(case: Json, path: str, run: Callable[[Judge], Result]) -> Json:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             judge = _judge_of(case)
             result = None
-            with retiring_if_spoiled(lambda: not result or result.verdict is not Verdict.PASS):
+            with retiring_if_spoiled(lambda: not result or _may_have_raised(judge, result)):
                 result = run(judge)
             return result.to_json()
     except CaseError as error:
