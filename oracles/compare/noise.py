@@ -132,7 +132,9 @@ class Noise(dispatch.TorchDispatchMode):
                 gated = (
                     args[0].chunk(2, *args[1:] or [kwargs.get("dim", -1)])[0] if name == "glu" else args[0]
                 )
-                terms = [torch.maximum(terms[0], _finite(gated))]
+                # Half types work out the gate in float32.
+                finer = min(1.0, torch.finfo(torch.float32).eps / torch.finfo(gated.dtype).eps)
+                terms = [torch.maximum(terms[0], _finite(gated) * finer)]
             return terms
         except (RuntimeError, IndexError):
             # The changed operands left the operator's domain. The noise then follows the result alone.

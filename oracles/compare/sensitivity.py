@@ -302,7 +302,8 @@ class Sensitivity:
 
     def _observe(self, **options: Any) -> Observation:
         observer = dataclasses.replace(self._observer, **options)
-        with control_flow.plain():
+        # Only a mode needs the stand-ins. Any other rerun is held against eager, and would excuse its bugs.
+        with control_flow.plain() if "around" in options else contextlib.nullcontext():
             return observer.last_of(observer.case.model(), self._schedule)
 
 
@@ -340,8 +341,7 @@ def in_float64(observer: Observer, schedule: Sequence[int]) -> Observation:
         # Nothing runs after it, so what it leaves needs no copy. Nor does autograd need to keep anything.
         case = dataclasses.replace(wide.case, no_grad=wide.case.no_grad or not observer.gradients)
         wide = dataclasses.replace(wide, case=case, initial=None, copy=torch.Tensor.detach)
-    with control_flow.plain():
-        return wide.last_of(wide.case.model(), schedule)
+    return wide.last_of(wide.case.model(), schedule)
 
 
 def moves(difference: Difference, one: Observation, other: Observation) -> torch.Tensor:

@@ -27,7 +27,9 @@ def while_loop(cond_fn: Function, body_fn: Function, carried_inputs: Any, most_t
     raise RuntimeError("the loop does not end")
 
 
-def scan(combine_fn: Function, init: Any, xs: Any, *, reverse: bool = False) -> Any:
+def scan(combine_fn: Function, init: Any, xs: Any, *, dim: int = 0, reverse: bool = False) -> Any:
+    if dim:
+        raise NotImplementedError("releases differ in where they stack the results")
     results, order = [], -1 if reverse else 1
     for row in _rows(xs)[::order]:
         init, result = combine_fn(init, row)

@@ -106,9 +106,14 @@ class Judge:
         self._announce(result)
         if (context := settings(run.converted[1])) is None:
             return False
+
+        def again() -> Result:
+            return PathRun(self.reference, path, stages, lambda step: self._announce(result)).run()
+
         with context:
-            again = PathRun(self.reference, path, stages, lambda step: self._announce(result)).run()
-        return again.verdict is Verdict.PASS
+            is_cured = again().verdict is Verdict.PASS
+        # A race or a read of stale memory may pass once by luck.
+        return is_cured and again().mismatch == result.mismatch
 
     def _with_further_calls(self, result: Result) -> Result:
         """Says which of them failed, and which could not be made."""

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from torchtrip.oracles.compat import dispatch
+from torchtrip.oracles.compat import control_flow, dispatch
 from torchtrip.oracles.eager.observe import Observer
 from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.experiment import Context
@@ -22,14 +22,18 @@ def emulating_casts(capture: Capture) -> Context | None:
 
 
 def _casts_to_half(capture: Capture) -> bool:
-    targets = set()
+    """Only a cast that changes a value counts."""
+    rounded = []
 
     class Casts(dispatch.TorchDispatchMode):
         def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
             result = func(*args, **(kwargs or {}))
             if dispatch.operator_name(func) in ("_to_copy", "to"):
-                targets.add(result.dtype)
+                is_half = result.dtype in (torch.float16, torch.bfloat16)
+                rounded.append(is_half and not torch.equal(result.double(), args[0].real.double()))
             return result
 
-    list(Observer(capture.case, gradients=False, around=Casts).observe(capture.case.model(), [0]))
-    return not targets.isdisjoint((torch.float16, torch.bfloat16))
+    observer, calls = Observer(capture.case, gradients=False, around=Casts), range(len(capture.calls))
+    with control_flow.plain():
+        list(observer.observe(capture.case.model(), calls))
+    return any(rounded)

@@ -153,6 +153,11 @@ def test_rounding_is_judged_through_a_loop(source, planted, loop):
     assert planted(text, lambda model: lambda x: x * 3.1).verdict is Verdict.FINDING
 
 
+def test_a_gate_of_a_half_type_has_no_ulp_of_its_own_type(source, planted):
+    text = source("return torch.nn.functional.silu(x)", "torch.tensor([-50.0]).bfloat16()")
+    assert planted(text, lambda model: lambda x: model(x) - 1).verdict is Verdict.FINDING
+
+
 def test_a_dropped_cast_is_not_rounding(source, planted):
     assert planted(source("return x.half().float()"), source("return x.clone()")).verdict is Verdict.FINDING
 
