@@ -212,8 +212,9 @@ class Minimizer:
     def trace_back(self, failure: Failure) -> Failure:
         """Prefer the first thing that differs: a wrong dtype or shape makes later operators fail too."""
         operators = reducer.size(failure.case.source).operators
-        # Export works out shapes as it converts, so there a wrong one can end the conversion too.
-        exports = all("static" in stage.tags for stage in self._installation.resolve(failure.path))
+        # Export works out shapes as it converts, and a runtime as it loads, so a wrong one can end those too.
+        static = ["static" in stage.tags for stage in self._installation.resolve(failure.path)]
+        exports = all(static) or (static[0] and failure.result.rank is Rank.UNLOADABLE)
         has_run = exports or (failure.mismatch.call is not None and not failure.mismatch.audit)
         downstream = has_run and failure.result.rank is not Rank.CRASH
         # A wrong value that is only stored is simpler to show when it is returned.

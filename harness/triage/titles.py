@@ -133,7 +133,8 @@ def title(path: str, culprit: Sequence[str], mismatch: Mismatch, cause: Cause, s
     options = [part for part in re.split("[+:]", path) if "=" in part and not part.startswith("backend=")]
     head = component(culprit).name + f" ({', '.join(options)})" * bool(options)
     for dtype, selecting in _SELECTORS.items():
-        if mismatch.expected and mismatch.expected.dtype != dtype and selecting.search(" ".join(cause)):
+        is_result = mismatch.expected and mismatch.expected.dtype == dtype
+        if not is_result and selecting.search(" ".join(cause)):
             cause = tuple(need for need in cause if need != f"data:{dtype}")
     named = [need for need in cause if not need.startswith(("data:", "option:", "py:buffer", "py:parameter"))]
     # The name of one operator with no arguments of note says all. Otherwise the statement says more.
@@ -141,7 +142,10 @@ def title(path: str, culprit: Sequence[str], mismatch: Mismatch, cause: Cause, s
     code = quoting.only_statement(source)
     if code and not (is_one_operator and _BARE_CALL.fullmatch(code)):
         cause = tuple(need for need in cause if need.startswith("data:") or need in _UNSEEN)
-        subject = _subject((f"`{code}`",), cause)
+        # A dtype that the statement asks for is not that of its input.
+        subject = _subject(
+            (f"`{code}`",), tuple(n for n in cause if f"torch.{n.removeprefix('data:')}" not in code)
+        )
     else:
         cause = _essential(cause)
         operators = [_call(need) for need in cause if ":" not in need or need.startswith("class:")]
@@ -149,10 +153,11 @@ def title(path: str, culprit: Sequence[str], mismatch: Mismatch, cause: Cause, s
     if "channels_last" in source:
         subject = subject.replace(_DATA["strided"], "a channels-last tensor")
     outcome = _outcome(mismatch)
-    error = mismatch.error if mismatch.kind is Kind.EXCEPTION else None
+    error = mismatch.error if mismatch.kind is Kind.EXCEPTION and mismatch.phase is Phase.CALL else None
     if "py:try" in cause and error and (handler := re.search(rf"except ({error.type}|Exception)\b", source)):
         raiser = subject.partition(" with ")[0]
-        caught = _first_sentence(error.line) if raiser == "a model" else f"the error of {raiser}"
+        is_plain = raiser != "a model" and handler[1] == error.type
+        caught = f"the error of {raiser}" if is_plain else _first_sentence(error.line)
         subject, outcome = f"`{handler[0]}`", f"does not catch {caught}"
     return textwrap.shorten(
         f"{head}: {subject} {outcome}", _LENGTH, placeholder=" ...", break_on_hyphens=False

@@ -58,8 +58,19 @@ def pin_and_sweep(program: Program) -> Iterator[str]:
 def write_out_inputs(program: Program) -> Iterator[ast.Module]:
     """A literal can be cut down to the element that fails, where random numbers would all change."""
     inputs = {node: tensor for node, tensor in starting_tensors(program).items() if _is_input(program, node)}
-    if any(t.count > (_LONGEST_VECTOR if len(t.shape) == 1 else _MOST_UNREMARKABLE) for t in inputs.values()):
+    is_large = (
+        t.count > (_LONGEST_VECTOR if len(t.shape) == 1 else _MOST_UNREMARKABLE) for t in inputs.values()
+    )
+    # An input that is only handed back may have stayed for the numbers that it takes from the stream.
+    if any(is_large) or (len(inputs) > 1 and _hands_back_an_input(program)):
         yield program.edit({node: trees.expression(tensor.source()) for node, tensor in inputs.items()})
+
+
+def _hands_back_an_input(program: Program) -> bool:
+    if not program.forward or len(program.forward.body) > 1:
+        return False
+    returned = getattr(program.forward.body[0], "value", None)
+    return isinstance(returned, ast.Tuple) and any(isinstance(part, ast.Name) for part in returned.elts)
 
 
 def _with_inputs(program: Program, tree: ast.Module) -> ast.Module:

@@ -53,6 +53,12 @@ def test_an_infinity_beside_the_nan_that_is_needed_goes(case, faulty, recorder):
     assert 'return [torch.tensor([float("nan")])]' in reduce(source, backend, recorder).source
 
 
+def test_an_input_that_only_moves_the_random_stream_goes(case, faulty, recorder):
+    source = case("return x, y.exp()", "torch.randn(2), torch.randn(2)", "x, y")
+    backend = faulty("exp", lambda args, kwargs: abs(args[0].flatten()[0] - 0.0617) < 1e-3)
+    assert "return x.exp()" in reduce(source, backend, recorder).source
+
+
 def test_different_bugs_have_different_keys(case, faulty, key):
     source = case("return (x > 0).cumsum(0), x.half().cumsum(0), (x > 0).sum(0)")
     halves = faulty("cumsum", lambda args, _: args[0].dtype == torch.float16)

@@ -87,6 +87,7 @@ def case(*body, before=""):
             ("py:generator", "py:reversed", "sum"),
             "a model with `reversed`",
         ),
+        (case("return x.sum(dtype=torch.int8)"), ("data:int8", "sum"), "`x.sum(dtype=torch.int8)`"),
         (case("y.rotate()", "return x * y[0]"), ("py:deque", "rotate"), "`.rotate()` with a deque"),
         (
             case("f = lambda t: t.clone()", "return torch.func.vmap(f)(x)"),
