@@ -231,7 +231,9 @@ def _resized(
     for node, tensor in starting_tensors(program).items():
         if not windows.keys() & tensor.shape:
             continue
-        if _is_literal(node) or tensor.strides is not None or (not _is_drawn(node) and _skips_start(windows)):
+        # One that is too large to write out would lose its values.
+        is_written = tensor.values is not None and _is_literal(node)
+        if is_written or tensor.strides is not None or (not _is_drawn(node) and _skips_start(windows)):
             drawn = dataclasses.replace(tensor, values=None) if _is_drawn(node) else tensor
             edits[node] = trees.expression(
                 _window(drawn, [windows.get(n, range(n)) for n in tensor.shape]).source()

@@ -59,6 +59,14 @@ def test_an_input_that_only_moves_the_random_stream_goes(case, faulty, recorder)
     assert "return x.exp()" in reduce(source, backend, recorder).source
 
 
+def test_special_values_in_a_tensor_too_large_to_write_out_are_reduced(case, faulty, recorder):
+    source = case(
+        "return x.nan_to_num()", "torch.tensor([1, float('nan'), 2])[torch.randint(3, (8, 12, 20))]"
+    )
+    backend = faulty("nan_to_num", lambda args, kwargs: args[0].isnan().any())
+    assert 'return [torch.tensor([float("nan")])]' in reduce(source, backend, recorder).source
+
+
 def test_different_bugs_have_different_keys(case, faulty, key):
     source = case("return (x > 0).cumsum(0), x.half().cumsum(0), (x > 0).sum(0)")
     halves = faulty("cumsum", lambda args, _: args[0].dtype == torch.float16)
