@@ -52,8 +52,27 @@ def _culprit(fails: Experiment, options: Mapping[str, Any]) -> Iterator[str]:
         found = needed(fails, without, list(used))
         if found is not None:
             yield from ("decomposition", *found)
-        elif fails(stage={"code": "model = model.run_decompositions({})"}):
-            yield "functionalization"
+        else:
+            yield from _with_no_table(fails)
+
+
+def _with_no_table(fails: Experiment) -> Iterator[str]:
+    """Tracing still takes apart the operators whose decomposition is registered as their kernel."""
+    real = torch.export.ExportedProgram.run_decompositions
+    gone: set[Any] = set()
+
+    def run_decompositions(program: Any) -> Any:
+        before, traced = _operators(program), real(program, {})
+        if not any(operator._schema.is_mutable for operator in before):
+            gone.update(before - _operators(traced))
+        return traced
+
+    if fails(mock.patch.object(torch.export.ExportedProgram, "run_decompositions", run_decompositions)):
+        yield from ("decomposition", str(gone.pop())) if len(gone) == 1 else ("functionalization",)
+
+
+def _operators(program: Any) -> set[Any]:
+    return {node.target for node in program.graph.nodes if hasattr(node.target, "overloadpacket")}
 
 
 STAGE = family.stage(

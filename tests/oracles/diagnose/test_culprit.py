@@ -113,3 +113,15 @@ def test_a_file_that_only_the_lenient_evaluator_takes_is_the_exporters_fault(bla
 def test_the_logarithm_of_a_sigmoid_is_the_exporters_fault(blame, source):
     text = source("return torch.nn.functional.logsigmoid(x)", "torch.tensor([-30.0])")
     assert blame(text, "export+onnx")[1][:2] == ("onnx", "translation")
+
+
+@pytest.mark.slow
+@on_the_reference
+def test_a_decomposition_that_no_table_holds_is_not_called_functionalization(blame, source):
+    body = "return torch.nn.functional.multi_margin_loss(x, y)"
+    text = source(body, "torch.full((1, 2), -1e999), torch.tensor([1])", parameters="x, y")
+    assert blame(text, "export+decompose")[1] == (
+        "decompose",
+        "decomposition",
+        "aten.multi_margin_loss.default",
+    )
