@@ -113,6 +113,8 @@ _SETTINGS = {
     "py:default-dict": "a defaultdict",
     "py:counter": "a Counter",
     "py:set": "a set",
+    "py:local-class": "a class defined in forward",
+    **{f"py:match-{kind}": f"a {kind} pattern in `match`" for kind in ("class", "mapping", "sequence")},
     "py:global": "a global",
     "py:custom-op": "a custom operator",
     "py:checkpoint": "activation checkpointing",
@@ -220,8 +222,11 @@ def _outcome(mismatch: Mismatch) -> str:
 
 
 def _first_sentence(line: str) -> str:
-    """The rest is advice. ONNX Runtime begins each error with the same sentence."""
+    """The rest is advice. ONNX Runtime begins its errors with one of two sentences."""
     line = re.sub(r"Non-zero status code returned while running (\w+) node\.( \1:)?", r"\1:", line)
+    line = line.replace("This is an invalid model. ", "")
+    # Dynamo and TorchScript go on with the place in the source.
+    line = re.sub(r":? (from user code:|(Serialized )?File \").*", "", line)
     # ExecuTorch begins with the C++ condition that failed.
     line = re.sub(r"(?<=Error: )\(.*\): (?!KernelCall)(?=\w+ \w)", "", line)
     return re.split(r"(?<=[a-z)]{3})\.(?: |$)", line)[0]
@@ -243,7 +248,7 @@ def _difference(mismatch: Mismatch) -> str:
         return f"returns {wrong} instead of {right}"
     if place == "gradient":
         return f"has gradient {wrong} instead of {right}"
-    return f"leaves {wrong} instead of {right} in {'an' if place[0] in 'ai' else 'a'} {place}"
+    return f"leaves {wrong} instead of {right} in {_with_article(place)}"
 
 
 def _numbers(elements: Elements) -> tuple[str, str]:
@@ -260,9 +265,13 @@ def _numbers(elements: Elements) -> tuple[str, str]:
     return elements.actual, elements.expected
 
 
+def _with_article(noun: str) -> str:
+    return f"{'an' if noun[0] in 'aeioAEIO' else 'a'} {noun}"
+
+
 def _forms(actual: Value, expected: Value) -> tuple[str, str]:
     if actual.type != expected.type:
-        return f"a {actual.type}", f"a {expected.type}"
+        return _with_article(actual.type), _with_article(expected.type)
     if actual.dtype != expected.dtype:
         return str(actual.dtype), str(expected.dtype)
     if actual.shape != expected.shape:

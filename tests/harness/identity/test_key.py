@@ -61,3 +61,11 @@ def test_similarity_points_to_the_same_operator_and_not_to_any_entry_of_the_stag
     shipped = Corpus(Path(__file__).parents[3] / "corpus").entries.values()
     assert similar(entry(key=key("gelu")), shipped)[0].id.startswith("xla-value-gelu")
     assert not similar(entry(key=key("hardshrink")), shipped)
+
+
+def test_failures_of_one_kernel_are_alike_whatever_calls_it(entry):
+    def through(caller, kernel):
+        return entry(id=caller, key=key(caller, passes=("translation", kernel)))
+
+    assert similar(through("logspace", "aten.copy"), [through("copy", "aten.copy")])
+    assert not similar(through("logspace", "aten.copy"), [through("amin", "aten.amin")])

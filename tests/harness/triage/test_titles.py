@@ -107,3 +107,19 @@ def test_an_error_that_passes_its_handler_is_called_so():
     source = case("try:", "    x = x.sum(7)", "except IndexError:", "    pass", "return x")
     text = title("compile", ("compile", "dynamo"), mismatch, ("py:try", "sum"), source)
     assert text == "Dynamo: `except IndexError` does not catch the error of sum"
+
+
+@pytest.mark.parametrize(
+    ("line", "told"),
+    [
+        ('no rule: from user code: File "<case>", line 7', "no rule"),
+        (
+            "This is an invalid model. Type Error: Type 'tensor(bfloat16)' is invalid.",
+            "Type Error: Type 'tensor(bfloat16)' is invalid",
+        ),
+        ("Non-zero status code returned while running Pad node. Pad: invalid mode", "Pad: invalid mode"),
+    ],
+)
+def test_an_error_is_told_without_its_preamble_and_its_place(line, told):
+    mismatch = Mismatch(Kind.EXCEPTION, "", Phase.CALL, error=Error("Fail", line))
+    assert title("export", ("export",), mismatch, ("pad",)) == f"torch.export: pad raises Fail: {told}"
