@@ -189,7 +189,7 @@ def plan_for(paths, runner):
 def test_time_is_shared_out_by_backend(runner):
     cheap = [f"compile:backend=eager:dynamic={word}" for word in ("true", "false")]
     plan = plan_for(["export", "export+save", "export+onnx", "export+quantize", "compile", *cheap], runner)
-    assert list(plan.weights.values()) == pytest.approx([0.5**0.5] * 2 + [1, 0.25, 1.5] + [1.5 / 2**0.5] * 2)
+    assert list(plan.weights.values()) == pytest.approx([0.5**0.5] * 2 + [4, 0.25, 1.5] + [1.5 / 2**0.5] * 2)
     assert plan.sharing["compile"] != plan.sharing[cheap[0]] == plan.sharing[cheap[1]]
 
 
