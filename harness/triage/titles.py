@@ -227,8 +227,9 @@ def _first_sentence(line: str) -> str:
     line = line.replace("This is an invalid model. ", "")
     # Dynamo and TorchScript go on with the place in the source.
     line = re.sub(r":? (from user code:|(Serialized )?File \").*", "", line)
-    # ExecuTorch begins with the C++ condition that failed.
-    line = re.sub(r"(?<=Error: )\(.*\): (?=\w+ \w)", "", line)
+    # Both runtimes begin with the C++ condition that failed.
+    line = re.sub(r"(?<=Error: )\(.*\): (?=\w+ )", "", line)
+    line = re.sub(r"/\S+:\d+ .* was false\. ", "", line)
     line = re.sub(r" at instruction \d+:\d+", "", line)
     return re.split(r"(?<=[a-z)]{3})\.(?: |$)", line)[0]
 

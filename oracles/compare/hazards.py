@@ -278,6 +278,7 @@ _HAZARDS = (
     Hazard(_INFINITY, "convolution", _convolves_infinity),
     Hazard(_INFINITY, "var_mean std_mean", lambda a: _infinite(a["self"]), (1,), "self"),
     Hazard(_INFINITY, "add sub rsub mul div pow reciprocal sqrt exp log", _complex_infinity),
+    Hazard(_INFINITY, "_fft_r2c _fft_c2c _fft_c2r", lambda a: _infinite(a["self"]), operand="self"),
     Hazard(_INFINITY, "prod", _complex_infinity, operand="self"),
     Hazard(_INFINITY, "var std var_mean std_mean", _rounding_error_overflows, (0,), "self"),
     Hazard(_INFINITY, "lerp linspace", _infinite_operand),

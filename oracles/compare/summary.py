@@ -75,7 +75,7 @@ def _elements(difference: Difference, wrong: torch.Tensor) -> Elements:
             relative = max(relative, float(ratios.max()))
         start += len(flags)
     index = tuple(map(int, torch.unravel_index(torch.tensor(worst), wrong.shape))) if wrong.dim() else ()
-    values = [float(side[index]) for side in sides]
+    values = [float(side[index]) if side.is_floating_point() else int(side[index]) for side in sides]
     expected, actual = map(_number if _number(values[0]) != _number(values[1]) else repr, values)
     errors = [error if math.isfinite(error) else None for error in (largest, relative)]
     return Elements(int(wrong.count_nonzero()), wrong.numel(), index, expected, actual, errors[0], errors[1])

@@ -21,8 +21,9 @@ from torchtrip.oracles.types.stage import Rule
 
 _NO_TRANSLATION = Rule(
     "onnx-no-translation",
-    "the exporter has no ONNX translation of this operator",
-    r"DispatchError: No ONNX function found for",
+    "the exporter has no ONNX translation of this operator, or of these arguments, and says so",
+    r"DispatchError: No ONNX function found for|NotImplementedError: aten[:_]+\w+ with .* is not supported"
+    r"|not implemented for other type than|only 4D query, key, and value are supported",
 )
 _FEEDING = "feed = {node.name: x for node, x in zip(session.get_inputs(), inputs, strict=True)}"
 

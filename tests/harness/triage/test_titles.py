@@ -117,6 +117,7 @@ def test_an_error_that_passes_its_handler_is_called_so():
             "This is an invalid model. Type Error: Type 'tensor(bfloat16)' is invalid.",
             "Type Error: Type 'tensor(bfloat16)' is invalid",
         ),
+        ("/src/dropout_op.h:42 float Ratio() r < 1.0f was false. ratio must be small", "ratio must be small"),
         ("Non-zero status code returned while running Pad node. Pad: invalid mode", "Pad: invalid mode"),
     ],
 )

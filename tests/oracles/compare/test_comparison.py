@@ -158,6 +158,18 @@ def test_a_gate_of_a_half_type_has_no_ulp_of_its_own_type(source, planted):
     assert planted(text, lambda model: lambda x: model(x) - 1).verdict is Verdict.FINDING
 
 
+def test_the_fft_of_an_infinity_is_open_and_a_finite_one_beside_it_is_not(source, planted):
+    text = source("return torch.fft.rfft(x).real, torch.fft.rfft(x[1:]).real", "torch.tensor([1e999, 1, 2])")
+    nan = torch.full((2,), math.nan)
+    assert planted(text, lambda model: lambda x: (nan, model(x)[1])).rule == "infinity"
+    assert planted(text, lambda model: lambda x: (model(x)[0], nan)).verdict is Verdict.FINDING
+
+
+def test_a_large_integer_is_reported_with_all_its_digits(source, planted):
+    result = planted(source("return x.clone()", "torch.tensor([89191931])"), source("return x + 5"))
+    assert (result.mismatch.elements.expected, result.mismatch.elements.actual) == ("89191931", "89191936")
+
+
 def test_a_dropped_cast_is_not_rounding(source, planted):
     assert planted(source("return x.half().float()"), source("return x.clone()")).verdict is Verdict.FINDING
 
