@@ -1,0 +1,32 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def forward(self, x, y):
+        y.unbind(2)[-4].add_(x)
+        return y
+
+
+def get_calls():
+    return [
+        ((torch.randn(2), torch.randn(4, 2, 4)), {}), ((torch.randn(2), torch.randn(2, 2, 4)), {})
+    ]
+
+
+if __name__ == "__main__":
+
+    def run(model):
+        torch.manual_seed(1)
+        args, kwargs = get_calls()[1]
+        return model(*args)
+
+    eager = Model().eval()
+    print("eager:", run(eager))
+    model = Model().eval()
+    torch.manual_seed(1)
+    args, kwargs = get_calls()[0]
+    dynamic_shapes = {'x': None, 'y': {0: torch.export.Dim.AUTO}}
+    model = torch.export.export(model, args, dynamic_shapes=dynamic_shapes, strict=False)
+    model = model.run_decompositions()
+    model = model.module()
+    print("export+decompose:", run(model))
