@@ -55,7 +55,7 @@ def stable_mismatch(mismatch: Mismatch) -> Mismatch:
 def describe(failure: Failure, identity: Identity, runner: Runner) -> Entry:
     result, mismatch, key = failure.result, stable_mismatch(failure.mismatch), identity.key
     named = (*reducer.operators_of(identity.cause), *operators_named(mismatch.message), mismatch.operator)
-    title = titles.title(failure.path, key.culprit, mismatch, identity.cause, failure.case.source)
+    title = titles.title(failure.path, key.culprit, mismatch, identity.cause, failure.case.source, key.how)
     return Entry(
         id=key.folder_name(),
         path=failure.path,

@@ -1,4 +1,4 @@
-"""The one statement in which a reduced case does its work, short enough for a title."""
+"""The parts of a reduced case that are short enough for a title."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import ast
 
 from torchtrip.harness.reducer import layout, trees
 
-_LONGEST = 72
+_LONGEST, _LONGEST_INPUT = 72, 44
 _SHORTER = {"torch.nn.functional.": "F.", "torch.ops.aten.": "aten.", "torch.nn.": "nn.", ".default(": "("}
 
 
@@ -36,3 +36,10 @@ def only_statement(source: str) -> str | None:
     return (
         text if len(text) <= _LONGEST and text.isascii() and text.isprintable() and "`" not in text else None
     )
+
+
+def odd_input(source: str) -> str | None:
+    """The first input that is not just ordinary random numbers."""
+    given = (value for call in layout.calls(trees.parse(source)) or () for value in call.values)
+    text = next((ast.unparse(value) for value in given if trees.callee(value) != "torch.randn"), "")
+    return text if text.startswith("torch.") and len(text) <= _LONGEST_INPUT and "`" not in text else None

@@ -58,6 +58,7 @@ _UNSEEN = frozenset(
         "keyword-call",
         "aliased-inputs",
         "before-call",
+        "negative-zero",
     )
 )
 # What follows "of", for the data that is no dtype.
@@ -113,7 +114,8 @@ _SETTINGS = {
     "py:default-dict": "a defaultdict",
     "py:counter": "a Counter",
     "py:set": "a set",
-    "py:local-class": "a class defined in forward",
+    "py:negative-zero": "-0.0",
+    "py:local-class": "a local class",
     **{f"py:match-{kind}": f"a {kind} pattern in `match`" for kind in ("class", "mapping", "sequence")},
     "py:global": "a global",
     "py:custom-op": "a custom operator",
@@ -130,8 +132,15 @@ _SETTINGS = {
 }
 
 
-def title(path: str, culprit: Sequence[str], mismatch: Mismatch, cause: Cause, source: str = "") -> str:
-    """`source` is the reduced case."""
+def title(
+    path: str,
+    culprit: Sequence[str],
+    mismatch: Mismatch,
+    cause: Cause,
+    source: str = "",
+    how: Sequence[str] = (),
+) -> str:
+    """`source` is the reduced case, and `how` that of its key."""
     options = [part for part in re.split("[+:]", path) if "=" in part and not part.startswith("backend=")]
     head = component(culprit).name + f" ({', '.join(options)})" * bool(options)
     for dtype, selecting in _SELECTORS.items():
@@ -155,6 +164,8 @@ def title(path: str, culprit: Sequence[str], mismatch: Mismatch, cause: Cause, s
     if "channels_last" in source:
         subject = subject.replace(_DATA["strided"], "a channels-last tensor")
     outcome = _outcome(mismatch)
+    if "rare values" in how:
+        outcome += f" for `{given}`" if (given := quoting.odd_input(source)) else " for some values"
     error = mismatch.error if mismatch.kind is Kind.EXCEPTION and mismatch.phase is Phase.CALL else None
     if "py:try" in cause and error and (handler := re.search(rf"except ({error.type}|Exception)\b", source)):
         raiser = subject.partition(" with ")[0]
@@ -173,7 +184,9 @@ def _essential(cause: Cause) -> Cause:
     if any(need.startswith(("py:func-", "py:autograd-")) for need in cause):
         # These need some arithmetic to differentiate, and any will do.
         cause = tuple(need for need in cause if need not in vocabulary.UNREMARKABLE)
-    rest = tuple(need for need in cause if need not in _READING)
+    # A generator that lives across a graph break is no mere way of reading.
+    reading = _READING - {"py:generator"} if "py:graph-break" in cause else _READING
+    rest = tuple(need for need in cause if need not in reading)
     is_python = any(need.startswith("py:") and not _ABOUT_TENSORS.match(need) for need in rest)
     return rest if is_python else cause
 

@@ -88,6 +88,7 @@ def case(*body, before=""):
             "a model with `reversed`",
         ),
         (case("return x.sum(dtype=torch.int8)"), ("data:int8", "sum"), "`x.sum(dtype=torch.int8)`"),
+        (case("return x.copysign(y)"), ("copysign", "py:negative-zero"), "`x.copysign(y)` with -0.0"),
         (case("y.rotate()", "return x * y[0]"), ("py:deque", "rotate"), "`.rotate()` with a deque"),
         (
             case("f = lambda t: t.clone()", "return torch.func.vmap(f)(x)"),
@@ -124,3 +125,13 @@ def test_an_error_that_passes_its_handler_is_called_so():
 def test_an_error_is_told_without_its_preamble_and_its_place(line, told):
     mismatch = Mismatch(Kind.EXCEPTION, "", Phase.CALL, error=Error("Fail", line))
     assert title("export", ("export",), mismatch, ("pad",)) == f"torch.export: pad raises Fail: {told}"
+
+
+@pytest.mark.parametrize(
+    ("inputs", "given"),
+    [("torch.randn(1), torch.tensor([94.0])", "`torch.tensor([94.0])`"), ("torch.randn(9)", "some values")],
+)
+def test_a_failure_that_needs_its_values_names_them(inputs, given):
+    source = case("return torch.logaddexp(x, y)") + f"def get_inputs():\n    return [{inputs}]\n"
+    text = title("export", ("export",), wrong("inf", "94"), ("logaddexp",), source, ("rare values",))
+    assert text == f"torch.export: logaddexp returns inf instead of 94 for {given}"
