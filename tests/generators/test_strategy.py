@@ -4,6 +4,7 @@ import pytest
 from hypothesis import Phase, given, seed, settings
 from hypothesis import strategies as st
 from hypothesis.errors import Unsatisfiable
+from hypothesis.internal.conjecture import providers
 
 from torchtrip.generators.base.options import OptionsError
 from torchtrip.generators.strategy import assert_case, cases
@@ -29,7 +30,9 @@ def test_it_passes_the_default_health_checks_with_varied_cases():
     assert len(seen) >= 12
 
 
-def test_a_failure_shrinks_to_the_statement_that_causes_it():
+def test_a_failure_shrinks_to_the_statement_that_causes_it(monkeypatch):
+    # Hypothesis mines constants from the modules that are loaded, which would change the seed's meaning.
+    monkeypatch.setattr(providers, "_get_local_constants", providers.Constants)
     failures = []
 
     @seed(0)
@@ -42,7 +45,7 @@ def test_a_failure_shrinks_to_the_statement_that_causes_it():
 
     with pytest.raises(ArithmeticError):
         has_no_sum()
-    # A seed's meaning changes with the modules that are loaded. Unshrunk cases have 500 to 2,500 characters.
+    # Unshrunk cases have 500 to 2,500 characters.
     assert len(failures[-1]) <= min(450, len(failures[0]))
 
 

@@ -207,7 +207,7 @@ def test_a_path_that_finds_new_bugs_gets_more_time_but_starves_no_other():
         tallies[schedule.neediest()].cpu["run"] += 1
         tallies["xla"].news["wrong-result"] += 1
         tallies["export"].news["refusal"] += 1
-    assert [round(tally.spent, -1) for tally in tallies.values()] == [400, 100, 100]
+    assert [tally.spent for tally in tallies.values()] == pytest.approx([450, 75, 75], abs=1)
 
 
 def test_what_leads_only_to_known_bugs_is_avoided_and_a_bystander_is_not():
