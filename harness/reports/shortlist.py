@@ -11,15 +11,19 @@ from torchtrip.harness.corpus.entry import Entry, Status
 from torchtrip.harness.corpus.lookalikes import similar
 from torchtrip.harness.corpus.priority import by_priority, newest_release, priority
 from torchtrip.harness.reports.text import code_span, count, table
+from torchtrip.oracles.types.verdicts import Kind
 
 _GITHUB = re.compile(r"https://github\.com/[\w.-]+/([\w.-]+)/(?:issues|pull)/(\d+)")
 
 
 def chosen(entries: Iterable[Entry], most: int) -> list[Entry]:
-    """Of those that are possibly one bug, only the first. Components take turns within a priority."""
+    """Of those that are possibly one bug, only the first. Within a priority, components take turns.
+
+    Wrong aliasing comes last there, since it does harm only after a later write.
+    """
     newest = newest_release(entries := by_priority(entries))
-    turns: dict[tuple[int, str], int] = {}
-    listed: list[tuple[int, int, Entry]] = []
+    turns: dict[tuple[int, bool, str], int] = {}
+    listed: list[tuple[int, bool, int, Entry]] = []
     for entry in entries:
         standing = priority(entry, newest)
         is_fit = entry.status is Status.OPEN and entry.minimized and not entry.flaky
@@ -27,10 +31,10 @@ def chosen(entries: Iterable[Entry], most: int) -> list[Entry]:
             if len(listed) >= most and standing.level > listed[-1][0]:
                 break
             if not similar(entry, (other for *_, other in listed)):
-                place = standing.level, component(entry.key.culprit).name
+                place = standing.level, entry.kind is Kind.ALIASING, component(entry.key.culprit).name
                 turns[place] = turns.get(place, 0) + 1
-                listed.append((standing.level, turns[place], entry))
-    return [entry for *_, entry in sorted(listed, key=lambda row: row[:2])[:most]]
+                listed.append((standing.level, entry.kind is Kind.ALIASING, turns[place], entry))
+    return [entry for *_, entry in sorted(listed, key=lambda row: row[:3])[:most]]
 
 
 def page(entries: list[Entry], most: int, file_of: Callable[[Entry], str]) -> str:

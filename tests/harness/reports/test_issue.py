@@ -69,13 +69,14 @@ def test_the_shortlist_has_one_of_each_bug_that_is_worth_filing(entry):
         entry("a", "onnx | value | needs pow", fails_on=NEW, upstream=link, title="a | b"),
         entry("a-again", "onnx | value | needs pow, data:int64", fails_on=NEW),
         entry("b", "onnx | value | needs sort", fails_on=NEW),
+        entry("alias", "export | aliasing | needs dropout", fails_on=NEW),
         entry("c", "executorch | value | needs gelu", fails_on=NEW),
         entry("loud", "decompose | crash | SIGSEGV", fails_on=NEW, rank=Rank.CRASH),
         entry("old", "onnx | value | needs cumsum", fails_on=OLD),
         entry("frozen", "script | value | needs cumsum", fails_on=NEW),
         entry("flaky", "onnx | value | needs topk", fails_on=NEW, reproduction_rate=0.4),
     ]
-    assert [found.id for found in shortlist.chosen(entries, 20)] == ["a", "c", "b", "loud"]
+    assert [found.id for found in shortlist.chosen(entries, 20)] == ["a", "c", "b", "alias", "loud"]
     page = shortlist.page(entries, 2, lambda found: f"my corpus/{found.id}")
     assert f"| [`a \\| b`](my%20corpus/a) | pytorch/pytorch | [onnxscript#7]({link}) |" in page
     assert page.count("none on record") == 1
