@@ -32,8 +32,8 @@ def similarity(key: Key, other: Key, hints: Iterable[Cause] = ()) -> float:
         return 0.7 * needs
     same_pass = len(key.culprit) > 1 and key.culprit == other.culprit
     same_dtypes = key.kind is Kind.DTYPE and dataclasses.replace(key, needs=other.needs) == other
-    # Below a stage and its part comes one operator's kernel, or one rule.
-    same_kernel = same_pass and len(key.culprit) > 2
+    # Below a stage and its part comes one kernel or rule. But to skip any lowering also breaks up a fusion.
+    same_kernel = same_pass and len(key.culprit) > 2 and "lowering" not in key.culprit
     head_start = 0.6 if key.symptom.is_specific or same_kernel else 0.4 if same_pass or same_dtypes else 0.2
     return head_start + (1 - head_start) * needs
 

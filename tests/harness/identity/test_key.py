@@ -69,3 +69,10 @@ def test_failures_of_one_kernel_are_alike_whatever_calls_it(entry):
 
     assert similar(through("logspace", "aten.copy"), [through("copy", "aten.copy")])
     assert not similar(through("logspace", "aten.copy"), [through("amin", "aten.amin")])
+
+
+def test_one_lowering_of_inductor_does_not_make_failures_alike(entry):
+    one, other = (
+        entry(id=name, key=key(name, passes=("inductor", "lowering", "add"))) for name in ("argmax", "gelu")
+    )
+    assert not similar(one, [other])
