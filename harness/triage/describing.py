@@ -12,6 +12,7 @@ from torchtrip.harness.identity.signature import operators_named
 from torchtrip.harness.triage import titles
 from torchtrip.harness.triage.identifying import Identity
 from torchtrip.harness.triage.minimizing import Failure
+from torchtrip.harness.triage.omissions import omission
 from torchtrip.harness.workers.runner import Runner
 from torchtrip.oracles.types.mismatch import Mismatch
 from torchtrip.oracles.types.verdicts import Rank
@@ -55,7 +56,8 @@ def stable_mismatch(mismatch: Mismatch) -> Mismatch:
 def describe(failure: Failure, identity: Identity, runner: Runner) -> Entry:
     result, mismatch, key = failure.result, stable_mismatch(failure.mismatch), identity.key
     named = (*reducer.operators_of(identity.cause), *operators_named(mismatch.message), mismatch.operator)
-    title = titles.title(failure.path, key.culprit, mismatch, identity.cause, failure.case.source, key.how)
+    source, left_out = failure.case.source, None if key.unreduced else omission(runner, failure)
+    title = titles.title(failure.path, key.culprit, mismatch, identity.cause, source, key.how, left_out)
     return Entry(
         id=key.folder_name(),
         path=failure.path,

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import ast
 import builtins
-import math
 import re
 import textwrap
 from collections.abc import Sequence
@@ -11,18 +11,20 @@ from collections.abc import Sequence
 from torchtrip.harness.corpus.components import component
 from torchtrip.harness.identity.signature import Cause
 from torchtrip.harness.reducer import vocabulary
-from torchtrip.harness.triage import quoting
-from torchtrip.oracles.types import words
-from torchtrip.oracles.types.mismatch import Elements, Mismatch, Phase, Value
+from torchtrip.harness.triage import outcomes, quoting
+from torchtrip.oracles.types.mismatch import Mismatch, Phase
 from torchtrip.oracles.types.verdicts import Kind
 
-_LENGTH = 200
+# GitHub takes 256.
+_LENGTH = 240
 _BLOCKS = frozenset({"py:no-grad", "py:inference-mode", "autocast"})
-_BARE_CALL = re.compile(r"[\w.]+\(((self\.)?[a-z]\w*(, (self\.)?[a-z]\w*)*)?\)")
+_BARE_CALL = re.compile(r"`[\w.]+\(((self\.)?[a-z]\w*(, (self\.)?[a-z]\w*)*)?\)`")
+_ATEN = re.compile(r"aten\._?(?:special_|linalg_|native_)?(\w+?)(?:_copy|\dd.*|_legit.*|_[rc]2[rc])?\.\w+")
+_DTYPE = re.compile(r"data:(bool|(u?int|b?float|complex)\d+)")
 # The type of an index or of a mask goes without saying.
 _SELECTORS = {
     "int64": re.compile(
-        r"index|indices|scatter|gather|embedding|take|nll_loss|cross_entropy|\bput|unpool|margin"
+        r"index|indices|scatter|gather|embedding|take|nll_loss|cross_entropy|\bput|unpool|margin|repeat_inter"
     ),
     "bool": re.compile("mask|where"),
 }
@@ -61,6 +63,8 @@ _UNSEEN = frozenset(
         "negative-zero",
     )
 )
+# What one statement out of several does not show either.
+_AROUND = frozenset({"py:no-grad", "py:graph-break", "py:closure", "py:local-class", "py:ordered-dict"})
 # What follows "of", for the data that is no dtype.
 _DATA = {
     "0-d": "a 0-d tensor",
@@ -139,6 +143,7 @@ def title(
     cause: Cause,
     source: str = "",
     how: Sequence[str] = (),
+    omission: quoting.Omission | None = None,
 ) -> str:
     """`source` is the reduced case, and `how` that of its key."""
     options = [part for part in re.split("[+:]", path) if "=" in part and not part.startswith("backend=")]
@@ -147,34 +152,54 @@ def title(
         is_result = mismatch.expected and mismatch.expected.dtype == dtype
         if not is_result and selecting.search(" ".join(cause)):
             cause = tuple(need for need in cause if need != f"data:{dtype}")
-    named = [need for need in cause if not need.startswith(("data:", "option:", "py:buffer", "py:parameter"))]
-    # The name of one operator with no arguments of note says all. Otherwise the statement says more.
-    is_one_operator = len(named) == 1 and ":" not in named[0] and named[0] not in vocabulary.UNREMARKABLE
-    code = quoting.only_statement(source)
-    if code and not (is_one_operator and _BARE_CALL.fullmatch(code)):
-        cause = tuple(need for need in cause if need.startswith("data:") or need in _UNSEEN)
-        # A dtype that the statement asks for is not that of its input.
-        subject = _subject(
-            (f"`{code}`",), tuple(n for n in cause if f"torch.{n.removeprefix('data:')}" not in code)
-        )
+    lost = quoting.quoted(omission) if isinstance(omission, ast.stmt) else None
+    subject, outcome = _given(cause, source, lost, culprit[-1]), outcomes.outcome(mismatch)
+    if lost:
+        outcome = f"has no effect, so the model {outcome}"
+    elif isinstance(omission, ast.keyword):
+        outcome = f"ignores `{omission.arg}`, and {outcome}"
     else:
-        cause = _essential(cause)
-        operators = [_call(need) for need in cause if ":" not in need or need.startswith("class:")]
-        subject = _subject(operators, cause)
-    if "channels_last" in source:
-        subject = subject.replace(_DATA["strided"], "a channels-last tensor")
-    outcome = _outcome(mismatch)
-    if "rare values" in how:
-        outcome += f" for `{given}`" if (given := quoting.odd_input(source)) else " for some values"
+        has_data = any(need.startswith("data:") for need in cause)
+        shape = None if has_data else quoting.telling_shape(source)
+        subject += f" on shape {shape}" * bool(shape)
+        outcome += f" for {quoting.odd_inputs(source) or 'some values'}" * ("rare values" in how)
+    if mismatch.error and mismatch.call:
+        subject += ", on a later call with other inputs,"
     error = mismatch.error if mismatch.kind is Kind.EXCEPTION and mismatch.phase is Phase.CALL else None
     if "py:try" in cause and error and (handler := re.search(rf"except ({error.type}|Exception)\b", source)):
-        raiser = subject.partition(" with ")[0]
+        raiser = re.split(" with | on shape |, ", subject)[0]
         is_plain = raiser != "a model" and handler[1] == error.type
-        caught = f"the error of {raiser}" if is_plain else _first_sentence(error.line)
+        caught = f"the error of {raiser}" if is_plain else outcomes.first_sentence(error.line)
         subject, outcome = f"`{handler[0]}`", f"does not catch {caught}"
     return textwrap.shorten(
         f"{head}: {subject} {outcome}", _LENGTH, placeholder=" ...", break_on_hyphens=False
     )
+
+
+def _given(cause: Cause, source: str, code: str | None, at_fault: str) -> str:
+    """What the component is given. `code` is the statement that says it, where that is known."""
+    named = [need for need in cause if not need.startswith(("data:", "option:", "py:buffer", "py:parameter"))]
+    # The name of one operator with no arguments of note says all. Otherwise the code says more.
+    is_one_operator = len(named) == 1 and ":" not in named[0] and named[0] not in vocabulary.UNREMARKABLE
+    unseen = _UNSEEN | _AROUND if code else _UNSEEN
+    code = code or quoting.work(source)
+    if code and not (is_one_operator and _BARE_CALL.fullmatch(code)):
+        # A dtype that the code asks for is not that of its input.
+        shown = [need for need in cause if f"torch.{need.removeprefix('data:')}" not in code]
+        cause, operators = tuple(n for n in shown if n.startswith("data:") or n in unseen), [code]
+    else:
+        cause = _essential(cause)
+        operators = [_call(need) for need in cause if ":" not in need or need.startswith("class:")]
+    dtypes = [need for need in cause if _DTYPE.fullmatch(need)]
+    if dtypes and "data:float32" not in dtypes and quoting.has_float32_input(source):
+        cause = (*cause, "data:float32")
+    subject, inner = _subject(operators, cause), _ATEN.fullmatch(at_fault)
+    if inner and inner[1] not in " ".join((*operators, *named)).lower():
+        subject += f" (through aten.{inner[1]})"
+    if key := quoting.odd_key(source):
+        subject = subject.replace(_SETTINGS["py:module-dict"], f"the ModuleDict key {key}")
+    is_channels_last = "channels_last" in source
+    return subject.replace(_DATA["strided"], "a channels-last tensor") if is_channels_last else subject
 
 
 def _essential(cause: Cause) -> Cause:
@@ -218,77 +243,3 @@ def _phrase(need: str) -> str:
     kind, _, name = need.partition(":")
     is_code = kind == "option" or name.startswith("__") or hasattr(builtins, name)
     return _SETTINGS.get(need) or (f"`{name}`" if is_code else name.replace("-", " "))
-
-
-def _outcome(mismatch: Mismatch) -> str:
-    kind, error = mismatch.kind, mismatch.error
-    if mismatch.audit:
-        return f"fails a check: {mismatch.audit.summary}"
-    if error and kind is Kind.MISSING_EXCEPTION:
-        return f"does not raise {error.line}"
-    if error and error.type:
-        when = {Phase.LOAD: "does not load: ", Phase.BACKWARD: "raises in backward: "}
-        return when.get(mismatch.phase, "raises ") + _first_sentence(error.line)
-    if error:
-        return "hangs" if kind is Kind.HANG else f"crashes ({error.headline})"
-    return _difference(mismatch) + " on a later call" * bool(mismatch.call)
-
-
-def _first_sentence(line: str) -> str:
-    """The rest is advice. ONNX Runtime begins its errors with one of two sentences."""
-    line = re.sub(r"Non-zero status code returned while running (\w+) node\.( \1:)?", r"\1:", line)
-    line = line.replace("This is an invalid model. ", "")
-    # Dynamo and TorchScript go on with the place in the source.
-    line = re.sub(r":? (from user code:|(Serialized )?File \").*", "", line)
-    # Both runtimes begin with the C++ condition that failed.
-    line = re.sub(r"(?<=Error: )\(.*\): (?=\w+ )", "", line)
-    line = re.sub(r"/\S+:\d+ .* was false\. ", "", line)
-    line = re.sub(r" at instruction \d+:\d+", "", line)
-    return re.split(r"(?<=[a-z)]{3})\.(?: |$)", line)[0]
-
-
-def _difference(mismatch: Mismatch) -> str:
-    kind, expected, actual, elements = mismatch.kind, mismatch.expected, mismatch.actual, mismatch.elements
-    if kind is Kind.ALIASING and actual:
-        other = "its input" if mismatch.other[:1] == ("input",) else "another output"
-        return f"returns {'an alias' if actual.shares_memory else 'a copy'} of {other}"
-    if elements:
-        wrong, right = _numbers(elements)
-    elif expected and actual:
-        wrong, right = _forms(actual, expected)
-    else:
-        return f"gives a wrong {kind}"
-    place = str(mismatch.where[0]) if mismatch.where else "output"
-    if place == "output":
-        return f"returns {wrong} instead of {right}"
-    if place == "gradient":
-        return f"has gradient {wrong} instead of {right}"
-    return f"leaves {wrong} instead of {right} in {_with_article(place)}"
-
-
-def _numbers(elements: Elements) -> tuple[str, str]:
-    """With no more digits than it takes to tell them apart."""
-    try:
-        numbers = float(elements.actual), float(elements.expected)
-    except ValueError:
-        return elements.actual, elements.expected
-    if all(math.isfinite(number) and number.is_integer() and abs(number) < 1e15 for number in numbers):
-        return elements.actual, elements.expected
-    for digits in range(3, 17):
-        if (wrong := f"{numbers[0]:.{digits}g}") != (right := f"{numbers[1]:.{digits}g}"):
-            return wrong, right
-    return elements.actual, elements.expected
-
-
-def _with_article(noun: str) -> str:
-    return f"{'an' if noun[0] in 'aeioAEIO' else 'a'} {noun}"
-
-
-def _forms(actual: Value, expected: Value) -> tuple[str, str]:
-    if actual.type != expected.type:
-        return _with_article(actual.type), _with_article(expected.type)
-    if actual.dtype != expected.dtype:
-        return str(actual.dtype), str(expected.dtype)
-    if actual.shape != expected.shape:
-        return f"shape {list(actual.shape or ())}", str(list(expected.shape or ()))
-    return words.value(actual), words.value(expected)

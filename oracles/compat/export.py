@@ -112,6 +112,12 @@ def without_onnx_rewrite_rules(names: Collection[str]) -> contextlib.AbstractCon
     return mock.patch.object(rewriter, _REWRITE_RULES, (*kept, idle))
 
 
+def without_onnx_type_promotion() -> contextlib.AbstractContextManager[Any]:
+    passes = importlib.import_module("torch.onnx._internal.exporter._fx_passes")
+    # Older releases go on with what it returns.
+    return mock.patch.object(passes, "insert_type_promotion_nodes", lambda module: module)
+
+
 def _rule_name(rule: Any) -> str:
     """A rule that was made from two functions has no name, and goes by the pattern that it looks for."""
     if rule.name:

@@ -19,7 +19,16 @@ import torch
 
 from torchtrip.oracles.compat import dispatch, jit
 from torchtrip.oracles.compat import export as compat_export
-from torchtrip.oracles.diagnose import baseline, explain, layers, lowering, narrowing, recording, reproducer
+from torchtrip.oracles.diagnose import (
+    agreement,
+    baseline,
+    explain,
+    layers,
+    lowering,
+    narrowing,
+    recording,
+    reproducer,
+)
 from torchtrip.oracles.diagnose.culprit import culprit
 from torchtrip.oracles.eager.case import Case, CaseError, load_case
 from torchtrip.oracles.run import cross_version, variation
@@ -192,6 +201,13 @@ def in_float64(case: Json, path: str, mismatch: Json) -> str | None:
         return None
     exact = baseline.in_float64(_judge_of(case).reference.for_stages(stages), Mismatch.from_json(mismatch))
     return None if exact is None else repr(exact)
+
+
+def gives_actual(case: Json, path: str, mismatch: Json) -> bool:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        reference = _judge_of(case).reference.for_stages(registry.resolve(path))
+        return agreement.gives_actual(reference, Mismatch.from_json(mismatch))
 
 
 def graph(case: Json, path: str) -> str | None:

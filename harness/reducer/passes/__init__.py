@@ -51,8 +51,10 @@ STRUCTURE: list[Pass] = [
 
 POLISH: list[Pass] = [
     calls.plain_calls,
+    calls.fewer_bystanders,
     tidying.positional_arguments,
     tidying.drop_parameters,
+    tidying.drop_unread_parameters,
     building.fold_constants,
     building.unwrap_initializers,
     tidying.drop_annotations,

@@ -35,6 +35,20 @@ def fewer_calls(program: Program) -> Iterator[ast.Module]:
         yield layout.with_calls(program.tree, calls[:index] + calls[index + 1 :])
 
 
+def fewer_bystanders(program: Program) -> Iterator[ast.Module]:
+    """Drops an input that is only returned, and returns another in its place."""
+    forward = program.forward
+    if forward is None or program.calls is None:
+        return
+    names = [parameter.arg for parameter in forward.args.args[1:]]
+    returned = {line.value for line in trees.every(ast.Return, forward)}
+    for name in names:
+        uses = [node for node in trees.every(ast.Name, forward) if node.id == name]
+        for other in names if uses and returned.issuperset(uses) else ():
+            if other != name:
+                yield liveness.without_inputs(program.edit({use: trees.name(other) for use in uses}), [name])
+
+
 def plain_calls(program: Program) -> Iterator[ast.Module]:
     """Passes arguments by position, and leaves out those that a library model can do without."""
     calls, forward = program.calls, program.forward

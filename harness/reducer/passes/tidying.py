@@ -79,6 +79,20 @@ def drop_parameters(program: Program) -> Iterator[ast.Module]:
             yield program.edit(edits)
 
 
+def drop_unread_parameters(program: Program) -> Iterator[ast.Module]:
+    """For a function that is passed around, so that any call may be the one that supplies the argument."""
+    calls = [call for call in trees.every(ast.Call, *program.running) if not operations.operator(call)]
+    arguments = [argument for call in calls for argument in call.args]
+    for function in trees.every(ast.FunctionDef, *program.running):
+        if function in layout.functions(program.tree):
+            continue
+        read = {node.id for node in trees.every(ast.Name, function)}
+        for parameter in (a.arg for a in function.args.args if a.arg not in read):
+            without = {function.args: liveness.without_parameters(function.args, [parameter])}
+            yield program.edit({**without})
+            yield from (program.edit({**without, argument: None}) for argument in arguments)
+
+
 def _init_inputs(tree: ast.Module) -> list[ast.expr] | None:
     function = layout.function(tree, "get_init_inputs")
     last = function.body[-1] if function else None

@@ -26,7 +26,8 @@ _MALFORMED = re.compile(r"INVALID_(ARGUMENT|GRAPH)|InferenceError|Type Error")
 NO_KERNEL = Rule(
     "onnxruntime-no-kernel",
     "the file is valid, but onnxruntime has no CPU kernel for this operator and dtype",
-    r"NOT_IMPLEMENTED : (Could not find an implementation|Failed to find kernel) for",
+    r"NOT_IMPLEMENTED : (Could not find an implementation|Failed to find kernel) for"
+    r"|CPU execution provider: \w+ data type is not supported with",
 )
 
 
@@ -110,8 +111,12 @@ def in_the_runtime(fails: Experiment) -> Iterator[str]:
     yield from next(([level] for level in list(_LEVELS)[1:] if fails(level=level)), [])
 
 
-def in_the_file(fails: Experiment, **options: Any) -> str:
+def in_the_file(fails: Experiment, raised: Sequence[str], **options: Any) -> str:
     """With every optimizer off, ONNX's own evaluator tells a wrong file from a wrong kernel."""
+    # The evaluator checks few of the specification's demands on shapes and types. onnxruntime does.
+    if any(map(_MALFORMED.search, raised)):
+        return "translation"
+    given: list[Any] = []
 
     def evaluator(data: bytes, *_: Any, **__: Any) -> Any:
         reference = importlib.import_module("onnx.reference")
@@ -119,11 +124,20 @@ def in_the_file(fails: Experiment, **options: Any) -> str:
         graph = parse(data).graph
         constants = {constant.name for constant in graph.initializer}
         session.get_inputs = lambda: [node for node in graph.input if node.name not in constants]
+        run = session.run
+
+        def noting(names: Any, feed: dict[str, Any]) -> Any:
+            given.extend(feed.values())
+            return run(names, feed)
+
+        session.run = noting
         return session
 
     on_evaluator = mock.patch.object(importlib.import_module("onnxruntime"), "InferenceSession", evaluator)
-    is_right = fails(on_evaluator, level="none", **options) is False and not _is_malformed(fails, **options)
-    return "onnxruntime kernel" if is_right else "translation"
+    is_right = fails(on_evaluator, level="none", **options) is False
+    # ONNX leaves most results for NaN and for no elements open, so the translation must not count on them.
+    is_open = not raised and any(x.size == 0 or (x != x).any() for x in given)
+    return "onnxruntime kernel" if is_right and not is_open else "translation"
 
 
 def _sigmoid_by_tanh() -> type:
@@ -135,20 +149,20 @@ def _sigmoid_by_tanh() -> type:
     return type("Sigmoid", (importlib.import_module("onnx.reference.op_run").OpRun,), {"_run": run})
 
 
-def _is_malformed(fails: Experiment, **options: Any) -> bool:
-    """The evaluator checks few of the specification's demands on shapes and types. onnxruntime does."""
-    errors = []
+def errors(fails: Experiment, **options: Any) -> list[str]:
+    """What the stage raises with onnxruntime's optimizer off."""
+    raised = []
 
     @contextlib.contextmanager
     def watch(capture: Capture, phase: Phase) -> Iterator[None]:
         try:
             yield
         except Exception as error:
-            errors.append(str(error))
+            raised.append(str(error))
             raise
 
     fails(stage={"watch": watch}, level="none", **options)
-    return any(map(_MALFORMED.search, errors))
+    return raised
 
 
 def require_opset(capture: Capture) -> None:

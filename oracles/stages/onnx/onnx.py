@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -25,6 +26,7 @@ _NO_TRANSLATION = Rule(
     r"DispatchError: No ONNX function found for|NotImplementedError: aten[:_]+\w+ with .* is not supported"
     r"|not implemented for other type than|only 4D query, key, and value are supported",
 )
+_BEFORE_TRANSLATION = re.compile("Failed to decompose the FX graph")
 _FEEDING = "feed = {node.name: x for node, x in zip(session.get_inputs(), inputs, strict=True)}"
 
 
@@ -47,14 +49,20 @@ def _culprit(fails: Experiment, options: Mapping[str, Any]) -> Iterator[str]:
     if fails(level="none") is False:
         yield from family.in_the_runtime(fails)
     elif fails(level="none", optimize=False) is False:
-        yield "onnxscript optimizer"
         rules = compat_export.onnx_rewrite_rules()
-        yield from (
-            needed(functools.partial(fails, level="none"), compat_export.without_onnx_rewrite_rules, rules)
-            or ()
+        found = needed(
+            functools.partial(fails, level="none"), compat_export.without_onnx_rewrite_rules, rules
         )
+        # If onnxruntime's own folding of constants ends alike, folding only shows what was written.
+        is_uncovered = found is None and fails(level="basic", optimize=False)
+        yield from ("translation", OPERATOR) if is_uncovered else ("onnxscript optimizer", *(found or ()))
+    elif fails(compat_export.without_onnx_type_promotion(), level="none", optimize=False) is False:
+        yield from ("type promotion", OPERATOR)
     else:
-        yield from (family.in_the_file(fails, optimize=False), OPERATOR)
+        errors = family.errors(fails, optimize=False)
+        is_early = any(map(_BEFORE_TRANSLATION.search, errors))
+        yield "decomposition" if is_early else family.in_the_file(fails, errors, optimize=False)
+        yield OPERATOR
 
 
 STAGE = family.stage(

@@ -158,3 +158,28 @@ def test_the_branches_of_a_cond_become_plain(case, recorder):
     source = case("return torch.cond(x.sum() > 0, yes, no, (x,))", before=top)
     small = reduce(source, lambda text: "torch.cond" in text and "torch.tensor(" in text, recorder).source
     assert "torch.cond" in small and "lerp" not in small and "softmax" not in small
+
+
+def test_an_input_that_is_only_returned_goes(recorder):
+    source = textwrap.dedent("""
+        import torch
+
+        class Model(torch.nn.Module):
+            def forward(self, x, y):
+                y.sin_()
+                return x
+
+        def get_inputs():
+            return [torch.randn(2), torch.randn(2)]
+    """)
+    small = reduce(source, lambda text: ".sin_()\n" in text and "return" in text, recorder).source
+    assert "def forward(self, x):" in small
+
+
+def test_a_function_that_is_passed_around_loses_its_unread_parameters(case, recorder):
+    body = "def f(first, second):\n    return second.cumsum(0)\nreturn functools.partial(f, x)(x)"
+    source = case(body, before="import functools")
+    small = reduce(
+        source, lambda text: "partial(" in text and "cumsum" in text and text.count("def ") > 2, recorder
+    )
+    assert "first" not in small.source

@@ -73,7 +73,7 @@ def case(*body, before=""):
         (
             case("a = x.t()", "a.add_(y)", "return x"),
             ("py:in-place", "transpose"),
-            "transpose with an in-place write",
+            "`a = x.t(); a.add_(y)`",
         ),
         (
             case(
@@ -83,19 +83,24 @@ def case(*body, before=""):
             "torch.cond with a tensor made in forward",
         ),
         (
-            case("a = reversed([x])", "return sum(b for b in a)"),
+            case("a = reversed([x])", "if y:", "    return x", "return sum(b for b in a)"),
             ("py:generator", "py:reversed", "sum"),
             "a model with `reversed`",
         ),
         (case("return x.sum(dtype=torch.int8)"), ("data:int8", "sum"), "`x.sum(dtype=torch.int8)`"),
         (case("return x.copysign(y)"), ("copysign", "py:negative-zero"), "`x.copysign(y)` with -0.0"),
-        (case("y.rotate()", "return x * y[0]"), ("py:deque", "rotate"), "`.rotate()` with a deque"),
+        (case("if x:", "    y.rotate()", "return y[0]"), ("py:deque", "rotate"), "`.rotate()` with a deque"),
         (
-            case("f = lambda t: t.clone()", "return torch.func.vmap(f)(x)"),
+            case("with torch.no_grad():", "    x.add_(y)", "return x"),
+            ("py:in-place", "py:no-grad"),
+            "`with torch.no_grad(): x.add_(y)`",
+        ),
+        (
+            case("def f(t):", "    return t.clone()", "return torch.func.vmap(f)(x)"),
             ("clone", "py:func-vmap"),
             "a model with torch.func.vmap",
         ),
-        (case("a = x.sum()", "return a.add_(1)"), ("py:in-place", "sum"), "sum with an in-place write"),
+        (case("a = x.sum()", "return a.add_(1)"), ("py:in-place", "sum"), "`a = x.sum(); return a.add_(1)`"),
     ],
 )
 def test_the_subject_is_an_operator_or_the_statement_and_has_no_bystander(source, cause, subject):
@@ -119,6 +124,10 @@ def test_an_error_that_passes_its_handler_is_called_so():
             "Type Error: Type 'tensor(bfloat16)' is invalid",
         ),
         ("/src/dropout_op.h:42 float Ratio() r < 1.0f was false. ratio must be small", "ratio must be small"),
+        (
+            f"{'the graph is not as it was ' * 3}before, but found {'%node ' * 20}",
+            f"{'the graph is not as it was ' * 3}before",
+        ),
         ("Non-zero status code returned while running Pad node. Pad: invalid mode", "Pad: invalid mode"),
     ],
 )
@@ -129,9 +138,65 @@ def test_an_error_is_told_without_its_preamble_and_its_place(line, told):
 
 @pytest.mark.parametrize(
     ("inputs", "given"),
-    [("torch.randn(1), torch.tensor([94.0])", "`torch.tensor([94.0])`"), ("torch.randn(9)", "some values")],
+    [
+        ("torch.randn(1), torch.tensor([94.0])", "the input `[94.0]`"),
+        ("torch.tensor([1.0]), torch.tensor([0.1])", "the inputs `[1.0]` and `[0.1]`"),
+        ("torch.tensor([1]), torch.randint(-67108864, 67108864, (3,))", "large integers"),
+        ("torch.randn(9), torch.randn(9)", "some values"),
+    ],
 )
 def test_a_failure_that_needs_its_values_names_them(inputs, given):
     source = case("return torch.logaddexp(x, y)") + f"def get_inputs():\n    return [{inputs}]\n"
     text = title("export", ("export",), wrong("inf", "94"), ("logaddexp",), source, ("rare values",))
     assert text == f"torch.export: logaddexp returns inf instead of 94 for {given}"
+
+
+@pytest.mark.parametrize(
+    ("call", "inputs", "cause", "at_fault", "subject"),
+    [
+        (
+            "F.max_pool2d(x, 2)",
+            "torch.randn(2, 2, 2)",
+            ("max_pool2d",),
+            "aten.max_pool2d_with_indices.default",
+            "`F.max_pool2d(x, 2)` on shape [2, 2, 2]",
+        ),
+        (
+            "torch.stack([x, y])",
+            "torch.tensor([1]), torch.randn(1)",
+            ("data:int64", "stack"),
+            "translation",
+            "`torch.stack([x, y])` of int64 and float32",
+        ),
+        (
+            "torch.trace(x)",
+            "torch.eye(2).half()",
+            ("data:float16", "trace"),
+            "aten.sum.dim_IntList",
+            "trace of float16 (through aten.sum)",
+        ),
+    ],
+)
+def test_the_subject_has_what_the_code_does_not_show(call, inputs, cause, at_fault, subject):
+    source = case(f"return {call}") + f"def get_inputs():\n    return [{inputs}]\n"
+    text = title("export+onnx", ("onnx", at_fault), wrong("0", "1"), cause, source)
+    assert text == f"ONNX export: {subject} returns 0 instead of 1"
+
+
+@pytest.mark.parametrize(
+    ("dtype", "error", "is_told"),
+    [("float64", 3e-8, True), ("float64", 1e-3, False), ("float32", 3e-7, False)],
+)
+def test_float64_that_is_computed_in_float32_is_called_so(dtype, error, is_told):
+    elements = Elements(1, 1, (), "1", repr(1 + error), error, error)
+    mismatch = Mismatch(
+        Kind.VALUE, "", Phase.CALL, 0, expected=Value("tensor", dtype=dtype), elements=elements
+    )
+    assert ("only the precision of float32" in title("export", ("export",), mismatch, ("sum",))) == is_told
+
+
+def test_a_file_that_breaks_the_specification_is_called_invalid():
+    line = "Type Error: Type 'tensor(int64)' of input parameter of operator (Ceil) in node is invalid."
+    mismatch = Mismatch(Kind.EXCEPTION, "", Phase.LOAD, error=Error("InvalidGraph", line))
+    text = title("export+onnx", ("onnx",), mismatch, ("ceil", "data:int64"))
+    assert text == "ONNX export: ceil of int64 gives an invalid graph, in which Ceil gets a tensor of int64"

@@ -125,3 +125,19 @@ def test_a_decomposition_that_no_table_holds_is_not_called_functionalization(bla
         "decomposition",
         "aten.multi_margin_loss.default",
     )
+
+
+@pytest.mark.slow
+@on_the_reference
+@pytest.mark.parametrize(
+    ("body", "inputs", "part"),
+    [
+        ("return x.sum()", "torch.randn(3).half()", "type promotion"),
+        ("return x.clone().diagonal_scatter(x[0])", "torch.randn(2, 2)", "decomposition"),
+        ("return x.any(0)", "torch.randn(())", "translation"),
+        ("return x.argmax()", "torch.tensor([1.0, 1.0, torch.nan])", "translation"),
+        ("return x.argwhere()", "torch.tensor(1.0)", "onnxruntime kernel"),
+    ],
+)
+def test_the_step_of_an_onnx_export_is_named(blame, source, body, inputs, part):
+    assert blame(source(body, inputs), "export+onnx")[1][:2] == ("onnx", part)

@@ -1,0 +1,48 @@
+"""Finds the keyword or the write that a path leaves out: without it, eager gives the path's wrong result."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import dataclasses
+import itertools
+from collections.abc import Iterator
+
+from torchtrip.harness.reducer import layout, trees
+from torchtrip.harness.triage.minimizing import Failure
+from torchtrip.harness.triage.quoting import Omission
+from torchtrip.harness.workers.process import Lost, Raised
+from torchtrip.harness.workers.runner import Runner
+from torchtrip.oracles.types.verdicts import Kind
+
+_SILENT = (Kind.VALUE, Kind.SHAPE, Kind.DTYPE, Kind.STATE, Kind.MUTATION)
+# Each costs an eager run. A reduced case has far fewer.
+_MOST = 8
+
+
+def omission(runner: Runner, failure: Failure) -> Omission | None:
+    if failure.mismatch.kind not in _SILENT:
+        return None
+    tree, mismatch = trees.parse(failure.case.source), dataclasses.asdict(failure.mismatch)
+    for node in itertools.islice(_optional_parts(tree), _MOST):
+        without = trees.edit(tree, {node: None if isinstance(node, ast.keyword) else ast.Pass()})
+        with contextlib.suppress(Lost, Raised):
+            case = failure.with_source(ast.unparse(without))
+            if runner.ask("gives_actual", case, failure.path, path=failure.path, mismatch=mismatch):
+                return node
+    return None
+
+
+def _optional_parts(tree: ast.Module) -> Iterator[Omission]:
+    running = [*layout.running_functions(tree), *filter(None, [layout.hook(tree)])]
+    layers = [line.value for line in layout.attribute_assignments(layout.model_class(tree)).values()]
+    built = (layer for layer in layers if trees.last_name(layer)[:1].isupper())
+    calls = [*trees.every(ast.Call, *running), *(call for call in built if isinstance(call, ast.Call))]
+    yield from (keyword for call in calls for keyword in call.keywords if keyword.arg)
+    yield from filter(_only_writes, trees.every(ast.stmt, *running))
+
+
+def _only_writes(line: ast.stmt) -> bool:
+    if isinstance(line, ast.Assign | ast.Delete):
+        return all(isinstance(target, ast.Subscript | ast.Attribute) for target in line.targets)
+    return isinstance(line, ast.Expr | ast.AugAssign)

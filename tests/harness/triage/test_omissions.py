@@ -1,0 +1,54 @@
+"""A title says what a path leaves out only where that gives the very result."""
+
+import ast
+import dataclasses
+
+import pytest
+
+from torchtrip.harness.case_file import CaseFile
+from torchtrip.harness.triage.minimizing import Failure
+from torchtrip.harness.triage.omissions import omission
+from torchtrip.harness.triage.titles import title
+from torchtrip.oracles.types import words
+from torchtrip.oracles.types.mismatch import Elements, Mismatch, Phase, Value
+from torchtrip.oracles.types.verdicts import Kind, Rank
+
+SOURCE = """import torch
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        a = x.clone()
+        a[0] = 5
+        return a.add(x, alpha=2)
+
+def get_inputs():
+    return [torch.tensor([1.0, 2.0])]
+"""
+
+
+def giving(first, second):
+    right = Value("tensor", ("7", "6"), "float32", (2,))
+    error = abs(7 - float(first))
+    worst = Elements(1, 2, (0,), "7", first, error, error / 7)
+    given = dataclasses.replace(right, preview=(first, second))
+    mismatch = Mismatch(Kind.VALUE, "trace", Phase.CALL, 0, ("output",), (), right, given, worst)
+    return Failure(CaseFile(SOURCE), words.finding("trace", mismatch, Rank.WRONG_RESULT))
+
+
+@pytest.mark.parametrize(
+    ("result", "part", "told"),
+    [
+        (("6", "4"), "alpha=2", "ignores `alpha`, and returns 6 instead of 7"),
+        (("3", "6"), "a[0] = 5", "`a[0] = 5` has no effect, so the model returns 3 instead of 7"),
+    ],
+)
+def test_what_is_left_out_is_named(runner, result, part, told):
+    failure = giving(*result)
+    found = omission(runner, failure)
+    assert ast.unparse(found) == part
+    assert title("trace", ("trace",), failure.mismatch, ("add",), SOURCE, (), found).endswith(told)
+
+
+@pytest.mark.parametrize("result", [("6", "5"), ("3.1", "6"), ("nan", "6")])
+def test_a_result_that_only_resembles_it_names_nothing(runner, result):
+    assert omission(runner, giving(*result)) is None
