@@ -56,7 +56,7 @@ def stable_mismatch(mismatch: Mismatch) -> Mismatch:
 def describe(failure: Failure, identity: Identity, runner: Runner) -> Entry:
     result, mismatch, key = failure.result, stable_mismatch(failure.mismatch), identity.key
     named = (*reducer.operators_of(identity.cause), *operators_named(mismatch.message), mismatch.operator)
-    source, left_out = failure.case.source, None if key.unreduced else omission(runner, failure)
+    source, left_out = failure.case.source, omission(runner, failure, key)
     title = titles.title(failure.path, key.culprit, mismatch, identity.cause, source, key.how, left_out)
     return Entry(
         id=key.folder_name(),

@@ -8,20 +8,23 @@ import dataclasses
 import itertools
 from collections.abc import Iterator
 
+from torchtrip.harness.identity.key import Key
 from torchtrip.harness.reducer import layout, trees
 from torchtrip.harness.triage.minimizing import Failure
 from torchtrip.harness.triage.quoting import Omission
 from torchtrip.harness.workers.process import Lost, Raised
 from torchtrip.harness.workers.runner import Runner
-from torchtrip.oracles.types.verdicts import Kind
+from torchtrip.oracles.types.verdicts import Kind, Verdict
 
 _SILENT = (Kind.VALUE, Kind.SHAPE, Kind.DTYPE, Kind.STATE, Kind.MUTATION)
 # Each costs an eager run. A reduced case has far fewer.
 _MOST = 8
 
 
-def omission(runner: Runner, failure: Failure) -> Omission | None:
-    if failure.mismatch.kind not in _SILENT:
+def omission(runner: Runner, failure: Failure, key: Key) -> Omission | None:
+    # What is left out is so for any values. For a few, many a formula gives the same.
+    has_rare_values = "rare values" in key.how or not {"data:nan", "data:inf"}.isdisjoint(key.needs)
+    if key.kind not in _SILENT or key.unreduced or (has_rare_values and "py:in-place" not in key.needs):
         return None
     tree, mismatch = trees.parse(failure.case.source), dataclasses.asdict(failure.mismatch)
     for node in itertools.islice(_optional_parts(tree), _MOST):
@@ -29,7 +32,8 @@ def omission(runner: Runner, failure: Failure) -> Omission | None:
         with contextlib.suppress(Lost, Raised):
             case = failure.with_source(ast.unparse(without))
             if runner.ask("gives_actual", case, failure.path, path=failure.path, mismatch=mismatch):
-                return node
+                # An agreement by chance, as of random numbers, is no pass.
+                return node if runner.run(case, failure.path).verdict is Verdict.PASS else None
     return None
 
 

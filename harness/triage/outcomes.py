@@ -14,6 +14,7 @@ _SENTENCE = 110
 # The relative errors that a few steps in float32 leave.
 _FLOAT32_ERRORS = 1e-10, 1e-6
 _WRONG_TYPE = re.compile(r"Type 'tensor\((\w+)\)' of input parameter .*of operator \((\w+)\)")
+_WHILE_TRACING = re.compile(r"with fake tensors: .*\): got (\w+)\(['\"]?(.*?)['\"]?\)?$", re.MULTILINE)
 _WRONG_SHAPE = re.compile(r"Op \((\w+)\) \[\w+InferenceError\] (.*)")
 
 
@@ -27,6 +28,8 @@ def outcome(mismatch: Mismatch) -> str:
         return f"gives an invalid graph, in which {found[2]} gets a tensor of {found[1]}"
     if error and (found := _WRONG_SHAPE.search(error.line)):
         return f"gives an invalid {found[1]} node: {first_sentence(found[2])}"
+    if error and (found := _WHILE_TRACING.search(error.text)):
+        return f"raises on fake tensors: {found[1]}: {first_sentence(found[2])}"
     if error and error.type:
         when = {Phase.LOAD: "does not load: ", Phase.BACKWARD: "raises in backward: "}
         return when.get(mismatch.phase, "raises ") + first_sentence(error.line)
@@ -38,9 +41,10 @@ def outcome(mismatch: Mismatch) -> str:
 
 def _is_float32_for_float64(mismatch: Mismatch) -> bool:
     expected, worst = mismatch.expected, mismatch.elements
-    if not (expected and expected.dtype == "float64" and worst and worst.relative):
+    if not (expected and expected.dtype == "float64" and worst and worst.absolute):
         return False
-    return _FLOAT32_ERRORS[0] < worst.relative < _FLOAT32_ERRORS[1]
+    least, most = (error * abs(float(worst.expected)) for error in _FLOAT32_ERRORS)
+    return least < worst.absolute < most
 
 
 def first_sentence(line: str) -> str:
@@ -49,14 +53,16 @@ def first_sentence(line: str) -> str:
     line = line.replace("This is an invalid model. ", "")
     # Dynamo and TorchScript go on with the place in the source.
     line = re.sub(r":? (from user code:|(Serialized )?File \").*", "", line)
+    line = re.sub(r" \(<eval_with_key>.*", "", line)
     # Both runtimes begin with the C++ condition that failed.
     line = re.sub(r"(?<=Error: )\(.*\): (?=\w+ )", "", line)
     line = re.sub(r"/\S+:\d+ .* was false\. ", "", line)
     line = re.sub(r" at instruction \d+:\d+", "", line)
     line = re.split(r"(?<=[a-z)]{3})\.(?: |$)", line)[0]
     ends = [found.start() for found in re.finditer(r"(?<=[a-z)\]])[,.:;] (?=[A-Za-z%\[])", line)]
-    fitting = [end for end in ends if _SENTENCE // 2 < end <= _SENTENCE]
-    return line[: fitting[-1]] if fitting and len(line) > _SENTENCE else line
+    clauses = [line[:end] for end in ends if _SENTENCE // 2 < end <= _SENTENCE]
+    whole = [clause for clause in clauses if clause.count("(") == clause.count(")")]
+    return whole[-1] if whole and len(line) > _SENTENCE else line
 
 
 def _difference(mismatch: Mismatch) -> str:

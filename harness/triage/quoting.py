@@ -65,10 +65,13 @@ def _inputs(source: str) -> list[ast.expr]:
 def odd_inputs(source: str) -> str | None:
     """Those that are not just ordinary random numbers."""
     odd = [value for value in _inputs(source) if trees.callee(value) != "torch.randn"]
+    if not all("torch" in trees.identifiers(value) for value in odd):
+        return None
     if any(isinstance(n.value, int) and n.value > _LARGE for n in trees.every(ast.Constant, *odd)):
         return "large integers"
     # The dtype, where it matters, has its own place in the title.
     texts = [quoted(x.args[0] if _is_written_out(x) and isinstance(x, ast.Call) else x) or "" for x in odd]
+    texts = list(dict.fromkeys(texts))
     if not (texts and all(texts)) or sum(map(len, texts)) > _LONGEST_INPUTS:
         return None
     return f"the input{'s' * (len(texts) > 1)} {' and '.join(texts)}"
@@ -89,11 +92,13 @@ def has_float32_input(source: str) -> bool:
     return any(_float32_shape(value) is not None for value in _inputs(source))
 
 
-def telling_shape(source: str) -> list[int] | None:
-    """That of the only input, where the reducer could not make it a pair of numbers."""
+def telling_size(source: str) -> str | None:
+    """That of the only input, where the reducer could not make it a pair of numbers or a tiny batch of images."""
     inputs = _inputs(source)
     shape = _float32_shape(inputs[0]) if len(inputs) == 1 else None
-    return shape if shape not in ([], [1], [2]) else None
+    if not shape or (len(shape) in (1, 4) and max(shape) <= 2):
+        return None
+    return f"a {'x'.join(map(str, shape))} tensor" if shape[1:] else f"{shape[0]} elements"
 
 
 def odd_key(source: str) -> str | None:

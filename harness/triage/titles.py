@@ -8,6 +8,7 @@ import re
 import textwrap
 from collections.abc import Sequence
 
+from torchtrip.harness import reducer
 from torchtrip.harness.corpus.components import component
 from torchtrip.harness.identity.signature import Cause
 from torchtrip.harness.reducer import vocabulary
@@ -42,7 +43,7 @@ _READING = frozenset(
 _ABOUT_TENSORS = re.compile(
     "py:(in-place|view|buffer|tied|parameter|no-grad|with|.*scalar|large|aliased|keyword|try)"
 )
-# What the arithmetic inside these is goes without saying too.
+# The plain arithmetic inside these goes without saying too.
 _HIGHER_ORDER = {
     "cond": "torch.cond",
     "while_loop": "torch.while_loop",
@@ -63,8 +64,6 @@ _UNSEEN = frozenset(
         "negative-zero",
     )
 )
-# What one statement out of several does not show either.
-_AROUND = frozenset({"py:no-grad", "py:graph-break", "py:closure", "py:local-class", "py:ordered-dict"})
 # What follows "of", for the data that is no dtype.
 _DATA = {
     "0-d": "a 0-d tensor",
@@ -133,6 +132,17 @@ _SETTINGS = {
     "py:container-method": "a method of a list or dict",
     "py:list-index": "an index into a list",
     "py:scalar-cast": "a cast to a Python number",
+    "py:buffer-write": "a write to a buffer",
+    "py:attribute-write": "a write to an attribute",
+    "py:named-tuple": "a NamedTuple",
+    "py:f-string": "an f-string",
+    "py:disable": "torch.compiler.disable",
+    "py:walrus": "`:=`",
+    **{f"py:{name}-scalar": f"the scalar {name}" for name in ("nan", "inf")},
+    **{
+        f"py:{name}": f"a {name.replace('-', ' ')}"
+        for name in ("bool-scalar", "complex-scalar", "large-float", "large-int", "class-attribute", "lambda")
+    },
 }
 
 
@@ -152,22 +162,22 @@ def title(
         is_result = mismatch.expected and mismatch.expected.dtype == dtype
         if not is_result and selecting.search(" ".join(cause)):
             cause = tuple(need for need in cause if need != f"data:{dtype}")
-    lost = quoting.quoted(omission) if isinstance(omission, ast.stmt) else None
-    subject, outcome = _given(cause, source, lost, culprit[-1]), outcomes.outcome(mismatch)
-    if lost:
+    lost = f"`{omission.arg}`" if isinstance(omission, ast.keyword) else omission and quoting.quoted(omission)
+    has_data = any(need.startswith("data:") for need in cause)
+    if not (lost or has_data) and (size := quoting.telling_size(source)):
+        cause = (*cause, f"data:{size}")
+    subject, outcome = _given(cause, source, culprit[-1]), outcomes.outcome(mismatch)
+    if lost and subject.startswith(lost):
         outcome = f"has no effect, so the model {outcome}"
-    elif isinstance(omission, ast.keyword):
-        outcome = f"ignores `{omission.arg}`, and {outcome}"
-    else:
-        has_data = any(need.startswith("data:") for need in cause)
-        shape = None if has_data else quoting.telling_shape(source)
-        subject += f" on shape {shape}" * bool(shape)
-        outcome += f" for {quoting.odd_inputs(source) or 'some values'}" * ("rare values" in how)
+    elif lost:
+        outcome = f"ignores {lost}, and {outcome}"
+    if "rare values" in how:
+        outcome += f" for {quoting.odd_inputs(source) or 'some values'}"
     if mismatch.error and mismatch.call:
         subject += ", on a later call with other inputs,"
     error = mismatch.error if mismatch.kind is Kind.EXCEPTION and mismatch.phase is Phase.CALL else None
     if "py:try" in cause and error and (handler := re.search(rf"except ({error.type}|Exception)\b", source)):
-        raiser = re.split(" with | on shape |, ", subject)[0]
+        raiser = re.split(" with | of a [0-9]|, on a ", subject)[0]
         is_plain = raiser != "a model" and handler[1] == error.type
         caught = f"the error of {raiser}" if is_plain else outcomes.first_sentence(error.line)
         subject, outcome = f"`{handler[0]}`", f"does not catch {caught}"
@@ -176,17 +186,15 @@ def title(
     )
 
 
-def _given(cause: Cause, source: str, code: str | None, at_fault: str) -> str:
-    """What the component is given. `code` is the statement that says it, where that is known."""
+def _given(cause: Cause, source: str, at_fault: str) -> str:
     named = [need for need in cause if not need.startswith(("data:", "option:", "py:buffer", "py:parameter"))]
     # The name of one operator with no arguments of note says all. Otherwise the code says more.
     is_one_operator = len(named) == 1 and ":" not in named[0] and named[0] not in vocabulary.UNREMARKABLE
-    unseen = _UNSEEN | _AROUND if code else _UNSEEN
-    code = code or quoting.work(source)
+    code = quoting.work(source)
     if code and not (is_one_operator and _BARE_CALL.fullmatch(code)):
         # A dtype that the code asks for is not that of its input.
         shown = [need for need in cause if f"torch.{need.removeprefix('data:')}" not in code]
-        cause, operators = tuple(n for n in shown if n.startswith("data:") or n in unseen), [code]
+        cause, operators = tuple(n for n in shown if n.startswith("data:") or n in _UNSEEN), [code]
     else:
         cause = _essential(cause)
         operators = [_call(need) for need in cause if ":" not in need or need.startswith("class:")]
@@ -194,7 +202,7 @@ def _given(cause: Cause, source: str, code: str | None, at_fault: str) -> str:
     if dtypes and "data:float32" not in dtypes and quoting.has_float32_input(source):
         cause = (*cause, "data:float32")
     subject, inner = _subject(operators, cause), _ATEN.fullmatch(at_fault)
-    if inner and inner[1] not in " ".join((*operators, *named)).lower():
+    if inner and inner[1][:4] not in " ".join((*operators, *reducer.needs(source))).lower():
         subject += f" (through aten.{inner[1]})"
     if key := quoting.odd_key(source):
         subject = subject.replace(_SETTINGS["py:module-dict"], f"the ModuleDict key {key}")
@@ -205,7 +213,10 @@ def _given(cause: Cause, source: str, code: str | None, at_fault: str) -> str:
 def _essential(cause: Cause) -> Cause:
     if outer := [name for need, name in _HIGHER_ORDER.items() if need in cause]:
         inner = [need for need in cause if ":" in need and need not in _HIGHER_ORDER]
-        return (*outer, *inner, *["py:factory"] * ("tensor" in cause))
+        if "tensor" in cause:
+            return (*outer, *inner, "py:factory")
+        operators = (need for need in cause if ":" not in need and need not in _HIGHER_ORDER)
+        return (*outer, *(need for need in operators if need not in vocabulary.UNREMARKABLE), *inner)
     if any(need.startswith(("py:func-", "py:autograd-")) for need in cause):
         # These need some arithmetic to differentiate, and any will do.
         cause = tuple(need for need in cause if need not in vocabulary.UNREMARKABLE)

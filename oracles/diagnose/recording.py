@@ -80,7 +80,8 @@ def _values(source: str, origin: str | None) -> Json:
     log = _ValueLog(printer)
     value_logs[id(log)] = log.note
     try:
-        with load_case(_instrument(source, id(log)), origin) as case:
+        # torch's own control flow would compile the notes in its bodies, and fail.
+        with control_flow.plain(), load_case(_instrument(source, id(log)), origin) as case:
             with printer.watching():
                 model = case.model()
             calls = case.calls()

@@ -16,7 +16,7 @@ from torchtrip.oracles.eager import trees
 from torchtrip.oracles.stages import source
 from torchtrip.oracles.stages.source import PYTREE, lines
 from torchtrip.oracles.types.capture import Capture
-from torchtrip.oracles.types.experiment import Experiment
+from torchtrip.oracles.types.experiment import Context, Experiment
 from torchtrip.oracles.types.mismatch import Phase
 from torchtrip.oracles.types.stage import Aspect, Rule, Stage
 
@@ -149,7 +149,7 @@ def _sigmoid_by_tanh() -> type:
     return type("Sigmoid", (importlib.import_module("onnx.reference.op_run").OpRun,), {"_run": run})
 
 
-def errors(fails: Experiment, **options: Any) -> list[str]:
+def errors(fails: Experiment, context: Context | None = None, **options: Any) -> list[str]:
     """What the stage raises with onnxruntime's optimizer off."""
     raised = []
 
@@ -161,7 +161,7 @@ def errors(fails: Experiment, **options: Any) -> list[str]:
             raised.append(str(error))
             raise
 
-    fails(stage={"watch": watch}, level="none", **options)
+    fails(context, stage={"watch": watch}, level="none", **options)
     return raised
 
 

@@ -56,13 +56,18 @@ def _culprit(fails: Experiment, options: Mapping[str, Any]) -> Iterator[str]:
         # If onnxruntime's own folding of constants ends alike, folding only shows what was written.
         is_uncovered = found is None and fails(level="basic", optimize=False)
         yield from ("translation", OPERATOR) if is_uncovered else ("onnxscript optimizer", *(found or ()))
-    elif fails(compat_export.without_onnx_type_promotion(), level="none", optimize=False) is False:
-        yield from ("type promotion", OPERATOR)
     else:
-        errors = family.errors(fails, optimize=False)
-        is_early = any(map(_BEFORE_TRANSLATION.search, errors))
-        yield "decomposition" if is_early else family.in_the_file(fails, errors, optimize=False)
-        yield OPERATOR
+        yield from (_step_of_the_export(fails), OPERATOR)
+
+
+def _step_of_the_export(fails: Experiment) -> str:
+    unpromoted, raised = compat_export.without_onnx_type_promotion, family.errors(fails, optimize=False)
+    if any(map(_BEFORE_TRANSLATION.search, raised)):
+        stays = any(map(_BEFORE_TRANSLATION.search, family.errors(fails, unpromoted(), optimize=False)))
+        return "decomposition" if stays else "type promotion"
+    if fails(unpromoted(), level="none", optimize=False) is False:
+        return "type promotion"
+    return family.in_the_file(fails, raised, optimize=False)
 
 
 STAGE = family.stage(

@@ -183,3 +183,11 @@ def test_a_function_that_is_passed_around_loses_its_unread_parameters(case, reco
         source, lambda text: "partial(" in text and "cumsum" in text and text.count("def ") > 2, recorder
     )
     assert "first" not in small.source
+
+
+@pytest.mark.slow
+def test_what_follows_a_cond_is_reduced_too(case, recorder):
+    top = "def yes(x):\n    return x.sin()\ndef no(x):\n    return x.cos()"
+    source = case("a = torch.cond(x.sum() > 0, yes, no, (x,))\nreturn [a, x][0].cumsum(0)", before=top)
+    small = reduce(source, lambda text: ".cumsum(" in text, recorder).source
+    assert "return x.cumsum(0)" in small and "cond" not in small

@@ -6,6 +6,7 @@ import dataclasses
 import pytest
 
 from torchtrip.harness.case_file import CaseFile
+from torchtrip.harness.identity.key import Key
 from torchtrip.harness.triage.minimizing import Failure
 from torchtrip.harness.triage.omissions import omission
 from torchtrip.harness.triage.titles import title
@@ -24,6 +25,7 @@ class Model(torch.nn.Module):
 def get_inputs():
     return [torch.tensor([1.0, 2.0])]
 """
+KEY = Key("trace", ("trace",), Kind.VALUE, needs=("add",))
 
 
 def giving(first, second):
@@ -39,16 +41,20 @@ def giving(first, second):
     ("result", "part", "told"),
     [
         (("6", "4"), "alpha=2", "ignores `alpha`, and returns 6 instead of 7"),
-        (("3", "6"), "a[0] = 5", "`a[0] = 5` has no effect, so the model returns 3 instead of 7"),
+        (("3", "6"), "a[0] = 5", "ignores `a[0] = 5`, and returns 3 instead of 7"),
     ],
 )
 def test_what_is_left_out_is_named(runner, result, part, told):
     failure = giving(*result)
-    found = omission(runner, failure)
+    found = omission(runner, failure, KEY)
     assert ast.unparse(found) == part
     assert title("trace", ("trace",), failure.mismatch, ("add",), SOURCE, (), found).endswith(told)
 
 
 @pytest.mark.parametrize("result", [("6", "5"), ("3.1", "6"), ("nan", "6")])
 def test_a_result_that_only_resembles_it_names_nothing(runner, result):
-    assert omission(runner, giving(*result)) is None
+    assert omission(runner, giving(*result), KEY) is None
+
+
+def test_an_agreement_that_needs_an_infinity_names_nothing(runner):
+    assert omission(runner, giving("6", "4"), dataclasses.replace(KEY, needs=("add", "data:inf"))) is None

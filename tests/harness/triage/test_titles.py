@@ -87,6 +87,7 @@ def case(*body, before=""):
             ("py:generator", "py:reversed", "sum"),
             "a model with `reversed`",
         ),
+        (case("if x:", "    return x", "return y"), ("add", "cond", "roll"), "torch.cond + roll"),
         (case("return x.sum(dtype=torch.int8)"), ("data:int8", "sum"), "`x.sum(dtype=torch.int8)`"),
         (case("return x.copysign(y)"), ("copysign", "py:negative-zero"), "`x.copysign(y)` with -0.0"),
         (case("if x:", "    y.rotate()", "return y[0]"), ("py:deque", "rotate"), "`.rotate()` with a deque"),
@@ -159,7 +160,7 @@ def test_a_failure_that_needs_its_values_names_them(inputs, given):
             "torch.randn(2, 2, 2)",
             ("max_pool2d",),
             "aten.max_pool2d_with_indices.default",
-            "`F.max_pool2d(x, 2)` on shape [2, 2, 2]",
+            "`F.max_pool2d(x, 2)` of a 2x2x2 tensor",
         ),
         (
             "torch.stack([x, y])",
@@ -200,3 +201,11 @@ def test_a_file_that_breaks_the_specification_is_called_invalid():
     mismatch = Mismatch(Kind.EXCEPTION, "", Phase.LOAD, error=Error("InvalidGraph", line))
     text = title("export+onnx", ("onnx",), mismatch, ("ceil", "data:int64"))
     assert text == "ONNX export: ceil of int64 gives an invalid graph, in which Ceil gets a tensor of int64"
+
+
+def test_an_error_on_fake_tensors_is_told_without_the_node():
+    text = "Dynamo failed to run FX node with fake tensors: call_function cond(*(x,), **{}): got KeyError(s0)"
+    mismatch = Mismatch(Kind.EXCEPTION, "", Phase.CONVERT, error=Error("TorchRuntimeError", text[:40], text))
+    assert title("export", ("export",), mismatch, ("roll",)).endswith(
+        "roll raises on fake tensors: KeyError: s0"
+    )

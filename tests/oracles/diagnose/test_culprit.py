@@ -133,6 +133,7 @@ def test_a_decomposition_that_no_table_holds_is_not_called_functionalization(bla
     ("body", "inputs", "part"),
     [
         ("return x.sum()", "torch.randn(3).half()", "type promotion"),
+        ("return 1.0 - x", "torch.tensor([1, 2])", "type promotion"),
         ("return x.clone().diagonal_scatter(x[0])", "torch.randn(2, 2)", "decomposition"),
         ("return x.any(0)", "torch.randn(())", "translation"),
         ("return x.argmax()", "torch.tensor([1.0, 1.0, torch.nan])", "translation"),
