@@ -3,16 +3,16 @@ import torch
 
 
 class Model(torch.nn.Module):
-    def forward(self, x, y):
-        def blend(t, other, gain=1.0, shift=0):
+    def forward(self, x):
+        def blend(gain=1.0, shift=0):
             return shift
         a = functools.partial(blend, x)
         a.keywords["shift"] = 4
-        return a(y)
+        return a()
 
 
 def get_inputs():
-    return [torch.randn(2), torch.randn(2)]
+    return [torch.randn(2)]
 
 
 if __name__ == "__main__":

@@ -2,12 +2,12 @@ import torch
 
 
 class Model(torch.nn.Module):
-    def forward(self, x, y):
-        return (x, y % 4)
+    def forward(self, x):
+        return x % 4
 
 
 def get_inputs():
-    return [torch.randn(2), torch.randint(-4, 6, (2,))]
+    return [torch.tensor([-1])]
 
 
 if __name__ == "__main__":
@@ -18,14 +18,12 @@ if __name__ == "__main__":
     os.environ.setdefault("FLATC_EXECUTABLE", os.path.join(executorch.data.bin.__path__[0], "flatc"))
 
     def run(model):
-        torch.manual_seed(1)
         args = get_inputs()
         output = model(*args)
         return [leaf for leaf in pytree.tree_leaves(output) if torch.is_tensor(leaf)]
 
     eager = Model().eval()
     model = Model().eval()
-    torch.manual_seed(1)
     args = tuple(get_inputs())
     model = torch.export.export(model, args, strict=False)
     from executorch.exir import to_edge_transform_and_lower

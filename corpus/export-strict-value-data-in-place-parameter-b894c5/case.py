@@ -6,13 +6,13 @@ class Model(torch.nn.Module):
         super().__init__()
         self.weight = torch.nn.Parameter(torch.randn(2))
 
-    def forward(self, x, y):
-        self.weight.data.add_(y)
+    def forward(self, x):
+        self.weight.data.add_(x)
         return x
 
 
 def get_inputs():
-    return [torch.randn(2), torch.randn(2)]
+    return [torch.randn(2)]
 
 
 if __name__ == "__main__":
