@@ -93,7 +93,7 @@ def has_float32_input(source: str) -> bool:
 
 
 def telling_size(source: str) -> str | None:
-    """That of the only input, where the reducer could not make it a pair of numbers or a tiny batch of images."""
+    """That of the only input, unless it is a pair of numbers or a tiny batch of images."""
     inputs = _inputs(source)
     shape = _float32_shape(inputs[0]) if len(inputs) == 1 else None
     if not shape or (len(shape) in (1, 4) and max(shape) <= 2):

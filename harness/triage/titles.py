@@ -206,6 +206,8 @@ def _given(cause: Cause, source: str, at_fault: str) -> str:
         subject += f" (through aten.{inner[1]})"
     if key := quoting.odd_key(source):
         subject = subject.replace(_SETTINGS["py:module-dict"], f"the ModuleDict key {key}")
+    if 'float("-inf")' in source and 'float("inf")' not in source:
+        subject = subject.replace(" of inf", " of -inf")
     is_channels_last = "channels_last" in source
     return subject.replace(_DATA["strided"], "a channels-last tensor") if is_channels_last else subject
 

@@ -41,6 +41,7 @@ STRUCTURE: list[Pass] = [
     objects.localize_state,
     objects.unwrap_calls,
     objects.unwrap_expressions,
+    objects.plain_comprehensions,
     objects.shorten_python_values,
     objects.bypass_in_backward,
     objects.plain_definitions,

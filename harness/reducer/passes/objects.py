@@ -175,6 +175,14 @@ def unwrap_expressions(program: Program) -> Iterator[ast.Module]:
             yield program.edit({node: trees.edit(node.func.body, uses)})
 
 
+def plain_comprehensions(program: Program) -> Iterator[ast.Module]:
+    """Replaces a comprehension by a list of one of the things that it goes through."""
+    for node in trees.walk(*program.running):
+        for loop in node.generators if isinstance(node, ast.ListComp | ast.GeneratorExp) else ():
+            for part in (loop.iter, *getattr(loop.iter, "args", ())):
+                yield program.edit({node: ast.Call(trees.name("list"), [part], [])})
+
+
 def bypass_in_backward(program: Program) -> Iterator[ast.Module]:
     """A backward and a gradient's hook have no recorded values, so any operand may stand for an operator."""
     bodies = [f for f in program.running if f.name == "backward"]

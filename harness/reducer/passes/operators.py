@@ -61,7 +61,7 @@ def plain_operators(program: Program) -> Iterator[ast.Module]:
 
 
 def plain_bodies(program: Program) -> Iterator[ast.Module]:
-    """Simplifies operators whose values are not recorded, as in the branch of `torch.cond` that is not taken."""
+    """Simplifies operators whose values are not recorded, as in the untaken branch of `torch.cond`."""
     for site in program.sites:
         is_odd = site.is_operator and site.need not in ("add", "clone") and isinstance(site.node, ast.Call)
         if is_odd and program.value(site.node) is None and (operands := operations.operands(site.node)):

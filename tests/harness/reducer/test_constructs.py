@@ -191,3 +191,9 @@ def test_what_follows_a_cond_is_reduced_too(case, recorder):
     source = case("a = torch.cond(x.sum() > 0, yes, no, (x,))\nreturn [a, x][0].cumsum(0)", before=top)
     small = reduce(source, lambda text: ".cumsum(" in text, recorder).source
     assert "return x.cumsum(0)" in small and "cond" not in small
+
+
+def test_a_comprehension_gives_way_to_what_it_goes_through(case, recorder):
+    source = case("a = {1: 3}\nreturn x, [c for b in zip(a, a.values()) for c in b]")
+    small = reduce(source, lambda text: "[c for" in text or "list(a.values())" in text, recorder).source
+    assert "list(a.values())" in small

@@ -170,6 +170,13 @@ def test_a_failure_that_needs_its_values_names_them(inputs, given):
             "`torch.stack([x, y])` of int64 and float32",
         ),
         (
+            "x ** 0.5",
+            'torch.tensor([float("-inf")])',
+            ("data:inf", "pow"),
+            "aten.pow.Scalar",
+            "`x ** 0.5` of -inf",
+        ),
+        (
             "torch.trace(x)",
             "torch.eye(2).half()",
             ("data:float16", "trace"),
