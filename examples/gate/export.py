@@ -7,7 +7,7 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 import onnx
 import torch
 from model import get_inputs, get_model
-from onnxruntime.quantization import quantize_dynamic
+from onnxruntime.quantization import QuantType, quantize_dynamic
 
 batch = torch.export.Dim("batch")
 torch.onnx.export(
@@ -16,4 +16,5 @@ torch.onnx.export(
 exported = onnx.load("model.onnx")
 # The quantizer transposes weights, and then trips over the exporter's notes of their shapes.
 exported.graph.ClearField("value_info")
-quantize_dynamic(exported, "model.int8.onnx")
+# Signed weights saturate on x86 CPUs that lack VNNI.
+quantize_dynamic(exported, "model.int8.onnx", weight_type=QuantType.QUInt8)
