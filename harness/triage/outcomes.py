@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import array
 import math
 import re
 
@@ -32,11 +33,27 @@ def outcome(mismatch: Mismatch) -> str:
         return f"raises on fake tensors: {found[1]}: {first_sentence(found[2])}"
     if error and error.type:
         when = {Phase.LOAD: "does not load: ", Phase.BACKWARD: "raises in backward: "}
-        return when.get(mismatch.phase, "raises ") + first_sentence(error.line)
+        # An error with no words of its own is known by its place.
+        place = f" in {error.frame.replace(':', '.')}" if error.frame and not error.headline else ""
+        return when.get(mismatch.phase, "raises ") + first_sentence(error.line) + place
     if error:
         return "hangs" if kind is Kind.HANG else f"crashes ({error.headline})"
-    precision = "has only the precision of float32, and " * _is_float32_for_float64(mismatch)
-    return precision + _difference(mismatch) + " on a later call" * bool(mismatch.call)
+    is_coarse = _is_float32_for_float64(mismatch) or _is_float32_for_integers(mismatch)
+    return "has only the precision of float32, and " * is_coarse + _difference(mismatch)
+
+
+def which_result(mismatch: Mismatch) -> str:
+    place, index = (*mismatch.where, None, None)[:2]
+    is_later = place == "output" and index not in (None, 0) and not mismatch.error
+    return f" in output {index}" if is_later and mismatch.kind is not Kind.ALIASING else ""
+
+
+def _is_float32_for_integers(mismatch: Mismatch) -> bool:
+    expected, worst = mismatch.expected, mismatch.elements
+    if not (expected and expected.dtype in ("int32", "int64") and worst):
+        return False
+    right, wrong = float(worst.expected), float(worst.actual)
+    return array.array("f", [wrong])[0] == wrong and 0 < abs(wrong - right) < _FLOAT32_ERRORS[1] * abs(right)
 
 
 def _is_float32_for_float64(mismatch: Mismatch) -> bool:
@@ -57,6 +74,7 @@ def first_sentence(line: str) -> str:
     # Both runtimes begin with the C++ condition that failed.
     line = re.sub(r"(?<=Error: )\(.*\): (?=\w+ )", "", line)
     line = re.sub(r"/\S+:\d+ .* was false\. ", "", line)
+    line = re.sub(r" (Fake|Functional)Tensor\(.*", "", line)
     line = re.sub(r" at instruction \d+:\d+", "", line)
     line = re.split(r"(?<=[a-z)]{3})\.(?: |$)", line)[0]
     ends = [found.start() for found in re.finditer(r"(?<=[a-z)\]])[,.:;] (?=[A-Za-z%\[])", line)]

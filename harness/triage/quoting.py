@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 import ast
-import keyword
 
 from torchtrip.harness.reducer import layout, trees
 
 # What a path leaves out.
 Omission = ast.keyword | ast.stmt
 
-_LONGEST, _LONGEST_INPUTS = 80, 48
+_LONGEST = 80
 _SHORTER = {"torch.nn.functional.": "F.", "torch.ops.aten.": "aten.", "torch.nn.": "nn.", ".default(": "("}
 _SIMPLE = (ast.Expr, ast.Assign, ast.AugAssign, ast.Delete)
-# The first integer that float32 cannot hold is just above this.
-_LARGE = 2**24
 
 
 def quoted(*nodes: ast.AST) -> str | None:
@@ -52,60 +49,13 @@ def work(source: str) -> str | None:
     return quoted(*(trees.edit(part, spelled) for part in parts))
 
 
+def returned_call(source: str) -> ast.Call | None:
+    forward = layout.forward(trees.parse(source))
+    last = forward.body[-1] if forward else None
+    return last.value if isinstance(last, ast.Return) and isinstance(last.value, ast.Call) else None
+
+
 def _is_one_line(line: ast.stmt) -> bool:
     if isinstance(line, ast.With):
         return len(line.body) == 1 and isinstance(line.body[0], _SIMPLE)
     return isinstance(line, _SIMPLE)
-
-
-def _inputs(source: str) -> list[ast.expr]:
-    return [value for call in layout.calls(trees.parse(source)) or () for value in call.values]
-
-
-def odd_inputs(source: str) -> str | None:
-    """Those that are not just ordinary random numbers."""
-    odd = [value for value in _inputs(source) if trees.callee(value) != "torch.randn"]
-    if not all("torch" in trees.identifiers(value) for value in odd):
-        return None
-    if any(isinstance(n.value, int) and n.value > _LARGE for n in trees.every(ast.Constant, *odd)):
-        return "large integers"
-    # The dtype, where it matters, has its own place in the title.
-    texts = [quoted(x.args[0] if _is_written_out(x) and isinstance(x, ast.Call) else x) or "" for x in odd]
-    texts = list(dict.fromkeys(texts))
-    if not (texts and all(texts)) or sum(map(len, texts)) > _LONGEST_INPUTS:
-        return None
-    return f"the input{'s' * (len(texts) > 1)} {' and '.join(texts)}"
-
-
-def _is_written_out(value: ast.expr) -> bool:
-    return isinstance(value, ast.Call) and trees.callee(value) == "torch.tensor" and bool(value.args)
-
-
-def _float32_shape(value: ast.expr) -> list[int] | None:
-    if not isinstance(value, ast.Call) or trees.callee(value) != "torch.randn" or value.keywords:
-        return None
-    sizes = [trees.number(size) for size in value.args]
-    return [int(size.real) for size in sizes if size is not None] if None not in sizes else None
-
-
-def has_float32_input(source: str) -> bool:
-    return any(_float32_shape(value) is not None for value in _inputs(source))
-
-
-def telling_size(source: str) -> str | None:
-    """That of the only input, unless it is a pair of numbers or a tiny batch of images."""
-    inputs = _inputs(source)
-    shape = _float32_shape(inputs[0]) if len(inputs) == 1 else None
-    if not shape or (len(shape) in (1, 4) and max(shape) <= 2):
-        return None
-    return f"a {'x'.join(map(str, shape))} tensor" if shape[1:] else f"{shape[0]} elements"
-
-
-def odd_key(source: str) -> str | None:
-    """A key of a ModuleDict that is no Python name."""
-    calls = trees.every(ast.Call, trees.parse(source))
-    tables = [table for call in calls if trees.last_name(call) == "ModuleDict" for table in call.args]
-    keys = (key for table in tables if isinstance(table, ast.Dict) for key in table.keys)
-    names = (key for key in keys if isinstance(key, ast.Constant) and isinstance(key.value, str))
-    odd = (key for key in names if not str(key.value).isidentifier() or keyword.iskeyword(str(key.value)))
-    return next(map(quoted, odd), None)

@@ -12,7 +12,7 @@ from torchtrip.harness import reducer
 from torchtrip.harness.corpus.components import component
 from torchtrip.harness.identity.signature import Cause
 from torchtrip.harness.reducer import vocabulary
-from torchtrip.harness.triage import outcomes, quoting
+from torchtrip.harness.triage import conditions, outcomes, quoting
 from torchtrip.oracles.types.mismatch import Mismatch, Phase
 from torchtrip.oracles.types.verdicts import Kind
 
@@ -164,17 +164,23 @@ def title(
             cause = tuple(need for need in cause if need != f"data:{dtype}")
     lost = f"`{omission.arg}`" if isinstance(omission, ast.keyword) else omission and quoting.quoted(omission)
     has_data = any(need.startswith("data:") for need in cause)
-    if not (lost or has_data) and (size := quoting.telling_size(source)):
+    size = conditions.telling_size(source) or ("rare values" not in how and conditions.unlike_shapes(source))
+    if size and not (lost or has_data):
         cause = (*cause, f"data:{size}")
     subject, outcome = _given(cause, source, culprit[-1]), outcomes.outcome(mismatch)
     if lost and subject.startswith(lost):
         outcome = f"has no effect, so the model {outcome}"
     elif lost:
         outcome = f"ignores {lost}, and {outcome}"
+    if quoting.returned_call(source):
+        outcome += outcomes.which_result(mismatch)
+    change = conditions.change(source, mismatch.call) if mismatch.call else None
+    if mismatch.call and not mismatch.error:
+        outcome += " on a later call" + f" with {change}" * bool(change)
     if "rare values" in how:
-        outcome += f" for {quoting.odd_inputs(source) or 'some values'}"
+        outcome += f" for {conditions.odd_inputs(source) or 'some values'}"
     if mismatch.error and mismatch.call:
-        subject += ", on a later call with other inputs,"
+        subject += f", on a later call with {change or 'other inputs'},"
     error = mismatch.error if mismatch.kind is Kind.EXCEPTION and mismatch.phase is Phase.CALL else None
     if "py:try" in cause and error and (handler := re.search(rf"except ({error.type}|Exception)\b", source)):
         raiser = re.split(" with | of a [0-9]|, on a ", subject)[0]
@@ -199,12 +205,12 @@ def _given(cause: Cause, source: str, at_fault: str) -> str:
         cause = _essential(cause)
         operators = [_call(need) for need in cause if ":" not in need or need.startswith("class:")]
     dtypes = [need for need in cause if _DTYPE.fullmatch(need)]
-    if dtypes and "data:float32" not in dtypes and quoting.has_float32_input(source):
+    if dtypes and "data:float32" not in dtypes and conditions.has_float32_input(source):
         cause = (*cause, "data:float32")
     subject, inner = _subject(operators, cause), _ATEN.fullmatch(at_fault)
     if inner and inner[1][:4] not in " ".join((*operators, *reducer.needs(source))).lower():
         subject += f" (through aten.{inner[1]})"
-    if key := quoting.odd_key(source):
+    if key := conditions.odd_key(source):
         subject = subject.replace(_SETTINGS["py:module-dict"], f"the ModuleDict key {key}")
     if 'float("-inf")' in source and 'float("inf")' not in source:
         subject = subject.replace(" of inf", " of -inf")

@@ -34,5 +34,5 @@ def culprit(reference: Reference, path: str, mismatch: Mismatch, announce: Annou
         return False if result.verdict in (Verdict.PASS, Verdict.INCONCLUSIVE) else None
 
     parts = last.culprit(fails, paths.options(path, stages)[-1])
-    named = (lone_operator.at_fault(reference, path, mismatch.kind) if p == OPERATOR else p for p in parts)
+    named = (lone_operator.at_fault(reference, path, mismatch) if p == OPERATOR else p for p in parts)
     return (mismatch.stage, *filter(None, named))

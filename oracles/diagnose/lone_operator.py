@@ -13,17 +13,18 @@ from torchtrip.oracles.compare.reference import Reference
 from torchtrip.oracles.eager.case import Call, Case
 from torchtrip.oracles.run.path_run import PathRun
 from torchtrip.oracles.stages import registry
-from torchtrip.oracles.types.verdicts import Kind
+from torchtrip.oracles.types.mismatch import Mismatch
 
 # Each costs a conversion. A reduced case has far fewer.
 _MOST_OPERATORS = 16
 
 
-def at_fault(reference: Reference, path: str, kind: Kind) -> str | None:
+def at_fault(reference: Reference, path: str, mismatch: Mismatch) -> str | None:
     stages = registry.resolve(path)
     for operator, case in itertools.islice(_operators(reference.case), _MOST_OPERATORS):
         alone = Reference(case)
-        if not alone.runs[0].error and PathRun(alone, path, stages).run().kind is kind:
+        found = None if alone.runs[0].error else PathRun(alone, path, stages).run().mismatch
+        if found and (found.kind, found.phase) == (mismatch.kind, mismatch.phase):
             return str(operator)
     return None
 

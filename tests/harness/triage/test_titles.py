@@ -1,3 +1,5 @@
+import dataclasses
+
 import pytest
 
 from torchtrip.harness.triage.titles import title
@@ -201,6 +203,54 @@ def test_float64_that_is_computed_in_float32_is_called_so(dtype, error, is_told)
         Kind.VALUE, "", Phase.CALL, 0, expected=Value("tensor", dtype=dtype), elements=elements
     )
     assert ("only the precision of float32" in title("export", ("export",), mismatch, ("sum",))) == is_told
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "told"),
+    [
+        ("dict(b=2, a=1), 1", "{'a': 1, 'b': 2}, 1", " with the keys of `x` in another order"),
+        ("1, torch.randn(4, 2)", "1, torch.randn(2, 2)", " with another shape of `y`"),
+        ("torch.randn(2), 0.0", "torch.randn(2), -0.0", " with `-0.0` for `0.0`"),
+        ("torch.randn(2), 1", "torch.randn(2), 1", ""),
+        ("torch.randn(2), 1", "torch.randn(3), 2", ""),
+    ],
+)
+def test_a_later_call_is_told_by_the_one_argument_that_changes(first, later, told):
+    source = case("return x * y") + f"def get_calls():\n    return [(({first}), {{}}), (({later}), {{}})]\n"
+    text = title("compile", ("compile",), wrong("0", "1", call=1), ("mul",), source)
+    assert text.endswith(f"returns 0 instead of 1 on a later call{told}")
+
+
+@pytest.mark.parametrize(
+    ("inputs", "told"),
+    [
+        ("torch.randn(2), torch.tensor([1.0])", " of shapes [2] and [1]"),
+        ("torch.randn(2), torch.randn(2)", ""),
+        ("torch.randn(2), torch.randn(2, 2)", ""),
+    ],
+)
+def test_inputs_of_one_rank_and_other_shapes_are_told(inputs, told):
+    source = case("return x.add(y, alpha=2)") + f"def get_inputs():\n    return [{inputs}]\n"
+    text = title("export", ("export",), wrong("0", "1"), ("add",), source)
+    assert text == f"torch.export: `x.add(y, alpha=2)`{told} returns 0 instead of 1"
+
+
+@pytest.mark.parametrize(("returned", "told"), [("x.var_mean()", " in output 1"), ("y, x.var()", "")])
+def test_a_later_result_of_an_operator_is_named(returned, told):
+    text = title("export", ("export",), wrong("0", "1", ("output", 1)), ("var",), case(f"return {returned}"))
+    assert text.endswith(f"returns 0 instead of 1{told}")
+
+
+@pytest.mark.parametrize(("actual", "is_told"), [("89191936", True), ("89191932", False)])
+def test_an_integer_that_went_through_float32_is_called_so(actual, is_told):
+    mismatch = dataclasses.replace(wrong(actual, "89191931"), expected=Value("tensor", dtype="int64"))
+    assert ("only the precision of float32" in title("export", ("export",), mismatch, ("sum",))) == is_told
+
+
+def test_an_error_with_no_message_is_told_by_its_place():
+    error = Error("StopIteration", "", frame="torch.fx.interpreter:placeholder")
+    text = title("export", ("export",), Mismatch(Kind.EXCEPTION, "", Phase.CALL, error=error), ("sum",))
+    assert text.endswith("raises StopIteration in torch.fx.interpreter.placeholder")
 
 
 def test_a_file_that_breaks_the_specification_is_called_invalid():

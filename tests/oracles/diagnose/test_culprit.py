@@ -133,7 +133,7 @@ def test_a_decomposition_that_no_table_holds_is_not_called_functionalization(bla
     ("body", "inputs", "part"),
     [
         ("return x.sum()", "torch.randn(3).half()", "type promotion"),
-        ("return 1.0 - x", "torch.tensor([1, 2])", "type promotion"),
+        ("return x.clamp(2.0, 3)", "torch.randn(2)", "type promotion"),
         ("return x.clone().diagonal_scatter(x[0])", "torch.randn(2, 2)", "decomposition"),
         ("return x.any(0)", "torch.randn(())", "translation"),
         ("return x.argmax()", "torch.tensor([1.0, 1.0, torch.nan])", "translation"),
@@ -142,3 +142,14 @@ def test_a_decomposition_that_no_table_holds_is_not_called_functionalization(bla
 )
 def test_the_step_of_an_onnx_export_is_named(blame, source, body, inputs, part):
     assert blame(source(body, inputs), "export+onnx")[1][:2] == ("onnx", part)
+
+
+@pytest.mark.slow
+@on_the_reference
+def test_a_program_that_cannot_be_written_is_no_fault_of_the_runtime(blame, source, monkeypatch):
+    def refuse(self, config=None):
+        raise KeyError("planted")
+
+    monkeypatch.setattr("executorch.exir.EdgeProgramManager.to_executorch", refuse)
+    found = blame(source("return x.sin()", "torch.randn(2)"), "export+executorch")
+    assert found[1][:2] == ("executorch", "to_executorch")
