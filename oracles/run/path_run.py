@@ -47,6 +47,8 @@ EARLY_BACKWARD = Rule(
 RULES = (*STATE_RULES, DEAD_CODE, MISSING_KERNEL, UNCHECKED, EARLY_BACKWARD)
 # Enough of an error to tell it by. Names of nodes and hints come later.
 _ERROR_START = 90
+# Under dynamic shapes, an error has symbols for eager's sizes.
+_SHAPE, _SYMBOLIC_SHAPE = re.compile(r"\[[s\d, ]+\]"), re.compile(r"\[[s\d, ]*s\d[s\d, ]*\]")
 
 # An AOTInductor package says this only because its checks of inputs have been switched on.
 _BELOW_TWO = re.compile(r"too small at \d+, expected it to be >= 2, but got: 1\b")
@@ -426,8 +428,12 @@ class PathRun:
         run = (
             reference.with_parameter_gradients(position) if reference.parameters else reference.runs[position]
         )
-        start = run.backward_error and error_text.describe(run.backward_error).headline[:_ERROR_START]
-        return isinstance(start, str) and bool(start) and start in error_text.text_of(error)
+        if not run.backward_error:
+            return False
+        eager, text = error_text.describe(run.backward_error).headline, error_text.text_of(error)
+        if _SYMBOLIC_SHAPE.search(text):
+            eager, text = _SHAPE.sub("[]", eager), _SHAPE.sub("[]", text)
+        return bool(eager) and eager[:_ERROR_START] in text
 
     def _unless_limited(self, result: Result, position: int, limits: Limits | None) -> Result:
         """For a run in which just one side raised."""

@@ -201,3 +201,10 @@ def test_running_out_of_memory_in_the_search_for_an_excuse_leaves_the_finding(so
     top = "from torch.utils._python_dispatch import _get_current_dispatch_mode as is_rerun"
     text = source("if is_rerun():\n    torch.empty(2**60)\nreturn torch.rand(4)", top=top)
     assert planted(text, lambda model: lambda x: torch.ones(4)).kind is Kind.VALUE
+
+
+@pytest.mark.slow
+def test_eagers_error_in_backward_is_known_under_dynamic_shapes(judge, source):
+    inputs = "torch.randn(3, requires_grad=True)"
+    text = source("return torch.zeros_like(x).scatter(0, torch.tensor([0, 2]), x)", inputs)
+    assert judge(text, "compile:backend=aot_eager:dynamic=true").rule == "backward-traced-early"
