@@ -45,6 +45,12 @@ def has_float32_input(source: str) -> bool:
     return any(_float32_shape(value) is not None for value in _inputs(source))
 
 
+def has_only_float32_inputs(source: str) -> bool:
+    """And more than one."""
+    inputs = _inputs(source)
+    return len(inputs) > 1 and all(_float32_shape(value) is not None for value in inputs)
+
+
 def telling_size(source: str) -> str | None:
     """That of the only input, unless it is a pair of numbers or a tiny batch of images."""
     inputs = _inputs(source)
@@ -52,6 +58,11 @@ def telling_size(source: str) -> str | None:
     if not shape or (len(shape) in (1, 4) and max(shape) <= 2):
         return None
     return f"a {'x'.join(map(str, shape))} tensor" if shape[1:] else f"{shape[0]} elements"
+
+
+def has_written_mask(source: str) -> bool:
+    written = filter(_is_written_out, _inputs(source))
+    return any(isinstance(node.value, bool) for node in trees.every(ast.Constant, *written))
 
 
 def odd_key(source: str) -> str | None:
@@ -86,7 +97,7 @@ def _by_name(forward: ast.FunctionDef, call: layout.Call) -> dict[str, ast.expr]
 
 
 def unlike_shapes(source: str) -> str | None:
-    """Those of the only operator's few operands, if they have one rank, as where one is broadcast."""
+    """Those of the only operator's few operands, as where one is broadcast."""
     tree = trees.parse(source)
     calls, forward = layout.calls(tree) or [], layout.forward(tree)
     if len(calls) != 1 or not forward or len(forward.body) != 1 or not (call := returned_call(source)):
@@ -94,7 +105,8 @@ def unlike_shapes(source: str) -> str | None:
     given = _by_name(forward, calls[0])
     shapes = [_shape(given[name]) for name in map(trees.dotted, operations.operands(call)) if name in given]
     ranks = {len(shape or ()) for shape in shapes}
-    if len(shapes) > _MOST_SHAPES or len(ranks) != 1 or 0 in ranks or shapes.count(shapes[0]) == len(shapes):
+    is_few = len(shapes) == 2 or (len(shapes) == _MOST_SHAPES and len(ranks) == 1)
+    if not is_few or 0 in ranks or shapes.count(shapes[0]) == len(shapes):
         return None
     return f"shapes {', '.join(map(str, shapes[:-1]))} and {shapes[-1]}"
 

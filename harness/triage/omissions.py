@@ -17,6 +17,7 @@ from torchtrip.harness.workers.runner import Runner
 from torchtrip.oracles.types.verdicts import Kind, Verdict
 
 _SILENT = (Kind.VALUE, Kind.SHAPE, Kind.DTYPE, Kind.STATE, Kind.MUTATION)
+_WRITES = frozenset({"py:in-place", "py:buffer-rebind"})
 # Each costs an eager run. A reduced case has far fewer.
 _MOST = 8
 
@@ -24,7 +25,7 @@ _MOST = 8
 def omission(runner: Runner, failure: Failure, key: Key) -> Omission | None:
     # What is left out is so for any values. For a few, many a formula gives the same.
     has_rare_values = "rare values" in key.how or not {"data:nan", "data:inf"}.isdisjoint(key.needs)
-    if key.kind not in _SILENT or key.unreduced or (has_rare_values and "py:in-place" not in key.needs):
+    if key.kind not in _SILENT or key.unreduced or (has_rare_values and _WRITES.isdisjoint(key.needs)):
         return None
     tree, mismatch = trees.parse(failure.case.source), dataclasses.asdict(failure.mismatch)
     for node in itertools.islice(_optional_parts(tree), _MOST):

@@ -12,6 +12,7 @@ from torchtrip.oracles.types.verdicts import Kind
 
 # An error's first sentence is cut at a clause once it is longer than this.
 _SENTENCE = 110
+_CLAUSE_END = re.compile(r"(?<=[a-z)\]])([,.:;] (?=[A-Za-z%\[])| (because|after) )")
 # The relative errors that a few steps in float32 leave.
 _FLOAT32_ERRORS = 1e-10, 1e-6
 _WRONG_TYPE = re.compile(r"Type 'tensor\((\w+)\)' of input parameter .*of operator \((\w+)\)")
@@ -75,9 +76,10 @@ def first_sentence(line: str) -> str:
     line = re.sub(r"(?<=Error: )\(.*\): (?=\w+ )", "", line)
     line = re.sub(r"/\S+:\d+ .* was false\. ", "", line)
     line = re.sub(r" (Fake|Functional)Tensor\(.*", "", line)
+    line = re.sub(r",? but got$", "", line)
     line = re.sub(r" at instruction \d+:\d+", "", line)
     line = re.split(r"(?<=[a-z)]{3})\.(?: |$)", line)[0]
-    ends = [found.start() for found in re.finditer(r"(?<=[a-z)\]])[,.:;] (?=[A-Za-z%\[])", line)]
+    ends = [found.start() for found in _CLAUSE_END.finditer(line)]
     clauses = [line[:end] for end in ends if _SENTENCE // 2 < end <= _SENTENCE]
     whole = [clause for clause in clauses if clause.count("(") == clause.count(")")]
     return whole[-1] if whole and len(line) > _SENTENCE else line

@@ -97,6 +97,7 @@ _SETTINGS = {
     **{
         f"py:{word}": f"a `{word}` statement" for word in ("for", "while", "try", "with", "match", "nonlocal")
     },
+    "py:finally": "a `finally` clause",
     "py:if": "an `if` statement",
     "py:keyword-call": "inputs given by keyword",
     "py:aliased-inputs": "inputs that share memory",
@@ -160,7 +161,7 @@ def title(
     head = component(culprit).name + f" ({', '.join(options)})" * bool(options)
     for dtype, selecting in _SELECTORS.items():
         is_result = mismatch.expected and mismatch.expected.dtype == dtype
-        if not is_result and selecting.search(" ".join(cause)):
+        if not is_result and selecting.search(" ".join((*cause, *reducer.needs(source)))):
             cause = tuple(need for need in cause if need != f"data:{dtype}")
     lost = f"`{omission.arg}`" if isinstance(omission, ast.keyword) else omission and quoting.quoted(omission)
     has_data = any(need.startswith("data:") for need in cause)
@@ -177,12 +178,13 @@ def title(
     change = conditions.change(source, mismatch.call) if mismatch.call else None
     if mismatch.call and not mismatch.error:
         outcome += " on a later call" + f" with {change}" * bool(change)
-    if "rare values" in how:
+    if "rare values" in how or (mismatch.kind is Kind.VALUE and conditions.has_written_mask(source)):
         outcome += f" for {conditions.odd_inputs(source) or 'some values'}"
     if mismatch.error and mismatch.call:
         subject += f", on a later call with {change or 'other inputs'},"
     error = mismatch.error if mismatch.kind is Kind.EXCEPTION and mismatch.phase is Phase.CALL else None
-    if "py:try" in cause and error and (handler := re.search(rf"except ({error.type}|Exception)\b", source)):
+    is_in_try = "py:try" in cause or "py:finally" in cause
+    if is_in_try and error and (handler := re.search(rf"except ({error.type}|Exception)\b", source)):
         raiser = re.split(" with | of a [0-9]|, on a ", subject)[0]
         is_plain = raiser != "a model" and handler[1] == error.type
         caught = f"the error of {raiser}" if is_plain else outcomes.first_sentence(error.line)
@@ -210,6 +212,8 @@ def _given(cause: Cause, source: str, at_fault: str) -> str:
     subject, inner = _subject(operators, cause), _ATEN.fullmatch(at_fault)
     if inner and inner[1][:4] not in " ".join((*operators, *reducer.needs(source))).lower():
         subject += f" (through aten.{inner[1]})"
+    if "cross_entropy" in cause and conditions.has_only_float32_inputs(source):
+        subject += " with probabilities as its target"
     if key := conditions.odd_key(source):
         subject = subject.replace(_SETTINGS["py:module-dict"], f"the ModuleDict key {key}")
     if 'float("-inf")' in source and 'float("inf")' not in source:

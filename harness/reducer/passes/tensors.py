@@ -109,6 +109,9 @@ def with_dtype(program: Program, old: str, new: str) -> Iterator[ast.Module]:
             edits[node] = trees.method_call(operations.operands(node)[0], "to", dtype) if is_cast else dtype
     for chunk in trees.together_then_alone(list(edits)):
         yield program.edit({node: edits[node] for node in chunk})
+    # One of them may be an index, while the others must change together.
+    for index in edits if old == "int64" and len(edits) > 2 else ():
+        yield program.edit({node: edit for node, edit in edits.items() if node is not index})
 
 
 def _converted(tensor: TensorValue, dtype: str) -> TensorValue | None:

@@ -317,3 +317,8 @@ def test_an_odd_key_comes_down_to_the_character_that_matters(case, recorder):
     )
     reduced = reduce(source, lambda text: ";" in text and "self.layers[" in text, recorder).source
     assert reduced.count('";"') == 2
+
+
+def test_integers_become_floats_around_an_index(case, faulty, recorder):
+    source = case("return x.scatter(0, torch.tensor([1]), torch.tensor([5, 4]))", "torch.tensor([1, 2, 3])")
+    assert "torch.randn" in reduce(source, faulty("scatter"), recorder).source

@@ -111,11 +111,14 @@ def test_the_subject_is_an_operator_or_the_statement_and_has_no_bystander(source
     assert text == f"torch.export: {subject} returns 0 instead of 1"
 
 
-def test_an_error_that_passes_its_handler_is_called_so():
+@pytest.mark.parametrize(
+    ("block", "told"), [("py:try", "the error of sum"), ("py:finally", "IndexError: Dimension out of range")]
+)
+def test_an_error_that_passes_its_handler_is_called_so(block, told):
     mismatch = Mismatch(Kind.EXCEPTION, "", Phase.CALL, error=Error("IndexError", "Dimension out of range"))
     source = case("try:", "    x = x.sum(7)", "except IndexError:", "    pass", "return x")
-    text = title("compile", ("compile", "dynamo"), mismatch, ("py:try", "sum"), source)
-    assert text == "Dynamo: `except IndexError` does not catch the error of sum"
+    text = title("compile", ("compile", "dynamo"), mismatch, (block, "sum"), source)
+    assert text == f"Dynamo: `except IndexError` does not catch {told}"
 
 
 @pytest.mark.parametrize(
@@ -131,6 +134,7 @@ def test_an_error_that_passes_its_handler_is_called_so():
             f"{'the graph is not as it was ' * 3}before, but found {'%node ' * 20}",
             f"{'the graph is not as it was ' * 3}before",
         ),
+        ("Expected channels last, but got", "Expected channels last"),
         ("Non-zero status code returned while running Pad node. Pad: invalid mode", "Pad: invalid mode"),
     ],
 )
@@ -177,6 +181,13 @@ def test_a_failure_that_needs_its_values_names_them(inputs, given):
             ("data:inf", "pow"),
             "aten.pow.Scalar",
             "`x ** 0.5` of -inf",
+        ),
+        (
+            "F.cross_entropy(x, y)",
+            "torch.randn(2), torch.randn(2)",
+            ("cross_entropy",),
+            "translation",
+            "cross_entropy with probabilities as its target",
         ),
         (
             "torch.trace(x)",
@@ -226,10 +237,10 @@ def test_a_later_call_is_told_by_the_one_argument_that_changes(first, later, tol
     [
         ("torch.randn(2), torch.tensor([1.0])", " of shapes [2] and [1]"),
         ("torch.randn(2), torch.randn(2)", ""),
-        ("torch.randn(2), torch.randn(2, 2)", ""),
+        ("torch.randn(2), torch.randn(2, 2)", " of shapes [2] and [2, 2]"),
     ],
 )
-def test_inputs_of_one_rank_and_other_shapes_are_told(inputs, told):
+def test_operands_of_other_shapes_are_told(inputs, told):
     source = case("return x.add(y, alpha=2)") + f"def get_inputs():\n    return [{inputs}]\n"
     text = title("export", ("export",), wrong("0", "1"), ("add",), source)
     assert text == f"torch.export: `x.add(y, alpha=2)`{told} returns 0 instead of 1"
@@ -251,6 +262,12 @@ def test_an_error_with_no_message_is_told_by_its_place():
     error = Error("StopIteration", "", frame="torch.fx.interpreter:placeholder")
     text = title("export", ("export",), Mismatch(Kind.EXCEPTION, "", Phase.CALL, error=error), ("sum",))
     assert text.endswith("raises StopIteration in torch.fx.interpreter.placeholder")
+
+
+def test_a_mask_that_is_written_out_is_quoted():
+    inputs = "def get_inputs():\n    return [torch.randn(2), torch.tensor([True, False])]\n"
+    source = case("return x.softmax(0) * y") + inputs
+    assert title("export", ("export",), wrong("1", "0"), ("softmax",), source).endswith("`[True, False]`")
 
 
 def test_a_file_that_breaks_the_specification_is_called_invalid():
