@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from fractions import Fraction
 from typing import Any
 
 import torch
@@ -51,6 +52,7 @@ _LINEAR = operator_names("""
     _adaptive_avg_pool2d _adaptive_avg_pool3d index_add scatter_add col2im upsample_linear1d
     upsample_bilinear2d upsample_trilinear3d
 """)
+_INTERPOLATING = operator_names("upsample_linear1d upsample_bilinear2d upsample_trilinear3d")
 _REDUCTIONS = operator_names("sum nansum mean")
 _SUBTRACTING = operator_names("sub rsub")
 NORMS = operator_names("native_batch_norm _native_batch_norm_legit native_group_norm native_layer_norm")
@@ -121,6 +123,8 @@ class Noise(dispatch.TorchDispatchMode):
         if name in _ELEMENTARY:
             return []
         try:
+            if name in _INTERPOLATING:
+                return [_interpolation_terms(func, args, kwargs)]
             if name in _LINEAR:
                 return _sum_of_magnitudes(func, name, args, kwargs)
             if name in _FOURIER:
@@ -225,6 +229,24 @@ def _sum_of_magnitudes(func: Any, name: str, args: Any, kwargs: Any) -> list[tor
         # Eager adds in pairs. A kernel that keeps one running sum loses about the root of its length.
         return [sums[0] * max(1.0, (args[0].numel() / sums[0].numel()) ** 0.5 / 2)]
     return sums
+
+
+def _interpolation_terms(func: Any, args: Any, kwargs: Any) -> torch.Tensor:
+    """The weights come from a position in the input. Where that rounds, the result moves along the slope."""
+    x, shape = args[0], func(*args, **kwargs).shape
+    if not is_inexact(x):
+        return torch.zeros(())
+    ends = int(dispatch.named_arguments(func, args, kwargs)["align_corners"])
+    # Half types work out positions in float32.
+    finer = min(1.0, torch.finfo(torch.float32).eps / torch.finfo(x.dtype).eps)
+    terms = _finite(x)
+    for dim in range(2, x.dim()):
+        if Fraction(x.size(dim) - ends, max(1, shape[dim] - ends)).denominator.bit_count() > 1:
+            line = x.movedim(dim, -1)
+            steps = _finite(line.diff(prepend=line[..., :1], append=line[..., -1:]))
+            slopes = torch.maximum(steps[..., 1:], steps[..., :-1])
+            terms += (slopes * torch.arange(x.size(dim)) * finer).movedim(-1, dim)
+    return func(terms, *args[1:], **kwargs)
 
 
 def _butterfly_terms(result: torch.Tensor, dims: list[int]) -> torch.Tensor:

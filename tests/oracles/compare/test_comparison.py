@@ -205,6 +205,17 @@ def test_an_fft_may_spread_the_rounding_of_its_largest_term_and_no_more(source, 
     assert (result.verdict is Verdict.FINDING) == is_found
 
 
+@pytest.mark.parametrize(
+    ("size", "shift", "is_found"), [(900, 6e-5, False), (900, 2e-3, True), (1200, 6e-5, True)]
+)
+def test_an_interpolation_may_round_a_position_that_is_not_exact(source, planted, size, shift, is_found):
+    resized = f"return torch.nn.functional.interpolate(x, {size}, mode='linear')"
+    text = source(resized, "torch.arange(600.0).reshape(1, 1, -1) % 2")
+    # The slope is 1, and an ulp of a position beyond 512 is 6e-5.
+    off = torch.zeros(size).index_fill(0, torch.arange(size - 60, size - 2), shift)
+    assert (planted(text, lambda model: lambda x: model(x) + off).verdict is Verdict.FINDING) == is_found
+
+
 @pytest.mark.parametrize(("error", "verdict"), [(3e-4, Verdict.INCONCLUSIVE), (3e-2, Verdict.FINDING)])
 def test_a_bias_that_cancels_a_norm_does_not_hide_its_rounding(source, planted, error, verdict):
     body = "return torch.nn.functional.layer_norm(x, [2], torch.ones(2), torch.tensor([0.86, -0.86]))"
