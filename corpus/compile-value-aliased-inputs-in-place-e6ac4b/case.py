@@ -19,9 +19,11 @@ def get_calls():
 if __name__ == "__main__":
 
     def run(model):
-        torch.manual_seed(1)
-        args, kwargs = get_calls()[1]
-        return model(*args)
+        for call in [0, 1]:
+            torch.manual_seed(1)
+            args, kwargs = get_calls()[call]
+            output = model(*args)
+        return output
 
     eager = Model().eval()
     model = Model().eval()

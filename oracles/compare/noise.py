@@ -246,7 +246,8 @@ def _interpolation_terms(func: Any, args: Any, kwargs: Any) -> torch.Tensor:
             steps = _finite(line.diff(prepend=line[..., :1], append=line[..., -1:]))
             slopes = torch.maximum(steps[..., 1:], steps[..., :-1])
             terms += (slopes * torch.arange(x.size(dim)) * finer).movedim(-1, dim)
-    return func(terms, *args[1:], **kwargs)
+    spread: torch.Tensor = func(terms, *args[1:], **kwargs)
+    return spread
 
 
 def _butterfly_terms(result: torch.Tensor, dims: list[int]) -> torch.Tensor:

@@ -5,6 +5,9 @@ from __future__ import annotations
 import contextlib
 import importlib
 import importlib.util
+import os
+import sys
+import uuid
 from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
@@ -53,6 +56,15 @@ def recompile_limit(limit: int) -> contextlib.AbstractContextManager[Any]:
 def draws_as_eager() -> bool:
     """Inductor's decompositions have a generator of their own, unless this is set."""
     return bool(importlib.import_module("torch._inductor.config").fallback_random)
+
+
+def forget_cached_graphs() -> None:
+    """No graph that is on disk now will be used again. Kernels still are."""
+    os.environ["TORCH_COMPILE_CACHE_KEY_TAG"] = tag = uuid.uuid4().hex
+    # The variable is read at import.
+    config: Any = sys.modules.get("torch.compiler.config")
+    if hasattr(config, "cache_key_tag"):
+        config.cache_key_tag = tag
 
 
 _BISECTOR = "torch._inductor.compiler_bisector"

@@ -200,9 +200,8 @@ class _Writer:
         failing = self._mismatch.call
         last = len(self._case.calls()) - 1 if failing is None else failing
         history = [call for call in range(last) for _ in range(REPEATS)]
-        options = [[last], [last] * REPEATS, [*history, last], [*history, *[last] * REPEATS], [last] * 2]
-        if self._case.before_call:
-            options.insert(1, list(range(last + 1)))
+        options = [[last], list(range(last + 1)), [last] * REPEATS]
+        options += [[*history, last], [*history, *[last] * REPEATS], [last] * 2]
         return [option for position, option in enumerate(options) if option not in options[:position]]
 
     def _model(self, name: str) -> str:

@@ -17,7 +17,7 @@ from typing import Any
 
 import torch
 
-from torchtrip.oracles.compat import dispatch, jit
+from torchtrip.oracles.compat import dispatch, dynamo, jit
 from torchtrip.oracles.compat import export as compat_export
 from torchtrip.oracles.diagnose import (
     agreement,
@@ -250,6 +250,8 @@ def run_script(case: Json, arguments: list[str]) -> Json | None:
     if case["origin"]:
         sys.path.insert(0, os.path.dirname(case["origin"]))
     sys.argv = [file, *arguments]
+    # A maintainer has none of the graphs that the failure left in the cache.
+    dynamo.forget_cached_graphs()
     try:
         with compat_export.raising_what_was_logged():
             runpy.run_path(file, run_name="__main__")

@@ -90,6 +90,8 @@ def _watch(capture: Capture, phase: Phase) -> Iterator[None]:
     if phase is Phase.CONVERT:
         # Graphs are cached on the code, so those of another path or model would be used again.
         torch.compiler.reset()
+        # On disk too, where a graph for other inputs would keep a reduced case failing.
+        dynamo.forget_cached_graphs()
     captured, breaks, limits = (
         dynamo.operators_captured(),
         dynamo.graph_breaks(),

@@ -113,6 +113,27 @@ def test_each_kind_of_bug_gets_a_reproducer_that_needs_only_torch(runner, cases,
     assert verified and "torchtrip" not in source
 
 
+@pytest.mark.slow
+def test_a_reproducer_is_tried_without_the_graphs_that_earlier_runs_cached(runner):
+    script = CaseFile(
+        "import torch\n"
+        "torch.compile(lambda x: x + 1)(torch.ones(1))\n"
+        "assert torch._dynamo.utils.counters['inductor']['fxgraph_cache_miss'] == 1\n"
+    )
+    for _ in range(2):
+        runner.refresh("compile")
+        assert runner.ask("run_script", script, "compile", runner.limits_for("compile"), arguments=[]) is None
+
+
+@pytest.mark.slow
+def test_a_case_does_not_fail_for_a_graph_that_another_case_cached(runner, model):
+    # Inductor's cache does not tell inputs that overlap from inputs that do not.
+    body = "a = w + 2\nz += 2.0\nreturn x + y, a"
+    for inputs in ("torch.randn(4, 3)[:, 1], torch.randn(3)", "(base := torch.randn(4, 3))[:, 1], base[1]"):
+        source = model(body, f"torch.randn(4, 4), torch.randn(4, 4), {inputs}", "x, y, z, w")
+        assert runner.run(CaseFile(source), "compile").verdict == "pass"
+
+
 def test_an_added_file_is_reduced_deduplicated_and_explained(torchtrip, cases):
     bug = cases / "bugs/freeze_linear_bn_equal_sizes.py"
     assert (
