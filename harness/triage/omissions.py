@@ -14,9 +14,10 @@ from torchtrip.harness.triage.minimizing import Failure
 from torchtrip.harness.triage.quoting import Omission
 from torchtrip.harness.workers.process import Lost, Raised
 from torchtrip.harness.workers.runner import Runner
+from torchtrip.oracles.types.result import TAKEN
 from torchtrip.oracles.types.verdicts import Kind, Verdict
 
-_SILENT = (Kind.VALUE, Kind.SHAPE, Kind.DTYPE, Kind.STATE, Kind.MUTATION)
+_SILENT = (Kind.VALUE, Kind.SHAPE, Kind.DTYPE, Kind.STRUCTURE, Kind.STATE, Kind.MUTATION)
 _WRITES = frozenset({"py:in-place", "py:buffer-rebind"})
 # Each costs an eager run. A reduced case has far fewer.
 _MOST = 8
@@ -34,12 +35,16 @@ def omission(runner: Runner, failure: Failure, key: Key) -> Omission | None:
             case = failure.with_source(ast.unparse(without))
             if runner.ask("gives_actual", case, failure.path, path=failure.path, mismatch=mismatch):
                 # An agreement by chance, as of random numbers, is no pass.
-                return node if runner.run(case, failure.path).verdict is Verdict.PASS else None
+                result = runner.run(case, failure.path)
+                # A backend is idle only where the results are equal, as in a model of plain Python.
+                return node if result.verdict is Verdict.PASS or result.counts.get(TAKEN) == 0 else None
     return None
 
 
 def _optional_parts(tree: ast.Module) -> Iterator[Omission]:
-    running = [*layout.running_functions(tree), *filter(None, [layout.hook(tree)])]
+    local = (owner for owner in trees.every(ast.ClassDef, tree) if owner not in tree.body)
+    methods = (line for owner in local for line in owner.body if isinstance(line, ast.FunctionDef))
+    running = [*methods, *layout.running_functions(tree), *filter(None, [layout.hook(tree)])]
     layers = [line.value for line in layout.attribute_assignments(layout.model_class(tree)).values()]
     built = (layer for layer in layers if trees.last_name(layer)[:1].isupper())
     calls = [*trees.every(ast.Call, *running), *(call for call in built if isinstance(call, ast.Call))]

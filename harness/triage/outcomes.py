@@ -17,7 +17,7 @@ _CLAUSE_END = re.compile(r"(?<=[a-z)\]])([,.:;] (?=[A-Za-z%\[])| (because|after)
 _FLOAT32_ERRORS = 1e-10, 1e-6
 _WRONG_TYPE = re.compile(r"Type 'tensor\((\w+)\)' of input parameter .*of operator \((\w+)\)")
 _WHILE_TRACING = re.compile(r"with fake tensors: .*\): got (\w+)\(['\"]?(.*?)['\"]?\)?$", re.MULTILINE)
-_WRONG_SHAPE = re.compile(r"Op \((\w+)\) \[\w+InferenceError\] (.*)")
+_WRONG_NODE = re.compile(r"(?:Op \(|with schema\(::)(\w+)(?:\) \[\w+InferenceError\]|:\d+\)) (.*)")
 
 
 def outcome(mismatch: Mismatch) -> str:
@@ -28,7 +28,7 @@ def outcome(mismatch: Mismatch) -> str:
         return f"does not raise {error.line}"
     if error and (found := _WRONG_TYPE.search(error.line)):
         return f"gives an invalid graph, in which {found[2]} gets a tensor of {found[1]}"
-    if error and (found := _WRONG_SHAPE.search(error.line)):
+    if error and (found := _WRONG_NODE.search(error.line)):
         return f"gives an invalid {found[1]} node: {first_sentence(found[2])}"
     if error and (found := _WHILE_TRACING.search(error.text)):
         return f"raises on fake tensors: {found[1]}: {first_sentence(found[2])}"

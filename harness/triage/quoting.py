@@ -39,13 +39,15 @@ def work(source: str) -> str | None:
     if any(not trees.identifiers(part).isdisjoint(layout.classes(tree)) for part in parts):
         return None
     layers = layout.attribute_assignments(layout.model_class(tree))
-    spelled = {
-        call.func: layers[call.func.attr].value
+    called = [
+        call.func
         for call in trees.every(ast.Call, *parts)
-        if isinstance(call.func, ast.Attribute)
-        and trees.dotted(call.func.value) == "self"
-        and call.func.attr in layers
-    }
+        if isinstance(call.func, ast.Attribute) and trees.dotted(call.func.value) == "self"
+    ]
+    written = {node.attr for node in trees.every(ast.Attribute, tree) if isinstance(node.ctx, ast.Store)}
+    if any(member.attr in written - layers.keys() for member in called):
+        return None
+    spelled = {member: layers[member.attr].value for member in called if member.attr in layers}
     return quoted(*(trees.edit(part, spelled) for part in parts))
 
 

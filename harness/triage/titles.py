@@ -166,7 +166,7 @@ def title(
     lost = f"`{omission.arg}`" if isinstance(omission, ast.keyword) else omission and quoting.quoted(omission)
     has_data = any(need.startswith("data:") for need in cause)
     size = conditions.telling_size(source) or ("rare values" not in how and conditions.unlike_shapes(source))
-    if size and not (lost or has_data):
+    if size and not (lost or has_data or mismatch.right_runs):
         cause = (*cause, f"data:{size}")
     subject, outcome = _given(cause, source, culprit[-1]), outcomes.outcome(mismatch)
     if lost and subject.startswith(lost):
@@ -180,6 +180,8 @@ def title(
         outcome += " on a later call" + f" with {change}" * bool(change)
     if "rare values" in how or (mismatch.kind is Kind.VALUE and conditions.has_written_mask(source)):
         outcome += f" for {conditions.odd_inputs(source) or 'some values'}"
+    if mismatch.right_runs:
+        outcome += " when the call is repeated"
     if mismatch.error and mismatch.call:
         subject += f", on a later call with {change or 'other inputs'},"
     error = mismatch.error if mismatch.kind is Kind.EXCEPTION and mismatch.phase is Phase.CALL else None

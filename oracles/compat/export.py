@@ -24,6 +24,7 @@ EXPORT_IMPORTS = ("torch._dynamo", "torch.export._trace", "torch.export._unlift"
 SAVE_IMPORTS = ("torch._export.serde.serialize",)
 EXECUTORCH = "executorch.extension.pybindings.portable_lib"
 _REWRITER, _REWRITE_RULES = "onnxscript.rewriter", "_DEFAULT_REWRITE_RULES"
+_ONNX_PASSES = "torch.onnx._internal.exporter._fx_passes"
 CONVERTER = "torch._export.converter"
 
 
@@ -112,8 +113,15 @@ def without_onnx_rewrite_rules(names: Collection[str]) -> contextlib.AbstractCon
     return mock.patch.object(rewriter, _REWRITE_RULES, (*kept, idle))
 
 
+def decomposed_for_onnx(program: Any) -> Any:
+    """The exporter keeps each operator that it has a translation of."""
+    registry = importlib.import_module("torch.onnx._internal.exporter._registration").ONNXRegistry
+    passes = importlib.import_module(_ONNX_PASSES)
+    return passes.decompose_with_registry(program, registry.from_torchlib())
+
+
 def without_onnx_type_promotion() -> contextlib.AbstractContextManager[Any]:
-    passes = importlib.import_module("torch.onnx._internal.exporter._fx_passes")
+    passes = importlib.import_module(_ONNX_PASSES)
     # Older releases go on with what it returns.
     return mock.patch.object(passes, "insert_type_promotion_nodes", lambda module: module)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -21,7 +21,12 @@ _MOST_OPERATORS = 16
 
 def at_fault(reference: Reference, path: str, mismatch: Mismatch) -> str | None:
     stages = registry.resolve(path)
-    for operator, case in itertools.islice(_operators(reference.case), _MOST_OPERATORS):
+    # The backend's own decomposition may be what fails, or may leave no ATen operator.
+    ways = filter(None, (stages[-1].decompose, torch.export.ExportedProgram.run_decompositions))
+    calls = (
+        call for way in ways for call in itertools.islice(_operators(reference.case, way), _MOST_OPERATORS)
+    )
+    for operator, case in calls:
         alone = Reference(case)
         found = None if alone.runs[0].error else PathRun(alone, path, stages).run().mismatch
         if found and (found.kind, found.phase) == (mismatch.kind, mismatch.phase):
@@ -29,7 +34,7 @@ def at_fault(reference: Reference, path: str, mismatch: Mismatch) -> str | None:
     return None
 
 
-def _operators(case: Case) -> list[tuple[Any, Case]]:
+def _operators(case: Case, decompose: Callable[[Any], Any]) -> list[tuple[Any, Case]]:
     """Each call of the decomposed program, with the values that it is given on the example."""
     found: list[tuple[Any, Case]] = []
 
@@ -42,7 +47,7 @@ def _operators(case: Case) -> list[tuple[Any, Case]]:
     example = case.calls()[0]
     with contextlib.suppress(Exception), torch.no_grad():
         program = torch.export.export(case.model(), example.args, example.kwargs, strict=False)
-        Recording(program.run_decompositions().module()).run(*example.args, *example.kwargs.values())
+        Recording(decompose(program).module()).run(*example.args, *example.kwargs.values())
     return found
 
 

@@ -200,7 +200,7 @@ class _Writer:
         failing = self._mismatch.call
         last = len(self._case.calls()) - 1 if failing is None else failing
         history = [call for call in range(last) for _ in range(REPEATS)]
-        options = [[last], list(range(last + 1)), [last] * REPEATS]
+        options = [[last], [last] * (self._mismatch.right_runs + 1), list(range(last + 1)), [last] * REPEATS]
         options += [[*history, last], [*history, *[last] * REPEATS], [last] * 2]
         return [option for position, option in enumerate(options) if option not in options[:position]]
 

@@ -209,7 +209,7 @@ class PathRun:
             else:
                 unequal.add(expected.call)
                 if result.verdict is Verdict.FINDING:
-                    excused = result
+                    excused = result = _after_right_runs(result, equal.count(expected.call))
                     if self._measures_all and result.kind is Kind.VALUE and not reference.stateful:
                         self._announce(dataclasses.replace(result, errors=self._errors))
                         del expected, actual
@@ -476,6 +476,16 @@ class PathRun:
                 except Exception as error:
                     return errors.judge_error(self._path, error, rules_of(stage), step)
         return None
+
+
+def _after_right_runs(result: Result, count: int) -> Result:
+    """A parameter's gradient is taken only on a call's last run, so the earlier ones say nothing of it."""
+    mismatch = result.mismatch
+    if not (count and mismatch and mismatch.phase is Phase.CALL) or mismatch.kind is Kind.GRADIENT:
+        return result
+    counted = dataclasses.replace(mismatch, right_runs=count)
+    detail = result.detail.replace(words.detail(mismatch), words.detail(counted))
+    return dataclasses.replace(result, mismatch=counted, detail=detail)
 
 
 def _is_same_weight(given: torch.Tensor, kept: torch.Tensor) -> bool:

@@ -116,6 +116,8 @@ class Mismatch:
     # The qualified name of the submodule at fault, and the operator, where they are known.
     module: str | None = None
     operator: str | None = None
+    # How many runs of the same call were right before this one.
+    right_runs: int = 0
 
     @property
     def message(self) -> str:

@@ -197,6 +197,8 @@ class Stage(_Facts):
     eager_rounding: Callable[[Capture], AbstractContextManager[Any] | None] | None = None
     # Given a way to run a failing case again, and the options, it names the parts at fault, coarse to fine.
     culprit: Callable[[Experiment, Mapping[str, Any]], Iterable[str]] | None = None
+    # An exported program in the operators that the backend sees, where those are not the core ATen ones.
+    decompose: Callable[[Any], Any] | None = None
     # Patch the backend, for the rest of the process, so that it converts faster. Only campaigns use them.
     savings: tuple[Callable[[], None], ...] = ()
     # Given the options, converts a tiny model before workers fork, to fill lazy tables. It starts no thread.

@@ -145,7 +145,9 @@ def _step(mismatch: Mismatch) -> str:
     steps = {Phase.LOAD: "loading the saved file", Phase.BACKWARD: "backward"}
     if mismatch.kind is Kind.EXCEPTION and mismatch.phase in steps:
         return steps[mismatch.phase]
-    return mismatch.stage if mismatch.call is None else f"call {mismatch.call}"
+    if mismatch.call is None:
+        return mismatch.stage
+    return f"call {mismatch.call}" + f" (run {mismatch.right_runs + 1})" * bool(mismatch.right_runs)
 
 
 def _sides(mismatch: Mismatch) -> tuple[str, str]:

@@ -8,12 +8,12 @@ import re
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
-from unittest import mock
 
 import torch
 
 from torchtrip.oracles.eager import trees
 from torchtrip.oracles.stages import source
+from torchtrip.oracles.stages.onnx import evaluator
 from torchtrip.oracles.stages.source import PYTREE, lines
 from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.experiment import Context, Experiment
@@ -116,37 +116,11 @@ def in_the_file(fails: Experiment, raised: Sequence[str], **options: Any) -> str
     # The evaluator checks few of the specification's demands on shapes and types. onnxruntime does.
     if any(map(_MALFORMED.search, raised)):
         return "translation"
-    given: list[Any] = []
-
-    def evaluator(data: bytes, *_: Any, **__: Any) -> Any:
-        reference = importlib.import_module("onnx.reference")
-        session = reference.ReferenceEvaluator(parse(data), new_ops=[_sigmoid_by_tanh()])
-        graph = parse(data).graph
-        constants = {constant.name for constant in graph.initializer}
-        session.get_inputs = lambda: [node for node in graph.input if node.name not in constants]
-        run = session.run
-
-        def noting(names: Any, feed: dict[str, Any]) -> Any:
-            given.extend(feed.values())
-            return run(names, feed)
-
-        session.run = noting
-        return session
-
-    on_evaluator = mock.patch.object(importlib.import_module("onnxruntime"), "InferenceSession", evaluator)
-    is_right = fails(on_evaluator, level="none", **options) is False
+    with evaluator.in_place_of_the_runtime() as given:
+        is_right = fails(level="none", **options) is False
     # ONNX leaves most results for NaN and for no elements open, so the translation must not count on them.
     is_open = not raised and any(x.size == 0 or (x != x).any() for x in given)
     return "onnxruntime kernel" if is_right and not is_open else "translation"
-
-
-def _sigmoid_by_tanh() -> type:
-    """As runtimes compute it, to an ulp of 1. A file that takes the logarithm of that is itself at fault."""
-
-    def run(self: Any, x: Any) -> tuple[Any]:
-        return (((1 + importlib.import_module("numpy").tanh(x / 2)) / 2).astype(x.dtype),)
-
-    return type("Sigmoid", (importlib.import_module("onnx.reference.op_run").OpRun,), {"_run": run})
 
 
 def errors(fails: Experiment, context: Context | None = None, **options: Any) -> list[str]:

@@ -14,7 +14,7 @@ from torchtrip.oracles.compat import export as compat_export
 from torchtrip.oracles.compat import savings
 from torchtrip.oracles.stages import source, warm
 from torchtrip.oracles.stages.export.family import EXPORTED
-from torchtrip.oracles.stages.onnx import family
+from torchtrip.oracles.stages.onnx import evaluator, family
 from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.experiment import OPERATOR, Experiment, needed
 from torchtrip.oracles.types.mismatch import Phase
@@ -65,7 +65,13 @@ def _step_of_the_export(fails: Experiment) -> str:
     if any(map(_BEFORE_TRANSLATION.search, raised)):
         stays = any(map(_BEFORE_TRANSLATION.search, family.errors(fails, unpromoted(), optimize=False)))
         return "decomposition" if stays else "type promotion"
-    if fails(unpromoted(), level="none", optimize=False) is False:
+    unoptimized = functools.partial(fails, level="none", optimize=False)
+    stays_unpromoted = unoptimized(unpromoted())
+    # onnxruntime may have no kernel for the dtype that promotion would have replaced.
+    if stays_unpromoted is None and not raised:
+        with evaluator.in_place_of_the_runtime():
+            stays_unpromoted = unoptimized(unpromoted()) if unoptimized() else None
+    if stays_unpromoted is False:
         return "type promotion"
     return family.in_the_file(fails, raised, optimize=False)
 
@@ -79,6 +85,7 @@ STAGE = family.stage(
     runner_code=lambda capture: family.running(capture, _FEEDING),
     watch=_watch,
     culprit=_culprit,
+    decompose=compat_export.decomposed_for_onnx,
     savings=(savings.keep_onnx_registry,),
     warm_up=lambda options: torch.onnx.export(warm.exported(), dynamo=True, verbose=False),
     probe=compat_export.why_no_onnx_from_export,

@@ -58,3 +58,34 @@ def test_a_result_that_only_resembles_it_names_nothing(runner, result):
 
 def test_an_agreement_that_needs_an_infinity_names_nothing(runner):
     assert omission(runner, giving("6", "4"), dataclasses.replace(KEY, needs=("add", "data:inf"))) is None
+
+
+APPENDING = """import torch
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.items = items = [1]
+        class Box:
+            def fill(this):
+                items.append(2)
+        self.box = Box()
+
+    def forward(self):
+        self.box.fill()
+        return list(self.items)
+
+def get_inputs():
+    return []
+"""
+
+
+@pytest.mark.slow
+def test_a_lost_append_is_named_in_a_model_of_plain_python(runner):
+    lists = Value("list", length=2), Value("list", length=1)
+    mismatch = Mismatch(Kind.STRUCTURE, "compile", Phase.CALL, 0, ("output",), (), *lists)
+    failure = Failure(
+        CaseFile(APPENDING), words.finding("compile:backend=eager", mismatch, Rank.WRONG_RESULT)
+    )
+    found = omission(runner, failure, dataclasses.replace(KEY, kind=Kind.STRUCTURE))
+    assert ast.unparse(found) == "items.append(2)"

@@ -283,3 +283,22 @@ def test_an_error_on_fake_tensors_is_told_without_the_node():
     assert title("export", ("export",), mismatch, ("roll",)).endswith(
         "roll raises on fake tensors: KeyError: s0"
     )
+
+
+def test_a_call_that_is_right_at_first_is_called_so():
+    mismatch = dataclasses.replace(wrong("2", "1"), right_runs=1)
+    text = title("export", ("export",), mismatch, ("glu",))
+    assert text == "torch.export: glu returns 2 instead of 1 when the call is repeated"
+
+
+def test_a_call_of_a_member_that_a_title_cannot_spell_out_is_not_quoted():
+    source = case("return self.read(x, 2)") + "    def __init__(self):\n        self.read, self.b = max, 1\n"
+    text = title("export", ("export",), wrong("0", "1"), ("py:closure",), source)
+    assert text == "torch.export: a model with a closure returns 0 instead of 1"
+
+
+def test_the_reason_of_the_onnx_checker_is_kept():
+    line = 'In Node, ("n", Concat, "", -1) : () , Error Node(n) with schema(::Concat:13) has input size 0'
+    mismatch = Mismatch(Kind.EXCEPTION, "", Phase.LOAD, error=Error("InvalidGraph", line))
+    text = title("export", ("export",), mismatch, ("split",))
+    assert text == "torch.export: split gives an invalid Concat node: has input size 0"

@@ -133,6 +133,7 @@ def test_a_decomposition_that_no_table_holds_is_not_called_functionalization(bla
     ("body", "inputs", "part"),
     [
         ("return x.sum()", "torch.randn(3).half()", "type promotion"),
+        ("return x.amax([1])", "torch.randn(2, 2).bfloat16()", "type promotion"),
         ("return x.clamp(2.0, 3)", "torch.randn(2)", "type promotion"),
         ("return x.clone().diagonal_scatter(x[0])", "torch.randn(2, 2)", "decomposition"),
         ("return x.any(0)", "torch.randn(())", "translation"),
@@ -142,6 +143,13 @@ def test_a_decomposition_that_no_table_holds_is_not_called_functionalization(bla
 )
 def test_the_step_of_an_onnx_export_is_named(blame, source, body, inputs, part):
     assert blame(source(body, inputs), "export+onnx")[1][:2] == ("onnx", part)
+
+
+@pytest.mark.slow
+@on_the_reference
+def test_the_operator_that_is_named_is_one_that_the_exporter_translates(blame, source):
+    text = source("return torch.nn.functional.group_norm(x, 2)", "torch.randn(2, 2, 2).bfloat16()")
+    assert blame(text, "export+onnx")[1] == ("onnx", "translation", "aten.group_norm.default")
 
 
 @pytest.mark.slow

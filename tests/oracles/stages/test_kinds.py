@@ -50,7 +50,9 @@ def test_a_difference_is_found_unless_the_stage_loses_that_aspect(kind, source, 
 
 def test_a_fault_that_starts_on_the_third_run_is_found(source, planted):
     late = source("self.runs += 1\nreturn x * (2 if self.runs < 3 else 3)", init="self.runs = 0")
-    assert planted(source("return x * 2"), late).kind is Kind.VALUE
+    result = planted(source("return x * 2"), late)
+    assert (result.kind, result.mismatch.right_runs) == (Kind.VALUE, 2)
+    assert result.detail.startswith("call 0 (run 3), output")
 
 
 @pytest.mark.parametrize(
