@@ -212,8 +212,9 @@ def _given(cause: Cause, source: str, at_fault: str) -> str:
     if dtypes and "data:float32" not in dtypes and conditions.has_float32_input(source):
         cause = (*cause, "data:float32")
     subject, inner = _subject(operators, cause), _ATEN.fullmatch(at_fault)
-    if inner and inner[1][:4] not in " ".join((*operators, *reducer.needs(source))).lower():
-        subject += f" (through aten.{inner[1]})"
+    words = " ".join((*operators, *reducer.needs(source))).lower()
+    if inner and inner[1].replace("_", "")[:4] not in words.replace("_", ""):
+        subject += f" (through {at_fault.rpartition('.')[0]})"
     if "cross_entropy" in cause and conditions.has_only_float32_inputs(source):
         subject += " with probabilities as its target"
     if key := conditions.odd_key(source):

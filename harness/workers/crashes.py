@@ -14,7 +14,9 @@ from torchtrip.oracles.types.verdicts import Kind, Rank, Verdict
 
 # What C++ prints on its way to abort().
 _DIAGNOSIS = re.compile(
-    r"what\(\): +(.+)|^F\d{4} [^\]]*\] (.+)|: F [^\]]*\] (.+)|(Assertion .+ failed)", re.M
+    r"what\(\): +(.+)|^F\d{4} [^\]]*\] (.+)|: F [^\]]*\] (.+)|(Assertion .+ failed)"
+    r"|In function \S+ assert failed \(.*?\): (.+)",
+    re.M,
 )
 # One bad write ends in any of these, by the luck of the heap.
 _MEMORY_SIGNALS = ("SIGSEGV", "SIGBUS", "SIGABRT")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -62,5 +63,6 @@ def _alone(operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iter
             args, kwargs = torch.utils._pytree.tree_unflatten(filled, structure)
             return operator(*args, **kwargs)
 
-    if tensors and not operator._schema.is_mutable and "assert" not in str(operator):
+    # What `empty_like` returns differs on any backend.
+    if tensors and not operator._schema.is_mutable and not re.search("assert|empty", str(operator)):
         yield Case(Alone, lambda: [Call(tuple(x.clone() for x in tensors.values()), {})], no_grad=True)

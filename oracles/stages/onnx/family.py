@@ -96,7 +96,7 @@ def running(capture: Capture, *feeding: str) -> str:
         else "outputs = session.run(None, {name: x.numpy(force=True) for name, x in feed.items()})",
         pairs and f"outputs = [{'to_torch' if has_bfloat16 else 'torch.tensor'}(y) for y in outputs]",
         f"is_pair = lambda n, y: n in {pairs} and y.is_floating_point() and y.shape[{pairs}[n] :] == (2,)\n"
-        "return [torch.view_as_complex(y) if is_pair(n, y) else y for n, y in enumerate(outputs)]"
+        "return [torch.complex(*y.unbind(-1)) if is_pair(n, y) else y for n, y in enumerate(outputs)]"
         if pairs
         else f"return [{'to_torch' if has_bfloat16 else 'torch.tensor'}(y) for y in outputs]",
     )

@@ -302,3 +302,15 @@ def test_the_reason_of_the_onnx_checker_is_kept():
     mismatch = Mismatch(Kind.EXCEPTION, "", Phase.LOAD, error=Error("InvalidGraph", line))
     text = title("export", ("export",), mismatch, ("split",))
     assert text == "torch.export: split gives an invalid Concat node: has input size 0"
+
+
+@pytest.mark.parametrize(
+    ("operator", "at_fault", "subject"),
+    [
+        ("normalize", "aten.linalg_vector_norm.default", "normalize (through aten.linalg_vector_norm)"),
+        ("logsigmoid", "aten.log_sigmoid.default", "logsigmoid"),
+    ],
+)
+def test_an_inner_operator_has_its_real_name_and_is_not_the_outer_one_again(operator, at_fault, subject):
+    text = title("export+onnx", ("onnx", "translation", at_fault), wrong("0", "1"), (operator,))
+    assert text == f"ONNX export: {subject} returns 0 instead of 1"

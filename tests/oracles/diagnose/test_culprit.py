@@ -154,6 +154,13 @@ def test_the_operator_that_is_named_is_one_that_the_exporter_translates(blame, s
 
 @pytest.mark.slow
 @on_the_reference
+def test_uninitialized_memory_is_not_blamed(blame, source):
+    body = "return torch.empty_like(x).fill_(1) * torch.nn.functional.logsigmoid(x)"
+    assert blame(source(body, "torch.full((64,), -30.0)"), "export+onnx")[1][-1] == "aten.log_sigmoid.default"
+
+
+@pytest.mark.slow
+@on_the_reference
 def test_a_program_that_cannot_be_written_is_no_fault_of_the_runtime(blame, source, monkeypatch):
     def refuse(self, config=None):
         raise KeyError("planted")

@@ -116,6 +116,11 @@ def test_onnx_takes_bfloat16(path, source, agree):
     agree(source("return x.t()", "torch.randn(2, 3).bfloat16()"), path)
 
 
+@each(["export+onnx"])
+def test_onnx_returns_an_empty_complex_tensor(path, source, agree):
+    agree(source("return torch.complex(x, x)", "torch.zeros(0)"), path)
+
+
 def test_a_named_tuple_may_have_dynamic_sizes(source, judge):
     top = 'import collections\nPair = collections.namedtuple("Pair", "a b")'
     calls = (f"Pair(torch.randn({n}), torch.randn(1))" for n in (2, 3))
