@@ -3,37 +3,27 @@ import torch
 
 class Model(torch.nn.Module):
     def forward(self, x):
-        return torch.narrow_copy(x, -1, 0, 0)
+        return x.sub(2.0)
 
 
 def get_inputs():
-    return [torch.randn(2)]
+    return [torch.tensor(0.0, dtype=torch.bfloat16)]
 
 
 if __name__ == "__main__":
     import torch.utils._pytree as pytree
     import os
-    import subprocess
-    import sys
 
     import executorch.data.bin
     os.environ.setdefault("FLATC_EXECUTABLE", os.path.join(executorch.data.bin.__path__[0], "flatc"))
 
-    if sys.argv[1:] != ["child"]:
-        status = subprocess.run([sys.executable, __file__, "child"], timeout=60).returncode
-        print("exit status of the child process:", status)
-        sys.exit(1 if status else 0)
-
     def run(model):
-        torch.manual_seed(1)
         args = get_inputs()
         output = model(*args)
         return [leaf for leaf in pytree.tree_leaves(output) if torch.is_tensor(leaf)]
 
     eager = Model().eval()
-    print("eager:", run(eager))
     model = Model().eval()
-    torch.manual_seed(1)
     args = tuple(get_inputs())
     model = torch.export.export(model, args, strict=False)
     from executorch.exir import to_edge_transform_and_lower
@@ -46,4 +36,7 @@ if __name__ == "__main__":
     def model(*args, **kwargs):
         inputs = [x.detach() if torch.is_tensor(x) else x for x in pytree.tree_leaves(args)]
         return method.execute(inputs)[-count:]
-    print("export+executorch:", run(model))
+    expected, actual = run(eager), run(model)
+    print("eager:", expected)
+    print("export+executorch:", actual)
+    torch.testing.assert_close(actual, expected, equal_nan=True)

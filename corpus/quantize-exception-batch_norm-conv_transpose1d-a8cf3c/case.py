@@ -1,0 +1,42 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv = torch.nn.ConvTranspose1d(4, 8, 2, groups=4)
+        self.norm = torch.nn.BatchNorm1d(8)
+
+    def forward(self, x):
+        return self.norm(self.conv(x))
+
+
+def get_inputs():
+    return [torch.randn(2, 4, 2)]
+
+
+if __name__ == "__main__":
+    import copy
+
+    def run(model):
+        torch.manual_seed(1)
+        return model(*get_inputs())
+
+    torch.manual_seed(0)
+    eager = Model().eval()
+    print("eager:", run(eager))
+    torch.manual_seed(0)
+    model = Model().eval()
+    torch.manual_seed(1)
+    args = tuple(get_inputs())
+    model = torch.export.export(model, args, strict=False)
+    from executorch.backends.xnnpack.quantizer.xnnpack_quantizer import XNNPACKQuantizer, get_symmetric_quantization_config
+    from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
+    quantizer = XNNPACKQuantizer().set_global(get_symmetric_quantization_config())
+    model = prepare_pt2e(model.module(), quantizer)
+    model(*args)
+    model = convert_pt2e(model)
+    eager = copy.deepcopy(model)
+    model = torch.export.export(model, args, strict=False)
+    model = model.module()
+    print("export+quantize:", run(model))
