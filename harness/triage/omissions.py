@@ -34,9 +34,9 @@ def omission(runner: Runner, failure: Failure, key: Key) -> Omission | None:
         with contextlib.suppress(Lost, Raised):
             case = failure.with_source(ast.unparse(without))
             if runner.ask("gives_actual", case, failure.path, path=failure.path, mismatch=mismatch):
-                # An agreement by chance, as of random numbers, is no pass.
                 result = runner.run(case, failure.path)
-                # A backend is idle only where the results are equal, as in a model of plain Python.
+                # An agreement by chance, as of random numbers, is no pass.
+                # A backend counts as idle only after equal results, as for a model of plain Python.
                 return node if result.verdict is Verdict.PASS or result.counts.get(TAKEN) == 0 else None
     return None
 

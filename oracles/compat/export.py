@@ -113,11 +113,14 @@ def without_onnx_rewrite_rules(names: Collection[str]) -> contextlib.AbstractCon
     return mock.patch.object(rewriter, _REWRITE_RULES, (*kept, idle))
 
 
+def onnx_registry_class() -> Any:
+    return importlib.import_module("torch.onnx._internal.exporter._registration").ONNXRegistry
+
+
 def decomposed_for_onnx(program: Any) -> Any:
     """The exporter keeps each operator that it has a translation of."""
-    registry = importlib.import_module("torch.onnx._internal.exporter._registration").ONNXRegistry
     passes = importlib.import_module(_ONNX_PASSES)
-    return passes.decompose_with_registry(program, registry.from_torchlib())
+    return passes.decompose_with_registry(program, onnx_registry_class().from_torchlib())
 
 
 def without_onnx_type_promotion() -> contextlib.AbstractContextManager[Any]:

@@ -15,6 +15,8 @@ from typing import Any
 
 import torch
 
+from torchtrip.oracles.compat import export as compat_export
+
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 
 
@@ -106,7 +108,7 @@ def keeping_fake_rules() -> Iterator[None]:
 def keep_onnx_registry() -> None:
     """No stage gives a table of its own translations, which would be written into the registry."""
     with contextlib.suppress(ImportError, AttributeError):
-        registry = importlib.import_module("torch.onnx._internal.exporter._registration").ONNXRegistry
+        registry = compat_export.onnx_registry_class()
         registry.from_torchlib = staticmethod(functools.cache(registry.from_torchlib))
 
 

@@ -166,7 +166,7 @@ def around_pattern_setup(context: Callable[[], Watch]) -> Watch:
 
 
 def translations() -> set[str]:
-    registry = _module("torch.onnx._internal.exporter._registration").ONNXRegistry.from_torchlib()
+    registry = compat_export.onnx_registry_class().from_torchlib()
     names = (key.name() if isinstance(key, torch._ops.OpOverload) else key for key in registry.functions)
     operators = (name for name in names if isinstance(name, str) and re.match(r"(aten|prims)::", name))
     return {name.replace("::", ".") + ".default" * ("." not in name) for name in operators}
