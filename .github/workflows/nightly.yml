@@ -73,7 +73,7 @@ jobs:
         with:
           python-version: "3.11"
       # Merging and reporting run no case, and need no torch.
-      - run: python -m pip install click filelock jinja2 msgspec packaging psutil rich && python -m pip install --no-deps .
+      - run: python -m pip install click filelock jinja2 packaging psutil rich && python -m pip install --no-deps .
       - uses: actions/download-artifact@v7
         with:
           pattern: shard-*

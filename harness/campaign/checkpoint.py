@@ -9,12 +9,13 @@ from pathlib import Path
 
 import filelock
 
-from torchtrip.harness import files, records
+from torchtrip.harness import files
 from torchtrip.harness.campaign.settings import Settings
 from torchtrip.harness.campaign.tally import Tally
 from torchtrip.harness.corpus import format1
 from torchtrip.harness.corpus.store import Corpus
-from torchtrip.harness.records import Json
+from torchtrip.oracles.types import records
+from torchtrip.oracles.types.records import Json
 
 # Campaigns that were cut short and never resumed would otherwise pile up.
 _ABANDONED_KEPT = 8
@@ -93,5 +94,5 @@ def _read(file: Path) -> _Saved | None:
         return records.load(
             _Saved, format1.upgrade_checkpoint(fields) if "aim" in fields["settings"] else fields
         )
-    except (OSError, records.Invalid, ValueError, KeyError, TypeError):
+    except (OSError, ValueError, KeyError, TypeError):
         return None

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from torchtrip.harness.records import Json
 from torchtrip.harness.workers.generator_client import GeneratedCase
 from torchtrip.oracles.types.mismatch import Mismatch
+from torchtrip.oracles.types.records import Json
 from torchtrip.oracles.types.result import Result
 from torchtrip.oracles.types.verdicts import Kind, Rank
 

@@ -13,6 +13,7 @@ from torchtrip.harness.case_file import CaseFile
 from torchtrip.harness.identity.signature import Symptom
 from torchtrip.harness.workers.interpreters import Interpreters
 from torchtrip.harness.workers.runner import PLAIN, Runner
+from torchtrip.oracles.types import records
 from torchtrip.oracles.types.paths import family
 from torchtrip.oracles.types.result import Result
 from torchtrip.oracles.types.verdicts import Verdict
@@ -31,28 +32,8 @@ class Checked:
     result: Result
 
     def to_json(self) -> dict[str, Any]:
-        result = self.result
-        fields = (
-            "path",
-            "verdict",
-            "kind",
-            "rank",
-            "blamed",
-            "detail",
-            "rule",
-            "expected",
-            "actual",
-            "calls",
-            "counts",
-            "culprit",
-        )
-        return {
-            "file": self.file,
-            **{name: getattr(result, name) for name in fields},
-            **{name: result.to_json()[name] for name in ("mismatch", "errors", "scores", "layers", "notes")},
-            "signature": Symptom.of(result).signature() if result.kind else None,
-            "torch": self.torch,
-        }
+        signature = Symptom.of(self.result).signature() if self.result.kind else None
+        return {"file": self.file, **records.dump(self.result), "signature": signature, "torch": self.torch}
 
 
 @dataclass

@@ -6,13 +6,13 @@ import json
 from pathlib import Path
 from typing import Any
 
-from torchtrip.harness import records
 from torchtrip.harness.cli import terminal
 from torchtrip.harness.problems import BadInput
 from torchtrip.harness.reports import overview
 from torchtrip.harness.reports.bundle import RUN, write_bundle
 from torchtrip.harness.reports.joining import join
 from torchtrip.harness.reports.run_format import FORMAT, Run
+from torchtrip.oracles.types import records
 
 
 def report(runs: tuple[Path, ...], out: Path) -> int:

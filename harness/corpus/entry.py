@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import enum
 import json
-import re
 from dataclasses import dataclass, field
 from typing import Any
 
 from packaging.version import InvalidVersion, Version
 
-from torchtrip.harness import records
 from torchtrip.harness.identity.key import Key, digest
 from torchtrip.harness.identity.signature import SCHEME, Cause, Symptom
-from torchtrip.harness.records import Json
+from torchtrip.oracles.types import records
 from torchtrip.oracles.types.mismatch import Mismatch
+from torchtrip.oracles.types.records import Json
 from torchtrip.oracles.types.verdicts import Kind, Rank
 
 FORMAT = 2
@@ -149,9 +148,11 @@ def _dumps(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def _explain(error: Exception, fields: Json) -> str:
-    at = re.search(r"at `\$\.(\w+)", str(error))
-    return bad_field(at[1], fields.get(at[1])) if at else f"finding.json is not an entry: {error}"
+def _explain(error: records.Invalid, fields: Json) -> str:
+    if not error.where:
+        return f"finding.json is not an entry: {error}"
+    name = str(error.where[0])
+    return bad_field(name, fields.get(name))
 
 
 def bad_field(name: str, value: Any) -> str:

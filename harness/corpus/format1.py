@@ -5,13 +5,12 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from torchtrip.harness import records
 from torchtrip.harness.corpus.entry import Unreadable, bad_field
 from torchtrip.harness.identity.key import Key, digest, flaky_mark, unreduced_mark
 from torchtrip.harness.identity.signature import Symptom
-from torchtrip.harness.records import Json
-from torchtrip.oracles.types import paths, words
+from torchtrip.oracles.types import paths, records, words
 from torchtrip.oracles.types.mismatch import Error, Mismatch, Phase
+from torchtrip.oracles.types.records import Json
 from torchtrip.oracles.types.verdicts import Kind
 
 _QUALIFIER = re.compile(

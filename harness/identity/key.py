@@ -6,9 +6,6 @@ import dataclasses
 import hashlib
 import re
 from dataclasses import dataclass
-from typing import Annotated
-
-import msgspec
 
 from torchtrip.harness.identity.signature import Cause, Symptom
 from torchtrip.oracles.types.mismatch import Mismatch
@@ -32,7 +29,7 @@ class Key:
     # The shortest failing path, with only the options that it needs. Empty in a key from format 1.
     path: str
     # From coarse to fine: the stage, and then the pass where one is known.
-    culprit: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
+    culprit: tuple[str, ...]
     kind: Kind
     message: str = ""
     needs: Cause = ()
@@ -41,6 +38,10 @@ class Key:
     saved_with: str | None = None
     # What tells apart cases that were not reduced: the digest of the case, or how flaky it is.
     unreduced: str | None = None
+
+    def __post_init__(self) -> None:
+        if not self.culprit:
+            raise ValueError("a key needs a culprit")
 
     @property
     def stage(self) -> str:

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from torchtrip.harness.reducer import features, layout, liveness, measure, printing, trees
+from torchtrip.oracles.types import records
 from torchtrip.oracles.types.tensor_value import TensorValue
 
 Recorder = Callable[[dict[str, Any]], dict[str, Any] | None]
@@ -129,7 +130,7 @@ class Program:
         entry = next(iter(page.values()), None) if call is None else page.get(str(call))
         if entry is None:
             return None
-        tensor = TensorValue.from_json(entry["tensor"]) if "tensor" in entry else None
+        tensor = records.load(TensorValue, entry["tensor"]) if "tensor" in entry else None
         return Value(entry["kind"], entry["identity"], entry["varies"], entry.get("source"), tensor)
 
     def tensor(self, node: ast.AST) -> TensorValue | None:

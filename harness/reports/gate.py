@@ -9,10 +9,10 @@ from pathlib import Path
 import jinja2
 
 from torchtrip.harness.check.checking import Checked
-from torchtrip.harness.records import Json
 from torchtrip.harness.reports.text import plain
 from torchtrip.oracles.types import words
 from torchtrip.oracles.types.layers import Layer, Standing, first_wrong
+from torchtrip.oracles.types.records import Json
 
 HEADINGS = ("#", "layer", "type", "error", "own error", "")
 # The plot's lowest power of ten, which is below the rounding of float32.

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from torchtrip.harness.records import Json
 from torchtrip.harness.reports import reached
 from torchtrip.harness.reports.run import has_collapsed, ranked
+from torchtrip.oracles.types.records import Json
 
 
 def join(runs: Sequence[Json]) -> Json:

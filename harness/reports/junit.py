@@ -8,11 +8,11 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from torchtrip.harness.check.checking import Checked
-from torchtrip.harness.records import Json
 from torchtrip.harness.reports import gate
 from torchtrip.harness.reports.text import one_line, plain
 from torchtrip.oracles.types import words
 from torchtrip.oracles.types.layers import first_wrong
+from torchtrip.oracles.types.records import Json
 from torchtrip.oracles.types.verdicts import Verdict
 
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from torchtrip.harness.case_file import split_main_block
-from torchtrip.harness.records import Json
 from torchtrip.harness.reports import overview, reached
 from torchtrip.harness.reports.text import code_block, code_span, count, table
+from torchtrip.oracles.types.records import Json
 
 # GitHub drops a summary of over 1 MiB, and refuses a pull request's text of over 64 KiB.
 _GAPS_LISTED = 4

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from torchtrip.harness.records import Json
 from torchtrip.harness.reports.text import clock, count
+from torchtrip.oracles.types.records import Json
 
 
 def compared(verdicts: dict[str, int]) -> int:

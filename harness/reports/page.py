@@ -7,9 +7,9 @@ from pathlib import Path
 import jinja2
 
 from torchtrip.harness.case_file import split_main_block
-from torchtrip.harness.records import Json
 from torchtrip.harness.reports import overview, reached
 from torchtrip.harness.reports.text import clock, plain
+from torchtrip.oracles.types.records import Json
 
 _VERDICTS = ("pass", "finding", "inconclusive", "unsupported", "invalid")
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from torchtrip.generators.base.backend import backend
-from torchtrip.harness.records import Json
 from torchtrip.oracles.types.reach import SEPARATOR, Reach
+from torchtrip.oracles.types.records import Json
 
 
 def _gathered(names: Iterable[tuple[str, str, str, bool]]) -> dict[str, dict[str, Reach]]:

@@ -6,17 +6,17 @@ import dataclasses
 
 from packaging.version import Version
 
-from torchtrip.harness import records
 from torchtrip.harness.campaign.loop import Campaign
 from torchtrip.harness.campaign.tally import NEW, REGRESSED, STATUSES, PathTally, Seen
 from torchtrip.harness.corpus.entry import Entry
 from torchtrip.harness.corpus.lookalikes import similar
 from torchtrip.harness.corpus.priority import is_set_aside, newest_release, priority
 from torchtrip.harness.corpus.store import Corpus
-from torchtrip.harness.records import Json
 from torchtrip.harness.reports.issue import issue_text
 from torchtrip.harness.reports.reached import by_backend
 from torchtrip.harness.reports.run_format import Finding, PathReport, Run, Similar
+from torchtrip.oracles.types import records
+from torchtrip.oracles.types.records import Json
 from torchtrip.oracles.types.verdicts import Rank, Verdict
 
 # A healthy path compares over 80% of its cases. Below half, with enough cases to tell, something is broken.

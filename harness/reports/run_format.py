@@ -8,9 +8,9 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from torchtrip.harness.campaign.tally import Example
-from torchtrip.harness.records import Json
 from torchtrip.oracles.types.mismatch import Mismatch
 from torchtrip.oracles.types.reach import Reach
+from torchtrip.oracles.types.records import Json
 from torchtrip.oracles.types.verdicts import Kind, Rank
 
 FORMAT = 1

@@ -6,7 +6,7 @@ import ast
 import contextlib
 import copy
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 from torchtrip.harness import syntax
 from torchtrip.harness.case_file import split_main_block
@@ -14,7 +14,7 @@ from torchtrip.harness.identity.signature import Symptom
 from torchtrip.harness.triage.minimizing import Failure
 from torchtrip.harness.workers.process import Lost, Raised
 from torchtrip.harness.workers.runner import Runner
-from torchtrip.oracles.types import paths
+from torchtrip.oracles.types import paths, records
 from torchtrip.oracles.types.result import Result
 from torchtrip.oracles.types.verdicts import Rank, Verdict
 
@@ -46,7 +46,7 @@ def explain(runner: Runner, failure: Failure) -> Explanation:
 
 
 def _exact(runner: Runner, failure: Failure) -> float | None:
-    path, mismatch = failure.path, asdict(failure.mismatch)
+    path, mismatch = failure.path, records.dump(failure.mismatch)
     with contextlib.suppress(Lost, Raised):
         if text := runner.ask("in_float64", failure.case, path, path=path, mismatch=mismatch):
             return float(text)
@@ -84,7 +84,9 @@ def responsible_pass(runner: Runner, failure: Failure) -> str | None:
     for count, name in enumerate(runner.interpreter.ask_about("pass_names", path), 1):
         runner.refresh(path)
         try:
-            result = Result.from_json(runner.ask("judge_passes", failure.case, path, path=path, count=count))
+            result = records.load(
+                Result, runner.ask("judge_passes", failure.case, path, path=path, count=count)
+            )
         except Lost:
             return str(name) if failure.result.rank is Rank.CRASH else None
         except Raised:

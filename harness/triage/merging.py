@@ -16,8 +16,8 @@ from torchtrip.harness.corpus.entry import Entry, Environment, Status, Unreadabl
 from torchtrip.harness.corpus.store import CASE, FINDING, FOLDED, Corpus, read_entry, read_source
 from torchtrip.harness.corpus.version_status import age, with_status
 from torchtrip.harness.identity.key import digest
-from torchtrip.harness.records import Json
 from torchtrip.harness.triage.admitting import admit
+from torchtrip.oracles.types.records import Json
 
 _DESCRIPTION = ("path", "rank", "detail", "expected", "actual")
 

@@ -16,7 +16,7 @@ from torchtrip.harness.identity.key import SLIGHT
 from torchtrip.harness.identity.signature import Cause, Symptom, normalize
 from torchtrip.harness.workers.process import Lost, Raised
 from torchtrip.harness.workers.runner import Runner
-from torchtrip.oracles.types import paths, words
+from torchtrip.oracles.types import paths, records, words
 from torchtrip.oracles.types.mismatch import Error, Mismatch
 from torchtrip.oracles.types.result import Result
 from torchtrip.oracles.types.verdicts import Kind, Rank, Verdict
@@ -305,7 +305,7 @@ class Minimizer:
                 failure.case,
                 path,
                 path=path,
-                mismatch=dataclasses.asdict(failure.mismatch),
+                mismatch=records.dump(failure.mismatch),
                 timeout=runner.limits_for(path).seconds + 30,
                 cross_version=runner.crosses_versions(path),
             )

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import contextlib
-import dataclasses
 import itertools
 from collections.abc import Iterator
 
@@ -14,6 +13,7 @@ from torchtrip.harness.triage.minimizing import Failure
 from torchtrip.harness.triage.quoting import Omission
 from torchtrip.harness.workers.process import Lost, Raised
 from torchtrip.harness.workers.runner import Runner
+from torchtrip.oracles.types import records
 from torchtrip.oracles.types.result import TAKEN
 from torchtrip.oracles.types.verdicts import Kind, Verdict
 
@@ -28,7 +28,7 @@ def omission(runner: Runner, failure: Failure, key: Key) -> Omission | None:
     has_rare_values = "rare values" in key.how or not {"data:nan", "data:inf"}.isdisjoint(key.needs)
     if key.kind not in _SILENT or key.unreduced or (has_rare_values and _WRITES.isdisjoint(key.needs)):
         return None
-    tree, mismatch = trees.parse(failure.case.source), dataclasses.asdict(failure.mismatch)
+    tree, mismatch = trees.parse(failure.case.source), records.dump(failure.mismatch)
     for node in itertools.islice(_optional_parts(tree), _MOST):
         without = trees.edit(tree, {node: None if isinstance(node, ast.keyword) else ast.Pass()})
         with contextlib.suppress(Lost, Raised):

@@ -7,10 +7,11 @@ import json
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from torchtrip.harness import files, records
+from torchtrip.harness import files
 from torchtrip.harness.corpus import format1
 from torchtrip.harness.corpus.store import Corpus
-from torchtrip.harness.records import Json
+from torchtrip.oracles.types import records
+from torchtrip.oracles.types.records import Json
 from torchtrip.oracles.types.result import Result
 
 
@@ -55,7 +56,7 @@ class Pending:
                 fields["result"] = format1.upgrade_result(fields["result"])
             raw = records.load(RawFailure, fields)
             return raw if raw.result.mismatch else None
-        except (OSError, records.Invalid, ValueError, KeyError, TypeError):
+        except (OSError, ValueError, KeyError, TypeError):
             return None
 
     def discard(self, name: str) -> None:

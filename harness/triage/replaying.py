@@ -15,6 +15,7 @@ from torchtrip.harness.workers import crashes
 from torchtrip.harness.workers.installation import Installation, release
 from torchtrip.harness.workers.process import Limits
 from torchtrip.harness.workers.runner import Runner
+from torchtrip.oracles.types import records
 from torchtrip.oracles.types.result import Result
 from torchtrip.oracles.types.verdicts import Kind, Verdict
 
@@ -64,7 +65,7 @@ class Replayed:
             "blamed": result.blamed,
             "signature": self.entry.signature if signature and self.outcome is not Outcome.NEW else signature,
             "detail": result.detail,
-            "mismatch": result.to_json()["mismatch"],
+            "mismatch": records.dump(result)["mismatch"],
             "status": self.outcome,
             "reason": self.reason,
             "torch": self.environment["torch"],

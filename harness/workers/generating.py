@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import dataclasses
 from typing import Any
 
 from torchtrip.generators import generate as generator
 from torchtrip.generators.base.options import GeneratorOptions
+from torchtrip.oracles.types import records
 
 Json = dict[str, Any]
 
@@ -24,7 +24,7 @@ def validate(generator_options: Json) -> None:
 
 
 def generate(seed: int, index: int, generator_options: Json) -> Json:
-    return dataclasses.asdict(generator.generate(seed, index, _aim(generator_options)))
+    return records.dump(generator.generate(seed, index, _aim(generator_options)))
 
 
 def _aim(fields: Json) -> GeneratorOptions:

@@ -11,13 +11,11 @@ import sys
 import threading
 from typing import Any
 
-import msgspec
-
 from torchtrip.harness.problems import BadInput, Problem
 from torchtrip.harness.workers import scratch
 from torchtrip.harness.workers.installation import Installation
 from torchtrip.harness.workers.process import Limits, Lost, Raised, Worker
-from torchtrip.oracles.types import paths
+from torchtrip.oracles.types import paths, records
 
 SERVICES = "torchtrip.oracles.worker.services"
 HURRIED = "torchtrip.oracles.worker.hurried"
@@ -70,7 +68,7 @@ class Interpreter:
 
     def _import_torch(self) -> Installation:
         try:
-            return msgspec.convert(self._root.ask(f"{SERVICES}:describe", _STARTING), Installation)
+            return records.load(Installation, self._root.ask(f"{SERVICES}:describe", _STARTING))
         except Raised as error:
             if error.text == "No module named 'torch'":
                 raise BadInput(f"{self._name} has no torch. Install torch 2.3 or newer there.") from None

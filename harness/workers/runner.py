@@ -14,7 +14,7 @@ from torchtrip.harness.problems import Problem
 from torchtrip.harness.workers import crashes, scratch
 from torchtrip.harness.workers.interpreter import SERVICES, Interpreter
 from torchtrip.harness.workers.process import Limits, Lost, Raised, Worker
-from torchtrip.oracles.types import paths, words
+from torchtrip.oracles.types import paths, records, words
 from torchtrip.oracles.types.result import Result
 from torchtrip.oracles.types.verdicts import Kind, Rank, Verdict
 
@@ -79,14 +79,16 @@ class Runner:
         def judge() -> Result:
             if self.saver and self.crosses_versions(path):
                 return self._run_cross_version(self.saver, case, path, limits)
-            return Result.from_json(self.ask("judge", case, path, limits, path=path))
+            return records.load(Result, self.ask("judge", case, path, limits, path=path))
 
         return self._surviving(judge, path, limits)
 
     def run_artifact(self, case: CaseFile, file: str) -> Result:
         """The verdict on a saved file."""
         result = self._surviving(
-            lambda: Result.from_json(self.ask("judge_artifact", case, PLAIN, file=file)), file, self.limits
+            lambda: records.load(Result, self.ask("judge_artifact", case, PLAIN, file=file)),
+            file,
+            self.limits,
         )
         return dataclasses.replace(result, blamed=file, culprit=("artifact",)) if result.kind else result
 
@@ -94,8 +96,8 @@ class Runner:
         """A wrong output with its layers. The finding stands whatever becomes of the search."""
         path = PLAIN if is_file else finding.blamed or finding.path
         try:
-            answer = self.ask("find_layers", case, path, finding=finding.to_json(), is_file=is_file)
-            if (found := Result.from_json(answer)).verdict is Verdict.FINDING:
+            answer = self.ask("find_layers", case, path, finding=records.dump(finding), is_file=is_file)
+            if (found := records.load(Result, answer)).verdict is Verdict.FINDING:
                 return found
             reason = found.detail
         except Lost as lost:
@@ -120,7 +122,9 @@ class Runner:
         if there.verdict is not Verdict.PASS:
             return dataclasses.replace(there, detail=f"on the torch that saves: {there.detail}")
         saved = saver.ask("save_cross_version", case, path, path=path)
-        return Result.from_json(self.ask("judge_cross_version", case, path, limits, path=path, saved=saved))
+        return records.load(
+            Result, self.ask("judge_cross_version", case, path, limits, path=path, saved=saved)
+        )
 
     def blame(
         self, case: CaseFile, path: str, known: dict[str, Result] | None = None, seconds: float | None = None
@@ -148,9 +152,7 @@ class Runner:
             limits = self.limits_for(path, self.limits_for(path).seconds * _EXPERIMENTS)
             with contextlib.suppress(Lost, Raised):
                 return tuple(
-                    self.ask(
-                        "find_culprit", case, path, limits, path=path, mismatch=dataclasses.asdict(mismatch)
-                    )
+                    self.ask("find_culprit", case, path, limits, path=path, mismatch=records.dump(mismatch))
                 )
         return (mismatch.stage,)
 

@@ -20,6 +20,7 @@ from torchtrip.oracles.compat import control_flow
 from torchtrip.oracles.diagnose.source_printer import SourcePrinter, is_in_case, tensor_value
 from torchtrip.oracles.eager.case import RUN_SEED, Call, Case, load_case, seed
 from torchtrip.oracles.eager.observe import REPEATS
+from torchtrip.oracles.types import records
 
 Json = dict[str, Any]
 
@@ -128,7 +129,7 @@ class _ValueLog:
     def _describe(self, value: Any) -> Json:
         with contextlib.suppress(Exception):
             if isinstance(value, torch.Tensor):
-                return {"kind": "tensor", "tensor": tensor_value(value).to_json()}
+                return {"kind": "tensor", "tensor": records.dump(tensor_value(value))}
             if isinstance(value, torch.nn.Module):
                 if self.phase == "build":
                     return {"kind": "module", "source": self._printer.source(value)}
@@ -226,7 +227,7 @@ def _buffers(source: str, origin: str | None) -> Json:
         for index in sorted(REPEATS * list(range(len(case.calls())))):
             _run(case, model, case.calls()[index], index)
             for name, buffer in model.named_buffers(recurse=False):
-                if (value := tensor_value(buffer.detach()).to_json()) not in held.setdefault(name, []):
+                if (value := records.dump(tensor_value(buffer.detach()))) not in held.setdefault(name, []):
                     held[name].append(value)
     return held
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 from torchtrip.oracles.types.verdicts import Word
 
@@ -33,10 +32,6 @@ class Layer:
     before: str | None = None
     # The modules that ran since the last row, whose results the converted model does not hold.
     merged: tuple[str, ...] = ()
-
-    @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> Layer:
-        return cls(**{**fields, "standing": Standing(fields["standing"]), "merged": tuple(fields["merged"])})
 
 
 def first_wrong(layers: tuple[Layer, ...]) -> Layer | None:

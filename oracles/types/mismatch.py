@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 from torchtrip.oracles.types.verdicts import Kind, Word
 
@@ -123,18 +122,3 @@ class Mismatch:
     def message(self) -> str:
         """What the error or the audit says. A silent failure says nothing."""
         return self.audit.summary if self.audit else self.error.line if self.error else ""
-
-    @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> Mismatch:
-        typed = {
-            name: record(**_with_tuples(fields[name])) for name, record in _PARTS.items() if fields[name]
-        }
-        words = {"kind": Kind(fields["kind"]), "phase": Phase(fields["phase"])}
-        return cls(**{**_with_tuples(fields), **typed, **words})
-
-
-_PARTS = {"expected": Value, "actual": Value, "elements": Elements, "error": Error, "audit": Audit}
-
-
-def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
-    return {name: tuple(value) if isinstance(value, list) else value for name, value in fields.items()}

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import dataclasses
 from dataclasses import dataclass, field
-from typing import Any
 
 from torchtrip.oracles.types.bar import Score
 from torchtrip.oracles.types.layers import Layer
@@ -75,25 +73,3 @@ class Result:
     def is_wrong_output(self) -> bool:
         """Such a finding has come from some layer."""
         return self.kind is Kind.VALUE and self.mismatch is not None and self.mismatch.call is not None
-
-    def to_json(self) -> dict[str, Any]:
-        records = {"mismatch": self.mismatch, "errors": self.errors}
-        fields = {name: part and dataclasses.asdict(part) for name, part in records.items()}
-        lists = {"scores": list(map(vars, self.scores)), "layers": list(map(vars, self.layers))}
-        return {**vars(self), **fields, **lists}
-
-    @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> Result:
-        typed = {
-            "verdict": Verdict(fields["verdict"]),
-            "kind": fields["kind"] and Kind(fields["kind"]),
-            "rank": fields["rank"] and Rank(fields["rank"]),
-            "calls": tuple(fields["calls"]),
-            "culprit": tuple(fields.get("culprit", ())),
-            "scores": tuple(Score(**score) for score in fields.get("scores", ())),
-            "layers": tuple(map(Layer.from_json, fields.get("layers", ()))),
-            "notes": tuple(fields.get("notes", ())),
-            "mismatch": fields["mismatch"] and Mismatch.from_json(fields["mismatch"]),
-            "errors": Errors(**fields["errors"]) if fields.get("errors") else None,
-        }
-        return cls(**{**fields, **typed})

@@ -7,7 +7,6 @@ import math
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 Number = bool | int | float | complex
 
@@ -37,23 +36,6 @@ class TensorValue:
     @property
     def inexact(self) -> bool:
         return "float" in self.dtype or "complex" in self.dtype
-
-    def to_json(self) -> dict[str, Any]:
-        # JSON has no NaN, infinity or complex number.
-        values = None if self.values is None else " ".join(map(_word, self.values))
-        return {**vars(self), "values": values}
-
-    @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> TensorValue:
-        dtype, words, strides = fields["dtype"], fields["values"], fields["strides"]
-        return cls(
-            dtype,
-            tuple(fields["shape"]),
-            None if words is None else tuple(_read(word, dtype) for word in words.split()),
-            None if strides is None else tuple(strides),
-            fields["requires_grad"],
-            (fields["bounds"][0], fields["bounds"][1]),
-        )
 
     @property
     def axis_order(self) -> tuple[int, ...] | None:
@@ -158,11 +140,3 @@ def _word(value: Number) -> str:
     """`repr` drops the sign of a NaN, by which some backends sort it."""
     is_negative_nan = isinstance(value, float) and math.isnan(value) and math.copysign(1, value) < 0
     return "-nan" if is_negative_nan else repr(value)
-
-
-def _read(word: str, dtype: str) -> Number:
-    if dtype == "bool":
-        return word == "True"
-    if "complex" in dtype:
-        return complex(word)
-    return float(word) if "float" in dtype else int(word)

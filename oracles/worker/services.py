@@ -34,7 +34,7 @@ from torchtrip.oracles.eager.case import Case, CaseError, load_case
 from torchtrip.oracles.run import cross_version, variation
 from torchtrip.oracles.run.judge import Judge
 from torchtrip.oracles.stages import registry
-from torchtrip.oracles.types import error_text
+from torchtrip.oracles.types import error_text, records
 from torchtrip.oracles.types.bar import Bar
 from torchtrip.oracles.types.mismatch import Mismatch
 from torchtrip.oracles.types.result import Result
@@ -65,7 +65,7 @@ def describe() -> Json:
     ):
         if version := registry.version_of(package := package_name(requirement)):
             environment[package] = version
-    infos = [dataclasses.asdict(stage.info) for stage in stages]
+    infos = [records.dump(stage.info) for stage in stages]
     return {"environment": environment, "stages": infos, "ignored_plugins": registry.ignored_plugins()}
 
 
@@ -142,9 +142,9 @@ def _judged(case: Json, path: str, run: Callable[[Judge], Result]) -> Json:
             result = None
             with retiring_if_spoiled(lambda: not result or _may_have_raised(judge, result)):
                 result = run(judge)
-            return result.to_json()
+            return records.dump(result)
     except CaseError as error:
-        return Result(path, Verdict.INVALID, str(error)).to_json()
+        return records.dump(Result(path, Verdict.INVALID, str(error)))
 
 
 def judge(case: Json, path: str) -> Json:
@@ -158,7 +158,7 @@ def judge_artifact(case: Json, file: str) -> Json:
 
 
 def find_layers(case: Json, finding: Json, is_file: bool) -> Json:
-    found = Result.from_json(finding)
+    found = records.load(Result, finding)
     return _judged(case, found.path, lambda judge: layers.with_layers(judge, found, is_file))
 
 
@@ -191,7 +191,7 @@ def judge_passes(case: Json, path: str, count: int) -> Json:
 def find_culprit(case: Json, path: str, mismatch: Json) -> tuple[str, ...]:
     with warnings.catch_warnings(), retiring_if_spoiled():
         warnings.simplefilter("ignore")
-        return culprit(_judge_of(case).reference, path, Mismatch.from_json(mismatch), announce)
+        return culprit(_judge_of(case).reference, path, records.load(Mismatch, mismatch), announce)
 
 
 def in_float64(case: Json, path: str, mismatch: Json) -> str | None:
@@ -199,7 +199,9 @@ def in_float64(case: Json, path: str, mismatch: Json) -> str | None:
     stages = registry.resolve(path)
     if any(stage.replaces_eager for stage in stages):
         return None
-    exact = baseline.in_float64(_judge_of(case).reference.for_stages(stages), Mismatch.from_json(mismatch))
+    exact = baseline.in_float64(
+        _judge_of(case).reference.for_stages(stages), records.load(Mismatch, mismatch)
+    )
     return None if exact is None else repr(exact)
 
 
@@ -207,7 +209,7 @@ def gives_actual(case: Json, path: str, mismatch: Json) -> bool:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         reference = _judge_of(case).reference.for_stages(registry.resolve(path))
-        return agreement.gives_actual(reference, Mismatch.from_json(mismatch))
+        return agreement.gives_actual(reference, records.load(Mismatch, mismatch))
 
 
 def graph(case: Json, path: str) -> str | None:
@@ -231,7 +233,7 @@ def calls_source(case: Json) -> str:
 def reproducers(
     case: Json, path: str, mismatch: Json, timeout: float, cross_version: bool
 ) -> list[dict[str, str]]:
-    reference, found = _judge_of(case).reference, Mismatch.from_json(mismatch)
+    reference, found = _judge_of(case).reference, records.load(Mismatch, mismatch)
     return reproducer.candidates(reference, case["source"], path, found, timeout, cross_version)
 
 

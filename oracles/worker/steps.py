@@ -7,6 +7,7 @@ import mmap
 import os
 import struct
 
+from torchtrip.oracles.types import records
 from torchtrip.oracles.types.mismatch import Phase, Step
 from torchtrip.oracles.types.result import Result
 
@@ -31,7 +32,7 @@ class Steps:
         """None stands for eager. A result is the verdict should the worker be lost before the next step."""
         if not isinstance(step, Step):
             _HEAD.pack_into(self._memory, 0, self.left_eager, False, 0)
-            if step and len(text := json.dumps(step.to_json()).encode()) <= _ROOM:
+            if step and len(text := json.dumps(records.dump(step)).encode()) <= _ROOM:
                 self._memory[_RECORD.size : _RECORD.size + len(text)] = text
                 _HEAD.pack_into(self._memory, 0, True, False, len(text))
             return
@@ -50,7 +51,7 @@ class Steps:
     def standing(self) -> Result | None:
         *_, length = _HEAD.unpack_from(self._memory)
         text = self._memory[_RECORD.size : _RECORD.size + length]
-        return Result.from_json(json.loads(text)) if text else None
+        return records.load(Result, json.loads(text)) if text else None
 
     @property
     def left_eager(self) -> bool:

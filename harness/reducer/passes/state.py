@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from torchtrip.harness.reducer import layout, operations, trees
 from torchtrip.harness.reducer.program import Program
 from torchtrip.harness.reducer.standins import is_ordinary
+from torchtrip.oracles.types import records
 from torchtrip.oracles.types.tensor_value import TensorValue
 
 
@@ -18,7 +19,7 @@ def start_from_later_state(program: Program) -> Iterator[ast.Module]:
         if not (name and len(node.args) > 1 and (updates := _updates(program, f"self.{name}"))):
             continue
         for fields in program.ask("buffers").get(name, []):
-            held = TensorValue.from_json(fields)
+            held = records.load(TensorValue, fields)
             if held.values is not None and not is_ordinary(held):
                 yield program.edit({node.args[1]: trees.expression(held.source()), **dict.fromkeys(updates)})
 

@@ -4,6 +4,7 @@ from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
 from torchtrip.harness.reducer import cause, reduce, size, without
+from torchtrip.oracles.types import records
 from torchtrip.oracles.types.tensor_value import TensorValue
 
 # Each takes and gives 3 x 3 floats.
@@ -80,4 +81,4 @@ def test_a_recorded_tensor_is_rebuilt_exactly(recorder, case, shape, dtype, step
 
 def test_special_values_survive_json():
     tensor = TensorValue("float64", (3,), (float("inf"), -0.0, 5e-324))
-    assert repr(TensorValue.from_json(tensor.to_json())) == repr(tensor)
+    assert repr(records.load(TensorValue, records.dump(tensor))) == repr(tensor)

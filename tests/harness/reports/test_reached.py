@@ -1,11 +1,11 @@
 import json
 
-from torchtrip.harness import records
 from torchtrip.harness.reports import reached
 from torchtrip.harness.reports.joining import join
 from torchtrip.harness.reports.markdown import markdown
 from torchtrip.harness.reports.page import page
 from torchtrip.harness.reports.run_format import Run
+from torchtrip.oracles.types import records
 from torchtrip.oracles.types.reach import Reach
 
 

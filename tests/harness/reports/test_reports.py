@@ -9,13 +9,13 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 
-from torchtrip.harness import records
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.reports.bundle import write_bundle
 from torchtrip.harness.reports.issue import issue_text
 from torchtrip.harness.reports.run import has_collapsed
 from torchtrip.harness.reports.run_format import Run
 from torchtrip.harness.triage.explaining import Explanation
+from torchtrip.oracles.types import records
 
 HOSTILE = "</script></textarea><img src=x onerror=\"document.title='owned'\">"
 HOSTILE += " \x1b[31mred\x1b]0;t\x07 ``` | [b]x[/b] ]]>"

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from torchtrip.oracles.stages.registry import all_stages
-from torchtrip.oracles.types import paths
+from torchtrip.oracles.types import paths, records
 from torchtrip.oracles.types.result import Result
 from torchtrip.oracles.types.verdicts import Kind, Rank, Verdict
 
@@ -34,7 +34,7 @@ def test_a_path_named_beside_its_group_counts_as_asked_for():
 
 def test_a_result_survives_json():
     result = Result("xla", Verdict.FINDING, "", Kind.VALUE, Rank.WRONG_RESULT, calls=(0,), counts={"a": 1})
-    assert Result.from_json(json.loads(json.dumps(result.to_json()))) == result
+    assert records.load(Result, json.loads(json.dumps(records.dump(result)))) == result
 
 
 def test_options_are_typed_and_belong_to_their_stage():
