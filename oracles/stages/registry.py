@@ -13,6 +13,7 @@ from operator import eq, ge, gt, le, lt, ne
 import torch
 
 from torchtrip.oracles.compat import xla as compat_xla
+from torchtrip.oracles.stages.plugin_trial import fatal_imports
 from torchtrip.oracles.types import paths
 from torchtrip.oracles.types.stage import Stage, package_name
 
@@ -69,8 +70,10 @@ def ignored_plugins() -> tuple[str, ...]:
 @functools.cache
 def _load() -> tuple[tuple[Stage, ...], tuple[str, ...]]:
     stages, ignored = list(built_in()), []
-    for entry in sorted(importlib.metadata.entry_points(group=ENTRY_POINT), key=lambda e: (e.name, e.value)):
-        stage = _load_plugin(entry)
+    entries = sorted(importlib.metadata.entry_points(group=ENTRY_POINT), key=lambda e: (e.name, e.value))
+    fatal = fatal_imports(entries)
+    for entry in entries:
+        stage = _broken(entry, fatal[entry]) if entry in fatal else _load_plugin(entry)
         namesakes = [other for other in stages if other.name == stage.name]
         is_taken = any(stage.takes in (other.takes, paths.ANYTHING) for other in namesakes)
         if is_taken or stage.name in paths.groups(stages):
@@ -83,14 +86,15 @@ def _load() -> tuple[tuple[Stage, ...], tuple[str, ...]]:
 
 
 def _load_plugin(entry: importlib.metadata.EntryPoint) -> Stage:
-    """A broken plug-in becomes an unavailable stage, and leaves the others working."""
     try:
         stage = entry.load()
-        if isinstance(stage, Stage):
-            return stage
-        problem = f"{entry.value} is not a torchtrip.Stage"
-    except Exception as error:
-        problem = f"importing {entry.value} raised {type(error).__name__}: {error}"
+    except (Exception, SystemExit) as error:
+        return _broken(entry, f"importing {entry.value} raised {type(error).__name__}: {error}")
+    return stage if isinstance(stage, Stage) else _broken(entry, f"{entry.value} is not a torchtrip.Stage")
+
+
+def _broken(entry: importlib.metadata.EntryPoint, problem: str) -> Stage:
+    """A broken plug-in becomes an unavailable stage, and leaves the others working."""
     return Stage(entry.name, paths.ANYTHING, paths.ANYTHING, probe=lambda: problem)
 
 
