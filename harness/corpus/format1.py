@@ -72,7 +72,7 @@ def _has_generated_title(fields: Json, symptom: Symptom) -> bool:
 def upgrade_result(fields: Json) -> Json:
     """The result of a pending failure, with as much of a mismatch as its words give."""
     path = fields["blamed"] or fields["path"]
-    names = paths.names(path)
+    names = paths.Path(path).names
     stage = "export+save" if names[0].startswith("export") and names[-1] == "save" else names[-1]
     error = Error("", fields["message"]) if fields["message"] else None
     mismatch = Mismatch(Kind(fields["kind"]), stage, Phase.CALL, fields["failing_call"], error=error)

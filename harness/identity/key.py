@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from torchtrip.harness.identity.signature import Cause, Symptom
 from torchtrip.oracles.types.mismatch import Mismatch
+from torchtrip.oracles.types.paths import Path
 from torchtrip.oracles.types.verdicts import Kind
 
 # Below this relative error a result is right as far as float32 goes, which points to another bug than a
@@ -98,11 +99,17 @@ def key_of(
     if cause == ("py:in-place",) and not symptom.is_specific:
         # Every lost write needs one, so only the same reduced case is known to be the same bug.
         how += (f"as in {digest(source)}",)
-    return Key(_in_order(path), (symptom.stage, *passes), *symptom.effect, _needs(symptom, cause), how)
+    return Key(
+        Path(path).with_sorted_options(),
+        (symptom.stage, *passes),
+        *symptom.effect,
+        _needs(symptom, cause),
+        how,
+    )
 
 
 def unreduced_key(path: str, symptom: Symptom, mark: str) -> Key:
-    return Key(_in_order(path), (symptom.stage,), *symptom.effect, unreduced=mark)
+    return Key(Path(path).with_sorted_options(), (symptom.stage,), *symptom.effect, unreduced=mark)
 
 
 def unreduced_mark(source: str) -> str:
@@ -112,11 +119,6 @@ def unreduced_mark(source: str) -> str:
 def flaky_mark(rate: float) -> str:
     """One that has never failed alone fails no run, so it must not stand for one that has."""
     return "flaky" if rate else "seen once"
-
-
-def _in_order(path: str) -> str:
-    parts = (part.split(":") for part in path.split("+"))
-    return "+".join(":".join((name, *sorted(options))) for name, *options in parts)
 
 
 def _needs(symptom: Symptom, cause: Cause) -> Cause:

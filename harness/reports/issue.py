@@ -63,9 +63,10 @@ def _paragraphs(
         yield f"<!-- {advice.strip()} -->"
     yield f"# {code_span(entry.title or entry.signature)}"
     yield f"### {form.description}"
-    *earlier, stage = map(code_span, entry.path.split("+"))
+    path = paths.Path(entry.path)
+    *earlier, stage = (code_span(str(part)) for part in path.parts)
     healthy = f" It agrees with eager after {' and '.join(earlier)}." if earlier else ""
-    if "quantize" in paths.names(entry.path)[:-1]:
+    if "quantize" in path.names[:-1]:
         yield f"After {stage}, the model below differs from the quantized model, which is called eager here."
     else:
         yield f"The model below differs from eager after {stage}.{healthy}"

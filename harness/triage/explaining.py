@@ -58,7 +58,7 @@ def _neighbours(runner: Runner, path: str) -> list[str]:
     last = runner.interpreter.installation.resolve(path)[-1]
     swaps = ["+".join((*earlier[-1:], name)) for name in last.simpler]
     settings = (setting.split("=") for setting in last.plainer)
-    dearer = [paths.with_options(path, {option: value}) for option, value in settings]
+    dearer = [paths.Path(path).with_options({option: value}) for option, value in settings]
     plainer = paths.plainer(path, last)
     others = [
         *earlier,

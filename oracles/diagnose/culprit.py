@@ -28,7 +28,7 @@ def culprit(reference: Reference, path: str, mismatch: Mismatch, announce: Annou
     ) -> bool | None:
         changed = [*earlier, dataclasses.replace(last, **stage or {})]
         with context or contextlib.nullcontext():
-            result = PathRun(reference, paths.with_options(path, options), changed, announce).run()
+            result = PathRun(reference, paths.Path(path).with_options(options), changed, announce).run()
         if result.verdict is Verdict.FINDING:
             return result.kind is mismatch.kind or None
         return False if result.verdict in (Verdict.PASS, Verdict.INCONCLUSIVE) else None

@@ -19,6 +19,7 @@ from torchtrip.oracles.run import errors
 from torchtrip.oracles.run.conversion import Conversion, stages_inside
 from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.mismatch import Step
+from torchtrip.oracles.types.paths import Path
 from torchtrip.oracles.types.result import Result
 from torchtrip.oracles.types.stage import Aspect, Rule, Stage
 from torchtrip.oracles.types.verdicts import Kind, Verdict
@@ -182,7 +183,7 @@ class Limits:
         self, count: int, extra: Stage | None
     ) -> tuple[Observer, Callable[..., Any], list[Observation]] | None:
         stages = [*self._stages[:count], *filter(None, [extra])]
-        path = "+".join((*self._path.split("+")[:count], *(stage.name for stage in stages[count:])))
+        path = Path.of(*Path(self._path).parts[:count], *(stage.name for stage in stages[count:]))
         conversion = Conversion(self._reference, path, stages)
         model = conversion.convert(conversion.start())
         if isinstance(model, Result):

@@ -6,7 +6,7 @@ import dataclasses
 import difflib
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from torchtrip.oracles.types.result import Result
 from torchtrip.oracles.types.stage import Stage, StageInfo
@@ -27,24 +27,80 @@ class PathError(ValueError):
     """A path is misspelt, or its stages do not fit together."""
 
 
+class Part(NamedTuple):
+    """One stage of a path, with its settings as written, such as "opset=18"."""
+
+    name: str
+    settings: tuple[str, ...] = ()
+
+    @property
+    def options(self) -> dict[str, str]:
+        return {name: text for name, _, text in (setting.partition("=") for setting in self.settings)}
+
+    def __str__(self) -> str:
+        return ":".join((self.name, *self.settings))
+
+
+class Path(str):
+    """A path, parsed once. It is still its text, so it serves as a key and in JSON. `resolve` checks it."""
+
+    parts: tuple[Part, ...]
+
+    def __new__(cls, text: str) -> Path:
+        if isinstance(text, Path):
+            return text
+        path = super().__new__(cls, text)
+        words = (part.split(":") for part in text.split("+"))
+        path.parts = tuple(Part(name, tuple(settings)) for name, *settings in words)
+        return path
+
+    @classmethod
+    def of(cls, *parts: Part | str) -> Path:
+        return cls("+".join(map(str, parts)))
+
+    @property
+    def names(self) -> list[str]:
+        return [part.name for part in self.parts]
+
+    @property
+    def family(self) -> str:
+        return self.parts[0].name
+
+    @property
+    def prefixes(self) -> list[Path]:
+        """The shorter paths with which it starts, shortest first."""
+        return [Path.of(*self.parts[:length]) for length in range(1, len(self.parts))]
+
+    def with_sorted_options(self) -> Path:
+        return Path.of(*(Part(name, tuple(sorted(settings))) for name, settings in self.parts))
+
+    def with_options(self, changes: Mapping[str, Any]) -> Path:
+        """With these options of its last stage set, or taken out where they are None."""
+        *earlier, last = self.parts
+        settings = (
+            f"{name}={str(value).lower() if isinstance(value, bool) else value}"
+            for name, value in {**last.options, **changes}.items()
+            if value is not None
+        )
+        return Path.of(*earlier, Part(last.name, tuple(settings)))
+
+
 def names(path: str) -> list[str]:
-    """The names of its stages, without their options."""
-    return [part.partition(":")[0] for part in path.split("+")]
+    return Path(path).names
 
 
 def family(path: str) -> str:
-    return names(path)[0]
+    return Path(path).family
 
 
 def prefixes(path: str) -> list[str]:
-    parts = path.split("+")
-    return ["+".join(parts[:length]) for length in range(1, len(parts) + 1)]
+    return [*Path(path).prefixes, path]
 
 
 def resolve(path: str, stages: Sequence[S]) -> list[S]:
     """The stages of `path`. One name can mean two stages: `save` depends on what it is given."""
     chain: list[S] = []
-    for name in names(path):
+    for name in Path(path).names:
         given = chain[-1].gives if chain else MODULE
         fitting = {
             stage.name: stage for stage in stages if {stage.takes, given} & {ANYTHING} or stage.takes == given
@@ -77,12 +133,12 @@ def _explain_misfit(path: str, name: str, chain: list[S], fitting: list[str], st
 def options(path: str, chain: Sequence[S]) -> list[dict[str, Any]]:
     """The options that `path` gives to each of its stages."""
     return [
-        {} if stage.takes == ANYTHING else _read_options(stage, part.split(":")[1:])
-        for part, stage in zip(path.split("+"), chain, strict=False)
+        {} if stage.takes == ANYTHING else _read_options(stage, part.settings)
+        for part, stage in zip(Path(path).parts, chain, strict=False)
     ]
 
 
-def _read_options(stage: Stage | StageInfo, settings: list[str]) -> dict[str, Any]:
+def _read_options(stage: Stage | StageInfo, settings: Sequence[str]) -> dict[str, Any]:
     given: dict[str, Any] = {}
     for setting in settings:
         name, _, text = setting.partition("=")
@@ -116,35 +172,22 @@ def _form(kind: str | Sequence[str]) -> str:
     )
 
 
-def with_options(path: str, changes: Mapping[str, Any]) -> str:
-    """The path with these options of its last stage set, or taken out where they are None."""
-    head, plus, last = path.rpartition("+")
-    name, *settings = last.split(":")
-    given = {**dict(setting.split("=", 1) for setting in settings), **changes}
-    texts = {key: str(value).lower() if isinstance(value, bool) else value for key, value in given.items()}
-    return (
-        head + plus + ":".join((name, *(f"{key}={text}" for key, text in texts.items() if text is not None)))
-    )
-
-
-def plainer(path: str, last: Stage | StageInfo) -> list[str]:
+def plainer(path: str, last: Stage | StageInfo) -> list[Path]:
     """The path with each setting of its last stage that does less than its own, the plainest first."""
     if not last.plainer:
         return []
-    option, values = (
-        last.plainer[0].partition("=")[0],
-        [setting.partition("=")[2] for setting in last.plainer],
-    )
-    own = _read_options(last, path.rpartition("+")[2].split(":")[1:]).get(option, values[-1])
+    path, option = Path(path), last.plainer[0].partition("=")[0]
+    values = [setting.partition("=")[2] for setting in last.plainer]
+    own = _read_options(last, path.parts[-1].settings).get(option, values[-1])
     # Of a value that it does not list, such as a user's own backend, only the first is sure to be a part.
     earlier = values[: values.index(own) if own in values else 1]
-    return [with_options(path, {**dict.fromkeys(last.own_options), option: value}) for value in earlier]
+    return [path.with_options({**dict.fromkeys(last.own_options), option: value}) for value in earlier]
 
 
 def avoided_by_options(path: str, chain: Sequence[S]) -> list[str]:
-    parts = zip(path.split("+"), chain, strict=True)
+    parts = zip(Path(path).parts, chain, strict=True)
     return [
-        name for part, stage in parts for word in part.split(":") for name in stage.avoid_with.get(word, ())
+        name for part, stage in parts for word in part.settings for name in stage.avoid_with.get(word, ())
     ]
 
 
@@ -174,7 +217,7 @@ def expand(asked: Iterable[str], stages: Sequence[S]) -> dict[str, bool]:
     known = groups(stages)
     paths: dict[str, bool] = {}
     for name in asked:
-        for path in known.get(name, (name,)):
+        for path in map(Path, known.get(name, (name,))):
             paths[path] = paths.get(path, False) or name not in known
     return paths
 
@@ -184,7 +227,7 @@ def blame(path: str, last: Stage | StageInfo, run: Callable[[str], Result]) -> R
     result = run(path)
     if result.verdict is not Verdict.FINDING:
         return result
-    for prefix in (*prefixes(path)[:-1], *plainer(path, last)):
+    for prefix in (*Path(path).prefixes, *plainer(path, last)):
         earlier = run(prefix)
         if earlier.verdict is Verdict.FINDING:
             return dataclasses.replace(earlier, path=path, blamed=prefix)

@@ -81,7 +81,7 @@ def test_the_plainer_backends_lack_inductors_options(path, backends):
     ],
 )
 def test_the_culprit_of_a_real_bug(blame, file, path, blamed, parts):
-    stage = paths.names(path)[-1]
+    stage = paths.Path(path).names[-1]
     assert blame((CASES / f"{file}.py").read_text(), path) == (blamed or path, (stage, *parts))
 
 

@@ -45,7 +45,9 @@ WITH_OPTIONS = [
 
 
 def each(listed):
-    marked = (pytest.param(p, marks=[pytest.mark.slow] * bool(SLOW & set(paths.names(p)))) for p in listed)
+    marked = (
+        pytest.param(p, marks=[pytest.mark.slow] * bool(SLOW & set(paths.Path(p).names))) for p in listed
+    )
     return pytest.mark.parametrize("path", marked)
 
 

@@ -1,4 +1,5 @@
 import json
+import pickle
 
 import pytest
 
@@ -41,7 +42,18 @@ def test_options_are_typed_and_belong_to_their_stage():
     path = "export+onnx:opset=18:optimize=False:level=basic"
     chosen = paths.options(path, paths.resolve(path, all_stages()))
     assert chosen == [{}, {"opset": 18, "optimize": False, "level": "basic"}]
-    assert paths.prefixes("compile:backend=a.b") == ["compile:backend=a.b"]
+
+
+def test_a_path_is_its_text_and_knows_its_parts():
+    path = paths.Path(text := "export:dynamic=true+onnx:opset=18:level=basic")
+    assert path == text and json.loads(json.dumps({path: path})) == {text: text}
+    assert pickle.loads(pickle.dumps(path)).parts == path.parts
+    assert (path.names, path.family, path.prefixes) == (["export", "onnx"], "export", ["export:dynamic=true"])
+    assert path.with_sorted_options() == "export:dynamic=true+onnx:level=basic:opset=18"
+    assert path.with_options({"level": None, "opset": 20, "optimize": False}).parts[-1] == (
+        "onnx",
+        ("opset=20", "optimize=false"),
+    )
 
 
 @pytest.mark.parametrize(
