@@ -55,10 +55,19 @@ def _rejects_var_keywords(trace: Any, model: Any, *args: Any, **options: Any) ->
     return trace(model, *args, **options)
 
 
-def _leaves_interfaces_in_forks(freeze: Any, module: Any) -> Any:
+def _has_interface_and_fork(module: Any) -> bool:
     forks = any(node.kind() == "prim::fork" for node in module.inlined_graph.nodes())
-    calls_interface = forks and "prim::CallMethod" in str(module.inlined_graph)
-    return module if calls_interface else freeze(module)
+    return forks and "prim::CallMethod" in str(module.inlined_graph)
+
+
+def _leaves_interfaces_in_forks(freeze: Any, module: Any) -> Any:
+    return module if _has_interface_and_fork(module) else freeze(module)
+
+
+def _raises_on_interfaces_in_forks(freeze: Any, module: Any) -> Any:
+    if _has_interface_and_fork(module):
+        raise RuntimeError("required keyword attribute 'name' is undefined")
+    return freeze(module)
 
 
 def _forgets_instances(data: bytes) -> bytes:
@@ -159,6 +168,10 @@ FAULTS: dict[str, tuple[str, Callable[[], None]]] = {
     "keywords-bound-by-position": ("trace", lambda: _replace(jit, "trace", _binds_keywords_by_position)),
     "var-keywords-rejected": ("trace", lambda: _replace(jit, "trace", _rejects_var_keywords)),
     "interface-left-in-fork": ("script+freeze", lambda: _replace(jit, "freeze", _leaves_interfaces_in_forks)),
+    "interface-in-fork-raises": (
+        "script+freeze",
+        lambda: _replace(jit, "freeze", _raises_on_interfaces_in_forks),
+    ),
     "instances-confused": (
         "script+lite",
         lambda: after(jit.RecursiveScriptModule, _LITE, _forgets_instances),

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Container, Mapping, Sequence
 
 from torchtrip.harness.campaign.tally import PathTally
-from torchtrip.oracles.types.verdicts import Rank
 
 # Long enough that handing out a task costs little, and short enough that little is lost with it.
 _TASK_SECONDS = 0.5
@@ -36,7 +35,7 @@ class Schedule:
 
     def usage(self, path: str) -> float:
         tally = self._tallies[path]
-        bugs = tally.news.total() - tally.news[Rank.REFUSAL]
+        bugs = tally.news.total()
         charged = max(tally.spent - bugs * _REWARD_SECONDS, tally.spent / _MOST_GAIN)
         return (charged + self._running[path] * _TASK_SECONDS) / self._weights[path]
 

@@ -135,7 +135,8 @@ save_python = click.option(
 )
 fail_on = click.option(
     "--fail-on",
-    type=click.Choice([rank.value for rank in Rank]),
+    type=click.Choice([*map(str, Rank), "refusal"]),
+    metavar=f"[{'|'.join(Rank)}]",
     default=Rank.EXCEPTION.value,
     show_default=True,
     callback=_parsed(Rank),

@@ -62,8 +62,6 @@ def _print_findings(findings: list[dict[str, Any]]) -> None:
             _print_finding(
                 finding, "    " if group.known else "    possibly the same: " if position else "  "
             )
-    for finding in overview.set_aside(findings):
-        _print_finding(finding, "  Frozen component: ")
     for finding in findings:
         if finding["status"] == "fixed":
             _print_finding(finding)

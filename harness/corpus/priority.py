@@ -55,16 +55,11 @@ def priority(entry: Entry, newest: Version) -> Priority:
     )
 
 
-def is_set_aside(entry: Entry) -> bool:
-    """Nobody will teach a frozen component to take more programs."""
-    return entry.rank is Rank.REFUSAL and not component(entry.key.culprit).is_maintained
-
-
 def by_priority(entries: Iterable[Entry]) -> list[Entry]:
     newest = newest_release(entries := list(entries))
 
-    def order(entry: Entry) -> tuple[bool, bool, int, int, str]:
+    def order(entry: Entry) -> tuple[bool, int, int, str]:
         is_settled = entry.status is not Status.OPEN
-        return is_set_aside(entry), is_settled, priority(entry, newest).level, entry.rank.order, entry.id
+        return is_settled, priority(entry, newest).level, entry.rank.order, entry.id
 
     return sorted(entries, key=order)

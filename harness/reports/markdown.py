@@ -46,8 +46,6 @@ def _paragraphs(run: Json) -> Iterator[str]:
         yield f"<details><summary>{number} possibly the same as an older entry</summary>"
         rows: list[list[Any]] = [[code_span(known["title"]), _ids(findings)] for known, findings in alike]
         yield from (table(["Older entry", "New entries"], rows[:_LISTED]), "</details>")
-    if aside := overview.set_aside(run["findings"]):
-        yield f"{count(len(aside), 'new refusal')} of frozen components: {_ids(aside)}."
     if max(len(novel), len(alike)) > _LISTED:
         yield "More are in the full report."
     yield f"{count(sum(f['status'] == 'known' for f in run['findings']), 'known finding')} came up again."

@@ -70,8 +70,8 @@ class Group:
 
 def groups(findings: list[Json]) -> list[Group]:
     """The new findings by priority, each once. Those that resemble no older entry come first."""
-    new = [finding for finding in findings if finding["status"] == "new" and not finding["set_aside"]]
-    ids = {finding["id"] for finding in findings if finding["status"] == "new"}
+    new = [finding for finding in findings if finding["status"] == "new"]
+    ids = {finding["id"] for finding in new}
     group_of: dict[str, Group] = {}
     found: list[Group] = []
     for finding in new:
@@ -83,11 +83,6 @@ def groups(findings: list[Json]) -> list[Group]:
         group.findings.append(finding)
         group_of[known["id"] if known else finding["id"]] = group
     return sorted(found, key=lambda group: group.known is not None)
-
-
-def set_aside(findings: list[Json]) -> list[Json]:
-    """The new findings that are in no group."""
-    return [finding for finding in findings if finding["status"] == "new" and finding["set_aside"]]
 
 
 def labels(finding: Json) -> list[str]:

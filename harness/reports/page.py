@@ -34,7 +34,6 @@ def page(run: Json) -> str:
         scope=overview.scope(run),
         warnings=overview.warnings(run),
         groups=overview.groups(run["findings"]),
-        set_aside=overview.set_aside(run["findings"]),
         verdicts=_VERDICTS,
         paths=paths,
         most_cpu=max((sum(facts["cpu"].values()) for facts in paths.values()), default=0) or 1,

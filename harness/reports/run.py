@@ -10,7 +10,7 @@ from torchtrip.harness.campaign.loop import Campaign
 from torchtrip.harness.campaign.tally import NEW, REGRESSED, STATUSES, PathTally, Seen
 from torchtrip.harness.corpus.entry import Entry
 from torchtrip.harness.corpus.lookalikes import similar
-from torchtrip.harness.corpus.priority import is_set_aside, newest_release, priority
+from torchtrip.harness.corpus.priority import newest_release, priority
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.reports.issue import issue_text
 from torchtrip.harness.reports.reached import by_backend
@@ -33,8 +33,8 @@ def has_collapsed(verdicts: dict[str, int]) -> bool:
 
 
 def ranked(findings: list[Json]) -> list[Json]:
-    def order(f: Json) -> tuple[int, bool, int, int, str]:
-        return STATUSES.index(f["status"]), f["set_aside"], f["priority"], Rank(f["rank"]).order, f["id"]
+    def order(f: Json) -> tuple[int, int, int, str]:
+        return STATUSES.index(f["status"]), f["priority"], Rank(f["rank"]).order, f["id"]
 
     return sorted(findings, key=order)
 
@@ -120,5 +120,4 @@ def _finding(
         guessed=seen.guessed,
         examples=tuple(seen.examples),
         priority=priority(entry, newest).level,
-        set_aside=is_set_aside(entry),
     )

@@ -65,6 +65,7 @@ class Finding:
     examples: tuple[Example, ...] = ()
     # From 1, the most pressing.
     priority: int = 1
+    # Documented in format 1. Nothing is set aside any more.
     set_aside: bool = False
 
 

@@ -1,4 +1,4 @@
-"""Turns an exception from a path into a verdict."""
+"""Turns an exception from a path into a verdict. Only a rule makes it a refusal by design."""
 
 from __future__ import annotations
 
@@ -14,16 +14,6 @@ from torchtrip.oracles.types.verdicts import Kind, Rank, Verdict
 
 _INTERNAL = re.compile(
     r"INTERNAL ASSERT|please report a bug|Check failed|INTERNAL: |InternalTorchDynamoError"
-)
-# Nobody raises these to tell a user that something is not supported.
-_PROGRAMMING_ERRORS = (
-    AssertionError,
-    AttributeError,
-    LookupError,
-    NameError,
-    RecursionError,
-    TypeError,
-    ZeroDivisionError,
 )
 
 
@@ -43,8 +33,8 @@ def judge_error(
             error.kind, step.stage, step.phase, error.call, audit=error.audit, operator=error.operator
         )
         return words.finding(path, mismatch, Rank.EXCEPTION)
-    chain, described = list(causes(error)), describe(error)
-    everything = "\n".join(map(text_of, chain))
+    described = describe(error)
+    everything = "\n".join(map(text_of, causes(error)))
     for rule in rules:
         if rule.matches(everything):
             return unsupported(path, rule, described.line[:200])
@@ -52,8 +42,6 @@ def judge_error(
         rank = Rank.UNLOADABLE
     elif _INTERNAL.search(everything):
         rank = Rank.INTERNAL_ASSERT
-    elif step.phase is Phase.CONVERT and not isinstance(chain[-1], _PROGRAMMING_ERRORS):
-        rank = Rank.REFUSAL
     else:
         rank = Rank.EXCEPTION
     mismatch = Mismatch(Kind.EXCEPTION, step.stage, step.phase, step.call, expected=expected, error=described)

@@ -58,9 +58,8 @@ def _origin_and_arguments(kind: Any) -> tuple[Any, tuple[Any, ...]]:
     return typing.get_origin(kind), typing.get_args(kind)
 
 
-def _declared(record: object) -> dict[str, Any] | None:
-    kind: Any = type(record)
-    return _annotations(kind) if dataclasses.is_dataclass(kind) else None
+def _declared(record: Any) -> dict[str, Any] | None:
+    return _annotations(record.__class__) if hasattr(record, "__dataclass_fields__") else None
 
 
 def _plain(value: Any) -> Any:
@@ -97,10 +96,10 @@ def _typed(kind: Any, value: Any, where: tuple[str | int, ...]) -> Any:
         items = {name: _typed(inner, item, (*where, name)) for name, item in value.items()}
         return Counter(items) if origin is Counter else items
     try:
-        if dataclasses.is_dataclass(kind) and isinstance(value, dict):
+        if hasattr(kind, "__dataclass_fields__") and isinstance(value, dict):
             given = ((name, hint) for name, hint in _annotations(kind).items() if name in value)
             fields = {name: _typed(hint, value[name], (*where, name)) for name, hint in given}
-            return typing.cast(Any, kind)(**fields)
+            return kind(**fields)
         if _converts(kind, value):
             return kind(value)
     except Invalid:

@@ -44,7 +44,12 @@ class Rank(Word):
     UNLOADABLE = "unloadable"
     INTERNAL_ASSERT = "internal-assert"
     EXCEPTION = "exception"
-    REFUSAL = "refusal"
+    REFUSAL = "exception"
+
+    @classmethod
+    def _missing_(cls, value: object) -> Rank | None:
+        """Stored entries, runs and settings may have the former rank of errors that no rule covers."""
+        return cls.EXCEPTION if value == "refusal" else None
 
     @property
     def order(self) -> int:

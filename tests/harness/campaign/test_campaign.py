@@ -206,7 +206,6 @@ def test_a_path_that_finds_new_bugs_gets_more_time_but_starves_no_other():
     for _ in range(600):
         tallies[schedule.neediest()].cpu["run"] += 1
         tallies["xla"].news["wrong-result"] += 1
-        tallies["export"].news["refusal"] += 1
     assert [tally.spent for tally in tallies.values()] == pytest.approx([450, 75, 75], abs=1)
 
 

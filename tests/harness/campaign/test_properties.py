@@ -1,6 +1,7 @@
 """Each of the five properties is broken in torch from outside, and a campaign must notice."""
 
 import json
+import shutil
 import time
 
 import pytest
@@ -67,3 +68,17 @@ def test_a_campaign_finds_interface_calls_left_in_forks(start, torchtrip, tmp_pa
         for name in ("a.json", "b.json")
     )
     assert planted > real
+
+
+def test_an_error_of_freezing_that_no_rule_covers_fails_the_night(start, cases, tmp_path):
+    for shipped in (cases.parents[1] / "corpus").glob("freeze-*-fork-*"):
+        shutil.copytree(shipped, tmp_path / "corpus" / shipped.name)
+    aim = ("--paths", "script+freeze", "--enable", "interface-forks", "--ops", 2, "--cases", 2, "--seed", 1)
+    night = start("nightly", *aim, "--jobs", 1, fault="interface-in-fork-raises")
+    printed, _ = night.communicate()
+    findings = json.loads((tmp_path / "reports/run.json").read_text())["findings"]
+    planted = [f for f in findings if "required keyword attribute 'name' is undefined" in f["detail"]]
+    assert night.returncode == 1 and planted and all(finding["fails_run"] for finding in planted)
+    assert planted[0]["id"] in printed
+    for report in ("summary.md", "index.html", "junit.xml"):
+        assert "required keyword attribute" in (tmp_path / "reports" / report).read_text()

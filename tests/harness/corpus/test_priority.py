@@ -12,9 +12,9 @@ def test_the_order_in_which_entries_are_read(entry):
         entry("x", "onnx | value | needs pow", fails_on=OLD),
         entry("w", "script | value | needs pow", fails_on=NEW),
         entry("v", "onnx | crash | SIGSEGV", fails_on=NEW, rank=Rank.CRASH),
-        entry("u", "onnx | exception | needs pow", fails_on=NEW, rank=Rank.REFUSAL),
+        entry("u", "onnx | exception | needs pow", fails_on=NEW, rank=Rank.EXCEPTION),
+        entry("s", "script | exception | needs pow", fails_on=NEW, rank=Rank.EXCEPTION),
         entry("t", "xla | crash | SIGSEGV", fails_on=OLD, rank=Rank.CRASH),
-        entry("s", "script | exception | needs pow", fails_on=NEW, rank=Rank.REFUSAL),
     ]
     assert by_priority(reversed(wanted)) == wanted
 

@@ -89,12 +89,10 @@ def test_the_shipped_page_is_what_the_command_makes(torchtrip):
     assert Path("docs/bugs.md").read_text() == (root / "docs/bugs.md").read_text()
 
 
-def test_a_report_goes_by_priority_and_sets_frozen_refusals_aside():
-    def finding(name, priority, rank="wrong-result", set_aside=False):
-        fields = {"status": "new", "similar": [], "set_aside": set_aside}
-        return {"id": name, "priority": priority, "rank": rank, **fields}
+def test_a_report_goes_by_priority_and_leaves_nothing_out():
+    def finding(name, priority, rank="wrong-result"):
+        return {"id": name, "priority": priority, "rank": rank, "status": "new", "similar": []}
 
-    wanted = [finding("c", 1), finding("b", 5), finding("d", 15, "crash"), finding("a", 13, "refusal", True)]
+    wanted = [finding("c", 1), finding("b", 5), finding("a", 13, "exception"), finding("d", 15, "crash")]
     assert ranked(wanted[::-1]) == wanted
-    assert [group.findings for group in overview.groups(wanted)] == [[found] for found in wanted[:3]]
-    assert overview.set_aside(wanted) == wanted[3:]
+    assert [group.findings for group in overview.groups(wanted)] == [[found] for found in wanted]

@@ -58,7 +58,7 @@ def test_a_fault_that_starts_on_the_third_run_is_found(source, planted):
 @pytest.mark.parametrize(
     ("error", "rank"),
     [
-        (RuntimeError("this operator is not supported"), Rank.REFUSAL),
+        (RuntimeError("this operator is not supported"), Rank.EXCEPTION),
         (KeyError("weight"), Rank.EXCEPTION),
         (RuntimeError("false INTERNAL ASSERT FAILED at ir.cpp"), Rank.INTERNAL_ASSERT),
     ],

@@ -130,7 +130,7 @@ def test_a_cpu_tensor_that_one_of_torchs_layers_makes_is_not_the_models(source, 
 
 def test_a_type_error_in_the_source_of_torch_nn_is_not_the_models(source, judge):
     text = source("return self.drop(x)", init="self.drop = torch.nn.Dropout(0)")
-    assert judge(text, "script").rank is Rank.REFUSAL
+    assert judge(text, "script").rank is Rank.EXCEPTION
 
 
 @pytest.mark.slow
