@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -36,11 +37,27 @@ def replace(file: Path, text: str, staging: Path | None = None) -> None:
         partial.unlink(missing_ok=True)
 
 
+def _descriptor(file: Path) -> int | None:
+    if numbered := re.fullmatch(r"/(?:dev|proc/self)/fd/(\d+)", str(file)):
+        return int(numbered[1])
+    return {"/dev/stdout": 1, "/dev/stderr": 2}.get(str(file))
+
+
+def is_stream(file: Path) -> bool:
+    """A pipe, a device or an open descriptor, where writing replaces nothing."""
+    is_special = os.path.exists(file) and not (file.is_file() or file.is_dir())
+    return is_special or _descriptor(file) is not None
+
+
 def write_output(file: Path, text: str) -> None:
-    """Write a file that the user named. It may be a pipe or a device, such as /dev/stdout."""
+    """Write a file that the user named. `outputs.require` has checked it."""
     with explaining(f"write {file}"):
-        if file.is_symlink() or (file.exists() and not file.is_file()):
-            file.write_text(text, encoding="utf-8", errors="backslashreplace")
+        if is_stream(file):
+            # To open /dev/stdout anew would empty the log that it is redirected to.
+            descriptor = _descriptor(file)
+            target = file if descriptor is None else os.dup(descriptor)
+            with open(target, "w", encoding="utf-8", errors="backslashreplace") as stream:
+                stream.write(text)
         else:
             file.parent.mkdir(parents=True, exist_ok=True)
-            replace(file, text)
+            replace(file.resolve(), text)

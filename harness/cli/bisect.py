@@ -35,7 +35,6 @@ def bisect(
     json_file: Path | None,
     **workers: Any,
 ) -> int:
-    terminal.require_writable(json_file)
     case, setup = read_case(name, max_file_size), setup_from(**workers)
     wanted = releases.parse_releases(span) if span else []
     if len(wanted) < 2 and len(setup.pythons) < 2:

@@ -9,9 +9,28 @@ from typing import Any
 import click
 
 from torchtrip.harness.cli import configuration, options
+from torchtrip.harness.reports import outputs
+
+# By the name of the argument. Every command's are checked here, before it does any work.
+_OUTPUTS = {
+    "json_file": outputs.JSON,
+    "junit_file": outputs.JUNIT,
+    "html_file": outputs.HTML,
+    "minimized_file": outputs.MINIMIZED,
+    "shortlist_file": outputs.SHORTLIST,
+}
+
+
+def _require_outputs(arguments: dict[str, Any]) -> None:
+    wanted = [(arguments[name], kind) for name, kind in _OUTPUTS.items() if arguments.get(name)]
+    if "reports" in arguments:
+        wanted += outputs.in_reports(arguments["reports"])
+    inputs = [*arguments.get("names", ()), *arguments.get("artifacts", ()), arguments.get("name")]
+    outputs.require(wanted, filter(None, inputs))
 
 
 def _run(function: str, arguments: dict[str, Any]) -> int:
+    _require_outputs(arguments)
     if releases := arguments.pop("torch", ()):
         if arguments.get("scheduler"):
             raise click.UsageError("--torch installs on this machine, so it cannot go with --scheduler")
@@ -88,7 +107,9 @@ def check(**arguments: Any) -> int:
 @click.argument("name", metavar="FILE")
 @options.path
 @options.bar
-@click.option("--output", "-o", type=options.UserPath(dir_okay=False), show_default="FILE.min.py")
+@click.option(
+    "--output", "-o", "minimized_file", type=options.UserPath(dir_okay=False), show_default="FILE.min.py"
+)
 @click.option(
     "--test",
     metavar="COMMAND",
@@ -173,7 +194,7 @@ def bisect(**arguments: Any) -> int:
 
 @torchtrip.command()
 @click.argument("runs", metavar="[RUN.json|DIR]...", nargs=-1, type=options.UserPath())
-@options.folder("--out", "out", "reports", "Where the JSON, JUnit, Markdown and HTML reports go.")
+@options.folder("--out", "reports", "reports", "Where the JSON, JUnit, Markdown and HTML reports go.")
 def report(**arguments: Any) -> int:
     """Make the reports from the JSON of one campaign, or of several shards."""
     return _run("report:report", arguments)
@@ -195,7 +216,9 @@ def list_entries(**arguments: Any) -> int:
 @corpus.command()
 @options.corpus
 @click.option("--count", "most", type=click.IntRange(min=1), default=20, show_default=True, help="How many.")
-@options.output_file("--out", "out", "Write the page here, with links from its folder, and print nothing.")
+@options.output_file(
+    "--out", "shortlist_file", "Write the page here, with links from its folder, and print nothing."
+)
 def shortlist(**arguments: Any) -> int:
     """Print a Markdown page of the entries most worth filing."""
     return _run("corpus:write_shortlist", arguments)

@@ -36,7 +36,7 @@ def defaults(group: click.Group, start: Path) -> dict[str, Any]:
             raise BadInput(f"{file}: unknown key {written!r} in [tool.torchtrip]. {advice}")
         settings[str(flags[key].name)] = _checked(file, key, flags[key], value, click.Context(group))
     shared = {name: value for name, value in settings.items() if name == "corpus_folder"}
-    out = {"out": settings["reports"]} if "reports" in settings else {}
+    out = {"reports": settings["reports"]} if "reports" in settings else {}
     on_entries = dict.fromkeys(cast(click.Group, group.commands["corpus"]).commands, shared)
     return {
         "fuzz": settings,

@@ -60,14 +60,17 @@ def list_entries(corpus_folder: Path, json_file: Path | None) -> int:
     return 0
 
 
-def write_shortlist(corpus_folder: Path, most: int, out: Path | None) -> int:
+def write_shortlist(corpus_folder: Path, most: int, shortlist_file: Path | None) -> int:
     corpus = Corpus.existing(corpus_folder)
     warn_about(corpus)
-    start = out.parent if out else Path()
+    start = shortlist_file.parent if shortlist_file else Path()
     text = shortlist.page(
         list(corpus.entries.values()), most, lambda entry: os.path.relpath(corpus.case_file(entry), start)
     )
-    write_output(out, text) if out else terminal.verbatim(text)
+    if shortlist_file:
+        write_output(shortlist_file, text)
+    else:
+        terminal.verbatim(text)
     return 0
 
 

@@ -34,7 +34,6 @@ def get_inputs():
 
 
 def doctor(paths: tuple[str, ...], jobs: int | None, json_file: Path | None, **workers: Any) -> int:
-    terminal.require_writable(json_file)
     reports: list[dict[str, Any]] = []
     with Interpreters(setup_from(**workers)) as interpreters:
         chosen = interpreters.expand(paths or ("all",))

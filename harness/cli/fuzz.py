@@ -18,7 +18,7 @@ from torchtrip.harness.cli.setup import setup_from, warn_about
 from torchtrip.harness.corpus.entry import Entry
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.problems import BadInput, Problem
-from torchtrip.harness.reports.bundle import RUN, write_bundle
+from torchtrip.harness.reports.bundle import write_bundle
 from torchtrip.harness.reports.run import run_report
 from torchtrip.harness.reports.text import clock, count
 from torchtrip.harness.workers.interpreters import Interpreters, usable_cores
@@ -88,7 +88,6 @@ def _campaign(
         pythons=setup.pythons,
         resume=resume,
     )
-    terminal.require_writable(json_file, reports and reports / RUN)
     corpus = Corpus.writable(corpus_folder)
     warn_about(corpus)
     with terminal.catching_interrupts() as interrupted, contextlib.ExitStack() as cleanup:

@@ -12,6 +12,7 @@ from torchtrip.generators.base.options import GeneratorOptions
 from torchtrip.harness import files
 from torchtrip.harness.cli import terminal
 from torchtrip.harness.problems import Problem
+from torchtrip.harness.reports import outputs
 from torchtrip.harness.reports.text import count
 from torchtrip.harness.workers.generator_client import FIRST_RUN_NOTE, GeneratorFailure
 from torchtrip.harness.workers.interpreters import Interpreters, Setup
@@ -22,7 +23,8 @@ _FAILURES_IN_A_ROW = 20
 
 def generate(cases: int, out: Path, seed: int | None, paths: tuple[str, ...], **asked: Any) -> int:
     seed = secrets.randbelow(2**32) if seed is None else seed
-    terminal.require_writable(out / "case.py")
+    targets = [out / f"case_{number:05}.py" for number in range(cases)]
+    outputs.require((file, outputs.GENERATED) for file in (targets[0], *filter(Path.exists, targets)))
     with Interpreters(Setup()) as interpreters, terminal.Progress() as progress:
         generator_options = GeneratorOptions(
             paths=tuple(interpreters.expand(paths)) if paths else (), **asked
@@ -37,7 +39,7 @@ def generate(cases: int, out: Path, seed: int | None, paths: tuple[str, ...], **
                 if (failures := failures + 1) >= _FAILURES_IN_A_ROW:
                     raise Problem(f"the generator keeps failing: {error}") from None
             else:
-                files.write_output(out / f"case_{written:05}.py", source)
+                files.write_output(targets[written], f"{source}\n\n{outputs.GENERATED_MARK}")
                 written, failures = written + 1, 0
             index += 1
             progress.update(f"wrote {written} of {cases}")
@@ -51,7 +53,6 @@ def _say_if_first_run() -> None:
 
 
 def features(json_file: Path | None) -> int:
-    terminal.require_writable(json_file)
     with Interpreters(Setup()) as interpreters:
         _say_if_first_run()
         choices = interpreters.generator.choices()

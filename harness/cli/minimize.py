@@ -18,6 +18,7 @@ from torchtrip.harness.check.locating import failure_in, narrowed, with_bar
 from torchtrip.harness.cli import terminal
 from torchtrip.harness.cli.setup import path_of_entry, setup_from
 from torchtrip.harness.problems import BadInput, Problem
+from torchtrip.harness.reports import outputs
 from torchtrip.harness.reports.text import clock, count
 from torchtrip.harness.triage.minimizing import Minimizer, recorder
 from torchtrip.harness.triage.user_test import UserTest
@@ -48,7 +49,8 @@ class _Session:
         return self._interrupted.is_set() or time.monotonic() > self._deadline
 
     def keep(self, source: str, step: str) -> None:
-        files.write_output(self.output, _as_utf8(source))
+        text = _as_utf8(source).replace(f"\n{outputs.MINIMIZED_MARK}", "\n").rstrip()
+        files.write_output(self.output, f"{text}\n\n{outputs.MINIMIZED_MARK}")
         self.best, self.step = source, f"{_size(source)}, after {step.replace('_', ' ')}"
 
     def watch(self, work: Callable[[], None]) -> None:
@@ -69,7 +71,7 @@ def minimize(
     name: str,
     path: str | None,
     bar: Bar,
-    output: Path | None,
+    minimized_file: Path | None,
     test: str | None,
     seconds: float,
     jobs: int | None,
@@ -81,8 +83,8 @@ def minimize(
         raise BadInput("--test replaces torchtrip's own judgement, so it cannot go with --path or a bar")
     case, jobs = read_case(name, max_file_size), jobs or usable_cores()
     case = with_bar(case, bar)
-    output = output or _free_name(name)
-    terminal.require_writable(output, json_file)
+    output = minimized_file or _free_name(name)
+    outputs.require([(output, outputs.MINIMIZED)])
     with terminal.catching_interrupts() as interrupted, Interpreters(setup_from(**workers)) as interpreters:
         session = _Session(output, seconds, interrupted)
         if test:

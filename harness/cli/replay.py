@@ -36,7 +36,6 @@ def replay(
     json_file: Path | None,
     **workers: Any,
 ) -> int:
-    terminal.require_writable(json_file)
     corpus, setup = Corpus.existing(corpus_folder), setup_from(**workers)
     if record and setup.save_python:
         raise BadInput("--record writes down what one torch does, so it cannot go with --save-python")

@@ -8,17 +8,20 @@ from typing import Any
 
 from torchtrip.harness.cli import terminal
 from torchtrip.harness.problems import BadInput
-from torchtrip.harness.reports import overview
+from torchtrip.harness.reports import outputs, overview
 from torchtrip.harness.reports.bundle import RUN, write_bundle
 from torchtrip.harness.reports.joining import join
 from torchtrip.harness.reports.run_format import FORMAT, Run
 from torchtrip.oracles.types import records
 
 
-def report(runs: tuple[Path, ...], out: Path) -> int:
-    run = join([_read(given / RUN if given.is_dir() else given) for given in runs or (out / RUN,)])
-    terminal.require_writable(out / RUN)
-    terminal.say(f"{overview.headline(run)}. Report: {write_bundle(run, out)}")
+def report(runs: tuple[Path, ...], reports: Path) -> int:
+    given = [place / RUN if place.is_dir() else place for place in runs or (reports,)]
+    # One run is written back as it is, and a joined run would replace its part.
+    if len(given) > 1:
+        outputs.require([(reports / RUN, outputs.JSON)], given)
+    run = join(list(map(_read, given)))
+    terminal.say(f"{overview.headline(run)}. Report: {write_bundle(run, reports)}")
     return 0
 
 

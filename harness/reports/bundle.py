@@ -11,6 +11,7 @@ from typing import Any
 from torchtrip.harness.files import explaining, write_output
 from torchtrip.harness.reports.junit import junit
 from torchtrip.harness.reports.markdown import markdown
+from torchtrip.harness.reports.outputs import HIT_HEADING
 from torchtrip.harness.reports.page import page
 from torchtrip.harness.reports.text import one_line
 
@@ -37,5 +38,5 @@ def _write_hits(run: dict[str, Any], folder: Path) -> None:
         name = re.sub(r"^\.|[^\w.-]", "_", finding["id"])
         for number, example in enumerate(finding["examples"], 1):
             how = "taking out the entry's trigger" if example["guessed"] else "its key"
-            heading = f"# Failed on {one_line(example['path'])}, and was matched by {how}.\n"
+            heading = f"{HIT_HEADING}{one_line(example['path'])}, and was matched by {how}.\n"
             write_output(folder / name / f"hit-{number}.py", heading + example["code"])
