@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
-import os
 from pathlib import Path
 from typing import Any
 
+from torchtrip.harness import privacy
 from torchtrip.harness.case_file import CaseFile, read_case
 from torchtrip.harness.check.locating import failure_in
 from torchtrip.harness.cli import terminal
@@ -20,8 +20,9 @@ from torchtrip.harness.files import write_output
 from torchtrip.harness.problems import BadInput
 from torchtrip.harness.reports import shortlist
 from torchtrip.harness.reports.text import count
+from torchtrip.harness.triage import sharing
 from torchtrip.harness.triage.admitting import admit, lookup_keys
-from torchtrip.harness.triage.describing import describe, with_source
+from torchtrip.harness.triage.describing import describe, publishable, with_source
 from torchtrip.harness.triage.identifying import identify, with_aten_key
 from torchtrip.harness.triage.known_entries import KnownEntries, known
 from torchtrip.harness.triage.merging import Merge, fold_entry, keep_fields, same_program, with_edits
@@ -63,10 +64,9 @@ def list_entries(corpus_folder: Path, json_file: Path | None) -> int:
 def write_shortlist(corpus_folder: Path, most: int, shortlist_file: Path | None) -> int:
     corpus = Corpus.existing(corpus_folder)
     warn_about(corpus)
-    start = shortlist_file.parent if shortlist_file else Path()
-    text = shortlist.page(
-        list(corpus.entries.values()), most, lambda entry: os.path.relpath(corpus.case_file(entry), start)
-    )
+    folder = privacy.folder_seen_from(corpus.folder, shortlist_file.parent if shortlist_file else Path())
+    entries = [publishable(entry, corpus.source(entry))[0] for entry in corpus.entries.values()]
+    text = privacy.without_paths(shortlist.page(entries, most, lambda entry: str(folder / entry.id / CASE)))
     if shortlist_file:
         write_output(shortlist_file, text)
     else:
@@ -92,9 +92,9 @@ def add(
             runner, jobs=jobs, on_improvement=lambda source, step: progress.update(f"reducing: {step}")
         )
         # Even a case that is kept as it is takes its key from its reduced form.
-        small = minimizer.shorten_path(minimizer.reduce(failure))
+        small = sharing.shareable(minimizer, minimizer.shorten_path(minimizer.reduce(failure)), case.source)
         identity = with_aten_key(runner, minimizer, small, identify(runner, minimizer, small))
-        kept = small if minimize else failure
+        kept = small if minimize else sharing.as_given(minimizer, failure)
         alone = minimizer.confirm(Failure(CaseFile(kept.case.source), kept.result))
         if alone is None:
             raise BadInput(
@@ -106,6 +106,8 @@ def add(
         entry = dataclasses.replace(describe(alone, identity, runner), origin="added", upstream=upstream)
         entry, is_new = _admit(corpus, runner, with_source(entry, source) if minimize else entry, source)
     terminal.say(f"{'Added' if is_new else 'Already known as'} {corpus.case_file(entry)}: {entry.title}")
+    if entry.private:
+        terminal.say("It needs your own data or code, so it is private: git ignores it, and no values show.")
     if is_new:
         for other in similar(entry, corpus.entries.values()):
             terminal.say(f"Possibly the same as {other.id}: {other.title}")

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from torchtrip.harness import files, reducer
+from torchtrip.harness import files, privacy, reducer
 from torchtrip.harness.case_file import CaseFile, read_case, split_main_block
 from torchtrip.harness.check.checking import Checked
 from torchtrip.harness.check.locating import failure_in, narrowed, with_bar
@@ -20,6 +20,7 @@ from torchtrip.harness.cli.setup import path_of_entry, setup_from
 from torchtrip.harness.problems import BadInput, Problem
 from torchtrip.harness.reports import outputs
 from torchtrip.harness.reports.text import clock, count
+from torchtrip.harness.triage import sharing
 from torchtrip.harness.triage.minimizing import Minimizer, recorder
 from torchtrip.harness.triage.user_test import UserTest
 from torchtrip.harness.workers.interpreters import Interpreters, usable_cores
@@ -39,10 +40,13 @@ class _Session:
         self.best: str | None = None
         self.step = "looking for the failure"
         self.finished = False
+        # While it is set, the best case may hold values that the file read from outside.
+        self.is_private = False
         self.checked: Checked | None = None
 
     def begin(self, source: str) -> None:
         self._deadline = time.monotonic() + self._seconds
+        self.is_private = privacy.is_private(source)
         self.keep(source, "starting")
 
     def should_stop(self) -> bool:
@@ -50,6 +54,7 @@ class _Session:
 
     def keep(self, source: str, step: str) -> None:
         text = _as_utf8(source).replace(f"\n{outputs.MINIMIZED_MARK}", "\n").rstrip()
+        text = privacy.marked(text) if self.is_private else text
         files.write_output(self.output, f"{text}\n\n{outputs.MINIMIZED_MARK}")
         self.best, self.step = source, f"{_size(source)}, after {step.replace('_', ' ')}"
 
@@ -126,7 +131,8 @@ def _by_path(
         terminal.say(f"Starting from the first wrong layer, {module}.")
     minimizer = Minimizer(runner, jobs=jobs, should_stop=session.should_stop, on_improvement=session.keep)
     failure = minimizer.reduce(minimizer.shorten_path(failure, swap=False))
-    failure = minimizer.shorten_path(failure, swap=False)
+    failure = sharing.shareable(minimizer, minimizer.shorten_path(failure, swap=False), case.source)
+    session.is_private = privacy.is_marked(failure.case.source)
     session.checked = Checked(str(session.output), torch, failure.result)
     session.keep(failure.case.source, "reducing")
     session.keep(minimizer.reproducer(failure)[0], "writing the reproducer")

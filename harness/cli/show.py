@@ -11,7 +11,7 @@ from torchtrip.harness.cli import terminal
 from torchtrip.harness.cli.setup import setup_from
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.reports.issue import issue_text
-from torchtrip.harness.triage.describing import stable_mismatch
+from torchtrip.harness.triage.describing import publishable, stable_mismatch
 from torchtrip.harness.triage.explaining import Explanation, explain
 from torchtrip.harness.triage.minimizing import Failure
 from torchtrip.harness.triage.replaying import replay
@@ -22,7 +22,13 @@ from torchtrip.oracles.types.verdicts import Verdict
 def show(name: str, corpus_folder: Path, **workers: Any) -> int:
     corpus = Corpus.existing(corpus_folder)
     entry = corpus.find(name)
-    source = corpus.source(entry)
+    entry, source = publishable(entry, corpus.source(entry))
+    if entry.private:
+        terminal.warn(
+            f"this entry is private, so its values, graphs and {corpus.case_file(entry)} are left out"
+        )
+        terminal.verbatim(issue_text(entry, source))
+        return 0
     explanation, environment = Explanation(), None
     with Interpreters(setup_from(**workers)) as interpreters:
         for runner in interpreters.runners:

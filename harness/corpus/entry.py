@@ -23,7 +23,7 @@ Environment = dict[str, Any]
 
 # These come from the folder, not from the file.
 _NOT_STORED = ("id", "folded_keys")
-_LEFT_OUT_IF_EMPTY = ("aten_key", "since", "needs_cpu", "saved_with", "symptoms", "times_marked")
+_LEFT_OUT_IF_EMPTY = ("aten_key", "since", "needs_cpu", "saved_with", "symptoms", "times_marked", "private")
 
 
 class Status(str, enum.Enum):
@@ -61,6 +61,8 @@ class Entry:
     upstream: str | None = None
     # "fuzzer", or "added" for a file that a person gave.
     origin: str = "fuzzer"
+    # Its case holds or reads the user's data or code. Its texts and reports then show neither.
+    private: bool = False
     detail: str = ""
     expected: str = ""
     actual: str = ""

@@ -20,7 +20,7 @@ from pathlib import Path
 
 import filelock
 
-from torchtrip.harness import files
+from torchtrip.harness import files, privacy
 from torchtrip.harness.corpus import format1
 from torchtrip.harness.corpus.entry import Entry, Unreadable, read_fields
 from torchtrip.harness.identity.key import Key, digest
@@ -175,7 +175,10 @@ class Corpus:
                 partial.mkdir()
                 files.write_durably(partial / CASE, source)
                 files.write_durably(partial / FINDING, entry.to_text())
-                for position, earlier in enumerate(history):
+                if entry.private:
+                    files.write_durably(partial / ".gitignore", "*\n")
+                # The process may have replayed a private entry.
+                for position, earlier in enumerate(itertools.filterfalse(privacy.is_private, history)):
                     (partial / HISTORY).mkdir(exist_ok=True)
                     files.write_durably(partial / HISTORY / f"{position:02}.py", earlier)
             return self.reread(target.name) or entry

@@ -8,6 +8,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 
+from torchtrip.harness import privacy
 from torchtrip.harness.corpus import version_status
 from torchtrip.harness.corpus.components import component
 from torchtrip.harness.corpus.entry import Entry, Environment
@@ -38,7 +39,8 @@ def issue_text(
             graph and _cut(graph, for_graphs) for graph in (explanation.graph_before, explanation.graph_after)
         )
         shorter = dataclasses.replace(explanation, graph_before=before, graph_after=after)
-        return "\n\n".join(_paragraphs(entry, _cut(source, for_source), shorter, environment)) + "\n"
+        paragraphs = _paragraphs(entry, _cut(source, for_source), shorter, environment)
+        return privacy.without_paths("\n\n".join(paragraphs)) + "\n"
 
     # The graphs give way first, since the reproducer is of use only whole.
     rooms = [_LIMIT >> halvings for halvings in range(8)]

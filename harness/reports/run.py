@@ -6,15 +6,17 @@ import dataclasses
 
 from packaging.version import Version
 
+from torchtrip.harness import privacy
 from torchtrip.harness.campaign.loop import Campaign
 from torchtrip.harness.campaign.tally import NEW, REGRESSED, STATUSES, PathTally, Seen
 from torchtrip.harness.corpus.entry import Entry
 from torchtrip.harness.corpus.lookalikes import similar
 from torchtrip.harness.corpus.priority import newest_release, priority
-from torchtrip.harness.corpus.store import Corpus
+from torchtrip.harness.corpus.store import CASE, Corpus
 from torchtrip.harness.reports.issue import issue_text
 from torchtrip.harness.reports.reached import by_backend
 from torchtrip.harness.reports.run_format import Finding, PathReport, Run, Similar
+from torchtrip.harness.triage.describing import publishable
 from torchtrip.oracles.types import records
 from torchtrip.oracles.types.records import Json
 from torchtrip.oracles.types.verdicts import Rank, Verdict
@@ -68,6 +70,9 @@ def run_report(campaign: Campaign, fail_on: Rank) -> Json:
         internal_errors=tally.faults,
     )
     fields = records.dump(run)
+    for row in (*fields["findings"], *fields["replay"]):
+        row["file"] = str(privacy.folder_seen_from(corpus.folder) / row["id"] / CASE)
+    fields = privacy.json_without_paths(fields)
     return {**fields, "findings": ranked(fields["findings"])}
 
 
@@ -100,10 +105,12 @@ def _findings(corpus: Corpus, findings: dict[str, Seen], fail_on: Rank) -> list[
 def _finding(
     corpus: Corpus, entry: Entry, seen: Seen, alike: list[Entry], fail_on: Rank, newest: Version
 ) -> Finding:
-    source = corpus.source(entry)
     if seen.change:
         now = {field.name: getattr(seen.change, field.name) for field in dataclasses.fields(seen.change)}
-        entry = dataclasses.replace(entry, title=f"fails in a new way: {entry.title}", **now)
+        entry = dataclasses.replace(entry, **now)
+    entry, source = publishable(entry, corpus.source(entry))
+    if seen.change:
+        entry = dataclasses.replace(entry, title=f"fails in a new way: {entry.title}")
     # One that has never failed alone may be the machine's doing, so it is shown and fails nothing.
     counts = entry.rank.reaches(fail_on) and entry.reproduction_rate > 0
     return Finding(

@@ -5,38 +5,39 @@ from __future__ import annotations
 import dataclasses
 import re
 
-from torchtrip.harness import reducer
+from torchtrip.harness import privacy, reducer
 from torchtrip.harness.corpus.entry import Entry
 from torchtrip.harness.identity.key import digest
-from torchtrip.harness.identity.signature import operators_named
+from torchtrip.harness.identity.signature import Symptom, operators_named
 from torchtrip.harness.triage import titles
 from torchtrip.harness.triage.identifying import Identity
 from torchtrip.harness.triage.minimizing import Failure
 from torchtrip.harness.triage.omissions import omission
 from torchtrip.harness.workers.runner import Runner
 from torchtrip.oracles.types.mismatch import Mismatch
-from torchtrip.oracles.types.verdicts import Rank
+from torchtrip.oracles.types.result import Result
+from torchtrip.oracles.types.verdicts import Rank, Verdict
 
-# Scratch folders, build machines' folders and object addresses would make each run's entry differ.
+# Scratch folders and object addresses would make each run's entry differ.
 _UNSTABLE = (
     # A trace notes the whole Python stack, ours included.
     (re.compile(r"(?m)^.*/oracles/[\w/]+\.py\(\d+\): .*\n?"), ""),
-    (re.compile(r"(?:/[\w.+~-]+)*/(?:site|dist)-packages/"), ""),
-    (re.compile(r"(?:/[\w.+~-]+)*/torchtrip-[0-9a-f]{12}[\w/]*/"), ""),
-    (re.compile(r'File "(?:/[\w.+~-]+)+/([\w.]+)"'), r'File "\1"'),
     (re.compile(r"torchtrip_case_\d+"), "case"),
     (re.compile(r"___torch_mangle_\d+\."), ""),
     (re.compile(r"0x[0-9a-f]{6,}"), "0x..."),
     # The library of a C++ frame, in a headline that was cut before its site-packages.
-    (re.compile(r"(?<=0x\.\.\.) in /[^\s)]*"), ""),
+    (re.compile(r"(?<=0x\.\.\.) in /(?!\S*-packages/)[^\s)]*"), ""),
 )
 _TEXT_LENGTH = 1200
+_CASE_LEFT_OUT = (
+    "# Left out: this entry is private, since its case holds or reads its author's data or code.\n"
+)
 
 
 def stable(text: str) -> str:
     for pattern, replacement in _UNSTABLE:
         text = pattern.sub(replacement, text)
-    return text
+    return privacy.without_paths(text)
 
 
 def short(text: str) -> str:
@@ -58,7 +59,7 @@ def describe(failure: Failure, identity: Identity, runner: Runner) -> Entry:
     named = (*reducer.operators_of(identity.cause), *operators_named(mismatch.message), mismatch.operator)
     source, left_out = failure.case.source, omission(runner, failure, key)
     title = titles.title(failure.path, key.culprit, mismatch, identity.cause, source, key.how, left_out)
-    return Entry(
+    entry = Entry(
         id=key.folder_name(),
         path=failure.path,
         kind=mismatch.kind,
@@ -78,6 +79,45 @@ def describe(failure: Failure, identity: Identity, runner: Runner) -> Entry:
         operators=tuple(sorted(set(filter(None, named)))),
         saved_with=key.saved_with,
         generated={"title": digest(title)},
+    )
+    if not privacy.is_marked(source):
+        return entry
+    entry = _without_values(entry)
+    return dataclasses.replace(entry, id=entry.key.folder_name())
+
+
+def publishable(entry: Entry, source: str) -> tuple[Entry, str]:
+    """What reports show of an entry and its case. One from an earlier release is private by its source."""
+    if entry.private:
+        return entry, _CASE_LEFT_OUT
+    if entry.origin == "added" and privacy.is_private(source):
+        return _without_values(entry), _CASE_LEFT_OUT
+    return entry, source
+
+
+def _without_values(entry: Entry) -> Entry:
+    """Its key then equals no public entry's, so that neither `add` nor `merge` puts its case in one."""
+    found = Result(entry.path, Verdict.FINDING, rank=entry.rank, mismatch=entry.mismatch)
+    result = privacy.without_values(found)
+    message = Symptom.of(result).message if result.mismatch else ""
+    key = dataclasses.replace(entry.key, message=message, how=(*entry.key.how, "private"))
+    signature = title = key.signature(entry.kind)
+    if result.mismatch:
+        title = titles.title(
+            entry.path, key.culprit, result.mismatch, entry.causes[0] if entry.causes else ()
+        )
+    return dataclasses.replace(
+        entry,
+        private=True,
+        key=key,
+        aten_key=None,
+        signature=signature,
+        title=entry.title if entry.has_written_title else title,
+        generated={**entry.generated, "title": digest(title)},
+        detail=result.detail,
+        expected=result.expected,
+        actual=result.actual,
+        mismatch=result.mismatch,
     )
 
 

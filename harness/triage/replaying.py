@@ -6,6 +6,7 @@ import enum
 from dataclasses import dataclass
 from typing import Any
 
+from torchtrip.harness import privacy
 from torchtrip.harness.case_file import CaseFile
 from torchtrip.harness.corpus import version_status
 from torchtrip.harness.corpus.entry import Entry, Environment, Status
@@ -98,6 +99,8 @@ def _why_not(runner: Runner, entry: Entry) -> str | None:
 
 
 def _interpret(entry: Entry, installation: Installation, result: Result) -> Replayed:
+    if entry.private:
+        result = privacy.without_values(result)
     return Replayed(entry, installation, result, *_outcome(entry, installation, result))
 
 

@@ -9,6 +9,7 @@ import ast
 import contextlib
 import functools
 import inspect
+import sys
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -17,7 +18,7 @@ from unittest import mock
 import torch
 
 from torchtrip.oracles.compat import control_flow
-from torchtrip.oracles.diagnose.source_printer import SourcePrinter, is_in_case, tensor_value
+from torchtrip.oracles.diagnose.source_printer import LARGEST_LITERAL, SourcePrinter, is_in_case, tensor_value
 from torchtrip.oracles.eager.case import RUN_SEED, Call, Case, load_case, seed
 from torchtrip.oracles.eager.observe import REPEATS
 from torchtrip.oracles.types import records
@@ -28,6 +29,7 @@ _NOTED = (
     *(ast.Name, ast.Attribute, ast.Subscript, ast.Call, ast.ListComp),
     *(ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.IfExp),
 )
+_LIBRARIES = {"torch", *sys.stdlib_module_names}
 # Of all `while` loops together. A case that needs more is merely judged without the eager check.
 _MOST_TURNS = 2000
 # The instrumented case finds its log here.
@@ -75,9 +77,9 @@ def _run(case: Case, model: torch.nn.Module, call: Call, index: int) -> bool:
     return True
 
 
-def _values(source: str, origin: str | None) -> Json:
+def _values(source: str, origin: str | None, largest: int = LARGEST_LITERAL) -> Json:
     """What each expression held, keyed by its span, while the case was built and in each call."""
-    printer = SourcePrinter()
+    printer = SourcePrinter(largest)
     log = _ValueLog(printer)
     value_logs[id(log)] = log.note
     try:
@@ -129,7 +131,7 @@ class _ValueLog:
     def _describe(self, value: Any) -> Json:
         with contextlib.suppress(Exception):
             if isinstance(value, torch.Tensor):
-                return {"kind": "tensor", "tensor": records.dump(tensor_value(value))}
+                return {"kind": "tensor", "tensor": records.dump(tensor_value(value, self._printer.largest))}
             if isinstance(value, torch.nn.Module):
                 if self.phase == "build":
                     return {"kind": "module", "source": self._printer.source(value)}
@@ -147,10 +149,13 @@ def _is_constant(value: Any) -> bool:
 
 def _instrument(source: str, log: int) -> str:
     tree = ast.parse(source)
+    # What the user's own modules hold is noted, so that it can be written out.
     imported = {
         (alias.asname or alias.name).partition(".")[0]
-        for alias in ast.walk(tree)
-        if isinstance(alias, ast.alias)
+        for line in ast.walk(tree)
+        if isinstance(line, ast.Import | ast.ImportFrom)
+        for alias in line.names
+        if (getattr(line, "module", None) or alias.name).partition(".")[0] in _LIBRARIES
     }
 
     def visit(node: Any, noted: bool = True) -> Any:
@@ -314,6 +319,8 @@ def _detached(value: Any) -> Any:
 _ANSWERS: dict[str, Callable[[str, str | None], Json]] = {
     "runs": _runs,
     "values": _values,
+    # To write out what a case has read from a file. This many fill a few megabytes of source.
+    "large values": functools.partial(_values, largest=1 << 18),
     "buffers": _buffers,
     "submodules": _submodules,
 }

@@ -23,11 +23,11 @@ class Unprintable(Exception):
     """No short expression rebuilds this object."""
 
 
-def tensor_value(tensor: torch.Tensor) -> TensorValue:
+def tensor_value(tensor: torch.Tensor, largest: int = LARGEST_LITERAL) -> TensorValue:
     if tensor.layout != torch.strided or tensor.is_nested or tensor.is_quantized or tensor.is_meta:
         raise Unprintable
     data = tensor.detach()
-    values = tuple(data.reshape(-1).tolist()) if data.numel() <= LARGEST_LITERAL else None
+    values = tuple(data.reshape(-1).tolist()) if data.numel() <= largest else None
     bounds = (1, 4)
     if data.numel() and not (data.is_floating_point() or data.is_complex()):
         bounds = (int(data.long().min()), min(int(data.long().max()) + 1, 2**63 - 1))
@@ -39,7 +39,8 @@ def tensor_value(tensor: torch.Tensor) -> TensorValue:
 class SourcePrinter:
     """Knows the arguments of each module that was built while it was `watching()`."""
 
-    def __init__(self) -> None:
+    def __init__(self, largest: int = LARGEST_LITERAL) -> None:
+        self.largest = largest
         self.imports: set[str] = set()
         self._built: dict[int, tuple[object, dict[str, Any]]] = {}
         self._configurations: dict[int, tuple[object, str]] = {}
@@ -66,9 +67,9 @@ class SourcePrinter:
 
     def source(self, value: Any) -> str:
         if isinstance(value, torch.nn.Parameter):
-            return f"torch.nn.Parameter({tensor_value(value.detach()).source()})"
+            return f"torch.nn.Parameter({tensor_value(value.detach(), self.largest).source()})"
         if isinstance(value, torch.Tensor):
-            return tensor_value(value).source()
+            return tensor_value(value, self.largest).source()
         if type(value) in (bool, int, float, complex):
             return number_source(value)
         if value is None or type(value) in (str, torch.dtype, torch.memory_format):
