@@ -31,7 +31,6 @@ def prepare() -> None:
     """Fill and load the caches. Runs no torch operator and starts no thread, so a fork may follow."""
     library.by_name()
     cache.load("fragments")
-    cache.load("samples")
 
 
 def generate(seed: int, index: int, options: GeneratorOptions) -> Generated:

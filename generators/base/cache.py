@@ -18,7 +18,7 @@ import filelock
 
 # Reading OpInfo takes a minute of CPU, and the machine may be very busy.
 _TIMEOUT = 900
-_READS = {"opinfo": ("torch",), "samples": ("torch",), "fragments": ("hypothesmith", "hypothesis", "libcst")}
+_READS = {"opinfo": ("torch",), "fragments": ("hypothesmith", "hypothesis", "libcst")}
 
 
 def folder() -> Path:

@@ -9,7 +9,7 @@ from torchtrip.generators.catalogue.operator_table import MAX_POOL
 def layer(
     form: str,
     ranks: int | tuple[int, int] = (0, MAX_RANK),
-    call: str = "{layer}({x})",
+    call: str = "$layer($x)",
     *,
     takes: str = "f",
     weight: float = 1,
@@ -29,13 +29,13 @@ def _spatial(form: str, *, weight: float = 1, never: str = "") -> list[OpTemplat
 
 _SOME = (1, 5)
 _BIAS = "{||, bias=False}"
-_CHANNELS = "{{C}, {n}, {kernel}|{C}, {n}, {kernel}|{C}, {multiple}, {kernel}, groups={groups}}"
+_CHANNELS = "{$C, $n, $kernel|$C, $n, $kernel|$C, $multiple, $kernel, groups=$groups}"
 _POOL = "{2|3|1}{|, stride={1|2}}{||, padding=1}{||, ceil_mode=True}"
-_RECURRENT = "({L}, {n}{|, num_layers=2}{|, batch_first=True}{||, bidirectional=True}" + _BIAS + ")"
-_PAIR = "{layer}({x}, {same})"
+_RECURRENT = "($L, $n{|, num_layers=2}{|, batch_first=True}{||, bidirectional=True}" + _BIAS + ")"
+_PAIR = "$layer($x, $same)"
 _REDUCTION = '({|reduction="sum"|reduction="none"})'
 
-LINEAR = [layer("nn.Linear({L}, {n}" + _BIAS + ")", _SOME, weight=8)]
+LINEAR = [layer("nn.Linear($L, $n" + _BIAS + ")", _SOME, weight=8)]
 
 CONVOLUTIONS = [
     *_spatial(
@@ -52,7 +52,7 @@ CONVOLUTIONS = [
 ]
 
 _NORM = (
-    "({C}{||, eps={0.1|1.0}}{|||, momentum={0.5|None}}{|||, affine=False}{||||, track_running_stats=False})"
+    "($C{||, eps={0.1|1.0}}{|||, momentum={0.5|None}}{|||, affine=False}{||||, track_running_stats=False})"
 )
 BATCH_NORMS = [
     layer("nn.BatchNorm1d" + _NORM, (2, 3), weight=2),
@@ -61,10 +61,10 @@ BATCH_NORMS = [
 ]
 
 NORMS = [
-    *_spatial("nn.InstanceNorm#d({C}{|, affine=True}{|, track_running_stats=True})", weight=0.5),
-    layer("nn.LayerNorm({L}{|, eps=0.1}{||, elementwise_affine=False|, bias=False})", _SOME, weight=2),
-    layer("nn.GroupNorm({groups}, {C}{|, affine=False})", (3, 5)),
-    layer("nn.RMSNorm([{L}]{|, eps=0.1})", _SOME),
+    *_spatial("nn.InstanceNorm#d($C{|, affine=True}{|, track_running_stats=True})", weight=0.5),
+    layer("nn.LayerNorm($L{|, eps=0.1}{||, elementwise_affine=False|, bias=False})", _SOME, weight=2),
+    layer("nn.GroupNorm($groups, $C{|, affine=False})", (3, 5)),
+    layer("nn.RMSNorm([$L]{|, eps=0.1})", _SOME),
     layer("nn.LocalResponseNorm({2|3}{|, alpha=0.5}{|, k=2.0})", (3, 4), never="executorch"),
 ]
 
@@ -72,8 +72,8 @@ POOLS = [
     *_spatial("nn.MaxPool#d(" + MAX_POOL + ")"),
     *_spatial("nn.AvgPool#d(" + _POOL + "{||, count_include_pad=False})"),
     layer("nn.AvgPool2d(" + _POOL + ", divisor_override={1|3})", 4, weight=0.5),
-    *_spatial("nn.AdaptiveAvgPool#d({1|2|{n}})", weight=0.7),
-    *_spatial("nn.AdaptiveMaxPool#d({1|2|{n}})", weight=0.4, never="portable"),
+    *_spatial("nn.AdaptiveAvgPool#d({1|2|$n})", weight=0.7),
+    *_spatial("nn.AdaptiveMaxPool#d({1|2|$n})", weight=0.4, never="portable"),
     layer("nn.LPPool1d(2, {2|1}{|, ceil_mode=True})", 3, weight=0.3),
     layer("nn.LPPool2d(2, {2|1}{|, stride=1})", 4, weight=0.3),
 ]
@@ -81,11 +81,11 @@ POOLS = [
 ACTIVATIONS = [
     layer("nn.ReLU()", weight=3),
     layer("nn.Hardtanh({|-2.0, 0.5|0.0, 6.0})"),
-    layer("nn.LeakyReLU({|{float}})"),
+    layer("nn.LeakyReLU({|$float})"),
     layer('nn.GELU({|approximate="tanh"})'),
-    layer("nn.PReLU({|{C}, init=-0.5})", (2, 5)),
+    layer("nn.PReLU({|$C, init=-0.5})", (2, 5)),
     layer("nn.Softplus({|beta=2.0|threshold=1.0})", weight=0.5),
-    layer("nn.Threshold({float}, {float2})", weight=0.5),
+    layer("nn.Threshold($float, $float2)", weight=0.5),
     *(layer(f"nn.{name}()", weight=0.6) for name in ("ReLU6", "Sigmoid", "Tanh", "SiLU", "Hardswish")),
     *(
         layer(f"nn.{name}()", weight=0.4)
@@ -93,7 +93,7 @@ ACTIVATIONS = [
     ),
     *(layer(f"nn.{name}()", weight=0.4) for name in ("Tanhshrink", "Identity")),
     *(layer(f"nn.{name}({{|0.25}})", weight=0.4) for name in ("ELU", "CELU", "Hardshrink", "Softshrink")),
-    *(layer(f"nn.{name}({{dim}})", weight=0.5) for name in ("Softmax", "LogSoftmax", "Softmin")),
+    *(layer(f"nn.{name}($dim)", weight=0.5) for name in ("Softmax", "LogSoftmax", "Softmin")),
     # These draw random numbers in training mode, which the policy gives as a tag.
     layer("nn.Dropout({|0.2})", never="training"),
     layer("nn.AlphaDropout()", weight=0.3, never="training"),
@@ -102,47 +102,47 @@ ACTIVATIONS = [
 ]
 
 RESHAPES = [
-    layer("nn.Flatten({|0|{dim}})", (2, 5)),
-    layer("nn.Unflatten(-1, ({1, {L}|{L}, 1}))", (1, 4), weight=0.5),
-    layer("nn.GLU({dim})", _SOME, weight=0.5),
+    layer("nn.Flatten({|0|$dim})", (2, 5)),
+    layer("nn.Unflatten(-1, ({1, $L|$L, 1}))", (1, 4), weight=0.5),
+    layer("nn.GLU($dim)", _SOME, weight=0.5),
     layer("nn.PixelShuffle({2|1})", 4, weight=0.5),
     layer("nn.PixelUnshuffle({2|1})", 4, weight=0.5),
-    layer("nn.ChannelShuffle({groups})", 4, weight=0.5, never="portable"),
+    layer("nn.ChannelShuffle($groups)", 4, weight=0.5, never="portable"),
     layer("nn.Softmax2d()", 4, weight=0.3),
-    layer("nn.Unfold({kernel}{|, padding=1}{|, stride=2})", 4, weight=0.5),
-    layer("nn.Upsample({scale_factor={2.0|1.5|0.5}|size={n}})", (3, 4)),
+    layer("nn.Unfold($kernel{|, padding=1}{|, stride=2})", 4, weight=0.5),
+    layer("nn.Upsample({scale_factor={2.0|1.5|0.5}|size=$n})", (3, 4)),
     layer('nn.Upsample(scale_factor={2.0|1.5}, mode={"bilinear"|"bicubic"}{|, align_corners=True})', 4),
     layer("nn.UpsamplingNearest2d(scale_factor=2.0)", 4, weight=0.3),
-    layer("nn.UpsamplingBilinear2d(size=({n}, {n2}))", 4, weight=0.3),
+    layer("nn.UpsamplingBilinear2d(size=($n, $n2))", 4, weight=0.3),
     *_spatial("nn.ZeroPad#d({1|2})", weight=0.3),
-    *_spatial("nn.ConstantPad#d(1, {float})", weight=0.3),
+    *_spatial("nn.ConstantPad#d(1, $float)", weight=0.3),
     *_spatial("nn.ReflectionPad#d(1)", weight=0.3),
     *_spatial("nn.ReplicationPad#d({1|2})", weight=0.3),
     *_spatial("nn.CircularPad#d(1)", weight=0.2),
 ]
 
 # Most of these take tens of milliseconds to script, hence their low weights.
-_BLOCK = "({L}, {heads}, {4|8}, dropout=0.0{|, batch_first=True}{|, norm_first=True})"
+_BLOCK = "($L, $heads, {4|8}, dropout=0.0{|, batch_first=True}{|, norm_first=True})"
 SEQUENCES = [
-    layer("nn.Embedding({count}, {n}{|, padding_idx=0})", (0, 3), "{layer}({classes})", takes="i"),
+    layer("nn.Embedding($count, $n{|, padding_idx=0})", (0, 3), "$layer($classes)", takes="i"),
     layer(
-        'nn.EmbeddingBag({count}, {n}, mode={"sum"|"mean"|"max"})',
+        'nn.EmbeddingBag($count, $n, mode={"sum"|"mean"|"max"})',
         2,
-        "{layer}({classes})",
+        "$layer($classes)",
         takes="i",
         weight=0.4,
         never="portable",
     ),
-    layer("nn.LSTM" + _RECURRENT, 3, "{layer}({x}){[0]|[1][1]}", weight=0.4, never="dynamo"),
+    layer("nn.LSTM" + _RECURRENT, 3, "$layer($x){[0]|[1][1]}", weight=0.4, never="dynamo"),
     layer("nn.GRU" + _RECURRENT, 3, weight=0.4, never="dynamo"),
     layer("nn.RNN" + _RECURRENT, 3, weight=0.3, never="dynamo"),
-    layer("nn.LSTMCell({L}, {n}" + _BIAS + ")", 2, weight=0.4),
-    layer("nn.GRUCell({L}, {n}" + _BIAS + ")", 2, weight=0.4),
-    layer('nn.RNNCell({L}, {n}{|, nonlinearity="relu"})', 2, weight=0.4),
+    layer("nn.LSTMCell($L, $n" + _BIAS + ")", 2, weight=0.4),
+    layer("nn.GRUCell($L, $n" + _BIAS + ")", 2, weight=0.4),
+    layer('nn.RNNCell($L, $n{|, nonlinearity="relu"})', 2, weight=0.4),
     layer(
-        "nn.MultiheadAttention({L}, {heads}{|, batch_first=True}{||, add_bias_kv=True}" + _BIAS + ")",
+        "nn.MultiheadAttention($L, $heads{|, batch_first=True}{||, add_bias_kv=True}" + _BIAS + ")",
         3,
-        "{layer}({x}, {{x}, {x}|{same}, {same}}{|, need_weights=False})[0]",
+        "$layer($x, {$x, $x|$same, $same}{|, need_weights=False})[0]",
         weight=0.3,
     ),
     layer("nn.TransformerEncoderLayer" + _BLOCK, 3, weight=0.15),
@@ -150,15 +150,15 @@ SEQUENCES = [
 ]
 
 PAIRS = [
-    layer("nn.Bilinear({L}, {L}, {n}" + _BIAS + ")", (1, 3), _PAIR, weight=0.5, never="portable"),
-    layer("nn.CosineSimilarity({dim})", _SOME, _PAIR, weight=0.5),
+    layer("nn.Bilinear($L, $L, $n" + _BIAS + ")", (1, 3), _PAIR, weight=0.5, never="portable"),
+    layer("nn.CosineSimilarity($dim)", _SOME, _PAIR, weight=0.5),
     layer("nn.PairwiseDistance({|p=1.0})", (1, 2), _PAIR, weight=0.4),
     *(
         layer(f"nn.{name}{_REDUCTION}", call=_PAIR, weight=0.25)
         for name in ("MSELoss", "L1Loss", "SmoothL1Loss", "HuberLoss", "BCEWithLogitsLoss", "SoftMarginLoss")
     ),
-    layer("nn.CrossEntropyLoss" + _REDUCTION, 2, "{layer}({x}, {labels})", weight=0.4),
-    layer("nn.NLLLoss" + _REDUCTION, 2, "{layer}({x}, {labels})", weight=0.3),
+    layer("nn.CrossEntropyLoss" + _REDUCTION, 2, "$layer($x, $labels)", weight=0.4),
+    layer("nn.NLLLoss" + _REDUCTION, 2, "$layer($x, $labels)", weight=0.3),
 ]
 
 LAYERS = LINEAR + CONVOLUTIONS + BATCH_NORMS + NORMS + POOLS + ACTIVATIONS + RESHAPES + SEQUENCES + PAIRS

@@ -23,7 +23,7 @@ _OPINFO_SHARE = 5
 # A template that one of the case's other paths refuses wastes that path's run.
 NEARBY_PENALTY = 0.25
 # A form with no dimension, size or index of its own fits an operand of any rank.
-_SHAPELESS = re.compile(r"[\w.]*\(?\{x\}[\w.(]*(, \{(same\d|mask\d|near:[^}]*)\})*\)")
+_SHAPELESS = re.compile(r"[\w.]*\(?\$x[\w.(]*(, \$(same\d|mask\d|\{near:[^}]*\}))*\)")
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class OpTable:
 
 @functools.cache
 def groups() -> dict[str, tuple[float, list[OpTemplate]]]:
-    entries = cache.load("opinfo") or []
+    entries = [form for entry in cache.load("opinfo") or [] for form in entry["templates"]]
     forms = Counter(entry["name"] for entry in entries)
     from_opinfo = [_from_opinfo(entry, 1 / forms[entry["name"]]) for entry in entries]
     return {**operator_table.GROUPS, OPINFO: (_OPINFO_SHARE, from_opinfo)}
@@ -52,7 +52,7 @@ def _from_opinfo(entry: dict[str, Any], weight: float) -> OpTemplate:
     return OpTemplate(
         entry["name"],
         # Any other probability of dropout would make the result random.
-        entry["form"].replace("p={near:0.0}", "p=0.0"),
+        entry["form"].replace("p=${near:0.0}", "p=0.0"),
         entry["takes"],
         ranks,
         weight,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from torchtrip.generators.base.feature import tags
 
-_NAME = re.compile(r"\.(\w+)\(|^\{x\}\.(\w+)$")
+_NAME = re.compile(r"\.(\w+)\(|^\$x\.(\w+)$")
 MAX_RANK = 5
 
 
@@ -16,18 +16,18 @@ class OpTemplate:
     name: str
     # An expression with holes: see forms.py and holes.py.
     form: str
-    # The kinds of dtype that {x} may have: bool, integer, float, complex.
+    # The kinds of dtype that $x may have: bool, integer, float, complex.
     takes: str = "bifc"
     ranks: tuple[int, int] = (0, MAX_RANK)
     weight: float = 1
     # Tags of the targets that cannot take it, or on which it has no single right answer.
     never: frozenset[str] = frozenset()
-    # A shape of {x} that is known to work, and whether nothing but a new tensor of that shape is safe.
+    # A shape of $x that is known to work, and whether nothing but a new tensor of that shape is safe.
     shape: tuple[int, ...] | None = None
     exact: bool = False
     # The other spellings that TorchScript compiles: method, in-place, out=.
     scripts: str = "mio"
-    # For a layer, the expression that calls it. {layer} is the instance.
+    # For a layer, the expression that calls it. $layer is the instance.
     call: str = ""
 
 

@@ -1,11 +1,14 @@
-"""Reads torch's OpInfo database into templates, and writes them as JSON.
+"""Reads torch's OpInfo database, and writes it as JSON.
 
-Run it in a process of its own: importing the database takes seconds, reseeds torch and freezes its flags.
+Each sample is printed once. The sweep gets it with its own shapes, ranges and indices, and programs get a
+template of it that fits other operands. Run this in a process of its own: importing the database takes
+seconds, reseeds torch and freezes its flags.
 """
 
 from __future__ import annotations
 
 import contextlib
+import inspect
 import itertools
 import json
 import math
@@ -19,36 +22,48 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-_SAMPLES_READ = 120
-_FORMS_KEPT = 12
-_MAX_ELEMENTS = 400
-_MAX_LITERAL = 12
-
+_SAMPLES_READ, _TEMPLATES_KEPT = 150, 12
+_MAX_ELEMENTS, _MAX_TEMPLATE_ELEMENTS = 2500, 400
+_MAX_LISTED_FLOATS, _MAX_LISTED_INTEGERS, _MAX_LITERAL = 4, 40, 12
+# For each kind of dtype: those to sample in, and how many samples to keep.
+# Integers are read as int32, which tells the data from the int64 indices beside it.
+_KINDS = {
+    "f": ((torch.float32,), 24),
+    "i": ((torch.int32, torch.int64), 10),
+    "b": ((torch.bool,), 5),
+    "c": ((torch.complex64,), 3),
+}
+_DTYPES = "float32 float64 float16 bfloat16 int64 int32 int16 int8 uint8 bool complex64"
 _LEFT_OUT = re.compile(
-    # Uninitialized memory, or memory outside the operand.
-    r".*empty.*|resize.*|as_strided.*|unsafe_.*|.*_lowrank|.*sparse.*|jiterator.*"
-    # Casts that may be out of range, and writes or searches that need distinct or sorted indices.
-    r"|to|byte|char|short|int|long|chalf|scatter|put|index_put|index_copy|.*max_unpool.*|searchsorted|bucketize"
-    r"|.*fractional_max_pool.*|bitwise_(left|right)_shift"
-    # Hidden writes to running statistics, and templates that the catalogue has in a better form.
-    r"|.*batch_norm|.*instance_norm|.*one_hot|.*multi_head_attention_forward|.*\.embedding"
+    # Uninitialized memory, memory outside the operand, or nothing that a graph can hold.
+    r".*empty.*|resize.*|as_strided.*|.*_lowrank|.*sparse.*|jiterator.*|chalf|to|item|.*_backward|torch\..*|_.*"
+    # Casts that may be out of range, shifts past the width, and indices that must be distinct or sorted.
+    r"|byte|char|short|int|long|bitwise_(left|right)_shift|.*max_unpool.*|put|index_copy|searchsorted|bucketize"
     # Pivots are not checked, and a failed factorization leaves its result unspecified.
     r"|.*lu_solve|.*ldl_.*|lu_unpack|.*cholesky(_ex)?|.*lstsq"
-    # Private, or plain Python that tests nothing of its own.
-    r"|_.*|torch\..*|masked\..*|.*_backward"
+    # Plain Python over operators that are read themselves.
+    r"|masked\..*|.*multi_head_attention_forward"
 )
+# The answer is unique only up to a sign or an order, or is too ill-conditioned to compare.
+_ILL_POSED = re.compile(
+    r"(linalg\.)?(eig.*|svd|qr|lu.*|pinv.*|cond|matrix_rank|inv.*|solve.*|tensor(inv|solve))"
+    r"|geqrf|mode|hash_tensor|nextafter|.*_solve|cholesky_inverse|logdet"
+)
+# Their operands have a structure that a range of values does not keep, or their results overflow.
+_NOT_SWEPT = re.compile(r".*ctc_loss|.*householder.*|ormqr|(linalg\.)?matrix_power|matrix_exp")
+# Other operands would give these repeated indices or hidden writes, or the catalogue has a better template.
+_NO_TEMPLATE = re.compile(
+    r"unsafe_.*|scatter|index_put|.*fractional_max_pool.*|.*batch_norm|.*instance_norm|.*one_hot|.*\.embedding"
+)
+# A program's values often tie, and other kernels may then give other indices.
+_BREAKS_TIES = re.compile(r"kthvalue|.*median|argsort|sort|topk|cumm(ax|in)")
 # These loop, allocate or index by the values of their operands, so they get only tensors like the sample's.
 _EXACT = re.compile(
     r".*polynomial.*|.*zeta|igammac?|bincount|hist.*|repeat_interleave|.*matrix_exp|.*ctc_loss|.*embedding_bag"
     r"|.*multi(label)?_margin_loss|unravel_index|lcm|gcd|.*grid_sample.*|combinations|.*quantile|i?stft"
     r"|linalg\.(eig.*|svd.*|pinv|cond|matrix_rank|matrix_norm|norm|tensor.*)|svd|pinverse|norm"
 )
-# The answer is unique only up to a sign, an order or a tie, or is too ill-conditioned to compare.
-_SAME_KERNELS_ONLY = re.compile(
-    r"(linalg\.)?(eig.*|svd|qr|lu.*|pinv.*|cond|matrix_rank|inv.*|solve.*|tensor(inv|solve))|geqrf|mode"
-    r"|kthvalue|.*median|argsort|sort|topk|cumm(ax|in)|hash_tensor|nextafter|.*_solve|cholesky_inverse|logdet"
-)
-_KINDS = {"b": torch.bool, "i": torch.int64, "f": torch.float32, "c": torch.complex64}
+_FLOAT = re.compile(r"(?<![\w.$])-?\d+(\.\d+(e[-+]\d+)?|e[-+]\d+)")
 _NAMES = {"torch": torch, "F": torch.nn.functional, "Tensor": torch.Tensor}
 
 
@@ -59,75 +74,202 @@ class _Unprintable(Exception):
 class _Recorder(TorchDispatchMode):
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call, unused-ignore]
-        self.seen: list[Any] = []
+        self.calls: list[tuple[Any, Any, Any]] = []
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        self.seen.append(func)
+        self.calls.append((func, args, kwargs or {}))
         return func(*args, **(kwargs or {}))
 
 
-class _Printer:
-    """Prints a sample twice: as a form with holes, and as plain source over the tensors a0, a1..."""
+class _Decomposer:
+    """Finds the operators that are left of a call after export's decompositions. Each is tried once."""
 
-    def __init__(self, exact: bool) -> None:
-        self.exact = exact
+    def __init__(self) -> None:
+        from torch._decomp import core_aten_decompositions
+
+        self.table = dict(core_aten_decompositions().items())
+        self._known: dict[Any, set[Any]] = {}
+
+    def leaves(self, func: Any, args: Any, kwargs: Any) -> set[Any]:
+        if func not in self._known:
+            self._known[func] = {func}
+            if func in self.table and torch.Tag.core not in func.tags:
+                with contextlib.suppress(Exception):
+                    with _Recorder() as recorder:
+                        result = self.table[func](*args, **kwargs)
+                    if result is not NotImplemented:
+                        self._known[func] = set().union(*(self.leaves(*call) for call in recorder.calls))
+        return self._known[func]
+
+
+class _Printer:
+    """Prints a sample's arguments over the tensors $0, $1... and with $T for the dtype under test."""
+
+    def __init__(self, dtype: torch.dtype) -> None:
+        self.dtype = dtype
         self.tensors: list[torch.Tensor] = []
 
-    def show(self, value: Any) -> tuple[str, str]:
+    def show(self, value: Any) -> str:
         if isinstance(value, torch.Tensor):
+            if value.layout != torch.strided or value.numel() > _MAX_ELEMENTS or value.dim() > 5:
+                raise _Unprintable
             self.tensors.append(value)
-            return self._hole(value), f"a{len(self.tensors) - 1}"
+            return f"${len(self.tensors) - 1}"
         if isinstance(value, list | tuple):
-            shown = [self.show(item) for item in value]
-            return "[" + ", ".join(s[0] for s in shown) + "]", "[" + ", ".join(s[1] for s in shown) + "]"
+            return "[" + ", ".join(map(self.show, value)) + "]"
         if isinstance(value, float):
-            text = repr(round(value, 3) or value) if math.isfinite(value) else f'float("{value}")'
-            return (text if self.exact or not math.isfinite(value) else f"{{near:{text}}}"), text
-        if isinstance(value, str) and not set(value) & set('{|}"\\'):
-            return f'"{value}"', f'"{value}"'
-        if value is None or type(value) in (bool, int) or value in (torch.float32, torch.float64):
-            return str(value), str(value)
+            return repr(round(value, 3) or value) if math.isfinite(value) else f'float("{value}")'
+        if isinstance(value, str) and not set(value) & set('${|}"\\'):
+            return f'"{value}"'
+        if isinstance(value, torch.dtype) and value == self.dtype:
+            return "$T"
+        if (
+            value is None
+            or type(value) in (bool, int)
+            or isinstance(value, torch.dtype | torch.memory_format)
+        ):
+            return str(value)
         raise _Unprintable
 
-    def _hole(self, tensor: torch.Tensor) -> str:
-        if tensor.layout != torch.strided or tensor.numel() > _MAX_ELEMENTS or tensor.dim() > 5:
-            raise _Unprintable
-        first, serial = self.tensors[0], len(self.tensors)
-        if serial == 1:
-            return "{x}"
-        sizes = ",".join(map(str, tensor.shape))
-        alike = tensor.shape == first.shape and not self.exact
-        if tensor.dtype == torch.bool and first.dtype != torch.bool:
-            return f"{{mask{serial}}}" if alike else f"{{bools{serial}:{sizes}}}"
-        if tensor.dtype == first.dtype and (tensor.is_floating_point() or tensor.is_complex() or alike):
-            positive = tensor.is_floating_point() and tensor.numel() > 2 and bool((tensor >= 0).all())
-            hole = "positive" if positive else "new"
-            return f"{{same{serial}}}" if alike else f"{{{hole}{serial}:{sizes}}}"
-        if tensor.dtype != torch.int64 or not tensor.numel():
-            raise _Unprintable
-        if tensor.numel() <= _MAX_LITERAL:
-            return f"{{literal{serial}:{tensor.tolist()}}}"
-        return f"{{ints{serial}:{int(tensor.min())},{int(tensor.max()) + 1},{sizes}}}"
+    def source(self, call: str) -> str:
+        """As Python, over the tensors a0, a1..."""
+        return call.replace("$T", str(self.dtype)).replace("$", "a")
+
+    def operand(self, tensor: torch.Tensor) -> list[Any]:
+        """Its shape, its dtype unless that is the one under test, and its values or their range."""
+        head = [list(tensor.shape), "" if tensor.dtype == self.dtype else str(tensor.dtype)]
+        if tensor.dtype == torch.bool or tensor.is_complex() or not tensor.numel():
+            return [*head, "any", []]
+        if tensor.is_floating_point():
+            if not tensor.isfinite().all():
+                raise _Unprintable
+            if tensor.numel() <= _MAX_LISTED_FLOATS:
+                return [*head, "listed", [round(value, 2) for value in tensor.flatten().tolist()]]
+            # Rounded inwards, so as to stay in the operator's domain.
+            low, high = math.ceil(tensor.min().item() * 10) / 10, math.floor(tensor.max().item() * 10) / 10
+            return [*head, "range", [low, max(low, high)]]
+        if tensor.numel() <= _MAX_LISTED_INTEGERS:
+            return [*head, "listed", tensor.flatten().tolist()]
+        return [*head, "range" if (tensor == 0).any() else "nonzero", [int(tensor.min()), int(tensor.max())]]
 
 
-def _callee(name: str) -> str | None:
-    """How source names the operator, or the empty string for one that is only a method."""
+def _function(name: str) -> Any:
     found: Any = torch
     for part in name.split("."):
         found = getattr(found, part, None)
-    if callable(found):
-        return f"torch.{name}".replace("torch.nn.functional.", "F.")
-    return "" if callable(getattr(torch.Tensor, name, None)) else None
+    return found
 
 
-def _spell(callee: str, name: str, parts: list[str]) -> str:
-    if callee:
-        return f"{callee}({', '.join(parts)})"
-    return f"{parts[0]}.{name}({', '.join(parts[1:])})"
+def _signatures(name: str) -> set[tuple[tuple[str, bool], ...]]:
+    """The positional parameters of each overload, and whether each has a default."""
+    if inspect.isfunction(function := _function(name)):
+        found = inspect.signature(function).parameters.values()
+        named = [p for p in found if p.kind is p.POSITIONAL_OR_KEYWORD]
+        if named:
+            return {tuple((p.name, p.default is not p.empty) for p in named)}
+    packet = getattr(torch.ops.aten, name.rpartition(".")[2], None)
+    schemas = [getattr(packet, overload)._schema for overload in packet.overloads()] if packet else []
+    return {tuple((p.name, p.has_default_value()) for p in s.arguments if not p.kwarg_only) for s in schemas}
 
 
-def _compiles(source: str, tensors: int) -> bool:
-    parameters = ", ".join(f"a{i}" for i in range(tensors + 1))
+def _with_named_options(name: str, parts: list[str]) -> list[str]:
+    """The minimizer can drop any keyword, but only the last of a row of positional arguments."""
+    fitting = {signature[: len(parts)] for signature in _signatures(name) if len(signature) >= len(parts)}
+    if len(fitting) != 1:
+        return parts
+    keywords = [f"{word}=" if is_optional else "" for word, is_optional in fitting.pop()]
+    return list(map(str.__add__, keywords, parts)) if sum(map(bool, keywords)) > 1 else parts
+
+
+def _call(name: str, parts: list[str]) -> str:
+    if callable(_function(name)):
+        return f"torch.{name}({', '.join(parts)})".replace("torch.nn.functional.", "F.")
+    if not hasattr(torch.Tensor, name) or parts[:1] != ["$0"] or name.startswith("__"):
+        raise _Unprintable
+    return f"$0.{name}({', '.join(parts[1:])})" if callable(getattr(torch.Tensor, name)) else f"$0.{name}"
+
+
+def _printed(info: Any, dtype: torch.dtype) -> Iterator[tuple[str, _Printer]]:
+    """Samples take turns by their argument types, so that each option survives the cut."""
+    patterns: dict[str, dict[Any, tuple[str, _Printer]]] = {}
+    torch.default_generator.manual_seed(0)
+    # Not info.sample_inputs, which walks the stack and seeds every device for each sample.
+    for sample in itertools.islice(info.sample_inputs_func(info, "cpu", dtype, False), _SAMPLES_READ):
+        printer = _Printer(dtype)
+        with contextlib.suppress(_Unprintable):
+            parts = _with_named_options(info.name, [printer.show(v) for v in (sample.input, *sample.args)])
+            options = {k: v for k, v in sample.kwargs.items() if k not in ("device", "requires_grad")}
+            call = _call(info.name, parts + [f"{k}={printer.show(v)}" for k, v in options.items()])
+            shapes = tuple(tensor.shape for tensor in printer.tensors)
+            patterns.setdefault(re.sub(r"\b\d+", "0", call), {}).setdefault((call, shapes), (call, printer))
+    turns = itertools.zip_longest(*(found.values() for found in patterns.values()))
+    return filter(None, itertools.chain.from_iterable(turns))
+
+
+def _run(call: str, printer: _Printer) -> _Recorder:
+    """Raises unless the call gives a tensor, writes to no operand and draws no random number."""
+    copies = {f"a{at}": tensor.clone() for at, tensor in enumerate(printer.tensors)}
+    with _Recorder() as recorder:
+        result = eval(printer.source(call), _NAMES | copies)
+    first = result[0] if isinstance(result, list | tuple) else result
+    is_random = any(torch.Tag.nondeterministic_seeded in func.tags for func, _, _ in recorder.calls)
+    # A norm in training mode, for one, writes to its running statistics.
+    writes = any(map(_differs, copies.values(), printer.tensors))
+    if not isinstance(first, torch.Tensor) or writes or (is_random and "attention(" not in call):
+        raise _Unprintable
+    if re.search(r"dropout_p=0\.\d*[1-9]", call):
+        raise _Unprintable
+    return recorder
+
+
+def _differs(one: torch.Tensor, other: torch.Tensor) -> bool:
+    return not torch.allclose(one, other, rtol=0, atol=0, equal_nan=True)
+
+
+def _sample(call: str, printer: _Printer, decomposer: _Decomposer) -> list[Any]:
+    operands = [printer.operand(tensor) for tensor in printer.tensors]
+    made = _run(call, printer).calls
+    called, leaves = {func for func, _, _ in made}, set().union(*(decomposer.leaves(*each) for each in made))
+    return [
+        call,
+        operands,
+        *(sorted(str(func).removeprefix("aten.") for func in s) for s in (called, leaves)),
+    ]
+
+
+def _hole(at: int, tensors: list[torch.Tensor], exact: bool) -> str:
+    """What stands for the operand at this position in a template. emit/holes.py fills it."""
+    first, tensor = tensors[0], tensors[at]
+    if tensor.numel() > _MAX_TEMPLATE_ELEMENTS:
+        raise _Unprintable
+    if at == 0:
+        return "$x"
+    sizes = ",".join(map(str, tensor.shape))
+    alike = tensor.shape == first.shape and not exact
+    if tensor.dtype == torch.bool and first.dtype != torch.bool:
+        return f"$mask{at}" if alike else f"${{bools{at}:{sizes}}}"
+    if tensor.dtype == first.dtype and (tensor.is_floating_point() or tensor.is_complex() or alike):
+        positive = tensor.is_floating_point() and tensor.numel() > 2 and bool((tensor >= 0).all())
+        return f"$same{at}" if alike else f"${{{'positive' if positive else 'new'}{at}:{sizes}}}"
+    if tensor.dtype != torch.int64 or not tensor.numel():
+        raise _Unprintable
+    if tensor.numel() <= _MAX_LITERAL:
+        return f"${{literal{at}:{tensor.tolist()}}}"
+    return f"${{ints{at}:{int(tensor.min())},{int(tensor.max()) + 1},{sizes}}}"
+
+
+def _form(call: str, printer: _Printer, exact: bool) -> str:
+    form = call.replace("$T", str(printer.dtype))
+    if re.search(r"\(.*torch\.(?!float32|float64)", form):
+        raise _Unprintable
+    if not exact:
+        form = _FLOAT.sub(r"${near:\g<0>}", form)
+    form = re.sub(r"\$(\d+)", lambda found: _hole(int(found[1]), printer.tensors, exact), form)
+    return form if printer.tensors else form[:-1] + "$device)"
+
+
+def _compiles(source: str) -> bool:
+    parameters = ", ".join(sorted(set(re.findall(r"\b(?:a\d+|result)\b", source))))
     resolve = torch._jit_internal.createResolutionCallbackFromEnv(types.SimpleNamespace(**_NAMES))
     try:
         torch._C.CompilationUnit().define(f"def f({parameters}):\n    return {source}\n", resolve)
@@ -136,104 +278,94 @@ def _compiles(source: str, tensors: int) -> bool:
     return True
 
 
-def _scripts(callee: str, name: str, parts: list[str], tensors: int) -> str | None:
+def _scripts(name: str, source: str) -> str | None:
     """The other spellings that TorchScript compiles, or None if it refuses the plain one."""
-    if not _compiles(_spell(callee, name, parts), tensors):
+    if not _compiles(source):
         return None
-    others = {"o": _spell(callee, name, [*parts, f"out=a{tensors}"])} if callee.startswith("torch") else {}
-    if parts[:1] == ["a0"]:
+    others = {"o": f"{source[:-1]}, out=result)"} if source.startswith("torch") else {}
+    if found := re.fullmatch(r"[\w.]+\(a0(?:, (.*))?\)|a0\.\w+\((.*)\)", source):
         for letter, method in (("m", name), ("i", name + "_")):
             if hasattr(torch.Tensor, method):
-                others[letter] = _spell("", method, parts)
-    return "".join(letter for letter, source in others.items() if _compiles(source, tensors))
+                others[letter] = f"a0.{method}({found[1] or found[2] or ''})"
+    return "".join(letter for letter, other in others.items() if _compiles(other))
 
 
-def _limits(name: str, seen: list[Any], decomposed: Any) -> list[str]:
-    never = ["foreign"] if _SAME_KERNELS_ONLY.fullmatch(name) else []
+def _limits(name: str, seen: set[Any], decomposer: _Decomposer) -> list[str]:
+    """The tags of the targets that cannot take it."""
+    never = ["foreign"] if _ILL_POSED.fullmatch(name) or _BREAKS_TIES.fullmatch(name) else []
     tags = {tag for operator in seen for tag in operator.tags}
     if tags & {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output}:
         never += ["static", "portable"]
-    if "." in name.removeprefix("nn.functional.") or not all(
-        torch.Tag.core in operator.tags or operator in decomposed for operator in seen
-    ):
+    is_core = all(torch.Tag.core in operator.tags or operator in decomposer.table for operator in seen)
+    if "." in name.removeprefix("nn.functional.") or not is_core:
         never.append("portable")
     return never
 
 
-def _templates(info: Any, decomposed: Any) -> Iterator[dict[str, Any]]:
-    callee = _callee(info.name)
-    supported = info.supported_dtypes("cpu")
-    takes = "".join(kind for kind, dtype in _KINDS.items() if dtype in supported)
-    if callee is None or not takes or _LEFT_OUT.fullmatch(info.name):
-        return
-    name = info.name.rpartition(".")[2]
-    exact = bool(_EXACT.fullmatch(info.name))
-    kind = next(kind for kind in "ficb" if kind in takes)
-    # Samples are grouped by their argument types, so that each option survives the cut.
-    patterns: dict[str, dict[Any, tuple[str, list[str], list[torch.Tensor]]]] = {}
-    # Not info.sample_inputs, which walks the stack and seeds every device for each sample.
-    for sample in itertools.islice(info.sample_inputs_func(info, "cpu", _KINDS[kind], False), _SAMPLES_READ):
-        printer = _Printer(exact)
-        options = {k: v for k, v in sample.kwargs.items() if k not in ("device", "requires_grad")}
-        try:
-            shown = [printer.show(value) for value in (sample.input, *sample.args)]
-            for key, value in options.items():
-                hole, text = printer.show(value)
-                shown.append((f"{key}={hole}", f"{key}={text}"))
-        except _Unprintable:
-            continue
-        form = _spell(callee, name, [hole for hole, _ in shown])
-        if not printer.tensors:
-            form = form[:-1] + "{device})"
-        parts = [text for _, text in shown]
-        pattern = re.sub(r"-?\b\d+", "0", ",".join(parts)).replace("True", "False")
-        rank = printer.tensors[0].dim() if printer.tensors else 0
-        patterns.setdefault(pattern, {}).setdefault((form, rank), (form, parts, printer.tensors))
-    turns = itertools.zip_longest(*([(p, s) for s in found.values()] for p, found in patterns.items()))
+def _templates(info: Any, kinds: dict[str, torch.dtype], decomposer: _Decomposer) -> Iterator[dict[str, Any]]:
+    name, exact = info.name.rpartition(".")[2], bool(_EXACT.fullmatch(info.name))
+    kind = next(kind for kind in "ficb" if kind in kinds)
+    seen: set[tuple[str, int]] = set()
     scripts: dict[str, str | None] = {}
-    for pattern, (form, parts, tensors) in itertools.islice(
-        filter(None, itertools.chain.from_iterable(turns)), _FORMS_KEPT
-    ):
+    # A program's integers are int64, and so must be those that index them.
+    for call, printer in _printed(info, torch.int64 if kind == "i" else kinds[kind]):
+        shape = list(printer.tensors[0].shape) if printer.tensors else None
         try:
-            with _Recorder() as recorder:
-                result = eval(
-                    _spell(callee, name, parts), _NAMES | {f"a{i}": t for i, t in enumerate(tensors)}
-                )
+            form = _form(call, printer, exact)
+            if (form, len(shape or ())) in seen:
+                continue
+            seen.add((form, len(shape or ())))
+            called = {func for func, _, _ in _run(call, printer).calls}
         except Exception:
             continue
-        first = result[0] if isinstance(result, list | tuple) and result else result
-        if not isinstance(first, torch.Tensor):
-            continue
-        if any(torch.Tag.nondeterministic_seeded in operator.tags for operator in recorder.seen):
-            return
-        if pattern not in scripts:
-            scripts[pattern] = _scripts(callee, name, parts, len(tensors))
+        if (pattern := re.sub(r"-?\b\d+|True|False", "0", call)) not in scripts:
+            scripts[pattern] = _scripts(name, printer.source(call))
         yield {
             "name": name,
             "form": form,
-            "takes": takes if tensors and not exact else kind,
-            "shape": list(tensors[0].shape) if tensors else None,
+            "takes": "".join(kinds) if printer.tensors and not exact else kind,
+            "shape": shape,
             "exact": exact,
-            "never": _limits(info.name, recorder.seen, decomposed) + ["script"] * (scripts[pattern] is None),
+            "never": _limits(info.name, called, decomposer)
+            + (["script"] if scripts[pattern] is None else []),
             "scripts": scripts[pattern] or "",
         }
 
 
+def _operator(info: Any, decomposer: _Decomposer) -> dict[str, Any]:
+    supported = info.supported_dtypes("cpu")
+    # For each kind, the first of its dtypes that the operator takes.
+    kinds = {k: dtype for k, (dtypes, _) in _KINDS.items() for dtype in dtypes[::-1] if dtype in supported}
+    is_swept = not (_ILL_POSED.fullmatch(info.name) or _NOT_SWEPT.fullmatch(info.name))
+    samples: dict[str, list[Any]] = {}
+    templates: list[dict[str, Any]] = []
+    # An entry that this build cannot sample costs only itself.
+    for kind in kinds if is_swept else ():
+        with contextlib.suppress(Exception):
+            for call, printer in itertools.islice(_printed(info, kinds[kind]), _KINDS[kind][1]):
+                with contextlib.suppress(Exception):
+                    sample = _sample(call, printer, decomposer)
+                    samples.setdefault(kind, []).append(sample)
+    if not _NO_TEMPLATE.fullmatch(info.name):
+        with contextlib.suppress(Exception):
+            templates += itertools.islice(_templates(info, kinds, decomposer), _TEMPLATES_KEPT)
+    return {
+        "name": info.name.rpartition(".")[2],
+        "dtypes": [name for name in _DTYPES.split() if getattr(torch, name) in supported],
+        "differentiable": bool(info.supports_autograd),
+        "samples": samples,
+        "templates": templates,
+    }
+
+
 def harvest() -> list[dict[str, Any]]:
-    from torch._decomp import core_aten_decompositions
     from torch.testing._internal.common_methods_invocations import op_db
 
-    decomposed = set(core_aten_decompositions())
-    templates: list[dict[str, Any]] = []
-    for info in op_db:
-        torch.default_generator.manual_seed(0)
-        # An entry that this build cannot sample costs only itself.
-        with contextlib.suppress(Exception):
-            templates += list(_templates(info, decomposed))
-    return templates
+    decomposer = _Decomposer()
+    return [_operator(info, decomposer) for info in op_db if not _LEFT_OUT.fullmatch(info.name)]
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     with open(sys.argv[1], "w", encoding="utf-8") as file:
-        json.dump(harvest(), file)
+        json.dump(harvest(), file, separators=(",", ":"))

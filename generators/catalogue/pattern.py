@@ -10,7 +10,7 @@ from torchtrip.generators.base.feature import tags
 @dataclass(frozen=True)
 class Pattern:
     # Each is a form with one counted call, and all share their holes. In a step:
-    #   $1, $2...         the result of that step, and a bare $ that of the step before
+    #   $1, $2...         the result of that step, and $_ that of the step before
     #   target! text      a statement that writes to `target`, which is also the step's result
     # A step that expands to nothing is left out, and its result is that of the step before.
     steps: tuple[str, ...]
@@ -18,14 +18,14 @@ class Pattern:
     ranks: tuple[int, int]
     # Forms that are expanded once, in order, and are then holes of their name.
     let: tuple[tuple[str, str], ...]
-    # The sizes after the batch, where {x} has to be a new tensor.
+    # The sizes after the batch, where $x has to be a new tensor.
     shape: str
     weight: float
     never: frozenset[str]
 
     @property
     def writes_operand(self) -> bool:
-        return any(step.startswith("{x}!") for step in self.steps)
+        return any(step.startswith("$x!") for step in self.steps)
 
 
 def pattern(

@@ -21,7 +21,7 @@ class Operand(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Sample:
     name: str
-    # An expression over the operands $0, $1..., in which $T is the dtype under test.
+    # A form over the operands $0, $1..., in which $T is the dtype under test.
     call: str
     operands: tuple[Operand, ...]
     dtypes: tuple[str, ...]
@@ -139,6 +139,6 @@ def by_operator() -> list[list[Sample]]:
             # A negative epsilon makes NaN of a small variance, and is no argument that a model has.
             if "eps=-" not in call
         ]
-        for entry in cache.load("samples") or []
+        for entry in cache.load("opinfo") or []
     ]
     return [*filter(None, found), *([sample] for sample in _OURS)]

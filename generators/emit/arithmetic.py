@@ -11,29 +11,29 @@ from torchtrip.generators.emit.spelling import atom
 from torchtrip.generators.program.program import CallSetup, Input
 from torchtrip.generators.program.scope import Scope, Variable
 
-# {i}, {f} and {b} are an int, a float and a bool. The tracer turns a size into a tensor, which is documented,
+# $i, $f and $b are an int, a float and a bool. The tracer turns a size into a tensor, which is documented,
 # so it gets only the forms that mean the same for both.
 _ANYWHERE = {
-    "i": ("{i} {+|-|*} {i}", "{i} // {i}", "{i} % {i}", "{i} ** {2|3|0|1}", "-{i}", "{min|max}({i}, {i})"),
-    "f": ("{i} / {i}", "{f} {+|-|*|/} {{f}|{i}}", "{i} * {f}", "-{f}"),
-    "b": ("{i} {>|==|<|!=|>=|<=} {i}", "{i} % 2 == {0|1}", "not {b}", "{b} {and|or} {b}"),
+    "i": ("$i {+|-|*} $i", "$i // $i", "$i % $i", "$i ** {2|3|0|1}", "-$i", "{min|max}($i, $i)"),
+    "f": ("$i / $i", "$f {+|-|*|/} {$f|$i}", "$i * $f", "-$f"),
+    "b": ("$i {>|==|<|!=|>=|<=} $i", "$i % 2 == {0|1}", "not $b", "$b {and|or} $b"),
 }
 _UNTRACED = {
     "i": (
-        *("abs({i})", "{i} {&|^} {i}", "{i} {<<|>>} {1|3}", "int({f})", "int({b})", "round({f})"),
-        *("math.{floor|ceil}({f})", "divmod({i}, {i})[{0|1}]", "{i} if {b} else {i}", "sum([{i}, {i}])"),
-        *("sorted([{i}, {i}, {i}])[{0|1|-1}]", "math.gcd({i}, {i})"),
+        *("abs($i)", "$i {&|^} $i", "$i {<<|>>} {1|3}", "int($f)", "int($b)", "round($f)"),
+        *("math.{floor|ceil}($f)", "divmod($i, $i)[{0|1}]", "$i if $b else $i", "sum([$i, $i])"),
+        *("sorted([$i, $i, $i])[{0|1|-1}]", "math.gcd($i, $i)"),
     ),
     "f": (
-        *("{f} {//|%} {{f}|{i}}", "{i} {//|%} {f}", "{f} ** {2|-1}", "{i} ** {-1|-2}", "float({{i}|{b}})"),
-        *("abs({f})", "{min|max}({f}, {f})", "math.sqrt({abs({f})|{i}})", "math.{tanh|cos|fabs}({f})"),
-        *("math.{fmod|copysign}({f}, {f})", "math.log({i})"),
+        *("$f {//|%} {$f|$i}", "$i {//|%} $f", "$f ** {2|-1}", "$i ** {-1|-2}", "float({$i|$b})"),
+        *("abs($f)", "{min|max}($f, $f)", "math.sqrt({abs($f)|$i})", "math.{tanh|cos|fabs}($f)"),
+        *("math.{fmod|copysign}($f, $f)", "math.log($i)"),
     ),
     "b": (
-        "{f} {<|>=|==} {{f}|{i}}",
-        "{i} {in|not in} [{i}, {i}]",
-        "bool({{i}|{f}})",
-        "{any|all}([{b}, {b}])",
+        "$f {<|>=|==} {$f|$i}",
+        "$i {in|not in} [$i, $i]",
+        "bool({$i|$f})",
+        "{any|all}([$b, $b])",
     ),
 }
 _TYPES = {"i": int, "f": float, "b": bool}

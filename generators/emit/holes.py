@@ -1,6 +1,6 @@
-"""Fills the holes of a form with values that suit its operand `{x}`.
+"""Fills the holes of a form with values that suit its operand `$x`.
 
-A method of Holes fills the hole of its name. A digit after the name, as in `{dim2}`, asks for another value.
+A method of Holes fills the hole of its name. A digit after the name, as in `$dim2`, asks for another value.
 """
 
 from __future__ import annotations
@@ -33,7 +33,7 @@ class Holes:
         self._x, self._written = x, written
         self._shape: Shape = tuple(x.value.shape)
         self._dtype: torch.dtype = x.value.dtype
-        self._filled = {"x": x.name, **given}
+        self.filled = {"x": x.name, **given}
         # A buffer that took a value with a history would drag that history into the next call.
         self._grad = written is None or not memory.shares(written, self._program.state)
 
@@ -42,17 +42,17 @@ class Holes:
 
     def define(self, hole: str, form: str) -> str:
         """Make a hole of a form, so that its choices are made once."""
-        self._filled[hole] = self.expand(form)
-        return self._filled[hole]
+        self.filled[hole] = self.expand(form)
+        return self.filled[hole]
 
     def _fill(self, hole: str) -> str:
-        if hole not in self._filled:
+        if hole not in self.filled:
             match = _HOLE.fullmatch(hole)
             if match is None:
                 raise ValueError(f"malformed hole {hole!r}")
             method = getattr(self, _METHODS.get(match[1], match[1]))
-            self._filled[hole] = str(method() if match[2] is None else method(match[2]))
-        return self._filled[hole]
+            self.filled[hole] = str(method() if match[2] is None else method(match[2]))
+        return self.filled[hole]
 
     def _number(self, hole: str) -> int:
         return int(hole if hole.lstrip("-").isdigit() else self._fill(hole))
@@ -98,7 +98,7 @@ class Holes:
         return self._partner(found, self._shape, self._dtype)
 
     def like(self) -> str:
-        """As `{same}`, but a new one wherever there is room for it."""
+        """As `$same`, but a new one wherever there is room for it."""
         try:
             return self._scope.journal.first_of(1, lambda: self._new(self._shape, self._dtype))
         except Reject:
@@ -116,7 +116,7 @@ class Holes:
     def mask(self) -> str:
         found = [v for v in self._others() if v.value.dtype == torch.bool and v.value.shape == self._shape]
         if not found and kind(self._dtype) in "if" and not self._chooser.chance(0.3):
-            return self.expand("{x} {>|<|>=|!=} {0|1}")
+            return self.expand("$x {>|<|>=|!=} {0|1}")
         return self._partner(found, self._shape, torch.bool)
 
     def element(self) -> str:
@@ -136,7 +136,7 @@ class Holes:
         return self._weight(self._chooser.pick((shape, (1, *shape))), self._dtype)
 
     def table(self) -> str:
-        """A row of floats for each of `{count}` classes."""
+        """A row of floats for each of `$count` classes."""
         return self._weight(self._sizes("count,n"), recipes.draw_dtype(self._program, "f"))
 
     def positive(self, sizes: str) -> str:
@@ -170,7 +170,7 @@ class Holes:
         """A matrix that is well conditioned whatever x holds."""
         require(self._shape[0] and self._dtype in (torch.float32, torch.float64))
         return self.expand(
-            "{x}.nan_to_num().tanh() @ {x}.nan_to_num().tanh().t() + torch.eye({x}.size(0){device})"
+            "$x.nan_to_num().tanh() @ $x.nan_to_num().tanh().t() + torch.eye($x.size(0)$device)"
         )
 
     # Scalars
@@ -188,10 +188,10 @@ class Holes:
         return literals.integer(self._scope)
 
     def low(self) -> str:
-        return self.expand("{0|-1|0.0|-0.5|{real}}")
+        return self.expand("{0|-1|0.0|-0.5|$real}")
 
     def high(self) -> str:
-        return self.expand("{1|6|0.5|6.0|{real2}}")
+        return self.expand("{1|6|0.5|6.0|$real2}")
 
     def fill(self) -> str:
         """A scalar that the dtype of x can hold."""
@@ -223,7 +223,7 @@ class Holes:
         return self._x.name + (".nan_to_num().clamp(0, 100)" if kind(self._dtype) == "f" else "")
 
     def castable(self) -> str:
-        """x, made safe to cast to `{dtype}`."""
+        """x, made safe to cast to `$dtype`."""
         wanted = kind(getattr(torch, self._fill("dtype").removeprefix("torch.")))
         require(kind(self._dtype) != "c" or wanted == "c")
         return self.tame() if wanted == "i" else self._x.name
@@ -330,7 +330,7 @@ class Holes:
     def permutation(self) -> list[int]:
         return self._chooser.shuffled(reversed(range(len(self._shape))))
 
-    # Indices, all along `{dim}`
+    # Indices, all along `$dim`
 
     def _extent(self) -> int:
         extent = self._least(self._shape[self._number("dim")]) if self._shape else 1
@@ -352,7 +352,7 @@ class Holes:
         return operands.constant(self._scope, "index", source)
 
     def index(self) -> str:
-        """`{k}` positions, which may repeat."""
+        """`$k` positions, which may repeat."""
         return self._indices(self._extent(), (self._number("k"),))
 
     def one_index(self) -> str:
@@ -376,7 +376,7 @@ class Holes:
         return self._indices(self._extent(), tuple(map(self._least, self._along(1))))
 
     def slices(self) -> str:
-        """As many slices of x as `{index}` has positions."""
+        """As many slices of x as `$index` has positions."""
         return self._new(self._along(self._number("k")), self._dtype)
 
     def rows(self) -> str:
@@ -386,8 +386,8 @@ class Holes:
         return self._indices(self.L(), (self.N(),))
 
     def classes(self) -> str:
-        """x, as class numbers below `{count}`."""
-        return self.expand("{x} % {count}" if self._dtype == torch.int64 else "{x}.long() % {count}")
+        """x, as class numbers below `$count`."""
+        return self.expand("$x % $count" if self._dtype == torch.int64 else "$x.long() % $count")
 
     def literal(self, values: str) -> str:
         return operands.constant(self._scope, "index", f"torch.tensor({values})")

@@ -70,7 +70,7 @@ def expression(scope: Scope, template: OpTemplate, x: Variable) -> str:
     if template.call:
         layer = operands.attribute(scope, role(template), construct(scope, template, holes, x))
         randomize(scope, layer)
-        return holes.expand(template.call.replace("{layer}", layer))
+        return holes.expand(template.call.replace("$layer", layer))
     return spelling.respell(holes.expand(template.form), template, x.name, scope.program)
 
 
@@ -127,7 +127,7 @@ def similar(scope: Scope, x: Variable) -> tuple[str, Any]:
         require(
             fits(template, x.value)
             and "static" not in template.never
-            and "{x}" in (template.call or template.form)
+            and "$x" in (template.call or template.form)
         )
         text = expression(scope, template, x)
         value = scope.evaluate(text)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import functools
-import re
 from collections.abc import Sequence
 
 import torch
@@ -18,7 +17,6 @@ from torchtrip.generators.program import memory, recipes
 from torchtrip.generators.program.policy import BATCH
 from torchtrip.generators.program.scope import Scope, Variable, is_ordinary
 
-_RESULT = re.compile(r"\$(\d?)")
 _BY_SYMBOL = {
     type(ast.parse(f"a {symbol} b", mode="eval").body.op): name  # type: ignore[attr-defined]
     for name, symbol in spelling.SYMBOLS.items()
@@ -41,9 +39,10 @@ def write(scope: Scope, pattern: Pattern) -> None:
         scope.journal.assign(program, "size", max(program.size, len(program.operators) + len(pattern.steps)))
     x, holes = _operand(scope, pattern)
     results = [x]
-    for step in pattern.steps:
-        text = _RESULT.sub(lambda found: results[int(found[1] or -1)].name, holes.expand(step))
+    for number, step in enumerate(pattern.steps, 1):
+        text = holes.expand(step)
         results.append(_write_step(scope, text) if text else results[-1])
+        holes.filled[str(number)] = holes.filled["_"] = results[-1].name
     if len(results) > 2 and scope.chooser.chance(_SECOND_USE_ODDS):
         scope.journal.assign(scope.chooser.pick(results[1:-1]), "read", False)
 

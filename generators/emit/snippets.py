@@ -9,8 +9,8 @@ A line such as `#init` starts a section. Text before the first one belongs to th
 #before_call   lines of the hook that runs before each call, with `model` and `index`
 #forward       lines of the calling function
 
-<<a|b>>        one of the alternatives, which may nest. Those with one label, as in <<1:a|b>>, choose alike.
-               A line that starts with `|` continues the one before.
+A snippet is a form (see forms.py), with these holes:
+
 $name          a name that nothing else in the file has
 $op(t)         any operator, or a function that holds another snippet, on a tensor like `$x`
 $plain(t)      a smooth elementwise operator that makes a new tensor, on any float tensor
@@ -30,23 +30,23 @@ from collections.abc import Callable, Sequence
 
 import torch
 
-from torchtrip.generators.base.chooser import Chooser
 from torchtrip.generators.base.feature import FEATURES, feature
 from torchtrip.generators.base.journal import require
+from torchtrip.generators.catalogue import forms
 from torchtrip.generators.emit import operands, operators, statements
 from torchtrip.generators.program import graph_breaks, memory, names, printer
 from torchtrip.generators.program.program import CallSetup, Input
 from torchtrip.generators.program.recipes import Recipe
 from torchtrip.generators.program.scope import Scope, Variable, is_like, is_ordinary
 
-_CHOICE = re.compile(r"<<(?:(\d):)?((?:(?!<<).)*?)>>", re.DOTALL)
 _SECTION = re.compile(r"^#(top|init|methods|inputs|before_call|forward)$", re.MULTILINE)
-_NAME = re.compile(r"\$(?!(?:op|plain|size|like)\b)(\w+)")
+# These are filled once the snippet has been split into its sections.
+_FILLED_LATER = ("op", "plain", "size", "like")
 _OPERATOR = re.compile(r"\$(op|plain)\(([^()$]*)\)")
 _OPERAND = "_operand"
 _PLAIN = (
-    *(("sin", "{}.sin()"), ("mul", "({} * 2)"), ("add", "({} + 1)"), ("tanh", "torch.tanh({})")),
-    *(("cos", "{}.cos()"), ("sigmoid", "{}.sigmoid()"), ("sub", "(1 - {})"), ("silu", "F.silu({})")),
+    *(("sin", "$t.sin()"), ("mul", "($t * 2)"), ("add", "($t + 1)"), ("tanh", "torch.tanh($t)")),
+    *(("cos", "$t.cos()"), ("sigmoid", "$t.sigmoid()"), ("sub", "(1 - $t)"), ("silu", "F.silu($t)")),
 )
 # Around the places where rounding, division and the vector width change their answer.
 _SIZES = (4, 6, 7, 8, 9, 12, 13, 16, 17, 24, 26, 33)
@@ -90,30 +90,14 @@ def indent(text: str, levels: int = 1) -> str:
     return textwrap.indent(textwrap.dedent(text).strip("\n"), "    " * levels)
 
 
-def chosen(text: str, chooser: Chooser) -> str:
-    """The text with every choice made."""
-    labelled: dict[str, int] = {}
-
-    def choose(match: re.Match[str]) -> str:
-        options = match[2].split("|")
-        at = chooser.below(len(options))
-        return options[labelled.setdefault(match[1], at) if match[1] else at]
-
-    text = re.sub(r"\n *\|", "|", text)
-    while _CHOICE.search(text):
-        text = _CHOICE.sub(choose, text)
-    return text
-
-
 def write(scope: Scope, text: str, x: Variable) -> Variable:
     program = scope.program
     require(not scope.indent and program.remaining)
     x = x if x.name.isidentifier() else scope.bind(x.name, x.value)
-    text = chosen(textwrap.dedent(text), scope.chooser)
+    given = {"x": x.name, "y": scope.name(), "or": "|", **{hole: f"${hole}" for hole in _FILLED_LATER}}
+    text = forms.expand(textwrap.dedent(text), scope.chooser, lambda hole: _fill(scope, hole, given))
     require(scope.is_entry or not re.search("^#(inputs|before_call)$", text, re.MULTILINE))
     require((scope.owner and not scope.pure) or not re.search("^#(init|methods)$", text, re.MULTILINE))
-    given = {"x": x.name, "y": scope.name(), "or": "|"}
-    text = _NAME.sub(lambda match: _fill(scope, match[1], given), text)
     spent = len(program.operators)
     sections = {name: _with_operators(scope, part, x, name) for name, part in _sections(text).items()}
     if len(program.operators) == spent:
@@ -160,7 +144,7 @@ def _with_operators(scope: Scope, text: str, x: Variable, section: str) -> str:
     # Last first: where the program has little room left, the operators nearest the result get it.
     for match in reversed(list(_OPERATOR.finditer(text))):
         form = _any_operator(scope, x, section) if match[1] == "op" else None
-        call = form.replace(_OPERAND, match[2]) if form else _plain_operator(scope).format(match[2])
+        call = form.replace(_OPERAND, match[2]) if form else _plain_operator(scope).replace("$t", match[2])
         text = text[: match.start()] + call + text[match.end() :]
     return text
 

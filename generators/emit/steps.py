@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from torchtrip.generators.base.journal import require
+from torchtrip.generators.catalogue import forms
 from torchtrip.generators.emit import arithmetic, operands, operators, writes
 from torchtrip.generators.program import memory
 from torchtrip.generators.program.scope import Scope, Variable
@@ -47,8 +48,8 @@ def condition(scope: Scope) -> str:
     x = chooser.pick(scope.tensors())
     if program.uses("value-branches", 0.7):
         require(not x.value.is_complex())
-        forms = ("{}.sum() > 0", "bool(({} > 0).any())", "not ({} >= 1).all()", "float({}.sum()) < 0.5")
-        return chooser.pick(forms).format(x.name)
+        test = "{$x.sum() > 0|bool(($x > 0).any())|not ($x >= 1).all()|float($x.sum()) < 0.5}"
+        return forms.expand(test, chooser, lambda hole: x.name)
     if scope.owner and chooser.chance(0.3):
         if chooser.chance(0.3):
             return chooser.pick(("self.training", "not self.training"))

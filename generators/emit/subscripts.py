@@ -5,7 +5,7 @@ from __future__ import annotations
 from torchtrip.generators.emit.holes import Holes
 from torchtrip.generators.program.scope import Scope, Variable
 
-_BASIC = "{{at}|{at}|:|:|1:|:-1|::2|:{k}|-{k}:|1::2|:100|-100:1|{k}:0}"
+_BASIC = "{$at|$at|:|:|1:|:-1|::2|:$k|-$k:|1::2|:100|-100:1|$k:0}"
 _EMPTYING = ("1:", ":-1", "1::2")
 
 
@@ -33,10 +33,10 @@ def advanced(scope: Scope, x: Variable, *, distinct: bool) -> str:
     rank, chooser = x.value.dim(), scope.chooser
     dim = chooser.below(max(rank, 1))
     holes = Holes(scope, x, dim=str(dim))
-    parts = [":"] * dim + [holes.expand("{{distinct}|[{at}]}" if distinct else "{{index}|{index}|[{at}, 0]}")]
+    parts = [":"] * dim + [holes.expand("{$distinct|[$at]}" if distinct else "{$index|$index|[$at, 0]}")]
     if dim + 1 < rank and chooser.chance(0.5):
         # A second index that is next to the first, or apart from it, which moves the dimension to the front.
         other = chooser.between(dim + 1, rank - 1)
-        second = Holes(scope, x, dim=str(other)).expand("{{at}|[{at}]|1:|{one_index}}")
+        second = Holes(scope, x, dim=str(other)).expand("{$at|[$at]|1:|$one_index}")
         parts += [":"] * (other - dim - 1) + [second]
     return ", ".join(parts)

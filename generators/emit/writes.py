@@ -13,7 +13,7 @@ from torchtrip.generators.program import memory
 from torchtrip.generators.program.scope import Scope, Variable, is_ordinary
 
 _TRIES = 6
-_CONSTANT_FILLS = (("zero", "{x}.zero_()"), ("fill", "{x}.fill_({fill})"))
+_CONSTANT_FILLS = (("zero", "$x.zero_()"), ("fill", "$x.fill_($fill)"))
 
 
 def target(scope: Scope, ranks: tuple[int, int] = (0, MAX_RANK)) -> Variable:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from torchtrip.generators.base import sandbox
 from torchtrip.generators.base.feature import feature
 from torchtrip.generators.base.journal import require
+from torchtrip.generators.catalogue import forms
 from torchtrip.generators.emit import operands, operators, subscripts, writes
-from torchtrip.generators.emit.snippets import chosen
 from torchtrip.generators.program import names
 from torchtrip.generators.program.program import CallSetup, Input
 from torchtrip.generators.program.scope import Scope, Variable
@@ -14,8 +14,8 @@ from torchtrip.generators.program.scope import Scope, Variable
 # Two views of a matrix @ with at least four rows.
 _VIEWS = (
     *[("@", "@")] * 3,
-    ("@", "@<<[1:]|[2:]|[1]|[-1]|[:, 1:]|[:, 0]|[::2]|.t()|.view(-1)|.detach()>>"),
-    ("@", "@<<[1:]|[2:]|[:2]|[1:3]>>"),
+    ("@", "@{[1:]|[2:]|[1]|[-1]|[:, 1:]|[:, 0]|[::2]|.t()|.view(-1)|.detach()}"),
+    ("@", "@{[1:]|[2:]|[:2]|[1:3]}"),
     ("@[:-1]", "@[1:]"),
     ("@[:2]", "@[2:4]"),
     ("@[::2]", "@[1::2]"),
@@ -29,7 +29,7 @@ def _matrix(scope: Scope) -> str:
 
 
 def _views(scope: Scope) -> list[str]:
-    return scope.chooser.shuffled(chosen(view, scope.chooser) for view in scope.chooser.pick(_VIEWS))
+    return scope.chooser.shuffled(forms.expand(view, scope.chooser) for view in scope.chooser.pick(_VIEWS))
 
 
 def _read(scope: Scope, x: Variable) -> None:
@@ -71,7 +71,7 @@ def aliased_inputs(scope: Scope) -> None:
         )
         scope.journal.append(scope.variables, pair[-1])
     if chooser.chance(0.2):
-        scope.bind(operators.call(scope, "add", "{x} + ({x} is {other})", pair[0], other=pair[1].name))
+        scope.bind(operators.call(scope, "add", "$x + ($x is $other)", pair[0], other=pair[1].name))
         _read(scope, pair[1])
     else:
         _write_one_and_read_the_other(scope, *pair)
@@ -85,14 +85,14 @@ def tied_buffers(scope: Scope) -> None:
     first = operands.attribute(scope, "state", _matrix(scope), buffer=True)
     # A saved program does not promise to keep views of one buffer together.
     whole = scope.program.has_tag("export") or scope.chooser.chance(0.5)
-    view = first if whole else chosen(_VIEWS[3][1], scope.chooser).replace("@", first)
+    view = first if whole else forms.expand(_VIEWS[3][1], scope.chooser).replace("@", first)
     is_buffer = scope.program.has_tag("export") or scope.chooser.chance(0.7)
     second = operands.attribute(scope, "tied", view, buffer=is_buffer)
     pair = [scope.peek(name) for name in scope.chooser.shuffled((first, second))]
     scope.journal.append(scope.program.state, pair[0].value)
     writes.write(scope, pair[0])
     # A copy, since an operator that saved the buffer for its backward would find it changed.
-    scope.bind(operators.call(scope, "add", "{x} + {1|0.5}", pair[1]))
+    scope.bind(operators.call(scope, "add", "$x + {1|0.5}", pair[1]))
 
 
 @feature("parameter-writes", 0.05, weight=3, size=2, only="compile export", never="portable convert")
@@ -105,7 +105,7 @@ def parameter_write(scope: Scope) -> None:
     shape = () if any(map(program.policy.varies, shape)) else shape
     weight = operands.attribute(scope, "weight", f"torch.nn.Parameter(torch.randn({shape}))")
     scope.journal.append(program.state, scope.evaluate(weight))
-    use = operators.call(scope, *chooser.pick((("add", "{x} + {w}"), ("sub", "{x} - {w}"))), x, w=weight)
+    use = operators.call(scope, *chooser.pick((("add", "$x + $w"), ("sub", "$x - $w"))), x, w=weight)
     reads_first = chooser.chance(0.3)
     if reads_first:
         scope.bind(use)

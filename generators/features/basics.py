@@ -96,10 +96,10 @@ def constant_operand(scope: Scope) -> None:
 
 
 CONSTANTS = (
-    ("zeros", "torch.zeros({sizes}{device})"),
-    ("ones", "torch.ones({sizes}{device})"),
-    ("tensor", "torch.tensor({{float}|{int}|[{float}]}{device})"),
-    ("tensor", "torch.tensor({float}{|, dtype={fdtype}}{device})"),
-    ("full", "torch.full({sizes}, {real}{device})"),
-    ("zeros_like", "torch.zeros_like({x})"),
+    ("zeros", "torch.zeros($sizes$device)"),
+    ("ones", "torch.ones($sizes$device)"),
+    ("tensor", "torch.tensor({$float|$int|[$float]}$device)"),
+    ("tensor", "torch.tensor($float{|, dtype=$fdtype}$device)"),
+    ("full", "torch.full($sizes, $real$device)"),
+    ("zeros_like", "torch.zeros_like($x)"),
 )

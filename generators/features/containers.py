@@ -14,11 +14,11 @@ from torchtrip.generators.program.scope import Scope, Variable
 
 # @ is a list of at least two tensors.
 _LIST_CHANGES = (
-    *("@.append({x})", "@.insert({0|1|-1|5}, {x})", "@.reverse()", "@.extend([{x}, @[0]])", "@ += [{x}]"),
-    *("@[0], @[-1] = @[-1], @[0]", "@[{0|-1}] = {x}", "@ = @[{::-1|1:|:5|-2:}] + [{x}]", "@ = @ * 2"),
+    *("@.append($x)", "@.insert({0|1|-1|5}, $x)", "@.reverse()", "@.extend([$x, @[0]])", "@ += [$x]"),
+    *("@[0], @[-1] = @[-1], @[0]", "@[{0|-1}] = $x", "@ = @[{::-1|1:|:5|-2:}] + [$x]", "@ = @ * 2"),
     *("@.append(@.pop({0|-2}))", "@ = @.copy()", "del @[0]"),
 )
-_DICT_CHANGES = ("@[{new}] = {x}", "@[{old}] = {x}", "@.update(<{new}: {x}>)", "@[{new}] = @.pop({old})")
+_DICT_CHANGES = ("@[$new] = $x", "@[$old] = $x", "@.update({$new: $x})", "@[$new] = @.pop($old)")
 
 
 def _like(scope: Scope, x: Variable) -> str:
@@ -26,7 +26,7 @@ def _like(scope: Scope, x: Variable) -> str:
 
 
 def _combine(scope: Scope, items: str, x: Variable) -> None:
-    name, form = scope.chooser.pick((("stack", "torch.stack({items})"), ("cat", "torch.cat({items}, {dim})")))
+    name, form = scope.chooser.pick((("stack", "torch.stack($items)"), ("cat", "torch.cat($items, $dim)")))
     scope.bind(operators.call(scope, name, form, x, items=items))
 
 
@@ -70,11 +70,11 @@ def _grow(scope: Scope, items: str) -> None:
 def comprehension(scope: Scope) -> None:
     """List and dict comprehensions."""
     chooser, x = scope.chooser, operands.operand(scope)
-    sources = [Holes(scope, x).expand("[{x}, {same}]")] if chooser.chance(0.5) else []
+    sources = [Holes(scope, x).expand("[$x, $same]")] if chooser.chance(0.5) else []
     if not sources and x.value.dim() and 0 < len(x.value) <= 6:
         sources = [f"{x.name}.unbind(0)", f"{x.name}.split(1)"]
     if not sources:
-        item = operators.call(scope, "mul", "{x} * {i|(i - 1)}", x)
+        item = operators.call(scope, "mul", "$x * {i|(i - 1)}", x)
         form = chooser.pick(("[@ for i in range(3)]", "list({i: @ for i in [2, 0, 2]}.values())"))
         _combine(scope, form.replace("@", item), x)
         return
@@ -92,8 +92,7 @@ def tensor_dict(scope: Scope) -> None:
     )
     scope.run(f"{name} = {{{first}: {x.name}, {second}: {_like(scope, x)}}}")
     _write_element(scope, f"{name}[{chooser.pick((first, second))}]")
-    change = chooser.pick(_DICT_CHANGES).replace("@", name).format(x=x.name, old=first, new=new)
-    scope.run(change.replace("(<", "({").replace(">)", "})"))
+    scope.run(Holes(scope, x, old=first, new=new).expand(chooser.pick(_DICT_CHANGES).replace("@", name)))
     reads = (f"list({name}.values())", f"[{name}[key] for key in {name}.keys()]")
     _combine(scope, chooser.pick((*reads, f"[{name}.get({new}, {x.name}), {name}[{second}]]")), x)
 
@@ -181,7 +180,7 @@ def default_number(scope: Scope) -> None:
     x = operands.operand(scope)
     require(operands.has_room_for_input(scope))
     number = arithmetic.new_input(scope, scope.chooser.pick("fi"), has_default=True)
-    scope.bind(operators.call(scope, "mul", "{x} * {value}", x, value=number.name))
+    scope.bind(operators.call(scope, "mul", "$x * $value", x, value=number.name))
 
 
 @feature("optional-inputs", 0.08, weight=1.5, never="convert onnx-legacy", boost="trace")
@@ -200,9 +199,7 @@ def optional_tensor(scope: Scope) -> None:
     new = Input(scope.name("extra"), argument, "Optional[torch.Tensor]", "None", batched)
     extra = operands.add_input(scope, new, like(CallSetup()))
     with scope.block(f"if {extra.name} is not None:"):
-        name, form = chooser.pick(
-            (("add", "{x} + {extra}"), ("mul", "{x} * {extra}"), ("sub", "{extra} - {x}"))
-        )
+        name, form = chooser.pick((("add", "$x + $extra"), ("mul", "$x * $extra"), ("sub", "$extra - $x")))
         scope.rebind(x, operators.call(scope, name, form, x, extra=extra.name))
 
 

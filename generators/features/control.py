@@ -19,13 +19,13 @@ trait(
 )
 
 _NUMBER_USES = (
-    ("mul", "{x} * {value}"),
-    ("add", "{x} + {value}"),
-    ("sub", "{value} - {x}"),
-    ("add", "torch.add({x}, {x}, alpha={value})"),
-    ("full_like", "torch.full_like({x}, {value}, dtype=torch.float32)"),
-    ("clamp", "{x}.clamp(max={value})"),
-    ("mul", "{value} * {x}"),
+    ("mul", "$x * $value"),
+    ("add", "$x + $value"),
+    ("sub", "$value - $x"),
+    ("add", "torch.add($x, $x, alpha=$value)"),
+    ("full_like", "torch.full_like($x, $value, dtype=torch.float32)"),
+    ("clamp", "$x.clamp(max=$value)"),
+    ("mul", "$value * $x"),
 )
 
 
@@ -100,7 +100,7 @@ def _over_templates(scope: Scope, x: Variable) -> None:
     total = scope.bind(f"torch.zeros_like({x.name}[0])")
     template = scope.let(scope.name("template"), x.value[0])
     with scope.block(f"for {template.name} in {x.name}:"):
-        scope.rebind(total, operators.call(scope, "add", "{x} + {template}", total, template=template.name))
+        scope.rebind(total, operators.call(scope, "add", "$x + $template", total, template=template.name))
         if scope.program.remaining:
             steps.step(scope, total)
 
@@ -167,7 +167,7 @@ def python_arithmetic(scope: Scope) -> None:
         if kind != "b" and scope.program.uses("augmented-assignment", 0.25):
             scope.run(f"{text} {chooser.pick('+*-%')}= {arithmetic.expression(scope, kind, 0)}")
     if kind == "b":
-        scope.bind(operators.call(scope, "mul", "{x} * (2 if {value} else -1)", x, value=text))
+        scope.bind(operators.call(scope, "mul", "$x * (2 if $value else -1)", x, value=text))
     else:
         scope.bind(operators.call(scope, *chooser.pick(_NUMBER_USES), x, value=spelling.atom(text)))
     if scope.is_entry and text.isidentifier() and scope.program.has_tag("script") and chooser.chance(0.5):
@@ -183,11 +183,11 @@ def string_methods(scope: Scope) -> None:
     if scope.owner and chooser.chance(0.5):
         text = operands.attribute(scope, "label", text)
     value = Holes(scope, x, text=text).expand(
-        '{len({text}{|.upper()|.strip()|.split()|.split(",")|.replace("s", "")|[1:]|[::2]|.zfill(9)})'
-        '|{text}.{find|rfind|count}({"s"|""|"e"})|int({text}.{isalpha|islower|isspace|isidentifier}())'
-        '|int({text} {==|<} "last")|len(str({float}))|ord(({text} + "x")[0])}'
+        '{len($text{|.upper()|.strip()|.split()|.split(",")|.replace("s", "")|[1:]|[::2]|.zfill(9)})'
+        '|$text.{find|rfind|count}({"s"|""|"e"})|int($text.{isalpha|islower|isspace|isidentifier}())'
+        '|int($text {==|<} "last")|len(str($float))|ord(($text + "x")[0])}'
     )
-    scope.bind(operators.call(scope, "add", "{x} + {value}", x, value=value))
+    scope.bind(operators.call(scope, "add", "$x + $value", x, value=value))
 
 
 @feature("exceptions", 0.05, only="script")
@@ -226,5 +226,5 @@ def functional_branch(scope: Scope) -> None:
         inner.write(f"return {text}")
         branches.append(naming.fresh(program, program.taken, stem))
         program.define(printer.function(branches[-1], inner))
-    test = Holes(scope, x).expand("{{x}.sum() > 0|({x} < 1).all()}")
+    test = Holes(scope, x).expand("{$x.sum() > 0|($x < 1).all()}")
     scope.bind(f"torch.cond({test}, {', '.join(branches)}, ({x.name},))")

@@ -11,8 +11,8 @@ _PYTHON_ERRORS = (
     ("raise $Problem($int)", "$Problem"),
     ("raise $Problem(1) from KeyError()", "$Problem"),
     ('$y = {"known": $y}["unknown"]', "KeyError"),
-    ("$y = [$y][<<1|-2>>]", "IndexError"),
-    ("$y = $y * (1 <<//|%|/>> ($x.dim() - $y.dim()))", "ZeroDivisionError"),
+    ("$y = [$y][{1|-2}]", "IndexError"),
+    ("$y = $y * (1 {//|%|/} ($x.dim() - $y.dim()))", "ZeroDivisionError"),
     ("$y = $y.absent", "AttributeError"),
     ("$y = next(iter([]))", "StopIteration"),
     ('$y = $y * int("one")', "ValueError"),
@@ -21,11 +21,11 @@ _PYTHON_ERRORS = (
     ("$y = $y + len(1)", "TypeError"),
 )
 _OPERATOR_ERRORS = (
-    ("$y = $y.<<sum|softmax|unsqueeze|size>>(7)", "IndexError"),
-    ("$y = $y.<<reshape(-1, 1009)|expand(-1, -1, -1, -1, -1, -1)>>", "RuntimeError"),
-    ("$y = $y.flatten() <<@|+>> torch.ones(1009)", "RuntimeError"),
+    ("$y = $y.{sum|softmax|unsqueeze|size}(7)", "IndexError"),
+    ("$y = $y.{reshape(-1, 1009)|expand(-1, -1, -1, -1, -1, -1)}", "RuntimeError"),
+    ("$y = $y.flatten() {@|+} torch.ones(1009)", "RuntimeError"),
 )
-_PROBLEM = "#top\nclass $Problem(<<Exception|ValueError|LookupError>>):\n    pass"
+_PROBLEM = "#top\nclass $Problem({Exception|ValueError|LookupError}):\n    pass"
 
 
 def _failure(scope: Scope) -> tuple[str, str]:
@@ -42,23 +42,23 @@ def _with_problem(text: str) -> str:
 def _try(scope: Scope) -> str:
     chooser = scope.chooser
     statement, kind = _failure(scope)
-    body = f"<<$y = $op($y)|$y = $y + 1|$seen.append(1)>>\n{statement}\n$seen.append(2)"
+    body = f"{{$y = $op($y)|$y = $y + 1|$seen.append(1)}}\n{statement}\n$seen.append(2)"
     if chooser.chance(0.3):
         inner = chooser.pick(("finally:\n    $y = $y * 2", f"except {kind}:\n    $seen.append(3)\n    raise"))
         body = f"try:\n{indent(body)}\n{inner}"
     lines = [f"try:\n{indent(body)}"]
     lines += ["except OSError:\n    $seen.append(4)"] * chooser.chance(0.2)
     lines.append(
-        f"except <<{kind}|{kind}|Exception|(OSError, {kind})>><<1:| as $error| as $error>>:\n"
-        f"    $y = $op($y) + <<1:1|isinstance($error, {kind})|($error.__cause__ is None)>>"
+        f"except {{{kind}|{kind}|Exception|(OSError, {kind})}}{{1?| as $error| as $error}}:\n"
+        f"    $y = $op($y) + {{1?1|isinstance($error, {kind})|($error.__cause__ is None)}}"
     )
     lines += ["else:\n    $y = $y - 3"] * chooser.chance(0.3)
-    lines += ["finally:\n    <<$seen.append(5)|$y = $y * $float>>"] * chooser.chance(0.4)
+    lines += ["finally:\n    {$seen.append(5)|$y = $y * $float}"] * chooser.chance(0.4)
     text = "\n".join(lines)
     if chooser.chance(0.15):
-        text = f"for i in range(2):\n{indent(text)}\n        <<continue|break|$seen.append(i)>>"
+        text = f"for i in range(2):\n{indent(text)}\n        {{continue|break|$seen.append(i)}}"
     elif chooser.chance(0.25):
-        ending = "        <<return $y + 1|pass>>\n    return $y"
+        ending = "        {return $y + 1|pass}\n    return $y"
         text = f"def $attempt($y):\n{indent(text)}\n{ending}\n$y = $attempt($y)"
     return _with_problem(f"$seen = [0]\n$y = $plain($x)\n{text}")
 
@@ -75,7 +75,7 @@ _MANAGERS = (
             return len(self.log)
         def __exit__(self, kind, error, traceback):
             self.log.append(2 if kind is None else 3)
-            return <<True|False|kind is ValueError|None>>
+            return {True|False|kind is ValueError|None}
     """,
     """
     @contextlib.contextmanager
@@ -83,13 +83,13 @@ _MANAGERS = (
         log.append(1)
         try:
             yield len(log)
-        <<finally|except Exception|except ValueError>>:
+        {finally|except Exception|except ValueError}:
             log.append(2)
     """,
     """
     @contextlib.contextmanager
     def $manager(log):
-        with torch.<<no_grad()|enable_grad()|set_grad_enabled(False)>>:
+        with torch.{no_grad()|enable_grad()|set_grad_enabled(False)}:
             log.append(torch.is_grad_enabled())
             yield 2
         log.append(torch.is_grad_enabled())

@@ -21,24 +21,24 @@ trait(
 _LONG = (257, 1024, 1031, 2049, 4096, 4099, 8193)
 _KEEP = "{||, keepdim=True}"
 _ANY_DTYPE = (
-    *((name, f"{{x}}.{name}({{axes}}{_KEEP})") for name in ("sum", "amax", "amin")),
-    *((name, f"{{x}}.{name}({{|{{dim}}}})") for name in ("max", "min", "sum", "argmax", "argmin")),
-    ("any", "({x} > 2).any({dim})"),
-    ("all", "({x} < 3).all({dim})"),
-    ("cumsum", "{x}.cumsum({dim})"),
+    *((name, f"$x.{name}($axes{_KEEP})") for name in ("sum", "amax", "amin")),
+    *((name, f"$x.{name}({{|$dim}})") for name in ("max", "min", "sum", "argmax", "argmin")),
+    ("any", "($x > 2).any($dim)"),
+    ("all", "($x < 3).all($dim)"),
+    ("cumsum", "$x.cumsum($dim)"),
 )
 _FLOATS_ONLY = (
-    *((name, f"{{x}}.{name}({{axes}}{_KEEP})") for name in ("mean", "var", "logsumexp")),
-    *((name, f"{{x}}.{name}({{dim}})") for name in ("softmax", "log_softmax")),
-    ("vector_norm", "torch.linalg.vector_norm({x}, dim={axes})"),
-    ("layer_norm", "F.layer_norm({x}, [{L}])"),
+    *((name, f"$x.{name}($axes{_KEEP})") for name in ("mean", "var", "logsumexp")),
+    *((name, f"$x.{name}($dim)") for name in ("softmax", "log_softmax")),
+    ("vector_norm", "torch.linalg.vector_norm($x, dim=$axes)"),
+    ("layer_norm", "F.layer_norm($x, [$L])"),
 )
 _POINTWISE = (
-    *((name, f"{{x}} {symbol} {{other}}") for name, symbol in (("add", "+"), ("mul", "*"), ("sub", "-"))),
-    ("maximum", "torch.maximum({x}, {other})"),
-    ("where", "torch.where({x} > {other}, {x}, {other})"),
-    ("lt", "{x} < {other}"),
-    ("cat", "torch.cat([{x}, {other}], {dim})"),
+    *((name, f"$x {symbol} $other") for name, symbol in (("add", "+"), ("mul", "*"), ("sub", "-"))),
+    ("maximum", "torch.maximum($x, $other)"),
+    ("where", "torch.where($x > $other, $x, $other)"),
+    ("lt", "$x < $other"),
+    ("cat", "torch.cat([$x, $other], $dim)"),
 )
 
 
@@ -56,8 +56,8 @@ def _dtype(scope: Scope) -> torch.dtype:
 def _reduce(scope: Scope, x: Variable, **given: str) -> None:
     forms = _ANY_DTYPE + _FLOATS_ONLY * x.value.is_floating_point()
     name, form = scope.chooser.pick(forms)
-    axes = "{dim}" if given else "{dims}"
-    scope.bind(operators.call(scope, name, form.replace("{axes}", axes), x, **given))
+    axes = "$dim" if given else "$dims"
+    scope.bind(operators.call(scope, name, form.replace("$axes", axes), x, **given))
 
 
 @feature("vector-reductions", 0.06, weight=4, never="jit", boost="inductor executorch")

@@ -12,16 +12,16 @@ family(
     0.05,
     "no_grad, enable_grad and set_grad_enabled, nested and as decorators.",
     """
-    with torch.<<no_grad()|set_grad_enabled(False)|enable_grad()>>:
+    with torch.{no_grad()|set_grad_enabled(False)|enable_grad()}:
         $first = $op($x)
-        with torch.<<enable_grad()|no_grad()|set_grad_enabled(not torch.is_grad_enabled())>>:
-            $second = $op($x) + <<$first|$first.requires_grad|torch.is_grad_enabled()>>
-        $first = $first * <<$x|2>>
-    $y = $first + $second <<|* $x>>
+        with torch.{enable_grad()|no_grad()|set_grad_enabled(not torch.is_grad_enabled())}:
+            $second = $op($x) + {$first|$first.requires_grad|torch.is_grad_enabled()}
+        $first = $first * {$x|2}
+    $y = $first + $second {|* $x}
     """,
     """
     #top
-    @torch.<<no_grad|enable_grad>>()
+    @torch.{no_grad|enable_grad}()
     def $frozen(t):
         return $op(t)
     #forward
@@ -29,7 +29,7 @@ family(
     """,
     """
     $before = torch.is_grad_enabled()
-    torch.set_grad_enabled(<<False|not $before>>)
+    torch.set_grad_enabled({False|not $before})
     $y = $op($x)
     torch.set_grad_enabled($before)
     $y = $y * $x
@@ -42,10 +42,10 @@ family(
     0.035,
     "inference_mode as a block and as a decorator.",
     """
-    with torch.inference_mode(<<|True|False>>):
+    with torch.inference_mode({|True|False}):
         $y = $op($x)
-        <<$y = $plain($y)|$y.add_(1)>>
-    $y = $y.clone() <<|* $x>>
+        {$y = $plain($y)|$y.add_(1)}
+    $y = $y.clone() {|* $x}
     """,
     """
     #top
@@ -63,18 +63,18 @@ family(
     0.05,
     "autocast blocks around products, nested, switched off and as decorators.",
     """
-    with torch.autocast("cpu"<<|, dtype=torch.bfloat16|, dtype=torch.float16|, enabled=False>>):
-        $y = <<$x @ $x.mT|F.linear($x, $x.flatten(0, -2))|torch.einsum("...ij,...kj->...ik", $x, $x)>>
-        $y = <<$plain($y)|$y.softmax(-1)|$y + $x.sum(-1, keepdim=True)|$y>>
+    with torch.autocast("cpu"{|, dtype=torch.bfloat16|, dtype=torch.float16|, enabled=False}):
+        $y = {$x @ $x.mT|F.linear($x, $x.flatten(0, -2))|torch.einsum("...ij,...kj->...ik", $x, $x)}
+        $y = {$plain($y)|$y.softmax(-1)|$y + $x.sum(-1, keepdim=True)|$y}
     $seen = [$y.dtype == torch.bfloat16, torch.is_autocast_enabled("cpu")]
-    <<$y = $y.float()|$y = $y + $op($x).sum()>>
+    {$y = $y.float()|$y = $y + $op($x).sum()}
     """,
     """
     with torch.autocast("cpu", dtype=torch.bfloat16):
         $low = $x @ $x.mT
-        with torch.autocast("cpu", <<enabled=False|dtype=torch.float16>>):
+        with torch.autocast("cpu", {enabled=False|dtype=torch.float16}):
             $high = $op($x) @ $x.mT
-    $y = <<$high + $low|$high|torch.cat([$low.float(), $high.float()])>>
+    $y = {$high + $low|$high|torch.cat([$low.float(), $high.float()])}
     """,
     """
     #top
@@ -82,7 +82,7 @@ family(
     def $project(t):
         return $plain(t) @ t.mT
     #forward
-    $y = $project($op($x))<<| @ $x.bfloat16()|.float() @ $x>>
+    $y = $project($op($x)){| @ $x.bfloat16()|.float() @ $x}
     """,
     only="compile export",
     never=_OTHER_RUNTIMES,
@@ -96,14 +96,14 @@ _FUNCTION = """
         generate_vmap_rule = True
         @staticmethod
         def forward(t, gain):
-            return <<$plain(t) * gain|t.round()|t.clone()|t.view_as(t)>>
+            return {$plain(t) * gain|t.round()|t.clone()|t.view_as(t)}
         @staticmethod
         def setup_context(ctx, inputs, output):
-            ctx.save_for_backward(<<inputs[0]|output>>)
+            ctx.save_for_backward({inputs[0]|output})
             ctx.gain = inputs[1]
         @staticmethod
         def backward(ctx, grad):
-            return <<grad * ctx.gain|-grad|grad * ctx.saved_tensors[0]|grad.clamp(-0.5, 0.5)>>, None
+            return {grad * ctx.gain|-grad|grad * ctx.saved_tensors[0]|grad.clamp(-0.5, 0.5)}, None
 """
 # The oracle differentiates parameters, so this gives a backward to a call whose inputs need none.
 _TRAINED = """
@@ -116,7 +116,7 @@ family(
     "autograd-functions",
     0.06,
     "autograd.Function with saved tensors, several outputs, dirty inputs and setup_context.",
-    _FUNCTION + _TRAINED + "    $y = $Custom.apply(<<$scaled|$op($scaled)>>, $float)",
+    _FUNCTION + _TRAINED + "    $y = $Custom.apply({$scaled|$op($scaled)}, $float)",
     _FUNCTION + "    #forward\n    $y = $Custom.apply($op($x), $float)",
     _TRAINED
     + """
@@ -126,15 +126,15 @@ family(
         def forward(ctx, t, other):
             ctx.save_for_backward(t, other)
             first, second = $op(t), t * other
-            <<pass|ctx.mark_non_differentiable(second)|ctx.set_materialize_grads(True)>>
+            {pass|ctx.mark_non_differentiable(second)|ctx.set_materialize_grads(True)}
             return first, second
         @staticmethod
         def backward(ctx, first, second):
             t, other = ctx.saved_tensors
-            return first * other + second, <<None|first - t|second * t if ctx.needs_input_grad[1] else None>>
+            return first * other + second, {None|first - t|second * t if ctx.needs_input_grad[1] else None}
     #forward
-    $first, $second = $Split.apply($scaled, <<$x|$x.detach()|$scaled + 1>>)
-    $y = <<$first + $second|$first|$first * $second>>
+    $first, $second = $Split.apply($scaled, {$x|$x.detach()|$scaled + 1})
+    $y = {$first + $second|$first|$first * $second}
     """,
     _TRAINED
     + """
@@ -143,12 +143,12 @@ family(
         @staticmethod
         def forward(ctx, t):
             ctx.mark_dirty(t)
-            return t.<<mul_(2)|add_(1)|relu_()>>
+            return t.{mul_(2)|add_(1)|relu_()}
         @staticmethod
         def backward(ctx, grad):
             return grad * $float
     #forward
-    $y = $InPlace.apply($scaled) + <<$scaled|$op($x)>>
+    $y = $InPlace.apply($scaled) + {$scaled|$op($x)}
     """,
     only="compile",
 )
@@ -160,20 +160,20 @@ family(
     with torch.enable_grad():
         $leaf = $x.detach().requires_grad_()
         $energy = ($op($leaf) * $leaf).sum()
-        ($y,) = torch.autograd.grad($energy, $leaf<<1:|, create_graph=True|, retain_graph=True>>)
-    $y = $y<<1:|.detach()|>> * $x
+        ($y,) = torch.autograd.grad($energy, $leaf{1?|, create_graph=True|, retain_graph=True})
+    $y = $y{1?|.detach()|} * $x
     """,
     _TRAINED
     + """
     $energy = $plain($scaled) * $scaled
-    ($slope,) = torch.autograd.grad($energy, $scaled, <<torch.ones_like($x)|$x.detach()>>, create_graph=True)
-    $y = $slope + <<$energy|$op($x)>>
+    ($slope,) = torch.autograd.grad($energy, $scaled, {torch.ones_like($x)|$x.detach()}, create_graph=True)
+    $y = $slope + {$energy|$op($x)}
     """,
     """
     with torch.enable_grad():
         $leaf = $x.detach().clone().requires_grad_()
         ($op($leaf) * $leaf).sum().backward()
-        <<pass|$leaf.sum().backward()>>
+        {pass|$leaf.sum().backward()}
     $y = $leaf.grad + $x
     """,
     only="compile",
@@ -182,20 +182,20 @@ family(
 
 _TRANSFORMS = """
     #forward
-    $y = <<torch.func.grad(lambda t: $inner(t).sum())($x)|torch.func.vmap($inner<<
-        |, in_dims=-1, out_dims=-1>>)($x)
+    $y = {torch.func.grad(lambda t: $inner(t).sum())($x)|torch.func.vmap($inner{
+        |, in_dims=-1, out_dims=-1})($x)
         |torch.func.vjp($inner, $x)[1]($plain($x))[0]
         |torch.func.grad_and_value(lambda t: $inner(t).sum())($x)[0]
         |torch.func.vmap(torch.func.grad(lambda t: $inner(t).sum()))($x)
-        |torch.func.jacrev(lambda t: $inner(t).sum(-1).flatten()[:2])($x).sum(0)>>
+        |torch.func.jacrev(lambda t: $inner(t).sum(-1).flatten()[:2])($x).sum(0)}
 """
 family(
     "torch-func",
     0.05,
     "grad, vmap, vjp, jvp, jacrev and functional_call, nested and over custom derivatives.",
     "\n    def $inner(t):\n        return $op(t) * t" + _TRANSFORMS,
-    "\n    $inner = lambda t: $plain(t) * <<t|$x.mean()|t.sum()>>" + _TRANSFORMS,
-    _FUNCTION + "    def $inner(t):\n        return $Custom.apply(t, $float) <<|* t>>" + _TRANSFORMS,
+    "\n    $inner = lambda t: $plain(t) * {t|$x.mean()|t.sum()}" + _TRANSFORMS,
+    _FUNCTION + "    def $inner(t):\n        return $Custom.apply(t, $float) {|* t}" + _TRANSFORMS,
     """
     $value, $tangent = torch.func.jvp(lambda t: $op(t) * t, ($x.clone(),), ($plain($x),))
     $y = $value + $tangent
@@ -217,17 +217,17 @@ family(
     "Activation checkpointing, reentrant or not, nested and around dropout.",
     _TRAINED
     + """
-    <<1:|torch.manual_seed(1$int)|>>
+    {1?|torch.manual_seed(1$int)|}
     def $segment(t, other):
-        return <<1:$op(t)|F.dropout(t, 0.5)|checkpoint(lambda t: $op(t), t, use_reentrant=False)>> * other
-    $y = checkpoint($segment, $scaled, <<$x|$float|$scaled>>, use_reentrant=False)
+        return {1?$op(t)|F.dropout(t, 0.5)|checkpoint(lambda t: $op(t), t, use_reentrant=False)} * other
+    $y = checkpoint($segment, $scaled, {$x|$float|$scaled}, use_reentrant=False)
     """,
     """
     #top
     def $segment(t):
         return $op(t) * t
     #forward
-    $y = checkpoint($segment, $x, use_reentrant=<<False|$x.requires_grad and not torch.is_grad_enabled()>>)
+    $y = checkpoint($segment, $x, use_reentrant={False|$x.requires_grad and not torch.is_grad_enabled()})
     """,
     only="compile",
     nests=False,
@@ -240,8 +240,8 @@ family(
     + """
     $y = $op($scaled)
     if $scaled.requires_grad:
-        <<1:|$handle = >>$scaled.register_hook(lambda grad: <<grad * $float|grad.clamp(-0.5, 0.5)|None>>)
-        <<1:pass|$handle.remove()>>
+        {1?|$handle = }$scaled.register_hook(lambda grad: {grad * $float|grad.clamp(-0.5, 0.5)|None})
+        {1?pass|$handle.remove()}
     """,
     """
     #init
@@ -254,8 +254,8 @@ family(
     + """
     #init
     self.$unit = torch.nn.Tanh()
-    self.$unit.register_full_backward_<<1:|pre_>>hook(lambda module, <<1:grads, _
-        |grads>>: (grads[0] * $float,))
+    self.$unit.register_full_backward_{1?|pre_}hook(lambda module, {1?grads, _
+        |grads}: (grads[0] * $float,))
     #forward
     $y = self.$unit($op($scaled))
     """,
@@ -263,12 +263,12 @@ family(
     #top
     def $record(module, args, kwargs, output):
         module.calls = (module.calls + 1) % 3
-        return <<output + module.calls|None|output - args[0]>>
+        return {output + module.calls|None|output - args[0]}
     #init
     self.$unit = torch.nn.Tanh()
     self.$unit.calls = 0
     self.$unit.register_forward_hook(lambda module, args, output: output * $float)
-    self.$unit.register_forward_hook($record, with_kwargs=True<<|, prepend=True>>)
+    self.$unit.register_forward_hook($record, with_kwargs=True{|, prepend=True})
     #forward
     $y = self.$unit($op($x)) + self.$unit.calls
     """,
@@ -277,7 +277,7 @@ family(
 )
 
 # A draw has one right answer only after the program itself has set a seed.
-_DRAW = "<<torch.<<rand|randn>>($x.shape)|torch.randint(5, $x.shape)|F.dropout($x.contiguous(), 0.5)>>"
+_DRAW = "{torch.{rand|randn}($x.shape)|torch.randint(5, $x.shape)|F.dropout($x.contiguous(), 0.5)}"
 family(
     "seeded-randomness",
     0.03,
@@ -285,12 +285,12 @@ family(
     f"""
     torch.manual_seed(1$int)
     $y = $op($x) + {_DRAW}
-    <<pass|torch.manual_seed(1$int)>>
+    {{pass|torch.manual_seed(1$int)}}
     $y = $y - {_DRAW}
     """,
     """
     $generator = torch.Generator().manual_seed(1$int)
-    $y = $op($x) + torch.<<rand|randn>>($x.shape, generator=$generator)
+    $y = $op($x) + torch.{rand|randn}($x.shape, generator=$generator)
     $y = $y * torch.rand((), generator=$generator)
     """,
     f"""
@@ -324,17 +324,17 @@ family(
     $pure.register_fake(lambda t, gain=2.0: t.new_empty(t.shape))
     $pure.register_autograd(lambda ctx, grad: (grad * $float, None))
     #forward
-    $y = $pure($op($x)<<|, $float|, gain=$float>>) <<|+ $pure($x)>>
+    $y = $pure($op($x){|, $float|, gain=$float}) {|+ $pure($x)}
     """,
     """
     #top
     @torch.library.custom_op(f"{__name__}::$accumulate", mutates_args=["out"])
     def $accumulate(t: torch.Tensor, out: torch.Tensor) -> None:
-        out.<<add_|mul_|copy_>>(t.mean())
+        out.{add_|mul_|copy_}(t.mean())
     #forward
     $y = $op($x).detach().clone()
-    $before = <<$y * 2|$y.clone()|$y[0]>>
-    $accumulate($x.detach(), <<$y|$y[0]|$y[..., 1:]|$y.transpose(0, -1)>>)
+    $before = {$y * 2|$y.clone()|$y[0]}
+    $accumulate($x.detach(), {$y|$y[0]|$y[..., 1:]|$y.transpose(0, -1)})
     $y = $y + $before
     """,
     """
@@ -348,7 +348,7 @@ family(
     #init
     self.register_buffer("$memory", torch.randn(4))
     #forward
-    $y = $op($x) + $advance(<<self.$memory[:2], self.$memory[2:]|self.$memory, torch.ones(2)>>)
+    $y = $op($x) + $advance({self.$memory[:2], self.$memory[2:]|self.$memory, torch.ones(2)})
     $y = $y + self.$memory.sum()
     """,
     only="compile export",
@@ -374,16 +374,16 @@ family(
     + """
     #forward
     $tagged = $op($x).as_subclass($Tagged)
-    $y = <<torch.erf($tagged)|$tagged.doubled()|torch.erf($x + $tagged)|torch.erf($tagged[None])[0]>>
+    $y = {torch.erf($tagged)|$tagged.doubled()|torch.erf($x + $tagged)|torch.erf($tagged[None])[0]}
     $seen = [isinstance($y, $Tagged)]
     $y = $y.as_subclass(torch.Tensor)
     """,
     _SUBCLASS
     + """
     #inputs
-    $tagged = ($like).as_subclass($Tagged)<<| ?? $like>>
+    $tagged = ($like).as_subclass($Tagged){| ?? $like}
     #forward
-    $y = torch.erf(<<$tagged|$plain($tagged)|$tagged * $x>>).as_subclass(torch.Tensor) + $op($x)
+    $y = torch.erf({$tagged|$plain($tagged)|$tagged * $x}).as_subclass(torch.Tensor) + $op($x)
     """,
     """
     #top

@@ -128,7 +128,7 @@ def _keeping_modules(scope: Scope, x: Variable) -> list[str]:
 
 def _keeping_layer(scope: Scope, x: Variable) -> str:
     template = scope.chooser.weighted(scope.program.policy.op_table.layers)
-    require(operators.fits(template, x.value) and template.call == "{layer}({x})")
+    require(operators.fits(template, x.value) and template.call == "$layer($x)")
     scope.program.spend(template.name)
     source = operators.construct(scope, template, Holes(scope, x), x)
     training = scope.program.has_tag("training")
@@ -204,7 +204,7 @@ def nested_error(scope: Scope) -> None:
     scope.journal.append(scope.program.read_only, x.value)
 
     def leaf(inner: Scope) -> None:
-        name, form = inner.chooser.pick((("mul", "{x} * {new:L}"), ("matmul", "{x} @ {new:L,n}")))
+        name, form = inner.chooser.pick((("mul", "$x * ${new:L}"), ("matmul", "$x @ ${new:L,n}")))
         inner.write(f"return {operators.call(inner, name, form, inner.parameters[0])}")
 
     def wrapper(inner: Scope) -> None:

@@ -15,37 +15,37 @@ from torchtrip.generators.emit.holes import Holes
 from torchtrip.generators.program.scope import Scope, Variable
 
 # A constant that is a number, has one value a channel, or only broadcasts as if it had.
-_CONSTANT = "{{real}|{channels}|{channels}|{new:L}|{new:1}|{new:}}"
+_CONSTANT = "{$real|$channels|$channels|${new:L}|${new:1}|${new:}}"
 _AFFINE = [
-    *each("add sub mul div", "torch.@({x}, " + _CONSTANT + ")", "f"),
-    op("torch.add({x}, " + _CONSTANT + ", alpha={2|-1|0.5})", "f"),
-    *each("sub mul", "torch.@({channels}, {x})", "f"),
-    op("torch.add({x}, {same}{||, alpha=2})", "f", weight=2),
+    *each("add sub mul div", "torch.@($x, " + _CONSTANT + ")", "f"),
+    op("torch.add($x, " + _CONSTANT + ", alpha={2|-1|0.5})", "f"),
+    *each("sub mul", "torch.@($channels, $x)", "f"),
+    op("torch.add($x, $same{||, alpha=2})", "f", weight=2),
 ]
 _CLAMPS = [
-    op("torch.relu({x})", "f", weight=3),
+    op("torch.relu($x)", "f", weight=3),
     *(
-        op(f"F.{name}({{x}}, inplace=True)", "f", weight=0.2)
+        op(f"F.{name}($x, inplace=True)", "f", weight=0.2)
         for name in ("relu", "relu6", "hardtanh", "hardswish", "silu")
     ),
-    op("F.hardtanh({x}, {-1.0|0.0|0.5}, {6.0|0.5|1.0})", "f"),
-    op("torch.clamp({x}, {{low}, {high}|min={low}|max={high}})", "f"),
-    *each("sigmoid tanh", "torch.@({x})", "f"),
+    op("F.hardtanh($x, {-1.0|0.0|0.5}, {6.0|0.5|1.0})", "f"),
+    op("torch.clamp($x, {$low, $high|min=$low|max=$high})", "f"),
+    *each("sigmoid tanh", "torch.@($x)", "f"),
 ]
 _DELEGATED = [
-    *each("add sub mul div maximum minimum", "torch.@({x}, {{same}|{new:L}|{y}})", "f"),
-    *each("relu sigmoid tanh abs neg ceil floor exp square", "torch.@({x})", "f"),
-    *each("hardswish relu6", "F.@({x})", "f"),
-    op('F.gelu({x}{|, approximate="tanh"})', "f"),
-    op("F.elu({x}{|, {0.5|2.0}})", "f"),
-    op("F.leaky_relu({x}{|, {float}})", "f"),
-    op("F.prelu({x}, {{new:C}|{new:1}})", "f", (2, 4)),
-    op("torch.clamp({x}, {{low}, {high}|min={low}|max={high}})", "f"),
-    op("torch.softmax({x}, -1)", "f"),
-    op("torch.cat([{x}, {same}], {dim})", "f"),
-    op("torch.permute({x}, {permutation})", "f", (2, 4)),
-    op("F.pad({x}, [{1|0|2}, {1|2}]{|, value={float}})", "f"),
-    op("F.linear({x}, {new:n,L}{|, {new:n}})", "f", weight=2),
+    *each("add sub mul div maximum minimum", "torch.@($x, {$same|${new:L}|$y})", "f"),
+    *each("relu sigmoid tanh abs neg ceil floor exp square", "torch.@($x)", "f"),
+    *each("hardswish relu6", "F.@($x)", "f"),
+    op('F.gelu($x{|, approximate="tanh"})', "f"),
+    op("F.elu($x{|, {0.5|2.0}})", "f"),
+    op("F.leaky_relu($x{|, $float})", "f"),
+    op("F.prelu($x, {${new:C}|${new:1}})", "f", (2, 4)),
+    op("torch.clamp($x, {$low, $high|min=$low|max=$high})", "f"),
+    op("torch.softmax($x, -1)", "f"),
+    op("torch.cat([$x, $same], $dim)", "f"),
+    op("torch.permute($x, $permutation)", "f", (2, 4)),
+    op("F.pad($x, [{1|0|2}, {1|2}]{|, value=$float})", "f"),
+    op("F.linear($x, ${new:n,L}{|, ${new:n}})", "f", weight=2),
 ]
 _FOLLOWERS = (
     *[layers.BATCH_NORMS] * 3,
@@ -96,7 +96,7 @@ def matmul_chain(scope: Scope) -> None:
     holes = Holes(scope, x)
     if style == 0:
         for _ in range(min(scope.chooser.between(2, 4), scope.program.remaining)):
-            name, form = scope.chooser.pick((("matmul", "{x} @ {new:L,n}"), ("mm", "{x}.mm({new:n,L}.t())")))
+            name, form = scope.chooser.pick((("matmul", "$x @ ${new:L,n}"), ("mm", "$x.mm(${new:n,L}.t())")))
             x = scope.bind(operators.call(scope, name, form, x))
         return
     # The pass that batches products wants four in a sum, or eight that share a side.
@@ -104,7 +104,7 @@ def matmul_chain(scope: Scope) -> None:
     products = []
     for serial in range(count):
         scope.program.spend("mm")
-        products.append(holes.expand(f"{{x}}.mm({{new{serial}:L,n}})"))
+        products.append(holes.expand(f"$x.mm(${{new{serial}:L,n}})"))
     if style == 1:
         for _ in products[1:]:
             scope.program.spend("add")
@@ -118,13 +118,13 @@ def matmul_chain(scope: Scope) -> None:
 def attention(scope: Scope) -> None:
     """Attention written out: scores, scale, mask, softmax and a weighted sum."""
     query = operands.operand(scope, "f", (2, 4))
-    scores = scope.bind(operators.call(scope, "matmul", "{x} @ {{x}|{same}}.transpose(-2, -1)", query))
-    scores = scope.bind(operators.call(scope, "div", "{x} / {2.0|{x}.size(-1) ** 0.5|{float}}", scores))
+    scores = scope.bind(operators.call(scope, "matmul", "$x @ {$x|$same}.transpose(-2, -1)", query))
+    scores = scope.bind(operators.call(scope, "div", "$x / {2.0|$x.size(-1) ** 0.5|$float}", scores))
     if scope.program.remaining > 2 and scope.chooser.chance(0.5):
-        masking = '{x}.masked_fill({bools:L}, {-1e9|float("-inf")})'
+        masking = '$x.masked_fill(${bools:L}, {-1e9|float("-inf")})'
         scores = scope.bind(operators.call(scope, "masked_fill", masking, scores))
-    weights = scope.bind(operators.call(scope, "softmax", "{x}.softmax({-1|-1|-2})", scores))
-    scope.bind(operators.call(scope, "matmul", "{weights} @ {{x}|{same}}", query, weights=weights.name))
+    weights = scope.bind(operators.call(scope, "softmax", "$x.softmax({-1|-1|-2})", scores))
+    scope.bind(operators.call(scope, "matmul", "$weights @ {$x|$same}", query, weights=weights.name))
 
 
 @feature("shared-weights", 0.05, weight=2, size=2, boost="freeze")

@@ -13,31 +13,31 @@ from torchtrip.generators.program.scope import Scope, Variable, is_ordinary
 
 _SOME = (1, 5)
 _VIEWS = (
-    ("view", "{x}.view({shape})"),
-    ("transpose", "{x}.transpose({dim}, {dim2})"),
-    ("select", "{x}.select({dim}, {at})"),
-    ("narrow", "{x}.narrow({dim}, 0, {k})"),
-    ("unsqueeze", "{x}.unsqueeze({dim})"),
-    ("diagonal", "{x}.diagonal({|1})"),
-    ("expand", "{x}.expand({expansion})"),
-    ("unfold", "{x}.unfold({dim}, {k}, {1|2})"),
-    ("chunk", "{x}.chunk(2, {dim})[{0|-1}]"),
-    ("unbind", "{x}.unbind({dim})[{at}]"),
-    ("detach", "{x}.detach()"),
-    ("permute", "{x}.permute({permutation})"),
+    ("view", "$x.view($shape)"),
+    ("transpose", "$x.transpose($dim, $dim2)"),
+    ("select", "$x.select($dim, $at)"),
+    ("narrow", "$x.narrow($dim, 0, $k)"),
+    ("unsqueeze", "$x.unsqueeze($dim)"),
+    ("diagonal", "$x.diagonal({|1})"),
+    ("expand", "$x.expand($expansion)"),
+    ("unfold", "$x.unfold($dim, $k, {1|2})"),
+    ("chunk", "$x.chunk(2, $dim)[{0|-1}]"),
+    ("unbind", "$x.unbind($dim)[$at]"),
+    ("detach", "$x.detach()"),
+    ("permute", "$x.permute($permutation)"),
 )
 # These give a view or a copy, as the strides and dtype of their operand allow.
 _MAYBE_VIEWS = (
-    ("reshape", "{x}.reshape({shape})"),
-    ("flatten", "{x}.flatten()"),
-    ("contiguous", "{x}.contiguous()"),
-    ("float", "{x}.float()"),
-    ("dropout", "F.dropout({x}, training=False)"),
+    ("reshape", "$x.reshape($shape)"),
+    ("flatten", "$x.flatten()"),
+    ("contiguous", "$x.contiguous()"),
+    ("float", "$x.float()"),
+    ("dropout", "F.dropout($x, training=False)"),
 )
 _RESHAPES = (
-    ("unsqueeze", "{x}.unsqueeze_({dim})"),
-    ("squeeze", "{x}.squeeze_({dim})"),
-    ("transpose", "{x}.transpose_({dim}, {dim2})"),
+    ("unsqueeze", "$x.unsqueeze_($dim)"),
+    ("squeeze", "$x.squeeze_($dim)"),
+    ("transpose", "$x.transpose_($dim, $dim2)"),
 )
 
 
@@ -109,7 +109,7 @@ def index_read(scope: Scope) -> None:
     x = operands.operand(scope, ranks=(0, MAX_RANK) if scope.chooser.chance(0.1) else _SOME)
     scope.program.spend("getitem")
     if not scope.program.has_tag("static portable") and scope.chooser.chance(0.1):
-        scope.bind(Holes(scope, x).expand("{x}[{mask}]"), sealed=True)
+        scope.bind(Holes(scope, x).expand("$x[$mask]"), sealed=True)
     elif x.value.dim() and scope.chooser.chance(0.45):
         scope.bind(f"{x.name}[{subscripts.advanced(scope, x, distinct=False)}]")
     else:
@@ -127,7 +127,7 @@ def _assign_item(scope: Scope, x: Variable) -> None:
     scope.program.spend("setitem")
     holes = Holes(scope, x, x.value)
     if not memory.overlaps_itself(x.value) and chooser.chance(0.15):
-        writes.commit(scope, holes.expand("{x}[{mask}] = {{fill}|{element}}"), x)
+        writes.commit(scope, holes.expand("$x[$mask] = {$fill|$element}"), x)
         return
     is_basic = memory.overlaps_itself(x.value) or chooser.chance(0.65)
     subscript = subscripts.basic(scope, x) if is_basic else subscripts.advanced(scope, x, distinct=True)
@@ -135,7 +135,7 @@ def _assign_item(scope: Scope, x: Variable) -> None:
     require(not memory.overlaps_itself(part.value))
     holes = Holes(scope, part, x.value)
     operator = chooser.pick(("+=", "*=", "-=")) if scope.program.uses("augmented-assignment", 0.4) else "="
-    writes.commit(scope, holes.expand(f"{{x}} {operator} {{{{fill}}|{{same}}|{{element}}}}"), x)
+    writes.commit(scope, holes.expand(f"$x {operator} {{$fill|$same|$element}}"), x)
 
 
 @feature("buffer-updates", 0.14, weight=2, size=2, never="portable convert")
@@ -158,10 +158,9 @@ def buffer_update(scope: Scope) -> None:
         scope.run(f"{buffer.name} {symbol}= {news}")
     elif style == 2:
         name, form = chooser.pick(
-            (("add", "{} + {}"), ("maximum", "torch.maximum({}, {})"), ("sub", "{1} - {0}"))
+            (("add", "$x + $news"), ("maximum", "torch.maximum($x, $news)"), ("sub", "$news - $x"))
         )
-        program.spend(name)
-        scope.run(f"{buffer.name} = {form.format(buffer.name, news)}")
+        scope.run(f"{buffer.name} = {operators.call(scope, name, form, buffer, news=news)}")
     else:
         text, value = operators.similar(scope, buffer)
         require(not value.requires_grad and not memory.shares(value, [v.value for v in scope.tensors()]))
@@ -190,7 +189,7 @@ def attribute_update(scope: Scope) -> None:
         )
     )
     name = operands.attribute(scope, role, start)
-    use = operators.call(scope, "mul", "{x} * {value}", x, value=read.replace("@", name))
+    use = operators.call(scope, "mul", "$x * $value", x, value=read.replace("@", name))
     if scope.chooser.chance(0.5):
         scope.bind(use)
         scope.run(update.replace("@", name))

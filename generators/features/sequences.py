@@ -23,57 +23,57 @@ trait("sizes-0-and-1", 0.4, "Later calls with batches of one and of none, beside
 _VALUES = (
     (
         ("2", "3", "0", "1", "-1"),
-        "<<$y * @|$y + @ % 2|$y + [1, 5, 2, 7][@]|$y + sum(range(@))|$y * 2 if @ else $y>>",
+        "{$y * @|$y + @ % 2|$y + [1, 5, 2, 7][@]|$y + sum(range(@))|$y * 2 if @ else $y}",
     ),
-    (("0.5", "2.0", "-1.5", "1.0"), "<<$y * @|$y.clamp(max=@)|$y + math.floor(@)|$y + 1 if @ < 1 else $y>>"),
+    (("0.5", "2.0", "-1.5", "1.0"), "{$y * @|$y.clamp(max=@)|$y + math.floor(@)|$y + 1 if @ < 1 else $y}"),
     (
         ("1", "1.0", "True"),
-        "<<torch.full((2,), @)|torch.ones(2, dtype=torch.int32) * @|$y + isinstance(@, int)>>",
+        "{torch.full((2,), @)|torch.ones(2, dtype=torch.int32) * @|$y + isinstance(@, int)}",
     ),
-    (("0.0", "-0.0"), "<<$y * math.copysign(1, @)|torch.copysign($y, torch.tensor(@))>>"),
-    (("True", "False", "None", "0"), "<<$y + 1 if @ else $y|$y + (@ is None)|$y + (@ is False)>>"),
-    (('"sum"', '"mean"', '"amax"'), '<<getattr($y, @)()|$y + len(@)|$y * 2 if @ == "sum" else $y>>'),
-    (("[1, 2]", "[2, 1]", "[1, 2, 3]", "(1, 2)"), "$y * <<@[0]|@[-1]|len(@)|sum(@)|(@ == [1, 2])|(3 in @)>>"),
-    (("[[1], [2]]", "[[1, 2], []]", "[[2], [1]]"), "$y * <<len(@[0])|@[0][0]|sum(map(sum, @[1:]))>>"),
+    (("0.0", "-0.0"), "{$y * math.copysign(1, @)|torch.copysign($y, torch.tensor(@))}"),
+    (("True", "False", "None", "0"), "{$y + 1 if @ else $y|$y + (@ is None)|$y + (@ is False)}"),
+    (('"sum"', '"mean"', '"amax"'), '{getattr($y, @)()|$y + len(@)|$y * 2 if @ == "sum" else $y}'),
+    (("[1, 2]", "[2, 1]", "[1, 2, 3]", "(1, 2)"), "$y * {@[0]|@[-1]|len(@)|sum(@)|(@ == [1, 2])|(3 in @)}"),
+    (("[[1], [2]]", "[[1, 2], []]", "[[2], [1]]"), "$y * {len(@[0])|@[0][0]|sum(map(sum, @[1:]))}"),
     *[
         (
             ('{"a": 1, "b": 2}', '{"b": 2, "a": 1}', '{"a": 1, "c": 2}', "collections.OrderedDict(b=2, a=1)"),
-            '$y * <<list(@.values())[0]|@[next(iter(@))]|[*@.items()][-1][1]|@.get("b", 5)|list(@).index("a")'
-            "|(lambda **kw: [*kw.values()][0])(**@)>>",
+            '$y * {list(@.values())[0]|@[next(iter(@))]|[*@.items()][-1][1]|@.get("b", 5)|list(@).index("a")'
+            "|(lambda **kw: [*kw.values()][0])(**@)}",
         )
     ]
     * 2,
-    (("{1, 2}", "{1, 3}", "frozenset([1])"), "$y * <<(2 in @)|len(@)|max(@)>>"),
+    (("{1, 2}", "{1, 3}", "frozenset([1])"), "$y * {(2 in @)|len(@)|max(@)}"),
     (("torch.sin", "torch.cos", "F.relu", "lambda t: t + 1", "lambda t: t + 2"), "@($y)"),
     (tuple(f"functools.partial(torch.add, other={n})" for n in (1, 2)), "@($y)"),
     (tuple(f"(lambda by: lambda t: t * by)({n})" for n in (2, 3)), "@($y)"),
     (("torch.float32", "torch.float64"), "$y.to(@)"),
     (("slice(0, 1)", "slice(1, 3)", "slice(None, None, 2)"), "$y * sum([1, 2, 4][@])"),
-    (("range(2)", "range(3)", "range(1, 3)"), "$y + <<sum(@)|len(@)>>"),
+    (("range(2)", "range(3)", "range(1, 3)"), "$y + {sum(@)|len(@)}"),
     (
         tuple(f"types.SimpleNamespace({fields})" for fields in ("gain=2", "gain=3", "gain=2, shift=1")),
-        '$y * @.gain + <<getattr(@, "shift", 0)|hasattr(@, "shift")|len(vars(@))>>',
+        '$y * @.gain + {getattr(@, "shift", 0)|hasattr(@, "shift")|len(vars(@))}',
     ),
     (("None", "torch.tensor(2.0)", "3.0", "torch.tensor(3)"), "$y if @ is None else $y * @"),
 )
-# How a value is set up, how a call reads it, and how it is replaced.
+# How a value is set up, how a call reads it, and how it is replaced. @ is the value.
 _HOLDERS = (
-    ("#init\nself.$setting = {}", "self.$setting", "model.$setting = {}"),
-    ("#init\nself.$setting = {}", "self.$setting", "model.$setting = {}"),
-    ("#top\n$SETTING = {}", "$SETTING", "global $SETTING\n$SETTING = {}"),
-    ("#top\n$OPTIONS = dict(setting={})", '$OPTIONS["setting"]', '$OPTIONS["setting"] = {}'),
-    ("#top\nclass $Defaults:\n    setting = {}", "$Defaults.setting", "$Defaults.setting = {}"),
+    ("#init\nself.$setting = @", "self.$setting", "model.$setting = @"),
+    ("#init\nself.$setting = @", "self.$setting", "model.$setting = @"),
+    ("#top\n$SETTING = @", "$SETTING", "global $SETTING\n$SETTING = @"),
+    ("#top\n$OPTIONS = dict(setting=@)", '$OPTIONS["setting"]', '$OPTIONS["setting"] = @'),
+    ("#top\nclass $Defaults:\n    setting = @", "$Defaults.setting", "$Defaults.setting = @"),
     (
-        "#init\nself.$config = types.SimpleNamespace(setting={})",
+        "#init\nself.$config = types.SimpleNamespace(setting=@)",
         "self.$config.setting",
-        "model.$config.setting = {}",
+        "model.$config.setting = @",
     ),
     (
-        "#top\ndef $constant(value):\n    return lambda: value\n#init\nself.$get = $constant({})",
+        "#top\ndef $constant(value):\n    return lambda: value\n#init\nself.$get = $constant(@)",
         "self.$get()",
-        "model.$get.__closure__[0].cell_contents = {}",
+        "model.$get.__closure__[0].cell_contents = @",
     ),
-    ("#top\ndef $default(value={}):\n    return value", "$default()", "$default.__defaults__ = ({},)"),
+    ("#top\ndef $default(value=@):\n    return value", "$default()", "$default.__defaults__ = (@,)"),
 )
 
 
@@ -86,7 +86,7 @@ def _changing(scope: Scope, as_argument: bool) -> str:
     else:
         start, read, change = chooser.pick(_HOLDERS)
         picked = f"[{', '.join(values)}][index % {len(values)}]"
-        setup = f"{start.format(values[0])}\n#before_call\n{change.format(picked)}"
+        setup = f"{start.replace('@', values[0])}\n#before_call\n{change.replace('@', picked)}"
     return joined(setup, "$y = $op($x)", "$y = " + use.replace("@", read))
 
 
@@ -104,12 +104,12 @@ family(
     *[functools.partial(_changing, as_argument=False)] * 8,
     """
     #init
-    self.$table = <<1:dict|collections.OrderedDict
-        |torch.nn.ModuleDict>>(dict(a=torch.nn.Tanh(), b=torch.nn.Softplus()))
+    self.$table = {1?dict|collections.OrderedDict
+        |torch.nn.ModuleDict}(dict(a=torch.nn.Tanh(), b=torch.nn.Softplus()))
     #before_call
     $key = "ba"[index % 2]
-    <<1:model.$table[$key] = model.$table.pop($key)|model.$table.move_to_end($key)
-        |model.$table[$key] = model.$table.pop($key)>>
+    {1?model.$table[$key] = model.$table.pop($key)|model.$table.move_to_end($key)
+        |model.$table[$key] = model.$table.pop($key)}
     #forward
     $y = $op($x)
     for f in self.$table.values():
@@ -119,10 +119,10 @@ family(
     #init
     self.$stack = torch.nn.Sequential(torch.nn.Tanh(), torch.nn.LeakyReLU(0.5))
     #before_call
-    <<model.$stack[0] = [torch.nn.Tanh, torch.nn.Sigmoid][index % 2]()
+    {model.$stack[0] = [torch.nn.Tanh, torch.nn.Sigmoid][index % 2]()
         |model.$stack[1].negative_slope = [0.5, 2.0][index % 2]
         |del model.$stack[2:]; model.$stack.extend([torch.nn.Sigmoid()] * (index % 2))
-        |model.$stack[0].forward = [torch.tanh, torch.cos][index % 2]>>
+        |model.$stack[0].forward = [torch.tanh, torch.cos][index % 2]}
     #forward
     $y = self.$stack($op($x))
     """,
@@ -130,7 +130,7 @@ family(
     #init
     self.$gain = torch.nn.Parameter(torch.tensor(2.0))
     #before_call
-    <<model.$gain.data = torch.tensor(index + 2.0)|model.$gain.detach().fill_(index + 2)>>
+    {model.$gain.data = torch.tensor(index + 2.0)|model.$gain.detach().fill_(index + 2)}
     #forward
     $y = $op($x) * self.$gain
     """,
@@ -138,10 +138,10 @@ family(
     #init
     self.$mode = torch.nn.Identity()
     #before_call
-    <<1:model.$mode.train(index % 2 == 1)|vars(model.$mode).pop("shift", None)>>
-    <<1:pass|if index % 2: model.$mode.shift = 2>>
+    {1?model.$mode.train(index % 2 == 1)|vars(model.$mode).pop("shift", None)}
+    {1?pass|if index % 2: model.$mode.shift = 2}
     #forward
-    $y = $op($x) + <<1:self.$mode.training|getattr(self.$mode, "shift", 0)>>
+    $y = $op($x) + {1?self.$mode.training|getattr(self.$mode, "shift", 0)}
     """,
     nests=False,
 )
@@ -151,10 +151,10 @@ def _grad_mode(scope: Scope) -> str:
     require(scope.program.features.count("changing-grad-mode") == 1 and not scope.program.state)
     return """
     #before_call
-    torch.set_grad_enabled(index % 2 == <<0|1>>)
+    torch.set_grad_enabled(index % 2 == {0|1})
     #forward
     $y = $op($x)
-    $y = $y + <<torch.is_grad_enabled()|$y.requires_grad|1>>
+    $y = $y + {torch.is_grad_enabled()|$y.requires_grad|1}
     """
 
 
@@ -164,7 +164,7 @@ family("changing-grad-mode", 0.04, "Calls with grad enabled and disabled in turn
 _FAILURES = (
     (
         "torch.tensor([1]) ?? torch.tensor([9]) ?? torch.tensor([2])",
-        "$y = $y * torch.arange(3.0).<<index_select|gather>>(0, $choice).sum()",
+        "$y = $y * torch.arange(3.0).{index_select|gather}(0, $choice).sum()",
     ),
     ("1 ?? -1 ?? 2", 'if $choice < 0: raise ValueError("negative")\n$y = $y * $choice'),
     ("1 ?? 0 ?? 2", "$y = $y * (4 // $choice)"),
@@ -176,10 +176,10 @@ _FAILURES = (
     ),
 )
 _AROUND = (
-    "{}",
-    "with torch.<<no_grad()|enable_grad()|set_grad_enabled(False)>>:\n{}",
-    'with torch.autocast("cpu", dtype=torch.bfloat16):\n{}',
-    "try:\n{}\nfinally:\n    $y = $y + 1",
+    "@",
+    "with torch.{no_grad()|enable_grad()|set_grad_enabled(False)}:\n@",
+    'with torch.autocast("cpu", dtype=torch.bfloat16):\n@',
+    "try:\n@\nfinally:\n    $y = $y + 1",
 )
 
 
@@ -190,8 +190,10 @@ def _failing(scope: Scope) -> str:
     # Only the second call raises, however many there are.
     values += f" ?? {values.partition(' ?? ')[0]}" * 9
     # A mode that the failing call leaves on shows in the product of the next.
-    start = "$y = $op($x) + <<(torch.full((1, 2), 0.3) @ torch.ones(2, 1)).sum()|torch.is_grad_enabled()>>"
-    return joined(f"#inputs\n$choice = {values}", start, around.format(indent(statement, around != "{}")))
+    start = "$y = $op($x) + {(torch.full((1, 2), 0.3) @ torch.ones(2, 1)).sum()|torch.is_grad_enabled()}"
+    return joined(
+        f"#inputs\n$choice = {values}", start, around.replace("@", indent(statement, around != "@"))
+    )
 
 
 family(

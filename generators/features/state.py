@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from torchtrip.generators.base import sandbox
 from torchtrip.generators.base.journal import require
-from torchtrip.generators.emit import snippets
+from torchtrip.generators.catalogue import forms
 from torchtrip.generators.emit.snippets import family, indent, joined
 from torchtrip.generators.program.scope import Scope
 
@@ -31,17 +31,17 @@ _LIST_CHANGES = (
     *(
         "@.append($int)",
         "@.append(len(@))",
-        "@.insert(<<0|1|-1|9>>, $int)",
-        "@.extend(<<[1, 2]|range(2)|@[:1]>>)",
+        "@.insert({0|1|-1|9}, $int)",
+        "@.extend({[1, 2]|range(2)|@[:1]})",
     ),
     *(
         "@.reverse()",
-        "@.sort(<<|reverse=True>>)",
-        "@[<<0|-1>>] += 1",
-        "@[<<1:|:1|1:1>>] = [$int, 5]",
+        "@.sort({|reverse=True})",
+        "@[{0|-1}] += 1",
+        "@[{1?|:1|1:1}] = [$int, 5]",
         "@ += [$int]",
     ),
-    *("@.append(@.pop(0))", "@[0], @[-1] = @[-1], @[0]", "del @[<<2:|1::2>>]", "@.clear(); @.append($int)"),
+    *("@.append(@.pop(0))", "@[0], @[-1] = @[-1], @[0]", "del @[{2?|1::2}]", "@.clear(); @.append($int)"),
     "@.append(1); @.remove(1)",
 )
 _DICT_CHANGES = (
@@ -53,17 +53,17 @@ _DICT_CHANGES = (
         "@.clear()",
     ),
     *(
-        "@.update(<<{2: 7}|[(3, 1), (1, 4)]>>)",
+        "@.update({{2: 7}|[(3, 1), (1, 4)]})",
         "@[1] = @.pop(1, 3)",
         "@ $or= {$int: 6}",
         "@[8] = 1; @.popitem()",
     ),
-    *("@[2] = 0; del @[2]", "@[<<True|1.0>>] = $int"),
+    *("@[2] = 0; del @[2]", "@[{True|1.0}] = $int"),
 )
-_ITEMS = "[i for pair in <<@.items()|@.items()|zip(@, @.values())|reversed(@.items())>> for i in pair]"
+_ITEMS = "[i for pair in {@.items()|@.items()|zip(@, @.values())|reversed(@.items())} for i in pair]"
 _PLAIN_KINDS = (
     _Kind("$int", ("@ += 1", "@ = (@ + 1) % 3", "@ = -@ + 1", "@ = not @", "@ = @ * 0.5 + 1"), "[@]"),
-    _Kind("[3, 1]", _LIST_CHANGES, "<<list(@)|[len(@), @[-1]]|@[::-1]|[@.count(1), sum(@)]>>"),
+    _Kind("[3, 1]", _LIST_CHANGES, "{list(@)|[len(@), @[-1]]|@[::-1]|[@.count(1), sum(@)]}"),
     _Kind("{2: 1, 1: 3}", _DICT_CHANGES, _ITEMS),
     _Kind(
         "types.SimpleNamespace(count=1)",
@@ -74,34 +74,34 @@ _PLAIN_KINDS = (
 _KINDS = {
     "sets": (
         _Kind(
-            "<<{1, 4}|set()|set(range(3))>>",
+            "{{1, 4}|set()|set(range(3))}",
             (
                 *(
-                    "@.add(<<$int|len(@)|True>>)",
+                    "@.add({$int|len(@)|True})",
                     "@.discard($int)",
-                    "@ <<$or|&|-|^>>= {1, $int}",
+                    "@ {$or|&|-|^}= {1, $int}",
                     "@.clear()",
                 ),
-                "@.<<update|difference_update|intersection_update|symmetric_difference_update>>([$int, 2])",
+                "@.{update|difference_update|intersection_update|symmetric_difference_update}([$int, 2])",
                 "@.add(3); @.remove(3)",
             ),
-            "<<sorted(@)|[len(@), $int in @]|sorted(@ ^ frozenset([1, 2]))"
-            "|[@ <= {1, 2, 4}, @.isdisjoint([2])]>>",
+            "{sorted(@)|[len(@), $int in @]|sorted(@ ^ frozenset([1, 2]))"
+            "|[@ <= {1, 2, 4}, @.isdisjoint([2])]}",
         ),
     ),
     "deques": (
         _Kind(
-            "collections.deque([3, 1]<<|, maxlen=2|, maxlen=3>>)",
+            "collections.deque([3, 1]{|, maxlen=2|, maxlen=3})",
             (
                 *(
-                    "@.append<<|left>>(<<$int|len(@)>>)",
-                    "@.extend<<|left>>([$int, 5])",
-                    "@.rotate(<<|-1|2>>)",
+                    "@.append{|left}({$int|len(@)})",
+                    "@.extend{|left}([$int, 5])",
+                    "@.rotate({|-1|2})",
                 ),
-                *("@.append(@.popleft() + 1)", "@.appendleft(@.pop())", "@.reverse()", "@[<<0|-1>>] += 1"),
+                *("@.append(@.popleft() + 1)", "@.appendleft(@.pop())", "@.reverse()", "@[{0|-1}] += 1"),
                 *("@ += [$int]", "@.clear(); @.append($int)"),
             ),
-            "<<list(@)|[@[0], @[-1], len(@)]|list(reversed(@))|[@.maxlen or 0, *@.copy()]>>",
+            "{list(@)|[@[0], @[-1], len(@)]|list(reversed(@))|[@.maxlen or 0, *@.copy()]}",
         ),
     ),
     "ordered-dicts": (
@@ -109,17 +109,17 @@ _KINDS = {
             "collections.OrderedDict([(2, 1), (1, 3)])",
             (
                 *_DICT_CHANGES,
-                *["@.setdefault(2, 0); @.move_to_end(2<<|, last=False>>)"] * 4,
+                *["@.setdefault(2, 0); @.move_to_end(2{|, last=False})"] * 4,
                 *["@[len(@) + 4] = 1; @.popitem(last=False)"] * 2,
             ),
             _ITEMS,
         ),
         _Kind(
-            "collections.defaultdict(<<int|lambda: 2>>, {1: 3})",
+            "collections.defaultdict({int|lambda: 2}, {1: 3})",
             (*_DICT_CHANGES, *["@[$int] += 1", "@[1] = @[$int]"] * 4),
             _ITEMS,
         ),
-        _Kind("collections.Counter([1, 2, 1])", ("@[$int] += 1", "@.<<update|subtract>>([$int, 1])"), _ITEMS),
+        _Kind("collections.Counter([1, 2, 1])", ("@[$int] += 1", "@.{update|subtract}([$int, 1])"), _ITEMS),
     ),
     "container-subclasses": (
         _Kind(
@@ -129,8 +129,8 @@ _KINDS = {
             """
             class $Stack(list):
                 marks = 0
-                def <<1:append|__getitem__|__contains__>>(self, item):
-                    <<1:super().append(item + 1)|return list.__getitem__(self, item) * 1|return True>>
+                def {1?append|__getitem__|__contains__}(self, item):
+                    {1?super().append(item + 1)|return list.__getitem__(self, item) * 1|return True}
             """,
         ),
         _Kind(
@@ -138,10 +138,10 @@ _KINDS = {
             (*_DICT_CHANGES, *["@[$int] = 2", "@[1] = @[$int]"] * 3),
             _ITEMS,
             """
-            class $Table(<<dict|collections.OrderedDict>>):
+            class $Table({dict|collections.OrderedDict}):
                 def __missing__(self, key):
                     return key + 1
-                def <<__setitem__|store>>(self, key, item):
+                def {__setitem__|store}(self, key, item):
                     super().__setitem__(key, item % 5 + 1)
             """,
         ),
@@ -154,13 +154,13 @@ _KINDS = {
     ),
 }
 
-# The definition of `$update` around some statements, and an expression that runs them.
+# The definition of `$update`: its start, the depth of its statements and its end. Then the call that runs it.
 _ROUTES = (
-    ("def $update():\n{1}", "{update}()"),
-    ("def $update():\n{1}\n    yield", "list({update}())"),
-    ("class $update:\n    def run(this):\n{2}", "{update}().run()"),
-    ("class $update:\n    def __init__(this):\n{2}", "{update}()"),
-    ("class $update:\n    <<@staticmethod|@classmethod>>\n    def run(*args):\n{2}", "{update}.run()"),
+    ("def $update():", 1, "", "$update()"),
+    ("def $update():", 1, "\n    yield", "list($update())"),
+    ("class $update:\n    def run(this):", 2, "", "$update().run()"),
+    ("class $update:\n    def __init__(this):", 2, "", "$update()"),
+    ("class $update:\n    {@staticmethod|@classmethod}\n    def run(*args):", 2, "", "$update.run()"),
 )
 _PLACES = ("global-state", "class-state", "cell-state", "argument-state")
 
@@ -174,9 +174,9 @@ def _state(scope: Scope, kinds: str = "", place: str = "") -> str:
         program.uses(name)
     kind = chooser.pick(_KINDS.get(kinds, _PLAIN_KINDS))
     changes = "\n".join(chooser.pick(kind.changes) for _ in range(chooser.between(1, 3)))
-    parts = [snippets.chosen(part, chooser) for part in (kind.classes, kind.start, changes, kind.read)]
     classes, start, changes, read = (
-        re.sub(r"\$int", lambda _: str(chooser.below(5)), part) for part in parts
+        forms.expand(part, chooser, lambda hole: str(chooser.below(5)) if hole == "int" else f"${hole}")
+        for part in (kind.classes, kind.start, changes, kind.read)
     )
     classes = indent(classes, 0)
     _require_lasting(classes, start, changes, read)
@@ -197,9 +197,10 @@ def _require_lasting(classes: str, start: str, changes: str, read: str) -> None:
     require(len(names["seen"]) < _LONGEST and all(abs(number) < 1000 for number in names["seen"]))
 
 
-def _route(route: tuple[str, str], declaration: str, changes: str, update: str) -> tuple[str, str]:
-    body = f"{declaration}\n{changes}"
-    return route[0].format("", indent(body), indent(body, 2)), route[1].format(update=update)
+def _route(route: tuple[str, int, str, str], declaration: str, changes: str, update: str) -> tuple[str, str]:
+    start, depth, end, call = route
+    body = indent(f"{declaration}\n{changes}", depth)
+    return f"{start}\n{body}{end}", call.replace("$update", update)
 
 
 def _rebinds(changes: str) -> bool:
@@ -222,7 +223,7 @@ def _in_place(place: str, scope: Scope, start: str, changes: str, read: str) -> 
             # Each new model starts the state anew.
             "global-state": [("#top\n$STATE = @\n#init\nglobal $STATE\n$STATE = @", "$STATE")],
             "class-state": [
-                ("#init\n$Owner.$held = @", "<<2:$Owner|type(self)>>.$held"),
+                ("#init\n$Owner.$held = @", "{2?$Owner|type(self)}.$held"),
                 ("#top\nclass $Registry:\n    state = None\n#init\n$Registry.state = @", "$Registry.state"),
             ],
         }[place]
@@ -277,9 +278,9 @@ family(
     _state,
     """
     #inputs
-    $cache = <<1:[$like]|{"past": $like}|collections.deque([$like], maxlen=2)>>
+    $cache = {1?[$like]|{"past": $like}|collections.deque([$like], maxlen=2)}
     #forward
-    $y = $op($x) + $cache[<<1:0|"past"|-1>>]
-    <<1:$cache.append($y)|$cache[<<"past"|"new">>] = $y|$cache.appendleft($y)>>
+    $y = $op($x) + $cache[{1?0|"past"|-1}]
+    {1?$cache.append($y)|$cache[{"past"|"new"}] = $y|$cache.appendleft($y)}
     """,
 )

@@ -17,7 +17,7 @@ from torchtrip.generators.base.backend import swept
 from torchtrip.generators.base.chooser import Chooser
 from torchtrip.generators.base.journal import Reject, require
 from torchtrip.generators.base.options import GeneratorOptions
-from torchtrip.generators.catalogue import backends, sample_table
+from torchtrip.generators.catalogue import backends, forms, sample_table
 from torchtrip.generators.catalogue.sample_table import Operand, Sample
 from torchtrip.generators.program import printer, recipes
 from torchtrip.generators.program.program import Owner
@@ -31,7 +31,6 @@ _SHARE = 1 / math.e
 _OPERATOR_BY_OPERATOR = ("onnx", "executorch")
 _DIFFERENTIATING = ("inductor", "aot_eager_decomp_partition", "aot_eager")
 _PLAIN_DTYPES = (torch.float32, torch.int64, torch.bool)
-_OPERAND = re.compile(r"\$(\d+)")
 _MAX_RESULTS = 4
 # OpInfo draws from -9 to 9 where any value will do. A model's values are mostly nearer to zero.
 _UNBOUNDED, _WIDE_ODDS = 4, 0.5
@@ -40,17 +39,19 @@ _CONSTANT_ODDS, _GRADIENT_ODDS = 0.3, 0.25
 # A call costs far less than a conversion, so later calls give the same operators other kinds of values:
 # halves, for ties, zeros and the edges of steps; and those at which a naive formula overflows or cancels.
 _OTHER_FLOATS = (
-    "torch.randint(-4, 5, {shape}{dtype}) / 2",
-    "torch.randn({shape}{dtype}) * 50",
-    "torch.randn({shape}{dtype}) / 10000",
+    "torch.randint(-4, 5, $shape$dtype) / 2",
+    "torch.randn($shape$dtype) * 50",
+    "torch.randn($shape$dtype) / 10000",
 )
 # Zeros and ties, and then numbers that a float32 and an int32 cannot hold.
 _OTHER_INTEGERS = (
-    "torch.randint(-1, 2, {shape})",
-    "torch.randint(-(2**26), 2**26, {shape})",
-    "torch.randint(-(2**33), 2**33, {shape})",
+    "torch.randint(-1, 2, $shape)",
+    "torch.randint(-(2**26), 2**26, $shape)",
+    "torch.randint(-(2**33), 2**33, $shape)",
 )
-_SPECIAL_FLOATS = 'torch.tensor([1, float("nan"), float("inf"), -float("inf"), -2]{dtype})[{picks}]'
+_SPECIAL_FLOATS = (
+    'torch.tensor([1, float("nan"), float("inf"), -float("inf"), -2]$dtype)[torch.randint(5, $shape)]'
+)
 _SPECIAL_ODDS = 0.25
 # Their integers count steps or bits.
 _COUNTING = re.compile("shift|pow|ldexp|polynomial|gamma|zeta|exp|lcm")
@@ -156,7 +157,7 @@ def _with_other_values(step: Step, first: list[str], at: int, floats: str) -> li
         return first
     option = "" if dtype in _PLAIN_DTYPES else f", dtype={dtype}"
     return [
-        text.format(shape=tuple(each.shape), dtype=option, picks=f"torch.randint(5, {tuple(each.shape)})")
+        forms.fill(text, {"shape": str(tuple(each.shape)), "dtype": option}.__getitem__)
         if _takes_any_value(each)
         else same
         for each, same in zip(step.sample.operands, first, strict=True)
@@ -169,8 +170,8 @@ def _takes_any_value(operand: Operand) -> bool:
 
 
 def _call(step: Step, operands: Sequence[str]) -> str:
-    return _OPERAND.sub(lambda at: operands[int(at[1])], step.sample.call).replace(
-        "$T", f"torch.{step.dtype}"
+    return forms.fill(
+        step.sample.call, lambda hole: f"torch.{step.dtype}" if hole == "T" else operands[int(hole)]
     )
 
 

@@ -14,8 +14,17 @@ from torchtrip.generators.program import memory
 
 
 def test_a_form_expands_to_each_alternative():
-    texts = {forms.expand("f({x}{|, {a|{n}}})", SeededChooser(0, i), str.upper) for i in range(40)}
+    texts = {forms.expand("f($x{|, {a|$n}})", SeededChooser(0, i), str.upper) for i in range(40)}
     assert texts == {"f(X)", "f(X, a)", "f(X, N)"}
+
+
+def test_alternatives_nest_continue_and_choose_alike_under_one_label():
+    texts = {forms.expand("{1?a|b}{1?A|B} {x\n  |{y|z}}", SeededChooser(0, n)) for n in range(60)}
+    assert texts == {f"{pair} {last}" for pair in ("aA", "bB") for last in "xyz"}
+
+
+def test_pythons_own_braces_and_bars_stay():
+    assert forms.fill("{$k: {1, ${new:n,L}}} | {}", str.upper) == "{K: {1, NEW:N,L}} | {}"
 
 
 def test_every_hole_of_every_template_has_a_filler():
@@ -23,7 +32,7 @@ def test_every_hole_of_every_template_has_a_filler():
     holes = {
         hole
         for template in templates
-        for hole in re.findall(r"\{([A-Za-z_]+)\d*[:}]", template.form + template.call)
+        for hole in re.findall(r"\$\{?([A-Za-z_]+)", template.form + template.call)
     }
     assert {hole for hole in holes if not hasattr(Holes, hole)} == {"x", "layer", "float", "int"}
 

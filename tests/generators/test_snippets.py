@@ -5,9 +5,7 @@ import io
 import pytest
 import torch
 
-from torchtrip.generators.base.chooser import SeededChooser
 from torchtrip.generators.base.options import GeneratorOptions
-from torchtrip.generators.emit.snippets import chosen
 from torchtrip.generators.generate import generate
 from torchtrip.harness.reducer import needs
 from torchtrip.oracles.compat import control_flow
@@ -18,11 +16,6 @@ def sample(*features, count=12, ops=3):
     options = GeneratorOptions(("compile:backend=eager",), ops=ops, enable=features, disable=("sweep",))
     cases = (generate(0, index, options) for index in range(count))
     return [case.source for case in cases if {*features} <= {*case.features}]
-
-
-def test_alternatives_nest_continue_and_choose_alike_under_one_label():
-    texts = {chosen("<<1:a|b>><<1:A|B>> <<x\n  |<<y|z>>>>", SeededChooser(0, n)) for n in range(60)}
-    assert texts == {f"{pair} {last}" for pair in ("aA", "bB") for last in "xyz"}
 
 
 @pytest.mark.parametrize(
