@@ -16,9 +16,10 @@ from huggingface_hub import hf_hub_download
 from metering import Usage, measure
 
 from torchtrip.oracles.eager.case import load_case
-from torchtrip.oracles.run import variation
+from torchtrip.oracles.gate.gate import Gate
 from torchtrip.oracles.run.conversion import Conversion, code_of
 from torchtrip.oracles.stages import registry, source
+from torchtrip.oracles.types.settings import GateOptions
 
 MODELS = Path(__file__).with_name("gate_models")
 PATHS = ("export", "export+onnx")
@@ -46,7 +47,7 @@ for args, kwargs in calls:
 def check(text: str, folder: Path, *flags: object) -> tuple[dict[str, Any], Usage]:
     folder.mkdir(parents=True)
     (folder / "model.py").write_text(text)
-    command = [*TORCHTRIP, "check", "model.py", "--strict", "--json", "out.json", *flags]
+    command = [*TORCHTRIP, "check", "model.py", "--json", "out.json", *flags]
     usage = measure(command, folder, weighs_every=0, variables={"PYTHONPATH": str(FAULTS)})
     if usage.exit_status not in (0, 1):
         raise SystemExit((folder / "log").read_text())
@@ -62,7 +63,7 @@ def bare(model: str, path: str, scratch: Path) -> Usage:
     """A script that converts once, and makes each of check's calls once on both sides."""
     (folder := scratch / f"bare-{model}-{path}").mkdir()
     with load_case(text_of(model)) as case:
-        reference = variation.extended(case, [variation.USUAL]).reference
+        reference = Gate(case, GateOptions()).reference
         torch.save([(call.args, call.kwargs) for call in reference.case.calls()], folder / "calls.pt")
         stages = registry.resolve(path)
         capture = Conversion(reference, path, stages).start()

@@ -10,10 +10,10 @@ import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from torchtrip.harness import syntax
 from torchtrip.harness.problems import BadInput
+from torchtrip.oracles.types.settings import GateOptions
 
 DEFAULT_MAX_MEGABYTES = 5.0
 ARTIFACT_SUFFIXES = (".onnx", ".ort", ".pt2", ".pte", ".pt", ".pth", ".ptl")
@@ -45,12 +45,10 @@ def get_calls():
     return [((), call[0]) if isinstance(call[0], dict) else (call[0], call[1] if call[1:] else {{}})]
 
 
-TRAINING = getattr(_module, "TRAINING", False)
-NO_GRAD = getattr(_module, "NO_GRAD", False)
-DYNAMIC_DIMS = getattr(_module, "DYNAMIC_DIMS", {{}})
-for _name in ("ATOL", "RTOL", "METRIC", "compare", "before_call"):
-    if hasattr(_module, _name):
-        globals()[_name] = getattr(_module, _name)
+_SETTINGS = "TRAINING NO_GRAD ATOL RTOL METRIC ALLOW IGNORE_OUTPUTS compare before_call".split()
+for _name, _value in vars(_module).items():
+    if _name in _SETTINGS or _name.startswith("DYNAMIC_"):
+        globals()[_name] = _value
 """
 
 
@@ -61,12 +59,8 @@ class CaseFile:
     origin: str | None = None
     # The working folder that it expects. None is the worker's scratch folder.
     folder: str | None = None
-    # Further calls to make: see oracles/run/variation.py.
-    variations: tuple[dict[str, Any], ...] = ()
-    # The arguments of a Bar, which overrides the file's own.
-    bar: dict[str, Any] | None = None
-    # Whether every call is measured, also after one that is wrong, and a finding is kept to look inside it.
-    is_checked: bool = False
+    # For a user's model that `check` judges. Other cases get only their own calls.
+    gate: GateOptions | None = None
 
 
 def find_cases(names: Iterable[str]) -> list[str]:
@@ -76,7 +70,7 @@ def find_cases(names: Iterable[str]) -> list[str]:
         if not os.path.isdir(name):
             found.append(name)
             continue
-        files = sorted(Path(name).rglob("*.py"))
+        files = sorted(Path(name).rglob("*.[pP][yY]"))
         visible = [f for f in files if not any(map(_is_aside, f.relative_to(name).parts))]
         if not (cases := [str(file) for file in visible if _looks_like_case(file)]):
             raise BadInput(f"{name} holds no case file: none defines get_inputs() or get_calls()")
@@ -92,7 +86,8 @@ def _is_aside(part: str) -> bool:
 def _looks_like_case(file: Path) -> bool:
     """A folder of models also holds the modules that they import."""
     try:
-        return re.search(rb"\bget_(inputs|calls)\b", file.read_bytes()) is not None
+        # Without its zeros, a case in UTF-16 is found too, and then refused by name.
+        return re.search(rb"\bget_(inputs|calls)\b", file.read_bytes().replace(b"\0", b"")) is not None
     except OSError:
         return True
 
@@ -117,6 +112,8 @@ def read_case(name: str, max_megabytes: float = DEFAULT_MAX_MEGABYTES) -> CaseFi
         raise BadInput(
             f"{name} is larger than the limit of {max_megabytes:g} MB. Raise it with --max-file-size."
         )
+    if b"\0" in data:
+        raise BadInput(f"{name} has null bytes, as a file in UTF-16 does. Python needs it saved as UTF-8.")
     try:
         source = importlib.util.decode_source(data)
         syntax.parse(source)

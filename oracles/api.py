@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import os
 import random
 import sys
@@ -13,7 +12,6 @@ from typing import Any
 
 import torch
 
-from torchtrip.oracles.diagnose.layers import with_layers
 from torchtrip.oracles.eager.case import (
     Call,
     Case,
@@ -25,15 +23,13 @@ from torchtrip.oracles.eager.case import (
 )
 from torchtrip.oracles.eager.copies import copy_model
 from torchtrip.oracles.eager.models import Models
-from torchtrip.oracles.run import variation
-from torchtrip.oracles.run.judge import Judge
+from torchtrip.oracles.gate.gate import Gate
 from torchtrip.oracles.stages.registry import all_stages, ignored_plugins, why_unavailable
-from torchtrip.oracles.types import words
-from torchtrip.oracles.types.bar import Bar
+from torchtrip.oracles.types import failing, words
 from torchtrip.oracles.types.layers import first_wrong
 from torchtrip.oracles.types.paths import expand
 from torchtrip.oracles.types.result import ARTIFACT_MISFIT, Result
-from torchtrip.oracles.types.verdicts import Verdict
+from torchtrip.oracles.types.settings import GateOptions, Settings
 
 File = str | os.PathLike[str]
 Tolerance = float | Mapping[str | int, float]
@@ -60,6 +56,8 @@ def check(
     metric: str | Iterable[str] = (),
     compare: Callable[[Any, Any], Any] | None = None,
     vary: bool = True,
+    allow: str | Iterable[str] = (),
+    ignore_outputs: str | int | Iterable[str | int] = (),
 ) -> list[Result]:
     """Compare eager with each path on this call, and on calls with new values. There is one result a path.
 
@@ -67,7 +65,8 @@ def check(
     the model are in eval mode unless `training` is set, and grad is on if it is on for the caller.
 
     `artifact` names saved files to compare with, in place of the default paths. `atol`, `rtol`, `metric` and
-    `compare` set your own bar for the outputs. With `vary=False`, only this call is made.
+    `compare` set your own tolerance for the outputs. With `vary=False`, only this call is made. `allow` names
+    rules that are not to fail `assert_roundtrip`, and `ignore_outputs` outputs that are not to be compared.
 
     This runs in the caller's process, on deep copies of the model and the inputs. It has no crash
     isolation: a segfault or a hang in torch takes the caller with it. `torchtrip check` has that.
@@ -76,8 +75,8 @@ def check(
         raise TypeError(f"the model must be a torch.nn.Module, not {type(model).__name__}")
     if not (compare is None or callable(compare)):
         raise TypeError(f"compare must be a function, not {type(compare).__name__}")
-    files, bar = _files(artifact), Bar.of(atol, rtol, metric)
-    chosen = _expand(paths, files)
+    files, settings = _files(artifact), Settings.of(atol, rtol, metric, allow, ignore_outputs)
+    chosen, folder = _expand(paths, files), os.getcwd()
     for reason in ignored_plugins():
         warnings.warn(f"torchtrip: {reason}", stacklevel=2)
     for path in chosen:
@@ -99,30 +98,18 @@ def check(
                 no_grad=not torch.is_grad_enabled(),
                 dynamic_dims=dims,
                 dim_expressions=expressions,
-                bar=bar,
                 compare=compare,
                 stop_sharing=models.stop_sharing,
             )
-            judge = Judge(case, variations=[variation.USUAL] * bool(vary), measures_all=True)
-            _ = judge.reference
+            gate = Gate(case, GateOptions(settings, None if vary else ()))
+            _ = gate.reference
         except CaseError as error:
             raise ValueError(str(error)) from None
-        results = [_looked_into(judge, judge.blame(path), is_file=False) for path in chosen]
-        results += [_looked_into(judge, judge.run_artifact(file), is_file=True) for file in files]
+        results = [gate.with_layers(gate.blame(path)) for path in chosen]
+        results += [gate.with_layers(gate.run_artifact(file, folder), True, folder) for file in files]
     if misfit := next((result for result in results if result.rule == ARTIFACT_MISFIT), None):
         raise ValueError(misfit.detail)
     return results
-
-
-def _looked_into(judge: Judge, result: Result, is_file: bool) -> Result:
-    if not result.is_wrong_output:
-        return result
-    try:
-        return with_layers(judge, result, is_file)
-    except Exception as error:
-        # The finding stands, whatever becomes of the search for its place.
-        note = f"no layer is named: the search raised {type(error).__name__}: {error}"[:300]
-        return dataclasses.replace(result, notes=(*result.notes, note))
 
 
 def assert_roundtrip(
@@ -131,52 +118,33 @@ def assert_roundtrip(
     kwargs: Mapping[str, Any] | None = None,
     *,
     paths: str | Iterable[str] = _DEFAULT,
-    dynamic_dims: Mapping[str | int, Sequence[Any] | Mapping[int, Any]] | None = None,
-    training: bool = False,
-    strict: bool = False,
     artifact: File | Iterable[File] = (),
-    atol: Tolerance | None = None,
-    rtol: Tolerance | None = None,
-    metric: str | Iterable[str] = (),
-    compare: Callable[[Any, Any], Any] | None = None,
-    vary: bool = True,
+    strict: bool = False,
+    **settings: Any,
 ) -> None:
-    """Run `check`, and raise AssertionError on a finding, on a missing path that was asked for by name,
-    and when no path could be compared. With `strict`, raise on any verdict but `pass`.
+    """Run `check`, whose keywords it takes, and raise AssertionError where `torchtrip check` would fail.
+
+    A path or file that you name must pass. One of a group may also be missing, or refuse to convert the
+    model, if another passes. With `strict` it may not. Each waiver that was needed is printed.
 
     Like `check`, this runs in the caller's process on deep copies, and has no crash isolation.
     """
     __tracebackhide__ = True
     files = _files(artifact)
-    by_name = _expand(paths, files)
-    results = check(
-        model,
-        args,
-        kwargs,
-        paths=by_name,
-        dynamic_dims=dynamic_dims,
-        training=training,
-        artifact=files,
-        atol=atol,
-        rtol=rtol,
-        metric=metric,
-        compare=compare,
-        vary=vary,
-    )
-
-    def fails(result: Result) -> bool:
-        if result.verdict is Verdict.UNAVAILABLE:
-            return strict or by_name.get(result.path, True)
-        if result.verdict is Verdict.INVALID:
-            return strict or result.path in files
-        return result.verdict is not Verdict.PASS if strict else result.verdict is Verdict.FINDING
-
-    failed = list(filter(fails, results)) if any(result.compared for result in results) else results
-    if failed:
+    chosen = _expand(paths, files)
+    results = check(model, args, kwargs, paths=chosen, artifact=files, **settings)
+    named = {**chosen, **dict.fromkeys(files, True)}
+    failed = [result for result in results if failing.fails(result, results, named, strict)]
+    for result in results:
+        for waiver in failing.waivers(result, result in failed):
+            print(f"torchtrip: {result.path}: waived by {waiver}")
+    if failed := failed or ([] if failing.has_compared(results) else results):
         lines = [f"{type(model).__name__} does not pass on {len(failed)} of {len(results)} paths:"]
         for result in failed:
-            cause = f" ({result.kind}, from {result.blamed})" if result.kind else ""
-            lines.append(f"  {result.path}: {result.verdict}{cause}: {result.detail}")
+            cause = f"{result.kind}, from {result.blamed}" if result.kind else result.rule
+            lines.append(
+                f"  {result.path}: {result.verdict}{f' ({cause})' if cause else ''}: {result.detail}"
+            )
             if layer := first_wrong(result.layers):
                 lines.append(f"    first wrong layer: {words.layer(layer)}")
             lines += [f"    {note}" for note in result.notes]

@@ -13,13 +13,10 @@ from torchtrip.harness.case_file import CaseFile
 from torchtrip.harness.identity.signature import Symptom
 from torchtrip.harness.workers.interpreters import Interpreters
 from torchtrip.harness.workers.runner import PLAIN, Runner
-from torchtrip.oracles.types import records
+from torchtrip.oracles.types import failing, records
 from torchtrip.oracles.types.paths import family
 from torchtrip.oracles.types.result import Result
 from torchtrip.oracles.types.verdicts import Verdict
-
-# The new values and sizes that every check tries: see oracles/run/variation.py.
-USUAL_VARIATIONS = ({"usual": True},)
 
 # Given a result, and whether it is a saved file's, it gives the worst that it finds, and that one's case.
 Search = Callable[[Runner, CaseFile, Result, bool], tuple[Result, CaseFile]]
@@ -30,10 +27,16 @@ class Checked:
     file: str
     torch: str
     result: Result
+    fails: bool = True
+
+    @property
+    def waivers(self) -> list[str]:
+        return failing.waivers(self.result, self.fails)
 
     def to_json(self) -> dict[str, Any]:
         signature = Symptom.of(self.result).signature() if self.result.kind else None
-        return {"file": self.file, **records.dump(self.result), "signature": signature, "torch": self.torch}
+        facts = {"signature": signature, "torch": self.torch, "fails": self.fails, "waivers": self.waivers}
+        return {"file": self.file, **records.dump(self.result), **facts}
 
 
 @dataclass
@@ -132,7 +135,7 @@ class _Check:
         case = case or self._case
         # A finding is worth writing down even if the check is interrupted while it looks for the cause.
         self._status.finished.append(early := self._checked(finding))
-        if case.is_checked and finding.is_wrong_output:
+        if case.gate and finding.is_wrong_output:
             self._doing(f"{finding.path}, looking for the first wrong layer")
             finding = self._runner.with_layers(case, finding, is_file)
         if not is_file:

@@ -8,14 +8,14 @@ import re
 from collections.abc import Callable
 
 from torchtrip.harness.case_file import CaseFile, split_main_block
-from torchtrip.harness.check.checking import USUAL_VARIATIONS, check_files
+from torchtrip.harness.check.checking import check_files
 from torchtrip.harness.problems import BadInput, Problem
 from torchtrip.harness.triage.minimizing import Failure
 from torchtrip.harness.workers.interpreters import Interpreters
 from torchtrip.harness.workers.process import Lost, Raised
 from torchtrip.harness.workers.runner import Runner
-from torchtrip.oracles.types.bar import Bar
 from torchtrip.oracles.types.result import Result
+from torchtrip.oracles.types.settings import GateOptions, Settings
 from torchtrip.oracles.types.verdicts import Rank, Verdict
 
 
@@ -25,23 +25,23 @@ def failure_in(
     """The worst finding on `path`, or on the default paths. Raises BadInput if there is none."""
     paths = interpreters.expand(path.split(",") if path else ())
     results: list[tuple[Runner, Result]] = []
-    for variations in ((), USUAL_VARIATIONS):
-        varied = dataclasses.replace(case, variations=variations)
+    for gate in (None, GateOptions()):
+        varied = dataclasses.replace(case, gate=gate)
         rounds = zip(
             interpreters.runners, check_files(interpreters, {name: varied}, list(paths), jobs), strict=True
         )
         results = [(runner, checked.result) for runner, found in rounds for checked in found]
         if findings := [pair for pair in results if pair[1].verdict is Verdict.FINDING]:
-            runner, result = min(findings, key=lambda pair: (pair[1].rank or Rank.REFUSAL).order)
-            return runner, Failure(_standing_alone(runner, varied, result.path), result)
+            runner, result = min(findings, key=lambda pair: (pair[1].rank or Rank.EXCEPTION).order)
+            return runner, Failure(_standing_alone(runner, varied, result), result)
         if all(result.verdict in (Verdict.INVALID, Verdict.UNAVAILABLE) for _, result in results):
             break
     raise _no_finding(name, [result for _, result in results])
 
 
-def with_bar(case: CaseFile, bar: Bar) -> CaseFile:
-    """Write the bar of the command line into the file."""
-    lines = [f"{name.upper()} = {value!r}\n" for name, value in bar.arguments().items() if value]
+def with_tolerances(case: CaseFile, settings: Settings) -> CaseFile:
+    """Write those of the command line into the file."""
+    lines = [f"{name.upper()} = {value!r}\n" for name, value in settings.arguments().items() if value]
     text = re.sub(r"\{'': ([^,}]+)\}", r"\1", "".join(lines))
     return dataclasses.replace(case, source=f"{split_main_block(case.source)[0]}\n\n{text}") if text else case
 
@@ -50,7 +50,8 @@ def narrowed(runner: Runner, failure: Failure, should_stop: Callable[[], bool]) 
     """The failure of the first wrong layer alone, and that layer's name, where it fails in the same way."""
     if not failure.result.is_wrong_output:
         return None
-    found = runner.with_layers(failure.case, failure.result).mismatch
+    gated = dataclasses.replace(failure.case, gate=GateOptions(variations=()))
+    found = runner.with_layers(gated, failure.result).mismatch
     if not (found and found.module):
         return None
     try:
@@ -65,12 +66,12 @@ def narrowed(runner: Runner, failure: Failure, should_stop: Callable[[], bool]) 
     return None
 
 
-def _standing_alone(runner: Runner, case: CaseFile, path: str) -> CaseFile:
+def _standing_alone(runner: Runner, case: CaseFile, finding: Result) -> CaseFile:
     """Write the calls that torchtrip made up into the file."""
-    if not case.variations:
+    if not case.gate:
         return case
-    calls = runner.ask("calls_source", case, path)
-    return dataclasses.replace(case, source=f"{split_main_block(case.source)[0]}\n\n{calls}", variations=())
+    calls = runner.ask("calls_source", case, finding.path, failing=finding.mismatch and finding.mismatch.call)
+    return dataclasses.replace(case, source=f"{split_main_block(case.source)[0]}\n\n{calls}", gate=None)
 
 
 def _no_finding(name: str, results: list[Result]) -> Problem:
@@ -84,3 +85,6 @@ def _no_finding(name: str, results: list[Result]) -> Problem:
             f"{name} has no finding on {ran[0].path}. Its verdict is {ran[0].verdict}: {ran[0].detail}"
         )
     return BadInput(f"{name} has no finding on any of the {len(ran)} paths tried. Name another with --path.")
+
+
+with_bar = with_tolerances

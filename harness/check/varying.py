@@ -13,8 +13,8 @@ from hypothesis import strategies
 from torchtrip.harness.case_file import CaseFile
 from torchtrip.harness.workers.process import Lost, Raised
 from torchtrip.harness.workers.runner import PLAIN, Runner
-from torchtrip.oracles.types import words
 from torchtrip.oracles.types.result import Errors, Result
+from torchtrip.oracles.types.settings import GateOptions, Variation
 from torchtrip.oracles.types.verdicts import Verdict
 
 Json = dict[str, Any]
@@ -37,22 +37,29 @@ def search(
     """`result`, or a worse one on inputs that the search found. A finding is worse than a baked-in branch."""
     if result.verdict not in (Verdict.PASS, Verdict.INCONCLUSIVE) and not result.is_baked_in:
         return result, case
-    given = dataclasses.replace(case, variations=())
+
+    def with_calls(*variations: Variation) -> CaseFile:
+        return dataclasses.replace(
+            case, gate=dataclasses.replace(case.gate or GateOptions(), variations=variations)
+        )
+
     try:
-        inputs = runner.ask("describe_inputs", given, PLAIN if is_file else result.path)
+        inputs = runner.ask("describe_inputs", with_calls(), PLAIN if is_file else result.path)
     except (Lost, Raised):
         return result, case
     tried: dict[str, Result] = {}
 
-    def run(variation: Json) -> Result:
+    def run(variation: Variation) -> Result:
         if repr(variation) not in tried:
-            varied = dataclasses.replace(given, variations=(variation,))
-            tried[repr(variation)] = (runner.run_artifact if is_file else runner.blame)(varied, result.path)
+            tried[repr(variation)] = (runner.run_artifact if is_file else runner.blame)(
+                with_calls(variation), result.path
+            )
         return tried[repr(variation)]
 
     # Both searches draw the same examples, so the second runs nothing new until it shrinks.
     goals = [lambda found: found.verdict is Verdict.FINDING]
-    goals += [lambda found: found.is_baked_in] * (not result.is_baked_in)
+    if not result.is_baked_in:
+        goals.append(lambda found: found.is_baked_in and not found.is_allowed)
     for goal in goals:
         try:
             variation = hypothesis.find(
@@ -65,31 +72,24 @@ def search(
             continue
         found = run(variation)
         found = dataclasses.replace(found, detail=f"when {_explain(variation, inputs)}: {found.detail}")
-        return found, dataclasses.replace(given, variations=(variation,))
+        return found, with_calls(variation)
     errors = [found.errors for found in (result, *tried.values()) if found.errors]
     worst = functools.reduce(Errors.join, errors) if errors else None
-    detail = f"{result.detail}; {len(tried)} more inputs tried"
-    detail += f", with {words.worst_error(worst)}" if worst and worst != result.errors else ""
-    return dataclasses.replace(result, detail=detail, errors=worst), case
+    return dataclasses.replace(result, tried=(*result.tried, f"{len(tried)} more inputs"), errors=worst), case
 
 
-def _variations(inputs: Json) -> strategies.SearchStrategy[Json]:
+def _variations(inputs: Json) -> strategies.SearchStrategy[Variation]:
     styles = {name: strategies.sampled_from(list(_STYLES)) for name in inputs["inputs"]}
     sizes = (
-        strategies.none() | strategies.integers(d["least"], min(2 * d["size"] + 2, d["most"] or 2**62))
+        strategies.none() | strategies.integers(d["least"], min(2 * d["seen"][0] + 2, d["most"] or 2**62))
         for d in inputs["dimensions"]
     )
-    return strategies.fixed_dictionaries(
-        {
-            "values": strategies.fixed_dictionaries(styles),
-            "sizes": strategies.tuples(*sizes),
-            "seed": strategies.integers(0, 1000),
-        }
-    )
+    values = strategies.fixed_dictionaries(styles)
+    return strategies.builds(Variation, values, strategies.tuples(*sizes), strategies.integers(0, 1000))
 
 
-def _explain(variation: Json, inputs: Json) -> str:
-    values = [f"{name} {_STYLES[style]}" for name, style in variation["values"].items() if style != "same"]
-    sizes = zip(inputs["dimensions"], variation["sizes"], strict=True)
+def _explain(variation: Variation, inputs: Json) -> str:
+    values = [f"{name} {_STYLES[style]}" for name, style in variation.values.items() if style != "same"]
+    sizes = zip(inputs["dimensions"], variation.sizes, strict=True)
     changes = [*values, *(f"{dimension['name']} is {size}" for dimension, size in sizes if size is not None)]
     return " and ".join(changes) or "the example call is repeated"

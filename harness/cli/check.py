@@ -13,7 +13,7 @@ from typing import Any
 
 from torchtrip.harness import files
 from torchtrip.harness.case_file import ARTIFACT_SUFFIXES, CaseFile, find_cases, read_case
-from torchtrip.harness.check.checking import USUAL_VARIATIONS, Checked, Search, Status, check_files
+from torchtrip.harness.check.checking import Checked, Search, Status, check_files
 from torchtrip.harness.cli import options, terminal
 from torchtrip.harness.cli.setup import setup_from
 from torchtrip.harness.problems import BadInput, Problem
@@ -21,10 +21,10 @@ from torchtrip.harness.reports import gate, junit
 from torchtrip.harness.reports.text import clock
 from torchtrip.harness.workers.interpreters import Interpreters, usable_cores
 from torchtrip.harness.workers.runner import INTERNAL_ERROR
-from torchtrip.oracles.types import words
-from torchtrip.oracles.types.bar import Bar
+from torchtrip.oracles.types import failing, words
 from torchtrip.oracles.types.layers import first_wrong
 from torchtrip.oracles.types.result import ARTIFACT_MISFIT, SIZES_UNTRIED, Result
+from torchtrip.oracles.types.settings import NOT_COMPARED, GateOptions, Settings
 from torchtrip.oracles.types.verdicts import Kind, Rank, Verdict
 
 
@@ -32,7 +32,7 @@ def check(
     names: tuple[str, ...],
     paths: tuple[str, ...],
     artifacts: tuple[Path, ...],
-    bar: Bar,
+    settings: Settings,
     vary: int | None,
     seed: int,
     strict: bool,
@@ -44,10 +44,11 @@ def check(
     html_file: Path | None,
     **workers: Any,
 ) -> int:
-    terminal.require_writable(json_file, junit_file, html_file)
     found = find_cases(names)
     saved = _saved_files(artifacts, found)
-    cases, unread = _read(found, max_file_size, USUAL_VARIATIONS * (vary != 0), bar)
+    cases, unread = _read(
+        found, max_file_size, GateOptions(settings, () if vary == 0 else None, workers["memory"])
+    )
     if not cases and not (json_file or junit_file or html_file):
         raise BadInput("\n".join(unread.values()))
     checked: list[Checked] = []
@@ -62,6 +63,17 @@ def check(
             f"[{clock(time.monotonic() - started)}] {len(status.finished)} of {total} done. {doing}"
         )
 
+    def finish(results: list[Checked]) -> None:
+        """Those of one file on one torch."""
+        beside = [item.result for item in results]
+        judged = [
+            dataclasses.replace(item, fails=failing.fails(item.result, beside, chosen, strict, fail_on))
+            for item in results
+        ]
+        checked.extend(judged)
+        if not _why_invalid(results):
+            _print(judged, saved, settings)
+
     try:
         with Interpreters(setup_from(**workers)) as interpreters, terminal.Progress() as progress:
             by_path = interpreters.expand(paths) if paths or not saved else {}
@@ -71,33 +83,30 @@ def check(
             for results in check_files(
                 interpreters, cases, list(by_path), jobs, search, show_progress, saved, status
             ):
-                checked += results
-                if not _why_invalid(results):
-                    _print(results, saved, bar)
+                finish(results)
     except KeyboardInterrupt:
-        rest = [item for item in list(status.finished) if item not in checked]
-        for key in dict.fromkeys((item.file, item.torch) for item in rest):
-            _print([item for item in rest if (item.file, item.torch) == key], saved, bar)
-        checked += rest
+        done = {(item.file, item.torch) for item in checked}
+        for key in dict.fromkeys((item.file, item.torch) for item in list(status.finished)):
+            if key not in done:
+                finish([item for item in list(status.finished) if (item.file, item.torch) == key])
         problem = Problem(f"interrupted, with {len(checked)} of the results finished")
     is_whole = problem is None
     for name, reason in unread.items() if environments else ():
         checked += [
             Checked(name, environments[0]["torch"], Result(p, Verdict.INVALID, reason)) for p in chosen
         ]
-    failing = [item for item in checked if _fails(item.result, strict, fail_on)]
-    problem = problem or _problem(checked, chosen, unread, bool(failing))
+    problem = problem or _problem(checked, chosen, unread)
     facts = {"environment": next(iter(environments), {}), "environments": environments, "finished": is_whole}
     cause = str(problem) if problem else None
     terminal.write_json(json_file, {**facts, "results": [item.to_json() for item in checked]})
     if junit_file:
         seconds = time.monotonic() - started
-        files.write_output(junit_file, junit.of_check(checked, failing, cause, seconds))
+        files.write_output(junit_file, junit.of_check(checked, cause, seconds))
     if html_file:
-        files.write_output(html_file, gate.page(checked, failing, cause))
+        files.write_output(html_file, gate.page(checked, cause))
     if problem:
         raise problem
-    return int(bool(failing))
+    return int(any(item.fails for item in checked))
 
 
 def _search(vary: int | None, seed: int) -> Search | None:
@@ -122,16 +131,13 @@ def _saved_files(artifacts: Sequence[Path], cases: list[str]) -> list[str]:
 
 
 def _read(
-    names: list[str], max_file_size: float, variations: tuple[dict[str, Any], ...], bar: Bar
+    names: list[str], max_file_size: float, gate: GateOptions
 ) -> tuple[dict[str, CaseFile], dict[str, str]]:
     """One bad file among many does not stop the others."""
     cases, unread = {}, {}
     for name in names:
         try:
-            case = read_case(name, max_file_size)
-            cases[name] = dataclasses.replace(
-                case, variations=variations, bar=bar.arguments(), is_checked=True
-            )
+            cases[name] = dataclasses.replace(read_case(name, max_file_size), gate=gate)
         except BadInput as problem:
             unread[name] = str(problem)
     return cases, unread
@@ -144,80 +150,79 @@ def _why_invalid(results: list[Checked]) -> str | None:
     return None
 
 
-def _print(results: list[Checked], saved: Sequence[str], bar: Bar) -> None:
-    file = results[0].file
-    terminal.say(f"{file} on torch {results[0].torch}", "bold")
-    terminal.table(("path", "verdict", "detail"), (_row(checked.result) for checked in results))
-    for result in {checked.result.blamed: checked.result for checked in results}.values():
+def _print(results: list[Checked], saved: Sequence[str], settings: Settings) -> None:
+    terminal.say(f"{results[0].file} on torch {results[0].torch}", "bold")
+    terminal.table(("path", "verdict", "detail"), (_row(item.result) for item in results))
+    for result in {item.result.blamed: item.result for item in results}.values():
         if layer := first_wrong(result.layers):
             terminal.say(f"\nFirst wrong layer on {result.blamed}: {words.layer(layer)}", "bold")
             terminal.table(gate.HEADINGS, gate.short_table(result.layers))
-    if baked := [checked.result for checked in results if checked.result.is_baked_in]:
-        where = ", ".join(result.path for result in baked)
-        terminal.say(f"\nWARNING: a branch or a size of the example is BAKED IN on {where}.", "bold red")
-        terminal.say(
-            "The converted model is wrong for, or refuses, other inputs that eager takes.", "bold red"
-        )
+    accepted, failed = ([item for item in results if item.fails == fails] for fails in (False, True))
+    _print_by_path("Tried", [(c.result.path, line) for c in accepted for line in c.result.tried])
     _print_by_path("Notes", [(c.result.path, f"{note}.") for c in results for note in c.result.notes])
-    steps = [(c.result.path, _next_step(file, c.result, c.result.path in saved, bar)) for c in results]
+    _print_by_path("Waived", [(c.result.path, waiver) for c in results for waiver in c.waivers])
+    steps = [(c.result.path, _next_step(c.file, c.result, c.result.path in saved, settings)) for c in failed]
     _print_by_path("Next steps", [(path, step) for path, step in steps if step])
+    if failed:
+        terminal.say(f"\nFAILS on {', '.join(item.result.path for item in failed)}.", "bold red")
     terminal.say()
 
 
 def _print_by_path(heading: str, lines: list[tuple[str, str]]) -> None:
     if lines:
         terminal.say(f"\n{heading}:")
+    grouped: dict[str, list[str]] = {}
     for text in dict.fromkeys(text for _, text in lines):
-        terminal.say(f"  {', '.join(path for path, own in lines if own == text)}: {text}")
+        grouped.setdefault(", ".join(path for path, own in lines if own == text), []).append(text)
+    for paths, texts in grouped.items():
+        terminal.say(f"  {paths}: {texts[0]}" if len(texts) == 1 else "\n    ".join((f"  {paths}:", *texts)))
 
 
 def _row(result: Result) -> tuple[str, str, str]:
-    label = result.kind or result.rule
-    if result.rank is Rank.REFUSAL:
-        label = "refusal"
+    label, errors = result.kind or result.rule, result.errors
     blame = f"from {result.blamed}: " if result.blamed and result.blamed != result.path else ""
     where = f" (in {', '.join(result.culprit[1:])})" if result.culprit[1:] else ""
-    verdict = f"{result.verdict} ({label})" if label else result.verdict
-    # The detail of a pass has the errors already, unless there are none.
-    errors = result.errors
-    is_told = result.verdict is Verdict.PASS and words.errors(errors)
-    is_about_values = result.kind in (None, Kind.VALUE) or (errors and errors.absolute != 0)
-    worst = f"; {words.worst_error(errors)}" if errors and is_about_values and not is_told else ""
-    return result.path, verdict, blame + result.detail + where + worst
-
-
-def _next_step(file: str, result: Result, is_file: bool, bar: Bar) -> str | None:
-    if is_file and result.is_baked_in:
-        return "export it again with those dimensions dynamic, or give only the calls that it is to take."
-    if is_file and result.verdict in (Verdict.FINDING, Verdict.INVALID):
-        is_close = result.kind is Kind.VALUE and not bar and not result.scores
-        return "if it is meant to differ, as a quantized file is, give --metric or --atol." * is_close or None
-    if result.verdict is Verdict.FINDING:
-        command = ["torchtrip", "minimize", file, "--path", str(result.blamed), *options.flags_of(bar)]
-        return f"find the cause with `{shlex.join(command)}`."
-    if result.is_baked_in and any("larger example" in note for note in result.notes):
-        return "give a larger example: a dynamic dimension must be at least 2 in call 0."
-    if result.is_baked_in:
-        return "convert once for each kind of input, or use script, torch.cond or DYNAMIC_DIMS there."
-    if result.rule == SIZES_UNTRIED:
-        return "add a call of another size to get_calls(), or relate the sizes with torch.export.Dim."
-    return {
-        Verdict.UNSUPPORTED: "change the construct that the rule names, or ship through another path.",
-        Verdict.INCONCLUSIVE: "remove the cause, or set a bar of your own with --metric or --atol.",
-        Verdict.UNAVAILABLE: "install what it lacks, or give another interpreter with --python.",
-        Verdict.INVALID: "make the example call run in eager first.",
-    }.get(result.verdict)
-
-
-def _fails(result: Result, strict: bool, fail_on: Rank) -> bool:
-    return bool(result.rank and result.rank.reaches(fail_on)) or (
-        strict and result.verdict is not Verdict.PASS
+    worst = f"; {words.worst_error(errors)}" if errors and result.kind and errors.absolute != 0 else ""
+    return (
+        result.path,
+        f"{result.verdict} ({label})" if label else result.verdict,
+        blame + result.detail + where + worst,
     )
 
 
-def _problem(
-    checked: list[Checked], chosen: dict[str, bool], unread: dict[str, str], fails: bool
-) -> Problem | None:
+def _next_step(file: str, result: Result, is_file: bool, settings: Settings) -> str | None:
+    if result.verdict is Verdict.FINDING and not is_file:
+        command = [
+            "torchtrip",
+            "minimize",
+            file,
+            "--path",
+            str(result.blamed),
+            *options.tolerance_flags(settings),
+        ]
+        return f"find the cause with `{shlex.join(command)}`."
+    if result.kind is Kind.VALUE and not (settings.has_tolerance or result.scores):
+        return "if it is meant to differ, as a quantized file is, give --metric or --atol."
+    if result.verdict is Verdict.UNAVAILABLE:
+        return "install what it lacks, or give another interpreter with --python."
+    if result.rule == NOT_COMPARED:
+        return "have both sides return it as a tensor. If you do not ship it, give --ignore-output NAME."
+    if result.is_baked_in and is_file:
+        step = "export it again with those dimensions dynamic, or declare the range that it is to take"
+    elif result.is_baked_in:
+        step = "convert once for each kind of input, or use script, torch.cond or DYNAMIC_DIMS there"
+    elif result.rule == SIZES_UNTRIED:
+        step = "correct the declared range, relate the sizes with torch.export.Dim, or raise --memory"
+    elif result.verdict is Verdict.UNSUPPORTED:
+        step = "change the construct that the rule names, or ship through another path"
+    elif result.verdict is Verdict.INCONCLUSIVE:
+        step = "remove the cause, or set a tolerance of your own with --metric or --atol"
+    else:
+        return None
+    return f"{step}. To accept it, give --allow {result.rule}."
+
+
+def _problem(checked: list[Checked], chosen: dict[str, bool], unread: dict[str, str]) -> Problem | None:
     """Why the check could not be done."""
     results = [item.result for item in checked]
     invalid = list(unread.values())
@@ -233,8 +238,10 @@ def _problem(
         on_path = [result for result in results if result.path == path]
         if all(result.verdict is Verdict.UNAVAILABLE for result in on_path):
             return Problem(f"the path {path} is unavailable: {on_path[0].detail}")
-    if not fails and not any(
-        result.compared or result.calls or result.verdict is Verdict.INCONCLUSIVE for result in results
-    ):
-        return Problem("nothing was compared: no path could take the model")
+    for file in dict.fromkeys(item.file for item in checked):
+        own = [
+            item for item in checked if item.file == file and item.result.verdict is not Verdict.UNAVAILABLE
+        ]
+        if not any(item.fails for item in own) and not failing.has_compared([item.result for item in own]):
+            return Problem(f"{file}: nothing was compared: no path could take the model")
     return None

@@ -80,7 +80,7 @@ def nightly(**arguments: Any) -> int:
     type=options.UserPath(),
     help="Compare this saved .onnx, .pt2, .pte, .pt or .ptl file, in place of paths. May be repeated.",
 )
-@options.bar
+@options.tolerances
 @click.option(
     "--vary",
     metavar="N",
@@ -88,7 +88,17 @@ def nightly(**arguments: Any) -> int:
     help="Try N more inputs on each path. 0 makes only the file's own calls.",
 )
 @click.option("--seed", type=int, default=0, help="The seed of that search.")
-@click.option("--strict", is_flag=True, help="Exit 1 on any verdict but pass.")
+@options.names("--allow", "Do not fail on unsupported or inconclusive under these rules.")
+@click.option(
+    "--ignore-output",
+    "ignore_outputs",
+    metavar="NAME",
+    multiple=True,
+    help="Do not compare this output, such as boxes or 1. May be repeated.",
+)
+@click.option(
+    "--strict", is_flag=True, help="Fail also on a path of a group that is missing or refuses the model."
+)
 @options.fail_on
 @options.jobs
 @options.workers("10m", memory=None)
@@ -100,13 +110,13 @@ def nightly(**arguments: Any) -> int:
 @options.output_file("--html", "html_file", "Write a page of the results, with the error by depth.")
 def check(**arguments: Any) -> int:
     """Compare your own models with eager on each path, or with the files that you ship."""
-    return _run("check:check", options.with_bar(arguments))
+    return _run("check:check", options.with_settings(arguments))
 
 
 @torchtrip.command()
 @click.argument("name", metavar="FILE")
 @options.path
-@options.bar
+@options.tolerances
 @click.option(
     "--output", "-o", "minimized_file", type=options.UserPath(dir_okay=False), show_default="FILE.min.py"
 )
@@ -124,7 +134,8 @@ def check(**arguments: Any) -> int:
 @options.json_file
 def minimize(**arguments: Any) -> int:
     """Shrink a failing case file, keeping the same failure."""
-    return _run("minimize:minimize", options.with_bar(arguments))
+    arguments = options.with_settings(arguments)
+    return _run("minimize:minimize", {"bar": arguments.pop("settings"), **arguments})
 
 
 @torchtrip.command()

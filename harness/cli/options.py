@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from torchtrip.oracles.types.bar import EVERY, Bar, BarError
+from torchtrip.oracles.types.settings import EVERY, SettingError, Settings
 from torchtrip.oracles.types.verdicts import Rank
 
 Decorator = Callable[[Any], Any]
@@ -159,7 +159,7 @@ path = click.option(
     show_default="the one that fails",
     help="The path.",
 )
-bar = together(
+tolerances = together(
     *(
         click.option(
             f"--{name}",
@@ -171,32 +171,33 @@ bar = together(
     ),
     click.option(
         "--metric",
-        metavar="[OUTPUT:]BAR",
+        metavar="[OUTPUT:]METRIC",
         multiple=True,
         help="Judge by top1, 'top5>=0.99', 'cosine>=0.999' or 'sqnr>=40'. May be repeated.",
     ),
 )
 
 
-def with_bar(arguments: dict[str, Any]) -> dict[str, Any]:
-    """The arguments, with the three of `bar` made into one."""
+def with_settings(arguments: dict[str, Any]) -> dict[str, Any]:
+    """The arguments, with the tolerances and waivers made into one."""
     atol, rtol = (
         dict(text.rpartition("=")[::2] for text in arguments.pop(name)) for name in ("atol", "rtol")
     )
+    others = (arguments.pop(name, ()) for name in ("metric", "allow", "ignore_outputs"))
     try:
-        return {"bar": Bar.of(atol, rtol, arguments.pop("metric")), **arguments}
-    except BarError as error:
+        return {"settings": Settings.of(atol, rtol, *others), **arguments}
+    except SettingError as error:
         raise click.UsageError(str(error)) from None
 
 
-def flags_of(given: Bar) -> list[str]:
-    tolerances = [
-        (f"--{name}", f"{output}{'=' * (output != EVERY)}{value:g}")
+def tolerance_flags(given: Settings) -> list[str]:
+    flags = [
+        (f"--{name}", f"{value:g}" if output == EVERY else f"{output}={value:g}")
         for name, pairs in (("atol", given.atol), ("rtol", given.rtol))
         for output, value in pairs
     ]
-    metrics = [("--metric", text) for text in given.arguments()["metric"]]
-    return [word for pair in (*tolerances, *metrics) for word in pair]
+    flags += [("--metric", text) for text in given.arguments()["metric"]]
+    return [word for pair in flags for word in pair]
 
 
 generator_options = together(

@@ -22,7 +22,7 @@ _AROUND, _WORST = 2, 3
 
 
 def row(depth: int, layer: Layer) -> tuple[str, ...]:
-    name = (layer.module or "(model)") + f" > {layer.before}" * (layer.before is not None)
+    name = " > ".join((layer.module or "(model)", *([] if layer.before is None else [layer.before])))
     return str(depth), name, layer.type, _error(layer.error), _error(layer.own_error), layer.standing
 
 
@@ -39,7 +39,7 @@ def short_table(layers: Sequence[Layer]) -> list[tuple[str, ...]]:
     return [row(depth + 1, layer) for depth, layer in enumerate(layers) if depth in chosen]
 
 
-def page(checked: Sequence[Checked], failing: Sequence[Checked], problem: str | None) -> str:
+def page(checked: Sequence[Checked], problem: str | None) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -50,7 +50,7 @@ def page(checked: Sequence[Checked], failing: Sequence[Checked], problem: str | 
     )
     return environment.get_template("gate.html").render(
         checked=checked,
-        failing=failing,
+        failing=[item for item in checked if item.fails],
         problem=problem,
         words=words,
         first_wrong=first_wrong,

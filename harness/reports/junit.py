@@ -24,26 +24,29 @@ def junit(run: Json) -> str:
     return _document(suites, {**run["environment"], "seed": run["seed"]})
 
 
-def of_check(
-    checked: Sequence[Checked], failing: Sequence[Checked], problem: str | None, seconds: float
-) -> str:
+def of_check(checked: Sequence[Checked], problem: str | None, seconds: float) -> str:
     """What fails the command is a failure here. Any other verdict but `pass` is skipped."""
     releases = list(dict.fromkeys(item.torch for item in checked))
-    tests = [_result(item, item in failing, len(releases) > 1) for item in checked]
+    tests = [_result(item, len(releases) > 1) for item in checked]
     tests += [_test("torchtrip", "check", "error", problem, "problem")] if problem else []
-    return _document([("check", tests, round(seconds, 1))], {"torch": ", ".join(releases)})
+    facts = {"torch": ", ".join(releases)}
+    for item in checked:
+        for name, texts in (("waived", item.waivers), ("tried", item.result.tried)):
+            facts.update({f"{name}: {item.file} on {item.result.path}": "; ".join(texts)} if texts else {})
+    return _document([("check", tests, round(seconds, 1))], facts)
 
 
-def _result(item: Checked, fails: bool, names_torch: bool) -> Element:
+def _result(item: Checked, names_torch: bool) -> Element:
     result = item.result
-    outcome = "failure" if fails else None if result.verdict is Verdict.PASS else "skipped"
+    outcome = "failure" if item.fails else None if result.verdict is Verdict.PASS else "skipped"
     lines = [result.detail, *([words.worst_error(result.errors)] if result.errors else []), *result.notes]
     if layer := first_wrong(result.layers):
         rows = (gate.HEADINGS, *gate.short_table(result.layers))
         lines += [f"First wrong layer: {words.layer(layer)}", *map("\t".join, rows)]
-    name = result.path + f" on torch {item.torch}" * names_torch
+    name = f"{result.path} on torch {item.torch}" if names_torch else result.path
+    message = "; waived by ".join((f"{result.verdict}: {result.detail}", *item.waivers))
     kind = str(result.kind or result.rule or result.verdict)
-    return _test(item.file, name, outcome, f"{result.verdict}: {result.detail}", kind, "\n".join(lines))
+    return _test(item.file, name, outcome, message, kind, "\n".join(lines))
 
 
 def _document(suites: Sequence[tuple[str, list[Element], float]], facts: Json) -> str:

@@ -168,7 +168,7 @@ class Runner:
         slot = self._slot(on, case)
         try:
             return slot.worker.ask(
-                f"{SERVICES}:{service}", limits or self.limits_for(on), case=vars(case), **arguments
+                f"{SERVICES}:{service}", limits or self.limits_for(on), case=records.dump(case), **arguments
             )
         except Lost:
             self.interpreter.check_open()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -56,10 +56,17 @@ def differences(
     for part, ours, theirs, kind in before:
         yield from node_differences(part, {k: v for k, v in ours.items() if k not in settled}, theirs, kind)
     if Aspect.ALIASING not in lost and Aspect.STRUCTURE not in lost:
-        for output, other in sorted(expected.aliases ^ actual.aliases, key=repr):
-            shares = (output, other) in expected.aliases
+        yield from _alias_differences(expected, actual)
+    part, ours, theirs, kind = gradients
+    yield from node_differences(part, {k: v for k, v in ours.items() if k not in settled}, theirs, kind)
+
+
+def _alias_differences(expected: Observation, actual: Observation) -> Iterator[Difference]:
+    """Two groupings differ just if some tensor and the first of its group are apart on the other side."""
+    pairs = expected.aliases.items() ^ actual.aliases.items()
+    for output, other in sorted((pair for pair in pairs if pair[0][0] == "output"), key=repr):
+        if (shares := expected.shares_memory(output, other)) != actual.shares_memory(output, other):
             yield Difference(Kind.ALIASING, "aliases", output, shares, not shares, other=other)
-    yield from node_differences(*gradients)
 
 
 def _counterparts(
@@ -118,14 +125,28 @@ def outputs(expected: Observation, actual: Observation, lost: frozenset[Aspect])
 def errors(expected: Observation, actual: Observation, lost: frozenset[Aspect]) -> Errors:
     """The worst errors among the tensors of one dtype and shape, however small."""
     worst = Errors()
-    for _, wanted, given, _ in _counterparts(expected, actual, lost):
+    for part, wanted, given, _ in _counterparts(expected, actual, lost):
         for key, node in _tensors(wanted).items():
             other: Any = given.get(key)
             is_alike = isinstance(other, torch.Tensor) and form(other) == form(node)
             if is_alike and node.numel() and not _is_identical(node, other):
-                for piece in pieces(node.to_dense(), other.to_dense()):
-                    worst = worst.join(_errors(*(x if _is_huge(node) else as_reals(x) for x in piece)))
+                found = tensor_errors(node, other)
+                worst = worst.join(found if part == "output" else replace(found, scaled=0.0))
     return worst
+
+
+def tensor_errors(expected: torch.Tensor, actual: torch.Tensor) -> Errors:
+    found, size = Errors(), 0.0
+    for piece in pieces(expected.to_dense(), actual.to_dense()):
+        wanted, given = (x if _is_huge(expected) else as_reals(x) for x in piece)
+        found, size = found.join(_errors(wanted, given)), max(size, largest(wanted))
+    return replace(found, scaled=found.absolute and found.absolute / (size or 1.0))
+
+
+def largest(reals: torch.Tensor) -> float:
+    """The size of the largest element, without those that only mask, such as -inf and -1e30."""
+    sizes = reals.abs()
+    return float(sizes.masked_fill_(~(sizes < 1e30), 0).max()) if sizes.numel() else 0.0
 
 
 def _errors(wanted: torch.Tensor, given: torch.Tensor) -> Errors:

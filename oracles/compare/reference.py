@@ -10,12 +10,12 @@ from typing import Any
 
 import torch
 
-from torchtrip.oracles.compare import own_bar
+from torchtrip.oracles.compare import tolerance
 from torchtrip.oracles.compare.differences import Difference, are_identical, node_differences
 from torchtrip.oracles.compare.sensitivity import KEPT_BYTES, Judgement, Sensitivity
 from torchtrip.oracles.compat import dispatch
 from torchtrip.oracles.eager import trees
-from torchtrip.oracles.eager.case import Case, require_values
+from torchtrip.oracles.eager.case import Case, CaseError, require_values
 from torchtrip.oracles.eager.copies import LARGE_BYTES, size_in_bytes
 from torchtrip.oracles.eager.observe import (
     REPEATS,
@@ -39,7 +39,7 @@ class Reference:
         self.schedule = [index for index in range(len(calls)) for _ in range(REPEATS)]
         self.observer = Observer(case)
         # A large case makes no run and no copy that is unlikely to show something new.
-        self.is_large = size_in_bytes((calls[0].args, calls[0].kwargs)) >= LARGE_BYTES
+        self.is_large = any(size_in_bytes((call.args, call.kwargs)) >= LARGE_BYTES for call in calls)
         self._sensitivities: dict[tuple[Any, ...], Sensitivity] = {}
         self._with_parameters: dict[int, Observation] = {}
         # Only what forward writes to is worth a copy in each run, and that is known only afterwards.
@@ -48,12 +48,10 @@ class Reference:
                 case.stop_sharing()
             self.observer = Observer(case, written=written)
             self._make_runs()
-        if case.bar and not self.runs[0].error:
-            own_bar.require_outputs(case, self.runs[0].output)
-        self.notes: list[str] = []
-        if case.compare and (reason := own_bar.why_compare_is_no_bar(case, self.runs[0].output)):
-            self.case = dataclasses.replace(case, compare=None)
-            self.notes.append(f"{reason}, so it was not used")
+        if case.settings.has_tolerance and not self.runs[0].error:
+            tolerance.require_outputs(case, self.runs[0].output)
+        if case.compare and (reason := tolerance.why_compare_is_unusable(case, self.runs[0].output)):
+            self.case = dataclasses.replace(case, compare=None, unused=(*case.unused, reason))
 
     def for_stages(self, stages: Sequence[Stage]) -> Reference:
         """A snapshot cannot see what `before_call` changes later, so it is held to eager without that."""
@@ -89,7 +87,12 @@ class Reference:
             if self.is_large:
                 self.observer = dataclasses.replace(self.observer, initial=start)
             run = self.observer.run(model, call, position)
-            self.is_large |= not position and size_in_bytes(list(run.output.values())) >= LARGE_BYTES
+            if run.changed_default_dtype:
+                raise CaseError(
+                    "forward leaves torch's default dtype changed, which no converted model repeats. "
+                    "Call set_default_dtype at import, or give dtype= where tensors are made."
+                )
+            self.is_large |= not repeat and size_in_bytes(list(run.output.values())) >= LARGE_BYTES
             self.changed |= _changed(start, {**_buffers_in(run), **attributes(model, copy=False)})
             if repeat or (self.is_large and call):
                 self.changed |= {key for key, mark in _weights(model).items() if mark != weights.get(key)}

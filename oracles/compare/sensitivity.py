@@ -280,8 +280,12 @@ class Sensitivity:
         return self._wide()
 
     def _wide(self) -> Observation:
+        def run() -> tuple[None, Observation]:
+            return None, in_float64(self._observer, self._schedule)
+
         try:
-            return self._cached("float64", lambda: (None, in_float64(self._observer, self._schedule)))[1]
+            # It serves every output and gradient, of which a large model has hundreds.
+            return self._cached("float64", run, always=True)[1]
         except NoFloat64:
             return Observation(self._schedule[-1])
 
@@ -348,9 +352,8 @@ def moves(difference: Difference, one: Observation, other: Observation) -> torch
     """The elements of a difference in which these two runs differ too. Any other difference is one flag."""
     if difference.kind is Kind.ALIASING:
         pair = difference.key, difference.other
-        return torch.tensor(
-            not (one.error or other.error) and (pair in one.aliases) != (pair in other.aliases)
-        )
+        differs = one.shares_memory(*pair) != other.shares_memory(*pair)
+        return torch.tensor(differs and not (one.error or other.error))
     first, second = _node(one, difference), _node(other, difference)
     if first is _ABSENT or second is _ABSENT or (found := compare(first, second)) is None:
         return torch.tensor(False)

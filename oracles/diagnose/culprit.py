@@ -9,7 +9,7 @@ from typing import Any
 from torchtrip.oracles.compare.reference import Reference
 from torchtrip.oracles.diagnose import lone_operator
 from torchtrip.oracles.run.conversion import Announce
-from torchtrip.oracles.run.path_run import PathRun
+from torchtrip.oracles.run.path_run import run_path
 from torchtrip.oracles.stages import registry
 from torchtrip.oracles.types import paths
 from torchtrip.oracles.types.experiment import OPERATOR, Context
@@ -28,7 +28,7 @@ def culprit(reference: Reference, path: str, mismatch: Mismatch, announce: Annou
     ) -> bool | None:
         changed = [*earlier, dataclasses.replace(last, **stage or {})]
         with context or contextlib.nullcontext():
-            result = PathRun(reference, paths.Path(path).with_options(options), changed, announce).run()
+            result = run_path(reference, paths.Path(path).with_options(options), changed, announce)
         if result.verdict is Verdict.FINDING:
             return result.kind is mismatch.kind or None
         return False if result.verdict in (Verdict.PASS, Verdict.INCONCLUSIVE) else None

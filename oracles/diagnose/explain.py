@@ -7,7 +7,7 @@ from typing import Any
 
 from torchtrip.oracles.compare.reference import Reference
 from torchtrip.oracles.run.conversion import Announce, Conversion
-from torchtrip.oracles.run.path_run import PathRun
+from torchtrip.oracles.run.path_run import run_path
 from torchtrip.oracles.stages import registry
 from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.result import Result
@@ -44,4 +44,4 @@ def run_passes(reference: Reference, path: str, count: int, announce: Announce) 
             artifact = run(artifact)
         return artifact
 
-    return PathRun(reference, path, [*earlier, dataclasses.replace(last, apply=apply)], announce).run()
+    return run_path(reference, path, [*earlier, dataclasses.replace(last, apply=apply)], announce)

@@ -12,7 +12,7 @@ import torch
 
 from torchtrip.oracles.compare.reference import Reference
 from torchtrip.oracles.eager.case import Call, Case
-from torchtrip.oracles.run.path_run import PathRun
+from torchtrip.oracles.run.path_run import run_path
 from torchtrip.oracles.stages import registry
 from torchtrip.oracles.types.mismatch import Mismatch
 
@@ -29,7 +29,7 @@ def at_fault(reference: Reference, path: str, mismatch: Mismatch) -> str | None:
     )
     for operator, case in calls:
         alone = Reference(case)
-        found = None if alone.runs[0].error else PathRun(alone, path, stages).run().mismatch
+        found = None if alone.runs[0].error else run_path(alone, path, stages).mismatch
         if found and (found.kind, found.phase) == (mismatch.kind, mismatch.phase):
             return str(operator)
     return None

@@ -24,8 +24,8 @@ from torchtrip.oracles.eager.observe import REPEATS
 from torchtrip.oracles.run.conversion import Conversion, code_of
 from torchtrip.oracles.stages import registry
 from torchtrip.oracles.stages.source import PYTREE, example_output, lines, output_tensors
-from torchtrip.oracles.types.bar import EVERY
 from torchtrip.oracles.types.mismatch import Mismatch, Phase
+from torchtrip.oracles.types.settings import EVERY
 from torchtrip.oracles.types.verdicts import Kind
 
 _COMPARISONS = (
@@ -186,13 +186,15 @@ class _Writer:
             for seen in views:
                 yield from (partial(self._failing, schedule, seen) for schedule in schedules)
         else:
-            for comparison in (*self._own_bar(), *_COMPARISONS):
+            for comparison in (*self._own_tolerance(), *_COMPARISONS):
                 yield from (partial(self._differing, schedule, comparison) for schedule in schedules)
 
-    def _own_bar(self) -> Iterator[str]:
+    def _own_tolerance(self) -> Iterator[str]:
         if self._case.compare:
             yield "answer = compare(expected, actual)\nassert answer is None or answer"
-        atol, rtol = (dict(pairs).get(EVERY) for pairs in (self._case.bar.atol, self._case.bar.rtol))
+        atol, rtol = (
+            dict(pairs).get(EVERY) for pairs in (self._case.settings.atol, self._case.settings.rtol)
+        )
         if atol is not None or rtol is not None:
             yield _COMPARISONS[0].replace("equal_nan", f"rtol={rtol or 0}, atol={atol or 0}, equal_nan")
 

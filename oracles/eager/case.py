@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import difflib
 import functools
 import inspect
 import itertools
@@ -21,17 +22,24 @@ import torch
 from torchtrip.oracles.eager import copies, trees
 from torchtrip.oracles.eager.before_call import BeforeCall
 from torchtrip.oracles.eager.models import Models, WeightsSpoiled
-from torchtrip.oracles.types.bar import Bar, BarError
+from torchtrip.oracles.types import words
+from torchtrip.oracles.types.mismatch import Where
+from torchtrip.oracles.types.settings import SettingError, Settings
 
 MODEL_SEED = 0
 INPUT_SEED = 1
 RUN_SEED = 2
 
 _serial = itertools.count()
+# The names that a case file may set, besides its model and its calls.
+_SETTINGS = ("TRAINING", "NO_GRAD", "DYNAMIC_DIMS", "ATOL", "RTOL", "METRIC", "ALLOW", "IGNORE_OUTPUTS")
 
 
 class CaseError(Exception):
     """The file is not a usable case. The message names the cause."""
+
+    # That of the `invalid` verdict.
+    rule: str | None = None
 
 
 @dataclass(frozen=True)
@@ -62,12 +70,21 @@ class Case:
     before_call: BeforeCall | None = None
     # For the dimensions that have one, the torch.export.Dim, or the expression of one.
     dim_expressions: Mapping[tuple[str | int, int], Any] = field(default_factory=dict)
-    bar: Bar = field(default_factory=Bar)
+    settings: Settings = field(default_factory=Settings)
     compare: Callable[[Any, Any], Any] | None = None
-    # For a further call that has a size at 1 and others that follow from it: that call with the size at 2.
-    at_two: Mapping[int, Callable[[], Call]] = field(default_factory=dict)
+    # Why the file's `METRIC` or `compare` is taken for a helper of its own, and not for a tolerance.
+    unused: tuple[str, ...] = ()
+    # By name, what the file seems to mean as a setting: the name that torchtrip reads.
+    misspelt: Mapping[str, str] = field(default_factory=dict)
     # To be called once forward is seen to write to its weights, which the models of a large case share.
     stop_sharing: Callable[[], None] = lambda: None
+
+    @property
+    def has_tolerance(self) -> bool:
+        return self.settings.has_tolerance or self.compare is not None
+
+    def ignores(self, output: Where) -> bool:
+        return any(words.names_output(name, output) for name in self.settings.ignore_outputs)
 
     def given_calls(self) -> Sequence[Call]:
         """The calls, to look at and not to run."""
@@ -97,6 +114,16 @@ def seed(value: int, python_value: int | None = None) -> None:
 
 
 @contextlib.contextmanager
+def keeping_default_dtype() -> Iterator[None]:
+    """A model that changes it would have the next one built, and the next call made, in another dtype."""
+    before = torch.get_default_dtype()
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(before)
+
+
+@contextlib.contextmanager
 def load_case(source: str, origin: str | None = None) -> Iterator[Case]:
     """Run `source` as a module. `origin` is the file it came from, whose neighbours it may import."""
     # TorchScript caches classes by qualified name, so a reused name would run an earlier case's code.
@@ -113,8 +140,10 @@ def load_case(source: str, origin: str | None = None) -> Iterator[Case]:
     try:
         # inspect finds a class's source through its module's file, and the case may read files beside itself.
         linecache.cache[module.__file__] = linecache.cache[filename]
-        _execute(source, filename, module)
-        yield _describe(vars(module), is_users=origin is not None)
+        with keeping_default_dtype():
+            _execute(source, filename, module)
+            case = _describe(vars(module), is_users=origin is not None)
+            yield replace(case, misspelt=_misspelt(vars(module), source)) if origin else case
     finally:
         sys.modules.pop(name, None)
         linecache.cache.pop(filename, None)
@@ -142,17 +171,16 @@ def _execute(source: str, filename: str, module: types.ModuleType) -> None:
 def _blaming(step: str) -> Iterator[None]:
     try:
         yield
-    except CaseError:
+    except (CaseError, KeyboardInterrupt):
         raise
     except WeightsSpoiled:
         raise CaseError(
             "the weights are written to, and there is no other copy of them. Build the model in get_model()."
         ) from None
-    except (Exception, SystemExit) as error:
-        is_relative = isinstance(error, ImportError) and "relative import" in str(error)
-        hint = (
-            ". Name a model inside a package as MODULE:FUNCTION, such as package.model:build." * is_relative
-        )
+    except BaseException as error:
+        hint = ""
+        if isinstance(error, ImportError) and "relative import" in str(error):
+            hint = ". Name a model inside a package as MODULE:FUNCTION, such as package.model:build."
         raise CaseError(f"{step} raised {type(error).__name__}: {error}{hint}") from error
 
 
@@ -163,9 +191,15 @@ def _describe(names: dict[str, Any], is_users: bool) -> Case:
         raise CaseError("the file defines neither get_inputs() nor get_calls()")
     training = bool(names.get("TRAINING", False))
     dynamic_dims, expressions = read_dynamic_dims(names.get("DYNAMIC_DIMS", {}))
+    given, unused = {name: names.get(name) for name in (*_SETTINGS, "compare")}, []
+    if given["METRIC"] and not re.search(r"(?i)top.?\d|cos|snr|[<>=]", str(given["METRIC"]).strip("<>")):
+        unused.append(f"METRIC = {given.pop('METRIC')!r:.40} names none of torchtrip's metrics")
+    if given["compare"] is not None and not _takes_two(given["compare"]):
+        unused.append("compare does not take (expected, actual)")
+        del given["compare"]
     try:
-        bar = Bar.of(names.get("ATOL"), names.get("RTOL"), _own_metric(names.get("METRIC")))
-    except BarError as error:
+        settings = Settings.of(*map(given.get, ("ATOL", "RTOL", "METRIC", "ALLOW", "IGNORE_OUTPUTS")))
+    except SettingError as error:
         raise CaseError(str(error)) from None
     holds_module = any(isinstance(value, torch.nn.Module) for value in names.values())
     models = Models(
@@ -182,8 +216,9 @@ def _describe(names: dict[str, Any], is_users: bool) -> Case:
         dynamic_dims=dynamic_dims,
         namespace=names,
         dim_expressions=expressions,
-        bar=bar,
-        compare=names["compare"] if _takes_two(names.get("compare")) else None,
+        settings=settings,
+        compare=given.get("compare"),
+        unused=tuple(unused),
         stop_sharing=_blaming("building the model")(models.stop_sharing),
     )
     if "before_call" not in names:
@@ -197,9 +232,20 @@ def _describe(names: dict[str, Any], is_users: bool) -> Case:
     return replace(case, model=lambda: before_call.build(case.model), before_call=before_call)
 
 
-def _own_metric(given: Any) -> Any:
-    """A file may have a `METRIC` for its training, such as "accuracy"."""
-    return given if re.search(r"top\d|cosine|sqnr", str(given)) else None
+def _misspelt(names: Mapping[str, Any], source: str) -> dict[str, str]:
+    """A name that the file never reads was meant for torchtrip, and so are export's for dynamic sizes."""
+    found = {}
+    for name, value in names.items():
+        if name.startswith("_") or callable(value) or inspect.ismodule(value) or name in _SETTINGS:
+            continue
+        if name.upper() in ("DYNAMIC_DIMS", "DYNAMIC_SHAPES", "DYNAMIC_AXES"):
+            meant = ["DYNAMIC_DIMS"] if value else []
+        else:
+            is_read = len(re.findall(rf"\b{re.escape(name)}\b", source)) != 1
+            meant = [] if is_read else difflib.get_close_matches(name.upper(), _SETTINGS, 1, 0.85)
+        if meant and meant[0] not in names:
+            found[name] = meant[0]
+    return found
 
 
 def _takes_two(function: Any) -> bool:

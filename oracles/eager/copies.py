@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import copy
 import types
 from collections.abc import Callable, Iterator, Sequence
@@ -51,6 +52,7 @@ def copy_inputs(value: T, replaced: dict[int, torch.Tensor] | None = None) -> T:
     memo: dict[int, Any] = {}
     tensors = [tensor for tensor in _tensors(value) if id(tensor) not in (replaced or ())]
     storages = [dispatch.storage_id(tensor) for tensor in tensors]
+    users = collections.Counter(storages)
     memories: dict[int, torch.UntypedStorage] = {}
     for tensor, storage in zip(tensors, storages, strict=True):
         if id(tensor) in memo:
@@ -63,7 +65,7 @@ def copy_inputs(value: T, replaced: dict[int, torch.Tensor] | None = None) -> T:
             memo[id(tensor)] = plain.requires_grad_() if tensor.requires_grad else plain
         elif not _is_plain(tensor):
             memo.update({} if tensor.is_leaf else {id(tensor): trees.move_input(tensor, torch.clone)})
-        elif storages.count(storage) == 1 and _stands_alone(tensor):
+        elif users[storage] == 1 and _stands_alone(tensor):
             memo[id(tensor)] = trees.move_input(tensor, torch.clone)
         else:
             _copy_view(tensor, memo, memories)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import random
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -13,7 +14,7 @@ import torch
 
 from torchtrip.oracles.compat import dispatch
 from torchtrip.oracles.eager import trees
-from torchtrip.oracles.eager.case import RUN_SEED, Case, seed
+from torchtrip.oracles.eager.case import RUN_SEED, Case, CaseError, keeping_default_dtype, seed
 from torchtrip.oracles.types.mismatch import Where
 
 # TorchScript profiles the first run, and optimizes on the second or third.
@@ -24,6 +25,8 @@ Nodes = dict[Where, Any]
 _MISSING = object()
 # A smaller tensor is copied sooner than it is compared.
 _WORTH_SHARING = 65536
+# These dtypes have no operators, not even a comparison.
+_RAW = re.compile(r"torch\.(bits\w+|u?int[1-7]|float4\w+)")
 
 
 @dataclass
@@ -35,11 +38,15 @@ class Observation:
     inputs: Nodes = field(default_factory=dict)
     state: Nodes = field(default_factory=dict)
     gradients: Nodes = field(default_factory=dict)
-    # The pairs of an output and an earlier output or an input that share memory.
-    aliases: frozenset[tuple[Where, Where]] = frozenset()
+    # For each output or input that shares memory with an earlier one: the first that has this memory.
+    aliases: dict[Where, Where] = field(default_factory=dict)
     error: Exception | None = None
     backward_error: Exception | None = None
     used_python_random: bool = False
+    changed_default_dtype: bool = False
+
+    def shares_memory(self, first: Where, second: Where) -> bool:
+        return self.aliases.get(first, first) == self.aliases.get(second, second)
 
 
 @dataclass(frozen=True)
@@ -56,6 +63,8 @@ def snapshot(tensor: torch.Tensor) -> Any:
     tensor = tensor.detach()
     if tensor.is_quantized:
         return tensor.dequantize()
+    if tensor.element_size() <= 2 and _RAW.fullmatch(str(tensor.dtype)):
+        tensor = tensor.view(torch.uint8 if tensor.element_size() == 1 else torch.int16)
     if tensor.is_meta:
         return f"meta tensor of {tensor.dtype}, {list(tensor.shape)}"
     if type(tensor) is not torch.Tensor and hasattr(type(tensor), "__tensor_flatten__"):
@@ -83,6 +92,8 @@ class Observer:
     module: torch.nn.Module | None = None
     # For a large case, the buffers as they start. One that is still equal, like such an input, is not copied.
     initial: Nodes | None = None
+    # For a model that returns its tensors as one flat sequence: eager's places for them.
+    flat_places: Sequence[Where] = ()
 
     def observe(self, model: Callable[..., Any], schedule: Sequence[int]) -> Iterator[Observation]:
         """Make the calls with these indices in turn."""
@@ -116,9 +127,13 @@ class Observer:
         seed(self.run_seed, self.python_seed + position)
         before = random.getstate()
         try:
-            with torch.set_grad_enabled(has_grad), self.around():
+            with torch.set_grad_enabled(has_grad), keeping_default_dtype(), self.around():
+                dtype = torch.get_default_dtype()
                 result = model(*args, **kwargs)
-            output, inputs = dict(trees.walk(result, ("output",))), _nodes(arguments)
+                observation.changed_default_dtype = torch.get_default_dtype() != dtype
+                # A generator does its work only as it is read.
+                output = dict(trees.walk(result, ("output",), consume=True))
+            inputs = _nodes(arguments)
             # A lazy device computes, and so can fail, only when a result is read.
             observation.output, observation.inputs = self._copy(output), self._copy(inputs, known)
             observation.state = self._copy({**buffers(model), **_written(model, self.written)}, known)
@@ -127,12 +142,21 @@ class Observer:
             if not self.place:
                 observation.state = self._copy({**buffers(model), **_written(model, self.written)}, known)
             return observation
+        except BaseException as error:
+            if isinstance(error, KeyboardInterrupt | SystemExit):
+                raise
+            raise CaseError(f"the model raised {type(error).__name__}, which no converter catches") from error
         observation.used_python_random = random.getstate() != before
         if self.aliases:
             observation.aliases = _aliases(output, inputs)
         if self.gradients and leaves and has_grad:
             try:
-                observation.gradients = self._copy(self._differentiate(output, leaves))
+                gradients = self._differentiate(output, leaves)
+                # Those of a large model are as large as it is, and nothing else holds them.
+                is_own = (
+                    known is not None and self.copy is snapshot and all(map(_is_dense, gradients.values()))
+                )
+                observation.gradients = gradients if is_own else self._copy(gradients)
             except Exception as error:
                 observation.backward_error = error
         return observation
@@ -148,7 +172,10 @@ class Observer:
         }
 
     def _differentiate(self, output: Nodes, leaves: Nodes) -> Nodes:
-        roots = [node for node in output.values() if _needs_grad(node) and node.layout == torch.strided]
+        tensors = {key: node for key, node in output.items() if isinstance(node, torch.Tensor)}
+        places = self.flat_places if len(self.flat_places) == len(tensors) else tensors
+        kept = (x for place, x in zip(places, tensors.values(), strict=True) if not self.case.ignores(place))
+        roots = [x for x in kept if x.requires_grad and x.layout == torch.strided]
         found: Sequence[torch.Tensor | None] = [None] * len(leaves)
         if roots:
             # Unequal weights, so that a gradient sent to the wrong element shows.
@@ -246,12 +273,11 @@ def _needs_grad(node: Any) -> bool:
     return isinstance(node, torch.Tensor) and node.requires_grad
 
 
-def _aliases(output: Nodes, inputs: Nodes) -> frozenset[tuple[Where, Where]]:
-    owners: dict[int, list[Where]] = {}
-    pairs: set[tuple[Where, Where]] = set()
+def _aliases(output: Nodes, inputs: Nodes) -> dict[Where, Where]:
+    first: dict[int, Where] = {}
+    aliases = {}
     for key, node in (*inputs.items(), *output.items()):
-        if isinstance(node, torch.Tensor) and node.numel() and (storage := dispatch.storage_id(node)):
-            if key in output:
-                pairs.update((key, owner) for owner in owners.get(storage, ()))
-            owners.setdefault(storage, []).append(key)
-    return frozenset(pairs)
+        storage = isinstance(node, torch.Tensor) and node.numel() and dispatch.storage_id(node)
+        if storage and first.setdefault(storage, key) != key:
+            aliases[key] = first[storage]
+    return aliases

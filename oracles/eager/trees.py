@@ -6,17 +6,22 @@ import collections
 import dataclasses
 import enum
 import inspect
+import itertools
+import sys
+import types
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, cast
 
 import torch
 
 from torchtrip.oracles.compat import dispatch
 from torchtrip.oracles.types.mismatch import Where
-from torchtrip.oracles.types.words import Attribute, OtherKey
+from torchtrip.oracles.types.words import Attribute, Field, Item, OtherKey
 
 _SCALARS = (bool, int, float, complex, str, bytes, type(None), torch.dtype, torch.device, torch.layout)
+# An iterator with more items may be endless.
+_MOST_ITEMS = 100_000
 
 
 @dataclass(frozen=True)
@@ -25,10 +30,17 @@ class Branch:
 
     kind: str  # tuple, list, size, dict, set, object and so on, or opaque where the contents cannot be read
     keys: Where = ()
+    # For an opaque one that holds no tensor, such as a class or a range: a text that says all there is to it.
+    text: str | None = field(default=None, compare=False)
 
 
-def walk(value: Any, where: Where = (), _ancestors: tuple[int, ...] = ()) -> Iterator[tuple[Where, Any]]:
-    """Every node under `value` with its place, parents first. A node is a tensor, a scalar or a Branch."""
+def walk(
+    value: Any, where: Where = (), consume: bool = False, _ancestors: tuple[int, ...] = ()
+) -> Iterator[tuple[Where, Any]]:
+    """Every node under `value` with its place, parents first. A node is a tensor, a scalar or a Branch.
+
+    Reading an iterator uses it up, so it is opaque unless `consume` is set.
+    """
     if isinstance(value, torch.Tensor) and not value.is_nested:
         yield where, value
     elif isinstance(value, enum.Enum):
@@ -36,15 +48,50 @@ def walk(value: Any, where: Where = (), _ancestors: tuple[int, ...] = ()) -> Ite
     elif isinstance(value, _SCALARS):
         yield where, value
     elif id(value) in _ancestors:
-        yield where, Branch("opaque")
-    elif type(value).__module__ == "numpy" and value.dtype.kind in "biufc":
-        yield where, torch.tensor(value)
+        yield where, Branch("opaque", text="a container that holds itself")
+    elif type(value).__module__ == "numpy" and hasattr(value, "dtype") and hasattr(value, "tolist"):
+        yield from walk(_from_numpy(value), where, consume, (*_ancestors, id(value)))
     else:
-        kind, children = _children(value)
+        kind, children = _items(value) if consume and isinstance(value, Iterator) else _children(value)
         steps = [step for step, _ in children]
-        yield where, Branch(kind, tuple(sorted(steps, key=repr) if kind == "object" else steps))
+        text = _text_of(value) if kind == "opaque" else None
+        yield where, Branch(kind, tuple(sorted(steps, key=repr) if kind == "object" else steps), text)
         for step, child in children:
-            yield from walk(child, (*where, step), (*_ancestors, id(value)))
+            yield from walk(child, (*where, step), consume, (*_ancestors, id(value)))
+
+
+def _from_numpy(array: Any) -> Any:
+    if array.dtype.kind not in "biufc":
+        return array.tolist()
+    # torch takes no negative stride, foreign byte order or long double.
+    dtype = {"g": "d", "G": "D"}.get(array.dtype.char, array.dtype.newbyteorder("="))
+    return torch.tensor(array.astype(dtype, order="C"))
+
+
+def _items(iterator: Iterator[Any]) -> tuple[str, list[tuple[str | int, Any]]]:
+    items = list(itertools.islice(iterator, _MOST_ITEMS + 1))
+    if len(items) > _MOST_ITEMS:
+        return "opaque", []
+    return "iterator", [(Item(position), item) for position, item in enumerate(items)]
+
+
+def _text_of(value: Any) -> str | None:
+    is_code = inspect.isclass(value) or inspect.ismodule(value) or type(value).__name__ == "ufunc"
+    is_function = inspect.isfunction(value) and not (value.__closure__ or value.__defaults__)
+    if is_code or is_function or (inspect.isbuiltin(value) and not torch.is_tensor(value.__self__)):
+        return str(value.__name__)
+    return repr(value) if _is_standard(value) and vars(type(value)).get("__hash__") else None
+
+
+def _is_standard(value: Any) -> bool:
+    """Python's own classes, such as Path, use their slots as caches."""
+    return not callable(value) and type(value).__module__.partition(".")[0] in sys.stdlib_module_names
+
+
+def _slots(value: Any) -> list[str]:
+    declaring = (kind for kind in type(value).__mro__ if "__slots__" in vars(kind))
+    members = (member for kind in declaring for member in vars(kind).items())
+    return [name for name, member in members if isinstance(member, types.MemberDescriptorType)]
 
 
 def _children(value: Any) -> tuple[str, list[tuple[str | int, Any]]]:
@@ -56,18 +103,20 @@ def _children(value: Any) -> tuple[str, list[tuple[str | int, Any]]]:
     if isinstance(value, collections.deque | bytearray):
         return type(value).__name__, list(enumerate(value))
     if isinstance(value, set | frozenset):
-        # Other items have no order that two runs share.
-        return "set", list(enumerate(sorted((x for x in value if isinstance(x, _SCALARS)), key=repr)))
+        # Tensors and objects have no order that two runs share, so one opaque item stands for them all.
+        plain: list[Any] = sorted((x for x in value if isinstance(x, _SCALARS)), key=repr)
+        return "set", list(enumerate(plain if len(plain) == len(value) else [*plain, object()]))
     if isinstance(value, Mapping):
         return "dict", [(_step(key, position), item) for position, (key, item) in enumerate(value.items())]
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return "object", [
-            (Attribute(f".{f.name}"), getattr(value, f.name)) for f in dataclasses.fields(value)
-        ]
+        return "object", [(Field(f".{f.name}"), getattr(value, f.name)) for f in dataclasses.fields(value)]
     unreadable = callable(value) or inspect.ismodule(value) or isinstance(value, torch.ScriptObject)
-    if unreadable or not hasattr(value, "__dict__"):
+    slots = [] if _is_standard(value) else _slots(value)
+    if unreadable or not (slots or hasattr(value, "__dict__")):
         return "opaque", []
-    return "object", [(Attribute(f".{name}"), item) for name, item in vars(value).items()]
+    members = {name: getattr(value, name) for name in slots if hasattr(value, name)}
+    members.update(getattr(value, "__dict__", {}))
+    return "object", [(Attribute(f".{name}"), item) for name, item in members.items()]
 
 
 def _step(key: Any, position: int) -> str | int:

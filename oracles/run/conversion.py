@@ -44,8 +44,10 @@ class Conversion:
     def __init__(
         self, reference: Reference, path: str, stages: Sequence[Stage], announce: Announce = lambda step: None
     ) -> None:
-        self._reference = reference.for_stages(stages)
-        self._path, self._stages, self._announce = path, stages, announce
+        self.reference = reference.for_stages(stages)
+        # Whether the converted model cannot follow the case's `before_call`.
+        self.is_snapshot = self.reference is not reference
+        self.path, self._stages, self.announce = path, stages, announce
 
     def settings(self) -> contextlib.ExitStack:
         stack = contextlib.ExitStack()
@@ -64,7 +66,7 @@ class Conversion:
 
     def start(self, position: int = 0) -> Capture:
         """A fresh model, in the state that eager's had before the run at `position`."""
-        reference = self._reference
+        reference = self.reference
         model = reference.case.model()
         for _ in Observer(reference.case, gradients=False).observe(model, reference.history(position)):
             pass
@@ -75,7 +77,7 @@ class Conversion:
             reference.schedule[position],
             [model],
             flat=any(Aspect.STRUCTURE in stage.loses for stage in self._stages),
-            all_options=paths.options(self._path, self._stages),
+            all_options=paths.options(self.path, self._stages),
             writes_state=reference.stateful,
         )
         capture.calls = reference.case.given_calls()
@@ -101,7 +103,7 @@ class Conversion:
             raise
         except Exception as error:
             rules = rules_of(self._stages[capture.position])
-            return errors.judge_error(self._path, error, rules, self._under_way)
+            return errors.judge_error(self.path, error, rules, self._under_way)
 
     def _apply(self, stage: Stage, capture: Capture) -> None:
         with self._step(capture, Phase.CONVERT):
@@ -118,7 +120,7 @@ class Conversion:
     def _step(self, capture: Capture, phase: Phase) -> Iterator[None]:
         stage = self._stages[capture.position]
         self._under_way = Step(stage.label, phase)
-        self._announce(self._under_way)
+        self.announce(self._under_way)
         with stage.watch(capture, phase) if stage.watch else contextlib.nullcontext():
             yield
 

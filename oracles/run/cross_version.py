@@ -14,7 +14,7 @@ from torchtrip.oracles.compare.differences import node_differences
 from torchtrip.oracles.compare.reference import Reference
 from torchtrip.oracles.eager.observe import Nodes
 from torchtrip.oracles.run.conversion import Announce, Conversion
-from torchtrip.oracles.run.path_run import PathRun
+from torchtrip.oracles.run.path_run import run_path
 from torchtrip.oracles.stages import registry
 from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.result import Result
@@ -57,7 +57,7 @@ def judge(reference: Reference, path: str, saved: str, announce: Announce) -> Re
         *(_done_there(stage, load_code="", watch=None) for stage in earlier),
         _done_there(last, receive),
     ]
-    result = PathRun(reference, path, stages, announce).run()
+    result = run_path(reference, path, stages, announce)
     message = result.mismatch.message if result.mismatch else ""
     if result.rank is Rank.UNLOADABLE and _OTHER_SCHEMA.search(message):
         reason = "this torch loads no export of that major schema version. Export the model again with it."

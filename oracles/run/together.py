@@ -14,7 +14,7 @@ from torchtrip.oracles.compare.reference import Reference, reads_module
 from torchtrip.oracles.compare.sensitivity import Judgement
 from torchtrip.oracles.eager import trees
 from torchtrip.oracles.eager.case import Call, Case
-from torchtrip.oracles.run.path_run import PathRun
+from torchtrip.oracles.run.path_run import run_path
 from torchtrip.oracles.stages import registry
 from torchtrip.oracles.types.mismatch import Where
 from torchtrip.oracles.types.stage import GRAPH_BREAKS, Aspect
@@ -130,7 +130,7 @@ def cleared(cases: Sequence[Case], path: str) -> list[bool] | None:
     reference = _joined(cases)
     if any(run.error for run in reference.runs):
         return None
-    result = PathRun(reference, path, registry.resolve(path)).run()
+    result = run_path(reference, path, registry.resolve(path))
     if result.verdict is not Verdict.PASS or result.counts.get(GRAPH_BREAKS):
         return None
     return [number not in reference.suspects for number in range(len(cases))]

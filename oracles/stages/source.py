@@ -69,19 +69,24 @@ def returns_no_tensor(capture: Capture) -> bool:
 def output_tensors(capture: Capture) -> str:
     """A tuple of the example output's tensors, as expressions in `output`."""
     output = capture.eager[capture.example_index].output
-    items = [_expression(where) for where, node in output.items() if isinstance(node, torch.Tensor)]
-    return f"({', '.join(items)}{',' * (len(items) == 1)})"
+    lists: dict[Where, str] = {}
+    items = [_expression(where, lists) for where, node in output.items() if isinstance(node, torch.Tensor)]
+    return f"({items[0]},)" if len(items) == 1 else f"({', '.join(items)})"
 
 
-def _expression(where: Where) -> str:
+def _expression(where: Where, lists: dict[Where, str]) -> str:
+    """An iterator can be read only once, so `lists` has the variables that hold those read so far."""
     text = "output"
-    for step in where[1:]:
-        is_by_position = isinstance(step, words.OtherKey)
-        text = (
-            f"list({text}.values())[{vars(step)['position']}]"
-            if is_by_position
-            else text + words.subscripts([step])
-        )
+    for depth, step in enumerate(where[1:], 1):
+        if isinstance(step, words.OtherKey):
+            text = f"list({text}.values())[{step.position}]"
+        elif not isinstance(step, words.Item):
+            text += words.subscripts([step])
+        elif where[:depth] in lists:
+            text = f"{lists[where[:depth]]}[{step}]"
+        else:
+            lists[where[:depth]] = f"items{len(lists)}"
+            text = f"({lists[where[:depth]]} := list({text}))[{step}]"
     return text
 
 

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from torchtrip.oracles.types.bar import Score
 from torchtrip.oracles.types.layers import Layer
 from torchtrip.oracles.types.mismatch import Mismatch
+from torchtrip.oracles.types.settings import Score
 from torchtrip.oracles.types.verdicts import Kind, Rank, Verdict
 
 # In `counts`: the operators that a backend compiled, delegated or fused, and those that the model has.
 TAKEN, OFFERED = "operators taken", "operators offered"
-# As `rule`: a saved file is of no known format or does not take the model's inputs, and no call could be made
-# with another size of a dynamic dimension.
-ARTIFACT_MISFIT, SIZES_UNTRIED = "artifact-misfit", "sizes-untried"
+# As `rule`: a saved file is of no known format, or does not take the model's inputs.
+ARTIFACT_MISFIT = "artifact-misfit"
+# As `rule`: declared sizes, or values other than zero, could not be tried. Or some calls could not be judged.
+SIZES_UNTRIED, VALUES_UNTRIED, UNJUDGED = "sizes-untried", "values-untried", "unjudged"
 
 
 @dataclass(frozen=True)
@@ -23,9 +24,11 @@ class Errors:
     absolute: float | None = 0.0
     # Elements that should be zero do not count here.
     relative: float | None = 0.0
+    # Of the outputs only, and relative to the largest element of each.
+    scaled: float | None = 0.0
 
     def join(self, other: Errors) -> Errors:
-        pairs = (self.absolute, other.absolute), (self.relative, other.relative)
+        pairs = (self.absolute, other.absolute), (self.relative, other.relative), (self.scaled, other.scaled)
         return Errors(*(None if a is None or b is None else max(a, b) for a, b in pairs))
 
 
@@ -57,12 +60,23 @@ class Result:
     scores: tuple[Score, ...] = ()
     # For a wrong output that `check` reports: the layers of the failing call, in the order that they ran.
     layers: tuple[Layer, ...] = ()
-    # What was to be compared or tried, and was not.
+    # What a reader should know, such as how outputs were paired. No note stands in for a failure.
     notes: tuple[str, ...] = ()
+    # For `unsupported`: the path took none of the model, and so gave no wrong result either.
+    is_refusal: bool = False
+    # In `check`: the sizes and values of the calls that were found equal, and the gradients.
+    tried: tuple[str, ...] = ()
+    # In `check`: the rules that applied and that the user allows, and the outputs that the user ignores.
+    allowed: tuple[str, ...] = ()
+    ignored_outputs: tuple[str, ...] = ()
 
     @property
     def compared(self) -> bool:
         return self.verdict in (Verdict.PASS, Verdict.FINDING)
+
+    @property
+    def is_allowed(self) -> bool:
+        return self.verdict in (Verdict.UNSUPPORTED, Verdict.INCONCLUSIVE) and self.rule in self.allowed
 
     @property
     def is_baked_in(self) -> bool:

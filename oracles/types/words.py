@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Sequence
 
-from torchtrip.oracles.types.bar import Score
 from torchtrip.oracles.types.layers import Layer
 from torchtrip.oracles.types.mismatch import Error, Mismatch, Phase, Value, Where
 from torchtrip.oracles.types.result import Errors, Result
+from torchtrip.oracles.types.settings import Score
 from torchtrip.oracles.types.verdicts import Kind, Rank, Verdict
 
 _WHAT = {
@@ -27,6 +28,14 @@ _WHAT = {
 
 class Attribute(str):
     """A step of a Where into an object, as in ".logits"."""
+
+
+class Field(Attribute):
+    """Such a step into a dataclass."""
+
+
+class Item(int):
+    """A step of a Where into an iterator."""
 
 
 class OtherKey(str):
@@ -74,17 +83,17 @@ def detail(mismatch: Mismatch) -> str:
     return "{}, {}: expected {}, got {}".format(step, place(mismatch.where), *_sides(mismatch))
 
 
-def errors(worst: Errors | None) -> str:
-    """What follows a pass that was not exact."""
-    if worst is None or not worst.absolute or worst.relative is None:
+def agreement(worst: Errors | None) -> str:
+    """For a pass. An element's own relative error is huge wherever a sum cancels, so it is left out."""
+    if worst is None or worst.scaled is None:
         return ""
-    return f"; worst error {worst.absolute:.1e}, relative {worst.relative:.1e}"
+    return f"outputs agree to {worst.scaled:.0e} of their size" if worst.scaled else "outputs are identical"
 
 
 def worst_error(worst: Errors) -> str:
     if worst.absolute is None:
         return "worst error: a NaN or an infinity is wrong"
-    return errors(worst).removeprefix("; ") or "worst error 0"
+    return f"worst error {worst.absolute:.1e}" if worst.absolute else "worst error 0"
 
 
 def score(found: Score) -> str:
@@ -122,6 +131,22 @@ def place(where: Where) -> str:
         return f"gradient of {place(tuple(steps))}"
     name = "" if part == "output" else f" {steps.pop(0)}"
     return f"{part}{name}{subscripts(steps)}"
+
+
+def input_name(where: Where) -> str:
+    """As in "past[0]". The first step is the parameter's name."""
+    return f"{where[0]}{subscripts(where[1:])}"
+
+
+def parts_of(name: str) -> list[str]:
+    """The same for `past[0].key`, `past.0.key` and `past_0_key`."""
+    return re.findall(r"[^\W_]+", name.lower())
+
+
+def names_output(name: str, where: Where) -> bool:
+    """Whether a user means this output by `name`. The name of a container stands for all that is in it."""
+    starts = (parts_of(subscripts(where[1:end])) for end in range(1, len(where) + 1))
+    return bool(given := parts_of(name)) and any(given in (start, ["output", *start]) for start in starts)
 
 
 def subscripts(steps: Sequence[str | int]) -> str:

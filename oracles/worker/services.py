@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import gc
 import importlib
 import os
@@ -23,21 +22,21 @@ from torchtrip.oracles.diagnose import (
     agreement,
     baseline,
     explain,
-    layers,
     lowering,
-    narrowing,
     recording,
     reproducer,
 )
 from torchtrip.oracles.diagnose.culprit import culprit
 from torchtrip.oracles.eager.case import Case, CaseError, load_case
-from torchtrip.oracles.run import cross_version, variation
+from torchtrip.oracles.gate import call_source, narrowing
+from torchtrip.oracles.gate.gate import Gate
+from torchtrip.oracles.run import cross_version
 from torchtrip.oracles.run.judge import Judge
 from torchtrip.oracles.stages import registry
-from torchtrip.oracles.types import error_text, records
-from torchtrip.oracles.types.bar import Bar
+from torchtrip.oracles.types import error_text, records, words
 from torchtrip.oracles.types.mismatch import Mismatch
 from torchtrip.oracles.types.result import Result
+from torchtrip.oracles.types.settings import GateOptions
 from torchtrip.oracles.types.stage import package_name
 from torchtrip.oracles.types.verdicts import Verdict
 from torchtrip.oracles.worker.server import announce, retire, work_in
@@ -95,7 +94,7 @@ def _judge_of(case: Json) -> Judge:
     global _last
     if _last is not None and _last[0] == case:
         return _last[1]
-    if _last is not None and {**_last[0], "variations": case["variations"]} == case:
+    if _last is not None and {**_last[0], "gate": case["gate"]} == case:
         loaded = _last[2]
     else:
         _unload()
@@ -103,10 +102,15 @@ def _judge_of(case: Json) -> Judge:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             loaded = _loaded.enter_context(load_case(case["source"], case["origin"]))
-        if case.get("bar"):
-            loaded = dataclasses.replace(loaded, bar=Bar.of(**case["bar"]).over(loaded.bar))
-    _last = case, Judge(loaded, announce, case["variations"], case.get("is_checked", False)), loaded
+    options = case["gate"] and records.load(GateOptions, case["gate"])
+    _last = case, Gate(loaded, options, announce) if options else Judge(loaded, announce), loaded
     return _last[1]
+
+
+def _gate_of(case: Json) -> Gate:
+    gate = _judge_of(case)
+    assert isinstance(gate, Gate)
+    return gate
 
 
 def _verdict(case: Json, path: str, run: Callable[[Judge], Result]) -> Json:
@@ -152,14 +156,12 @@ def judge(case: Json, path: str) -> Json:
 
 
 def judge_artifact(case: Json, file: str) -> Json:
-    # The file's name is relative to the case's folder, which another service may have left.
-    work_in(case["folder"])
-    return _judged(case, file, lambda judge: judge.run_artifact(file))
+    return _judged(case, file, lambda judge: _gate_of(case).run_artifact(file, case["folder"]))
 
 
 def find_layers(case: Json, finding: Json, is_file: bool) -> Json:
     found = records.load(Result, finding)
-    return _judged(case, found.path, lambda judge: layers.with_layers(judge, found, is_file))
+    return _judged(case, found.path, lambda judge: _gate_of(case).with_layers(found, is_file, case["folder"]))
 
 
 def layer_cases(case: Json, module: str, call: int) -> list[str]:
@@ -223,11 +225,16 @@ def lowered(case: Json) -> list[str]:
 
 
 def describe_inputs(case: Json) -> Json:
-    return variation.describe(_judge_of(case).reference.case)
+    """What a search can vary: the example's tensors, and the sizes that are free."""
+    dimensions = _gate_of(case).planner.dimensions
+    return {
+        "inputs": list(map(words.input_name, dimensions.example)),
+        "dimensions": list(map(vars, dimensions.free)),
+    }
 
 
-def calls_source(case: Json) -> str:
-    return variation.calls_source(_judge_of(case).reference.case)
+def calls_source(case: Json, failing: int | None) -> str:
+    return call_source.calls_source(_judge_of(case).reference.case, failing)
 
 
 def reproducers(

@@ -43,6 +43,40 @@ def test_assert_roundtrip_does_not_pass_when_nothing_was_compared():
         torchtrip.assert_roundtrip(Counter(), (torch.zeros(3), 2), paths="trace")
 
 
+class Branching(torch.nn.Module):
+    def forward(self, x):
+        return x + 1 if x.sum() > 0 else x - 1
+
+
+def test_assert_roundtrip_fails_on_a_baked_in_branch_unless_it_is_allowed(capsys):
+    arguments = {"model": Branching(), "args": torch.ones(3), "paths": "trace,script"}
+    with pytest.raises(AssertionError, match=r"trace: unsupported \(trace-specialized\)"):
+        torchtrip.assert_roundtrip(**arguments)
+    torchtrip.assert_roundtrip(**arguments, allow="trace-specialized")
+    assert "trace: waived by --allow trace-specialized" in capsys.readouterr().out
+
+
+def test_allowing_one_rule_waives_no_other():
+    class Both(Branching):
+        def forward(self, x):
+            return super().forward(x), 3
+
+    with pytest.raises(AssertionError, match="output-not-compared"):
+        torchtrip.assert_roundtrip(Both(), torch.ones(3), paths="trace", allow=["trace-specialized"])
+
+
+def test_a_refusal_fails_a_path_that_is_named_and_not_one_of_a_group():
+    class Scaled(torch.nn.Module):
+        def forward(self, x, factor: int):
+            return x * factor
+
+    arguments = Scaled(), (torch.ones(3), 2)
+    torchtrip.assert_roundtrip(*arguments, paths="torchscript", vary=False)
+    for settings in ({"paths": "trace,script"}, {"paths": "torchscript", "strict": True}):
+        with pytest.raises(AssertionError, match="trace-non-tensor-input"):
+            torchtrip.assert_roundtrip(*arguments, vary=False, **settings)
+
+
 def test_an_input_that_autograd_computed_can_be_given():
     computed = torch.ones(2, requires_grad=True) * 2
     assert torchtrip.check(torch.nn.Linear(2, 2), computed, paths="trace")[0].verdict == "pass"

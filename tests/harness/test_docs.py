@@ -22,7 +22,7 @@ from torchtrip.harness.cli.commands import torchtrip as group
 from torchtrip.harness.reducer import trees
 from torchtrip.oracles.compare.reference import Reference
 from torchtrip.oracles.eager.case import load_case
-from torchtrip.oracles.run.path_run import PathRun
+from torchtrip.oracles.run.path_run import run_path
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -113,8 +113,7 @@ def test_the_example_stage_passes_a_model():
     exec(example("docs/architecture.md", "Stage("), names)
     with load_case(example("docs/cases.md", "Model").replace("x if mask is None else ", "")) as case:
         assert (
-            PathRun(Reference(case), "fx:fuse=true", [names["STAGE"]], lambda step: None).run().verdict
-            == "pass"
+            run_path(Reference(case), "fx:fuse=true", [names["STAGE"]], lambda step: None).verdict == "pass"
         )
 
 

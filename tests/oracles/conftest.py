@@ -6,7 +6,7 @@ from torchtrip.oracles.compare.reference import Reference
 from torchtrip.oracles.compat import jit
 from torchtrip.oracles.eager.case import load_case
 from torchtrip.oracles.run.judge import judge_source
-from torchtrip.oracles.run.path_run import PathRun
+from torchtrip.oracles.run.path_run import run_path
 from torchtrip.oracles.types.stage import Stage
 from torchtrip.oracles.types.verdicts import Verdict
 
@@ -59,7 +59,7 @@ def planted():
 
         stage = Stage("planted", "module", "module", apply, **options)
         with load_case(text) as case:
-            return PathRun(Reference(case), "planted", [stage], lambda step: None).run()
+            return run_path(Reference(case), "planted", [stage], lambda step: None)
 
     return run
 

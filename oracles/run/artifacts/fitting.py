@@ -1,4 +1,4 @@
-"""Matches a saved file's inputs and outputs to the model's: by name, and then by position."""
+"""Matches a saved file's inputs to the model's: by name, and then by position."""
 
 from __future__ import annotations
 
@@ -10,28 +10,28 @@ from typing import Any
 
 import torch
 
-from torchtrip.oracles.compare import own_bar
-from torchtrip.oracles.compare.own_bar import parts_of
 from torchtrip.oracles.eager import trees
 from torchtrip.oracles.eager.case import Call, CaseError
-from torchtrip.oracles.run.dimensions import label
-from torchtrip.oracles.run.path_run import OMITTED, REMARKS
 from torchtrip.oracles.types import error_text, words
 from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.mismatch import Where
 from torchtrip.oracles.types.paths import MODULE
+from torchtrip.oracles.types.result import ARTIFACT_MISFIT
 from torchtrip.oracles.types.stage import Aspect, Rule, Stage, Unloadable
+from torchtrip.oracles.types.words import input_name
 
 INPUT_SPECIALIZED = Rule(
     "artifact-input-specialized",
     "the file has baked in a size, a dtype or a Python value of call 0, and rejects this call",
 )
-# In a capture's `notes`: the file's path.
-FILE = "file"
+# In a capture's `notes`: the file's path, and sentences for the result.
+FILE, REMARKS = "file", "remarks"
 
 
 class Misfit(CaseError):
     """The file is of no known format, or does not take the model's inputs."""
+
+    rule = ARTIFACT_MISFIT
 
 
 @dataclass(frozen=True)
@@ -74,21 +74,22 @@ def stage(
             raise Unloadable from error
 
     never = {
-        Aspect.STRUCTURE,
         Aspect.ATTRIBUTES,
         Aspect.ALIASING,
         Aspect.GRADIENT,
         Aspect.EXCEPTIONS,
         Aspect.RANDOM,
     }
-    return Stage("artifact", MODULE, gives, apply, loses=frozenset({*never, *loses}), **fields)
+    # The gate pairs the outputs itself, plain values too.
+    return Stage(
+        "artifact", MODULE, gives, apply, loses=frozenset({*never, *loses} - {Aspect.STRUCTURE}), **fields
+    )
 
 
-def _pair(names: Sequence[str], places: Sequence[Where], spell: Callable[[Where], str]) -> list[Where | None]:
+def _pair(names: Sequence[str], places: Sequence[Where]) -> list[Where | None]:
     """For each name its place. What is left on both sides goes by position, if there is as much of each."""
-    by_name = {tuple(parts_of(spell(place))): place for place in places}
-    by_name.pop((), None)
-    found = [by_name.pop(tuple(parts_of(name)), None) for name in names]
+    by_name = {tuple(words.parts_of(input_name(place))): place for place in places}
+    found = [by_name.pop(tuple(words.parts_of(name)), None) for name in names]
     left = [place for place in places if place not in found]
     if len(left) == found.count(None):
         return [place or left.pop(0) for place in found]
@@ -113,19 +114,27 @@ class Inputs:
                 break
         else:
             wanted = ", ".join(slot.name or f"input {n}" for n, slot in enumerate(slots)) or "nothing"
-            have = ", ".join(map(label, self._tensors(self._example))) or "no tensor"
+            have = ", ".join(map(input_name, self._tensors(self._example))) or "no tensor"
             raise Misfit(f"the inputs do not fit: {self._file} takes {wanted}, and call 0 has {have}")
         if objection := self._objection(given, places):
             raise Misfit(f"the inputs do not fit: {objection}")
-        unused = [label(key) for key in self._tensors(self._example) if not {key, key[:1]} & set(places)]
+        unused = [input_name(key) for key in self._tensors(self._example) if not {key, key[:1]} & set(places)]
         if unused:
             remark(capture, f"{self._file} has no input for {', '.join(unused)}")
+        named = [
+            (slot.name, input_name(place))
+            for slot, place in zip(slots, places, strict=False)
+            if slot.name and place
+        ]
+        pairs = [f"{ours} as {name}" for name, ours in named if words.parts_of(name) != words.parts_of(ours)]
+        if pairs and len(slots) > 1:
+            remark(capture, f"inputs are given by position: {', '.join(pairs)}")
 
     def values(self, call: Call) -> dict[int, Any]:
         """By the position of their slots."""
         given = self._read(call)
         if (places := self._places(given)) is None:
-            raise INPUT_SPECIALIZED.refusal(f"{self._file} does not take {', '.join(map(label, given))}")
+            raise INPUT_SPECIALIZED.refusal(f"{self._file} does not take {', '.join(map(input_name, given))}")
         if objection := self._objection(given, places):
             raise INPUT_SPECIALIZED.refusal(objection)
         return {position: given[place] for position, place in enumerate(places) if place}
@@ -143,7 +152,7 @@ class Inputs:
     def _places(self, given: Mapping[Where, Any]) -> list[Where | None] | None:
         # A file with defaults may be given fewer inputs than it has.
         for count in range(len(self._slots), sum(not slot.is_optional for slot in self._slots) - 1, -1):
-            places = _pair([slot.name for slot in self._slots[:count]], list(given), label)
+            places = _pair([slot.name for slot in self._slots[:count]], list(given))
             pairs = zip(self._slots, places, strict=False)
             if all(place or slot.is_optional for slot, place in pairs) and (
                 all(places) or set(given) <= set(places)
@@ -154,7 +163,7 @@ class Inputs:
     def _objection(self, given: Mapping[Where, Any], places: Sequence[Where | None]) -> str | None:
         for position, (slot, place) in enumerate(zip(self._slots, places, strict=False)):
             if place and (objection := slot.objection(given[place])):
-                return f"input {slot.name or position} of {self._file} is {objection} as {label(place)}"
+                return f"input {slot.name or position} of {self._file} is {objection} as {input_name(place)}"
         return None
 
     def _arguments(self, call: Call) -> dict[Where, Any]:
@@ -170,37 +179,6 @@ class Inputs:
 
     def _tensors(self, call: Call) -> dict[Where, Any]:
         return {key: node for key, node in self._leaves(call).items() if isinstance(node, torch.Tensor)}
-
-
-def output_order(capture: Capture, names: Sequence[str]) -> list[int]:
-    """The file's outputs in eager's order. It may lack some, or have more, only if names tell which."""
-    places = [key for key, node in capture.eager[0].output.items() if isinstance(node, torch.Tensor)]
-    file = os.path.basename(capture.notes[FILE])
-    if not places:
-        raise Misfit(f"the model returns no tensor, and only tensors are compared with {file}")
-    for key, node in capture.eager[0].output.items():
-        if isinstance(node, int | float | str):
-            remark(capture, f"{words.place(key)} is no tensor, so that was not compared")
-    found = _pair(names, places, lambda place: words.subscripts(place[1:]))
-    missing = [place for place in places if place not in found]
-    if (missing and not all(found)) or not any(found):
-        return list(range(len(names)))
-    if barred := [words.place(place) for place in missing if own_bar.names(capture.case, place)]:
-        raise Misfit(f"the bar names {', '.join(barred)}, which {file} does not return")
-    if missing:
-        capture.notes[OMITTED] = missing
-        remark(capture, f"{file} has no {', '.join(map(words.place, missing))}, so that was not compared")
-    if extra := [name for name, place in zip(names, found, strict=True) if not place]:
-        remark(capture, f"the model has no output for {', '.join(extra)} of {file}, so that was not compared")
-    return [found.index(place) for place in places if place in found]
-
-
-def in_eagers_order(capture: Capture, output: Any) -> list[torch.Tensor]:
-    """For a format that returns containers, whose keys are then the names."""
-    tensors = {key: node for key, node in trees.walk(output) if isinstance(node, torch.Tensor)}
-    has_names = any(isinstance(step, str) for key in tensors for step in key)
-    names, values = [words.subscripts(key) * has_names for key in tensors], list(tensors.values())
-    return [values[position] for position in output_order(capture, names)]
 
 
 def remark(capture: Capture, text: str) -> None:

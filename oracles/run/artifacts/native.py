@@ -36,14 +36,12 @@ _REJECTED = re.compile(
 _SCALAR_TYPES = "uint8 int8 int16 int32 int64 float16 float32 float64 complex32 complex64 complex128 bool"
 
 
-def _calling(
-    capture: Capture, inputs: Inputs, run: Callable[[dict[int, Any]], Any]
-) -> Callable[..., list[torch.Tensor]]:
-    def call(*args: Any, **kwargs: Any) -> list[torch.Tensor]:
+def _calling(capture: Capture, inputs: Inputs, run: Callable[[dict[int, Any]], Any]) -> Callable[..., Any]:
+    def call(*args: Any, **kwargs: Any) -> Any:
         given = Call(args, kwargs)
         values = inputs.values(given)
         try:
-            return fitting.in_eagers_order(capture, run(values))
+            return run(values)
         except Exception as error:
             if _REJECTED.search(error_text.text_of(error)):
                 raise inputs.rejection(given, error) from None

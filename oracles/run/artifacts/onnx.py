@@ -54,17 +54,18 @@ def _slot(node: Any) -> fitting.Slot:
 def _runner(loaded: Any, capture: Capture) -> Callable[..., Any]:
     slots = list(map(_slot, loaded.get_inputs()))
     inputs = fitting.Inputs(capture, slots)
-    order = fitting.output_order(capture, [node.name for node in loaded.get_outputs()])
+    names = [node.name for node in loaded.get_outputs()]
     has_bfloat16 = any("bfloat16" in node.type for node in (*loaded.get_inputs(), *loaded.get_outputs()))
 
-    def call(*args: Any, **kwargs: Any) -> list[Any]:
+    def call(*args: Any, **kwargs: Any) -> dict[str, Any]:
         values = inputs.values(Call(args, kwargs))
         feed = {slots[at].name: value.detach().contiguous() for at, value in values.items()}
         if has_bfloat16:
             results = loaded.run_with_ort_values(None, {name: _to_runtime(x) for name, x in feed.items()})
-            return [_to_torch(results[at]) for at in order]
-        results = loaded.run(None, {name: x.numpy(force=True) for name, x in feed.items()})
-        return [torch.from_numpy(y) if hasattr(y, "dtype") else y for y in map(results.__getitem__, order)]
+            return dict(zip(names, map(_to_torch, results), strict=True))
+        return dict(
+            zip(names, loaded.run(None, {name: x.numpy(force=True) for name, x in feed.items()}), strict=True)
+        )
 
     return call
 

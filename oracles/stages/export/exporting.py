@@ -138,7 +138,9 @@ def _outer_module(capture: Capture, tensors_only: bool) -> str:
 def _keeps_output(capture: Capture) -> bool:
     """Export takes containers of tensors and plain values. The formats behind it keep only the tensors."""
     nodes = source.example_output(capture)
-    if any(isinstance(node, trees.Branch) and node.kind in ("object", "opaque") for node in nodes):
+    if any(
+        isinstance(node, trees.Branch) and node.kind in ("object", "opaque", "iterator") for node in nodes
+    ):
         return False
     return not capture.flat or all(isinstance(node, torch.Tensor | trees.Branch) for node in nodes)
 

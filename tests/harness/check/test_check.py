@@ -34,32 +34,90 @@ def test_a_missing_path_is_no_finding_and_fails_only_when_named(torchtrip, cases
     assert ran.status == 0 and verdicts(ran)["script+mobile"] == "unavailable"
 
 
-def test_a_baked_in_branch_is_found_from_one_example_and_fails_a_strict_check(torchtrip, model):
-    Path("m.py").write_text(model("return x * 2 if x.sum() > 0 else x - 1", "torch.rand(3) + 1"))
+def test_a_baked_in_branch_is_found_from_one_example_and_fails_unless_it_is_allowed(torchtrip, model):
+    Path("m.py").write_text(source := model("return x * 2 if x.sum() > 0 else x - 1", "torch.rand(3) + 1"))
     ran = torchtrip("check", "m.py", "--paths", "trace,script")
-    assert ran.status == 0 and "BAKED IN on trace." in ran.out
-    assert torchtrip("check", "m.py", "--paths", "trace,script", "--strict").status == 1
-    assert torchtrip("check", "m.py", "--paths", "script", "--strict").status == 0
+    assert ran.status == 1 and "FAILS on trace." in ran.out and "--allow trace-specialized" in ran.out
+    Path("m.py").write_text(source + "ALLOW = ['trace-specialized']\n")
+    ran = torchtrip("check", "m.py", "--paths", "trace,script", "--strict")
+    assert ran.status == 0 and "Waived:\n  trace: --allow trace-specialized" in ran.out
 
 
 def test_a_marked_dimension_is_tried_at_a_new_size(torchtrip, model):
     source = model("return sum(x[i] for i in range(x.size(0)))", "torch.randn(3, 2)")
     Path("m.py").write_text(source)
-    assert "BAKED IN" not in torchtrip("check", "m.py", "--paths", "trace").out
+    assert torchtrip("check", "m.py", "--paths", "trace").status == 0
     Path("m.py").write_text(source + "DYNAMIC_DIMS = {'x': [0]}\n")
-    assert "BAKED IN" in torchtrip("check", "m.py", "--paths", "trace").out
+    assert torchtrip("check", "m.py", "--paths", "trace").status == 1
 
 
 def test_vary_finds_and_shrinks_inputs_that_the_usual_ones_miss(torchtrip, model):
-    body = "return x + y if y.abs().max() < 100 else x"
-    Path("m.py").write_text(model(body, "torch.randn(3), torch.randn(3)", "x, y"))
-    assert "BAKED IN" not in torchtrip("check", "m.py", "--paths", "trace").out
-    assert "when y is scaled by 1000: " in torchtrip("check", "m.py", "--paths", "trace", "--vary", 40).out
+    Path("m.py").write_text(
+        model("return x + y if y.any() else -x", "torch.randn(3), torch.randn(3)", "x, y")
+    )
+    assert torchtrip("check", "m.py", "--paths", "trace").status == 0
+    assert "when y is all zeros: " in torchtrip("check", "m.py", "--paths", "trace", "--vary", 40).out
 
 
 def test_a_run_that_compared_nothing_is_no_success(torchtrip, cases):
-    ran = torchtrip("check", cases / "benign/trace_var_kwargs.py", "--paths", "trace")
-    assert ran.refused("nothing was compared", status=3)
+    arguments = "check", cases / "benign/trace_var_kwargs.py", "--paths", "trace"
+    assert torchtrip(*arguments).status == 1
+    assert torchtrip(*arguments, "--allow", "trace-keyword-only").refused("nothing was compared", status=3)
+
+
+@pytest.mark.parametrize(
+    ("lines", "words"),
+    [
+        ("DYNAMIC_SHAPES = {'x': {0: torch.export.Dim('n')}}", "Did you mean DYNAMIC_DIMS?"),
+        ("dynamic_axes = {'x': [0]}", "Did you mean DYNAMIC_DIMS?"),
+        ("METRICS = 'top1'", "Did you mean METRIC?"),
+        ("atol = 0", "Did you mean ATOL?"),
+        ("METRIC = 'psnr>=30'", "not a metric"),
+        ("ATOL = 1\nMETRIC = 'accuracy'", "names none of torchtrip's metrics"),
+        ("ATOL = 1\ndef compare(expected, actual, name): pass", "does not take (expected, actual)"),
+        ("ALLOW = 'output-not-compared'", "--ignore-output"),
+    ],
+)
+def test_no_setting_is_dropped_in_silence(torchtrip, model, lines, words):
+    Path("m.py").write_text(model("return x") + lines)
+    assert torchtrip("check", "m.py", "--paths", "trace").refused(words)
+
+
+def test_a_files_own_names_are_no_settings(torchtrip, model):
+    Path("m.py").write_text(model("return x + atol", top="atol = 1\nMETRIC = 'accuracy'"))
+    ran = torchtrip("check", "m.py", "--paths", "trace")
+    assert ran.status == 0 and "'accuracy' names none" in ran.out
+
+
+def test_each_case_of_a_folder_is_checked_or_refused_by_name(torchtrip, model):
+    Path("upper.PY").write_text(model("return x"))
+    Path("wide.py").write_text(model("return x"), encoding="utf-16")
+    ran = torchtrip("check", ".", "--paths", "trace")
+    assert ran.refused("wide.py", "UTF-16") and "upper.PY on torch" in ran.out
+
+
+def test_a_model_that_raises_no_exception_is_refused(torchtrip, model):
+    Path("m.py").write_text(model("raise GeneratorExit"))
+    assert torchtrip("check", "m.py", "--paths", "trace,export").refused("the model raised GeneratorExit")
+
+
+def test_a_forward_that_sets_the_default_dtype_is_refused(torchtrip, model):
+    body = "y = x + torch.ones(3)\ntorch.set_default_dtype(torch.float64)\nreturn y, torch.ones(2)"
+    Path("m.py").write_text(model(body))
+    assert torchtrip("check", "m.py", "--paths", "trace").refused("leaves torch's default dtype changed")
+
+
+def test_a_saved_file_is_found_after_the_case_has_changed_folder(torchtrip, model):
+    saving = "torch.jit.trace(Model(), torch.ones(3)).save('m.pt')\nos.chdir('/')"
+    Path("m.py").write_text(model("return x + 1", top="import os") + saving)
+    Path("m.pt").touch()
+    assert torchtrip("check", "m.py", "--artifact", "m.pt").status == 0
+
+
+@pytest.mark.slow
+def test_ten_thousand_views_pass_in_a_gigabyte(torchtrip, model):
+    Path("m.py").write_text(model("return list(x.unbind())", "torch.randn(10_000)"))
+    assert torchtrip("check", "m.py", "--paths", "script", "--memory", 1).status == 0
 
 
 def test_fail_on_sets_the_rank_that_fails(torchtrip, cases):

@@ -81,12 +81,12 @@ def test_a_name_stays_text_in_the_page(torchtrip):
         (("--metric", "top5", "--atol", "1e-6"), 1),
     ],
 )
-def test_a_bar_on_the_command_line_decides(wrong, flags, status):
+def test_a_tolerance_on_the_command_line_decides(wrong, flags, status):
     ran = wrong("--strict", *flags)
     assert ran.status == status and 1e-5 < ran.json()["results"][0]["errors"]["absolute"] < 1e-2
 
 
-def test_a_flag_takes_the_place_of_the_files_bar(wrong):
+def test_a_flag_takes_the_place_of_the_files_tolerance(wrong):
     Path("m.py").write_text(WRONG_GELU + "ATOL = 1e-2\n")
     assert (wrong().status, wrong("--atol", "1e-7").status) == (0, 1)
 

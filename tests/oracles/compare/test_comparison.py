@@ -301,7 +301,7 @@ def test_a_result_as_accurate_as_eagers_passes_with_its_worst_error(source, plan
     error = abs(float(torch.tensor(1 / 3) + 1e4 - 1e4) - 1 / 3)
     assert result.verdict is Verdict.PASS
     assert (result.errors.absolute, result.errors.relative) == pytest.approx((error, error * 3), rel=0.01)
-    assert f"worst error {error:.1e}" in result.detail
+    assert f"agree to {result.errors.scaled:.0e} of their size" in result.detail
     assert planted(text, text).errors == Errors(0.0, 0.0)
     assert planted(text, source("return x / 0")).errors == Errors(None, None)
 

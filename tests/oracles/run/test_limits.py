@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from torchtrip import Rule, Stage
 from torchtrip.oracles.compare.reference import Reference
 from torchtrip.oracles.eager.case import load_case
-from torchtrip.oracles.run.path_run import PathRun
+from torchtrip.oracles.run.path_run import run_path
 from torchtrip.oracles.stages import registry
 from torchtrip.oracles.types.stage import Aspect
 from torchtrip.oracles.types.verdicts import Kind, Verdict
@@ -80,7 +80,7 @@ def followed_by(text, path, change, **fields):
         **fields,
     )
     with load_case(text) as case:
-        return PathRun(Reference(case), f"{path}+planted", [*stages, later]).run()
+        return run_path(Reference(case), f"{path}+planted", [*stages, later])
 
 
 def unchanged(model):
@@ -162,7 +162,7 @@ def test_a_rule_excuses_only_an_error_of_its_own_stage(source, first, second, ve
     ruled = Stage("first", "module", "module", first, rules=NO_NEGATIVES)
     stages = [ruled, dataclasses.replace(ruled, name="second", apply=second, rules=())]
     with load_case(source("return x * 2", *TWO_CALLS)) as case:
-        assert PathRun(Reference(case), "first+second", stages).run().verdict is verdict
+        assert run_path(Reference(case), "first+second", stages).verdict is verdict
 
 
 @pytest.mark.parametrize(("simpler", "verdict"), [("decompose", Verdict.UNSUPPORTED), ((), Verdict.FINDING)])

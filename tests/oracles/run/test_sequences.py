@@ -9,7 +9,9 @@ import torch
 from torchtrip.oracles.compare.reference import Reference
 from torchtrip.oracles.diagnose import reproducer
 from torchtrip.oracles.eager.case import load_case
-from torchtrip.oracles.run import variation
+from torchtrip.oracles.gate.call_source import calls_source
+from torchtrip.oracles.gate.gate import Gate
+from torchtrip.oracles.types.settings import GateOptions
 
 EAGER = "compile:backend=eager"
 HOOKS = {
@@ -71,10 +73,10 @@ def test_a_write_that_a_failed_graph_drops_is_no_alarm(source, judge):
 def test_made_up_calls_keep_shared_memory(source):
     text = source("return x + y + z", "(m := torch.rand(4) + 1)[:3], (v := m[1:]), v", parameters="x, y, z")
     with load_case(text) as case:
-        extended = variation.extend(case, [variation.USUAL])
-        with load_case(text + variation.calls_source(extended)) as written:
+        extended = Gate(case, GateOptions()).reference.case
+        with load_case(text + calls_source(extended)) as written:
             calls = [*extended.calls(), *written.calls()]
-    assert len(calls) == 6
+    assert len(calls) == 12
     for x, y, z in (call.args for call in calls):
         x.zero_()
         assert y is z and y.count_nonzero() == 1

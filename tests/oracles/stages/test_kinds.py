@@ -7,7 +7,7 @@ from torchtrip import Stage
 from torchtrip.oracles.compare.reference import Reference
 from torchtrip.oracles.compat import jit
 from torchtrip.oracles.eager.case import load_case
-from torchtrip.oracles.run.path_run import PathRun
+from torchtrip.oracles.run.path_run import run_path
 from torchtrip.oracles.types.stage import Aspect
 from torchtrip.oracles.types.verdicts import Kind, Rank, Verdict
 
@@ -73,7 +73,7 @@ def test_an_error_while_converting_is_ranked(error, rank, source, planted):
 def test_a_file_that_does_not_load_outranks_the_error_itself(source, planted):
     stage = Stage("planted", "module", "module", load_code='raise RuntimeError("bad archive")')
     with load_case(source("return x")) as case:
-        result = PathRun(Reference(case), "planted", [stage]).run()
+        result = run_path(Reference(case), "planted", [stage])
     assert (result.rank, result.mismatch.message) == (Rank.UNLOADABLE, "RuntimeError: bad archive")
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from torchtrip.oracles.compare.reference import Reference
 from torchtrip.oracles.eager.case import load_case
-from torchtrip.oracles.run.path_run import PathRun
+from torchtrip.oracles.run.path_run import run_path
 from torchtrip.oracles.stages import registry
 from torchtrip.oracles.types.verdicts import Verdict
 
@@ -27,7 +27,7 @@ def test_one_step_raises_no_alarm_and_two_do(source, steps, is_found):
 
     *earlier, save = registry.resolve(PATH)
     with load_case(source("return self.linear(x)", "torch.randn(3, 4)", init=LINEAR)) as case:
-        result = PathRun(Reference(case), PATH, [*earlier, dataclasses.replace(save, runner=runner)]).run()
+        result = run_path(Reference(case), PATH, [*earlier, dataclasses.replace(save, runner=runner)])
     assert (result.verdict is Verdict.FINDING) == is_found and result.verdict is not Verdict.UNSUPPORTED
 
 

@@ -15,8 +15,8 @@ from torchtrip.oracles.compare.sensitivity import REASONS
 from torchtrip.oracles.eager import trees
 from torchtrip.oracles.eager.case import load_case
 from torchtrip.oracles.eager.observe import REPEATS
-from torchtrip.oracles.run import path_run
-from torchtrip.oracles.run.path_run import PathRun
+from torchtrip.oracles.run import excuses
+from torchtrip.oracles.run.path_run import run_path
 from torchtrip.oracles.stages import registry
 from torchtrip.oracles.stages.registry import built_in
 from torchtrip.oracles.types import paths
@@ -26,7 +26,7 @@ ROOT = Path(__file__).parents[3]
 WITNESSES = {file.stem: file.read_text() for file in sorted(ROOT.glob("tests/cases/witnesses/*.py"))}
 STAGES = built_in()
 RULES = {
-    *path_run.RULES,
+    *excuses.RULES,
     *(
         rule
         for stage in STAGES
@@ -93,7 +93,7 @@ def test_a_fault_in_the_twin_is_not_excused(name):
         pytest.skip(reason)
     *earlier, last = registry.resolve(path)
     with load_case(twin) as case:
-        result = PathRun(Reference(case), path, [*earlier, wrong_on_the_last_call(last)]).run()
+        result = run_path(Reference(case), path, [*earlier, wrong_on_the_last_call(last)])
     assert result.rank is Rank.WRONG_RESULT, result.detail
 
 

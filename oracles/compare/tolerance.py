@@ -3,57 +3,39 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 
+from torchtrip.oracles.compare import differences
 from torchtrip.oracles.compare.differences import Difference, as_reals, form, pieces, same
 from torchtrip.oracles.eager.case import Case, CaseError
-from torchtrip.oracles.eager.observe import Nodes
+from torchtrip.oracles.eager.observe import Nodes, Observation
 from torchtrip.oracles.eager.trees import Branch
 from torchtrip.oracles.types import words
-from torchtrip.oracles.types.bar import EVERY, Metric, Score
 from torchtrip.oracles.types.mismatch import Where
+from torchtrip.oracles.types.settings import EVERY, Metric, Score
+from torchtrip.oracles.types.stage import Aspect
 from torchtrip.oracles.types.verdicts import Kind
 
 # A sample with fewer elements than this has no direction to speak of, so the batch counts as one.
 _LEAST_SAMPLE = 16
+# An approximation's slope is some times further off than its value. Beyond a tenth it is another gradient.
+_SLOPE_FACTOR, _MOST_GRADIENT_ERROR = 32, 0.1
 
 
 @dataclass
 class Held:
-    # The outputs whose values the bar has judged.
+    # The outputs whose values a tolerance has judged.
     covered: set[Where] = field(default_factory=set)
-    # Each difference with the words for the bar that it misses.
+    # Each difference with the words for the tolerance that it exceeds.
     missed: list[tuple[Difference, str]] = field(default_factory=list)
     scores: list[Score] = field(default_factory=list)
 
 
-def parts_of(name: str) -> list[str]:
-    """The same for `past[0].key`, `past.0.key` and `past_0_key`."""
-    return re.findall(r"[^\W_]+", name.lower())
-
-
-def _is_named(where: Where, name: str) -> bool:
-    """The name of a container stands for all that is in it."""
-    starts = (parts_of(words.subscripts(where[1:end])) for end in range(1, len(where) + 1))
-    return bool(given := parts_of(name)) and any(given in (start, ["output", *start]) for start in starts)
-
-
-def names(case: Case, where: Where) -> bool:
-    """Whether the bar asks for this output by name."""
-    return any(_is_named(where, name) for name in _outputs_of(case))
-
-
-def _outputs_of(case: Case) -> tuple[str, ...]:
-    bar = case.bar
-    return *dict(bar.atol), *dict(bar.rtol), *(metric.output for metric in bar.metrics)
-
-
-def why_compare_is_no_bar(case: Case, output: Nodes) -> str | None:
+def why_compare_is_unusable(case: Case, output: Nodes) -> str | None:
     """A file may have a helper of that name, which only prints. It must not pass every result."""
 
     def spoiled(node: Any) -> Any:
@@ -74,24 +56,29 @@ def why_compare_is_no_bar(case: Case, output: Nodes) -> str | None:
 
 
 def require_outputs(case: Case, output: Nodes) -> None:
-    """A bar that applies to nothing would be taken for one that was met."""
+    """A tolerance that applies to nothing would be taken for one that was met."""
     tensors = {where: node for where, node in output.items() if isinstance(node, torch.Tensor)}
-    for name in _outputs_of(case):
-        if name != EVERY and not any(_is_named(where, name) for where in tensors):
+    settings = case.settings
+    for name in (*dict(settings.atol), *dict(settings.rtol), *(metric.output for metric in settings.metrics)):
+        if name != EVERY and not any(words.names_output(name, where) for where in tensors):
             listed = ", ".join(map(words.place, list(tensors)[:12]))
-            raise CaseError(f"the bar names the output {name!r}, and the model returns {listed}")
-    for metric in case.bar.metrics:
+            raise CaseError(f"a tolerance names the output {name!r}, and the model returns {listed}")
+    for metric in case.settings.metrics:
         if not any(_applies(metric.output, where, node) for where, node in tensors.items()):
             raise CaseError(f"the model has no floating-point output for the metric {metric.name}")
 
 
 def _applies(name: str, where: Where, tensor: torch.Tensor) -> bool:
     """Whole numbers are ids and indices, which get a tolerance only by name."""
-    return (tensor.is_floating_point() or tensor.is_complex()) if name == EVERY else _is_named(where, name)
+    return (
+        (tensor.is_floating_point() or tensor.is_complex())
+        if name == EVERY
+        else words.names_output(name, where)
+    )
 
 
 def _tolerance(pairs: Sequence[tuple[str, float]], where: Where, tensor: torch.Tensor) -> float | None:
-    fitting = {len(parts_of(name)): value for name, value in pairs if _applies(name, where, tensor)}
+    fitting = {len(words.parts_of(name)): value for name, value in pairs if _applies(name, where, tensor)}
     return fitting[max(fitting)] if fitting else None
 
 
@@ -119,14 +106,28 @@ def hold(case: Case, expected: Nodes, actual: Nodes) -> Held:
     return held
 
 
+def gradients_as_close_as_outputs(
+    expected: Observation, actual: Observation, lost: frozenset[Aspect]
+) -> set[Where]:
+    """A tolerance speaks of outputs. Where those differ by design, so do the gradients of the parameters."""
+    shared = [key for key in expected.gradients if key[1] == "parameter" and key in actual.gradients]
+    if not shared:
+        return set()
+    room = min(_SLOPE_FACTOR * (differences.errors(expected, actual, lost).scaled or 0), _MOST_GRADIENT_ERROR)
+    pairs = {key: (expected.gradients[key], actual.gradients[key]) for key in shared}
+    alike = {key: pair for key, pair in pairs.items() if form(pair[0]) == form(pair[1])}
+    found = {key: differences.tensor_errors(*pair).scaled for key, pair in alike.items()}
+    return {key for key, error in found.items() if error is not None and error <= room}
+
+
 def _hold_tensor(case: Case, where: Where, wanted: torch.Tensor, given: torch.Tensor, held: Held) -> None:
-    atol, rtol = (_tolerance(pairs, where, wanted) for pairs in (case.bar.atol, case.bar.rtol))
+    atol, rtol = (_tolerance(pairs, where, wanted) for pairs in (case.settings.atol, case.settings.rtol))
     if atol is not None or rtol is not None:
         held.covered.add(where)
         if (wrong := _beyond(wanted, given, atol or 0, rtol or 0)).any():
             difference = Difference(Kind.VALUE, "output", where, wanted, given, wrong)
             held.missed.append((difference, f"beyond atol {atol or 0:g} and rtol {rtol or 0:g}"))
-    for metric in case.bar.metrics:
+    for metric in case.settings.metrics:
         if _applies(metric.output, where, wanted):
             held.covered.add(where)
             value = _measure(metric, where, wanted.to_dense(), given.to_dense())

@@ -22,20 +22,18 @@ from torchtrip.oracles.compare import sensitivity
 from torchtrip.oracles.compare.differences import same
 from torchtrip.oracles.compare.reference import Reference
 from torchtrip.oracles.compat import control_flow, dispatch
-from torchtrip.oracles.diagnose import intermediates, points
-from torchtrip.oracles.diagnose.intermediates import Intermediate
-from torchtrip.oracles.diagnose.points import Key, Point
 from torchtrip.oracles.eager import trees
 from torchtrip.oracles.eager.case import Case, copies_of
 from torchtrip.oracles.eager.observe import REPEATS, Observation, Observer
-from torchtrip.oracles.run import artifacts
+from torchtrip.oracles.gate import intermediates, outputs, points
+from torchtrip.oracles.gate.intermediates import Intermediate
+from torchtrip.oracles.gate.points import Key, Point
 from torchtrip.oracles.run.conversion import Conversion
-from torchtrip.oracles.run.judge import Judge
-from torchtrip.oracles.run.path_run import OMITTED
-from torchtrip.oracles.stages import registry
+from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.layers import Layer, Standing, first_wrong
 from torchtrip.oracles.types.mismatch import Where
 from torchtrip.oracles.types.result import Result
+from torchtrip.oracles.types.settings import Settings
 from torchtrip.oracles.types.stage import Stage
 
 _SKETCH = 8192
@@ -68,20 +66,20 @@ class _Sighted:
     is_per_channel: bool = False
 
 
-def with_layers(judge: Judge, result: Result, is_file: bool = False) -> Result:
-    """The finding with its layers, and with the first wrong one as the mismatch's module."""
+def with_layers(
+    reference: Reference, path: str, stages: Sequence[Stage], result: Result, capture: Capture | None
+) -> Result:
+    """The finding with its layers, the first wrong one as its module. `capture` saves converting again."""
     assert result.mismatch and result.mismatch.call is not None
-    name = result.blamed or result.path
-    stages = [artifacts.stage_for(name)] if is_file else registry.resolve(name)
-    last, judge.last_finding = judge.last_finding, None
-    converted = last[1].converted if last and last[0] == name else None
-    del last
-    search = _Search(judge.reference.for_stages(stages), stages[0].name if is_file else name, stages)
+    layers: tuple[Layer, ...] = ()
     try:
-        layers = search.layers(result.mismatch.call, converted and converted[1])
+        layers = _Search(reference.for_stages(stages), path, stages).layers(result.mismatch.call, capture)
         reason = "none is wrong once its results are read, so the fault may be in a fusion of several"
     except _NoLayers as error:
-        layers, reason = (), str(error)
+        reason = str(error)
+    except Exception as error:
+        # The finding stands, whatever becomes of the search for its place.
+        reason = f"the search raised {type(error).__name__}: {error}"[:300]
     if (first := first_wrong(layers)) is None:
         return dataclasses.replace(
             result, layers=layers, notes=(*result.notes, f"no layer is named: {reason}")
@@ -176,12 +174,13 @@ class _Search:
             return False
         run = self._run_converted(model, conversion, capture, self._call)
         eager = self._reference.first_runs[self._call].output
-        places = [
-            k for k, x in eager.items() if torch.is_tensor(x) and k not in capture.notes.get(OMITTED, ())
-        ]
-        outputs = dict(zip(places, filter(torch.is_tensor, run.output.values()), strict=False))
+        if is_file:
+            returned = outputs.pair(self._reference.case, eager, run.output).nodes
+        else:
+            places = [key for key, node in eager.items() if torch.is_tensor(node)]
+            returned = dict(zip(places, filter(torch.is_tensor, run.output.values()), strict=False))
         names = [name for name, _ in capture.artifacts[0].named_modules()]
-        _match(sighted, [value for value in seen if _is_comparable(value.tensor)], outputs, names)
+        _match(sighted, [value for value in seen if _is_comparable(value.tensor)], returned, names)
         return True
 
     def _match_by_returning(self, sighted: list[_Sighted]) -> None:
@@ -193,7 +192,7 @@ class _Search:
         if not self._history:
             calls, call = [case.given_calls()[index] for index in sorted({0, call})], min(call, 1)
             case = dataclasses.replace(case, calls=lambda: copies_of(calls))
-        reference = Reference(dataclasses.replace(case, bar=type(case.bar)(), compare=None))
+        reference = Reference(dataclasses.replace(case, settings=Settings(), compare=None))
         conversion = Conversion(reference, self._path, self._stages)
         _require_converted(model := conversion.convert(capture := conversion.start()))
         run = self._run_converted(model, conversion, capture, call)
@@ -303,14 +302,14 @@ def _is_inside(name: str | None, module: str) -> bool:
 def _match(
     sighted: list[_Sighted],
     values: list[Intermediate],
-    outputs: Mapping[Where, torch.Tensor],
+    returned: Mapping[Where, Any],
     names: Sequence[str],
 ) -> None:
     """Names are a hint, since optimizers drop and move them. The values decide."""
     resolve = _resolver(names)
     for found in sighted:
-        if found.returned and found.returned in outputs and outputs[found.returned].shape == found.shape:
-            found.match = outputs[found.returned]
+        if found.returned and getattr(returned.get(found.returned), "shape", None) == found.shape:
+            found.match = returned[found.returned]
             found.error = _distance(found.sketch, _sketch(found.match))
     final = max((found.error for found in sighted), default=0.0) or math.inf
     for count in {found.shape.numel() for found in sighted}:

@@ -28,8 +28,10 @@ class Size:
     seen: tuple[int, ...]
     least: int = 1
     most: int | None = None
-    # Whether nothing says how it relates to the others: it has no expression, and no call changes it.
-    is_loose: bool = False
+    # The ends of its range that the user has declared.
+    ends: tuple[int, ...] = ()
+    # Whether the user has called it dynamic. Otherwise it only differs between the calls.
+    is_marked: bool = True
 
     def allows(self, size: int) -> bool:
         return self.least <= size <= (self.most or size)
@@ -66,17 +68,22 @@ class Dimensions:
             self._check_mark(name, dims)
         expressions = {(self._name(key), dim): value for (key, dim), value in case.dim_expressions.items()}
         groups: dict[tuple[int, ...], list[Place]] = {}
+        # For a marked place, export's hint, such as Dim.AUTO(max=8), or else None.
+        self._hints: dict[Place, Any] = {}
         for key, tensor in self.example.items():
             alike = [call[key] for call in calls if key in call and call[key].dim() == tensor.dim()]
             for dim in range(tensor.dim()):
                 sizes, forms = tuple(other.shape[dim] for other in alike), (dim, dim - tensor.dim())
-                given = (expressions.get((str(key[0]), form)) for form in forms)
-                if (named := next((e for e in given if hasattr(e, "__name__")), None)) is not None:
-                    self._follow_expression((key, dim), sizes, named)
-                elif len(set(sizes)) > 1 or set(forms) & set(marked.get(str(key[0]), ())):
+                given = next(filter(None, (expressions.get((str(key[0]), form)) for form in forms)), None)
+                if hasattr(given, "__name__"):
+                    self._follow_expression((key, dim), sizes, given)
+                    continue
+                if set(forms) & set(marked.get(str(key[0]), ())):
+                    self._hints[key, dim] = given
+                if len(set(sizes)) > 1 or (key, dim) in self._hints:
                     groups.setdefault(sizes, []).append((key, dim))
         for sizes in sorted(groups, key=sum):
-            formula = next(self._relations(sizes), None) or self._add(groups[sizes][0], sizes)
+            formula = next(self._relations(sizes), None) or self._add(groups[sizes], sizes)
             self.formulas.update(dict.fromkeys(groups[sizes], formula))
 
     def tensors(self, call: Call) -> dict[Where, torch.Tensor]:
@@ -84,9 +91,9 @@ class Dimensions:
         nodes = (pair for name, value in arguments.items() for pair in trees.walk(value, (name,)))
         return {key: x for key, x in nodes if isinstance(x, torch.Tensor) and x.layout == torch.strided}
 
-    def resized(self, sizes: Sequence[int | None]) -> dict[Place, int]:
-        """The dimensions that change when the free sizes are these. None keeps the example's."""
-        chosen = [size or free.seen[0] for free, size in itertools.zip_longest(self.free, sizes)]
+    def resized(self, sizes: Mapping[int, int | None]) -> dict[Place, int]:
+        """The dimensions that change when the free sizes at these positions do. None keeps the example's."""
+        chosen = [sizes.get(position) or free.seen[0] for position, free in enumerate(self.free)]
         found = {place: formula.of(chosen) for place, formula in self.formulas.items()}
         return {(key, dim): size for (key, dim), size in found.items() if size != self.example[key].size(dim)}
 
@@ -105,8 +112,13 @@ class Dimensions:
                     f"dimension {dim!r} of {name} is marked as dynamic, but it has only {max(ranks)}"
                 )
 
-    def _add(self, place: Place, sizes: tuple[int, ...]) -> Formula:
-        self.free.append(Size(name_of(place), sizes, is_loose=len(set(sizes)) == 1))
+    def _add(self, places: Sequence[Place], sizes: tuple[int, ...]) -> Formula:
+        hints = [self._hints[place] for place in places if place in self._hints]
+        ranges = [_declared(hint) for hint in hints]
+        low = max(filter(None, (low for low, _ in ranges)), default=None)
+        high = min(filter(None, (high for _, high in ranges)), default=None)
+        ends = tuple(filter(None, (low, high)))
+        self.free.append(Size(name_of(places[0]), sizes, low or 1, high, ends, bool(hints)))
         return Formula(((len(self.free) - 1, 1),))
 
     def _follow_expression(self, place: Place, sizes: tuple[int, ...], expression: Any) -> None:
@@ -116,8 +128,10 @@ class Dimensions:
         values = tuple((size - constant) // factor for size in sizes)
         if root.__name__ not in self._roots:
             self._roots[root.__name__] = len(self.free)
-            least = max(int(root.min), 1, -((constant - 1) // factor))
-            self.free.append(Size(root.__name__, values, least, int(root.max) if root.max < 2**62 else None))
+            low, high = _declared(root)
+            least = max(low or 1, -((constant - 1) // factor))
+            ends = tuple(filter(None, (low and least, high)))
+            self.free.append(Size(root.__name__, values, least, high, ends))
         position = self._roots[root.__name__]
         for call, (value, size) in enumerate(zip(self.free[position].seen, sizes, strict=False)):
             if factor * value + constant != size:
@@ -154,9 +168,11 @@ def _likely_factors(
         yield ((position, (max(sizes) - min(sizes)) // (max(seen) - min(seen))),)
 
 
-def label(key: Where) -> str:
-    return f"{key[0]}{words.subscripts(key[1:])}"
+def _declared(dim: Any) -> tuple[int | None, int | None]:
+    """The least and the most size of a Dim. Its defaults, 0 and no limit, declare nothing."""
+    low, high = getattr(dim, "min", None), getattr(dim, "max", None)
+    return int(low) if low else None, int(high) if high and high < 2**62 else None
 
 
 def name_of(place: Place) -> str:
-    return f"dimension {place[1]} of {label(place[0])}"
+    return f"dimension {place[1]} of {words.input_name(place[0])}"

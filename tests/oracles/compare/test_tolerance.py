@@ -1,4 +1,4 @@
-"""Each kind of bar lets through what it should, and nothing else."""
+"""Each kind of tolerance lets through what it should, and nothing else."""
 
 import pytest
 import torch
@@ -20,8 +20,8 @@ class Changed(torch.nn.Module):
         return logits, x + 1
 
 
-def verdict(change, **bar):
-    return torchtrip.check(Changed(change), SCORES, paths="trace", vary=False, **bar)[0].verdict
+def verdict(change, **tolerance):
+    return torchtrip.check(Changed(change), SCORES, paths="trace", vary=False, **tolerance)[0].verdict
 
 
 def one_row_reversed(x):
@@ -50,19 +50,19 @@ def best_two_swapped(x):
         ),
     ],
 )
-def test_a_bar_is_met_on_one_side_of_its_bound(change, met, missed):
+def test_a_tolerance_is_met_on_one_side_of_its_bound(change, met, missed):
     assert (verdict(change, **met), verdict(change, **missed)) == ("pass", "finding")
 
 
-@pytest.mark.parametrize("bar", [{"atol": 1e9}, {"metric": "cosine>=0.01"}, {"metric": "top5>=0.01"}])
+@pytest.mark.parametrize("tolerance", [{"atol": 1e9}, {"metric": "cosine>=0.01"}, {"metric": "top5>=0.01"}])
 @pytest.mark.parametrize(
     "change", [lambda x: x.double(), lambda x: x[:1], lambda x: x * torch.nan], ids=["dtype", "shape", "nan"]
 )
-def test_no_bar_excuses_a_dtype_a_shape_or_a_nan(change, bar):
-    assert verdict(change, **bar) == "finding"
+def test_no_tolerance_excuses_a_dtype_a_shape_or_a_nan(change, tolerance):
+    assert verdict(change, **tolerance) == "finding"
 
 
-def test_a_tight_bar_fails_what_rounding_would_excuse():
+def test_a_tight_tolerance_fails_what_rounding_would_excuse():
     def last_bit(x):
         return torch.nextafter(x, x + 1)
 
@@ -80,15 +80,40 @@ def test_a_name_covers_no_output_that_only_starts_like_it():
         def forward(self, x):
             return {"mask": x + 1, "mask_logits": x + 0.5 * torch.jit.is_tracing()}
 
-    bars = ({"mask": 1}, {"mask_logits": 1})
-    verdicts = [torchtrip.check(Named(), SCORES, paths="trace", atol=atol)[0].verdict for atol in bars]
+    tolerances = ({"mask": 1}, {"mask_logits": 1})
+    verdicts = [torchtrip.check(Named(), SCORES, paths="trace", atol=atol)[0].verdict for atol in tolerances]
     assert verdicts == ["finding", "pass"]
 
 
-@pytest.mark.parametrize("bar", [{}, {"atol": 1}])
-def test_the_error_is_the_worst_of_all_calls(bar):
-    # The last call has the floats negated, so the larger error is in it alone, or in the others.
+@pytest.mark.parametrize("tolerance", [{}, {"atol": 1}])
+def test_the_error_is_the_worst_of_all_calls(tolerance):
+    # One call has the floats negated, so the larger error is in it alone, or in the others.
     model = Changed(lambda x: x + torch.where(x.sum() < 0, 0.5, 0.125))
     for inputs in (SCORES - 1.5, 1.5 - SCORES):
-        (result,) = torchtrip.check(model, inputs, paths="trace", **bar)
+        (result,) = torchtrip.check(model, inputs, paths="trace", **tolerance)
         assert result.errors.absolute == pytest.approx(0.5, 1e-4)
+
+
+def test_a_tolerance_hides_no_branch_on_large_values():
+    model = Changed(lambda x: x.clamp(-500, 500))
+    assert torchtrip.check(model, SCORES, paths="trace", atol=1e-3)[0].kind == "value"
+
+
+def test_a_lossy_model_may_saturate_beyond_its_inputs():
+    model = Changed(lambda x: (x.clamp(-8, 8) * 16).round() / 16)
+    (result,) = torchtrip.check(model, SCORES, paths="trace", metric="cosine>=0.999")
+    assert result.verdict == "pass" and "to 4.9" in result.tried[0]
+
+
+def test_atol_grows_with_the_outputs_of_larger_inputs():
+    assert (
+        torchtrip.check(Changed(lambda x: x * 1.00005), SCORES, paths="trace", atol=1e-3)[0].verdict == "pass"
+    )
+
+
+@pytest.mark.parametrize(("slope", "expected"), [(1, "pass"), (2, "finding")])
+def test_a_tolerance_hides_no_wrong_gradient(slope, expected):
+    model = torch.nn.Sequential(
+        torch.nn.Linear(20, 20), Changed(lambda x: (x.detach() + (x - x.detach()) * slope) * 1.001)
+    )
+    assert torchtrip.check(model, SCORES, paths="trace", rtol=0.01)[0].verdict == expected

@@ -77,7 +77,7 @@ def test_a_file_passes_for_its_model_and_for_no_other(model, inputs, tmp_path, p
     needs(path)
     save(model, inputs, file := str(tmp_path / f"my model.{suffix}"))
     (result,) = torchtrip.check(model, inputs, artifact=file)
-    assert (result.verdict, result.calls) == ("pass", (0, 1, 2)), result.detail
+    assert (result.verdict, result.calls) == ("pass", tuple(range(6))), result.detail
     other = copy.deepcopy(model)
     other.second.weight.data = other.second.weight.data.half().float()
     (result,) = torchtrip.check(other, inputs, artifact=file)
@@ -131,15 +131,76 @@ class Both(torch.nn.Module):
         return {name: x * len(name) for name in self.names}
 
 
-def test_a_bar_on_an_output_that_the_file_lacks_is_not_met(inputs, tmp_path):
-    needs("export+save")
-    as_export(Both("hidden"), inputs[:1], file := str(tmp_path / "m.pt2"))
-    (result,) = torchtrip.check(Both("logits", "hidden"), inputs[:1], artifact=file)
-    assert result.verdict == "pass" and "has no output['logits']" in result.notes[0]
-    with pytest.raises(ValueError, match="the bar names"):
-        torchtrip.check(Both("logits", "hidden"), inputs[:1], artifact=file, metric="logits:top1")
-    with pytest.raises(ValueError, match="returns no tensor"):
-        torchtrip.check(Both(), inputs[:1], artifact=file)
+@pytest.fixture
+def against(inputs, tmp_path):
+    """The result for one model against the file of another."""
+
+    def run(model, saved, save=as_export, **settings):
+        save(saved, inputs[:1], file := str(tmp_path / ("m.pt2" if save is as_export else "m.pt")))
+        return torchtrip.check(model, inputs[:1], artifact=file, **settings)[0]
+
+    return run
+
+
+def test_an_output_that_one_side_lacks_is_no_pass_unless_it_is_ignored(against):
+    both, one = Both("logits", "hidden"), Both("hidden")
+    for model, saved in ((both, one), (one, both)):
+        result = against(model, saved, metric="cosine>=0.9")
+        assert result.rule == "output-not-compared" and "output['logits']" in result.detail
+        result = against(model, saved, ignore_outputs="logits")
+        assert (result.verdict, result.ignored_outputs) == ("pass", ("output['logits']",))
+
+
+def test_ignoring_every_output_is_no_pass(against):
+    assert against(Both("a"), Both("a"), ignore_outputs=["a"]).rule == "output-not-compared"
+
+
+def test_outputs_with_other_names_are_paired_by_position_and_the_pairs_are_told(against):
+    result = against(Both("a", "bb"), Both("a", "cc"))
+    assert result.verdict == "pass" and "output['bb'] with output['cc']" in result.notes[0]
+    assert against(Both("a", "bb"), Both("a", "c")).kind == "value"
+
+
+class Returning(torch.nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x)
+
+
+def test_an_unnamed_output_that_the_file_lacks_is_named_by_its_place(against):
+    three, two = Returning(lambda x: (x + 1, x.sum(0), x * 2)), Returning(lambda x: (x + 1, x * 2))
+    assert "with output[1]" in against(three, two, as_torchscript).detail
+    assert against(three, two, as_torchscript, ignore_outputs=1).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("saved", "verdict"),
+    [
+        (lambda x: (x, x.argmax(), x.max() / 3), "pass"),
+        (lambda x: (x, x.argmin(), x.max() / 3), "finding"),
+        (lambda x: (x, x.argmax(), x.max() / 3.01), "finding"),
+        (lambda x: x, "inconclusive"),
+    ],
+)
+def test_python_numbers_are_compared_with_a_files_tensors(against, saved, verdict):
+    model = Returning(lambda x: (x, int(x.argmax()), float(x.max()) / 3))
+    assert against(model, Returning(saved), as_torchscript).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("dims", "verdict"), [([0], "pass"), ({0: torch.export.Dim("n", max=64)}, "unsupported")]
+)
+def test_a_file_must_take_the_declared_range_and_no_more(model, inputs, tmp_path, dims, verdict):
+    program = torch.export.export(
+        model.first, inputs[:1], dynamic_shapes=[{0: torch.export.Dim("n", max=16)}]
+    )
+    torch.export.save(program, file := str(tmp_path / "m.pt2"))
+    assert (
+        torchtrip.check(model.first, inputs[:1], artifact=file, dynamic_dims={0: dims})[0].verdict == verdict
+    )
 
 
 @pytest.mark.slow

@@ -12,13 +12,20 @@ import torch
 from torchtrip.oracles.compare.reference import Reference
 from torchtrip.oracles.eager import trees
 from torchtrip.oracles.eager.observe import Observer
-from torchtrip.oracles.run.variation import Source, tensor_source
+from torchtrip.oracles.gate.call_source import Source, tensor_source
 
 # More numbers than this would make a file that the reducer is slow to parse.
 _MOST_WRITTEN = 20_000
 # A layer may need its neighbours, as in a fusion, so this many modules around it are offered too.
 _PARENTS = 2
-_SETTINGS = {"DYNAMIC_DIMS": "{}", "ATOL": "None", "RTOL": "None", "METRIC": "None", "compare": "None"}
+_SETTINGS = {
+    "DYNAMIC_DIMS": "{}",
+    "ATOL": "None",
+    "RTOL": "None",
+    "METRIC": "None",
+    "IGNORE_OUTPUTS": "None",
+    "compare": "None",
+}
 
 
 def sources(reference: Reference, module: str, call: int) -> list[str]:

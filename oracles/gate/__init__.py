@@ -1,0 +1,1 @@
+"""What `check` adds to a verdict: further calls, saved files, outputs that were not compared, and layers."""

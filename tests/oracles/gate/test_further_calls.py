@@ -1,0 +1,176 @@
+"""The further calls keep the relations between sizes, and none is dropped in silence."""
+
+import pytest
+import torch
+
+from torchtrip.oracles.eager.case import load_case
+from torchtrip.oracles.gate.gate import Gate
+from torchtrip.oracles.run.judge import Judge
+from torchtrip.oracles.types.settings import GateOptions
+
+DECODE = "return torch.cat([past, past[:, :1]], 1) * mask"
+
+
+def further(text):
+    with load_case(text) as case:
+        return [call.args for call in Gate(case, GateOptions()).reference.case.calls()[len(case.calls()) :]]
+
+
+def further_shapes(text):
+    return [[tuple(x.shape) for x in args] for args in further(text)]
+
+
+def checked(text, path="trace", **options):
+    with load_case(text) as case:
+        return Gate(case, GateOptions(**options)).blame(path)
+
+
+def step(past):
+    return f"torch.rand(2, {past}), torch.rand(2, {past + 1})"
+
+
+def test_each_dynamic_dimension_is_tried_larger_and_at_1(source):
+    shapes = further_shapes(source("return x * 2", "torch.rand(3, 5)") + "DYNAMIC_DIMS = {'x': [0, 1]}")
+    assert {(4, 6)} < {x for (x,) in shapes}
+    assert any(x[0] == 1 for (x,) in shapes) and any(x[1] == 1 for (x,) in shapes)
+
+
+def test_a_relation_is_read_from_the_calls(source):
+    # The model itself would take any sizes, so only the calls tell of it.
+    text = source("return past.sum() + mask.sum()", step(4), step(7), parameters="past, mask")
+    lengths = {(past[1], mask[1]) for past, mask in further_shapes(text)}
+    assert lengths == {(4, 5), (5, 6), (1, 2)}
+
+
+def test_a_relation_is_read_from_dim_expressions(source):
+    text = source("return past.sum() + mask.sum()", "torch.rand(4), torch.rand(9)", parameters="past, mask")
+    marks = "n = torch.export.Dim('n', max=50)\nDYNAMIC_DIMS = {'past': {0: n}, 'mask': {0: 2 * n + 1}}"
+    lengths = {(past[0], mask[0]) for past, mask in further_shapes(text + marks)}
+    assert lengths > {(1, 3), (50, 101)} and all(mask == 2 * past + 1 for past, mask in lengths)
+
+
+def test_a_call_that_breaks_a_relation_is_not_made(source):
+    text = source(DECODE, step(4), parameters="past, mask") + "DYNAMIC_DIMS = {'past': [1], 'mask': [1]}"
+    lengths = {(past[1], mask[1]) for past, mask in further_shapes(text)}
+    assert len(lengths) > 1 and all(mask in (past + 1, 1) for past, mask in lengths)
+
+
+@pytest.mark.parametrize(("body", "verdict"), [("x.view(2, 3)", "inconclusive"), ("x.view(-1, 1)", "pass")])
+def test_a_size_that_could_not_be_changed_is_no_pass(source, body, verdict):
+    result = checked(source(f"return {body}", "torch.rand(6)") + "DYNAMIC_DIMS = {'x': [0]}")
+    assert result.verdict == verdict
+    assert any("no call was made with new sizes" in note for note in result.notes) == (verdict != "pass")
+
+
+def test_a_model_that_is_built_at_import_is_left_as_it_was(source):
+    text = source(
+        "return self.linear(x) * (1.001 if torch.jit.is_tracing() else 1)", init="self.linear = LINEAR"
+    )
+    with load_case(text + "LINEAR = torch.nn.Linear(4, 4)") as case:
+        assert Judge(case).blame("trace").kind == "value"
+        assert case.namespace["LINEAR"].weight.dtype == torch.float32
+
+
+@pytest.mark.parametrize("dtype", ["int64", "bool", "float32"])
+def test_a_mask_stays_a_mask_and_bytes_get_their_whole_range(source, dtype):
+    call = f"torch.zeros(2, 3, dtype=torch.uint8), torch.ones(2, 3, dtype=torch.{dtype})"
+    calls = further(source("return x * mask", call, parameters="x, mask"))
+    assert {str(mask.int().tolist()) for _, mask in calls} == {
+        "[[1, 1, 1], [1, 1, 0]]",
+        "[[1, 1, 1], [1, 1, 1]]",
+    }
+    assert max(x.max() for x, _ in calls) == 255
+
+
+def test_a_mask_that_positions_are_counted_from_stays_a_mask(source):
+    text = source(
+        "return self.table(x.cumsum(1))",
+        "torch.ones(2, 3).long()",
+        init="self.table = torch.nn.Embedding(50, 2)",
+    )
+    assert max(x.max() for (x,) in further(text)) == 1
+
+
+@pytest.mark.parametrize("example", ["zeros", "ones"])
+@pytest.mark.parametrize(
+    ("body", "most"),
+    [
+        ("self.table(x)", 299),
+        ("self.table(x.flatten() + 2)", 297),
+        ("self.table.weight[x]", 299),
+        ("self.table(x % 300)", 299),
+        ("torch.nn.functional.one_hot(x, 7)", 6),
+    ],
+)
+def test_indices_cover_the_rows_that_eager_takes(source, example, body, most):
+    text = source(
+        f"return {body}", f"torch.{example}(2, 6).long()", init="self.table = torch.nn.Embedding(300, 2)"
+    )
+    seen = torch.cat([x.flatten() for (x,) in further(text)])
+    assert (seen.min(), seen.max()) == (0, most) and len(seen.unique()) >= 7
+
+
+def test_an_empty_past_that_cannot_grow_is_no_pass(source):
+    assert (
+        checked(source("return x.sum(1)", "torch.zeros(2, 0)") + "DYNAMIC_DIMS = {'x': [1]}").rule
+        == "sizes-untried"
+    )
+
+
+def declaring(dim):
+    return f"DYNAMIC_DIMS = {{'x': {{0: torch.export.{dim}}}}}"
+
+
+@pytest.mark.parametrize("condition", ["n == 3", "n == 700", "64 < n <= 128", "n > 400"])
+def test_a_branch_anywhere_in_a_declared_range_is_found(source, condition):
+    text = source(f"n = x.shape[0]\nreturn x + 1 if {condition} else x", "torch.rand(12)")
+    assert checked(text + declaring("Dim('n', min=3, max=700)")).rule == "trace-specialized"
+
+
+def test_a_pass_says_what_it_tried(source):
+    result = checked(source("return x * 2", "torch.rand(12, 2)") + declaring("Dim('n', min=3, max=700)"))
+    assert result.verdict == "pass" and result.tried[0].startswith("x of size [3 to 700, 2], values -")
+    assert "relative" not in result.detail
+
+
+def test_sizes_that_must_be_equal_reach_their_end_together(source):
+    marks = "D = torch.export.Dim\nDYNAMIC_DIMS = {'x': {0: D('a', max=90)}, 'y': {0: D('b', max=90)}}"
+    assert [(90,), (90,)] in further_shapes(
+        source("return x + y", "torch.rand(4), torch.rand(4)", parameters="x, y") + marks
+    )
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [("x[:, None] * x", "GB, over the limit"), ("x + torch.ones(99)[: len(x)]", "eager raised")],
+)
+def test_a_declared_end_that_was_not_tried_is_no_pass(source, body, words):
+    result = checked(
+        source(f"return {body}", "torch.rand(4)") + declaring("Dim('n', max=100_000)"),
+        "script",
+        gigabytes=0.05,
+    )
+    assert result.rule == "sizes-untried" and "n at 100000" in result.detail and words in result.detail
+
+
+def test_a_window_is_found_where_no_range_is_declared(source):
+    text = source("return x + 1 if len(x) > 128 else x", "torch.rand(4)") + "DYNAMIC_DIMS = {'x': [0]}"
+    assert checked(text).rule == "trace-specialized"
+
+
+@pytest.mark.parametrize("condition", ["x.abs().max() > 2000", "x.abs().max() < 1e-3"])
+def test_a_branch_on_the_size_of_values_is_found(source, condition):
+    assert checked(source(f"return x * 2 if {condition} else x")).rule == "trace-specialized"
+
+
+def test_zeros_are_replaced_with_values_that_eager_takes(source):
+    calls = further(source("return x + y.sqrt()", "torch.zeros(9), torch.zeros(9)", parameters="x, y"))
+    assert all(x.all() and (y > 0).all() for x, y in calls) and calls
+    assert (
+        checked(source("assert not x.any()\nreturn x", "torch.zeros(3)"), "script").rule == "values-untried"
+    )
+
+
+def test_values_that_are_too_large_to_judge_do_not_fail_a_right_model(source):
+    body = "return torch.sin(x * 0.1 * 3 if torch.jit.is_tracing() else x * 0.3).mul(1e3).floor()"
+    assert checked(source(body, "torch.tensor([0.123, 1.7, 2.9])")).verdict == "pass"
