@@ -29,13 +29,13 @@ def test_the_wheel_fuzzes_outside_the_checkout(tmp_path):
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(site)
     assert {item.name.partition("-")[0] for item in site.iterdir()} == {"torchtrip"}
 
-    night = ["nightly", "--cases", "3", "--seed", "1", "--paths", "trace", "--no-minimize"]
+    night = ["nightly", "--cases", "3", "--seed", "1", "--paths", "trace", "--only-ops", "relu", "--ops", "1"]
     code = "import torchtrip.harness.cli as cli; print(cli.__file__); cli.main()"
     environment = {**os.environ, "PYTHONPATH": str(site)}
     ran = subprocess.run(
         [sys.executable, "-c", code, *night], cwd=tmp_path, env=environment, capture_output=True, text=True
     )
-    assert ran.returncode in (0, 1) and ran.stdout.startswith(str(site)), ran.stderr
+    assert ran.returncode == 0 and ran.stdout.startswith(str(site)), ran.stderr
     assert "3 cases" in (tmp_path / "reports/index.html").read_text()
 
 

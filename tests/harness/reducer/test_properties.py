@@ -57,7 +57,8 @@ def test_the_result_still_fails_never_grows_and_is_a_fixed_point(case, faulty, r
     assert reduce(result, backend, recorder).source == result
     key = cause(result, backend, recorder)
     assert "cumsum" in key
-    assert (rest := without(source, key, recorder)) is None or not backend(rest)
+    rest = without(source, key, recorder)
+    assert rest is not None and not backend(rest)
 
 
 @SEEDED
