@@ -87,6 +87,7 @@ def minimize(
     if test and (path or bar):
         raise BadInput("--test replaces torchtrip's own judgement, so it cannot go with --path or a bar")
     case, jobs = read_case(name, max_file_size), jobs or usable_cores()
+    reducer.require_shallow(name, case.source)
     case = with_bar(case, bar)
     output = minimized_file or _free_name(name)
     outputs.require([(output, outputs.MINIMIZED)])

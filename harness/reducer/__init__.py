@@ -1,7 +1,7 @@
 """Shrinks a failing case, and names what its failure needs. Runs nothing itself; never imports torch."""
 
 from torchtrip.harness.reducer.causes import cause, needs_its_values, operators_of
-from torchtrip.harness.reducer.driver import Reduction, reduce
+from torchtrip.harness.reducer.driver import DEEPEST, Reduction, reduce, require_shallow
 from torchtrip.harness.reducer.features import needs
 from torchtrip.harness.reducer.measure import Size, size
 from torchtrip.harness.reducer.program import Recorder
@@ -9,6 +9,7 @@ from torchtrip.harness.reducer.recognition import without
 from torchtrip.harness.reducer.search import Predicate
 
 __all__ = [
+    "DEEPEST",
     "Predicate",
     "Recorder",
     "Reduction",
@@ -18,6 +19,7 @@ __all__ = [
     "needs_its_values",
     "operators_of",
     "reduce",
+    "require_shallow",
     "size",
     "without",
 ]

@@ -7,13 +7,17 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
+from torchtrip.harness import syntax
 from torchtrip.harness.case_file import split_main_block
+from torchtrip.harness.problems import BadInput
 from torchtrip.harness.reducer import passes
 from torchtrip.harness.reducer.passes import calls, descent, pinning, tensors, text
 from torchtrip.harness.reducer.program import Program, Recorder
 from torchtrip.harness.reducer.search import Predicate, Search, Stopped
 
 _EVERY_PASS = [*passes.POLISH, *passes.STRUCTURE]
+# Passes, and Python's own ast.unparse, recurse through a tree with several frames for each level.
+DEEPEST = 150
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,15 @@ class Reduction:
     attempts: int
     # False when `should_stop` ended it early.
     finished: bool
+
+
+def require_shallow(name: str, source: str) -> None:
+    depth, line = syntax.deepest(source)
+    if depth > DEEPEST:
+        raise BadInput(
+            f"{name}: line {line} is nested {depth} levels deep, and at most {DEEPEST} can be reduced. "
+            "Split that expression into several statements."
+        )
 
 
 def reduce(
