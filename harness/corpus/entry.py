@@ -23,7 +23,10 @@ Environment = dict[str, Any]
 
 # These come from the folder, not from the file.
 _NOT_STORED = ("id", "folded_keys")
-_LEFT_OUT_IF_EMPTY = ("aten_key", "since", "needs_cpu", "saved_with", "symptoms", "times_marked", "private")
+_LEFT_OUT_IF_EMPTY = (
+    *("aten_key", "since", "needs_cpu", "saved_with", "symptoms"),
+    *("times_marked", "former_upstream", "private"),
+)
 
 
 class Status(str, enum.Enum):
@@ -59,6 +62,8 @@ class Entry:
     # How often `corpus mark` has set the status. Of two copies, the one marked more often is the later.
     times_marked: int = 0
     upstream: str | None = None
+    # Links that it had before. Merging an older copy does not bring them back.
+    former_upstream: tuple[str, ...] = ()
     # "fuzzer", or "added" for a file that a person gave.
     origin: str = "fuzzer"
     # Its case holds or reads the user's data or code. Its texts and reports then show neither.

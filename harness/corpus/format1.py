@@ -18,6 +18,27 @@ _QUALIFIER = re.compile(
 )
 # Format 2 gives these names a meaning. A person's field of such a name moves aside.
 _NEW_FIELDS = ("key", "aten_key", "since", "culprit", "times_marked", "mismatch", "symptoms", "generated")
+# The lines that format 1 wrote into a `__main__` block, and later releases do not. No person wrote them.
+MAIN_BLOCK_LINES = (
+    "def run(model, device):",
+    'expected, actual = run(eager, "cpu"), run(model, "xla")',
+    'print("xla:", run(model, "xla"))',
+    'run(model, "xla")',
+    'torch.zeros(1, device="xla")  # autograd must know the device before its first backward',
+    'status = subprocess.run([sys.executable, __file__, "child"], timeout=60).returncode',
+    "model = torch.jit.load(io.BytesIO(file.getvalue()))",
+    "model = torch.export.load(io.BytesIO(file.getvalue()))",
+    "from torch.utils._pytree import tree_leaves",
+    "data = torch.onnx.export(model, dynamo=True, verbose=False).model_proto.SerializeToString()",
+    "session = onnxruntime.InferenceSession(data)",
+    "inputs = [x.detach().numpy() for x in tree_leaves((args, kwargs)) if torch.is_tensor(x)]",
+    "outputs = session.run(None, {node.name: x for node, x in zip(session.get_inputs(), inputs)})",
+    'graph = str(getattr(model, "graph", ""))',
+    "print(graph)",
+    'assert "prim::CallMethod" not in graph, "a call is left in the frozen graph"',
+    "state = {name: value.clone() for name, value in model.state_dict().items()}",
+    "model.load_state_dict(state, strict=False)  # tracing ran the model",
+)
 
 
 def upgrade(fields: Json, source: str) -> Json:

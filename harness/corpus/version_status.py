@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 
 from packaging.version import InvalidVersion, Version
 
@@ -12,6 +13,7 @@ from torchtrip.harness.workers.installation import Installation, release
 
 # In a record whose symptom is in the words of an older signature scheme.
 SCHEME_FIELD = "symptom_scheme"
+FAILURE_FIELDS = ("symptom", SCHEME_FIELD)
 
 
 def recorded_as_failing(entry: Entry, installation: Installation) -> bool:
@@ -24,22 +26,36 @@ def fails_with_these(entry: Entry, installation: Installation) -> bool:
     return age(installation.versions(entry.path)) in map(age, entry.fails_on)
 
 
-def versions(record: Environment) -> Environment:
-    """A record without what it says of the failure."""
-    return {name: value for name, value in record.items() if name not in ("symptom", SCHEME_FIELD)}
+def versions(record: Environment) -> dict[str, Version]:
+    """A record without what it says of the failure, and without a person's notes."""
+    parsed = {name: _version(str(value)) for name, value in record.items() if name not in FAILURE_FIELDS}
+    return {name: version for name, version in parsed.items() if version}
 
 
-def age(record: Environment) -> tuple[Version, ...]:
-    """Orders records by torch, and then by the versions of the path's packages."""
-    packages = sorted(versions(record).keys() - {"torch"})
-    return release(record), *(_version(record[name]) for name in packages)
-
-
-def _version(text: object) -> Version:
+@functools.cache
+def _version(text: str) -> Version | None:
     try:
-        return Version(Version(str(text)).public)
+        return Version(Version(text).public)
     except InvalidVersion:
-        return Version("0")
+        return None
+
+
+def _compare(record: Environment, other: Environment) -> int:
+    ours, theirs = versions(record), versions(other)
+    for name in ("torch", *sorted(ours.keys() & theirs.keys())):
+        if ours[name] != theirs[name]:
+            return -1 if ours[name] < theirs[name] else 1
+    return 0
+
+
+# Orders records by torch, and then by the packages that both name. A key that a person has added to one
+# record therefore counts for nothing, even if it reads as a version.
+age = functools.cmp_to_key(_compare)
+
+
+def _only(names: Environment, records: tuple[Environment, ...]) -> list[Environment]:
+    """A person may have added the same key to several records. What is installed says which are packages."""
+    return [{name: value for name, value in record.items() if name in names} for record in records]
 
 
 def expects_pass(entry: Entry, installation: Installation) -> bool:
@@ -48,37 +64,51 @@ def expects_pass(entry: Entry, installation: Installation) -> bool:
         return False
     if entry.status is Status.FIXED and not entry.passes_on:
         return True
-    here = age(installation.versions(entry.path))
+    here = installation.versions(entry.path)
     passed, failed = (
-        [a for a in map(age, records) if a <= here] for records in (entry.passes_on, entry.fails_on)
+        [a for a in map(age, _only(here, records)) if a <= age(here)]
+        for records in (entry.passes_on, entry.fails_on)
     )
     return bool(passed) and (not failed or max(passed) >= max(failed))
 
 
 def with_status(entry: Entry, status: Status) -> Entry:
     """To reopen an entry is to say that its fix did not hold, so the passes since its last failure go."""
-    last = max(map(age, entry.fails_on), default=())
-    kept = tuple(record for record in entry.passes_on if status is not Status.OPEN or age(record) < last)
+    older = (record for record in entry.passes_on if any(age(record) < age(r) for r in entry.fails_on))
+    kept = tuple(older) if status is Status.OPEN else entry.passes_on
     return dataclasses.replace(entry, status=status, passes_on=kept)
 
 
 def with_failure(entry: Entry, installation: Installation, symptom: Symptom) -> Entry:
-    record = installation.versions(entry.path)
+    record = _record(entry, installation)
     if symptom != entry.symptom:
         record["symptom"] = symptom.signature()
         entry = dataclasses.replace(entry, symptoms=tuple(dict.fromkeys((*entry.symptoms, symptom))))
-    return _settled(entry, _put(entry.fails_on, record), _drop(entry.passes_on, record))
+    return _settled(entry, installation, _put(entry.fails_on, record), _drop(entry.passes_on, record))
 
 
 def with_pass(entry: Entry, installation: Installation) -> Entry:
-    record = installation.versions(entry.path)
-    return _settled(entry, _drop(entry.fails_on, record), _put(entry.passes_on, record))
+    record = _record(entry, installation)
+    return _settled(entry, installation, _drop(entry.fails_on, record), _put(entry.passes_on, record))
 
 
-def _settled(entry: Entry, fails_on: tuple[Environment, ...], passes_on: tuple[Environment, ...]) -> Entry:
+def _record(entry: Entry, installation: Installation) -> Environment:
+    """The installed versions, with what a person wrote in the record that this one replaces."""
+    here = installation.versions(entry.path)
+    replaced = (record for record in (*entry.fails_on, *entry.passes_on) if age(record) == age(here))
+    ours = (*here, *FAILURE_FIELDS)
+    return here | {name: value for record in replaced for name, value in record.items() if name not in ours}
+
+
+def _settled(
+    entry: Entry,
+    installation: Installation,
+    fails_on: tuple[Environment, ...],
+    passes_on: tuple[Environment, ...],
+) -> Entry:
     """The status follows the newest torch on record, unless a person has said `wontfix`."""
-    newest = max((*fails_on, *passes_on), key=age)
-    status = Status.FIXED if newest in passes_on else Status.OPEN
+    failed, passed = (_only(installation.versions(entry.path), records) for records in (fails_on, passes_on))
+    status = Status.FIXED if max((*failed, *passed), key=age) in passed else Status.OPEN
     return dataclasses.replace(
         entry,
         fails_on=fails_on,

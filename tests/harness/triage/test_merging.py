@@ -211,6 +211,69 @@ def test_merging_repeats_a_fold(folded_and_not, target):
         assert snapshot(target) == snapshot("folded")
 
 
+def test_an_older_copy_does_not_bring_back_a_fold_that_was_undone(torchtrip, folded_and_not):
+    shutil.copytree("folded", "corpus")
+    next(Path("corpus").glob("*/folded/erf")).rename("corpus/erf")
+    before = snapshot("corpus")
+    assert "erf stays" in torchtrip("corpus", "merge", "folded").out and snapshot("corpus") == before
+
+
+def test_the_summary_counts_all_that_a_merge_did(torchtrip, folded_and_not):
+    for side in ("folded", "apart"):
+        Path(side, "script-value-pow-0000/notes.md").write_text(side)
+    Path("folded/README.md").write_text("ours")
+    assert torchtrip("corpus", "merge", "folded", "--corpus", "apart").out.endswith(
+        "0 added, 1 updated, 0 unchanged; 1 entry folded, 1 conflict kept in others/, 1 other file copied.\n"
+    )
+
+
+@pytest.fixture
+def older_copy(cases, tmp_path):
+    """Entries of the first release that have since been split, renamed, reworded or given other links."""
+    copy(NAMES, tmp_path / "corpus")
+    return shutil.copytree(cases / "corpus-before-rekeying", tmp_path / "older")
+
+
+def test_a_copy_from_before_the_keys_changed_changes_nothing(torchtrip, older_copy):
+    before, ran = snapshot("corpus"), torchtrip("corpus", "merge", older_copy)
+    assert ran.status == 0 and ran.out.endswith("0 added, 0 updated, 8 unchanged; 1 fold not repeated.\n")
+    assert snapshot("corpus") == before
+
+
+def test_what_a_person_wrote_in_that_copy_is_kept(older_copy, tmp_path):
+    edit(older_copy / PLAIN, title="mine", owner="me", fails_on=[{"torch": "2.9.0", "note": "on CI"}])
+    case = older_copy / PLAIN / "case.py"
+    case.write_text(case.read_text() + "    print(actual.shape)\n")
+    merge(tmp_path / "corpus", older_copy)
+    kept = Corpus(tmp_path / "corpus").entries[PLAIN]
+    assert (kept.title, kept.extra) == ("mine", {"owner": "me"})
+    assert {"torch": "2.9.0", "note": "on CI"} in kept.fails_on
+    assert list(snapshot(tmp_path / "corpus" / PLAIN / "others").values()) == [case.read_bytes()]
+
+
+def test_a_link_that_was_replaced_is_no_conflict(torchtrip):
+    torchtrip("corpus", "mark", PLAIN, "open", "--upstream", "wrong", "--corpus", copy([PLAIN], "corpus"))
+    shutil.copytree("corpus", "older")
+    torchtrip("corpus", "mark", PLAIN, "open", "--upstream", "right")
+    assert merge("corpus", "older").outcomes == {"unchanged": 1}
+
+
+def test_a_note_on_a_record_that_is_overruled_is_kept(tmp_path, entry, model):
+    noted = {"torch": "2.9.0", "note": "passes for me"}
+    Corpus.writable(tmp_path / "corpus").add(entry(fails_on=on("2.9.0")), model("return x"))
+    Corpus.writable(tmp_path / "other").add(entry(passes_on=(noted,)), model("return x"))
+    (kept,) = merge(tmp_path / "corpus", tmp_path / "other").conflicts
+    assert json.loads(kept.read_text()) == {"passes_on": [noted]}
+
+
+def test_a_private_case_is_never_filed_with_a_public_entry(tmp_path, entry, model):
+    public = Corpus.writable(tmp_path / "corpus").add(entry(), model("return x"))
+    Corpus.writable(tmp_path / "other").add(entry(private=True), model("return x * 4.217"))
+    before = snapshot(tmp_path / "corpus" / public.id)
+    assert merge(tmp_path / "corpus", tmp_path / "other").outcomes == {"added": 1}
+    assert snapshot(tmp_path / "corpus" / public.id) == before
+
+
 class Killed(BaseException):
     pass
 

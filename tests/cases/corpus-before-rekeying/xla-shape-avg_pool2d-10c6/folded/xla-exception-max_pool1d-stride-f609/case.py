@@ -1,0 +1,32 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.pool = torch.nn.MaxPool1d(3, stride=2, ceil_mode=True)
+
+    def forward(self, x):
+        return self.pool(x)
+
+
+def get_inputs():
+    return [torch.randn(3, 2)]
+
+
+if __name__ == "__main__":
+    import torch.utils._pytree as pytree
+    import os
+
+    def run(model, device):
+        torch.manual_seed(1)
+        args = get_inputs()
+        return model(*pytree.tree_map_only(torch.Tensor, lambda tensor: tensor.to(device), args))
+
+    model = Model().eval()
+    os.environ.setdefault("PJRT_DEVICE", "CPU")
+    import torch_xla
+    model = model.to("xla")
+    eager = Model().eval()
+    print("eager:", run(eager, "cpu"))
+    print("xla:", run(model, "xla"))
