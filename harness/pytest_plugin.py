@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 _RUNNER: pytest.StashKey[Runner] = pytest.StashKey()
 _FIXED = "torchtrip-fixed"
+_FINDING, _CASE = "finding.json", "case.py"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -26,10 +27,14 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-    if file_path.name != "finding.json" or not file_path.with_name("case.py").exists():
+    folder = file_path.parent
+    # An entry that has lost one of its two files is collected by the other, and fails.
+    is_first = file_path.name == _FINDING or (file_path.name == _CASE and not (folder / _FINDING).exists())
+    if not is_first or (folder.parent.parent / _FINDING).exists():
         return None
-    is_folded = (file_path.parent.parent.parent / file_path.name).exists()
-    return None if is_folded else EntryFile.from_parent(parent, path=file_path)
+    # Any project may have a file of either name. A corpus has a folder with both.
+    is_in_corpus = any(file.with_name(_CASE).exists() for file in folder.parent.glob(f"*/{_FINDING}"))
+    return EntryFile.from_parent(parent, path=file_path) if is_in_corpus else None
 
 
 class EntryFile(pytest.File):
@@ -49,12 +54,12 @@ class EntryTest(pytest.Item):
             entry = read_entry(self.path.parent)
             replayed = replay(_runner(self.config), entry, read_source(self.path.parent))
         except Unreadable as error:
-            pytest.skip(for_a_log(f"cannot read the entry {self.name}: {error}"))
+            raise pytest.fail.Exception(for_a_log(f"cannot read the entry: {error}"), pytrace=False) from None
         except Problem as problem:
             raise pytest.fail.Exception(for_a_log(str(problem)), pytrace=False) from None
         reason = for_a_log(replayed.reason)
         if replayed.is_bad:
-            pytest.fail(f"{reason}\nTo see it, run: python {self.path.with_name('case.py')}", pytrace=False)
+            pytest.fail(f"{reason}\nTo see it, run: python {self.path.with_name(_CASE)}", pytrace=False)
         if replayed.outcome is Outcome.SKIPPED:
             pytest.skip(reason)
         if replayed.outcome is Outcome.KNOWN:

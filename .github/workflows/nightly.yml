@@ -80,10 +80,11 @@ jobs:
           path: shards
       - name: Merge the shards
         run: |
-          torchtrip corpus merge shards/*/corpus
           torchtrip report shards/*/reports --out reports
           cat reports/summary.md >> "$GITHUB_STEP_SUMMARY"
-      - uses: actions/upload-artifact@v6
+          torchtrip corpus merge shards/*/corpus
+      - if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@v6
         with:
           name: report
           path: reports

@@ -6,11 +6,11 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-from torchtrip.harness import privacy
+from torchtrip.harness import privacy, reducer
 from torchtrip.harness.case_file import CaseFile, read_case
 from torchtrip.harness.check.locating import failure_in
 from torchtrip.harness.cli import terminal
-from torchtrip.harness.cli.setup import path_of_entry, setup_from, warn_about
+from torchtrip.harness.cli.setup import path_of_entry, require_whole, setup_from, warn_about
 from torchtrip.harness.corpus.entry import Entry, Status
 from torchtrip.harness.corpus.lookalikes import similar
 from torchtrip.harness.corpus.priority import by_priority, newest_release, priority
@@ -58,6 +58,7 @@ def list_entries(corpus_folder: Path, json_file: Path | None) -> int:
         terminal.write_json(
             json_file, {"entries": listed, "damaged": corpus.damaged, "equal_keys": corpus.with_equal_keys()}
         )
+    require_whole(corpus)
     return 0
 
 
@@ -71,6 +72,7 @@ def write_shortlist(corpus_folder: Path, most: int, shortlist_file: Path | None)
         write_output(shortlist_file, text)
     else:
         terminal.verbatim(text)
+    require_whole(corpus)
     return 0
 
 
@@ -85,7 +87,9 @@ def add(
     **workers: Any,
 ) -> int:
     case, jobs = read_case(name, max_file_size), jobs or usable_cores()
+    reducer.require_shallow(name, case.source)
     corpus = Corpus.writable(corpus_folder)
+    warn_about(corpus)
     with Interpreters(setup_from(**workers)) as interpreters, terminal.Progress() as progress:
         runner, failure = failure_in(interpreters, name, case, path or path_of_entry(case), jobs)
         minimizer = Minimizer(
@@ -113,6 +117,7 @@ def add(
             terminal.say(f"Possibly the same as {other.id}: {other.title}")
     elif expects_pass(entry, runner.interpreter.installation):
         terminal.say("That entry is on record as fixed, so this is a regression.")
+    require_whole(corpus)
     return 0
 
 
@@ -147,8 +152,10 @@ def mark(name: str, status: str, corpus_folder: Path, upstream: str | None) -> i
     corpus = Corpus.existing(corpus_folder)
     with corpus.writing():
         entry = with_status(_current(corpus, name), Status(status))
-        marked = entry.times_marked + 1
-        corpus.update(dataclasses.replace(entry, times_marked=marked, upstream=upstream or entry.upstream))
+        if upstream:
+            former = (link for link in (*entry.former_upstream, entry.upstream) if link and link != upstream)
+            entry = dataclasses.replace(entry, upstream=upstream, former_upstream=tuple(former))
+        corpus.update(dataclasses.replace(entry, times_marked=entry.times_marked + 1))
     terminal.say(f"{entry.id} is now {status}.")
     return 0
 
@@ -180,16 +187,30 @@ def merge(others: tuple[Path, ...], corpus_folder: Path) -> int:
     sources = [Corpus.existing(folder) for folder in others]
     corpus = Corpus.writable(corpus_folder)
     warn_about(corpus)
+    pending = Pending(corpus)
     with corpus.writing():
-        merged = Merge(corpus)
+        merged, waiting = Merge(corpus), set(pending.names())
         for other in sources:
             warn_about(other)
             merged.take(other)
             theirs = Pending(other)
             for raw in filter(None, map(theirs.load, theirs.names())):
-                Pending(corpus).save(raw)
+                pending.save(raw)
     for file in merged.conflicts:
         _say_kept(file)
-    outcomes = ("added", "updated", "unchanged")
-    terminal.say(", ".join(f"{merged.outcomes[outcome]} {outcome}" for outcome in outcomes) + ".")
+    for name in merged.folded:
+        terminal.say(f"The entry {name} is now folded, as in the other corpus.")
+    for name in merged.apart:
+        terminal.say(f"The entry {name} stays on its own: it was set apart after the other corpus folded it.")
+    entries = ", ".join(f"{merged.outcomes[word]} {word}" for word in ("added", "updated", "unchanged"))
+    besides = (
+        (merged.folded, "entry folded", "entries folded"),
+        (merged.apart, "fold not repeated", "folds not repeated"),
+        (merged.conflicts, "conflict kept in others/", "conflicts kept in others/"),
+        (merged.copied, "other file copied", "other files copied"),
+        (set(pending.names()) - waiting, "unreduced failure copied", "unreduced failures copied"),
+    )
+    rest = ", ".join(count(len(items), *nouns) for items, *nouns in besides if items)
+    terminal.say(f"{entries}; {rest}." if rest else f"{entries}.")
+    require_whole(corpus, *sources)
     return 0

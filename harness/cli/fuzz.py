@@ -14,7 +14,7 @@ from torchtrip.harness.campaign.loop import Campaign
 from torchtrip.harness.campaign.pools import LocalPool, Pool
 from torchtrip.harness.campaign.settings import Settings
 from torchtrip.harness.cli import summary, terminal
-from torchtrip.harness.cli.setup import setup_from, warn_about
+from torchtrip.harness.cli.setup import require_whole, setup_from, warn_about
 from torchtrip.harness.corpus.entry import Entry
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.problems import BadInput, Problem
@@ -140,6 +140,7 @@ def _exit_status(campaign: Campaign, run: dict[str, Any]) -> int:
         raise campaign.problem
     if any(finding["fails_run"] for finding in run["findings"]):
         return 1
+    require_whole(campaign.corpus)
     if not any(tally.compared for tally in campaign.tally.paths.values()):
         dispatcher = campaign.dispatcher
         reason = "" if dispatcher.installations else next(iter(dispatcher.unavailable.values()), "")

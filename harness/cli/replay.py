@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from torchtrip.harness.cli import terminal
-from torchtrip.harness.cli.setup import setup_from, warn_about
+from torchtrip.harness.cli.setup import require_whole, setup_from, warn_about
 from torchtrip.harness.corpus.entry import Entry
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.problems import BadInput, Problem
@@ -55,10 +55,13 @@ def replay(
     results = [replayed.to_json(corpus) for replayed in replays]
     facts = {"environment": environments[0], "environments": environments, "damaged": corpus.damaged}
     terminal.write_json(json_file, {**facts, "results": results})
+    if any(r.is_bad and (r.result.rank or r.entry.rank).reaches(fail_on) for r in replays):
+        return 1
+    require_whole(corpus)
     if all(replayed.outcome is Outcome.SKIPPED for replayed in replays):
         why = "every entry was skipped" if replays else f"{corpus_folder} has no entry to replay"
         raise Problem(f"nothing was compared: {why}")
-    return int(any(r.is_bad and (r.result.rank or r.entry.rank).reaches(fail_on) for r in replays))
+    return 0
 
 
 def _chosen(interpreters: Interpreters, corpus: Corpus, names: tuple[str, ...]) -> list[Entry]:

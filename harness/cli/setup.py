@@ -10,7 +10,9 @@ from torchtrip.harness.case_file import CaseFile
 from torchtrip.harness.cli import terminal
 from torchtrip.harness.corpus.entry import Unreadable
 from torchtrip.harness.corpus.store import Corpus, read_entry
+from torchtrip.harness.problems import BadInput
 from torchtrip.harness.reports.overview import equal_keys
+from torchtrip.harness.reports.text import count
 from torchtrip.harness.workers.interpreters import Setup
 from torchtrip.harness.workers.process import Limits
 
@@ -26,6 +28,15 @@ def warn_about(corpus: Corpus) -> None:
         terminal.warn(f"skipping the entry {corpus.folder / name}: {reason}")
     for names in corpus.with_equal_keys():
         terminal.warn(equal_keys(names))
+
+
+def require_whole(*corpora: Corpus) -> None:
+    """For the end of a command that has done what it could with the other entries."""
+    if damaged := [str(corpus.folder / name) for corpus in corpora for name in corpus.damaged]:
+        raise BadInput(
+            f"{count(len(damaged), 'entry', 'entries')} could not be read: {', '.join(damaged)}. "
+            "Mend each, or begin its name with _ if it is no entry."
+        )
 
 
 def path_of_entry(case: CaseFile) -> str | None:

@@ -20,7 +20,7 @@ from pathlib import Path
 
 import filelock
 
-from torchtrip.harness import files, privacy
+from torchtrip.harness import files, privacy, syntax
 from torchtrip.harness.corpus import format1
 from torchtrip.harness.corpus.entry import Entry, Unreadable, read_fields
 from torchtrip.harness.identity.key import Key, digest
@@ -200,7 +200,7 @@ class Corpus:
                     partial,
                     symlinks=True,
                     copy_function=shutil.copyfile,
-                    ignore=lambda folder, _: [FOLDED] * (Path(folder) == source),
+                    ignore=lambda folder, _: [FOLDED] if Path(folder) == source else [],
                 )
                 # The source may be read-only.
                 for folder, _, _ in os.walk(partial):
@@ -250,11 +250,17 @@ def read_entry(folder: Path) -> Entry:
         raise Unreadable(f"{CASE} has neither get_inputs() nor get_calls()")
     if _CONFLICT_MARKER.search(source):
         raise Unreadable(f"{CASE} has the markers of a merge conflict")
+    try:
+        syntax.parse(source)
+    except (SyntaxError, ValueError) as error:
+        raise Unreadable(f"{CASE} has a syntax error: {error}") from None
     entry = Entry.from_json(folder.name, format1.upgrade(fields, source) if fields["format"] < 2 else fields)
     keys: list[Key] = []
     for duplicate in inner:
-        with contextlib.suppress(Unreadable):
+        try:
             keys += read_entry(duplicate).keys
+        except Unreadable as error:
+            raise Unreadable(f"{FOLDED}/{duplicate.name}: {error}") from None
     return dataclasses.replace(entry, folded_keys=tuple(keys)) if keys else entry
 
 

@@ -113,7 +113,8 @@ def _outcome(entry: Entry, installation: Installation, result: Result) -> tuple[
         if _fails_alike(entry, installation, Symptom.of(result)):
             return Outcome.KNOWN, entry.title or result.detail
         return Outcome.NEW, f"it fails in a new way on {torch}, at {result.blamed}: {result.detail}"
-    if result.verdict is Verdict.INVALID and version_status.recorded_as_failing(entry, installation):
+    has_run = release(environment) in map(release, (*entry.fails_on, *entry.passes_on))
+    if result.verdict is Verdict.INVALID and has_run:
         return Outcome.NEW, f"it no longer runs on {torch}: {result.detail}"
     if result.verdict is not Verdict.PASS:
         return Outcome.SKIPPED, f"{result.verdict} on {torch}: {result.detail}"
@@ -138,8 +139,8 @@ def _fails_alike(entry: Entry, installation: Installation, symptom: Symptom) -> 
     if any((other.stage, other.effect) == (symptom.stage, symptom.effect) for other in known):
         return True
     # Old words can only be compared loosely, so they count only if this torch has no record in new ones.
-    here = installation.versions(entry.path)
-    records = [record for record in entry.fails_on if version_status.versions(record) == here]
+    here = version_status.age(installation.versions(entry.path))
+    records = [record for record in entry.fails_on if version_status.age(record) == here]
     in_old_words = entry.signature_scheme != SCHEME or any(
         version_status.SCHEME_FIELD in record for record in records or entry.fails_on
     )

@@ -96,6 +96,8 @@ def test_what_format_1_had_learned_matches_nothing(tmp_path, entry, model):
         ("finding.json", None, "cannot read finding.json"),
         ("case.py", None, "cannot read case.py"),
         ("case.py", "", "neither get_inputs()"),
+        ("case.py", "def get_inputs(:\n", "syntax error"),
+        ("folded/inner/finding.json", "{", "folded/inner: finding.json is not JSON"),
         ("case.py", "<<<<<<< HEAD\ndef get_inputs(): ...\n=======\n>>>>>>> other\n", "merge conflict"),
         (
             "finding.json",
@@ -108,13 +110,50 @@ def test_a_damaged_entry_is_named_skipped_and_left_as_it_is(torchtrip, entry, mo
     corpus = Corpus.writable(Path("corpus"))
     corpus.add(entry("good", "xla | dtype | needs abs"), model("return x"))
     corpus.add(entry("bad"), model("return x"))
+    Path("corpus/bad", file).parent.mkdir(parents=True, exist_ok=True)
     Path("corpus/bad", file).unlink() if text is None else Path("corpus/bad", file).write_text(text)
     before = snapshot("corpus")
     ran = torchtrip("corpus", "list")
-    assert ran.status == 0 and "good" in ran.out and "corpus/bad" in ran.err and reason in ran.err
+    assert ran.status == 2 and "good" in ran.out and "corpus/bad" in ran.err and reason in ran.err
     assert torchtrip("corpus", "mark", "bad", "fixed").refused(reason)
     admitted(Corpus(Path("corpus")), entry("bad"), model("return x"))
     assert before.items() <= snapshot("corpus").items()
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "replay",
+        "corpus shortlist",
+        "corpus merge whole",
+        "corpus merge corpus --corpus whole",
+        "corpus add m.py --path trace",
+        "fuzz --cases 1 --paths trace --only-ops relu --ops 1",
+        "nightly --cases 1 --paths trace --only-ops relu --ops 1",
+    ],
+)
+def test_no_command_that_needs_the_whole_corpus_exits_0_beside_a_damaged_entry(torchtrip, entry, model, line):
+    Path("m.py").write_text(model("return x + True"))
+    for name in ("corpus", "whole"):
+        Corpus.writable(Path(name)).add(entry("good"), model("return x"))
+    Corpus(Path("corpus")).add(entry("bad", "script | value | needs erf"), model("return x"))
+    Path("corpus/bad/finding.json").write_text("{")
+    assert torchtrip(*line.split()).refused("1 entry could not be read: corpus/bad")
+    Path("corpus/bad").rename("corpus/_bad")
+    assert torchtrip(*line.split()).status == 0
+
+
+@pytest.mark.parametrize("note", ["seen in CI", "1234", 7, {"by": "me"}])
+@pytest.mark.parametrize("name", ["a_note", "note"])
+def test_a_persons_key_in_a_record_is_no_version_and_is_kept(entry, name, note):
+    old, new = ({"torch": "2.9.0", "onnxruntime": version} for version in ("1.20.0", "1.32.0"))
+    fields = {"path": "onnx-legacy", "status": Status.FIXED}
+    fixed = entry(fails_on=(old | {name: "9999"},), passes_on=(new | {name: note},), **fields)
+    assert version_status.expects_pass(fixed, installed(new))
+    assert not version_status.expects_pass(fixed, installed(old))
+    assert version_status.with_pass(fixed, installed(new)) == fixed
+    failing = version_status.with_failure(fixed, installed(new), fixed.symptom)
+    assert failing.status is Status.OPEN and not failing.passes_on and new | {name: note} in failing.fails_on
 
 
 def test_writers_that_share_a_corpus_add_each_bug_once(tmp_path, entry, model):

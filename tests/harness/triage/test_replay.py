@@ -1,4 +1,5 @@
 import dataclasses
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -49,6 +50,15 @@ def test_a_recorded_fix_turns_a_later_failure_into_a_regression(torchtrip, tmp_p
     assert ran.status == 1 and "1 regressed" in ran.out
 
 
+@pytest.mark.parametrize(("body", "outcome"), [(POWER, "1 regressed"), ("return undefined", "1 new")])
+def test_a_note_hides_no_news_of_a_fixed_entry(torchtrip, entry, model, interpreter, body, outcome):
+    passed = interpreter.installation.versions("script") | {"note": "fixed upstream"}
+    fixed = entry(signature=STRUCTURE, status=Status.FIXED, passes_on=(passed,))
+    Corpus.writable(Path("corpus")).add(fixed, model(body))
+    ran = torchtrip("replay")
+    assert ran.status == 1 and outcome in ran.out
+
+
 def test_a_failure_on_a_torch_older_than_the_fix_is_known(torchtrip, tmp_path, entry, model):
     fixed_later = entry(signature=STRUCTURE, status=Status.FIXED, passes_on=({"torch": "99.0"},))
     Corpus.writable(tmp_path / "corpus").add(fixed_later, model(POWER))
@@ -84,9 +94,13 @@ def test_an_empty_corpus_compares_nothing(torchtrip):
 
 
 def test_pytest_gives_each_entry_a_test_and_survives_a_crash(corpus, tmp_path):
+    for name, file in (("no-case", "case.py"), ("no-finding", "finding.json"), ("cut", "finding.json")):
+        Path(shutil.copytree(corpus.folder / "passes", corpus.folder / name), file).unlink()
+    (corpus.folder / "cut/finding.json").write_text("{")
     command = [sys.executable, "-m", "pytest", "-v", "-rs", "-p", "no:cacheprovider", "corpus"]
     output = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
     words = {"known": "XFAIL", "known-crash": "XFAIL", "fixed": "FIXED", "passes": "PASSED"}
+    words |= dict.fromkeys(("no-case", "no-finding", "cut"), "FAILED")
     for name, word in (words | {"regressed": "FAILED", "new": "FAILED", "skipped": "SKIPPED"}).items():
         assert f"::{name} {word}" in output
     assert "unknown stage 'absent-backend'" in output
