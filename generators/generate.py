@@ -10,21 +10,19 @@ from typing import Any
 
 from torchtrip.generators.assembly import Generated, write_case
 from torchtrip.generators.base import cache
-from torchtrip.generators.base.backend import swept
 from torchtrip.generators.base.chooser import SeededChooser
 from torchtrip.generators.base.feature import FEATURES
 from torchtrip.generators.base.journal import Reject
 from torchtrip.generators.base.options import GeneratorOptions, OptionsError
 from torchtrip.generators.catalogue import library
 from torchtrip.generators.sweep import cases as sweep
-from torchtrip.oracles.types.paths import names
+from torchtrip.oracles.stages import backends
+from torchtrip.oracles.types.paths import Path
 
 __all__ = ["Generated", "choices", "generate", "prepare", "validate"]
 
 # With no options, about one try in fifty is rejected. Narrow options can make that nine in ten.
 _TRIES = 200
-# A case of which these stages take nothing says nothing about them, so each gets something that it takes.
-_NEEDED = {"quantize": "Linear", "xnnpack": "delegated"}
 
 
 def prepare() -> None:
@@ -36,11 +34,12 @@ def prepare() -> None:
 def generate(seed: int, index: int, options: GeneratorOptions) -> Generated:
     """The same case in any process, for the same arguments and installed versions."""
     # Each swept backend has numbers of its own, which must not give the programs of another.
-    chooser = SeededChooser(seed + zlib.crc32(swept(options.paths).encode()), index)
+    chooser = SeededChooser(seed + zlib.crc32(backends.swept(options.paths).encode()), index)
     position = sweep.position(index, options)
     if position is None and not (options.ops or options.only_ops):
-        needed = (name for stage, name in _NEEDED.items() if any(stage in names(p) for p in options.paths))
-        wanted = [name for name in needed if name not in options.disable][:1]
+        stages = {name for path in options.paths for name in Path(path).names}
+        needed = (profile.always for name, profile in backends.profiles().items() if name in stages)
+        wanted = [name for name in needed if name and name not in options.disable][:1]
         options = dataclasses.replace(options, enable=(*options.enable, *wanted))
     for attempt in range(_TRIES):
         with contextlib.suppress(Reject):

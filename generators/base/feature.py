@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -45,19 +46,17 @@ def feature(
 
     def register(build: Build) -> Build:
         summary = (build.__doc__ or name).strip()
-        _register(Feature(name, summary, odds, tags(only), tags(never), tags(boost), build, weight, size))
+        trait(name, odds, summary, only=only, never=never, boost=boost)
+        FEATURES[name] = dataclasses.replace(FEATURES[name], build=build, weight=weight, size=size)
         return build
 
     return register
 
 
 def trait(name: str, odds: float, summary: str, *, only: str = "", never: str = "", boost: str = "") -> None:
-    _register(Feature(name, summary, odds, tags(only), tags(never), tags(boost)))
-
-
-def _register(new: Feature) -> None:
-    if FEATURES.setdefault(new.name, new) is not new:
-        raise ValueError(f"there is already a feature named {new.name!r}")
+    if name in FEATURES:
+        raise ValueError(f"there is already a feature named {name!r}")
+    FEATURES[name] = Feature(name, summary, odds, tags(only), tags(never) | {without(name)}, tags(boost))
 
 
 def tags(words: str) -> frozenset[str]:

@@ -64,7 +64,7 @@ ATTENTION = [
         "${new2:1,G,S,V}.expand($x.size(0), -1, -1, -1)",
         _FUSED + "($x, $1, $2{|, is_causal=True|, attn_mask=${bools:T,S}}, enable_gqa=True)",
         weight=2,
-        never="onnx-legacy",
+        never="traced",
         G="{1|2|$H}",
         S="{6|2|9}",
         V="{$E|$E|4}",
@@ -83,7 +83,6 @@ ATTENTION = [
 ]
 
 _ANGLES = "torch.outer(torch.arange($T$device).float(), 100.0 ** -(torch.arange(0, $E, 2$device) / $E))"
-_STATEFUL = "onnx quantize convert"
 BLOCKS = [
     # Rotary embeddings: by halves, interleaved, and as complex numbers.
     _heads(
@@ -106,7 +105,7 @@ BLOCKS = [
         "torch.view_as_complex($x.float().unflatten(-1, [-1, 2]).contiguous())",
         "torch.view_as_real($_ * $2)",
         "$_.flatten(3)",
-        never="executorch onnx-legacy quantize",
+        never="few-operators",
     ),
     # Caches of keys and values: one that grows, and one of a fixed size that is written in place.
     _heads(
@@ -120,14 +119,14 @@ BLOCKS = [
         "|[:, :, torch.arange($T$device) + $start] = @}".replace("@", "$x[:1].detach()"),
         _FUSED + "($x[:1].detach(), $_, $_{|, attn_mask=${bools:T,24}})",
         weight=2,
-        never=_STATEFUL,
+        never="stateless",
         start="{0|2|7}",
     ),
     _heads(
         "${cache:1,H,24,E}! ${cache:1,H,24,E}.copy_(${cache:1,H,24,E}.roll(-1, 2))",
         "$1! $1[:, :, -1] = $x[:1, :, 0].detach()",
         "$1.sum(2)",
-        never=_STATEFUL,
+        never="stateless",
     ),
     # Gated and plain feed-forward layers.
     _tokens(
@@ -150,7 +149,7 @@ BLOCKS = [
         "$_.transpose(1, 2).flatten(2)",
         "$x + ${linear2:16,D}($_)",
         weight=2,
-        never="onnx-legacy",
+        never="traced",
     ),
     # Routing to experts.
     _tokens(

@@ -19,11 +19,11 @@ def layer(
 
 
 def _spatial(form: str, *, weight: float = 1, never: str = "") -> list[OpTemplate]:
-    """The 1-d, 2-d and 3-d versions. Passes rewrite the 2-d one most, and few runtimes have the 3-d one."""
+    """The 1-d, 2-d and 3-d versions. Passes rewrite the 2-d one most."""
     return [
         layer(form.replace("#", "1"), 3, weight=weight, never=never),
         layer(form.replace("#", "2"), 4, weight=weight * 2, never=never),
-        layer(form.replace("#", "3"), 5, weight=weight / 2, never=f"{never} executorch"),
+        layer(form.replace("#", "3"), 5, weight=weight / 2, never=never),
     ]
 
 
@@ -65,7 +65,7 @@ NORMS = [
     layer("nn.LayerNorm($L{|, eps=0.1}{||, elementwise_affine=False|, bias=False})", _SOME, weight=2),
     layer("nn.GroupNorm($groups, $C{|, affine=False})", (3, 5)),
     layer("nn.RMSNorm([$L]{|, eps=0.1})", _SOME),
-    layer("nn.LocalResponseNorm({2|3}{|, alpha=0.5}{|, k=2.0})", (3, 4), never="executorch"),
+    layer("nn.LocalResponseNorm({2|3}{|, alpha=0.5}{|, k=2.0})", (3, 4)),
 ]
 
 POOLS = [

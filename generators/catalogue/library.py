@@ -14,7 +14,7 @@ import torch
 from torchtrip.generators.base import cache
 from torchtrip.generators.base.chooser import Table
 from torchtrip.generators.base.feature import without
-from torchtrip.generators.catalogue import backends, layer_table, operator_table
+from torchtrip.generators.catalogue import kernels, layer_table, operator_table
 from torchtrip.generators.catalogue.op_template import MAX_RANK, OpTemplate
 
 OPINFO = "opinfo"
@@ -48,7 +48,7 @@ def _from_opinfo(entry: dict[str, Any], weight: float) -> OpTemplate:
     shape = None if entry["shape"] is None else tuple(entry["shape"])
     anywhere = shape is None or (not entry["exact"] and _SHAPELESS.fullmatch(entry["form"]))
     ranks = (0, MAX_RANK) if anywhere or shape is None else (len(shape), len(shape))
-    never = frozenset((*entry["never"], without(OPINFO)))
+    never = frozenset((*entry["never"], without(OPINFO), without(entry["name"])))
     return OpTemplate(
         entry["name"],
         # Any other probability of dropout would make the result random.
@@ -90,15 +90,11 @@ def operator_names() -> list[str]:
 
 
 def suits(template: OpTemplate, tags: frozenset[str]) -> bool:
-    never = template.never
-    if "portable" in tags and tags.isdisjoint(("onnx-legacy", "quantize")):
-        is_taken = backends.operators_taken("onnx" if "onnx" in tags else "executorch").get(template.name)
-        if is_taken is False:
-            return False
-        if is_taken and "onnx" in tags and without(OPINFO) in never:
-            # opinfo.py knows only Core ATen, and the ONNX exporter translates more.
-            never -= {"portable"}
-    return not never & tags and without(template.name) not in tags
+    never, is_taken = template.never, kernels.operators_taken(tags).get(template.name)
+    if is_taken and without(OPINFO) in never:
+        # opinfo.py knows only Core ATen, and the backend's own list has more.
+        never -= {"portable"}
+    return is_taken is not False and never.isdisjoint(tags)
 
 
 @functools.cache

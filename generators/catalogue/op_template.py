@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from torchtrip.generators.base.feature import tags
+from torchtrip.generators.base.feature import tags, without
 
 _NAME = re.compile(r"\.(\w+)\(|^\$x\.(\w+)$")
 MAX_RANK = 5
@@ -46,7 +46,9 @@ def op(
     found = _NAME.search(form)
     name = name or (found[1] or found[2] if found else "")
     span = (ranks, ranks) if isinstance(ranks, int) else ranks
-    return OpTemplate(name, form, takes, span, weight, tags(never), scripts=scripts, call=call)
+    return OpTemplate(
+        name, form, takes, span, weight, tags(never) | {without(name)}, scripts=scripts, call=call
+    )
 
 
 def each(

@@ -13,8 +13,6 @@ from torchtrip.generators.catalogue.op_template import OpTemplate, each, op
 _KEEP = "{||, keepdim=True}"
 _SOME = (1, 5)
 _MATRIX = (2, 5)
-# The portable stages but `onnx`, which translates more operators.
-_SMALL_SETS = "executorch onnx-legacy quantize"
 
 POINTWISE = [
     op("torch.relu($x)", "if", weight=3),
@@ -24,7 +22,7 @@ POINTWISE = [
     ),
     *each("floor ceil round trunc sign", "torch.@($x)", "if"),
     op("torch.frac($x)", "f"),
-    op("torch.round($x, decimals={1|0|-1|2})", "f", never=_SMALL_SETS),
+    op("torch.round($x, decimals={1|0|-1|2})", "f", never="few-operators"),
     op("torch.clamp($x, {min=$low|max=$high|$low, $high|$high, $low})", "if", weight=2),
     op("torch.clamp($x, {min|max}=$y)", "if"),
     *each("clamp_min clamp_max", "torch.@($x, $real)", "if"),
@@ -73,8 +71,8 @@ BINARY = [
 
 CASTS = [
     op("$castable.to($dtype)", name="to", weight=4),
-    op("$x.to($wide).to(torch.int64)", "b", name="to", weight=0.2, never="portable xla"),
-    op("$x.abs().to($wide).to(torch.int64)", "i", name="to", weight=0.2, never="portable xla"),
+    op("$x.to($wide).to(torch.int64)", "b", name="to", weight=0.2, never="portable lazy"),
+    op("$x.abs().to($wide).to(torch.int64)", "i", name="to", weight=0.2, never="portable lazy"),
     op("$x.float()", "bif"),
     op("$tame.long()", "bif", name="long"),
     op("$tame.int()", "bif", name="int"),
@@ -105,9 +103,9 @@ REDUCTIONS = [
     op("torch.cumprod($x, $dim)", never="portable"),
     *each("softmax log_softmax", "torch.@($x, $dim{||, dtype=$fdtype})", "f"),
     op("F.normalize($x{|, p=1.0}, dim=$dim)", "f"),
-    op("torch.sort($x, dim=$dim, stable=True{|, descending=True})", "if", never=_SMALL_SETS),
+    op("torch.sort($x, dim=$dim, stable=True{|, descending=True})", "if", never="few-operators"),
     op("torch.topk($x, $k, $dim{|, largest=False})[0]", "if"),
-    op("torch.count_nonzero($x{|, $dim})", never="onnx-legacy quantize"),
+    op("torch.count_nonzero($x{|, $dim})"),
 ]
 
 SHAPES = [
@@ -154,14 +152,13 @@ INDEXING = [
         "{|, include_self=False})",
         "if",
         _SOME,
-        never="executorch",
     ),
     op("torch.index_add($x, $dim, $index, $slices{|, alpha=2})", "if", _SOME),
     op("torch.index_copy($x, $dim, $distinct, $slices)", ranks=_SOME),
     op("torch.index_fill($x, $dim, $index, $fill)", ranks=_SOME),
     op("torch.index_put($x, [$rows], $element, accumulate=True)", "if", _SOME),
     op("torch.select_scatter($x, $same.select($dim, 0), $dim, $at)", ranks=_SOME),
-    op("torch.slice_scatter($x, $same[..., 1::2], -1, 1, None, 2)", ranks=_SOME, never="onnx-legacy"),
+    op("torch.slice_scatter($x, $same[..., 1::2], -1, 1, None, 2)", ranks=_SOME),
     op("torch.masked_select($x, $mask)", never="static portable", weight=0.5),
     op("torch.nonzero($x)", never="static portable", weight=0.5),
     op("F.one_hot($classes, {$count|num_classes=$count|num_classes=$count})", "i", (0, 3), weight=1),
@@ -225,7 +222,7 @@ NETWORK = [
         "f",
         4,
     ),
-    op("F.rms_norm($x, [$L]{|, ${new:L}}{|, eps=0.1})", "f", _SOME, never="jit onnx-legacy"),
+    op("F.rms_norm($x, [$L]{|, ${new:L}}{|, eps=0.1})", "f", _SOME, never="jit"),
     *each("mse_loss l1_loss smooth_l1_loss", 'F.@($x, $same{|, reduction={"sum"|"none"}})', "f"),
     op(
         'F.cross_entropy($x, $labels{|, weight=${positive:L}}{|, ignore_index=0}{|, reduction="none"}'
@@ -262,7 +259,7 @@ GROUPS: dict[str, tuple[float, list[OpTemplate]]] = {
     "indexing": (1.2, INDEXING),
     "linear": (0.8, LINEAR),
     "network": (1, NETWORK),
-    "foreach": (0.2, [dataclasses.replace(template, never=tags("jit portable xla")) for template in FOREACH]),
+    "foreach": (0.2, [dataclasses.replace(t, never=t.never | tags("jit portable lazy")) for t in FOREACH]),
 }
 
 # Operators that have no form but the in-place one.

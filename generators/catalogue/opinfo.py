@@ -206,10 +206,11 @@ def _printed(info: Any, dtype: torch.dtype) -> Iterator[tuple[str, _Printer]]:
     return filter(None, itertools.chain.from_iterable(turns))
 
 
-def _run(call: str, printer: _Printer) -> _Recorder:
-    """Raises unless the call gives a tensor, writes to no operand and draws no random number."""
+def _run(call: str, printer: _Printer) -> list[tuple[Any, Any, Any]]:
+    """The ATen calls that it makes. Raises unless it gives a tensor, writes nothing and is not random."""
     copies = {f"a{at}": tensor.clone() for at, tensor in enumerate(printer.tensors)}
-    with _Recorder() as recorder:
+    recorder = _Recorder()
+    with recorder:
         result = eval(printer.source(call), _NAMES | copies)
     first = result[0] if isinstance(result, list | tuple) else result
     is_random = any(torch.Tag.nondeterministic_seeded in func.tags for func, _, _ in recorder.calls)
@@ -219,7 +220,7 @@ def _run(call: str, printer: _Printer) -> _Recorder:
         raise _Unprintable
     if re.search(r"dropout_p=0\.\d*[1-9]", call):
         raise _Unprintable
-    return recorder
+    return recorder.calls
 
 
 def _differs(one: torch.Tensor, other: torch.Tensor) -> bool:
@@ -228,7 +229,7 @@ def _differs(one: torch.Tensor, other: torch.Tensor) -> bool:
 
 def _sample(call: str, printer: _Printer, decomposer: _Decomposer) -> list[Any]:
     operands = [printer.operand(tensor) for tensor in printer.tensors]
-    made = _run(call, printer).calls
+    made = _run(call, printer)
     called, leaves = {func for func, _, _ in made}, set().union(*(decomposer.leaves(*each) for each in made))
     return [
         call,
@@ -315,7 +316,7 @@ def _templates(info: Any, kinds: dict[str, torch.dtype], decomposer: _Decomposer
             if (form, len(shape or ())) in seen:
                 continue
             seen.add((form, len(shape or ())))
-            called = {func for func, _, _ in _run(call, printer).calls}
+            called = {func for func, _, _ in _run(call, printer)}
         except Exception:
             continue
         if (pattern := re.sub(r"-?\b\d+|True|False", "0", call)) not in scripts:

@@ -1,4 +1,4 @@
-"""What the passes of Inductor, onnxscript, onnxruntime and XNNPACK look for.
+"""What the passes of compilers, exporters and runtimes look for.
 
 In each choice the first alternatives match the pass. The others are near misses, which it must leave alone.
 """
@@ -42,7 +42,7 @@ IDENTITIES = [
     pattern(
         "$x.to(torch.{float64|float16|bfloat16|int32|bool})",
         "$_.to(torch.{float32|float32|float16})",
-        never="onnx-legacy quantize",
+        never="float32",
     ),
     pattern("$x.permute($permutation)", "$_.permute({$permutation|$permutation2})", "$_ * 2", ranks=_MATRIX),
     pattern("$x.transpose($dim, $dim2)", "{|$_.relu()}", "$_.transpose($dim2, {$dim|$dim3})", ranks=_MATRIX),
@@ -219,7 +219,7 @@ PRODUCTS = [
         "{|${linear3:L,n}($x)}",
         "{$1 * $_|torch.cat([$1, $_], -1)}",
     ),
-    pattern("${quantized:L,n}.to($x.dtype)", "$x @ $_", "$_ * ${new:n}", ranks=2),
+    pattern("${bytes:L,n}.to($x.dtype)", "$x @ $_", "$_ * ${new:n}", ranks=2),
     pattern("$x @ ${new:L,n}", "F.batch_norm($_, ${new:n}, ${positive:n}, ${new2:n}, ${new3:n})", ranks=2),
     pattern('torch.einsum({"bij,bkj->bik"|"bij,bij->bi"|"bij,bik->bjk"|"bij,bkl->bil"}, $x, $like)', ranks=3),
 ]
@@ -256,7 +256,7 @@ CONVOLUTIONS = [
         "F.conv2d($_, ${new:n,C,1,1})",
         ranks=4,
     ),
-    # XNNPACK keeps images channels-last, and has to convert around whatever names a dimension.
+    # A delegate may keep images channels-last, and then has to convert around whatever names a dimension.
     pattern(
         _CONVOLUTION.replace("$_", "$x"),
         "{$_.permute(0, 2, 3, 1)|$_.flatten({1|2})|$_.softmax({1|-1})|$_[:, :1]|$_[..., 1:]"

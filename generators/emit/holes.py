@@ -145,7 +145,7 @@ class Holes:
     def bools(self, sizes: str) -> str:
         return self._weight(self._sizes(sizes), torch.bool)
 
-    def quantized(self, sizes: str) -> str:
+    def bytes(self, sizes: str) -> str:
         return self._weight(self._sizes(sizes), torch.int8, "plain")
 
     def cache(self, sizes: str) -> str:

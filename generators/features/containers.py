@@ -174,7 +174,7 @@ def _arguments_like(scope: Scope, x: Variable) -> operands.Arguments:
     )
 
 
-@feature("defaults", 0.08, weight=1.5, never="convert onnx-legacy")
+@feature("defaults", 0.08, weight=1.5, never="convert")
 def default_number(scope: Scope) -> None:
     """Parameters with default values, given or left out."""
     x = operands.operand(scope)
@@ -183,7 +183,7 @@ def default_number(scope: Scope) -> None:
     scope.bind(operators.call(scope, "mul", "$x * $value", x, value=number.name))
 
 
-@feature("optional-inputs", 0.08, weight=1.5, never="convert onnx-legacy", boost="trace")
+@feature("optional-inputs", 0.08, weight=1.5, never="convert", boost="trace")
 def optional_tensor(scope: Scope) -> None:
     """Optional tensor parameters: given, None or left out."""
     program, chooser, x = scope.program, scope.chooser, steps.carried(scope)

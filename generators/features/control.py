@@ -212,7 +212,7 @@ def no_grad_block(scope: Scope) -> None:
         steps.assign(scope, x)
 
 
-@feature("cond", 0.08, size=2, only="export", never="onnx-legacy executorch")
+@feature("cond", 0.08, size=2, only="export")
 def functional_branch(scope: Scope) -> None:
     """torch.cond, the branch on values that export can keep."""
     program, x = scope.program, operands.operand(scope, "f")

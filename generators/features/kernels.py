@@ -14,7 +14,7 @@ trait(
     "vector-sizes",
     0.15,
     "Sizes around 8, 16, 32 and 64, which fill vector registers and leave a tail.",
-    boost="inductor xnnpack executorch fuser",
+    boost="fuser",
 )
 
 # Around the lengths at which sums are split into chunks, and past what half precision can count.
@@ -60,7 +60,7 @@ def _reduce(scope: Scope, x: Variable, **given: str) -> None:
     scope.bind(operators.call(scope, name, form.replace("$axes", axes), x, **given))
 
 
-@feature("vector-reductions", 0.06, weight=4, never="jit", boost="inductor executorch")
+@feature("vector-reductions", 0.06, weight=4, never="jit")
 def vector_reduction(scope: Scope) -> None:
     """Reductions over inner and outer dimensions that are a few vectors long, in each dtype."""
     sizes = [scope.chooser.pick(recipes.VECTOR_SIZES), scope.chooser.pick((3, *recipes.VECTOR_SIZES[:6]))]
@@ -68,7 +68,7 @@ def vector_reduction(scope: Scope) -> None:
     _reduce(scope, _new(scope, tuple(shape), _dtype(scope)))
 
 
-@feature("long-reductions", 0.025, weight=4, never="jit", boost="inductor executorch")
+@feature("long-reductions", 0.025, weight=4, never="jit")
 def long_reduction(scope: Scope) -> None:
     """Reductions over hundreds or thousands of elements, which kernels accumulate in chunks."""
     length = scope.chooser.pick(_LONG)
@@ -76,7 +76,7 @@ def long_reduction(scope: Scope) -> None:
     _reduce(scope, _new(scope, shape, _dtype(scope)), dim=str(shape.index(length)))
 
 
-@feature("tiles", 0.06, weight=4, size=2, never="jit", boost="inductor")
+@feature("tiles", 0.06, weight=4, size=2, never="jit")
 def tile(scope: Scope) -> None:
     """Operands whose innermost dimensions differ, as after a transpose, which kernels load in tiles."""
     chooser, dtype = scope.chooser, _dtype(scope)

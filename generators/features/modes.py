@@ -5,7 +5,7 @@ from __future__ import annotations
 from torchtrip.generators.emit.snippets import family
 
 # What export records of these is run by PyTorch itself, in the process that defined them.
-_OTHER_RUNTIMES = "portable convert aoti"
+_OTHER_RUNTIMES = "portable convert"
 
 family(
     "mode-blocks",

@@ -79,7 +79,7 @@ def _follow(scope: Scope, x: Variable) -> Variable:
     return scope.journal.first_of(6, attempt)
 
 
-@feature("fusions", 0.14, weight=4, size=2, boost="freeze xnnpack")
+@feature("fusions", 0.14, weight=4, size=2, boost="freeze")
 def fusible_chain(scope: Scope) -> None:
     """A convolution or a linear layer, then batch norms, arithmetic with constants, clamps and pools."""
     operands.owner_of(scope)
@@ -146,9 +146,9 @@ def shared_weights(scope: Scope) -> None:
         _follow(scope, result)
 
 
-@feature("delegated", 1, weight=3, only="xnnpack")
+@feature("delegated", 1, weight=3, only="delegate")
 def delegated(scope: Scope) -> None:
-    """Operators that XNNPACK takes, without which its path compares only the portable kernels."""
+    """Operators that a delegate takes, without which its path compares only the portable kernels."""
     x = operands.operand(scope, "f", (1, 4))
     operators.apply(scope, _draw(scope, _DELEGATED, x), x)
 

@@ -5,19 +5,16 @@ from torchtrip.generators.base.feature import trait
 trait("ordinary", 0.55, "Only float32 and int64, with everyday values, shapes and names.")
 trait("sweep", 0, "A few of OpInfo's samples, from a walk over every operator and dtype.")
 
-# The stages that refuse most dtypes and layouts. Those that refuse some are in policy.py.
-_FLOAT32_ONLY = "quantize onnx-legacy"
+trait("integers", 0.3, "int64 tensors.")
+trait("bools", 0.18, "bool tensors.")
+trait("double", 0.12, "float64 tensors.", never="float32")
+trait("half", 0.13, "float16 tensors.", never="float32")
+trait("bfloat16", 0.12, "bfloat16 tensors.", never="float32")
+trait("small-integers", 0.15, "int32, int16, int8 and uint8 tensors.", never="float32")
+trait("complex", 0.06, "complex64 tensors.", never="float32")
 
-trait("integers", 0.3, "int64 tensors.", boost="xla")
-trait("bools", 0.18, "bool tensors.", boost="xla")
-trait("double", 0.12, "float64 tensors.", never=_FLOAT32_ONLY)
-trait("half", 0.13, "float16 tensors.", never=_FLOAT32_ONLY, boost="executorch")
-trait("bfloat16", 0.12, "bfloat16 tensors.", never=_FLOAT32_ONLY, boost="xla")
-trait("small-integers", 0.15, "int32, int16, int8 and uint8 tensors.", never=_FLOAT32_ONLY)
-trait("complex", 0.06, "complex64 tensors.", never=f"{_FLOAT32_ONLY} xnnpack")
-
-trait("zero-dim", 0.3, "Tensors with no dimensions.", boost="xla")
-trait("empty", 0.08, "Tensors with no elements.", never=f"{_FLOAT32_ONLY} xnnpack")
+trait("zero-dim", 0.3, "Tensors with no dimensions.")
+trait("empty", 0.08, "Tensors with no elements.", never="float32")
 trait(
     "coinciding-sizes",
     0.25,
@@ -28,8 +25,8 @@ trait("special-values", 0.2, "Infinities, NaN, signed zeros and integers at the 
 trait(
     "large-values", 0.06, "Finite inputs in the tens and hundreds, as real activations can be.", never="jit"
 )
-trait("strided", 0.15, "Inputs that are transposed, sliced, offset or expanded.", never="xla portable")
-trait("channels-last", 0.15, "Images in channels-last layout.", never=f"xla {_FLOAT32_ONLY}")
+trait("strided", 0.15, "Inputs that are transposed, sliced, offset or expanded.", never="lazy portable")
+trait("channels-last", 0.15, "Images in channels-last layout.", never="lazy float32")
 trait(
     "gradients",
     0.28,
@@ -41,25 +38,13 @@ trait("input-writes", 0.5, "In-place operators may change the inputs.", never="p
 trait("training", 0.12, "The model runs in training mode.", never="freeze portable convert")
 trait("no-grad", 0.15, "The model runs under no_grad.")
 trait("later-calls", 0.4, "More calls, with new values.")
-trait("new-sizes", 0.2, "A later call with another batch size.", never="static portable xla")
-trait(
-    "dynamic-dims",
-    0.2,
-    "The batch dimension is marked dynamic for export.",
-    only="export",
-    never="executorch",
-)
+trait("new-sizes", 0.2, "A later call with another batch size.", never="static portable lazy")
+trait("dynamic-dims", 0.2, "The batch dimension is marked dynamic for export.", only="export")
 
-trait(
-    "keywords",
-    0.12,
-    "Arguments given by keyword, in shuffled order.",
-    never="convert onnx-legacy",
-    boost="trace",
-)
-trait("keyword-only", 0.06, "Keyword-only parameters.", never="script onnx-legacy")
-trait("var-args", 0.04, "An unused *args.", never="script onnx-legacy", boost="trace")
-trait("var-kwargs", 0.06, "An unused **kwargs.", never="script onnx-legacy", boost="trace")
+trait("keywords", 0.12, "Arguments given by keyword, in shuffled order.", never="convert", boost="trace")
+trait("keyword-only", 0.06, "Keyword-only parameters.", never="script")
+trait("var-args", 0.04, "An unused *args.", never="script", boost="trace")
+trait("var-kwargs", 0.06, "An unused **kwargs.", never="script", boost="trace")
 
 trait("method-calls", 0.6, "Operators spelt as methods.")
 trait("symbols", 0.75, "Operators spelt as symbols.")

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import torch
 
 from torchtrip.generators.base.chooser import Chooser, Table
-from torchtrip.generators.base.feature import FEATURES, Feature, without
+from torchtrip.generators.base.feature import FEATURES, Feature
 from torchtrip.generators.base.options import GeneratorOptions
 from torchtrip.generators.catalogue import library
 from torchtrip.generators.catalogue.op_template import OpTemplate
@@ -22,7 +22,8 @@ _SIZES = (2, 3, 4, 1, 3, 2, 4, 6)
 
 # What is left of the odds of something behind a known bug: enough to find a second bug in it.
 AVOIDED = 0.1
-_BOOST = 2.5
+# The factors for the features that a target favours, and for those that it takes only in part.
+_BOOST, _RARE = 2.5, 0.4
 _GROUP_ODDS = 0.6
 
 # What an ordinary program leaves out. Their bugs are real, but few users meet them.
@@ -32,15 +33,6 @@ CORNERS = frozenset(
         *("special-values", "huge-scalars", "bool-scalars", "complex-scalars", "odd-names", "odd-literals"),
     }
 )
-# What a runtime takes for only some operators, and refuses for the others.
-_PARTLY_TAKEN = {
-    "onnx": ("double", "bfloat16", "small-integers", "complex", "empty"),
-    "executorch": ("complex", "empty", "channels-last"),
-    "xnnpack": ("integers", "double", "bfloat16", "small-integers"),
-}
-_PARTLY = 0.4
-# Dynamo is the same on the cheap backends, so Inductor's time goes to programs that make kernels.
-_PYTHON_ON_INDUCTOR = 0.3
 
 # Features that mean most together: while the first is on, the second joins it with these odds.
 _COMPANIONS = (
@@ -98,7 +90,7 @@ class Policy:
         if not isinstance(value, torch.Tensor):
             return True
         if value.is_complex():
-            return "complex" in self.on or "executorch" not in self.tags
+            return "complex" in self.on or "few-operators" not in self.tags
         if "ordinary" not in self.on or not value.is_floating_point():
             return True
         return value.layout != torch.strided or not math.isnan(value.detach().sum())
@@ -158,8 +150,7 @@ def _asks_for_eval_only(options: GeneratorOptions) -> bool:
 
 
 def _fits(feature: Feature, target: Target) -> bool:
-    is_refused = feature.never & target.tags or without(feature.name) in target.tags
-    return not is_refused and (not feature.only or bool(feature.only & target.tags))
+    return feature.never.isdisjoint(target.tags) and (not feature.only or bool(feature.only & target.tags))
 
 
 @functools.lru_cache(maxsize=64)
@@ -187,9 +178,13 @@ def _odds(feature: Feature, options: GeneratorOptions, target: Target) -> float:
     if options.only_ops and feature.build:
         # Most statements would be rejected for the operators that they call.
         return feature.odds if feature.name == "operators" else 0
-    odds = feature.odds
-    odds *= _BOOST if feature.boost & target.tags else 1
-    odds *= 2 * library.NEARBY_PENALTY if feature.never & target.nearby else 1
-    odds *= _PARTLY if any(feature.name in _PARTLY_TAKEN.get(tag, ()) for tag in target.tags) else 1
-    odds *= _PYTHON_ON_INDUCTOR if feature.only == {"dynamo"} and "inductor" in target.tags else 1
+    odds, profiles = feature.odds, target.profiles
+    if feature.boost & target.tags or any(feature.name in profile.favour for profile in profiles):
+        odds *= _BOOST
+    if any(feature.name in profile.rare for profile in profiles):
+        odds *= _RARE
+    if feature.never & target.nearby:
+        odds *= 2 * library.NEARBY_PENALTY
+    if feature.only == {"dynamo"}:
+        odds *= math.prod(profile.python for profile in profiles)
     return min(odds, 1) * (AVOIDED if feature.name in options.avoid else 1)

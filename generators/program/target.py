@@ -5,21 +5,11 @@ from __future__ import annotations
 import functools
 from dataclasses import dataclass
 
-from torchtrip.generators.base.backend import backend
 from torchtrip.generators.base.feature import without
-from torchtrip.oracles.stages import registry
-from torchtrip.oracles.types.paths import PathError, avoided_by_options, family, names
+from torchtrip.oracles.stages import backends, registry
+from torchtrip.oracles.types.backend import Profile
+from torchtrip.oracles.types.paths import Path, PathError, avoided_by_options
 from torchtrip.oracles.types.stage import Stage
-
-_ANY_PATH = (
-    "script+save",
-    "script+freeze",
-    "script+mobile+lite",
-    "trace+save",
-    "trace+freeze",
-    "export",
-    "xla",
-)
 
 
 @dataclass(frozen=True)
@@ -31,18 +21,21 @@ class Target:
     # Whether tensors made inside forward must name their device.
     names_device: bool
 
+    @property
+    def profiles(self) -> list[Profile]:
+        return [profile for name, profile in backends.profiles().items() if name in self.tags]
+
 
 @functools.lru_cache(maxsize=256)
 def targets(paths: tuple[str, ...]) -> tuple[Target, ...]:
-    stages = [stage for path in paths or _ANY_PATH for stage in _stages(path)]
+    typical = [path for backend in backends.by_package().values() for path in backend.typical_paths]
+    stages = [stage for path in paths or typical for stage in _stages(path)]
     for stage in stages:
         if "jit" in stage.tags:
             # Statements run as they are written, so torch.jit.fork must exist here too.
             registry.set_up(stage)
-    if not paths:
-        return tuple(Target(_tags(path), frozenset(), names_device=True) for path in _ANY_PATH)
-    names_device = any(stage.device or stage.place for stage in stages)
-    return tuple(Target(_tags(path), _nearby(path, paths), names_device) for path in paths)
+    names_device = any(stage.device for stage in stages)
+    return tuple(Target(_tags(path), _nearby(path, paths), names_device) for path in paths or typical)
 
 
 def _stages(path: str) -> list[Stage]:
@@ -51,17 +44,16 @@ def _stages(path: str) -> list[Stage]:
     except PathError:
         # A plug-in may be installed only in the interpreter that runs the cases.
         known = {stage.name: stage for stage in registry.all_stages()}
-        return [known.get(name) or Stage(name, "", "") for name in names(path)]
+        return [known.get(name) or Stage(name, "", "") for name in Path(path).names]
 
 
 def _tags(path: str) -> frozenset[str]:
-    # Whether `compile` generates kernels depends on an option, so no stage can say it.
     stages = _stages(path)
-    return frozenset({"inductor"} if backend(path) in ("inductor", "aoti") else ()).union(
+    return frozenset({backends.last_backend(path)}).union(
         (tag for stage in stages for tag in (stage.name, *stage.tags, *map(without, stage.avoid))),
         map(without, avoided_by_options(path, stages)),
     )
 
 
 def _nearby(path: str, paths: tuple[str, ...]) -> frozenset[str]:
-    return frozenset().union(*(_tags(other) for other in paths if family(other) == family(path)))
+    return frozenset().union(*(_tags(other) for other in paths if Path(other).family == Path(path).family))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import re
 from collections.abc import Sequence
@@ -13,23 +12,20 @@ import torch
 
 from torchtrip.generators.assembly import Generated
 from torchtrip.generators.base import sandbox
-from torchtrip.generators.base.backend import swept
 from torchtrip.generators.base.chooser import Chooser
 from torchtrip.generators.base.journal import Reject, require
 from torchtrip.generators.base.options import GeneratorOptions
-from torchtrip.generators.catalogue import backends, forms, sample_table
-from torchtrip.generators.catalogue.sample_table import Operand, Sample
+from torchtrip.generators.catalogue import forms, kernels
+from torchtrip.generators.catalogue.sample_table import Operand
 from torchtrip.generators.program import printer, recipes
 from torchtrip.generators.program.program import Owner
 from torchtrip.generators.program.scope import INDENT
 from torchtrip.generators.sweep.walk import Extent, Step, walk
+from torchtrip.oracles.stages.backends import swept
 
 SWEEP, _INFERENCE = "sweep", "no-grad"
 # About a third. It is irrational, so that each shard of a campaign has the same share.
 _SHARE = 1 / math.e
-# These have a translation or a kernel of their own for every operator, so they get the other two thirds.
-_OPERATOR_BY_OPERATOR = ("onnx", "executorch")
-_DIFFERENTIATING = ("inductor", "aot_eager_decomp_partition", "aot_eager")
 _PLAIN_DTYPES = (torch.float32, torch.int64, torch.bool)
 _MAX_RESULTS = 4
 # OpInfo draws from -9 to 9 where any value will do. A model's values are mostly nearer to zero.
@@ -64,7 +60,9 @@ def position(index: int, options: GeneratorOptions) -> int | None:
     is_aimed = options.ops or _named(options) or options.only_ops
     if is_aimed or SWEEP in options.disable or not swept(options.paths):
         return None
-    share = 1 - _SHARE if swept(options.paths) in _OPERATOR_BY_OPERATOR else _SHARE
+    sweep = kernels.sweep_of(swept(options.paths))
+    # A backend with a translation or a kernel of its own for every operator gets the other two thirds.
+    share = 1 - _SHARE if sweep.operators and not sweep.delegated else _SHARE
     here = math.floor(index * share)
     return here if math.floor((index + 1) * share) > here else None
 
@@ -88,15 +86,14 @@ class _Part:
 
 def write(seed: int, at: int, chooser: Chooser, options: GeneratorOptions) -> Generated:
     """Raises Reject if eager takes none of the steps at this position."""
-    stage = swept(options.paths)
-    named = _named(options)
-    steps = list(walk(seed, Extent(stage, options.only_ops or named, options.disable))[at])
-    is_aimed = bool(options.only_ops or named)
-    if stage == "xnnpack" and not is_aimed:
-        # If XNNPACK takes nothing, the case says nothing about it.
-        taken = [samples for samples in _delegated() if samples[0].name not in options.disable]
-        steps += (Step(chooser.pick(chooser.pick(taken)), "float32") for _ in range(2 if taken else 0))
-    compiles = stage in _DIFFERENTIATING and "gradients" not in options.disable
+    backend, named = swept(options.paths), options.only_ops or _named(options)
+    sweep = kernels.sweep_of(backend)
+    steps = list(walk(seed, Extent(sweep, named, options.disable))[at])
+    taken = [samples for samples in kernels.delegated(sweep) if samples[0].name not in options.disable]
+    if taken and not named:
+        # If the delegate takes nothing, the case says nothing about it.
+        steps += (Step(chooser.pick(chooser.pick(taken)), "float32") for _ in range(2))
+    compiles = bool(backend) and sweep.gradients and "gradients" not in options.disable
     gradients = compiles and chooser.chance(_GRADIENT_ODDS)
     floats: tuple[str, ...] = () if "later-calls" in options.disable else _OTHER_FLOATS
     if floats and "special-values" not in options.disable and chooser.chance(_SPECIAL_ODDS):
@@ -104,19 +101,11 @@ def write(seed: int, at: int, chooser: Chooser, options: GeneratorOptions) -> Ge
     with sandbox.isolated():
         parts = [part for step in steps if (part := _part(step, chooser, gradients, floats))]
     require(parts)
-    features = (SWEEP, *["gradients"] * any("requires_grad" in "".join(p.operands[0]) for p in parts))
-    settings = ["NO_GRAD = True"] * (_INFERENCE in options.enable)
-    source = _source(parts, chooser, settings, constants=1 if stage == "xnnpack" else _CONSTANT_ODDS)
-    return Generated(source, tuple(part.step.sample.name for part in parts), tuple(sorted(features)))
-
-
-@functools.cache
-def _delegated() -> list[list[Sample]]:
-    taken = (
-        [sample for sample in samples if backends.is_delegated(sample) and backends.takes("xnnpack", sample)]
-        for samples in sample_table.by_operator()
-    )
-    return list(filter(None, taken))
+    has_gradients = any("requires_grad" in "".join(part.operands[0]) for part in parts)
+    features = ("gradients", SWEEP) if has_gradients else (SWEEP,)
+    settings = ["NO_GRAD = True"] if _INFERENCE in options.enable else []
+    source = _source(parts, chooser, settings, constants=1 if sweep.delegated else _CONSTANT_ODDS)
+    return Generated(source, tuple(part.step.sample.name for part in parts), features)
 
 
 def _part(step: Step, chooser: Chooser, gradients: bool, floats: Sequence[str]) -> _Part | None:

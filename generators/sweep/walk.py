@@ -13,8 +13,9 @@ from dataclasses import dataclass
 
 from torchtrip.generators.base.chooser import Chooser, SeededChooser
 from torchtrip.generators.base.options import OptionsError
-from torchtrip.generators.catalogue import backends, sample_table
+from torchtrip.generators.catalogue import kernels, sample_table
 from torchtrip.generators.catalogue.sample_table import Sample
+from torchtrip.oracles.types.backend import Sweep
 
 # How early each dtype comes, and the feature by which it is disabled.
 _DTYPES = {
@@ -31,8 +32,8 @@ _DTYPES = {
     "complex64": (1, "complex"),
 }
 _ORDINARY = ("float32", "int64", "bool")
-# These runtimes lack many kernels for other dtypes, which they say, so those come later and alone.
-_PORTABLE, _LATER = ("onnx", "executorch", "xnnpack"), 0.3
+# A runtime with a list of operators lacks many kernels for other dtypes, so those come later and alone.
+_LATER = 0.3
 # A failure or a refusal hides the other samples of its case, so there are few.
 _IN_A_CASE, _CORE_IN_A_CASE = 3, 4
 
@@ -47,7 +48,7 @@ class Step:
 class Extent:
     """What a walk covers."""
 
-    stage: str
+    sweep: Sweep
     only: tuple[str, ...] = ()
     disabled: tuple[str, ...] = ()
 
@@ -56,7 +57,7 @@ class Extent:
             Step(sample, dtype)
             for sample in samples
             if sample.name not in self.disabled and sample.name in (self.only or [sample.name])
-            if backends.takes(self.stage, sample) and not ("empty" in self.disabled and _is_empty(sample))
+            if kernels.takes(self.sweep, sample) and not ("empty" in self.disabled and _is_empty(sample))
             if "zero-dim" not in self.disabled or all(operand.shape for operand in sample.operands)
             for dtype in sample.dtypes
             if _DTYPES[dtype][1] not in self.disabled
@@ -76,11 +77,11 @@ def _oddness(step: Step) -> tuple[bool, ...]:
     return not _is_ordinary(step), step.dtype != "float32", bool(operands and not operands[0].shape)
 
 
-def _in_order(steps: list[Step], stage: str, chooser: Chooser) -> list[Step]:
+def _in_order(steps: list[Step], sweep: Sweep, chooser: Chooser) -> list[Step]:
     """A weighted shuffle, with the most ordinary step first."""
 
     def turn(step: Step) -> float:
-        weight = _DTYPES[step.dtype][0] * (_LATER if stage in _PORTABLE and not _is_ordinary(step) else 1)
+        weight = _DTYPES[step.dtype][0] * (_LATER if sweep.operators and not _is_ordinary(step) else 1)
         weight *= 0.1 if _is_empty(step.sample) else 1
         weight *= 1 if all(operand.shape for operand in step.sample.operands) else 0.3
         return -math.log(1 - chooser.fraction()) / weight
@@ -99,7 +100,7 @@ def _core_first(queues: list[list[Step]]) -> list[Step]:
         for at, queue in enumerate(queues):
             offers = (step for step in queue if _is_ordinary(step) and len(step.sample.leaves) <= most_leaves)
             for step in (step for step in offers if sum(_oddness(step)) <= most_odd):
-                news = {leaf for leaf in step.sample.leaves if backends.is_core(leaf)} - reached
+                news = {leaf for leaf in step.sample.leaves if kernels.is_core(leaf)} - reached
                 if news and at not in taken:
                     reached |= news
                     taken[at] = step
@@ -108,21 +109,21 @@ def _core_first(queues: list[list[Step]]) -> list[Step]:
     return list(taken.values())
 
 
-def _grouped(steps: list[Step], stage: str, size: int) -> list[tuple[Step, ...]]:
-    together = [step for step in steps if stage not in _PORTABLE or _is_ordinary(step)]
-    alone = [(step,) for step in steps if stage in _PORTABLE and not _is_ordinary(step)]
+def _grouped(steps: list[Step], sweep: Sweep, size: int) -> list[tuple[Step, ...]]:
+    together = [step for step in steps if not sweep.operators or _is_ordinary(step)]
+    alone = [(step,) for step in steps if sweep.operators and not _is_ordinary(step)]
     return [*(tuple(together[at : at + size]) for at in range(0, len(together), size)), *alone]
 
 
 def _one_pass(extent: Extent, chooser: Chooser) -> Iterator[tuple[Step, ...]]:
     everything = filter(None, map(extent.steps, sample_table.by_operator()))
-    queues = chooser.shuffled(_in_order(steps, extent.stage, chooser) for steps in everything)
+    queues = chooser.shuffled(_in_order(steps, extent.sweep, chooser) for steps in everything)
     lengths = list(map(len, queues))
-    yield from _grouped(_core_first(queues), extent.stage, _CORE_IN_A_CASE)
+    yield from _grouped(_core_first(queues), extent.sweep, _CORE_IN_A_CASE)
     due = [queue for queue, length in zip(queues, lengths, strict=True) if len(queue) == length]
     while any(queues):
         steps = [queue.pop(0) for queue in chooser.shuffled(due)]
-        yield from chooser.shuffled(_grouped(steps, extent.stage, _IN_A_CASE))
+        yield from chooser.shuffled(_grouped(steps, extent.sweep, _IN_A_CASE))
         due = [queue for queue in queues if queue]
 
 

@@ -9,7 +9,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from torchtrip.generators.base.backend import swept
 from torchtrip.generators.base.options import GeneratorOptions
 from torchtrip.harness import reducer
 from torchtrip.harness.campaign import batches
@@ -27,6 +26,7 @@ from torchtrip.harness.triage.known_entries import known
 from torchtrip.harness.triage.raw_failure import RawFailure
 from torchtrip.harness.triage.triage import Triaged, TriageTask
 from torchtrip.harness.workers.installation import Installation
+from torchtrip.oracles.stages.backends import swept
 from torchtrip.oracles.types.paths import family
 
 # Replay may take this share of a night, and the leftovers of earlier ones this share of a path's time.

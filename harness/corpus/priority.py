@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from packaging.version import Version
 
-from torchtrip.harness.corpus.components import component
 from torchtrip.harness.corpus.entry import Entry, Status
 from torchtrip.harness.workers.installation import release
+from torchtrip.oracles.stages.backends import component
 from torchtrip.oracles.types.verdicts import Rank
 
 # What few real models have. The dtypes that they do have are those of weights, indices and masks.

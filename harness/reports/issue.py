@@ -10,12 +10,11 @@ from collections.abc import Iterator
 
 from torchtrip.harness import privacy
 from torchtrip.harness.corpus import version_status
-from torchtrip.harness.corpus.components import component
 from torchtrip.harness.corpus.entry import Entry, Environment
-from torchtrip.harness.reports.forms import form_for
 from torchtrip.harness.reports.text import code_block, code_span, one_line, table
 from torchtrip.harness.triage.describing import stable
 from torchtrip.harness.triage.explaining import Explanation
+from torchtrip.oracles.stages.backends import component
 from torchtrip.oracles.types import paths
 from torchtrip.oracles.types.result import Result
 from torchtrip.oracles.types.verdicts import Kind, Verdict
@@ -59,7 +58,8 @@ def _cut(text: str, length: int) -> str:
 def _paragraphs(
     entry: Entry, source: str, explanation: Explanation, environment: Environment | None
 ) -> Iterator[str]:
-    part, form = component(entry.key.culprit), form_for(entry.key.culprit)
+    part = component(entry.key.culprit)
+    form = part.form
     if part.project:
         advice = f"For https://github.com/{part.project}/issues. Search there first. {form.advice}"
         yield f"<!-- {advice.strip()} -->"

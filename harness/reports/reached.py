@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from torchtrip.generators.base.backend import backend
+from torchtrip.oracles.stages.backends import last_backend
 from torchtrip.oracles.types.reach import SEPARATOR, Reach
 from torchtrip.oracles.types.records import Json
 
@@ -25,7 +25,7 @@ def _gathered(names: Iterable[tuple[str, str, str, bool]]) -> dict[str, dict[str
 def by_backend(counts: Mapping[str, Mapping[str, int]]) -> dict[str, dict[str, Reach]]:
     """From each path's sum of `reach.counts`."""
     return _gathered(
-        (backend(path), *key.partition(SEPARATOR)[::2], cases > 0)
+        (last_backend(path), *key.partition(SEPARATOR)[::2], cases > 0)
         for path, table in counts.items()
         for key, cases in table.items()
     )

@@ -6,11 +6,11 @@ import re
 from collections.abc import Callable, Iterable
 from urllib.parse import quote
 
-from torchtrip.harness.corpus.components import component
 from torchtrip.harness.corpus.entry import Entry, Status
 from torchtrip.harness.corpus.lookalikes import similar
 from torchtrip.harness.corpus.priority import by_priority, newest_release, priority
 from torchtrip.harness.reports.text import code_span, count, table
+from torchtrip.oracles.stages.backends import component
 from torchtrip.oracles.types.verdicts import Kind
 
 _GITHUB = re.compile(r"https://github\.com/[\w.-]+/([\w.-]+)/(?:issues|pull)/(\d+)")

@@ -9,10 +9,10 @@ import textwrap
 from collections.abc import Sequence
 
 from torchtrip.harness import reducer
-from torchtrip.harness.corpus.components import component
 from torchtrip.harness.identity.signature import Cause
 from torchtrip.harness.reducer import vocabulary
 from torchtrip.harness.triage import conditions, outcomes, quoting
+from torchtrip.oracles.stages.backends import component
 from torchtrip.oracles.types.mismatch import Mismatch, Phase
 from torchtrip.oracles.types.verdicts import Kind
 

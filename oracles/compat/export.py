@@ -3,18 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import importlib
 import importlib.util
-import inspect
 import logging
-import os
-import re
-import shutil
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from typing import Any
-from unittest import mock
 
 import torch
 import torch.utils._pytree
@@ -23,8 +17,6 @@ import torch.utils._pytree
 EXPORT_IMPORTS = ("torch._dynamo", "torch.export._trace", "torch.export._unlift")
 SAVE_IMPORTS = ("torch._export.serde.serialize",)
 EXECUTORCH = "executorch.extension.pybindings.portable_lib"
-_REWRITER, _REWRITE_RULES = "onnxscript.rewriter", "_DEFAULT_REWRITE_RULES"
-_ONNX_PASSES = "torch.onnx._internal.exporter._fx_passes"
 CONVERTER = "torch._export.converter"
 
 
@@ -87,79 +79,6 @@ def why_no_converter() -> str | None:
     if importlib.util.find_spec(CONVERTER) is None:
         return f"torch {torch.__version__} has no TorchScript converter. Use --python with torch 2.9."
     return None
-
-
-def why_no_onnx_from_export() -> str | None:
-    if not has_two_onnx_exporters():
-        return f"torch {torch.__version__} cannot turn an export into ONNX. Use --python with a newer torch."
-    return why_not_importable("onnxruntime")
-
-
-def has_two_onnx_exporters() -> bool:
-    return "dynamo" in inspect.signature(importlib.import_module("torch.onnx").export).parameters
-
-
-def onnx_rewrite_rules() -> list[str]:
-    """The rules of the ONNX exporter's optimizer, by name."""
-    rules = getattr(importlib.import_module(_REWRITER), _REWRITE_RULES, ())
-    return list(dict.fromkeys(map(_rule_name, rules)))
-
-
-def without_onnx_rewrite_rules(names: Collection[str]) -> contextlib.AbstractContextManager[Any]:
-    rewriter = importlib.import_module(_REWRITER)
-    kept = tuple(rule for rule in getattr(rewriter, _REWRITE_RULES) if _rule_name(rule) not in names)
-    # The optimizer rejects an empty list.
-    idle = rewriter.pattern.RewriteRule(lambda op, x: op.NoSuchOperator(x), lambda op, x: op.Identity(x))
-    return mock.patch.object(rewriter, _REWRITE_RULES, (*kept, idle))
-
-
-def onnx_registry_class() -> Any:
-    return importlib.import_module("torch.onnx._internal.exporter._registration").ONNXRegistry
-
-
-def decomposed_for_onnx(program: Any) -> Any:
-    """The exporter keeps each operator that it has a translation of."""
-    passes = importlib.import_module(_ONNX_PASSES)
-    return passes.decompose_with_registry(program, onnx_registry_class().from_torchlib())
-
-
-def without_onnx_type_promotion() -> contextlib.AbstractContextManager[Any]:
-    passes = importlib.import_module(_ONNX_PASSES)
-    # Older releases go on with what it returns.
-    return mock.patch.object(passes, "insert_type_promotion_nodes", lambda module: module)
-
-
-def _rule_name(rule: Any) -> str:
-    """A rule that was made from two functions has no name, and goes by the pattern that it looks for."""
-    if rule.name:
-        return str(rule.name)
-    text = " ".join(str(rule._target_pattern).split())
-    # Its values are named by their addresses, which would give each process another key.
-    addresses = list(dict.fromkeys(re.findall(r"anonymous:\d+", text)))
-    return re.sub(r"anonymous:\d+", lambda found: f"v{addresses.index(found[0])}", text)
-
-
-@functools.cache
-def keep_executorch_on_one_thread() -> None:
-    importlib.import_module(EXECUTORCH)._unsafe_reset_threadpool(1)
-
-
-def why_no_compiler() -> str | None:
-    compiler = os.environ.get("CXX")
-    if not any(map(shutil.which, [compiler] if compiler else ["g++", "clang++", "cl"])):
-        return "Inductor needs a C++ compiler. Install g++, or name one in CXX."
-    return None
-
-
-def why_no_aoti() -> str | None:
-    if not hasattr(importlib.import_module("torch._inductor"), "aoti_compile_and_package"):
-        return f"torch {torch.__version__} has no AOTInductor packages. Use --python with a newer torch."
-    return why_no_compiler()
-
-
-def inductor_in_this_process() -> Any:
-    """By default Inductor starts a pool of compilers, one for each core."""
-    return importlib.import_module("torch._inductor.config").patch(compile_threads=1)
 
 
 @contextlib.contextmanager

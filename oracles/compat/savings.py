@@ -6,7 +6,6 @@ Each does nothing on a torch that lacks the names. A failure seen with them is c
 from __future__ import annotations
 
 import contextlib
-import copy
 import functools
 import importlib
 import sys
@@ -15,12 +14,10 @@ from typing import Any
 
 import torch
 
-from torchtrip.oracles.compat import export as compat_export
-
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 
 
-def _replace(module: str, name: str, wrap: Callable[[Any], Any]) -> None:
+def replace(module: str, name: str, wrap: Callable[[Any], Any]) -> None:
     """Also in the modules that have imported it by name."""
     try:
         real = getattr(importlib.import_module(module), name)
@@ -34,9 +31,9 @@ def _replace(module: str, name: str, wrap: Callable[[Any], Any]) -> None:
 
 @functools.cache
 def keep_export_tables() -> None:
-    _replace("torch._export.utils", "_materialize_cpp_cia_ops", functools.cache)
-    _replace("torch._export.utils", "_collect_all_valid_cia_ops_for_namespace", _by_operators)
-    _replace("torch.export.exported_program", "_override_composite_implicit_decomp", _replaying_overrides)
+    replace("torch._export.utils", "_materialize_cpp_cia_ops", functools.cache)
+    replace("torch._export.utils", "_collect_all_valid_cia_ops_for_namespace", _by_operators)
+    replace("torch.export.exported_program", "_override_composite_implicit_decomp", _replaying_overrides)
 
 
 def _by_operators(collect: Callable[[Any], set[Any]]) -> Callable[[Any], set[Any]]:
@@ -102,67 +99,3 @@ def keeping_fake_rules() -> Iterator[None]:
         yield
     finally:
         rules.update(before)
-
-
-@functools.cache
-def keep_onnx_registry() -> None:
-    """No stage gives a table of its own translations, which would be written into the registry."""
-    with contextlib.suppress(ImportError, AttributeError):
-        registry = compat_export.onnx_registry_class()
-        registry.from_torchlib = staticmethod(functools.cache(registry.from_torchlib))
-
-
-@functools.cache
-def keep_quantizer_patterns() -> None:
-    _replace("torchao.quantization.pt2e.utils", "_get_aten_graph_module_for_pattern", _by_pattern)
-
-
-def _by_pattern(export: Callable[..., Any]) -> Callable[..., Any]:
-    kept: dict[Any, Any] = {}
-
-    def exported(pattern: Any, inputs: tuple[Any, ...], *args: Any, **kwargs: Any) -> Any:
-        key = _identity(getattr(pattern, "fn", pattern)), _identity((inputs, args, tuple(kwargs.items())))
-        if key not in kept:
-            kept[key] = export(pattern, inputs, *args, **kwargs)
-        return copy.deepcopy(kept[key])
-
-    return exported
-
-
-def _identity(value: Any) -> Any:
-    """Patterns are closures that are made anew each time, and their inputs are random."""
-    if isinstance(value, torch.Tensor):
-        return value.shape, value.dtype
-    if isinstance(value, tuple):
-        return tuple(map(_identity, value))
-    if hasattr(value, "__code__"):
-        return value.__code__, tuple(_identity(cell.cell_contents) for cell in value.__closure__ or ())
-    return value
-
-
-def _configure(module: str, **settings: Any) -> None:
-    for name, value in settings.items():
-        *parents, last = name.split("__")
-        owner = functools.reduce(getattr, parents, importlib.import_module(module))
-        if hasattr(owner, last):
-            setattr(owner, last, value)
-
-
-@functools.cache
-def skip_graph_caches() -> None:
-    """No program comes twice, so hashing and pickling its graphs gains nothing."""
-    _configure("torch._inductor.config", fx_graph_cache=False)
-    _configure("torch._functorch.config", enable_autograd_cache=False)
-    _configure("torch._dynamo.config", automatic_dynamic_local_pgo=False)
-
-
-@functools.cache
-def keep_size_guards_in_python() -> None:
-    """They mean the same as in C++, where some versions take seconds to compile them."""
-    _configure("torch._dynamo.config", enable_cpp_symbolic_shape_guards=False)
-
-
-@functools.cache
-def leave_aoti_wrapper_unoptimized() -> None:
-    """It only allocates and calls. The kernels are optimized as ever."""
-    _configure("torch._inductor.config", aot_inductor__compile_wrapper_opt_level="O0")

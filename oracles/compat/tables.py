@@ -9,14 +9,11 @@ import contextlib
 import functools
 import importlib
 import inspect
-import re
 from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
 
 import torch
-
-from torchtrip.oracles.compat import export as compat_export
 
 Note = Callable[[str], None]
 Watch = contextlib.AbstractContextManager[Any]
@@ -28,7 +25,7 @@ _PATTERN_ENTRIES = ("LoweringPatternEntry", "GraphPatternEntry", "ReplacementPat
 _NO_BYTECODE = ("CACHE",)
 
 
-def _after(owner: Any, name: str, seen: Callable[..., object]) -> Watch:
+def after(owner: Any, name: str, seen: Callable[..., object]) -> Watch:
     """`seen` is given the result and the positional arguments of each call that returns."""
     real = getattr(owner, name)
 
@@ -72,7 +69,7 @@ def watch_tracing(traced: Note, decomposed: Note) -> Watch:
         if result is not NotImplemented:
             decomposed(str(operator))
 
-    return _after(_module("torch.fx.experimental.proxy_tensor"), "maybe_handle_decomp", seen)
+    return after(_module("torch.fx.experimental.proxy_tensor"), "maybe_handle_decomp", seen)
 
 
 def export_decompositions() -> set[str]:
@@ -108,7 +105,7 @@ def lowerings() -> set[str]:
 
 def watch_lowerings(note: Note) -> Watch:
     graph = _module("torch._inductor.graph").GraphLowering
-    return _after(graph, "call_function", lambda result, self, target, *_: note(str(target)))
+    return after(graph, "call_function", lambda result, self, target, *_: note(str(target)))
 
 
 def _passes() -> list[Any]:
@@ -145,7 +142,7 @@ def watch_patterns(note: Note) -> Watch:
     matcher = _module("torch._inductor.pattern_matcher")
     return _all_of(
         *(
-            _after(getattr(matcher, name), "apply", lambda result, entry, *_: note(_pattern_name(entry)))
+            after(getattr(matcher, name), "apply", lambda result, entry, *_: note(_pattern_name(entry)))
             for name in _PATTERN_ENTRIES
         )
     )
@@ -163,29 +160,6 @@ def around_pattern_setup(context: Callable[[], Watch]) -> Watch:
         return lazy_init
 
     return _all_of(*(mock.patch.object(m, "lazy_init", wrapped(m.lazy_init)) for m in _passes()))
-
-
-def translations() -> set[str]:
-    registry = compat_export.onnx_registry_class().from_torchlib()
-    names = (key.name() if isinstance(key, torch._ops.OpOverload) else key for key in registry.functions)
-    operators = (name for name in names if isinstance(name, str) and re.match(r"(aten|prims)::", name))
-    return {name.replace("::", ".") + ".default" * ("." not in name) for name in operators}
-
-
-def watch_translations(note: Note) -> Watch:
-    def seen(result: Any, node: Any, *_: Any) -> None:
-        if result[0] is not None:
-            note(str(node.target))
-
-    return _after(_module("torch.onnx._internal.exporter._dispatching"), "dispatch", seen)
-
-
-def watch_rewrite_rules(note: Note) -> Watch:
-    def seen(result: Any, rule: Any, *_: Any) -> None:
-        if result is not None:
-            note(compat_export._rule_name(rule))
-
-    return _after(_module("onnxscript.rewriter.pattern").RewriteRule, "try_rewrite", seen)
 
 
 def _dynamo() -> tuple[Any, Any, Any]:
@@ -223,7 +197,7 @@ def watch_dynamo_handlers(note: Note) -> Watch:
                 note(f"value {base.__name__}")
 
     return _all_of(
-        _after(translator, "step", lambda result, self: note(f"bytecode {self.current_instruction.opname}")),
-        _after(builtin, "call_function", lambda result, self, *_: note(f"builtin {self.fn.__name__}")),
-        _after(variable, "__init__", made),
+        after(translator, "step", lambda result, self: note(f"bytecode {self.current_instruction.opname}")),
+        after(builtin, "call_function", lambda result, self, *_: note(f"builtin {self.fn.__name__}")),
+        after(variable, "__init__", made),
     )

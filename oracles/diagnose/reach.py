@@ -7,9 +7,9 @@ import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
-from torchtrip.oracles.compat import export as compat_export
 from torchtrip.oracles.compat import tables
 from torchtrip.oracles.stages import registry
+from torchtrip.oracles.stages.onnx import internals as onnx
 from torchtrip.oracles.types import paths
 from torchtrip.oracles.types.reach import (
     CORE_ATEN,
@@ -37,8 +37,8 @@ _COMPILED = {"inductor": _INDUCTOR, "aot_eager": (CORE_ATEN,), "aot_eager_decomp
 _WATCHES = {
     LOWERINGS: tables.watch_lowerings,
     PATTERNS: tables.watch_patterns,
-    TRANSLATIONS: tables.watch_translations,
-    REWRITES: tables.watch_rewrite_rules,
+    TRANSLATIONS: onnx.watch_translations,
+    REWRITES: onnx.watch_rewrite_rules,
     HANDLERS: tables.watch_dynamo_handlers,
 }
 # What a private table raises on a torch that has moved it. That kind then goes unreported.
@@ -101,8 +101,8 @@ def _fixed_tables(path: str) -> dict[str, set[str]]:
         if HANDLERS in kinds or LOWERINGS in kinds
         else tables.export_decompositions,
         LOWERINGS: tables.lowerings,
-        TRANSLATIONS: tables.translations,
-        REWRITES: lambda: set(compat_export.onnx_rewrite_rules()),
+        TRANSLATIONS: onnx.translations,
+        REWRITES: lambda: set(onnx.rewrite_rules()),
         HANDLERS: tables.dynamo_handlers,
     }
     found = {}

@@ -1,1 +1,1 @@
-"""The stages, one to a file and a folder to a family. registry.py lists them."""
+"""The backends, a folder to each. docs/architecture.md shows how to add one."""

@@ -12,50 +12,24 @@ from operator import eq, ge, gt, le, lt, ne
 
 import torch
 
-from torchtrip.oracles.compat import xla as compat_xla
+from torchtrip.oracles.stages import backends
 from torchtrip.oracles.stages.plugin_trial import fatal_imports
 from torchtrip.oracles.types import paths
 from torchtrip.oracles.types.stage import Stage, package_name
 
 ENTRY_POINT = "torchtrip.stages"
 _COMPARISONS = {"==": eq, "!=": ne, "<": lt, "<=": le, ">": gt, ">=": ge}
-# Each module has a STAGE. Groups list their paths in this order.
-_BUILT_IN = (
-    "torchscript.trace",
-    "torchscript.script",
-    "torchscript.freeze",
-    "torchscript.save",
-    "torchscript.optimize",
-    "torchscript.nnc",
-    "torchscript.onednn",
-    "torchscript.mobile",
-    "torchscript.lite",
-    "torchscript.flatbuffer",
-    "torchscript.backport",
-    "xla.xla",
-    "xla.xla_stock",
-    "xla.no_fallback",
-    "xla.no_recompile",
-    "export.export",
-    "export.export_strict",
-    "export.save",
-    "export.decompose",
-    "export.unflatten",
-    "export.export_again",
-    "quantization.quantize",
-    "onnx.onnx",
-    "onnx.onnx_legacy",
-    "executorch.executorch",
-    "executorch.xnnpack",
-    "export.convert",
-    "compile.compile",
-    "compile.aoti",
-)
 
 
 @functools.cache
 def built_in() -> tuple[Stage, ...]:
-    return tuple(importlib.import_module(f"{__package__}.{module}").STAGE for module in _BUILT_IN)
+    """Every stage that is a global of a module which a backend names."""
+    found: dict[int, Stage] = {}
+    for package, backend in backends.by_package().items():
+        for module in backend.modules:
+            names = vars(importlib.import_module(f"{package}.{module}"))
+            found.update((id(value), value) for value in names.values() if isinstance(value, Stage))
+    return tuple(found.values())
 
 
 def all_stages() -> tuple[Stage, ...]:
@@ -130,7 +104,7 @@ def prepare(stage: Stage) -> str | None:
             warnings.simplefilter("ignore")
             set_up(stage)
             for module in stage.imports:
-                compat_xla.import_for_stage(module)
+                stage.importer(module)
     except Exception as error:
         # A stage that names no package leaves it to its probe to say what is missing.
         if stage.packages:

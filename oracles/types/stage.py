@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+import importlib
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -168,6 +169,8 @@ class Stage(_Facts):
     passes: Callable[[], Sequence[tuple[str, Callable[[Any], Any]]]] | None = None
 
     _: dataclasses.KW_ONLY
+    # Imports one of `imports`, where that takes more care than usual.
+    importer: Callable[[str], object] = importlib.import_module
     # Follows `code`, and reads back what that saved. An error here ranks as `unloadable`.
     load_code: Code = ""
     # Follows the last stage's `runner_code`, where this stage changes how the model takes its arguments.

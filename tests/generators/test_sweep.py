@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from torchtrip.generators.base.options import GeneratorOptions, OptionsError
-from torchtrip.generators.catalogue import backends, sample_table
+from torchtrip.generators.catalogue import kernels, sample_table
 from torchtrip.generators.generate import generate, validate
 from torchtrip.generators.sweep import cases
 from torchtrip.generators.sweep.walk import Extent, walk
@@ -15,7 +15,7 @@ DECOMPOSE = ("export+decompose",)
 
 
 def steps(seed, count, stage="decompose"):
-    return [step for at in range(count) for step in walk(seed, Extent(stage))[at]]
+    return [step for at in range(count) for step in walk(seed, Extent(kernels.sweep_of(stage)))[at]]
 
 
 def positions(indices, paths=DECOMPOSE, **aim):
@@ -59,7 +59,8 @@ def test_a_row_of_options_is_spelled_as_keywords():
 def test_every_operator_comes_once_before_any_comes_twice():
     operator_of = {sample: at for at, samples in enumerate(sample_table.by_operator()) for sample in samples}
     count = sum(
-        any(backends.takes("decompose", s) for s in samples) for samples in sample_table.by_operator()
+        any(kernels.takes(kernels.sweep_of("decompose"), s) for s in samples)
+        for samples in sample_table.by_operator()
     )
     assert count > 500
     assert len({operator_of[step.sample] for step in steps(0, count)[:count]}) == count

@@ -1,1 +1,50 @@
 """torch.compile and AOTInductor."""
+
+import dataclasses
+
+from torchtrip.oracles.types.backend import (
+    COLLECT_ENV,
+    PYTORCH_FORM,
+    REWRITTEN,
+    Backend,
+    Component,
+    Profile,
+    Sweep,
+)
+
+_FORM = dataclasses.replace(
+    PYTORCH_FORM,
+    error="Error logs",
+    advice=f'Use the torch.compile form, and the label "topic: fuzzer". {COLLECT_ENV}',
+)
+_NAMES = {
+    ("compile",): "torch.compile",
+    ("compile", "dynamo"): "Dynamo",
+    ("compile", "aot_autograd"): "AOTAutograd",
+    ("compile", "decomposition"): "Inductor's decompositions",
+    ("compile", "partitioner"): "AOTAutograd's partitioner",
+    ("compile", "inductor"): "Inductor",
+    ("aoti",): "AOTInductor",
+}
+_INDUCTOR = Profile(
+    favour=(
+        *REWRITTEN,
+        *("scatter-patterns", "foreach", "vector-sizes", "vector-reductions", "long-reductions", "tiles"),
+    ),
+    # Dynamo is the same on the cheap backends, so Inductor's time goes to programs that make kernels.
+    python=0.3,
+    sweep=Sweep(seconds=3, gradients=True),
+)
+
+BACKEND = Backend(
+    modules=("compile", "aoti"),
+    components={culprit: Component(name, form=_FORM) for culprit, name in _NAMES.items()},
+    profiles={
+        "aot_eager": Profile(sweep=Sweep(seconds=0.2, gradients=True)),
+        "aot_eager_decomp_partition": Profile(sweep=Sweep(seconds=0.25, gradients=True)),
+        "inductor": _INDUCTOR,
+        "aoti": dataclasses.replace(_INDUCTOR, sweep=Sweep(seconds=10)),
+    },
+    default_backends={"compile": "inductor"},
+    order=7,
+)

@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
-from torchtrip.oracles.compat import export as compat_export
-from torchtrip.oracles.compat import savings
+import importlib
+from collections.abc import Mapping
+from typing import Any
+
 from torchtrip.oracles.stages import warm
-from torchtrip.oracles.stages.compile import bisector, precision
+from torchtrip.oracles.stages.compile import bisector, inductor, precision
 from torchtrip.oracles.stages.export.family import DECOMPOSED, EXPORTED
 from torchtrip.oracles.types.stage import Aspect, Stage
+
+
+def _warm_up(options: Mapping[str, Any]) -> None:
+    with inductor.in_this_process():
+        importlib.import_module("torch._inductor").aoti_compile_and_package(warm.exported())
+
 
 STAGE = Stage(
     "aoti",
@@ -15,19 +23,19 @@ STAGE = Stage(
     "aoti",
     code="import torch._inductor\nmodel = torch._inductor.aoti_compile_and_package(model)",
     load_code="model = torch._inductor.aoti_load_package(model)",
-    probe=compat_export.why_no_aoti,
+    probe=inductor.why_no_aoti,
     other_packages=("setuptools",),
-    settings=compat_export.inductor_in_this_process,
+    settings=inductor.in_this_process,
     loses=DECOMPOSED | {Aspect.RANDOM},
     simpler=("decompose",),
     eager_rounding=precision.emulating_casts,
     culprit=lambda fails, options: bisector.in_inductor(fails),
-    # It says that it does not support a write to one.
-    avoid=("tied-buffers",),
+    # It refuses a write to a tied buffer. The others need the process that defined them.
+    avoid=("tied-buffers", "mode-blocks", "autocast", "custom-operators"),
     cost="slow",
     batch=12,
     same_backend="compile",
-    savings=(savings.leave_aoti_wrapper_unoptimized,),
-    warm_up=warm.for_aoti,
+    savings=(inductor.leave_aoti_wrapper_unoptimized,),
+    warm_up=_warm_up,
     groups={"maintained": ("export+aoti",)},
 )

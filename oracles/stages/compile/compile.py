@@ -10,12 +10,12 @@ from typing import Any
 
 import torch
 
-from torchtrip.oracles.compat import dynamo, kernel_batching, savings
+from torchtrip.oracles.compat import dynamo
 from torchtrip.oracles.compat import export as compat_export
 from torchtrip.oracles.eager import trees
 from torchtrip.oracles.eager.observe import Observer
 from torchtrip.oracles.stages import source, warm
-from torchtrip.oracles.stages.compile import bisector, precision
+from torchtrip.oracles.stages.compile import bisector, inductor, kernel_batching, precision
 from torchtrip.oracles.stages.export import decompose
 from torchtrip.oracles.stages.source import lines
 from torchtrip.oracles.types import error_text
@@ -51,7 +51,7 @@ _CHEAP = (
     *(f"compile:backend={backend}" for backend in _BACKENDS[:-1]),
     "compile:backend=aot_eager:dynamic=true",
 )
-_DEAR = ("compile", "compile:dynamic=true", "compile:freezing=true", "compile:cpp_wrapper=true")
+_SLOW = ("compile", "compile:dynamic=true", "compile:freezing=true", "compile:cpp_wrapper=true")
 _MODES = ("default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
 
 
@@ -61,7 +61,7 @@ def _code(capture: Capture) -> str:
     if module:
         del options["backend"]
     config = {name: options.pop(name) for name in _INDUCTOR_CONFIG if name in options}
-    backend = ", backend=backend" * bool(module)
+    backend = ", backend=backend" if module else ""
     return lines(
         module and f"from {module} import {function} as backend",
         f"model = torch.compile(model{backend}{source.keywords(**options, options=config or None)})",
@@ -81,7 +81,7 @@ def _runner_code(capture: Capture) -> str:
 
 @contextlib.contextmanager
 def _settings() -> Iterator[None]:
-    with compat_export.inductor_in_this_process(), dynamo.recompile_limit(_MOST_GRAPHS):
+    with inductor.in_this_process(), dynamo.recompile_limit(_MOST_GRAPHS):
         yield
 
 
@@ -152,7 +152,7 @@ def _probe(options: Mapping[str, Any]) -> str | None:
         return misfit and f"the option {misfit} is only for the backend inductor"
     if "mode" in options and options.keys() & _INDUCTOR_CONFIG:
         return f"torch.compile takes no mode beside {' or '.join(_INDUCTOR_CONFIG)}"
-    return compat_export.why_no_compiler()
+    return inductor.why_no_compiler()
 
 
 def _culprit(fails: Experiment, options: Mapping[str, Any]) -> Iterator[str]:
@@ -164,6 +164,18 @@ def _culprit(fails: Experiment, options: Mapping[str, Any]) -> Iterator[str]:
         yield from list(bisector.in_decompositions(fails)) or ["partitioner"]
     else:
         yield {"eager": "dynamo", "aot_eager": "aot_autograd"}.get(backend, backend)
+
+
+def _warm_up(options: Mapping[str, Any]) -> None:
+    model, inputs = warm.model()
+    backend = options.get("backend", "inductor")
+    # A user's own backend may do anything.
+    if not backend.startswith(("inductor", "aot_eager")) or "." in backend:
+        backend = "eager"
+    wrapper: Any = {"cpp_wrapper": True} if options.get("cpp_wrapper") else None
+    with inductor.in_this_process(), compat_export.size_guards_in_python():
+        torch.compile(model, backend=backend, dynamic=True, options=wrapper)(*inputs)
+    torch.compiler.reset()
 
 
 STAGE: Stage = Stage(
@@ -181,7 +193,7 @@ STAGE: Stage = Stage(
     own_options=("mode", *_INDUCTOR_CONFIG),
     culprit=_culprit,
     groups={
-        "maintained": (*_CHEAP, "compile:backend=eager:fullgraph=true", *_DEAR),
+        "maintained": (*_CHEAP, "compile:backend=eager:fullgraph=true", *_SLOW),
         "maintained-cheap": _CHEAP,
     },
     code=_code,
@@ -203,10 +215,10 @@ STAGE: Stage = Stage(
     weight=1.5,
     avoid_with={"fullgraph=true": _BREAKING},
     savings=(
-        savings.skip_graph_caches,
-        savings.keep_size_guards_in_python,
+        inductor.skip_graph_caches,
+        inductor.keep_size_guards_in_python,
         kernel_batching.build_kernels_together,
     ),
-    warm_up=warm.for_compile,
+    warm_up=_warm_up,
     tags=("dynamo", "foreign"),
 )

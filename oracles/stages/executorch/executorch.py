@@ -1,4 +1,4 @@
-"""`executorch`: ExecuTorch's runtime, with its portable kernels."""
+"""`executorch`, which runs on ExecuTorch's own kernels, and `xnnpack`, which delegates what it can."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from torchtrip.oracles.stages.executorch import family, passes
 from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.experiment import OPERATOR, Context, Experiment
 from torchtrip.oracles.types.mismatch import Phase
+from torchtrip.oracles.types.stage import Rule
 
 # The Edge program in eager, so without the memory plan and the runtime's kernels.
 _EDGE_ONLY = {
@@ -38,4 +39,37 @@ def _after_edge(fails: Experiment) -> str:
 
 
 # It has a kernel of its own for every operator.
-STAGE = family.stage("executorch", culprit=_culprit, simpler="decompose", weight=2)
+EXECUTORCH = family.stage("executorch", culprit=_culprit, simpler="decompose", weight=2)
+
+
+NOTHING_DELEGATED = Rule(
+    "nothing-delegated", "XNNPACK took none of the operators, so only the portable kernels were compared"
+)
+_BOOKKEEPING = ("getitem", "alloc", "executorch_call_delegate")
+
+
+def _share(lowered: Any, capture: Capture) -> tuple[int, int]:
+    modules = list(lowered.exported_program().graph_module.modules())
+    taken = sum(_operators(module.original_module) for module in modules if hasattr(module, "backend_id"))
+    return taken, taken + sum(_operators(module) for module in modules if hasattr(module, "graph"))
+
+
+def _operators(program: Any) -> int:
+    calls = (node.target for node in program.graph.nodes if node.op == "call_function")
+    return sum(getattr(target, "__name__", "") not in _BOOKKEEPING for target in calls)
+
+
+def _delegates_culprit(fails: Experiment, options: Mapping[str, Any]) -> Iterator[str]:
+    yield from ("pass", found) if (found := passes.at_fault(fails)) else (OPERATOR,)
+
+
+XNNPACK = family.stage(
+    "xnnpack",
+    partitioner="executorch.backends.xnnpack.partition.xnnpack_partitioner.XnnpackPartitioner",
+    share=_share,
+    culprit=_delegates_culprit,
+    idle=NOTHING_DELEGATED,
+    tags=(*family.TAGS, "delegate"),
+    avoid=(*family.AVOIDED, "complex", "empty"),
+    simpler=("decompose", "executorch"),
+)

@@ -6,6 +6,7 @@ import contextlib
 import functools
 import importlib
 import io
+import pkgutil
 import re
 import sys
 from collections.abc import Iterator
@@ -23,7 +24,24 @@ from torchtrip.oracles.types.mismatch import Phase
 from torchtrip.oracles.types.stage import Aspect, Rule, Stage
 
 _EXIR = "executorch.exir"
+_BINDINGS = "executorch.extension.pybindings.portable_lib"
 _INITIAL_STATE = "executorch.exir.passes.init_mutable_pass"
+
+TAGS = ("executorch", "foreign", "portable", "few-operators")
+# It has few kernels for volumes, and needs an upper bound on each dynamic size.
+AVOIDED = (
+    *(
+        "Conv3d",
+        "ConvTranspose3d",
+        "InstanceNorm3d",
+        "MaxPool3d",
+        "AvgPool3d",
+        "AdaptiveAvgPool3d",
+        "Dropout3d",
+    ),
+    *("ZeroPad3d", "ConstantPad3d", "ReflectionPad3d", "ReplicationPad3d", "CircularPad3d"),
+    *("LocalResponseNorm", "scatter_reduce", "cond", "dynamic-dims"),
+)
 
 INPUT_LAYOUT = Rule("executorch-input-layout", "ExecuTorch takes only contiguous and channels-last inputs")
 RULES = (
@@ -63,28 +81,42 @@ method = program.load_method("forward")"""
 
 def stage(name: str, partitioner: str = "", **fields: Any) -> Stage:
     """`partitioner` is the import path of a delegate's partitioner."""
-    return Stage(
-        name,
-        EXPORTED,
-        "executorch",
-        setup_code=SETUP,
-        code=functools.partial(_code, partitioner=partitioner),
-        load_code=_LOADING,
-        runner_code=_runner_code,
-        watch=_watch,
-        probe=lambda: compat_export.why_not_importable(compat_export.EXECUTORCH),
-        packages=("executorch",),
-        imports=(_EXIR, _INITIAL_STATE, *filter(None, [partitioner.rpartition(".")[0]])),
-        rules=RULES,
-        loses=DECOMPOSED | {Aspect.STRUCTURE, Aspect.MUTATION, Aspect.RANDOM},
-        needs_bounds=True,
-        warm_up=functools.partial(warm.for_executorch, partitioner=partitioner),
-        graph=_graph,
-        tags=("executorch", "foreign", "portable"),
-        own_cases=True,
-        groups=dict.fromkeys(("export-all", "maintained"), (f"export+{name}",)),
-        **fields,
-    )
+    shared: dict[str, Any] = {
+        "setup_code": SETUP,
+        "code": functools.partial(_code, partitioner=partitioner),
+        "load_code": _LOADING,
+        "runner_code": _runner_code,
+        "watch": _watch,
+        "probe": probe,
+        "packages": "executorch",
+        "imports": (_EXIR, _INITIAL_STATE, *filter(None, [partitioner.rpartition(".")[0]])),
+        "rules": RULES,
+        "loses": DECOMPOSED | {Aspect.STRUCTURE, Aspect.MUTATION, Aspect.RANDOM},
+        "needs_bounds": True,
+        "warm_up": lambda options: _warm_up(partitioner),
+        "graph": _graph,
+        "tags": TAGS,
+        "avoid": AVOIDED,
+        "own_cases": True,
+        "groups": dict.fromkeys(("export-all", "maintained"), f"export+{name}"),
+    }
+    return Stage(name, EXPORTED, "executorch", **shared | fields)
+
+
+def probe() -> str | None:
+    return compat_export.why_not_importable(_BINDINGS)
+
+
+def _warm_up(partitioner: str) -> None:
+    """A delegate's passes export the patterns that they look for, which takes XNNPACK ten seconds."""
+    partitioners = [pkgutil.resolve_name(partitioner)()] if partitioner else []
+    exir = importlib.import_module(_EXIR)
+    exir.to_edge_transform_and_lower(warm.exported(), partitioner=partitioners).to_executorch()
+
+
+@functools.cache
+def _keep_to_one_thread() -> None:
+    importlib.import_module(_BINDINGS)._unsafe_reset_threadpool(1)
 
 
 def _code(capture: Capture, partitioner: str) -> str:
@@ -93,14 +125,13 @@ def _code(capture: Capture, partitioner: str) -> str:
         raise INPUT_LAYOUT.refusal()
     module, _, name = partitioner.rpartition(".")
     # Without this pass, a buffer that the model writes to starts with garbage, as documented.
-    config = 'ExecutorchBackendConfig(passes=[InitializedMutableBufferPass([""])])' * source.has_buffers(
-        capture
-    )
+    has_state = source.has_buffers(capture)
+    config = 'ExecutorchBackendConfig(passes=[InitializedMutableBufferPass([""])])' if has_state else ""
     return lines(
-        f"from {_EXIR} import {'ExecutorchBackendConfig, ' * bool(config)}to_edge_transform_and_lower",
-        config and f"from {_INITIAL_STATE} import InitializedMutableBufferPass",
+        f"from {_EXIR} import {'ExecutorchBackendConfig, ' if has_state else ''}to_edge_transform_and_lower",
+        has_state and f"from {_INITIAL_STATE} import InitializedMutableBufferPass",
         name and f"from {module} import {name}",
-        f"model = to_edge_transform_and_lower(model{f', partitioner=[{name}()]' * bool(name)})",
+        f"model = to_edge_transform_and_lower(model{f', partitioner=[{name}()]' if name else ''})",
         f"model = model.to_executorch({config})",
     )
 
@@ -147,7 +178,7 @@ def _watch(capture: Capture, phase: Phase) -> contextlib.AbstractContextManager[
 @contextlib.contextmanager
 def explaining_errors() -> Iterator[None]:
     """The runtime raises only a number, and logs the reason."""
-    compat_export.keep_executorch_on_one_thread()
+    _keep_to_one_thread()
     log = _Tee()
     try:
         with contextlib.redirect_stderr(log):

@@ -67,7 +67,7 @@ STAGE = family.stage(
         if _is_plain(capture)
         else source.wrapper(capture, "converted", "return converted(*positional(args, kwargs))")
     ),
-    tags="static",
+    tags=("static", "stateless"),
     own_cases=True,
     groups={"export-all": "script+convert"},
 )

@@ -1,1 +1,39 @@
 """The two ONNX exporters, on onnxruntime."""
+
+from torchtrip.oracles.types.backend import REWRITTEN, Backend, Component, Form, OperatorList, Profile, Sweep
+
+_SCRIPT, _RUNTIME = "microsoft/onnxscript", "microsoft/onnxruntime"
+_RUNTIME_FORM = Form(
+    "Describe the issue",
+    advice="Use the General form, and add your system's version.",
+    answers=(
+        ("Platform and architecture", "{platform}"),
+        ("ONNX Runtime Installation", "Released Package"),
+        ("ONNX Runtime Version or Commit ID", "{onnxruntime}"),
+        ("ONNX Runtime API", "Python"),
+        ("Execution Provider", "Default CPU"),
+    ),
+)
+_TRANSLATED = OperatorList("onnxscript", "function_libs/torch_lib/ops/*.py", r'"aten::(\w+)')
+
+BACKEND = Backend(
+    modules=("onnx", "onnx_legacy"),
+    components={
+        ("onnx",): Component("ONNX export"),
+        ("onnx", "translation"): Component("ONNX export", _SCRIPT, Form()),
+        ("onnx", "onnxscript optimizer"): Component("onnxscript's optimizer", _SCRIPT, Form()),
+        ("onnx", "onnxruntime optimizer"): Component("ONNX Runtime's optimizer", _RUNTIME, _RUNTIME_FORM),
+        ("onnx", "onnxruntime kernel"): Component("ONNX Runtime", _RUNTIME, _RUNTIME_FORM),
+        ("onnx-legacy",): Component("ONNX export (dynamo=False)", is_maintained=False),
+    },
+    profiles={
+        "onnx": Profile(
+            favour=REWRITTEN,
+            # onnxruntime takes these for only some operators.
+            rare=("double", "bfloat16", "small-integers", "complex", "empty"),
+            sweep=Sweep(seconds=0.4, operators=_TRANSLATED),
+        ),
+        "onnx-legacy": Profile(ends_sweep=True),
+    },
+    order=5,
+)

@@ -10,11 +10,9 @@ from typing import Any
 
 import torch
 
-from torchtrip.oracles.compat import export as compat_export
-from torchtrip.oracles.compat import savings
 from torchtrip.oracles.stages import source, warm
 from torchtrip.oracles.stages.export.family import EXPORTED
-from torchtrip.oracles.stages.onnx import evaluator, family
+from torchtrip.oracles.stages.onnx import evaluator, family, internals
 from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.experiment import OPERATOR, Experiment, needed
 from torchtrip.oracles.types.mismatch import Phase
@@ -49,10 +47,8 @@ def _culprit(fails: Experiment, options: Mapping[str, Any]) -> Iterator[str]:
     if fails(level="none") is False:
         yield from family.in_the_runtime(fails)
     elif fails(level="none", optimize=False) is False:
-        rules = compat_export.onnx_rewrite_rules()
-        found = needed(
-            functools.partial(fails, level="none"), compat_export.without_onnx_rewrite_rules, rules
-        )
+        rules = internals.rewrite_rules()
+        found = needed(functools.partial(fails, level="none"), internals.without_rewrite_rules, rules)
         # If onnxruntime's own folding of constants ends alike, folding only shows what was written.
         is_uncovered = found is None and fails(level="basic", optimize=False)
         yield from ("translation", OPERATOR) if is_uncovered else ("onnxscript optimizer", *(found or ()))
@@ -61,7 +57,7 @@ def _culprit(fails: Experiment, options: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _step_of_the_export(fails: Experiment) -> str:
-    unpromoted, raised = compat_export.without_onnx_type_promotion, family.errors(fails, optimize=False)
+    unpromoted, raised = internals.without_type_promotion, family.errors(fails, optimize=False)
     if any(map(_BEFORE_TRANSLATION.search, raised)):
         stays = any(map(_BEFORE_TRANSLATION.search, family.errors(fails, unpromoted(), optimize=False)))
         return "decomposition" if stays else "type promotion"
@@ -85,14 +81,14 @@ STAGE = family.stage(
     runner_code=lambda capture: family.running(capture, _FEEDING),
     watch=_watch,
     culprit=_culprit,
-    decompose=compat_export.decomposed_for_onnx,
-    savings=(savings.keep_onnx_registry,),
+    decompose=internals.decomposed,
+    savings=(internals.keep_registry,),
     warm_up=lambda options: torch.onnx.export(warm.exported(), dynamo=True, verbose=False),
-    probe=compat_export.why_no_onnx_from_export,
+    probe=internals.why_no_exporter,
     packages=("onnxscript", "onnxruntime"),
     imports=("onnx", "onnxscript", "torch.onnx"),
     simpler="decompose",
-    tags=("foreign", "portable"),
+    tags=("foreign", "portable", "stateless"),
     own_cases=True,
     # Three projects each have their own version of every operator, and a case is cheap.
     weight=4,

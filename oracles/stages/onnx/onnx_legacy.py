@@ -14,7 +14,7 @@ from torchtrip.oracles.eager import observe
 from torchtrip.oracles.stages import source
 from torchtrip.oracles.stages.export import dynamic
 from torchtrip.oracles.stages.export.family import NO_TENSOR_OUTPUT
-from torchtrip.oracles.stages.onnx import family
+from torchtrip.oracles.stages.onnx import family, internals
 from torchtrip.oracles.stages.source import PYTREE, lines
 from torchtrip.oracles.stages.torchscript import trace
 from torchtrip.oracles.types import words
@@ -52,8 +52,9 @@ _RULES = (
 _UNTRANSLATED = """
     opinfo addcdiv as_strided_copy bitwise_left_shift bitwise_right_shift bitwise_xor expm1 frac
     scatter_reduce select_scatter smooth_l1_loss take_along_dim trunc view_as_real SmoothL1Loss
-    HuberLoss SoftMarginLoss RMSNorm
+    HuberLoss SoftMarginLoss RMSNorm count_nonzero slice_scatter rms_norm cond
 """
+_SIGNATURES = ("defaults", "optional-inputs", "keywords", "keyword-only", "var-args", "var-kwargs")
 # This exporter turns Python values into tensors, even defaults. The outer module keeps them from it.
 _TENSORS_ONLY = """class TensorsOnly(torch.nn.Module):
     def forward(self, *tensors):
@@ -78,10 +79,11 @@ def _code(capture: Capture) -> str:
     chosen = source.keywords(
         dynamic_axes={name: list(found.sizes) for name, found in axes if found.sizes} or None,
         opset_version=capture.options.get("opset"),
-        dynamo=False if compat_export.has_two_onnx_exporters() else None,
+        dynamo=False if internals.has_two_exporters() else None,
     )
     # Folding takes the parameters to be constant.
-    chosen += ", training=torch.onnx.TrainingMode.PRESERVE, do_constant_folding=False" * capture.case.training
+    if capture.case.training:
+        chosen += ", training=torch.onnx.TrainingMode.PRESERVE, do_constant_folding=False"
     return lines(
         "import io",
         not is_plain and lines(PYTREE, _TENSORS_ONLY.format(tensors=source.output_tensors(capture))),
@@ -135,7 +137,7 @@ STAGE = family.stage(
     simpler="trace",
     fingerprint=_fingerprint,
     specialized=trace.SPECIALIZED,
-    tags=("onnx", "traced", "foreign", "portable"),
-    avoid=_UNTRANSLATED.split(),
+    tags=("onnx", "traced", "foreign", "portable", "stateless", "few-operators", "float32"),
+    avoid=(*_UNTRANSLATED.split(), *_SIGNATURES),
     groups={"export-all": "onnx-legacy"},
 )

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from torchtrip.oracles.compat import savings
 from torchtrip.oracles.stages.export import family
 from torchtrip.oracles.stages.export.exporting import export_again
+from torchtrip.oracles.stages.quantization import speed
 from torchtrip.oracles.stages.source import keywords, lines
 from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.stage import Rule
@@ -53,15 +53,15 @@ STAGE = family.stage(
     code=_code,
     replaces_eager=True,
     share=_share,
-    savings=(savings.keep_quantizer_patterns,),
+    savings=(speed.keep_quantizer_patterns,),
     idle=NOTHING_QUANTIZED,
     rules=TRAINING,
     loses=family.DECOMPOSED,
     packages=("torchao", "executorch"),
     imports=(_PT2E, _QUANTIZER),
-    tags=("freeze", "portable"),
+    tags=("freeze", "portable", "stateless", "few-operators", "float32"),
     # An observer cannot calibrate on an infinity.
-    avoid=("training", "special-values"),
+    avoid=("training", "special-values", "count_nonzero"),
     own_cases=True,
     # Most of what its paths can find is a bug of the stage that follows.
     weight=0.25,

@@ -1,1 +1,24 @@
 """TorchScript, its optimizers and the lite interpreter."""
+
+from torchtrip.oracles.types.backend import Backend, Component
+
+_NAMES = {
+    "trace": "torch.jit.trace",
+    "script": "torch.jit.script",
+    "freeze": "torch.jit.freeze",
+    "save": "torch.jit.save and load",
+    "optimize": "optimize_for_inference",
+    "mobile": "optimize_for_mobile",
+    "nnc": "NNC fuser",
+    "onednn": "oneDNN fuser",
+    "lite": "Lite interpreter",
+    "flatbuffer": "Lite interpreter (flatbuffer)",
+    "backport": "Lite interpreter (backport)",
+}
+
+BACKEND = Backend(
+    modules=("trace", "script", "freezing", "save", "fusers", "lite"),
+    components={(stage,): Component(name, is_maintained=False) for stage, name in _NAMES.items()},
+    typical_paths=("script+save", "script+freeze", "script+mobile+lite", "trace+save", "trace+freeze"),
+    order=1,
+)

@@ -1,4 +1,4 @@
-"""What the stages that freeze a module share: their limits, and running their passes singly."""
+"""`freeze`, `optimize` and `mobile`: torch.jit.freeze, and the two optimizers that build on it."""
 
 from __future__ import annotations
 
@@ -6,14 +6,19 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import torch
+
 from torchtrip.oracles.compat import jit
+from torchtrip.oracles.stages.torchscript import family, graphs
 from torchtrip.oracles.types.capture import Capture
-from torchtrip.oracles.types.stage import Rule
+from torchtrip.oracles.types.mismatch import Audit
+from torchtrip.oracles.types.stage import Aspect, AuditFailure, Rule
+from torchtrip.oracles.types.verdicts import Kind
 
 Pass = tuple[str, Callable[[Any], Any]]
 
 TRAINING = Rule("freeze-training", "freezing is for modules in eval mode")
-RULES = (
+_RULES = (
     TRAINING,
     Rule(
         "freeze-indexed-container",
@@ -33,12 +38,12 @@ RULES = (
 )
 
 
-def require_eval(capture: Capture) -> None:
+def _require_eval(capture: Capture) -> None:
     if capture.case.training:
         raise TRAINING.refusal()
 
 
-def graph_passes(*names: str) -> list[Pass]:
+def _graph_passes(*names: str) -> list[Pass]:
     def run(function: Callable[..., Any], module: Any) -> Any:
         function(module.graph)
         return module
@@ -47,6 +52,107 @@ def graph_passes(*names: str) -> list[Pass]:
     return [(f"_jit_pass_{name}", functools.partial(run, function)) for name, function in found if function]
 
 
-def module_passes(*names: str) -> list[Pass]:
+def _module_passes(*names: str) -> list[Pass]:
     found = [(name, jit.on_script_module(name)) for name in names]
     return [(name, function) for name, function in found if function]
+
+
+_FREEZE_PATHS = ("trace+freeze", "script+freeze")
+_SHOWING_THE_CALL = """print(model.graph)
+assert "prim::CallMethod" not in str(model.graph), "a call is left in the frozen graph\""""
+
+
+def _freeze_code(capture: Capture) -> str:
+    _require_eval(capture)
+    # A frozen module has lost its `training` flag, without which torch.jit.freeze fails.
+    is_frozen = any(
+        stage.name in ("freeze", "optimize", "mobile") for stage in capture.stages[: capture.position]
+    )
+    return "" if is_frozen else "model = torch.jit.freeze(model)"
+
+
+def _audit_forks(module: Any, capture: Capture) -> None:
+    """Freezing promises to inline every interface call, also those that a fork makes."""
+    for fork in module.graph.findAllNodes("prim::fork"):
+        for node in graphs.nodes(fork.g("Subgraph")):
+            if node.kind() == "prim::CallMethod" and node.inputsAt(0).type().kind() == "InterfaceType":
+                summary = "an interface call is left in a fork after freezing"
+                raise AuditFailure(
+                    Kind.METADATA, Audit(summary, f"{summary}: {node.s('name')}", _SHOWING_THE_CALL)
+                )
+
+
+def _freeze_passes() -> list[Pass]:
+    folds = ("fold_frozen_conv_bn", "fold_frozen_conv_add_or_sub", "fold_frozen_conv_mul_or_div")
+    return [
+        *_module_passes("_freeze_module"),
+        *_graph_passes("concat_frozen_linear", *folds, "fold_frozen_linear_bn"),
+    ]
+
+
+FREEZE = family.stage(
+    "freeze",
+    code=_freeze_code,
+    rules=_RULES,
+    audit=_audit_forks,
+    passes=_freeze_passes,
+    groups={"default": _FREEZE_PATHS, "torchscript": _FREEZE_PATHS},
+)
+
+
+_OPTIMIZE_PATHS = ("trace+freeze+optimize", "script+freeze+optimize")
+
+
+def _optimize_code(capture: Capture) -> str:
+    _require_eval(capture)
+    return "model = torch.jit.optimize_for_inference(model)"
+
+
+def _optimize_passes() -> list[Pass]:
+    names = ("fuse_frozen_conv_add_relu", "convert_frozen_ops_to_mkldnn", "transpose_frozen_linear")
+    return [
+        ("freeze", lambda module: torch.jit.freeze(module) if hasattr(module, "training") else module),
+        *_graph_passes(*names),
+    ]
+
+
+OPTIMIZE = family.stage(
+    "optimize",
+    code=_optimize_code,
+    rules=_RULES,
+    # oneDNN's packed operators are for inference, and have no derivatives.
+    loses={Aspect.GRADIENT},
+    passes=_optimize_passes,
+    simpler="freeze",
+    tags="freeze",
+    groups={"default": _OPTIMIZE_PATHS, "torchscript": _OPTIMIZE_PATHS},
+)
+
+
+def _mobile_code(capture: Capture) -> str:
+    _require_eval(capture)
+    return "from torch.utils.mobile_optimizer import optimize_for_mobile\nmodel = optimize_for_mobile(model)"
+
+
+def _mobile_passes() -> list[Pass]:
+    return [
+        *_graph_passes("transform_conv1d_to_conv2d"),
+        *_module_passes("_jit_pass_fold_convbn", "_freeze_module", "_jit_pass_insert_prepacked_ops"),
+        *_module_passes("_jit_pass_fuse_clamp_w_prepacked_linear_conv", "_jit_pass_fold_prepacking_ops"),
+        *_module_passes("_jit_pass_remove_dropout"),
+        *_graph_passes("fuse_add_relu"),
+    ]
+
+
+MOBILE = family.stage(
+    "mobile",
+    code=_mobile_code,
+    probe=jit.why_no_mobile_optimizer,
+    rules=_RULES,
+    # XNNPACK's packed operators are for inference, and have no derivatives.
+    loses={Aspect.GRADIENT},
+    passes=_mobile_passes,
+    simpler="freeze",
+    tags="freeze",
+    groups={"mobile-all": ("trace+mobile", "script+mobile")},
+)

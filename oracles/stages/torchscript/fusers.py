@@ -1,4 +1,4 @@
-"""What the fusers share. They work as the model runs, and only on what they know."""
+"""`nnc` and `onednn`: the fusers. They work as the model runs, and only on the operators that they know."""
 
 from __future__ import annotations
 
@@ -6,16 +6,18 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
+import torch
+
 from torchtrip.oracles.compat import jit
 from torchtrip.oracles.stages.torchscript import family, graphs
 from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.mismatch import Phase
-from torchtrip.oracles.types.stage import Rule, Stage
+from torchtrip.oracles.types.stage import Aspect, Rule, Stage
 
 NOTHING_FUSED = Rule("nothing-fused", "the fuser took none of the operators, so equal results show nothing")
 
 
-def stage(name: str, group: str, **fields: Any) -> Stage:
+def _stage(name: str, group: str, **fields: Any) -> Stage:
     """`group` is the kind of node that holds what the fuser took."""
 
     @contextlib.contextmanager
@@ -34,3 +36,35 @@ def stage(name: str, group: str, **fields: Any) -> Stage:
 
 def _operators(graph: Any) -> int:
     return sum(node.kind().startswith("aten::") for node in graphs.nodes(graph))
+
+
+# No wheel has LLVM, so it fuses on the CPU only when told to interpret its kernels.
+NNC = _stage(
+    "nnc",
+    "prim::TensorExprGroup",
+    code="torch._C._jit_override_can_fuse_on_cpu(True)\ntorch._C._jit_set_te_must_use_llvm_cpu(False)",
+    settings=jit.restoring_nnc_settings,
+    tags="fuser",
+    groups={"torchscript": "script+nnc"},
+)
+
+
+@contextlib.contextmanager
+def _restoring_setting() -> Iterator[None]:
+    before = torch.jit.onednn_fusion_enabled()
+    try:
+        yield
+    finally:
+        torch.jit.enable_onednn_fusion(before)
+
+
+ONEDNN = _stage(
+    "onednn",
+    "prim::oneDNNFusionGroup",
+    code="torch.jit.enable_onednn_fusion(True)",
+    probe=jit.why_no_onednn_fusion,
+    settings=_restoring_setting,
+    loses={Aspect.GRADIENT},
+    tags=("freeze", "fuser"),
+    groups={"torchscript": "trace+freeze+onednn"},
+)

@@ -7,12 +7,11 @@ from typing import Any
 
 import torch
 
-from torchtrip.oracles.compat import xla as compat_xla
 from torchtrip.oracles.eager import observe, trees
 from torchtrip.oracles.eager.case import RUN_SEED, Call
 from torchtrip.oracles.stages import source
 from torchtrip.oracles.stages.source import PYTREE, lines
-from torchtrip.oracles.stages.xla import cpu_tensors
+from torchtrip.oracles.stages.xla import cpu_tensors, internals
 from torchtrip.oracles.types import error_text
 from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.stage import Stage
@@ -50,7 +49,7 @@ def _runner_code(capture: Capture) -> str:
 def runner(model: Callable[..., Any], capture: Capture) -> Callable[..., Any]:
     def run(*args: Any, **kwargs: Any) -> Any:
         # The device's seed is a lazy value too. Left alone, it makes each call's graph longer than the last.
-        compat_xla.xla_seed(RUN_SEED)
+        internals.xla_seed(RUN_SEED)
         return call(model, Call(args, kwargs))
 
     return observe.with_state_of(model, run)
@@ -76,4 +75,4 @@ def placed_example(capture: Capture) -> Call:
 
 def _graph(model: torch.nn.Module, capture: Capture) -> str:
     example = placed_example(capture)
-    return compat_xla.xla_graph(trees.tensors(model(*example.args, **example.kwargs)))
+    return internals.xla_graph(trees.tensors(model(*example.args, **example.kwargs)))

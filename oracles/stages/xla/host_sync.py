@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 
-from torchtrip.oracles.compat import xla as compat_xla
 from torchtrip.oracles.eager import trees
+from torchtrip.oracles.stages.xla import internals
 
 _TRANSFERS = "TransferFromDeviceTime"
 _ITEM = "aten::_local_scalar_dense"
@@ -57,12 +57,12 @@ _CHECKING = frozenset(
 
 
 def metric_count(name: str) -> int:
-    data = compat_xla.xla_metrics().metric_data(name)
+    data = internals.xla_metrics().metric_data(name)
     return int(data[0]) if data else 0
 
 
 def _fallback_counts() -> Counter[str]:
-    metrics = compat_xla.xla_metrics()
+    metrics = internals.xla_metrics()
     names = (name for name in metrics.counter_names() if name.startswith("aten::") and name != _ITEM)
     return Counter({name: metrics.counter_value(name) for name in names})
 

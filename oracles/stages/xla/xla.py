@@ -8,11 +8,10 @@ import torch
 
 from torchtrip.oracles.compare.differences import differences, node_differences
 from torchtrip.oracles.compat import dispatch
-from torchtrip.oracles.compat import xla as compat_xla
 from torchtrip.oracles.eager import observe, trees
 from torchtrip.oracles.eager.case import Call, CaseError
 from torchtrip.oracles.stages.source import lines
-from torchtrip.oracles.stages.xla import cpu_tensors, family
+from torchtrip.oracles.stages.xla import cpu_tensors, family, internals
 from torchtrip.oracles.stages.xla.host_sync import SyncWatch, metric_count
 from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.mismatch import Audit
@@ -54,7 +53,7 @@ os.environ.setdefault("XLA_ENABLE_PARAM_ALIASING", "0")"""
 def _code(capture: Capture) -> str:
     if any(map(_is_shared_or_strided, capture.calls)) and _needs_its_layout(capture):
         raise SHARED_INPUTS.refusal()
-    if capture.eager[0].gradients and not compat_xla.xla_can_differentiate():
+    if capture.eager[0].gradients and not internals.xla_can_differentiate():
         raise CaseError(
             "this process ran a backward before XLA started, so XLA can give no gradients. "
             "Use the `torchtrip check` command, or inputs that do not require grad."
@@ -133,13 +132,15 @@ STAGE = family.stage(
     setup_code=_SETUP,
     code=_code,
     device="xla",
-    probe=compat_xla.why_no_xla,
+    probe=internals.why_no_xla,
     packages="torch_xla=={torch}",
     other_packages="setuptools",
     imports=("torch_xla", "torch_xla.core.xla_model", "torch_xla.debug.metrics"),
+    importer=internals.import_module,
     rules=_RULES,
     unchecked=NO_VALUE_CHECKS,
     loses={*_UNSEEN, Aspect.RANDOM},
     audit=_audit_syncs,
+    tags=("foreign", "lazy"),
     groups={"default": "xla", "xla-all": "xla"},
 )

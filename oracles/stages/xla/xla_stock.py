@@ -50,6 +50,6 @@ STAGE = dataclasses.replace(
     imports=xla.STAGE.imports[::-1],
     audit=None,
     simpler=("xla",),
-    tags=("xla", "foreign"),
+    tags=("xla", "foreign", "lazy"),
     groups={"xla-all": ("xla-stock",)},
 )

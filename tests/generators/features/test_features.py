@@ -28,7 +28,7 @@ CONTEXT = {
 }
 
 # Only these paths ask for the features that have their tag.
-OWN_PATHS = {"fuser": "script+nnc", "xnnpack": "export+xnnpack"}
+OWN_PATHS = {"fuser": "script+nnc", "delegate": "export+xnnpack"}
 COMPILE = "compile:backend=eager"
 
 

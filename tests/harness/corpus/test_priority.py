@@ -1,5 +1,5 @@
-from torchtrip.harness.corpus.components import component
 from torchtrip.harness.corpus.priority import by_priority
+from torchtrip.oracles.stages.backends import component
 from torchtrip.oracles.types.verdicts import Rank
 
 NEW, OLD = ({"torch": "2.16.0"},), ({"torch": "2.9.0"},)

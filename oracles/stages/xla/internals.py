@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import importlib
-import importlib.util
 import os
 import sys
 from collections.abc import Iterator
@@ -16,7 +15,7 @@ import torch
 
 def why_no_xla() -> str | None:
     try:
-        import_for_stage("torch_xla")
+        import_module("torch_xla")
         # Before eager's first backward: see xla_can_differentiate.
         xla_device()
     except Exception as error:
@@ -26,13 +25,12 @@ def why_no_xla() -> str | None:
     return None
 
 
-def import_for_stage(module: str) -> Any:
-    if module.startswith("torch_xla"):
-        # The default cache grows without end on ever new programs.
-        os.environ.setdefault("XLA_COMPILATION_CACHE_SIZE", "16")
-        if "torch_xla" not in sys.modules:
-            with _undoing_xla_patches():
-                importlib.import_module("torch_xla")
+def import_module(module: str) -> Any:
+    # The default cache grows without end on ever new programs.
+    os.environ.setdefault("XLA_COMPILATION_CACHE_SIZE", "16")
+    if "torch_xla" not in sys.modules:
+        with _undoing_xla_patches():
+            importlib.import_module("torch_xla")
     return importlib.import_module(module)
 
 
@@ -57,7 +55,7 @@ def _undoing_xla_patches() -> Iterator[None]:
 
 @functools.cache
 def xla_device() -> Any:
-    return import_for_stage("torch_xla.core.xla_model").xla_device()
+    return import_module("torch_xla.core.xla_model").xla_device()
 
 
 @functools.cache
@@ -73,13 +71,13 @@ def xla_can_differentiate() -> bool:
 
 
 def xla_metrics() -> Any:
-    return import_for_stage("torch_xla.debug.metrics")
+    return import_module("torch_xla.debug.metrics")
 
 
 def xla_seed(value: int) -> None:
-    import_for_stage("torch_xla.core.xla_model").set_rng_state(value)
+    import_module("torch_xla.core.xla_model").set_rng_state(value)
 
 
 def xla_graph(tensors: list[torch.Tensor]) -> str:
     on_device = [tensor for tensor in tensors if tensor.device.type == "xla"]
-    return str(import_for_stage("torch_xla")._XLAC._get_xla_tensors_text(on_device))
+    return str(import_module("torch_xla")._XLAC._get_xla_tensors_text(on_device))

@@ -1,0 +1,57 @@
+"""What the stages that run Inductor share: whether it can run, its settings, and speed patches."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import os
+import shutil
+from typing import Any
+
+import torch
+
+
+def why_no_compiler() -> str | None:
+    compiler = os.environ.get("CXX")
+    if not any(map(shutil.which, [compiler] if compiler else ["g++", "clang++", "cl"])):
+        return "Inductor needs a C++ compiler. Install g++, or name one in CXX."
+    return None
+
+
+def why_no_aoti() -> str | None:
+    if not hasattr(importlib.import_module("torch._inductor"), "aoti_compile_and_package"):
+        return f"torch {torch.__version__} has no AOTInductor packages. Use --python with a newer torch."
+    return why_no_compiler()
+
+
+def in_this_process() -> Any:
+    """By default Inductor starts a pool of compilers, one for each core."""
+    return importlib.import_module("torch._inductor.config").patch(compile_threads=1)
+
+
+def _configure(module: str, **settings: Any) -> None:
+    for name, value in settings.items():
+        *parents, last = name.split("__")
+        owner = functools.reduce(getattr, parents, importlib.import_module(module))
+        if hasattr(owner, last):
+            setattr(owner, last, value)
+
+
+@functools.cache
+def skip_graph_caches() -> None:
+    """No program comes twice, so hashing and pickling its graphs gains nothing."""
+    _configure("torch._inductor.config", fx_graph_cache=False)
+    _configure("torch._functorch.config", enable_autograd_cache=False)
+    _configure("torch._dynamo.config", automatic_dynamic_local_pgo=False)
+
+
+@functools.cache
+def keep_size_guards_in_python() -> None:
+    """They mean the same as in C++, where some versions take seconds to compile them."""
+    _configure("torch._dynamo.config", enable_cpp_symbolic_shape_guards=False)
+
+
+@functools.cache
+def leave_aoti_wrapper_unoptimized() -> None:
+    """It only allocates and calls. The kernels are optimized as ever."""
+    _configure("torch._inductor.config", aot_inductor__compile_wrapper_opt_level="O0")
