@@ -8,6 +8,7 @@ import re
 from dataclasses import dataclass
 
 from torchtrip.harness.identity.signature import Cause, Symptom
+from torchtrip.harness.needs import IN_PLACE, named, operators
 from torchtrip.oracles.types.mismatch import Mismatch
 from torchtrip.oracles.types.paths import Path
 from torchtrip.oracles.types.verdicts import Kind
@@ -15,12 +16,10 @@ from torchtrip.oracles.types.verdicts import Kind
 # Below this relative error a result is right as far as float32 goes, which points to another bug than a
 # result that is plainly wrong.
 SLIGHT = 1e-4
-# Literals, names and types that a stage reads or prints in one place, whichever operator they go to.
-_CONSTRUCTS = frozenset(
-    f"py:{name}"
-    for name in """bool-scalar complex-scalar scalar-left large-float large-int non-ascii-name
-    non-ascii-string reserved-name enum named-tuple interface fork""".split()  # noqa: SIM905
-)
+# In `how`: random numbers do not show the failure.
+RARE_VALUES = "rare values"
+# In `how`: the relative error is below SLIGHT.
+SLIGHTLY = "slightly"
 
 
 @dataclass(frozen=True)
@@ -71,8 +70,8 @@ class Key:
 
     def folder_name(self) -> str:
         """It depends on the key alone, so that shards and git branches agree on it."""
-        needs = " ".join(need.rpartition(":")[2] for need in sorted(self.needs, key=lambda need: ":" in need))
-        words = needs or self.message.partition(": ")[2] or self.message
+        ordered = sorted(map(named, self.needs), key=lambda need: not need.is_operator)
+        words = " ".join(need.name for need in ordered) or self.message.partition(": ")[2] or self.message
         slug = "-".join(re.findall(r"[a-z0-9_]+", words.lower())[:4])[:40].strip("-_")
         stage = re.sub(r"[^\w-]", "-", self.stage)
         return "-".join(filter(None, (stage, self.kind, slug, digest(self.signature())[:6])))
@@ -94,9 +93,11 @@ def key_of(
     rare_values: bool = False,
     source: str = "",
 ) -> Key:
-    """For a reduced failure. `rare_values` says that it goes when its tensors hold random numbers."""
-    how = (*_how(mismatch), *["rare values"] * rare_values)
-    if cause == ("py:in-place",) and not symptom.is_specific:
+    """For a reduced failure."""
+    how = _how(mismatch)
+    if rare_values:
+        how += (RARE_VALUES,)
+    if cause == (IN_PLACE,) and not symptom.is_specific:
         # Every lost write needs one, so only the same reduced case is known to be the same bug.
         how += (f"as in {digest(source)}",)
     return Key(
@@ -125,9 +126,8 @@ def _needs(symptom: Symptom, cause: Cause) -> Cause:
     """A message that says what went wrong stands for the data and options, but not for what provoked it."""
     if not symptom.is_specific:
         return cause
-    constructs = tuple(need for need in cause if need in _CONSTRUCTS)
-    operators = tuple(need for need in cause if ":" not in need)
-    return constructs or operators or tuple(need for need in cause if need.startswith(("py:", "class:")))
+    alone = tuple(need for need in cause if named(need).stands_alone)
+    return alone or operators(cause) or tuple(need for need in cause if named(need).family in ("py", "class"))
 
 
 def _how(mismatch: Mismatch) -> tuple[str, ...]:
@@ -143,4 +143,4 @@ def _how(mismatch: Mismatch) -> tuple[str, ...]:
     if actual.shares_memory is not None:
         return ("shares memory" if actual.shares_memory else "copies",)
     is_slight = elements and elements.relative is not None and elements.relative < SLIGHT
-    return ("slightly",) if is_slight else ()
+    return (SLIGHTLY,) if is_slight else ()

@@ -8,15 +8,13 @@ from collections.abc import Iterable
 
 from torchtrip.harness.identity.key import Key
 from torchtrip.harness.identity.signature import Cause
+from torchtrip.harness.needs import named
 from torchtrip.harness.reducer import vocabulary
 from torchtrip.oracles.types.verdicts import Kind
 
 # A trace and a script run on one executor, and both exports on fake tensors.
 _ENGINES = {"trace": "script", "export-strict": "export"}
-# Many unrelated bugs need these.
-_COMMON = vocabulary.UNREMARKABLE.union(
-    f"py:{name}" for name in ("in-place", "view", "factory", "if", "for", "buffer", "parameter", "list-index")
-)
+# Many unrelated bugs share the common needs and the plain operators.
 _COMMON_WEIGHT = 0.35
 # From here on two findings are shown together.
 ALIKE = 0.5
@@ -44,9 +42,10 @@ def _overlap(cause: Cause, other: Cause) -> float:
 
 
 def _stem(need: str) -> str:
-    return need if ":" in need else re.sub(r"^linalg_|^adaptive_|_copy$|[123]d(_with_indices)?$", "", need)
+    variant = r"^linalg_|^adaptive_|_copy$|[123]d(_with_indices)?$"
+    return re.sub(variant, "", need) if named(need).is_operator else need
 
 
 def _weight(needs: set[str]) -> float:
-    is_common = (need in _COMMON or need.startswith(("data:", "any:", "option:")) for need in needs)
+    is_common = (named(need).is_common or need in vocabulary.UNREMARKABLE for need in needs)
     return sum(_COMMON_WEIGHT if common else 1.0 for common in is_common)

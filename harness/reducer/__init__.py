@@ -1,8 +1,9 @@
 """Shrinks a failing case, and names what its failure needs. Runs nothing itself; never imports torch."""
 
-from torchtrip.harness.reducer.causes import cause, needs_its_values, operators_of
+from torchtrip.harness.needs import operators as operators_of
+from torchtrip.harness.reducer.causes import cause, needs_its_values
 from torchtrip.harness.reducer.driver import DEEPEST, Reduction, reduce, require_shallow
-from torchtrip.harness.reducer.features import needs
+from torchtrip.harness.reducer.features import used as needs
 from torchtrip.harness.reducer.measure import Size, size
 from torchtrip.harness.reducer.program import Recorder
 from torchtrip.harness.reducer.recognition import without

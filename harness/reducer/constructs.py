@@ -5,46 +5,12 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator, Sequence
 
+from torchtrip.harness import needs
+from torchtrip.harness.needs import Need
 from torchtrip.harness.reducer import layout, trees
 
-Found = tuple[str, ast.AST]
+Found = tuple[Need, ast.AST]
 
-GRAPH_BREAK = "torch._dynamo.graph_break"
-OUTSIDE_STATE = frozenset({"py:global", "py:class-attribute"})
-CONTAINERS = {
-    **{"collections.deque": "py:deque", "collections.OrderedDict": "py:ordered-dict"},
-    **{"collections.defaultdict": "py:default-dict", "collections.Counter": "py:counter"},
-}
-
-_SYNTAX: dict[type[ast.AST], str] = {
-    **{ast.Nonlocal: "nonlocal", ast.Global: "global", ast.Yield: "yield", ast.YieldFrom: "yield-from"},
-    **{ast.Match: "match", ast.NamedExpr: "walrus", ast.Set: "set", ast.SetComp: "set"},
-    **{ast.MatchClass: "match-class", ast.MatchMapping: "match-mapping", ast.MatchSequence: "match-sequence"},
-}
-_CALLS = {
-    **{
-        GRAPH_BREAK: "graph-break",
-        "torch.autograd.grad": "autograd-grad",
-        "torch.library.custom_op": "custom-op",
-    },
-    **dict.fromkeys(("checkpoint", "torch.utils.checkpoint.checkpoint"), "checkpoint"),
-    **{"torch._higher_order_ops.scan": "scan", "torch._higher_order_ops.map": "map-rows"},
-    **{"torch.Generator": "random-generator", "torch.random.fork_rng": "fork-rng"},
-    **{name: name for name in ("iter", "next", "map", "filter", "type", "callable", "issubclass", "vars")},
-    **{name: name for name in ("getattr", "setattr", "hasattr", "property")},
-    **dict.fromkeys(("set", "frozenset"), "set"),
-}
-# By the last part of the name of a base class or a decorator.
-_BASES = {
-    **{name: f"{name.lower()}-subclass" for name in ("list", "dict", "tuple", "set", "Tensor")},
-    **{"OrderedDict": "dict-subclass", "Function": "autograd-function", "TorchFunctionMode": "function-mode"},
-}
-_DECORATORS = {
-    **{name: name for name in ("property", "dataclass", "contextmanager", "classmethod", "singledispatch")},
-    **{"setter": "setter", "deleter": "deleter", "cached_property": "cached-property", "wraps": "wraps"},
-    **{"disable": "disable", "no_grad": "no-grad", "inference_mode": "mode-decorator"},
-    **dict.fromkeys(("autocast", "enable_grad"), "mode-decorator"),
-}
 _BACKWARD_HOOKS = ("register_hook", "register_full_backward_hook", "register_full_backward_pre_hook")
 _DISPLAYS: dict[type[ast.AST], str] = {
     **{ast.List: "sequence", ast.Tuple: "sequence", ast.Dict: "dict", ast.Set: "set", ast.Lambda: "function"}
@@ -52,67 +18,72 @@ _DISPLAYS: dict[type[ast.AST], str] = {
 
 
 def find(tree: ast.Module) -> Iterator[Found]:
-    """Each construct's word of a cause, with the node that shows it."""
+    """Each construct, with the node that shows it."""
     skipped = (layout.input_function(tree), layout.function(tree, "get_model"))
     lines = [line for line in tree.body if line not in skipped and not layout.is_main_block(line)]
     classes = {owner.name: owner for owner in trees.every(ast.ClassDef, *lines)}
     hook = layout.hook(tree)
     own = [line for line in lines if line is not hook]
     for node in trees.walk(*own):
-        yield from ((f"py:{word}", where) for word, where in _words(node, classes))
+        yield from _constructs(node, classes)
     for call in trees.every(ast.Call, tree):
-        if word := CONTAINERS.get(trees.callee(call)):
-            yield word, call
+        if container := needs.CONTAINERS.get(trees.callee(call)):
+            yield container, call
     yield from _outside_state(tree, classes)
     yield from (
-        ("py:before-call", line) for line in (hook.body if hook else []) if type(line) is not ast.Pass
+        (needs.BEFORE_CALL, line) for line in (hook.body if hook else []) if type(line) is not ast.Pass
     )
     yield from _changes(tree)
-    yield from (("py:aliased-inputs", use) for use in shared_inputs(tree))
+    yield from ((needs.ALIASED_INPUTS, use) for use in shared_inputs(tree))
 
 
-def _words(node: ast.AST, classes: dict[str, ast.ClassDef]) -> Iterator[Found]:
-    if type(node) in _SYNTAX:
-        yield _SYNTAX[type(node)], node
+def _constructs(node: ast.AST, classes: dict[str, ast.ClassDef]) -> Iterator[Found]:
+    if type(node) in needs.DYNAMO_SYNTAX:
+        yield needs.DYNAMO_SYNTAX[type(node)], node
     elif isinstance(node, ast.Call):
-        yield from ((word, node) for word in _call(node))
+        yield from ((need, node) for need in _call(node))
     elif isinstance(node, ast.Try) and node.finalbody:
-        yield "finally", node
+        yield needs.FINALLY, node
     elif isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.Is | ast.IsNot):
         if ast.unparse(node.comparators[0]) != "None":
-            yield "is", node
+            yield needs.IS, node
     elif isinstance(node, ast.FunctionDef):
         yield from _function(node)
     elif isinstance(node, ast.ClassDef):
         for base in node.bases:
             name = trees.dotted(base).rpartition(".")[2]
-            if word := "inheritance" if name in classes else _BASES.get(name):
-                yield word, base
+            if need := needs.INHERITANCE if name in classes else needs.BASES.get(name):
+                yield need, base
     for decorator in getattr(node, "decorator_list", ()):
-        if word := _DECORATORS.get((trees.callee(decorator) or trees.dotted(decorator)).rpartition(".")[2]):
-            yield word, decorator
+        name = (trees.callee(decorator) or trees.dotted(decorator)).rpartition(".")[2]
+        if name in needs.DECORATORS:
+            yield needs.DECORATORS[name], decorator
 
 
-def _call(call: ast.Call) -> Iterator[str]:
+def _call(call: ast.Call) -> Iterator[Need]:
     path = trees.callee(call)
-    if path in _CALLS:
-        yield _CALLS[path]
+    if path in needs.DYNAMO_CALLS:
+        yield needs.DYNAMO_CALLS[path]
     elif path.startswith("torch.func."):
-        yield f"func-{trees.last_name(call).removesuffix('_and_value').replace('_', '-')}"
+        yield needs.transform(trees.last_name(call))
     elif trees.last_name(call) in _BACKWARD_HOOKS:
-        yield "backward-hook"
+        yield needs.BACKWARD_HOOK
     elif path == "self.register_buffer" and any("self" in trees.identifiers(a) for a in call.args[1:]):
-        yield "tied-buffer"
-    elif isinstance(call.func, ast.Attribute) and trees.callee(call.func.value) == "super":
-        yield from ["super"] * (call.func.attr != "__init__")
+        yield needs.TIED_BUFFER
+    elif (
+        isinstance(call.func, ast.Attribute)
+        and trees.callee(call.func.value) == "super"
+        and call.func.attr != "__init__"
+    ):
+        yield needs.SUPER
 
 
 def _function(function: ast.FunctionDef) -> Iterator[Found]:
     if function.name.startswith("__") and function.name != "__init__":
-        yield function.name, function
+        yield needs.special_method(function.name), function
     for line in function.body:
         if isinstance(line, ast.FunctionDef | ast.ClassDef):
-            yield "closure" if isinstance(line, ast.FunctionDef) else "local-class", line
+            yield needs.CLOSURE if isinstance(line, ast.FunctionDef) else needs.LOCAL_CLASS, line
 
 
 def _outside_state(tree: ast.Module, classes: dict[str, ast.ClassDef]) -> Iterator[Found]:
@@ -125,11 +96,11 @@ def _outside_state(tree: ast.Module, classes: dict[str, ast.ClassDef]) -> Iterat
     }
     for node in trees.walk(*layout.running_functions(tree)):
         if isinstance(node, ast.Name) and node.id in assigned:
-            yield "py:global", node
+            yield needs.GLOBAL, node
         elif isinstance(node, ast.Attribute):
             of_class = trees.dotted(node.value) in plain or trees.callee(node.value) == "type"
             if of_class and node.attr not in methods and not node.attr.startswith("__"):
-                yield "py:class-attribute", node
+                yield needs.CLASS_ATTRIBUTE, node
 
 
 def shared_inputs(tree: ast.Module) -> list[ast.Name]:
@@ -153,8 +124,8 @@ def _changes(tree: ast.Module) -> Iterator[Found]:
         kinds = set(map(_kind, column))
         # Scalars vary on every path, and TorchScript's keys have never named that.
         if len(set(map(ast.dump, column))) > 1 and kinds not in ({"tensor"}, {"int"}, {"float"}, {"bool"}):
-            word = kinds.pop() if len(kinds) == 1 else "type"
-            yield from ((f"py:changing-{word}", value) for value in column)
+            kind = kinds.pop() if len(kinds) == 1 else "type"
+            yield from ((needs.changing(kind), value) for value in column)
 
 
 def _kind(value: ast.expr) -> str:

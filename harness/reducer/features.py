@@ -9,9 +9,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from keyword import iskeyword
 
+from torchtrip.harness import needs
+from torchtrip.harness.needs import Need
 from torchtrip.harness.reducer import constructs, layout, trees, vocabulary
 from torchtrip.harness.reducer.operations import (
-    FEATURE_CALLS,
     is_scalar,
     is_sequence,
     operands,
@@ -21,33 +22,22 @@ from torchtrip.harness.reducer.operations import (
     writes_in_place,
 )
 
-# Whole floats from here on do not fit 32 bits, which is where printers and parsers start to disagree.
-LARGE = 2**31
-
-_SYNTAX: dict[type[ast.AST], str] = {
-    **{ast.For: "for", ast.While: "while", ast.If: "if", ast.IfExp: "if", ast.With: "with", ast.Try: "try"},
-    **{ast.Break: "break", ast.Continue: "continue", ast.Assert: "assert", ast.Raise: "raise"},
-    **{ast.ListComp: "comprehension", ast.DictComp: "comprehension", ast.SetComp: "comprehension"},
-    **{ast.GeneratorExp: "generator", ast.Lambda: "lambda", ast.Dict: "dict", ast.JoinedStr: "f-string"},
-    **{ast.Starred: "star", ast.BoolOp: "logic", ast.Delete: "del"},
-}
 _SETUP_NODES = (ast.Call, ast.Attribute, ast.Compare, ast.Assign, ast.ClassDef)
 _STRIDING = {"as_strided", "transpose", "permute", "expand", "movedim", "empty_strided", "unfold"}
 
 
 @dataclass(frozen=True)
 class Site:
-    need: str
+    need: Need
     node: ast.AST
 
     @property
     def is_operator(self) -> bool:
-        return ":" not in self.need
+        return self.need.is_operator
 
 
 @functools.lru_cache(maxsize=16)
-def needs(source: str) -> frozenset[str]:
-    """The operators (bare names) and features (`py:`, `data:`, `option:`) that a case uses."""
+def used(source: str) -> frozenset[Need]:
     return frozenset(site.need for site in sites(layout.with_full_torch_names(trees.parse(source))))
 
 
@@ -58,14 +48,14 @@ def sites(tree: ast.Module) -> list[Site]:
     found: list[Site] = []
     for function in running:
         scalars, sequences = scalar_names(function), sequence_names(function)
-        found += (Site("py:optional", a) for a in function.args.args if _is_optional(a))
+        found += (Site(needs.OPTIONAL, a) for a in function.args.args if _is_optional(a))
         for node in _without_annotations(*function.body):
             if isinstance(node, ast.Name | ast.Constant):
                 continue
             if isinstance(node, ast.Subscript) and is_sequence(node.value, sequences):
-                found.append(Site("py:list-index", node))
+                found.append(Site(needs.LIST_INDEX, node))
             elif isinstance(node, ast.AugAssign) and is_sequence(node.target, sequences):
-                found.append(Site("py:container-method", node))
+                found.append(Site(needs.CONTAINER_METHOD, node))
             else:
                 found += (Site(need, node) for need in _running(node, scalars, methods, buffers))
         found += _scalars(function)
@@ -74,11 +64,13 @@ def sites(tree: ast.Module) -> list[Site]:
     for node in trees.walk(tree):
         if isinstance(node, _SETUP_NODES) and node not in skipped:
             found += (Site(need, node) for need in _setup(node))
-            found += (Site(need, n) for n in layer_arguments(node) for need in scalar_needs(trees.number(n)))
+            found += (
+                Site(need, n) for n in layer_arguments(node) for need in needs.of_number(trees.number(n))
+            )
     for call in layout.calls(tree) or []:
-        found += (Site("py:keyword-call", value) for _, value in call.kwargs)
-        found += (Site(need, value) for value in call.values for need in scalar_needs(trees.number(value)))
-    found += (Site("data:strided", n) for n in (trees.walk(inputs) if inputs else []) if _strides(n))
+        found += (Site(needs.KEYWORD_CALL, value) for _, value in call.kwargs)
+        found += (Site(need, value) for value in call.values for need in needs.of_number(trees.number(value)))
+    found += (Site(needs.STRIDED, n) for n in (trees.walk(inputs) if inputs else []) if _strides(n))
     for node in trees.walk(tree):
         if type(node) in trees.NAME_FIELDS and (need := name_need(node)):
             found.append(Site(need, node))
@@ -112,77 +104,64 @@ def own_name(node: ast.AST) -> str:
     return name if isinstance(name, str) else ""
 
 
-def name_need(node: ast.AST) -> str | None:
+def name_need(node: ast.AST) -> Need | None:
     name = own_name(node)
     if not (name.isascii() and name.isprintable()):
-        return "py:non-ascii-name" if name.isidentifier() else "py:non-ascii-string"
+        return needs.NON_ASCII_NAME if name.isidentifier() else needs.NON_ASCII_STRING
     if isinstance(node, ast.Constant) and iskeyword(name):
         # The key of a ModuleDict or a buffer's name becomes an attribute, and may be any word.
-        return "py:reserved-name"
+        return needs.RESERVED_NAME
     defines = isinstance(node, ast.arg | ast.ClassDef | ast.FunctionDef) or not trees.is_load(node)
-    return "py:reserved-name" if name in vocabulary.RESERVED and defines else None
+    return needs.RESERVED_NAME if name in vocabulary.RESERVED and defines else None
 
 
-def _running(node: ast.AST, scalars: set[str], methods: set[str], buffers: set[str | None]) -> Iterator[str]:
+def _running(node: ast.AST, scalars: set[str], methods: set[str], buffers: set[str | None]) -> Iterator[Need]:
     name = operator(node, methods)
     if name:
-        yield name
+        yield needs.named(name)
         kinds = [is_scalar(operand, scalars) for operand in operands(node)]
         if kinds and all(kinds) and name not in vocabulary.FACTORIES:
-            yield "py:scalar-arithmetic"
+            yield needs.SCALAR_ARITHMETIC
         else:
             if kinds == [True, False] and name not in vocabulary.FACTORIES:
-                yield "py:scalar-left"
+                yield needs.SCALAR_LEFT
             if writes_in_place(node):
-                yield "py:in-place"
+                yield needs.IN_PLACE
             elif name in vocabulary.VIEWS:
-                yield "py:view"
+                yield needs.VIEW
             elif name in vocabulary.FACTORIES:
-                yield "py:factory"
+                yield needs.FACTORY
         given = [*operands(node), *(keyword.value for keyword in getattr(node, "keywords", []))]
         if name in vocabulary.SCALAR_TAKERS and any(isinstance(trees.number(o), bool) for o in given):
-            yield "py:bool-scalar"
+            yield needs.BOOL_SCALAR
         yield from _options(node)
-    if type(node) in _SYNTAX:
-        yield f"py:{_SYNTAX[type(node)]}"
-    elif trees.callee(node) in FEATURE_CALLS and trees.number(node) is None:
-        yield f"py:{FEATURE_CALLS[trees.callee(node)]}"
+    if type(node) in needs.RUNNING_SYNTAX:
+        yield needs.RUNNING_SYNTAX[type(node)]
+    elif trees.callee(node) in needs.RUNNING_CALLS and trees.number(node) is None:
+        yield needs.RUNNING_CALLS[trees.callee(node)]
     elif trees.last_name(node) in vocabulary.CONTAINER_METHODS - methods:
-        yield "py:container-method"
+        yield needs.CONTAINER_METHOD
     if isinstance(node, ast.Attribute) and trees.dotted(node.value) == "self" and not trees.is_load(node):
-        yield "py:attribute-write" if node.attr not in buffers else "py:buffer-write"
+        yield needs.ATTRIBUTE_WRITE if node.attr not in buffers else needs.BUFFER_WRITE
     if isinstance(node, ast.Assign):
         written = (n for n in trees.every(ast.Attribute, *node.targets) if not trees.is_load(n))
         if any(trees.dotted(n.value) == "self" and n.attr in buffers for n in written):
-            yield "py:buffer-rebind"
+            yield needs.BUFFER_REBIND
     if dtype := named_dtype(node):
         yield from _dtype(dtype)
 
 
-def _options(node: ast.AST) -> Iterator[str]:
-    plain = {
-        *vocabulary.PLAIN_KEYWORDS,
-        "inplace",
-        *["dtype"] * (trees.last_name(node) in vocabulary.FACTORIES),
-    }
+def _options(node: ast.AST) -> Iterator[Need]:
+    plain = {*vocabulary.PLAIN_KEYWORDS, "inplace"}
+    if trees.last_name(node) in vocabulary.FACTORIES:
+        plain.add("dtype")
     keywords = node.keywords if isinstance(node, ast.Call) else []
-    return (f"option:{keyword.arg}" for keyword in keywords if keyword.arg and keyword.arg not in plain)
+    return (needs.option(keyword.arg) for keyword in keywords if keyword.arg and keyword.arg not in plain)
 
 
 def _scalars(function: ast.FunctionDef) -> Iterator[Site]:
     for node in _without_annotations(*function.body, *function.args.defaults):
-        yield from (Site(need, node) for need in scalar_needs(trees.number(node)))
-
-
-def scalar_needs(value: complex | None) -> Iterator[str]:
-    if isinstance(value, complex):
-        yield "py:complex-scalar"
-    elif isinstance(value, float) and not math.isfinite(value):
-        yield "py:nan-scalar" if math.isnan(value) else "py:inf-scalar"
-    elif value is not None and abs(value) >= LARGE:
-        yield "py:large-float" if isinstance(value, float) else "py:large-int"
-    elif isinstance(value, float) and value == 0 and math.copysign(1, value) < 0:
-        yield "py:negative-zero"
+        yield from (Site(need, node) for need in needs.of_number(trees.number(node)))
 
 
 def named_dtype(node: ast.AST) -> str | None:
@@ -194,43 +173,42 @@ def named_dtype(node: ast.AST) -> str | None:
     return None
 
 
-def _dtype(dtype: str) -> Iterator[str]:
+def _dtype(dtype: str) -> Iterator[Need]:
     if dtype != "float32":
-        yield f"data:{dtype}"
+        yield needs.dtype(dtype)
 
 
-def _setup(node: ast.AST) -> Iterator[str]:
+def _setup(node: ast.AST) -> Iterator[Need]:
     if layer := vocabulary.layer_operator(node):
-        yield layer
+        yield needs.named(layer)
         yield from _options(node)
         if writes_in_place(node):
-            yield "py:in-place"
+            yield needs.IN_PLACE
     path = trees.callee(node)
-    if path in FEATURE_CALLS and "." in path:
-        yield f"py:{FEATURE_CALLS[path]}"
+    if path in needs.RUNNING_CALLS and "." in path:
+        yield needs.RUNNING_CALLS[path]
     if isinstance(node, ast.Call):
         if path.startswith("torch.") and trees.last_name(node) in vocabulary.FACTORIES:
             yield from _tensor(node)
         flags = (k for k in node.keywords if k.arg == "requires_grad")
         if trees.last_name(node) == "requires_grad_" or any(trees.number(k.value) for k in flags):
-            yield "data:requires-grad"
+            yield needs.REQUIRES_GRAD
     if dtype := named_dtype(node):
         yield from _dtype(dtype)
     if isinstance(node, ast.Compare) and trees.callee(node.left).startswith("torch."):
-        yield "data:bool"
+        yield needs.dtype("bool")
     if isinstance(node, ast.Assign):
         target = trees.dotted(node.targets[0])
-        if target in layout.SETTINGS and ast.unparse(node.value) not in ("False", "{}"):
-            yield f"data:{target.lower().replace('_', '-')}"
+        if target in needs.SETTINGS and ast.unparse(node.value) not in ("False", "{}"):
+            yield needs.SETTINGS[target]
         if target.startswith("self."):
-            yield from scalar_needs(trees.number(node.value))
+            yield from needs.of_number(trees.number(node.value))
     if isinstance(node, ast.ClassDef):
         marks = " ".join(map(ast.unparse, [*node.bases, *node.decorator_list]))
-        kinds = {"interface": "interface", "NamedTuple": "named-tuple", "Enum": "enum", "jit.script": "class"}
-        yield from (f"py:{kind}" for mark, kind in kinds.items() if mark in marks)
+        yield from (kind for mark, kind in needs.CLASS_KINDS.items() if mark in marks)
 
 
-def _tensor(call: ast.Call) -> Iterator[str]:
+def _tensor(call: ast.Call) -> Iterator[Need]:
     name = trees.last_name(call)
     typed = any(keyword.arg == "dtype" for keyword in call.keywords)
     values: list[complex | None] = []
@@ -238,18 +216,18 @@ def _tensor(call: ast.Call) -> Iterator[str]:
         nodes = list(_without_annotations(call.args[0]))
         values = [1j if trees.callee(n) == "complex" else trees.number(n) for n in nodes]
         if not isinstance(call.args[0], ast.List | ast.Tuple) and values[0] is not None:
-            yield "data:0-d"
+            yield needs.ZERO_DIM
         if any(isinstance(n, ast.List) and not n.elts for n in nodes):
-            yield "data:empty"
+            yield needs.EMPTY
     elif name == "full" and len(call.args) > 1:
         values = [trees.number(call.args[1])]
     elif name == "arange":
         values = [trees.number(argument) for argument in call.args]
     shape = written_shape(call)
     if shape is not None and not shape:
-        yield "data:0-d"
+        yield needs.ZERO_DIM
     if any(trees.number(size) == 0 for size in shape or []):
-        yield "data:empty"
+        yield needs.EMPTY
     numbers = [value for value in values if value is not None]
     if not typed:
         kinds = {int} if name in ("randint", "randperm") else set(map(type, numbers))
@@ -257,9 +235,9 @@ def _tensor(call: ast.Call) -> Iterator[str]:
         yield from _dtype(next((dtype for kind, dtype in implied if kind in kinds), "float32"))
     floats = [value for value in numbers if isinstance(value, float)]
     if any(map(math.isnan, floats)):
-        yield "data:nan"
+        yield needs.NAN
     if any(map(math.isinf, floats)):
-        yield "data:inf"
+        yield needs.INF
 
 
 def written_shape(call: ast.Call) -> list[ast.expr] | None:

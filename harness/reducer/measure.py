@@ -6,7 +6,9 @@ import ast
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from torchtrip.harness import needs
 from torchtrip.harness.case_file import split_main_block
+from torchtrip.harness.needs import Need
 from torchtrip.harness.reducer import features, layout, naming, trees, vocabulary
 
 
@@ -58,14 +60,13 @@ def _statements(nodes: list[ast.AST]) -> int:
     )
 
 
-def _oddness(need: str) -> int:
+def _oddness(need: Need) -> int:
     if need in vocabulary.PLAIN:
         return vocabulary.PLAIN.index(need)
-    if need == "py:graph-break":
+    if need == needs.GRAPH_BREAK:
         # The other ways to break a graph give way to this one.
         return 9
-    dtype = need.removeprefix("data:")
-    return 10 + (vocabulary.DTYPE_ORDER.index(dtype) if dtype in vocabulary.DTYPE_ORDER else 0)
+    return 10 + (vocabulary.DTYPE_ORDER.index(need.name) if need in needs.DTYPES else 0)
 
 
 def _magnitude(value: object) -> int:

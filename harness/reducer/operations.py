@@ -4,20 +4,9 @@ from __future__ import annotations
 
 import ast
 
+from torchtrip.harness import needs
 from torchtrip.harness.reducer import trees, vocabulary
 
-# Calls that are features of the language, and no operators.
-FEATURE_CALLS = {
-    **dict.fromkeys((*vocabulary.FORKS, *vocabulary.WAITS), "fork"),
-    **{
-        "torch.nn.ModuleList": "module-list",
-        "torch.nn.ModuleDict": "module-dict",
-        "torch.nn.Parameter": "parameter",
-    },
-    **{"torch.nn.Sequential": "sequential", "self.register_buffer": "buffer", "torch.no_grad": "no-grad"},
-    **{name: name for name in ("zip", "enumerate", "isinstance", "sorted", "reversed", "str", "print")},
-    **dict.fromkeys(("int", "float", "bool", "complex"), "scalar-cast"),
-}
 _BUILTIN_OPERATORS = {name: name for name in ("len", "abs", "min", "max", "sum", "round", "pow", "divmod")}
 
 
@@ -38,7 +27,7 @@ def operator(node: ast.AST, methods: set[str] | frozenset[str] = frozenset()) ->
     if not isinstance(node, ast.Call):
         return None
     path, name = trees.callee(node), trees.last_name(node)
-    if path in FEATURE_CALLS or name in methods or name == "wait" or path.startswith("collections."):
+    if path in needs.RUNNING_CALLS or name in methods or name == "wait" or path.startswith("collections."):
         return None
     if path.startswith("torch."):
         return vocabulary.function_operator(path)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from torchtrip.harness.needs import Need
 from torchtrip.harness.reducer import features, layout, liveness, measure, printing, trees
 from torchtrip.oracles.types import records
 from torchtrip.oracles.types.tensor_value import TensorValue
@@ -117,7 +118,7 @@ class Program:
         return self.ask("submodules")
 
     @cached_property
-    def needs(self) -> frozenset[str]:
+    def needs(self) -> frozenset[Need]:
         return frozenset(site.need for site in self.sites)
 
     def value(self, node: ast.AST, call: int | None = None) -> Value | None:

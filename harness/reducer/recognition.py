@@ -6,14 +6,14 @@ import ast
 import cmath
 from collections.abc import Collection, Iterator, Sequence
 
+from torchtrip.harness import needs
 from torchtrip.harness.reducer import (
-    causes,
     features,
     layout,
     liveness,
-    neutral,
     operations,
     printing,
+    removers,
     swaps,
     trees,
     vocabulary,
@@ -31,7 +31,7 @@ _SETTINGS = ("data:training", "data:no-grad", "data:dynamic-dims")
 def without(source: str, cause: Sequence[str], recorder: Recorder) -> str | None:
     """The program with its uses of `cause` neutralized. None if it lacks any, or cannot run without them."""
     written = {word for word in cause if not _is_data(word) and not word.startswith("any:")}
-    if not written <= features.needs(source):
+    if not written <= features.used(source):
         return None
     program = Program(printing.show(layout.with_full_torch_names(trees.parse(source))), recorder)
     data = set(filter(_is_data, cause))
@@ -50,16 +50,17 @@ def _is_data(word: str) -> bool:
 
 
 def _candidates(program: Program, cause: Sequence[str], data: set[str]) -> Iterator[ast.Module]:
-    names = causes.operators_of(cause)
+    names = needs.operators(cause)
     families = [word for word in cause if word.startswith("any:")]
     if not names and not families:
         for need in sorted(cause, key=lambda word: (not word.startswith("py:"), word in _COMMON)):
-            yield from neutral.without_feature(program, need)
+            yield from removers.without(program, needs.named(need))
         return
     local = {word for word in cause if word.startswith(_LOCAL)}
     uses: dict[str, list[ast.AST]] = {}
     for site in program.sites:
-        if not site.is_operator or not {site.need, vocabulary.family(site.need), "any:operator"} & set(cause):
+        family = "any:arithmetic" if site.need in vocabulary.ARITHMETIC else "any:operator"
+        if not site.is_operator or not {site.need, family, "any:operator"} & set(cause):
             continue
         nodes = swaps.applications(program, site)
         # With one operator in the cause, its other uses are innocent, and may hold a bug of their own.
@@ -72,7 +73,7 @@ def _candidates(program: Program, cause: Sequence[str], data: set[str]) -> Itera
         if all(map(vocabulary.layer_operator, nodes)):
             yield program.edit(dict.fromkeys(nodes, trees.expression("torch.nn.Identity()")))
         for exposure in (_exposure(program, nodes), {}):
-            if tree := neutral.recorded(program, nodes, exposure):
+            if tree := removers._with_results(program, nodes, exposure):
                 yield tree
 
 

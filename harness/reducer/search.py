@@ -8,7 +8,8 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 
-from torchtrip.harness.reducer import constructs, layout
+from torchtrip.harness import needs
+from torchtrip.harness.reducer import layout
 from torchtrip.harness.reducer.program import Program
 
 Predicate = Callable[[str], bool]
@@ -17,7 +18,7 @@ Predicate = Callable[[str], bool]
 Pass = Callable[[Program], Iterable[ast.Module | str]]
 
 # Paths mishandle these in ways of their own, with the same symptoms as a lost in-place update of a buffer.
-_SLIPPERY = frozenset({"py:attribute-write", "py:buffer-rebind"})
+_SLIPPERY = frozenset({needs.ATTRIBUTE_WRITE, needs.BUFFER_REBIND})
 
 
 class Stopped(Exception):
@@ -123,7 +124,7 @@ class Search:
 
 def _shares_state(program: Program) -> bool:
     """Without the hook, eager and the path change the same globals, and differ for that reason alone."""
-    return bool(program.needs & constructs.OUTSIDE_STATE) and not layout.hook(program.tree)
+    return bool(program.needs & {needs.GLOBAL, needs.CLASS_ATTRIBUTE}) and not layout.hook(program.tree)
 
 
 def _digest(program: Program) -> bytes:

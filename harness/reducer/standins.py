@@ -7,6 +7,7 @@ import cmath
 import dataclasses
 from collections.abc import Callable, Sequence
 
+from torchtrip.harness import needs
 from torchtrip.harness.reducer import layout, liveness, trees
 from torchtrip.harness.reducer.program import Program, Value
 from torchtrip.oracles.types.tensor_value import TensorValue
@@ -14,7 +15,7 @@ from torchtrip.oracles.types.tensor_value import TensorValue
 # Random normal numbers stay below this, so a tensor that does not is not like them.
 _ORDINARY = 100
 _NEED_GRADIENTS = frozenset(
-    {"data:requires-grad", "py:autograd-function", "py:backward-hook", "py:checkpoint"}
+    {needs.REQUIRES_GRAD, needs.AUTOGRAD_FUNCTION, needs.BACKWARD_HOOK, needs.CHECKPOINT}
 )
 _SCALARS = ("int", "float", "bool")
 

@@ -6,6 +6,7 @@ import ast
 import itertools
 from collections.abc import Iterator
 
+from torchtrip.harness import needs
 from torchtrip.harness.reducer import features, operations, trees, vocabulary
 from torchtrip.harness.reducer.program import Program
 
@@ -101,7 +102,7 @@ def _consumers(program: Program, name: str, operand: ast.expr, other: str) -> It
 
 def _is_notable(node: ast.expr, operator: str) -> bool:
     number = trees.number(node)
-    return any(features.scalar_needs(number)) or (
+    return bool(needs.of_number(number)) or (
         isinstance(number, bool) and operator in vocabulary.SCALAR_TAKERS
     )
 

@@ -68,8 +68,6 @@ MAY_ALIAS = VIEWS | _words("""
     to cpu dropout dropout1d dropout2d dropout3d alpha_dropout feature_alpha_dropout resolve_conj resolve_neg
     as_tensor broadcast_tensors meshgrid einsum sum_to_size requires_grad
 """)
-FORKS = ("torch.jit.fork", "torch.jit._fork")
-WAITS = ("torch.jit.wait", "torch.jit._wait")
 RANDOM_FACTORIES = _words("rand randn randint randperm")
 SIZED_FACTORIES = RANDOM_FACTORIES | _words("zeros ones empty full eye arange")
 FACTORIES = SIZED_FACTORIES | _words("tensor as_tensor linspace logspace scalar_tensor empty_strided")
@@ -154,8 +152,3 @@ def layer_operator(node: ast.AST) -> str | None:
         return "pad"
     name = re.sub(r"(?<=Norm)\dd$", "", name)
     return _LAYERS.get(name) or re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
-
-
-def family(name: str) -> str:
-    """The word that stands in a cause for an operator that others can replace."""
-    return "any:arithmetic" if name in ARITHMETIC else "any:operator"

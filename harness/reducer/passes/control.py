@@ -5,9 +5,9 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator, Sequence
 
+from torchtrip.harness.needs import FORKS, WAITS
 from torchtrip.harness.reducer import trees
 from torchtrip.harness.reducer.program import Program
-from torchtrip.harness.reducer.vocabulary import FORKS, WAITS
 
 # Unrolling a longer loop gives more text than the search can win back.
 _LONGEST_UNROLLED = 4

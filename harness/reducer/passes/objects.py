@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from torchtrip.harness import needs
 from torchtrip.harness.reducer import constructs, layout, liveness, operations, trees
 from torchtrip.harness.reducer.program import Program
 from torchtrip.harness.reducer.standins import StandIns
@@ -25,7 +26,7 @@ def isolate_operators(program: Program) -> Iterator[ast.Module]:
     """Leaves one operator and what it was given, for Python around it that no other pass can take apart."""
     forward = program.forward
     if not (
-        forward and program.calls and ("py:lambda" in program.needs or any(constructs.find(program.tree)))
+        forward and program.calls and (needs.LAMBDA in program.needs or any(constructs.find(program.tree)))
     ):
         return
     for node in dict.fromkeys(site.node for site in program.sites if site.is_operator):
@@ -126,7 +127,7 @@ def plain_breaks(program: Program) -> Iterator[ast.Module]:
         for function in layout.functions(program.tree)
         if any(trees.dotted(decorator).endswith(".disable") for decorator in function.decorator_list)
     }
-    explicit = trees.statement(f"{constructs.GRAPH_BREAK}()")
+    explicit = trees.statement("torch._dynamo.graph_break()")
     for line in trees.every(ast.stmt, program.tree):
         is_call = isinstance(line, ast.Expr) and trees.callee(line.value) in ("print", *disabled)
         if is_call or (isinstance(line, ast.If) and program.tensor(line.test)):
@@ -186,7 +187,7 @@ def plain_comprehensions(program: Program) -> Iterator[ast.Module]:
 def bypass_in_backward(program: Program) -> Iterator[ast.Module]:
     """A backward and a gradient's hook have no recorded values, so any operand may stand for an operator."""
     bodies = [f for f in program.running if f.name == "backward"]
-    hooks = [site.node for site in program.sites if site.need == "py:backward-hook"]
+    hooks = [site.node for site in program.sites if site.need == needs.BACKWARD_HOOK]
     for node in trees.walk(*bodies, *trees.every(ast.Lambda, *hooks)):
         if isinstance(node, ast.expr) and operations.operator(node):
             yield from (program.edit({node: part}) for part in operations.operands(node))

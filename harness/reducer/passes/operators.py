@@ -5,7 +5,8 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from torchtrip.harness.reducer import features, operations, swaps, trees, vocabulary
+from torchtrip.harness import needs
+from torchtrip.harness.reducer import operations, swaps, trees, vocabulary
 from torchtrip.harness.reducer.program import Program
 
 # The first whole float that both reads well and is too large for 32 bits.
@@ -51,12 +52,12 @@ def _is_literal(node: ast.expr) -> bool:
 
 def plain_operators(program: Program) -> Iterator[ast.Module]:
     """Swaps an operator that only makes the failure visible for the most ordinary one."""
-    is_alone = program.weight.operators == 1 and not any(need.startswith("py:") for need in program.needs)
+    is_alone = program.weight.operators == 1 and not any(need.family == "py" for need in program.needs)
     for site in program.sites:
         if site.is_operator and site.need not in vocabulary.PLAIN and not is_alone:
             yield from swaps.other_operators(program, site, limit=1)
     for site in program.sites:
-        if site.need == "py:in-place" and (new := swaps.out_of_place(site.node)):
+        if site.need == needs.IN_PLACE and (new := swaps.out_of_place(site.node)):
             yield program.edit({site.node: new})
 
 
@@ -87,7 +88,7 @@ def plain_numbers(program: Program) -> Iterator[ast.Module]:
             yield program.edit({call: ast.Constant(1j)})
     for node in odd:
         value = trees.number(node)
-        if isinstance(value, float) and abs(value) >= features.LARGE:
+        if isinstance(value, float) and abs(value) >= needs.LARGE:
             yield program.edit({node: ast.Constant(_LARGE_FLOAT)})
 
 

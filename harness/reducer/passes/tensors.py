@@ -9,13 +9,15 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
+from torchtrip.harness import needs
+from torchtrip.harness.needs import Need
 from torchtrip.harness.reducer import features, operations, trees, vocabulary
 from torchtrip.harness.reducer.program import Program
 from torchtrip.oracles.types.tensor_value import Number, TensorValue, dense_strides
 
 # Trying each element alone costs a predicate call, which only a short literal repays.
 _FEW_ELEMENTS = 4
-SPECIAL = {"data:nan": math.isnan, "data:inf": math.isinf}
+_SPECIAL = {needs.NAN: math.isnan, needs.INF: math.isinf}
 
 
 def starting_tensors(program: Program) -> dict[ast.expr, TensorValue]:
@@ -88,11 +90,11 @@ def _is_special(value: Number) -> bool:
     return isinstance(value, float) and not 1e-6 < abs(value) < 1e4
 
 
-def without_special(program: Program, need: str) -> Iterator[ast.Module]:
+def without_special(program: Program, need: Need) -> Iterator[ast.Module]:
     """The program with 1 for each NaN, or for each infinity."""
 
     def ordinary(tensor: TensorValue) -> TensorValue:
-        values = (1.0 if isinstance(v, float) and SPECIAL[need](v) else v for v in tensor.values or ())
+        values = (1.0 if isinstance(v, float) and _SPECIAL[need](v) else v for v in tensor.values or ())
         return dataclasses.replace(tensor, values=tensor.values and tuple(values))
 
     yield program.edit(respell(program, ordinary))
@@ -135,7 +137,7 @@ def _converted(tensor: TensorValue, dtype: str) -> TensorValue | None:
 def plainer_dtypes(program: Program) -> Iterator[ast.Module]:
     present = {tensor.dtype for tensor in starting_tensors(program).values()}
     for old in vocabulary.DTYPE_ORDER:
-        if old in present or f"data:{old}" in program.needs:
+        if old in present or needs.dtype(old) in program.needs:
             for new in vocabulary.plainer_dtypes(old):
                 yield from with_dtype(program, old, new)
 
@@ -173,16 +175,16 @@ def fewer_dimensions(program: Program) -> Iterator[ast.Module]:
         yield program.edit(respell(program, flattened))
     for axis in sorted({0, rank - 1}) if rank > 1 else []:
         yield program.edit(respell(program, functools.partial(without_axis, axis)))
-    for need in ("data:0-d", "data:empty"):
+    for need in (needs.ZERO_DIM, needs.EMPTY):
         if need in program.needs:
             yield from with_ordinary_shapes(program, need)
 
 
-def with_ordinary_shapes(program: Program, need: str) -> Iterator[ast.Module]:
+def with_ordinary_shapes(program: Program, need: Need) -> Iterator[ast.Module]:
     """The program with its 0-d or its empty tensors made ordinary."""
 
     def ordinary(tensor: TensorValue) -> TensorValue:
-        if need == "data:0-d":
+        if need == needs.ZERO_DIM:
             return tensor if tensor.shape else dataclasses.replace(tensor, shape=(1,))
         return tensor if tensor.count else TensorValue(tensor.dtype, tuple(n or 2 for n in tensor.shape))
 
@@ -272,8 +274,8 @@ def rounder_elements(program: Program) -> Iterator[ast.Module]:
     def spelled(tensor: TensorValue, values: Sequence[Number]) -> ast.expr:
         return trees.expression(dataclasses.replace(tensor, values=tuple(values)).source())
 
-    if program.needs.issuperset(SPECIAL):
-        for need in SPECIAL:
+    if program.needs.issuperset(_SPECIAL):
+        for need in _SPECIAL:
             yield from without_special(program, need)
     # No float has this many digits, so the last step only makes every NaN the plain one.
     for digits in (0, 1, 3, 400) if literals else ():
