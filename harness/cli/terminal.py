@@ -19,7 +19,6 @@ from rich.table import Table
 from rich.text import Text
 
 from torchtrip.harness import files
-from torchtrip.harness.problems import BadInput
 from torchtrip.harness.reports.text import for_a_log, one_line
 
 _STYLES = {
@@ -124,25 +123,6 @@ def catching_interrupts() -> Iterator[threading.Event]:
     finally:
         for number, handler in zip(signals, before, strict=True):
             signal.signal(number, handler)
-
-
-def require_writable(*targets: Path | None) -> None:
-    """Refuse now what would otherwise fail after the work is done."""
-    for target in filter(None, targets):
-        nearest = next(
-            path for path in (target.absolute(), *target.absolute().parents) if os.path.exists(path)
-        )
-        if nearest != target.absolute() and not nearest.is_dir():
-            raise BadInput(f"cannot write {target}: {nearest} is not a folder")
-        if not os.access(nearest, os.W_OK):
-            raise BadInput(f"cannot write {target}: no permission for {nearest}")
-        if not target.exists():
-            try:
-                target.parent.mkdir(parents=True, exist_ok=True)
-                target.touch()
-                target.unlink()
-            except OSError as error:
-                raise BadInput(f"cannot write {target}: {error.strerror}") from None
 
 
 def write_json(file: Path | None, fields: dict[str, Any]) -> None:

@@ -44,7 +44,6 @@ class Rank(Word):
     UNLOADABLE = "unloadable"
     INTERNAL_ASSERT = "internal-assert"
     EXCEPTION = "exception"
-    REFUSAL = "exception"
 
     @classmethod
     def _missing_(cls, value: object) -> Rank | None:

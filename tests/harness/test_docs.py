@@ -1,8 +1,10 @@
-"""The manual's commands and examples run."""
+"""The manual's commands and examples run, and so do those of the last release's manual."""
 
 import ast
 import re
 import shlex
+import subprocess
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -18,6 +20,7 @@ from torchtrip.generators.program.policy import draw_policy
 from torchtrip.generators.program.program import Owner, Program
 from torchtrip.generators.program.scope import Scope
 from torchtrip.harness import reducer
+from torchtrip.harness.cli import configuration
 from torchtrip.harness.cli.commands import torchtrip as group
 from torchtrip.harness.reducer import trees
 from torchtrip.oracles.compare.reference import Reference
@@ -26,6 +29,9 @@ from torchtrip.oracles.run.path_run import run_path
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+RELEASED = ROOT / "tests/cases/released"
+# Of the released commands, those whose exit status an upgrade step in CHANGELOG.md has changed.
+NOW_FAILING = ["torchtrip check tests/cases/benign/trace_data_dependent_branch.py --paths trace --vary 20"]
 
 
 def blocks(page, language):
@@ -33,22 +39,50 @@ def blocks(page, language):
 
 
 def commands(page):
+    """Each with its exit status, which is 0 unless a comment says otherwise."""
     lines = (line for block in blocks(page, "sh") for line in block.splitlines())
-    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("torchtrip ")]
+    return tuple(
+        (tuple(shlex.split(line, comments=True)), int("# exits 1" in line or line in NOW_FAILING))
+        for line in lines
+        if line.startswith(("torchtrip ", "python examples/"))
+    )
+
+
+def pages_with_commands():
+    # Today's guide to the gate has a test of its own.
+    pages = [*(page for page in PAGES if page.stem != "gate"), *sorted(RELEASED.glob("docs/*.md"))]
+    distinct = {commands(page): page for page in pages if commands(page)}
+    assert {page.stem for page in distinct.values()} >= {"commands", "corpus", "gate", "nightly"}
+    return list(distinct.values())
+
+
+def example(page, word, root=ROOT, language="python"):
+    return next(block for block in blocks(root / page, language) if word in block)
+
+
+def both_releases(page, word, language="python"):
+    distinct = {example(page, word, root, language): root for root in (RELEASED, ROOT)}
+    names = ["today" if root == ROOT else "released" for root in distinct.values()]
+    return pytest.mark.parametrize("text", distinct, ids=names)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    # The gate's guide has a test of its own, which knows each exit status.
-    "page",
-    [page for page in PAGES if commands(page) and page.stem != "gate"],
-    ids=lambda page: page.name,
-)
+@pytest.mark.parametrize("page", pages_with_commands(), ids=lambda page: str(page.relative_to(ROOT)))
 def test_the_commands_run(torchtrip, page):
+    if "onnx" in str(commands(page)):
+        pytest.importorskip("onnxruntime")
     Path("tests").symlink_to(ROOT / "tests")
-    for command in commands(page):
-        ran = torchtrip(*command)
-        assert ran.status in (0, 1) and ran.out, (command, ran.err)
+    Path("examples").symlink_to((RELEASED if page.is_relative_to(RELEASED) else ROOT) / "examples")
+    for (program, *arguments), status in commands(page):
+        if program == "python":
+            subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+        elif arguments[0] in ("fuzz", "nightly"):
+            ran = torchtrip(*arguments, "--json", "out.json")
+            assert ran.json()["cases"] == int(arguments[arguments.index("--cases") + 1])
+            assert ran.status == any(finding["fails_run"] for finding in ran.json()["findings"]), ran.err
+        else:
+            ran = torchtrip(*arguments)
+            assert ran.status == status and ran.out, (arguments, ran.out, ran.err)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -63,32 +97,30 @@ def test_links_and_flags_exist(page):
         assert set(re.findall(r"--[\w-]+", rest)) <= flags
 
 
-def test_the_case_file_example_passes(torchtrip):
-    Path("m.py").write_text(blocks(ROOT / "docs/cases.md", "python")[0])
+@both_releases("docs/cases.md", "Model")
+def test_the_case_file_example_passes(torchtrip, text):
+    Path("m.py").write_text(text)
     assert torchtrip("check", "m.py", "--paths", "trace", "--strict").status == 0
 
 
-def test_the_api_example_runs(capsys):
-    exec(blocks(ROOT / "docs/api.md", "python")[0], {})
+@both_releases("docs/api.md", "torchtrip.check")
+def test_the_api_example_runs(capsys, text):
+    exec(text, {})
     assert "script+freeze pass" in capsys.readouterr().out
 
 
-def test_the_settings_example_is_accepted(torchtrip):
-    Path("pyproject.toml").write_text(blocks(ROOT / "docs/nightly.md", "toml")[0])
-    # Several cases, since the tracer refuses a few and a campaign that compared nothing fails.
-    assert torchtrip("fuzz", "--cases", 5, "--paths", "trace", "--no-minimize").status in (0, 1)
+@both_releases("docs/nightly.md", "tool.torchtrip", "toml")
+def test_the_settings_example_is_taken(torchtrip, text):
+    Path("pyproject.toml").write_text(text)
+    settings = configuration.defaults(group, Path.cwd())["nightly"]
+    assert (settings["seconds"], settings["paths"]) == ("6h", ["torchscript", "xla"])
+    assert torchtrip("fuzz", "--cases", 2, "--paths", "trace", "--only-ops", "relu", "--ops", 1).status == 0
 
 
-def example(page, word):
-    return next(block for block in blocks(ROOT / page, "python") if word in block)
-
-
-def test_the_strategy_example_runs():
+@both_releases("docs/generator.md", "@given")
+def test_the_strategy_example_runs(text):
     names = {}
-    exec(
-        example("docs/generator.md", "@given").replace("deadline=None", "deadline=None, max_examples=3"),
-        names,
-    )
+    exec(text.replace("deadline=None", "deadline=None, max_examples=3"), names)
     names["test_my_backend"]()
 
 
@@ -108,9 +140,10 @@ def test_the_example_feature_is_generated():
         FEATURES.pop("double-negation", None)
 
 
-def test_the_example_stage_passes_a_model():
+@both_releases("docs/architecture.md", "Stage(")
+def test_the_example_stage_passes_a_model(text):
     names = {}
-    exec(example("docs/architecture.md", "Stage("), names)
+    exec(text, names)
     with load_case(example("docs/cases.md", "Model").replace("x if mask is None else ", "")) as case:
         assert (
             run_path(Reference(case), "fx:fuse=true", [names["STAGE"]], lambda step: None).verdict == "pass"

@@ -51,5 +51,8 @@ def test_a_real_model_needs_no_wrapper(file, path, judge):
     if path == "export" and not hasattr(torch.export.Dim, "AUTO"):
         pytest.skip("this torch cannot work out how these models relate their sizes")
     result = judge(text, path)
-    assert result.verdict not in (Verdict.FINDING, Verdict.INVALID), result.detail
-    assert path == "script+freeze" or {0, 1} <= set(result.calls)
+    if path == "script+freeze" and file.stem != "encoder":
+        assert result.rule == ("script-no-source" if "transformers" in text else "script-overloaded-forward")
+    else:
+        assert result.verdict not in (Verdict.FINDING, Verdict.INVALID), result.detail
+        assert {0, 1} <= set(result.calls)
