@@ -9,12 +9,14 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from torchtrip.harness.case_file import CaseFile, split_main_block
+from torchtrip.harness.campaign.triaging import triage_raw
+from torchtrip.harness.case_file import split_main_block
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.triage.admitting import lookup_keys
 from torchtrip.harness.triage.raw_failure import RawFailure
-from torchtrip.harness.triage.triage import TriageTask
+from torchtrip.harness.triage.triage import Found
 from torchtrip.harness.workers.interpreters import Interpreters, Setup
+from torchtrip.oracles.types.request import Input
 
 
 def sample(findings: list[Any], size: int) -> list[tuple[str, Any]]:
@@ -37,14 +39,15 @@ def main() -> None:
     corpus, outcomes = Corpus.existing(arguments.corpus), Counter[str]()
     with Interpreters(Setup()) as interpreters:
         for name, example in sample(json.loads(arguments.run.read_text())["findings"], arguments.hits):
-            result = interpreters.runners[0].blame(CaseFile(example["code"]), example["path"])
+            result = interpreters.executors[0].blame(Input(example["code"]), example["path"])
             # With no entry to know it by, triage takes every step.
-            task = TriageTask(RawFailure(example["code"], result), known=())
-            found = task.run(interpreters, lambda: False).found if result.kind else None
+            raw = RawFailure(example["code"], result)
+            ending = triage_raw(raw, (), True, interpreters, lambda: False).ending if result.kind else None
+            found = ending if isinstance(ending, Found) else None
             is_same = found and name in corpus.with_keys(lookup_keys(found.entry.own_keys))
             outcome = "same key" if is_same else "another key" if found else "no failure"
             outcomes[outcome] += 1
-            print(f"## {outcome}, {'guessed' if example['guessed'] else 'reduced'}: {name}", flush=True)
+            print(f"## {outcome}: {name}", flush=True)
             if found:
                 print(f"{found.entry.signature}\n{split_main_block(found.source)[0]}", flush=True)
     print(dict(outcomes))

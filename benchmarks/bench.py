@@ -130,7 +130,7 @@ def detect(size: Size, scratch: Path, only: list[str]) -> None:
     with Interpreters(Setup()) as healthy:
 
         def job(fault: str) -> bool:
-            found = detection.detect(fault, faults[fault], healthy.runners[0], scratch / fault, limit)
+            found = detection.detect(fault, faults[fault], healthy.executors[0], scratch / fault, limit)
             print(f"  {fault:28}{_seconds(found)}  {found.title or faults[fault]}", flush=True)
             return found.cpu is not None
 
@@ -148,12 +148,12 @@ def lookalikes(size: Size, scratch: Path, only: list[str]) -> None:
     with Interpreters(Setup()) as healthy:
 
         def job(name: str) -> tuple[bool, bool]:
-            fault, runner = faults[name], healthy.runners[0]
+            fault, executor = faults[name], healthy.executors[0]
             if not any(detection.SHIPPED.glob(f"{fault.resembles}*")):
                 raise SystemExit(f"{name} resembles no entry: none starts with {fault.resembles}")
-            kept = detection.is_kept_by_add(name, fault.path, fault.case, runner, scratch / f"{name}-add")
+            kept = detection.is_kept_by_add(name, fault.path, fault.case, executor, scratch / f"{name}-add")
             aim = ("--only-ops", fault.operators)
-            found = detection.detect(name, fault.path, runner, scratch / name, limit, aim)
+            found = detection.detect(name, fault.path, executor, scratch / name, limit, aim)
             print(f"  {name:28}{'kept' if kept else 'LOST'} {_seconds(found)}  {found.title}", flush=True)
             return kept, found.cpu is not None
 
@@ -170,7 +170,7 @@ def culprits(size: Size, scratch: Path, only: list[str]) -> None:
     with Interpreters(Setup()) as healthy:
         for name, fault in faults.items():
             seen = detection.detect(
-                f"maintained_faults:{name}", fault.path, healthy.runners[0], scratch / name, limit
+                f"maintained_faults:{name}", fault.path, healthy.executors[0], scratch / name, limit
             )
             culprit = ", ".join(seen.culprit)
             is_right = all(word in culprit for word in fault.culprit)

@@ -12,11 +12,11 @@ from typing import Any
 
 from metering import Usage, measure
 
-from torchtrip.harness.case_file import CaseFile
 from torchtrip.harness.corpus.entry import Entry
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.identity.signature import Symptom
-from torchtrip.harness.workers.runner import Runner
+from torchtrip.harness.workers.executor import Executor
+from torchtrip.oracles.types.request import Input
 
 FAULTS = Path(__file__).parent / "faults"
 SHIPPED = Path(__file__).parents[1] / "corpus"
@@ -60,15 +60,15 @@ def _shipped_corpus(folder: Path) -> Corpus:
     return Corpus(Path(shutil.copytree(SHIPPED, folder / "corpus", ignore=shutil.ignore_patterns(".*"))))
 
 
-def _shows_the_fault(corpus: Corpus, entry: Entry, healthy: Runner) -> bool:
+def _shows_the_fault(corpus: Corpus, entry: Entry, healthy: Executor) -> bool:
     """torch has real bugs too. An entry shows the fault only if its failure is gone on a torch without it."""
     if entry.flaky or not entry.minimized:
         return False
-    result = healthy.blame(CaseFile(corpus.source(entry)), entry.path)
+    result = healthy.blame(Input(corpus.source(entry)), entry.path)
     return result.compared and not (result.kind and Symptom.of(result).effect == entry.symptom.effect)
 
 
-def is_kept_by_add(fault: str, path: str, case: str, healthy: Runner, folder: Path) -> bool:
+def is_kept_by_add(fault: str, path: str, case: str, healthy: Executor, folder: Path) -> bool:
     corpus = _shipped_corpus(folder)
     shipped = set(corpus.entries)
     (folder / "case.py").write_text(case)
@@ -84,7 +84,7 @@ def is_kept_by_add(fault: str, path: str, case: str, healthy: Runner, folder: Pa
 
 
 def detect(
-    fault: str, path: str, healthy: Runner, folder: Path, limit: float, aim: Sequence[str] = ()
+    fault: str, path: str, healthy: Executor, folder: Path, limit: float, aim: Sequence[str] = ()
 ) -> Detection:
     """The campaign is stopped once it has the entry. It must then report that as new, and exit 1."""
     corpus = _shipped_corpus(folder)

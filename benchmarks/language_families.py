@@ -28,7 +28,7 @@ def main() -> None:
         for name in options.fault or FAULTS:
             folder = Path(scratch, name)
             fault = f"language_faults:{name}"
-            found = detection.detect(fault, FAULTS[name][0], healthy.runners[0], folder, options.limit, aim)
+            found = detection.detect(fault, FAULTS[name][0], healthy.executors[0], folder, options.limit, aim)
             if found.cpu is None:
                 print(f"{name:16} missed", flush=True)
                 continue

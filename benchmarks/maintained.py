@@ -14,10 +14,10 @@ from metering import measure
 
 from torchtrip.generators.base.options import GeneratorOptions
 from torchtrip.harness.campaign import batches
-from torchtrip.harness.campaign.fuzzing import FuzzTask
-from torchtrip.harness.case_file import CaseFile
+from torchtrip.harness.campaign.fuzzing import fuzz
 from torchtrip.harness.workers.interpreters import Interpreters
 from torchtrip.harness.workers.process import cpu_seconds
+from torchtrip.oracles.types.request import Input
 from torchtrip.oracles.types.verdicts import Verdict
 
 # With the number of programs, which is smaller where each costs seconds.
@@ -48,25 +48,27 @@ class Speeds:
 
 def speeds(interpreters: Interpreters, path: str, folder: Path, audit: bool) -> Speeds:
     count, options = PATHS[path], GeneratorOptions(paths=(path,), ops=10)
-    runner = interpreters.runners[0]
-    (warming := FuzzTask(_SEED, _WARM, options)).run(interpreters, lambda: False)
-    tasks = list(_tasks(options, runner.interpreter.installation.batch(path), count))
+    executor = interpreters.executors[0]
+    fuzz(_SEED, _WARM, options, interpreters, lambda: False)
+    tasks = list(_tasks(options, executor.build.batch(path), count))
     started = cpu_seconds()
-    done = [task.run(interpreters, lambda: False) for task in tasks]
+    done = [fuzz(_SEED, numbers, asked, interpreters, lambda: False) for numbers, asked in tasks]
     ours = (cpu_seconds() - started) / count
     found = {raw.source for fuzzed in done for raw in fuzzed.raw_failures}
     sources = {
-        number: interpreters.generator.write(_SEED, number, task.generator_options).source
-        for task in (*tasks, warming)
-        for number in task.indices
+        number: interpreters.generator.write(_SEED, number, asked).source
+        for numbers, asked in (*tasks, (_WARM, options))
+        for number in numbers
     }
     plain = _plain(path, sources, folder)
-    others = [CaseFile(sources[n]) for n in range(count) if sources[n] not in found]
-    lost = sum(runner.run(case, path).verdict is Verdict.FINDING for case in others) if audit else None
+    others = [Input(sources[n]) for n in range(count) if sources[n] not in found]
+    lost = sum(executor.judge(case, path).verdict is Verdict.FINDING for case in others) if audit else None
     return Speeds(ours, plain, sum(fuzzed.paths[path].compared for fuzzed in done), len(found), lost)
 
 
-def _tasks(options: GeneratorOptions, batch: int, count: int) -> Iterator[FuzzTask]:
+def _tasks(
+    options: GeneratorOptions, batch: int, count: int
+) -> Iterator[tuple[Sequence[int], GeneratorOptions]]:
     """As a campaign hands them out."""
     drawn = 0
     for turn in itertools.count():
@@ -74,7 +76,7 @@ def _tasks(options: GeneratorOptions, batch: int, count: int) -> Iterator[FuzzTa
         if not (numbers := tuple(range(count)[drawn : drawn + size])):
             return
         drawn += size
-        yield FuzzTask(_SEED, numbers, asked)
+        yield numbers, asked
 
 
 def _plain(path: str, sources: dict[int, str], folder: Path) -> float:
@@ -97,7 +99,8 @@ def _plain(path: str, sources: dict[int, str], folder: Path) -> float:
 
 
 def report(interpreters: Interpreters, only: Sequence[str], scratch: Path, audit: bool) -> None:
-    print(f"\nCPU seconds a program of 10 operators, once warm, on torch {interpreters.runners[0].label}")
+    release = interpreters.executors[0].build.release
+    print(f"\nCPU seconds a program of 10 operators, once warm, on torch {release}")
     for number, path in enumerate(only or PATHS):
         found = speeds(interpreters, path, scratch / f"plain-{number}", audit)
         print(

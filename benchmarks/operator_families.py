@@ -29,7 +29,7 @@ def main() -> None:
             fault, folder = FAULTS[name], Path(scratch, name)
             aim = ("--disable", ",".join(fault.features)) * options.without
             planted = f"operator_faults:{name}"
-            found = detection.detect(planted, fault.path, healthy.runners[0], folder, CPU_SECONDS, aim)
+            found = detection.detect(planted, fault.path, healthy.executors[0], folder, CPU_SECONDS, aim)
             if found.cpu is None:
                 print(f"{name:20} missed in {CPU_SECONDS} CPU seconds", flush=True)
                 continue

@@ -8,12 +8,11 @@ import os
 import re
 import shlex
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 
 from torchtrip.harness import syntax
 from torchtrip.harness.problems import BadInput
-from torchtrip.oracles.types.settings import GateOptions
+from torchtrip.oracles.types.request import Input
 
 DEFAULT_MAX_MEGABYTES = 5.0
 ARTIFACT_SUFFIXES = (".onnx", ".ort", ".pt2", ".pte", ".pt", ".pth", ".ptl")
@@ -52,17 +51,6 @@ for _name, _value in vars(_module).items():
 """
 
 
-@dataclass(frozen=True)
-class CaseFile:
-    source: str
-    # The absolute path that it was read from, whose neighbours it may import.
-    origin: str | None = None
-    # The working folder that it expects. None is the worker's scratch folder.
-    folder: str | None = None
-    # For a user's model that `check` judges. Other cases get only their own calls.
-    gate: GateOptions | None = None
-
-
 def find_cases(names: Iterable[str]) -> list[str]:
     """The files and references that `names` mean. A folder means the case files under it."""
     found: list[str] = []
@@ -92,11 +80,11 @@ def _looks_like_case(file: Path) -> bool:
         return True
 
 
-def read_case(name: str, max_megabytes: float = DEFAULT_MAX_MEGABYTES) -> CaseFile:
+def read_case(name: str, max_megabytes: float = DEFAULT_MAX_MEGABYTES) -> Input:
     """Read a file, or wrap a reference of the form `package.module:function`."""
     if not os.path.exists(name) and (reference := _REFERENCE.fullmatch(name)):
         source = _FROM_REFERENCE.format(module=reference[1].removesuffix(".py"), function=reference[2])
-        return CaseFile(source, os.path.abspath(f"<{name}>"), os.getcwd())
+        return Input(source, os.path.abspath(f"<{name}>"), os.getcwd())
     if name.lower().endswith(ARTIFACT_SUFFIXES):
         raise BadInput(
             f"{name} is a saved model, and the case must be the Python file that builds the PyTorch model. "
@@ -124,7 +112,7 @@ def read_case(name: str, max_megabytes: float = DEFAULT_MAX_MEGABYTES) -> CaseFi
         raise BadInput(
             f"{name} is not Python source in UTF-8 or in the coding that it declares: {error}"
         ) from None
-    return CaseFile(source, os.path.abspath(name), os.getcwd())
+    return Input(source, os.path.abspath(name), os.getcwd())
 
 
 def split_main_block(source: str) -> tuple[str, str]:

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from torchtrip.harness.workers.runner import Runner
+    from torchtrip.harness.workers.executor import Executor
 
-_RUNNER: pytest.StashKey[Runner] = pytest.StashKey()
+_EXECUTOR: pytest.StashKey[Executor] = pytest.StashKey()
 _FIXED = "torchtrip-fixed"
 _FINDING, _CASE = "finding.json", "case.py"
 
@@ -52,7 +52,7 @@ class EntryTest(pytest.Item):
 
         try:
             entry = read_entry(self.path.parent)
-            replayed = replay(_runner(self.config), entry, read_source(self.path.parent))
+            replayed = replay(_executor(self.config), entry, read_source(self.path.parent))
         except Unreadable as error:
             raise pytest.fail.Exception(for_a_log(f"cannot read the entry: {error}"), pytrace=False) from None
         except Problem as problem:
@@ -71,17 +71,17 @@ class EntryTest(pytest.Item):
         return self.path, 0, self.name
 
 
-def _runner(config: pytest.Config) -> Runner:
+def _executor(config: pytest.Config) -> Executor:
     from torchtrip.harness.workers.interpreters import Interpreters, Setup
     from torchtrip.harness.workers.process import Limits
 
-    if _RUNNER not in config.stash:
+    if _EXECUTOR not in config.stash:
         python = config.getoption("--torchtrip-python")
         limits = Limits(config.getoption("--torchtrip-timeout"), Setup().limits.gigabytes)
         interpreters = Interpreters(Setup((python,) if python else (), limits=limits))
         config.add_cleanup(interpreters.close)
-        config.stash[_RUNNER] = interpreters.runners[0]
-    return config.stash[_RUNNER]
+        config.stash[_EXECUTOR] = interpreters.executors[0]
+    return config.stash[_EXECUTOR]
 
 
 def _fixed_note(report: Any) -> str | None:

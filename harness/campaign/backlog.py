@@ -10,7 +10,7 @@ from torchtrip.harness.corpus.entry import Entry, Status
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.identity.signature import Symptom
 from torchtrip.harness.triage.raw_failure import Pending, RawFailure
-from torchtrip.oracles.types.paths import names
+from torchtrip.oracles.types.paths import Path
 from torchtrip.oracles.types.result import Result
 from torchtrip.oracles.types.verdicts import Kind, Rank, Verdict
 
@@ -52,7 +52,7 @@ class Backlog:
     def inherit(self, path: str, stages: set[str], torch: str) -> None:
         """Only those of this very torch: on another, a real bug would look flaky."""
         for blamed, seen_on in list(self._leftovers):
-            if set(names(blamed)) <= stages and seen_on in (torch, ""):
+            if set(Path(blamed).names) <= stages and seen_on in (torch, ""):
                 self._inherited[path].extend(self._leftovers.pop((blamed, seen_on)))
 
     def add(self, raw: RawFailure) -> None:

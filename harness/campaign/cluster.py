@@ -41,7 +41,7 @@ def _run(campaign: str, setup: Setup, task: Task) -> Any:
         lease = _leases[campaign]
         lease.tasks += 1
     try:
-        return task.run(lease.interpreters, lease.stopping.is_set)
+        return task(lease.interpreters, lease.stopping.is_set)
     finally:
         with _lock:
             lease.tasks -= 1

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import concurrent.futures
 import contextlib
+import dataclasses
 import threading
 import time
+from functools import partial
 from typing import Any, Protocol
 
 import psutil
 
 from torchtrip.harness.campaign.checkpoint import Checkpoint
-from torchtrip.harness.campaign.dispatch import Assignment, Dispatcher
 from torchtrip.harness.campaign.pools import Pool, Task
 from torchtrip.harness.campaign.result_recorder import ResultRecorder
-from torchtrip.harness.campaign.survey import Plan, PlanTask, ValidateTask
+from torchtrip.harness.campaign.sources import Assignment, Sources
+from torchtrip.harness.campaign.survey import Plan, plan, validate
 from torchtrip.harness.corpus.entry import Entry
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.problems import Problem
@@ -51,18 +53,14 @@ class Campaign:
         interrupted: threading.Event,
     ) -> None:
         self.settings, self.tally, self.corpus = checkpoint.settings, checkpoint.tally, corpus
-        self._checkpoint, self._pool, self._listener, self._interrupted = (
-            checkpoint,
-            pool,
-            listener,
-            interrupted,
-        )
+        self._checkpoint, self._pool = checkpoint, pool
+        self._listener, self._interrupted = listener, interrupted
         self._recorder = ResultRecorder(corpus, checkpoint, listener.finding)
         self._started = time.monotonic() - self.tally.seconds
         self._saved = self._sampled = self.tally.seconds
         self._running: dict[concurrent.futures.Future[Any], Assignment] = {}
         self.plan = Plan({}, {}, [])
-        self.dispatcher = Dispatcher(self.settings, self.plan, corpus, self.tally, self._recorder)
+        self.sources = Sources(self.settings, self.plan, self._recorder)
         # "time", "cases", "interrupted" or "error".
         self.stopped = ""
         self.problem: Problem | None = None
@@ -104,17 +102,18 @@ class Campaign:
         return future.result()
 
     def _prepare(self) -> None:
-        self.plan = self._await(PlanTask(self.settings.paths))
-        self.dispatcher = Dispatcher(self.settings, self.plan, self.corpus, self.tally, self._recorder)
+        self.plan = self._await(partial(plan, self.settings.paths))
+        self.sources = Sources(self.settings, self.plan, self._recorder)
         for path, by_name in self.plan.paths.items():
             # Some paths are slow to load. Where the order of cases is free, the others start meanwhile.
             if by_name or self.settings.cases:
-                probe = self.dispatcher.probe(path)
+                probe = self.sources.probe(path)
                 probe.record(self._await(probe.task))
         before = time.monotonic()
         if self.plan.is_first_run:
             self._listener.note(FIRST_RUN_NOTE)
-        self._await(ValidateTask(self.settings.generator_options, tuple(self.plan.paths)))
+        options = dataclasses.replace(self.settings.generator_options, paths=tuple(self.plan.paths))
+        self._await(partial(validate, options))
         if self.plan.is_first_run:
             # It is part of installing, and would use up the whole of a short first campaign.
             self._started += time.monotonic() - before
@@ -125,8 +124,8 @@ class Campaign:
         grace = min(_GRACE_SECONDS, end / 10)
         while not self._interrupted.is_set() and self.tally.seconds < end - grace:
             slots = self._pool.slots
-            while len(self._running) < slots and (assignment := self.dispatcher.next(slots)):
-                self.dispatcher.running.update(assignment.paths)
+            while len(self._running) < slots and (assignment := self.sources.next(slots)):
+                self.sources.schedule.running.update(assignment.paths)
                 self._running[self._pool.submit(assignment.task)] = assignment
             if not self._running:
                 self.stopped = "cases"
@@ -142,7 +141,7 @@ class Campaign:
         done, _ = concurrent.futures.wait(self._running, _TICK_SECONDS, concurrent.futures.FIRST_COMPLETED)
         for future in done:
             assignment = self._running.pop(future)
-            self.dispatcher.running.subtract(assignment.paths)
+            self.sources.schedule.running.subtract(assignment.paths)
             if error := future.exception():
                 self._recorder.record_fault(error)
             else:

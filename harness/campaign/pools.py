@@ -1,4 +1,4 @@
-"""Where tasks run. A task is a frozen dataclass with `run(interpreters, should_stop)`."""
+"""Where tasks run."""
 
 from __future__ import annotations
 
@@ -9,9 +9,8 @@ from typing import Any, Protocol
 
 from torchtrip.harness.workers.interpreters import Interpreters
 
-
-class Task(Protocol):
-    def run(self, interpreters: Interpreters, should_stop: Callable[[], bool]) -> Any: ...
+# Given the interpreters, and a function that says when to stop. It holds all else that it needs, and pickles.
+Task = Callable[[Interpreters, Callable[[], bool]], Any]
 
 
 class Pool(Protocol):
@@ -38,7 +37,7 @@ class LocalPool:
         self._threads = concurrent.futures.ThreadPoolExecutor(jobs)
 
     def submit(self, task: Task) -> concurrent.futures.Future[Any]:
-        return self._threads.submit(task.run, self._interpreters, self._stopping.is_set)
+        return self._threads.submit(task, self._interpreters, self._stopping.is_set)
 
     def wind_down(self) -> None:
         self._stopping.set()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import random
 import traceback
@@ -12,21 +11,21 @@ from torchtrip.harness.campaign.backlog import Backlog, awaits_reduction
 from torchtrip.harness.campaign.checkpoint import Checkpoint
 from torchtrip.harness.campaign.feedback import Feedback
 from torchtrip.harness.campaign.fuzzing import Fuzzed
-from torchtrip.harness.campaign.guesses import Guesses
 from torchtrip.harness.campaign.tally import KNOWN, NEW, REGRESSED, STATUSES, Change, Example, Seen
+from torchtrip.harness.campaign.triaging import Triaged
 from torchtrip.harness.corpus import version_status
 from torchtrip.harness.corpus.entry import Entry
 from torchtrip.harness.corpus.lookalikes import similar
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.problems import Problem
 from torchtrip.harness.triage import replaying
-from torchtrip.harness.triage.admitting import admit, lookup_keys
 from torchtrip.harness.triage.describing import stable, stable_mismatch
 from torchtrip.harness.triage.merging import fold_entry, with_edits
 from torchtrip.harness.triage.raw_failure import RawFailure
 from torchtrip.harness.triage.replaying import Outcome, Replayed
-from torchtrip.harness.triage.triage import Found, Hit, Triaged
-from torchtrip.harness.workers.installation import Installation
+from torchtrip.harness.triage.saving import save
+from torchtrip.harness.triage.triage import Ending, Found, Hit, Stopped
+from torchtrip.harness.workers.build import Build
 
 _FAULTS_KEPT = 5
 _FAULTS_TO_GIVE_UP = 20
@@ -37,12 +36,11 @@ class ResultRecorder:
     def __init__(
         self, corpus: Corpus, checkpoint: Checkpoint, on_finding: Callable[[Entry, str], None]
     ) -> None:
-        self._corpus, self._checkpoint, self._on_finding = corpus, checkpoint, on_finding
-        self._tally = tally = checkpoint.tally
+        self.corpus, self._checkpoint, self._on_finding = corpus, checkpoint, on_finding
+        self.tally = tally = checkpoint.tally
         self._faults_in_a_row = 0
         self.backlog = Backlog(corpus)
         self.feedback = Feedback()
-        self.guesses = Guesses()
         self._sampler = random.Random(tally.seed)
         # A checkpoint is written before its entry, so a killed campaign may name one that never came.
         found = ((corpus.follow(name, seen.signature), seen) for name, seen in tally.findings.items())
@@ -53,10 +51,10 @@ class ResultRecorder:
         self._faults_in_a_row = 0
         for replayed in replays:
             entry, result = replayed.entry, replayed.result
-            self._tally.replays.append(replayed.to_json(self._corpus))
+            self.tally.replays.append(replayed.to_json(self.corpus))
             if not (replayed.is_bad or replayed.outcome is Outcome.FIXED):
                 continue
-            seen = self._tally.findings.setdefault(entry.id, self._first_seen(entry, KNOWN))
+            seen = self.tally.findings.setdefault(entry.id, self._first_seen(entry, KNOWN))
             seen.status = min(seen.status, str(replayed.outcome), key=STATUSES.index)
             if replayed.outcome is Outcome.NEW:
                 seen.change = Change(
@@ -71,10 +69,10 @@ class ResultRecorder:
             self._on_finding(entry, str(replayed.outcome))
             # A pass with the very versions that failed says more about this machine than about the bug.
             doubtful = replayed.outcome is Outcome.FIXED and version_status.fails_with_these(
-                entry, replayed.installation
+                entry, replayed.build
             )
             if replayed.outcome is not Outcome.REGRESSED and not doubtful:
-                replaying.record(self._corpus, replayed)
+                replaying.record(self.corpus, replayed)
 
     def record_cases(self, fuzzed: Fuzzed) -> None:
         for trial in fuzzed.trials:
@@ -82,107 +80,101 @@ class ResultRecorder:
         for raw in fuzzed.raw_failures:
             self.backlog.add(raw)
         self._faults_in_a_row = 0
-        self._tally.cases += fuzzed.cases
-        self._tally.unwritten.update(fuzzed.unwritten)
-        self._tally.faults = [*self._tally.faults, *fuzzed.faults][:_FAULTS_KEPT]
+        self.tally.cases += fuzzed.cases
+        self.tally.unwritten.update(fuzzed.unwritten)
+        self._note_faults(*fuzzed.faults)
         for path, tally in fuzzed.paths.items():
-            self._tally.paths[path].add(tally)
+            self.tally.paths[path].add(tally)
 
     def record_fault(self, error: BaseException) -> None:
         """A fault, of ours or of one machine, costs one task. Its raw failure stays on disk."""
         self._faults_in_a_row += 1
-        self._tally.faults = [*self._tally.faults, "".join(traceback.format_exception(error))][:_FAULTS_KEPT]
+        self._note_faults("".join(traceback.format_exception(error)))
         if self._faults_in_a_row >= _FAULTS_TO_GIVE_UP:
             cause = error if isinstance(error, Problem) else f"{type(error).__name__}: {error}"
             raise Problem(f"task after task fails: {cause}")
 
-    def record_triage(self, raw: RawFailure, triaged: Triaged, installation: Installation) -> None:
-        path = self._tally.paths[raw.result.path]
-        path.cpu["triage"] += triaged.cpu
-        self._tally.transient_failures += triaged.transient
-        self._tally.faults = [*self._tally.faults, *filter(None, [triaged.fault])][:_FAULTS_KEPT]
-        with self._corpus.writing() if raw.entry or triaged.found else contextlib.nullcontext():
-            if raw.entry:
-                self._replace_unreduced(raw, triaged, installation)
-                return
-            hits, rest, is_novel = triaged.hits, triaged.unfinished, False
-            if (
-                (found := triaged.found)
-                and awaits_reduction(found.entry)
-                and self._has_lookalike(found.entry)
-            ):
-                # Another task has saved one since this began.
-                rest = raw
-            elif found:
-                entry, is_new = self._admit(found, NEW, installation)
-                hits = hits if is_new else [*hits, Hit(entry.id, raw.source, guessed=False)]
-                is_novel = is_new and not entry.flaky and not similar(entry, self._corpus.entries.values())
-                path.news[str(entry.rank)] += is_novel
-        for hit in hits:
-            self._count(raw, hit, installation)
-        if guess := triaged.tested_guess:
-            self.guesses.settle(guess, any(hit.entry == guess and not hit.guessed for hit in hits))
+    def record_triage(self, raw: RawFailure, triaged: Triaged, build: Build) -> None:
+        tally, ending, rest = self.tally.paths[raw.result.path], triaged.ending, triaged.rest
+        tally.cpu["triage"] += triaged.cpu
+        if ending is Stopped.TRANSIENT:
+            self.tally.transient_failures += 1
+        if ending is Stopped.NEEDS_PATCHES:
+            self._note_faults(f"{raw.result.path} fails only with the speed patches:\n{raw.source}")
+        if raw.entry:
+            with self.corpus.writing():
+                self._replace_unreduced(raw, ending, build)
+            return
+        is_novel = False
+        if isinstance(ending, Hit):
+            self._count(raw, ending.entry, build)
+        elif isinstance(ending, Found):
+            with self.corpus.writing():
+                if awaits_reduction(ending.entry) and self._has_lookalike(ending.entry):
+                    # Another task has saved one since this began.
+                    ending = Stopped.POSTPONED
+                else:
+                    entry, is_new = self._save(raw, ending, NEW, build)
+                    is_novel = is_new and not entry.flaky and not similar(entry, self.corpus.entries.values())
+                    tally.news[str(entry.rank)] += is_novel
         self.feedback.settle(raw.name, is_new=is_novel)
-        rest = rest and dataclasses.replace(rest, torch=raw.torch)
-        if rest:
+        if ending is Stopped.POSTPONED:
             self.backlog.pending.save(rest)
-        if not rest or rest.name != raw.name:
+        if ending is not Stopped.POSTPONED or rest.name != raw.name:
             self.backlog.pending.discard(raw.name)
 
+    def _note_faults(self, *faults: str) -> None:
+        self.tally.faults = [*self.tally.faults, *faults][:_FAULTS_KEPT]
+
     def _has_lookalike(self, entry: Entry) -> bool:
-        return any(other.key.symptom == entry.key.symptom for other in self._corpus.entries.values())
+        return any(other.key.symptom == entry.key.symptom for other in self.corpus.entries.values())
 
-    def _replace_unreduced(self, raw: RawFailure, triaged: Triaged, installation: Installation) -> None:
+    def _replace_unreduced(self, raw: RawFailure, ending: Ending | None, build: Build) -> None:
         """An unreduced entry is folded into its reduced form, which is no more new than it was."""
-        corpus, found = self._corpus, triaged.found
         # Another campaign may have reduced it meanwhile, or a person may have edited its case.
-        before = corpus.reread(raw.entry or "")
-        if not (before and awaits_reduction(before) and corpus.source(before) == raw.source):
+        before = self.corpus.reread(raw.entry or "")
+        if not (before and awaits_reduction(before) and self.corpus.source(before) == raw.source):
             return
-        seen, after = self._tally.findings.get(before.id), None
-        if found and found.entry.minimized:
-            after, _ = self._admit(found, seen.status if seen else KNOWN, installation)
-        for hit in triaged.hits:
-            self._count(raw, hit, installation)
-            after = corpus.reread(hit.entry)
+        seen, after = self.tally.findings.get(before.id), None
+        if isinstance(ending, Found) and ending.entry.minimized:
+            after, _ = self._save(raw, ending, seen.status if seen else KNOWN, build)
+        elif isinstance(ending, Hit):
+            self._count(raw, ending.entry, build)
+            after = self.corpus.reread(ending.entry)
         if after:
-            fold_entry(corpus, before, with_edits(after, before)[0])
-            self._tally.findings.pop(before.id, None)
+            fold_entry(self.corpus, before, with_edits(after, before)[0])
+            self.tally.findings.pop(before.id, None)
 
-    def _admit(self, found: Found, status: str, installation: Installation) -> tuple[Entry, bool]:
-        def write(entry: Entry) -> Entry:
-            self._tally.findings[entry.id] = dataclasses.replace(self._first_seen(entry, status), hits=1)
+    def _save(self, raw: RawFailure, found: Found, status: str, build: Build) -> tuple[Entry, bool]:
+        def note(entry: Entry) -> None:
+            self.tally.findings[entry.id] = dataclasses.replace(self._first_seen(entry, status), hits=1)
             self._checkpoint.save()
-            self._on_finding(added := self._corpus.add(entry, found.source, found.history), status)
-            return added
 
-        def accepts(entry: Entry) -> bool:
-            # Triage has tried the entries that it was given. This is for those that have come since.
-            return entry.flaky or version_status.recorded_as_failing(entry, installation)
-
-        return admit(self._corpus, found.entry, lookup_keys(found.entry.own_keys), accepts, write)
+        entry, is_new = save(self.corpus, found, build, history=raw.history, before_writing=note)
+        if is_new:
+            self._on_finding(entry, status)
+        else:
+            self._count(raw, entry.id, build)
+        return entry, is_new
 
     def _first_seen(self, entry: Entry, status: str) -> Seen:
-        return Seen(status, 0, self._tally.seconds, entry.signature)
+        return Seen(status, 0, self.tally.seconds, entry.signature)
 
-    def _count(self, raw: RawFailure, hit: Hit, installation: Installation) -> None:
-        if not (entry := self._corpus.entries.get(hit.entry)):
+    def _count(self, raw: RawFailure, name: str, build: Build) -> None:
+        if not (entry := self.corpus.entries.get(name)):
             return
-        if entry.id not in self._tally.findings:
-            status = REGRESSED if version_status.expects_pass(entry, installation) else KNOWN
-            self._tally.findings[entry.id] = self._first_seen(entry, status)
+        if entry.id not in self.tally.findings:
+            status = REGRESSED if version_status.expects_pass(entry, build) else KNOWN
+            self.tally.findings[entry.id] = self._first_seen(entry, status)
             if status == REGRESSED:
                 self._checkpoint.save()
                 self._on_finding(entry, status)
-        seen = self._tally.findings[entry.id]
+        seen = self.tally.findings[entry.id]
         seen.hits += 1
-        if hit.guessed:
-            seen.guessed += 1
-            self.guesses.believe(entry.id)
         # Each hit so far has the same chance of being among the examples.
         place = (
             self._sampler.randrange(seen.hits) if len(seen.examples) >= _EXAMPLES_KEPT else len(seen.examples)
         )
         if place < _EXAMPLES_KEPT:
-            example = Example(raw.result.blamed or raw.result.path, hit.source, hit.guessed)
+            example = Example(raw.result.blamed or raw.result.path, raw.source)
             seen.examples[place : place + 1] = [example]

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container
 
+from torchtrip.harness.campaign.survey import Plan
 from torchtrip.harness.campaign.tally import PathTally
 
 # Long enough that handing out a task costs little, and short enough that little is lost with it.
@@ -17,27 +18,26 @@ _REWARD_SECONDS, _MOST_GAIN = 30.0, 6
 
 
 class Schedule:
-    def __init__(
-        self,
-        tallies: dict[str, PathTally],
-        paths: Sequence[str],
-        running: Counter[str],
-        sharing: Mapping[str, str],
-        weights: Mapping[str, float],
-    ) -> None:
-        """`running` counts the tasks under way, whose cost is not yet in the tallies."""
-        self._tallies, self.paths, self._running = tallies, paths, running
-        self._weights = weights
-        self._sharing = {
-            path: tuple(other for other in paths if sharing[other] == sharing[path]) for path in paths
-        }
-        self._batches = list(dict.fromkeys(self._sharing.values()))
+    def __init__(self, tallies: dict[str, PathTally], plan: Plan) -> None:
+        self._tallies, self._plan = tallies, plan
+        for path in plan.paths:
+            tallies.setdefault(path, PathTally())
+        # Those that are known to be available, in the order of the plan.
+        self.paths: list[str] = []
+        # The tasks under way, whose cost is not yet in the tallies.
+        self.running: Counter[str] = Counter()
+
+    def add(self, path: str) -> None:
+        self.paths = [other for other in self._plan.paths if other in (*self.paths, path)]
+
+    def _sharing(self, path: str) -> tuple[str, ...]:
+        return tuple(other for other in self.paths if self._plan.sharing[other] == self._plan.sharing[path])
 
     def usage(self, path: str) -> float:
         tally = self._tallies[path]
         bugs = tally.news.total()
         charged = max(tally.spent - bugs * _REWARD_SECONDS, tally.spent / _MOST_GAIN)
-        return (charged + self._running[path] * _TASK_SECONDS) / self._weights[path]
+        return (charged + self.running[path] * _TASK_SECONDS) / self._plan.weights[path]
 
     def neediest(self) -> str:
         return min(self.paths, key=self.usage)
@@ -46,7 +46,7 @@ class Schedule:
         """The paths to run, and the number of cases. A path with a backlog saves its time for that."""
         paths = tuple(
             path
-            for path in self._sharing[lead]
+            for path in self._sharing(lead)
             if path not in backlogged and self.usage(path) <= self.usage(lead) + _LEAD_ALLOWED
         )
         tallies = [self._tallies[path] for path in paths]
@@ -57,4 +57,5 @@ class Schedule:
 
     def by_number(self, index: int) -> tuple[str, ...]:
         """The paths of a case by its number alone, so that a seed means the same cases each time."""
-        return self._batches[index % len(self._batches)]
+        groups = list(dict.fromkeys(map(self._sharing, self.paths)))
+        return groups[index % len(groups)]

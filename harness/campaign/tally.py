@@ -68,8 +68,6 @@ class Example:
 
     path: str
     code: str
-    # True if it was matched by taking the entry's trigger out, and False if a reduction gave its key.
-    guessed: bool
 
 
 @dataclass(frozen=True)
@@ -93,8 +91,7 @@ class Seen:
     # By this the entry is found again if its folder is renamed.
     signature: str = ""
     change: Change | None = None
-    # How many of the hits were guessed, and a fair sample of all of them.
-    guessed: int = 0
+    # A fair sample of the hits.
     examples: list[Example] = field(default_factory=list)
 
 

@@ -9,17 +9,19 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from typing import Any
 
-from torchtrip.harness.case_file import CaseFile
 from torchtrip.harness.identity.signature import Symptom
+from torchtrip.harness.triage.explaining import culprit, with_layers
+from torchtrip.harness.triage.failure import Failure
+from torchtrip.harness.workers.executor import Cached, Executor, Fresh
 from torchtrip.harness.workers.interpreters import Interpreters
-from torchtrip.harness.workers.runner import PLAIN, Runner
 from torchtrip.oracles.types import failing, records
-from torchtrip.oracles.types.paths import family
+from torchtrip.oracles.types.paths import Path
+from torchtrip.oracles.types.request import Input
 from torchtrip.oracles.types.result import Result
 from torchtrip.oracles.types.verdicts import Verdict
 
 # Given a result, and whether it is a saved file's, it gives the worst that it finds, and that one's case.
-Search = Callable[[Runner, CaseFile, Result, bool], tuple[Result, CaseFile]]
+Search = Callable[[Executor, Input, Result, bool], tuple[Result, Input]]
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class Status:
 
 def check_files(
     interpreters: Interpreters,
-    cases: dict[str, CaseFile],
+    cases: dict[str, Input],
     paths: Sequence[str],
     jobs: int,
     search: Search | None = None,
@@ -60,14 +62,15 @@ def check_files(
 ) -> Iterator[list[Checked]]:
     """The results of each file on each interpreter in turn. `search` looks for further inputs."""
     families = [
-        [path for path in paths if family(path) == name] for name in dict.fromkeys(map(family, paths))
+        [path for path in paths if Path(path).family == name]
+        for name in dict.fromkeys(Path(p).family for p in paths)
     ]
     threads = ThreadPoolExecutor(jobs)
     try:
         work = []
         for name, case in cases.items():
-            for runner in interpreters.runners:
-                check = _Check(runner, name, case, search, status or Status())
+            for executor in interpreters.executors:
+                check = _Check(executor, name, case, search, status or Status())
                 futures = [threads.submit(check.paths, group) for group in families]
                 work.append(futures + [threads.submit(check.artifact, file) for file in artifacts])
         for futures in work:
@@ -83,19 +86,25 @@ class _Check:
     """One case on one interpreter."""
 
     def __init__(
-        self, runner: Runner, name: str, case: CaseFile, search: Search | None, status: Status
+        self, executor: Executor, name: str, case: Input, search: Search | None, status: Status
     ) -> None:
-        self._runner, self._name, self._case, self._search, self._status = runner, name, case, search, status
+        self._executor, self._name, self._case, self._search, self._status = (
+            executor,
+            name,
+            case,
+            search,
+            status,
+        )
         # Eager has passed a limit, and would take as long to pass it again on each path.
         self._hopeless: Result | None = None
 
     def paths(self, paths: list[str]) -> list[Checked]:
-        runner, results = self._runner, []
-        known: dict[str, Result] = {}
+        # Another file may have changed torch's settings, or imported a neighbour of one name.
+        executor, results = Cached(Fresh(self._executor)), []
         explained: dict[str, Result] = {}
         self._doing(f"loading {', '.join(paths)}")
         # Loading every path first lets one worker, which knows the case, take them all.
-        reasons = {path: runner.why_unavailable(path) for path in paths}
+        reasons = {path: executor.why_unavailable(path) for path in paths}
         for path in paths:
             self._doing(path)
             if reason := reasons[path]:
@@ -103,10 +112,7 @@ class _Check:
             elif self._hopeless:
                 results.append(self._finish(dataclasses.replace(self._hopeless, path=path)))
             else:
-                if not known:
-                    # Another file may have changed torch's settings, or imported a neighbour of one name.
-                    runner.refresh(path)
-                result = runner.blame(self._case, path, known)
+                result = executor.blame(self._case, path)
                 if result.verdict is Verdict.INVALID and (result.rule or "").endswith("-limit"):
                     self._hopeless = result
                 if result.verdict is Verdict.FINDING:
@@ -118,8 +124,7 @@ class _Check:
 
     def artifact(self, file: str) -> list[Checked]:
         self._doing(file)
-        self._runner.refresh(PLAIN)
-        result = self._runner.run_artifact(self._case, file)
+        result = Fresh(self._executor).judge_file(self._case, file)
         if result.verdict is Verdict.FINDING:
             result = self._explain(result, is_file=True)
         return [self._finish(self._searched(result, is_file=True))]
@@ -128,19 +133,19 @@ class _Check:
         if not self._search:
             return result
         self._doing(f"{result.path}, trying more inputs")
-        found, case = self._search(self._runner, self._case, result, is_file)
+        found, case = self._search(self._executor, self._case, result, is_file)
         return self._explain(found, is_file, case) if found.kind and not result.kind else found
 
-    def _explain(self, finding: Result, is_file: bool, case: CaseFile | None = None) -> Result:
+    def _explain(self, finding: Result, is_file: bool, case: Input | None = None) -> Result:
         case = case or self._case
         # A finding is worth writing down even if the check is interrupted while it looks for the cause.
         self._status.finished.append(early := self._checked(finding))
         if case.gate and finding.is_wrong_output:
             self._doing(f"{finding.path}, looking for the first wrong layer")
-            finding = self._runner.with_layers(case, finding, is_file)
+            finding = with_layers(self._executor, Failure(case, finding), is_file)
         if not is_file:
             self._doing(f"{finding.path}, looking for the part at fault")
-            finding = dataclasses.replace(finding, culprit=self._runner.culprit(case, finding))
+            finding = dataclasses.replace(finding, culprit=culprit(self._executor, Failure(case, finding)))
         self._status.finished.remove(early)
         return finding
 
@@ -148,7 +153,7 @@ class _Check:
         self._status.under_way[threading.get_ident()] = f"{self._name}: {what}"
 
     def _checked(self, result: Result) -> Checked:
-        return Checked(self._name, self._runner.interpreter.environment["torch"], result)
+        return Checked(self._name, self._executor.build.environment["torch"], result)
 
     def _finish(self, result: Result) -> Checked:
         self._status.finished.append(checked := self._checked(result))

@@ -7,70 +7,73 @@ import itertools
 import re
 from collections.abc import Callable
 
-from torchtrip.harness.case_file import CaseFile, split_main_block
+from torchtrip.harness.case_file import split_main_block
 from torchtrip.harness.check.checking import check_files
 from torchtrip.harness.problems import BadInput, Problem
-from torchtrip.harness.triage.minimizing import Failure
+from torchtrip.harness.triage.explaining import with_layers
+from torchtrip.harness.triage.failure import Failure
+from torchtrip.harness.workers.executor import Executor
 from torchtrip.harness.workers.interpreters import Interpreters
-from torchtrip.harness.workers.process import Lost, Raised
-from torchtrip.harness.workers.runner import Runner
+from torchtrip.oracles.types.paths import Path
+from torchtrip.oracles.types.request import Input, Request
 from torchtrip.oracles.types.result import Result
 from torchtrip.oracles.types.settings import GateOptions, Settings
 from torchtrip.oracles.types.verdicts import Rank, Verdict
 
 
 def failure_in(
-    interpreters: Interpreters, name: str, case: CaseFile, path: str | None, jobs: int
-) -> tuple[Runner, Failure]:
+    interpreters: Interpreters, name: str, case: Input, path: str | None, jobs: int
+) -> tuple[Executor, Failure]:
     """The worst finding on `path`, or on the default paths. Raises BadInput if there is none."""
     paths = interpreters.expand(path.split(",") if path else ())
-    results: list[tuple[Runner, Result]] = []
+    results: list[tuple[Executor, Result]] = []
     for gate in (None, GateOptions()):
         varied = dataclasses.replace(case, gate=gate)
         rounds = zip(
-            interpreters.runners, check_files(interpreters, {name: varied}, list(paths), jobs), strict=True
+            interpreters.executors, check_files(interpreters, {name: varied}, list(paths), jobs), strict=True
         )
-        results = [(runner, checked.result) for runner, found in rounds for checked in found]
+        results = [(executor, checked.result) for executor, found in rounds for checked in found]
         if findings := [pair for pair in results if pair[1].verdict is Verdict.FINDING]:
-            runner, result = min(findings, key=lambda pair: (pair[1].rank or Rank.EXCEPTION).order)
-            return runner, Failure(_standing_alone(runner, varied, result), result)
+            executor, result = min(findings, key=lambda pair: (pair[1].rank or Rank.EXCEPTION).order)
+            return executor, Failure(_standing_alone(executor, varied, result), result)
         if all(result.verdict in (Verdict.INVALID, Verdict.UNAVAILABLE) for _, result in results):
             break
     raise _no_finding(name, [result for _, result in results])
 
 
-def with_tolerances(case: CaseFile, settings: Settings) -> CaseFile:
+def with_tolerances(case: Input, settings: Settings) -> Input:
     """Write those of the command line into the file."""
     lines = [f"{name.upper()} = {value!r}\n" for name, value in settings.arguments().items() if value]
     text = re.sub(r"\{'': ([^,}]+)\}", r"\1", "".join(lines))
     return dataclasses.replace(case, source=f"{split_main_block(case.source)[0]}\n\n{text}") if text else case
 
 
-def narrowed(runner: Runner, failure: Failure, should_stop: Callable[[], bool]) -> tuple[Failure, str] | None:
+def narrowed(
+    executor: Executor, failure: Failure, should_stop: Callable[[], bool]
+) -> tuple[Failure, str] | None:
     """The failure of the first wrong layer alone, and that layer's name, where it fails in the same way."""
     if not failure.result.is_wrong_output:
         return None
     gated = dataclasses.replace(failure.case, gate=GateOptions(variations=()))
-    found = runner.with_layers(gated, failure.result).mismatch
+    found = with_layers(executor, Failure(gated, failure.result)).mismatch
     if not (found and found.module):
         return None
-    try:
-        endings = runner.ask("layer_cases", failure.case, failure.path, module=found.module, call=found.call)
-    except (Lost, Raised):
-        return None
-    for ending in itertools.takewhile(lambda _: not should_stop(), endings):
+    endings = executor.ask("layer_cases", failure.case, failure.path, module=found.module, call=found.call)
+    for ending in itertools.takewhile(lambda _: not should_stop(), endings or ()):
         case = failure.with_source(f"{split_main_block(failure.case.source)[0]}\n\n{ending}")
-        result = runner.blame(case, failure.path)
+        result = executor.blame(case, failure.path)
         if result.verdict is Verdict.FINDING and failure.is_repeated_by(result):
             return Failure(case, result), found.module
     return None
 
 
-def _standing_alone(runner: Runner, case: CaseFile, finding: Result) -> CaseFile:
+def _standing_alone(executor: Executor, case: Input, finding: Result) -> Input:
     """Write the calls that torchtrip made up into the file."""
     if not case.gate:
         return case
-    calls = runner.ask("calls_source", case, finding.path, failing=finding.mismatch and finding.mismatch.call)
+    calls = executor.call(
+        "calls_source", Request(case, Path(finding.path)), failing=finding.mismatch and finding.mismatch.call
+    )
     return dataclasses.replace(case, source=f"{split_main_block(case.source)[0]}\n\n{calls}", gate=None)
 
 

@@ -10,9 +10,8 @@ from typing import Any
 import hypothesis
 from hypothesis import strategies
 
-from torchtrip.harness.case_file import CaseFile
-from torchtrip.harness.workers.process import Lost, Raised
-from torchtrip.harness.workers.runner import PLAIN, Runner
+from torchtrip.harness.workers.executor import PLAIN, Executor
+from torchtrip.oracles.types.request import Input
 from torchtrip.oracles.types.result import Errors, Result
 from torchtrip.oracles.types.settings import GateOptions, Variation
 from torchtrip.oracles.types.verdicts import Verdict
@@ -32,26 +31,24 @@ _STYLES = {
 
 
 def search(
-    runner: Runner, case: CaseFile, result: Result, is_file: bool, *, examples: int, seed: int
-) -> tuple[Result, CaseFile]:
+    executor: Executor, case: Input, result: Result, is_file: bool, *, examples: int, seed: int
+) -> tuple[Result, Input]:
     """`result`, or a worse one on inputs that the search found. A finding is worse than a baked-in branch."""
     if result.verdict not in (Verdict.PASS, Verdict.INCONCLUSIVE) and not result.is_baked_in:
         return result, case
 
-    def with_calls(*variations: Variation) -> CaseFile:
+    def with_calls(*variations: Variation) -> Input:
         return dataclasses.replace(
             case, gate=dataclasses.replace(case.gate or GateOptions(), variations=variations)
         )
 
-    try:
-        inputs = runner.ask("describe_inputs", with_calls(), PLAIN if is_file else result.path)
-    except (Lost, Raised):
+    if not (inputs := executor.ask("describe_inputs", with_calls(), PLAIN if is_file else result.path)):
         return result, case
     tried: dict[str, Result] = {}
 
     def run(variation: Variation) -> Result:
         if repr(variation) not in tried:
-            tried[repr(variation)] = (runner.run_artifact if is_file else runner.blame)(
+            tried[repr(variation)] = (executor.judge_file if is_file else executor.blame)(
                 with_calls(variation), result.path
             )
         return tried[repr(variation)]

@@ -11,16 +11,17 @@ from typing import Any
 import click
 from packaging.version import Version
 
-from torchtrip.harness.case_file import CaseFile, read_case
+from torchtrip.harness.case_file import read_case
 from torchtrip.harness.check.checking import Checked
 from torchtrip.harness.check.locating import failure_in
 from torchtrip.harness.cli import terminal
 from torchtrip.harness.cli.setup import path_of_entry, setup_from
 from torchtrip.harness.problems import BadInput, Problem
 from torchtrip.harness.triage import bisection, releases
-from torchtrip.harness.workers.installation import release
-from torchtrip.harness.workers.interpreters import Interpreters, Setup, usable_cores
+from torchtrip.harness.workers.build import Build
+from torchtrip.harness.workers.interpreters import Interpreters, Setup, Unavailable, usable_cores
 from torchtrip.oracles.types.paths import resolve
+from torchtrip.oracles.types.request import Input
 from torchtrip.oracles.types.result import Result
 from torchtrip.oracles.types.stage import StageInfo
 from torchtrip.oracles.types.verdicts import Verdict
@@ -42,15 +43,17 @@ def bisect(
             "give the releases to search with --torch 2.3..2.16, or at least two interpreters with --python"
         )
     with Interpreters(setup) as interpreters:
-        pythons = {release(r.interpreter.environment): r.interpreter.python for r in interpreters.runners}
+        pythons = _by_version([executor.build for executor in interpreters.executors])
         path = path or path_of_entry(case)
         if path is None:
             failure = failure_in(interpreters, name, case, None, usable_cores())[1]
             case, path = failure.case, failure.path
         if len(interpreters.expand([path])) > 1:
             raise BadInput(f"{path} is a group, and bisect takes one path")
-        stages = resolve(path, [s for r in interpreters.runners for s in r.interpreter.installation.stages])
-    candidates = sorted({*wanted, *(r for r in pythons if not wanted or wanted[0] <= r <= wanted[-1])})
+        stages = resolve(path, interpreters.stages)
+    candidates = sorted(
+        {*wanted, *(r for r in pythons if not wanted or wanted[0] <= Version(r.public) <= wanted[-1])}
+    )
     _announce(
         [r for r in candidates if r not in pythons and not releases.is_built(r, stages)],
         len(candidates),
@@ -82,6 +85,16 @@ def bisect(
     return _conclude(name, path, change, results)
 
 
+def _by_version(builds: list[Build]) -> dict[Version, str]:
+    """Builds of one release stay apart, in the order of `--python`, as 2.9.0+1.FINGERPRINT and so on."""
+    pythons = {}
+    for build in builds:
+        alike = [other for other in builds if other.release == build.release]
+        mark = f"+{alike.index(build) + 1}.{build.fingerprint}" if len(alike) > 1 else ""
+        pythons[Version(f"{build.release}{mark}")] = build.python
+    return pythons
+
+
 def _announce(missing: list[Version], total: int, stages: list[StageInfo], yes: bool) -> None:
     if not missing:
         return
@@ -97,7 +110,7 @@ def _announce(missing: list[Version], total: int, stages: list[StageInfo], yes: 
 
 
 def _run(
-    case: CaseFile, path: str, stages: list[StageInfo], version: Version, python: str | None, setup: Setup
+    case: Input, path: str, stages: list[StageInfo], version: Version, python: str | None, setup: Setup
 ) -> Result:
     if python is None and not releases.is_built(version, stages):
         terminal.say(f"Installing {' '.join(releases.requirements(version, stages))}", "dim")
@@ -105,12 +118,9 @@ def _run(
         with Interpreters(
             dataclasses.replace(setup, pythons=(python or releases.build(version, stages),))
         ) as interpreters:
-            runner = interpreters.runner_for(path)
-            return (
-                Result(path, Verdict.UNAVAILABLE, runner)
-                if isinstance(runner, str)
-                else runner.blame(case, path)
-            )
+            return interpreters.executor_for(path).blame(case, path)
+    except Unavailable as error:
+        return Result(path, Verdict.UNAVAILABLE, error.reason)
     except (releases.NotInstalled, Problem, OSError) as error:
         return Result(path, Verdict.UNAVAILABLE, f"it does not install here: {error}")
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from torchtrip.harness import files
-from torchtrip.harness.case_file import ARTIFACT_SUFFIXES, CaseFile, find_cases, read_case
+from torchtrip.harness.case_file import ARTIFACT_SUFFIXES, find_cases, read_case
 from torchtrip.harness.check.checking import Checked, Search, Status, check_files
 from torchtrip.harness.cli import options, terminal
 from torchtrip.harness.cli.setup import setup_from
@@ -20,9 +20,10 @@ from torchtrip.harness.problems import BadInput, Problem
 from torchtrip.harness.reports import gate, junit
 from torchtrip.harness.reports.text import clock
 from torchtrip.harness.workers.interpreters import Interpreters, usable_cores
-from torchtrip.harness.workers.runner import INTERNAL_ERROR
+from torchtrip.harness.workers.worker_executor import INTERNAL_ERROR
 from torchtrip.oracles.types import failing, words
 from torchtrip.oracles.types.layers import first_wrong
+from torchtrip.oracles.types.request import Input
 from torchtrip.oracles.types.result import ARTIFACT_MISFIT, SIZES_UNTRIED, Result
 from torchtrip.oracles.types.settings import NOT_COMPARED, GateOptions, Settings
 from torchtrip.oracles.types.verdicts import Kind, Rank, Verdict
@@ -78,7 +79,7 @@ def check(
         with Interpreters(setup_from(**workers)) as interpreters, terminal.Progress() as progress:
             by_path = interpreters.expand(paths) if paths or not saved else {}
             chosen = {**by_path, **dict.fromkeys(saved, True)}
-            environments = [runner.interpreter.environment for runner in interpreters.runners]
+            environments = [executor.build.environment for executor in interpreters.executors]
             search, jobs = _search(vary, seed), jobs or usable_cores()
             for results in check_files(
                 interpreters, cases, list(by_path), jobs, search, show_progress, saved, status
@@ -132,7 +133,7 @@ def _saved_files(artifacts: Sequence[Path], cases: list[str]) -> list[str]:
 
 def _read(
     names: list[str], max_file_size: float, gate: GateOptions
-) -> tuple[dict[str, CaseFile], dict[str, str]]:
+) -> tuple[dict[str, Input], dict[str, str]]:
     """One bad file among many does not stop the others."""
     cases, unread = {}, {}
     for name in names:

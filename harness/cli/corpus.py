@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from torchtrip.harness import privacy, reducer
-from torchtrip.harness.case_file import CaseFile, read_case
+from torchtrip.harness.case_file import read_case
 from torchtrip.harness.check.locating import failure_in
 from torchtrip.harness.cli import terminal
 from torchtrip.harness.cli.setup import path_of_entry, require_whole, setup_from, warn_about
@@ -15,21 +15,20 @@ from torchtrip.harness.corpus.entry import Entry, Status
 from torchtrip.harness.corpus.lookalikes import similar
 from torchtrip.harness.corpus.priority import by_priority, newest_release, priority
 from torchtrip.harness.corpus.store import CASE, Corpus
-from torchtrip.harness.corpus.version_status import expects_pass, recorded_as_failing, with_status
+from torchtrip.harness.corpus.version_status import expects_pass, with_status
 from torchtrip.harness.files import write_output
 from torchtrip.harness.problems import BadInput
 from torchtrip.harness.reports import shortlist
 from torchtrip.harness.reports.text import count
-from torchtrip.harness.triage import sharing
-from torchtrip.harness.triage.admitting import admit, lookup_keys
-from torchtrip.harness.triage.describing import describe, publishable, with_source
-from torchtrip.harness.triage.identifying import identify, with_aten_key
-from torchtrip.harness.triage.known_entries import KnownEntries, known
+from torchtrip.harness.triage.describing import publishable
+from torchtrip.harness.triage.known_entries import known
 from torchtrip.harness.triage.merging import Merge, fold_entry, keep_fields, same_program, with_edits
-from torchtrip.harness.triage.minimizing import Failure, Minimizer
+from torchtrip.harness.triage.minimizing import Minimizer
 from torchtrip.harness.triage.raw_failure import Pending
+from torchtrip.harness.triage.saving import save
+from torchtrip.harness.triage.triage import ADD, ADD_NO_MINIMIZE, Found, Triage
+from torchtrip.harness.workers.build import Build
 from torchtrip.harness.workers.interpreters import Interpreters, usable_cores
-from torchtrip.harness.workers.runner import Runner
 
 
 def list_entries(corpus_folder: Path, json_file: Path | None) -> int:
@@ -91,49 +90,40 @@ def add(
     corpus = Corpus.writable(corpus_folder)
     warn_about(corpus)
     with Interpreters(setup_from(**workers)) as interpreters, terminal.Progress() as progress:
-        runner, failure = failure_in(interpreters, name, case, path or path_of_entry(case), jobs)
+        executor, failure = failure_in(interpreters, name, case, path or path_of_entry(case), jobs)
         minimizer = Minimizer(
-            runner, jobs=jobs, on_improvement=lambda source, step: progress.update(f"reducing: {step}")
+            executor, jobs=jobs, on_improvement=lambda source, step: progress.update(f"reducing: {step}")
         )
-        # Even a case that is kept as it is takes its key from its reduced form.
-        small = sharing.shareable(minimizer, minimizer.shorten_path(minimizer.reduce(failure)), case.source)
-        identity = with_aten_key(runner, minimizer, small, identify(runner, minimizer, small))
-        kept = small if minimize else sharing.as_given(minimizer, failure)
-        alone = minimizer.confirm(Failure(CaseFile(kept.case.source), kept.result))
-        if alone is None:
+        entries = known(corpus, corpus.entries.values(), executor.build)
+        triage = Triage(failure, minimizer, entries, users_source=case.source)
+        found = triage.run(ADD if minimize else ADD_NO_MINIMIZE)
+        if not (isinstance(found, Found) and found.entry.minimized):
             raise BadInput(
                 f"{name} does not fail on its own in a new process. An entry cannot use the files beside it."
             )
-        if alone.symptom.stage != small.symptom.stage:
-            identity = identify(runner, minimizer, minimizer.reduce(alone))
-        source = minimizer.reproducer(alone)[0]
-        entry = dataclasses.replace(describe(alone, identity, runner), origin="added", upstream=upstream)
-        entry, is_new = _admit(corpus, runner, with_source(entry, source) if minimize else entry, source)
+        entry = dataclasses.replace(found.entry, origin="added", upstream=upstream)
+        if not minimize:
+            # The case is the person's own, so it gets no digest.
+            entry = dataclasses.replace(entry, generated={"title": entry.generated["title"]})
+        failing = triage.known.failing_with(entry.own_keys)
+        entry, is_new = _save(corpus, Found(entry, found.source), executor.build, failing)
     terminal.say(f"{'Added' if is_new else 'Already known as'} {corpus.case_file(entry)}: {entry.title}")
     if entry.private:
         terminal.say("It needs your own data or code, so it is private: git ignores it, and no values show.")
     if is_new:
         for other in similar(entry, corpus.entries.values()):
             terminal.say(f"Possibly the same as {other.id}: {other.title}")
-    elif expects_pass(entry, runner.interpreter.installation):
+    elif expects_pass(entry, executor.build):
         terminal.say("That entry is on record as fixed, so this is a regression.")
     require_whole(corpus)
     return 0
 
 
-def _admit(corpus: Corpus, runner: Runner, entry: Entry, source: str) -> tuple[Entry, bool]:
-    keys, installation = lookup_keys(entry.own_keys), runner.interpreter.installation
-    alike = [corpus.entries[name] for name in corpus.with_keys(keys)]
-    tried = KnownEntries(runner, known(corpus, alike, installation))
-    failing = {other.id for other in tried.entries if tried.fails_here(other)}
+def _save(corpus: Corpus, found: Found, build: Build, failing: Entry | None) -> tuple[Entry, bool]:
+    """If the bug is known, the person's case and link are kept with its entry."""
+    entry, source = found.entry, found.source
     with corpus.writing():
-        ours, is_new = admit(
-            corpus,
-            tried.set_apart(entry),
-            keys,
-            lambda other: other.id in failing or recorded_as_failing(other, installation),
-            lambda new: corpus.add(new, source),
-        )
+        ours, is_new = save(corpus, found, build, failing=failing)
         if not is_new:
             folder, (joined, conflicts) = corpus.folder / ours.id, with_edits(ours, entry)
             if not same_program(source, corpus.source(ours)):

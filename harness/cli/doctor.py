@@ -5,13 +5,13 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from torchtrip.harness.case_file import CaseFile
 from torchtrip.harness.check.checking import check_files
 from torchtrip.harness.cli import terminal
 from torchtrip.harness.cli.setup import setup_from
 from torchtrip.harness.problems import Problem
 from torchtrip.harness.workers.interpreters import Interpreters, usable_cores
 from torchtrip.oracles.types.paths import ANYTHING, MODULE, shortest_to
+from torchtrip.oracles.types.request import Input
 from torchtrip.oracles.types.result import Result
 from torchtrip.oracles.types.verdicts import Verdict
 
@@ -39,24 +39,22 @@ def doctor(paths: tuple[str, ...], jobs: int | None, json_file: Path | None, **w
         chosen = interpreters.expand(paths or ("all",))
         # Stages that build native code are tried only when they are named.
         slow: list[str] = []
-        for installation in (
-            () if paths else (runner.interpreter.installation for runner in interpreters.runners)
-        ):
-            for stage in installation.stages:
+        for build in () if paths else (executor.build for executor in interpreters.executors):
+            for stage in build.stages:
                 if stage.cost == "slow":
-                    slow += filter(None, [shortest_to(stage, installation.stages)])
+                    slow += filter(None, [shortest_to(stage, build.stages)])
                 elif stage.takes in (MODULE, ANYTHING):
                     chosen.setdefault(stage.name, False)
-        rounds = check_files(interpreters, {"": CaseFile(_SMOKE_TEST)}, list(chosen), jobs or usable_cores())
-        for runner, results in zip(interpreters.runners, rounds, strict=True):
-            environment = runner.interpreter.environment
+        rounds = check_files(interpreters, {"": Input(_SMOKE_TEST)}, list(chosen), jobs or usable_cores())
+        for executor, results in zip(interpreters.executors, rounds, strict=True):
+            environment = executor.build.environment
             states = {checked.result.path: _state(checked.result) for checked in results}
             for path in slow:
-                reason = runner.why_unavailable(path)
+                reason = executor.why_unavailable(path)
                 states[path] = (
                     ("unavailable", reason) if reason else ("not tried", "it is slow: name it in --paths")
                 )
-            terminal.say(runner.interpreter.python, "bold")
+            terminal.say(executor.build.python, "bold")
             terminal.say(", ".join(f"{name} {value}" for name, value in environment.items()))
             terminal.table(("path", "state", "detail"), ((path, *state) for path, state in states.items()))
             terminal.say()

@@ -7,9 +7,7 @@ from packaging.version import Version
 from torchtrip.harness.cli import terminal
 from torchtrip.harness.problems import BadInput, Problem
 from torchtrip.harness.triage import releases
-from torchtrip.harness.workers.installation import release
 from torchtrip.harness.workers.interpreters import Interpreters, Setup
-from torchtrip.oracles.types.paths import resolve
 from torchtrip.oracles.types.stage import StageInfo
 
 # The words for torchtrip's own interpreter, and for the newest release on the package index.
@@ -20,17 +18,12 @@ def pythons_for(asked: tuple[str, ...], paths: tuple[str, ...]) -> tuple[str, ..
     """An interpreter for each release, with the packages of those paths that it can have."""
     wanted = [word if word in (OWN, LATEST) else _release(word) for word in asked]
     with Interpreters(Setup()) as interpreters:
-        own = interpreters.runners[0].interpreter
-        installation = own.installation
-        stages = [
-            stage for path in interpreters.expand(paths) for stage in resolve(path, installation.stages)
-        ]
+        own = interpreters.executors[0].build
+        stages = [stage for path in interpreters.expand(paths) for stage in own.resolve(path)]
     try:
         versions = [releases.latest() if item == LATEST else item for item in wanted]
         return tuple(
-            own.python
-            if isinstance(version, str) or version == release(installation.environment)
-            else _built(version, stages)
+            own.python if isinstance(version, str) or version == own.release else _built(version, stages)
             for version in versions
         )
     except (releases.NotInstalled, OSError) as error:

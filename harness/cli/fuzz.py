@@ -142,8 +142,7 @@ def _exit_status(campaign: Campaign, run: dict[str, Any]) -> int:
         return 1
     require_whole(campaign.corpus)
     if not any(tally.compared for tally in campaign.tally.paths.values()):
-        dispatcher = campaign.dispatcher
-        reason = "" if dispatcher.installations else next(iter(dispatcher.unavailable.values()), "")
+        reason = "" if campaign.sources.builds else next(iter(campaign.sources.unavailable.values()), "")
         late = "It stopped before a case was done." if not campaign.tally.cases else "No path took any case."
         raise Problem(f"nothing was compared. {reason or late}")
     return 0

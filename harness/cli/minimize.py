@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from torchtrip.harness import files, privacy, reducer
-from torchtrip.harness.case_file import CaseFile, read_case, split_main_block
+from torchtrip.harness.case_file import read_case, split_main_block
 from torchtrip.harness.check.checking import Checked
 from torchtrip.harness.check.locating import failure_in, narrowed, with_bar
 from torchtrip.harness.cli import terminal
@@ -20,11 +20,13 @@ from torchtrip.harness.cli.setup import path_of_entry, setup_from
 from torchtrip.harness.problems import BadInput, Problem
 from torchtrip.harness.reports import outputs
 from torchtrip.harness.reports.text import clock, count
-from torchtrip.harness.triage import sharing
 from torchtrip.harness.triage.minimizing import Minimizer, recorder
+from torchtrip.harness.triage.reproducing import reproducer
+from torchtrip.harness.triage.triage import MINIMIZE, Triage
 from torchtrip.harness.triage.user_test import UserTest
 from torchtrip.harness.workers.interpreters import Interpreters, usable_cores
 from torchtrip.oracles.types.bar import Bar
+from torchtrip.oracles.types.request import Input
 
 # After Ctrl-C or the budget's end, the candidate under way and the reproducer get this long.
 _GRACE_SECONDS = 5.0
@@ -101,7 +103,7 @@ def minimize(
             )
         if session.best is None:
             raise Problem("interrupted before the failure was found, so nothing was written")
-        environment = interpreters.runners[0].interpreter.environment
+        environment = interpreters.executors[0].build.environment
     if session.checked:
         result = session.checked.result
         terminal.say(f"{result.blamed}: {result.kind}: {result.detail}")
@@ -119,32 +121,33 @@ def minimize(
 
 
 def _by_path(
-    interpreters: Interpreters, session: _Session, name: str, case: CaseFile, path: str | None, jobs: int
+    interpreters: Interpreters, session: _Session, name: str, case: Input, path: str | None, jobs: int
 ) -> None:
-    runner, failure = failure_in(interpreters, name, case, path, jobs)
-    torch = runner.interpreter.environment["torch"]
+    executor, failure = failure_in(interpreters, name, case, path, jobs)
+    torch = executor.build.environment["torch"]
     session.checked = Checked(str(session.output), torch, failure.result)
     session.begin(failure.case.source)
     session.step = "looking for the first wrong layer"
-    if (narrow := narrowed(runner, failure, session.should_stop)) is not None:
+    if (narrow := narrowed(executor, failure, session.should_stop)) is not None:
         failure, module = narrow
         session.keep(failure.case.source, f"starting from the layer {module}")
         terminal.say(f"Starting from the first wrong layer, {module}.")
-    minimizer = Minimizer(runner, jobs=jobs, should_stop=session.should_stop, on_improvement=session.keep)
-    failure = minimizer.reduce(minimizer.shorten_path(failure, swap=False))
-    failure = sharing.shareable(minimizer, minimizer.shorten_path(failure, swap=False), case.source)
+    minimizer = Minimizer(executor, jobs=jobs, should_stop=session.should_stop, on_improvement=session.keep)
+    triage = Triage(failure, minimizer, users_source=case.source)
+    triage.run(MINIMIZE)
+    failure = triage.failure
     session.is_private = privacy.is_marked(failure.case.source)
     session.checked = Checked(str(session.output), torch, failure.result)
     session.keep(failure.case.source, "reducing")
-    session.keep(minimizer.reproducer(failure)[0], "writing the reproducer")
+    session.keep(reproducer(executor, failure), "writing the reproducer")
     session.finished = minimizer.finished
 
 
-def _by_test(interpreters: Interpreters, session: _Session, case: CaseFile, command: str, jobs: int) -> None:
-    runner = interpreters.runners[0]
+def _by_test(interpreters: Interpreters, session: _Session, case: Input, command: str, jobs: int) -> None:
+    executor = interpreters.executors[0]
     body, main_block = split_main_block(_as_utf8(case.source))
     test = UserTest(
-        command, Path(case.origin or "case.py"), main_block, runner.limits.seconds, session.should_stop
+        command, Path(case.origin or "case.py"), main_block, executor.limits.seconds, session.should_stop
     )
     if (status := test.exit_status(body)) != 0:
         ended = "does not end within --timeout" if status is None else f"exits {status}"
@@ -153,7 +156,7 @@ def _by_test(interpreters: Interpreters, session: _Session, case: CaseFile, comm
     session.finished = reducer.reduce(
         body,
         test,
-        recorder(runner, case, "script"),
+        recorder(executor, case, "script"),
         jobs=jobs,
         should_stop=session.should_stop,
         on_improvement=lambda source, step: session.keep(test.complete(source), step),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import concurrent.futures
+import contextlib
 import dataclasses
 from collections import Counter
 from collections.abc import Sequence
@@ -16,11 +17,11 @@ from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.problems import BadInput, Problem
 from torchtrip.harness.triage import replaying
 from torchtrip.harness.triage.replaying import Outcome, Replayed
-from torchtrip.harness.workers.installation import release
+from torchtrip.harness.workers.executor import Executor
 from torchtrip.harness.workers.interpreter import Interpreter
 from torchtrip.harness.workers.interpreters import Interpreters, usable_cores
-from torchtrip.harness.workers.runner import Runner
-from torchtrip.oracles.types.paths import prefixes
+from torchtrip.harness.workers.worker_executor import WorkerExecutor
+from torchtrip.oracles.types import paths
 from torchtrip.oracles.types.verdicts import Rank, Verdict
 
 # Makes torch, oneDNN and MKL use the instructions that every x86-64 CPU has.
@@ -42,10 +43,10 @@ def replay(
     warn_about(corpus)
     jobs = jobs or usable_cores()
     with Interpreters(setup) as interpreters, terminal.Progress() as progress:
-        environments = [runner.interpreter.environment for runner in interpreters.runners]
+        environments = [executor.build.environment for executor in interpreters.executors]
         entries = _chosen(interpreters, corpus, paths)
         replays = _in_parallel(
-            [(r, entry) for entry in entries for r in interpreters.runners], corpus, jobs, progress
+            [(r, entry) for entry in entries for r in interpreters.executors], corpus, jobs, progress
         )
         if record:
             for replayed in replays:
@@ -68,20 +69,22 @@ def _chosen(interpreters: Interpreters, corpus: Corpus, names: tuple[str, ...]) 
     entries = [entry for _, entry in sorted(corpus.entries.items())]
     if not names:
         return entries
-    paths = interpreters.expand(names)
-    for path in (path for path, by_name in paths.items() if by_name):
-        if isinstance(reason := interpreters.runner_for(path), str):
-            raise Problem(f"the path {path} is unavailable: {reason}")
-    return [entry for entry in entries if any(entry.path in prefixes(path) for path in paths)]
+    asked = interpreters.expand(names)
+    for path in (path for path, by_name in asked.items() if by_name):
+        # This raises if no build has it.
+        interpreters.executor_for(path)
+    covered = {part for path in asked for part in (*paths.Path(path).prefixes, path)}
+    return [entry for entry in entries if entry.path in covered]
 
 
 def _in_parallel(
-    work: Sequence[tuple[Runner, Entry]], corpus: Corpus, jobs: int, progress: terminal.Progress
+    work: Sequence[tuple[Executor, Entry]], corpus: Corpus, jobs: int, progress: terminal.Progress
 ) -> list[Replayed]:
     threads = concurrent.futures.ThreadPoolExecutor(jobs)
     try:
         futures = [
-            threads.submit(replaying.replay, runner, entry, corpus.source(entry)) for runner, entry in work
+            threads.submit(replaying.replay, executor, entry, corpus.source(entry))
+            for executor, entry in work
         ]
         while waiting := concurrent.futures.wait(futures, 0.2).not_done:
             progress.update(f"replayed {len(futures) - len(waiting)} of {len(futures)}")
@@ -99,20 +102,18 @@ def _record_instruction_sets(
 ) -> None:
     """An entry that passes with the baseline instructions depends on this CPU's."""
     done: set[str] = set()
-    for runner in interpreters.runners:
-        environment = runner.interpreter.environment
-        failing = [r.entry for r in replays if r.environment == environment and r.outcome is Outcome.KNOWN]
+    for executor in interpreters.executors:
+        environment = executor.build.environment
+        failing = [r.entry for r in replays if r.build == executor.build and r.outcome is Outcome.KNOWN]
         entries = [
             entry for entry in failing if entry.id not in done and not (entry.flaky or entry.needs_cpu)
         ]
         if not entries:
             continue
         done.update(entry.id for entry in entries)
-        baseline = Runner(Interpreter(runner.interpreter.python, _BASELINE_CPU), runner.limits)
-        try:
+        with contextlib.closing(Interpreter(executor.build.python, _BASELINE_CPU)) as interpreter:
+            baseline = WorkerExecutor(interpreter, executor.limits)
             again = _in_parallel([(baseline, entry) for entry in entries], corpus, jobs, progress)
-        finally:
-            baseline.interpreter.close()
         for replayed in again:
             if replayed.outcome is not Outcome.KNOWN and replayed.result.verdict is not Verdict.UNAVAILABLE:
                 with corpus.writing():
@@ -128,7 +129,7 @@ def _print(replays: list[Replayed], environments: list[dict[str, str]]) -> None:
             replays[start : start + len(environments)] for start in range(0, len(replays), len(environments))
         ]
         terminal.table(
-            ("entry", *(f"torch {release(environment)}" for environment in environments)),
+            ("entry", *(f"torch {environment['torch']}" for environment in environments)),
             ((row[0].entry.id, *map(_cell, row)) for row in rows),
         )
         for replayed in replays:

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import psutil
 
-from torchtrip.harness.case_file import CaseFile
 from torchtrip.harness.cli import terminal
 from torchtrip.harness.corpus.entry import Unreadable
 from torchtrip.harness.corpus.store import Corpus, read_entry
@@ -15,6 +14,7 @@ from torchtrip.harness.reports.overview import equal_keys
 from torchtrip.harness.reports.text import count
 from torchtrip.harness.workers.interpreters import Setup
 from torchtrip.harness.workers.process import Limits
+from torchtrip.oracles.types.request import Input
 
 
 def setup_from(
@@ -39,7 +39,7 @@ def require_whole(*corpora: Corpus) -> None:
         )
 
 
-def path_of_entry(case: CaseFile) -> str | None:
+def path_of_entry(case: Input) -> str | None:
     """The path of the entry that this file is the case of."""
     try:
         return (

@@ -6,16 +6,16 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-from torchtrip.harness.case_file import CaseFile
 from torchtrip.harness.cli import terminal
 from torchtrip.harness.cli.setup import setup_from
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.reports.issue import issue_text
 from torchtrip.harness.triage.describing import publishable, stable_mismatch
 from torchtrip.harness.triage.explaining import Explanation, explain
-from torchtrip.harness.triage.minimizing import Failure
+from torchtrip.harness.triage.failure import Failure
 from torchtrip.harness.triage.replaying import replay
 from torchtrip.harness.workers.interpreters import Interpreters
+from torchtrip.oracles.types.request import Input
 from torchtrip.oracles.types.verdicts import Verdict
 
 
@@ -31,11 +31,11 @@ def show(name: str, corpus_folder: Path, **workers: Any) -> int:
         return 0
     explanation, environment = Explanation(), None
     with Interpreters(setup_from(**workers)) as interpreters:
-        for runner in interpreters.runners:
-            replayed = replay(runner, entry, source)
+        for executor in interpreters.executors:
+            replayed = replay(executor, entry, source)
             if replayed.result.verdict is Verdict.FINDING:
-                failure = Failure(CaseFile(source), replayed.result)
-                explanation, environment = explain(runner, failure), replayed.environment
+                failure = Failure(Input(source), replayed.result)
+                explanation, environment = explain(executor, failure), replayed.environment
                 # The baseline is for the element that is worst here.
                 entry = dataclasses.replace(entry, mismatch=stable_mismatch(failure.mismatch))
                 break

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from packaging.version import Version
 
 from torchtrip.harness.corpus.entry import Entry, Status
-from torchtrip.harness.workers.installation import release
+from torchtrip.harness.workers.build import release
 from torchtrip.oracles.stages.backends import component
 from torchtrip.oracles.types.verdicts import Rank
 

@@ -9,21 +9,21 @@ from packaging.version import InvalidVersion, Version
 
 from torchtrip.harness.corpus.entry import Entry, Environment, Status
 from torchtrip.harness.identity.signature import Symptom
-from torchtrip.harness.workers.installation import Installation, release
+from torchtrip.harness.workers.build import Build, release
 
 # In a record whose symptom is in the words of an older signature scheme.
 SCHEME_FIELD = "symptom_scheme"
 FAILURE_FIELDS = ("symptom", SCHEME_FIELD)
 
 
-def recorded_as_failing(entry: Entry, installation: Installation) -> bool:
+def recorded_as_failing(entry: Entry, build: Build) -> bool:
     return entry.status is not Status.FIXED and any(
-        release(r) == release(installation.environment) for r in entry.fails_on
+        release(r) == release(build.environment) for r in entry.fails_on
     )
 
 
-def fails_with_these(entry: Entry, installation: Installation) -> bool:
-    return age(installation.versions(entry.path)) in map(age, entry.fails_on)
+def fails_with_these(entry: Entry, build: Build) -> bool:
+    return age(build.versions(entry.path)) in map(age, entry.fails_on)
 
 
 def versions(record: Environment) -> dict[str, Version]:
@@ -58,13 +58,13 @@ def _only(names: Environment, records: tuple[Environment, ...]) -> list[Environm
     return [{name: value for name, value in record.items() if name in names} for record in records]
 
 
-def expects_pass(entry: Entry, installation: Installation) -> bool:
+def expects_pass(entry: Entry, build: Build) -> bool:
     """Whether a failure here is a regression: the last word on these versions, or older ones, is a pass."""
     if entry.status is Status.WONTFIX:
         return False
     if entry.status is Status.FIXED and not entry.passes_on:
         return True
-    here = installation.versions(entry.path)
+    here = build.versions(entry.path)
     passed, failed = (
         [a for a in map(age, _only(here, records)) if a <= age(here)]
         for records in (entry.passes_on, entry.fails_on)
@@ -79,22 +79,22 @@ def with_status(entry: Entry, status: Status) -> Entry:
     return dataclasses.replace(entry, status=status, passes_on=kept)
 
 
-def with_failure(entry: Entry, installation: Installation, symptom: Symptom) -> Entry:
-    record = _record(entry, installation)
+def with_failure(entry: Entry, build: Build, symptom: Symptom) -> Entry:
+    record = _record(entry, build)
     if symptom != entry.symptom:
         record["symptom"] = symptom.signature()
         entry = dataclasses.replace(entry, symptoms=tuple(dict.fromkeys((*entry.symptoms, symptom))))
-    return _settled(entry, installation, _put(entry.fails_on, record), _drop(entry.passes_on, record))
+    return _settled(entry, build, _put(entry.fails_on, record), _drop(entry.passes_on, record))
 
 
-def with_pass(entry: Entry, installation: Installation) -> Entry:
-    record = _record(entry, installation)
-    return _settled(entry, installation, _drop(entry.fails_on, record), _put(entry.passes_on, record))
+def with_pass(entry: Entry, build: Build) -> Entry:
+    record = _record(entry, build)
+    return _settled(entry, build, _drop(entry.fails_on, record), _put(entry.passes_on, record))
 
 
-def _record(entry: Entry, installation: Installation) -> Environment:
+def _record(entry: Entry, build: Build) -> Environment:
     """The installed versions, with what a person wrote in the record that this one replaces."""
-    here = installation.versions(entry.path)
+    here = build.versions(entry.path)
     replaced = (record for record in (*entry.fails_on, *entry.passes_on) if age(record) == age(here))
     ours = (*here, *FAILURE_FIELDS)
     return here | {name: value for record in replaced for name, value in record.items() if name not in ours}
@@ -102,12 +102,12 @@ def _record(entry: Entry, installation: Installation) -> Environment:
 
 def _settled(
     entry: Entry,
-    installation: Installation,
+    build: Build,
     fails_on: tuple[Environment, ...],
     passes_on: tuple[Environment, ...],
 ) -> Entry:
     """The status follows the newest torch on record, unless a person has said `wontfix`."""
-    failed, passed = (_only(installation.versions(entry.path), records) for records in (fails_on, passes_on))
+    failed, passed = (_only(build.versions(entry.path), records) for records in (fails_on, passes_on))
     status = Status.FIXED if max((*failed, *passed), key=age) in passed else Status.OPEN
     return dataclasses.replace(
         entry,

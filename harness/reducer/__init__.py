@@ -6,7 +6,6 @@ from torchtrip.harness.reducer.driver import DEEPEST, Reduction, reduce, require
 from torchtrip.harness.reducer.features import used as needs
 from torchtrip.harness.reducer.measure import Size, size
 from torchtrip.harness.reducer.program import Recorder
-from torchtrip.harness.reducer.recognition import without
 from torchtrip.harness.reducer.search import Predicate
 
 __all__ = [
@@ -22,5 +21,4 @@ __all__ = [
     "reduce",
     "require_shallow",
     "size",
-    "without",
 ]

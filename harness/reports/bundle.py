@@ -37,6 +37,5 @@ def _write_hits(run: dict[str, Any], folder: Path) -> None:
     for finding in run["findings"]:
         name = re.sub(r"^\.|[^\w.-]", "_", finding["id"])
         for number, example in enumerate(finding["examples"], 1):
-            how = "taking out the entry's trigger" if example["guessed"] else "its key"
-            heading = f"{HIT_HEADING}{one_line(example['path'])}, and was matched by {how}.\n"
+            heading = f"{HIT_HEADING}{one_line(example['path'])}.\n"
             write_output(folder / name / f"hit-{number}.py", heading + example["code"])

@@ -81,7 +81,7 @@ def _findings(runs: Sequence[Json]) -> list[Json]:
     joined: dict[str, Json] = {}
     for finding in ranked([finding for run in runs for finding in run["findings"]]):
         if kept := joined.get(finding["signature"]):
-            for name in ("hits", "guessed", "examples"):
+            for name in ("hits", "examples"):
                 kept[name] = kept[name] + finding[name]
             kept["first_seen"] = min(kept["first_seen"], finding["first_seen"])
             kept["fails_run"] |= finding["fails_run"]

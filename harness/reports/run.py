@@ -63,7 +63,7 @@ def run_report(campaign: Campaign, fail_on: Rank) -> Json:
         damaged=corpus.damaged,
         equal_keys=corpus.with_equal_keys(),
         replay=tally.replays,
-        unreplayed=len(campaign.dispatcher.unreplayed),
+        unreplayed=len(campaign.sources.unreplayed),
         timeline=tally.timeline,
         generator_failures=dict(tally.unwritten),
         passing_troubles=tally.transient_failures,
@@ -77,11 +77,11 @@ def run_report(campaign: Campaign, fail_on: Rank) -> Json:
 
 
 def _path(campaign: Campaign, path: str, tally: PathTally, verdicts: dict[str, int]) -> PathReport:
-    installation = campaign.dispatcher.installations.get(path)
+    build = campaign.sources.builds.get(path)
     counters = ("rules", "counts", "operators", "features")
     return PathReport(
-        torch=installation.environment["torch"] if installation else None,
-        unavailable=campaign.dispatcher.unavailable.get(path),
+        torch=build.environment["torch"] if build else None,
+        unavailable=campaign.sources.unavailable.get(path),
         collapsed=has_collapsed(verdicts),
         cpu={part: round(tally.cpu[part], 2) for part in ("generate", "run", "triage")},
         **{name: dict(sorted(getattr(tally, name).items())) for name in counters},
@@ -124,7 +124,6 @@ def _finding(
         code=source,
         issue=issue_text(entry, source),
         similar=tuple(Similar(other.id, other.title or other.signature) for other in alike),
-        guessed=seen.guessed,
         examples=tuple(seen.examples),
         priority=priority(entry, newest).level,
     )

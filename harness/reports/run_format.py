@@ -61,7 +61,6 @@ class Finding:
     mismatch: Mismatch | None = None
     culprit: tuple[str, ...] = ()
     similar: tuple[Similar, ...] = ()
-    guessed: int = 0
     examples: tuple[Example, ...] = ()
     # From 1, the most pressing.
     priority: int = 1

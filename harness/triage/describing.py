@@ -10,10 +10,10 @@ from torchtrip.harness.corpus.entry import Entry
 from torchtrip.harness.identity.key import digest
 from torchtrip.harness.identity.signature import Symptom, operators_named
 from torchtrip.harness.triage import titles
+from torchtrip.harness.triage.failure import Failure
 from torchtrip.harness.triage.identifying import Identity
-from torchtrip.harness.triage.minimizing import Failure
 from torchtrip.harness.triage.omissions import omission
-from torchtrip.harness.workers.runner import Runner
+from torchtrip.harness.workers.executor import Executor
 from torchtrip.oracles.types.mismatch import Mismatch
 from torchtrip.oracles.types.result import Result
 from torchtrip.oracles.types.verdicts import Rank, Verdict
@@ -54,10 +54,10 @@ def stable_mismatch(mismatch: Mismatch) -> Mismatch:
     )
 
 
-def describe(failure: Failure, identity: Identity, runner: Runner) -> Entry:
+def describe(failure: Failure, identity: Identity, executor: Executor) -> Entry:
     result, mismatch, key = failure.result, stable_mismatch(failure.mismatch), identity.key
     named = (*reducer.operators_of(identity.cause), *operators_named(mismatch.message), mismatch.operator)
-    source, left_out = failure.case.source, omission(runner, failure, key)
+    source, left_out = failure.case.source, omission(executor, failure, key)
     title = titles.title(failure.path, key.culprit, mismatch, identity.cause, source, key.how, left_out)
     entry = Entry(
         id=key.folder_name(),
@@ -73,7 +73,7 @@ def describe(failure: Failure, identity: Identity, runner: Runner) -> Entry:
         expected=short(result.expected),
         actual=short(result.actual),
         mismatch=mismatch,
-        fails_on=(runner.interpreter.installation.versions(failure.path),),
+        fails_on=(executor.build.versions(failure.path),),
         minimized=not key.unreduced,
         causes=(identity.cause,) if identity.cause else (),
         operators=tuple(sorted(set(filter(None, named)))),

@@ -3,22 +3,27 @@
 from __future__ import annotations
 
 import ast
-import contextlib
 import copy
+import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from torchtrip.harness import syntax
 from torchtrip.harness.case_file import split_main_block
 from torchtrip.harness.identity.signature import Symptom
-from torchtrip.harness.triage.minimizing import Failure
+from torchtrip.harness.triage.failure import Failure
+from torchtrip.harness.workers import crashes
+from torchtrip.harness.workers.executor import PLAIN, Executor
 from torchtrip.harness.workers.process import Lost, Raised
-from torchtrip.harness.workers.runner import Runner
-from torchtrip.oracles.types import paths, records
+from torchtrip.oracles.types import paths, records, words
+from torchtrip.oracles.types.paths import Part, Path
+from torchtrip.oracles.types.request import Request
 from torchtrip.oracles.types.result import Result
 from torchtrip.oracles.types.verdicts import Rank, Verdict
 
 _OPERATIONS = (ast.Call, ast.BinOp, ast.UnaryOp, ast.Compare, ast.Subscript)
+# A search for the culprit converts the model about this often, most of the time with less work.
+_EXPERIMENTS = 8
 
 
 @dataclass(frozen=True)
@@ -33,60 +38,61 @@ class Explanation:
     ablation: tuple[tuple[str, Result], ...] = ()
 
 
-def explain(runner: Runner, failure: Failure) -> Explanation:
-    earlier = paths.prefixes(failure.path)[-2:-1]
+def explain(executor: Executor, failure: Failure) -> Explanation:
+    case, path = failure.case, failure.path
+    exact = executor.ask("in_float64", case, path, mismatch=failure.mismatch)
     return Explanation(
-        _first_divergence(runner, failure),
-        responsible_pass(runner, failure),
-        _graph(runner, failure, earlier[0]) if earlier else None,
-        _graph(runner, failure, failure.path),
-        _exact(runner, failure),
-        tuple((path, runner.run(failure.case, path)) for path in _neighbours(runner, failure.path)),
+        _first_divergence(executor, failure),
+        responsible_pass(executor, failure),
+        executor.ask("graph", case, path.prefixes[-1]) if path.prefixes else None,
+        executor.ask("graph", case, path),
+        None if exact is None else float(exact),
+        tuple((other, executor.judge(case, other)) for other in _neighbours(executor, path)),
     )
 
 
-def _exact(runner: Runner, failure: Failure) -> float | None:
-    path, mismatch = failure.path, records.dump(failure.mismatch)
-    with contextlib.suppress(Lost, Raised):
-        if text := runner.ask("in_float64", failure.case, path, path=path, mismatch=mismatch):
-            return float(text)
-    return None
+def culprit(executor: Executor, failure: Failure) -> tuple[str, ...]:
+    """The parts at fault, from coarse to fine. If an experiment kills the worker, only the stage."""
+    path, mismatch = failure.path, failure.mismatch
+    if executor.build.resolve(path)[-1].has_culprit and failure.result.rank is not Rank.CRASH:
+        seconds = executor.seconds_for(path) * _EXPERIMENTS
+        if parts := executor.ask("find_culprit", failure.case, path, seconds, mismatch=mismatch):
+            return tuple(parts)
+    return (mismatch.stage,)
 
 
-def _neighbours(runner: Runner, path: str) -> list[str]:
-    *earlier, _ = paths.prefixes(path)
-    last = runner.interpreter.installation.resolve(path)[-1]
-    swaps = ["+".join((*earlier[-1:], name)) for name in last.simpler]
-    settings = (setting.split("=") for setting in last.plainer)
-    dearer = [paths.Path(path).with_options({option: value}) for option, value in settings]
+def with_layers(executor: Executor, failure: Failure, is_file: bool = False) -> Result:
+    """A wrong output with its layers. The finding stands whatever becomes of the search."""
+    case, finding = failure.case, failure.result
+    request = Request(case, PLAIN, file=finding.path) if is_file else Request(case, failure.path)
+    try:
+        found = records.load(Result, executor.call("find_layers", request, finding=finding))
+        if found.verdict is Verdict.FINDING:
+            return found
+        reason = found.detail
+    except Lost as lost:
+        limits = dataclasses.replace(executor.limits, seconds=executor.seconds_for(request.path))
+        reason = f"the search {words.ending(crashes.describe(lost, limits))}"
+    except Raised as error:
+        reason = f"the search raised {error}"[:300]
+    return dataclasses.replace(finding, notes=(*finding.notes, f"no layer is named: {reason}"))
+
+
+def _neighbours(executor: Executor, path: Path) -> list[str]:
+    last = executor.build.resolve(path)[-1]
+    swaps = [Path.of(*path.parts[:-1], name) for name in last.simpler]
+    dearer = [path.with_options(Part("", (setting,)).options) for setting in last.plainer]
     plainer = paths.plainer(path, last)
-    others = [
-        *earlier,
-        *swaps,
-        *plainer,
-        path,
-        *dearer[len(plainer) + 1 :],
-        *filter(None, [last.same_backend]),
-    ]
-    return [other for other in dict.fromkeys(others) if not runner.why_unavailable(other)]
+    others = [*path.prefixes, *swaps, *plainer, path, *dearer[len(plainer) + 1 :], last.same_backend]
+    return [other for other in dict.fromkeys(others) if other and not executor.why_unavailable(other)]
 
 
-def _graph(runner: Runner, failure: Failure, path: str) -> str | None:
-    with contextlib.suppress(Lost, Raised):
-        graph: str | None = runner.ask("graph", failure.case, path, path=path)
-        return graph
-    return None
-
-
-def responsible_pass(runner: Runner, failure: Failure) -> str | None:
+def responsible_pass(executor: Executor, failure: Failure) -> str | None:
     """The first pass after which the failure shows."""
-    path = failure.path
-    for count, name in enumerate(runner.interpreter.ask_about("pass_names", path), 1):
-        runner.refresh(path)
+    request = Request(failure.case, failure.path, fresh=True)
+    for count, name in enumerate(executor.ask("pass_names", failure.case, failure.path) or (), 1):
         try:
-            result = records.load(
-                Result, runner.ask("judge_passes", failure.case, path, path=path, count=count)
-            )
+            result = records.load(Result, executor.call("judge_passes", request, count=count))
         except Lost:
             return str(name) if failure.result.rank is Rank.CRASH else None
         except Raised:
@@ -96,7 +102,7 @@ def responsible_pass(runner: Runner, failure: Failure) -> str | None:
     return None
 
 
-def _first_divergence(runner: Runner, failure: Failure) -> str | None:
+def _first_divergence(executor: Executor, failure: Failure) -> str | None:
     """Cut `forward` short after each operation in turn, until what is left fails."""
     tree = syntax.parse(split_main_block(failure.case.source)[0])
     models = (node for node in tree.body if isinstance(node, ast.ClassDef) and node.name == "Model")
@@ -108,7 +114,7 @@ def _first_divergence(runner: Runner, failure: Failure) -> str | None:
     for shown, kept in _cuts(body):
         forward.body = kept
         source = ast.unparse(ast.fix_missing_locations(copy.deepcopy(tree)))
-        if runner.run(failure.with_source(source), failure.path).verdict is Verdict.FINDING:
+        if executor.judge(failure.with_source(source), failure.path).verdict is Verdict.FINDING:
             return ast.unparse(shown)
     return None
 

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from torchtrip.harness.case_file import CaseFile
 from torchtrip.harness.corpus import version_status
 from torchtrip.harness.corpus.entry import Entry
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.identity.key import Key
 from torchtrip.harness.problems import Problem
 from torchtrip.harness.triage.admitting import lookup_keys
-from torchtrip.harness.workers.installation import Installation, release
-from torchtrip.harness.workers.runner import Runner
+from torchtrip.harness.triage.failure import Failure
+from torchtrip.harness.workers.build import Build
+from torchtrip.harness.workers.executor import Executor
+from torchtrip.oracles.types.request import Input
 from torchtrip.oracles.types.verdicts import Verdict
 
 
@@ -28,10 +29,10 @@ class Known:
     source: str | None = None
 
 
-def known(corpus: Corpus, entries: Iterable[Entry], installation: Installation) -> tuple[Known, ...]:
+def known(corpus: Corpus, entries: Iterable[Entry], build: Build) -> tuple[Known, ...]:
     found = []
     for entry in entries:
-        is_sure = version_status.recorded_as_failing(entry, installation)
+        is_sure = version_status.recorded_as_failing(entry, build)
         # A person or another campaign may just have moved it.
         with contextlib.suppress(Problem):
             found.append(Known(entry, None if is_sure else corpus.source(entry)))
@@ -39,8 +40,8 @@ def known(corpus: Corpus, entries: Iterable[Entry], installation: Installation) 
 
 
 class KnownEntries:
-    def __init__(self, runner: Runner, entries: Iterable[Known]) -> None:
-        self._runner = runner
+    def __init__(self, executor: Executor, entries: Iterable[Known]) -> None:
+        self._executor = executor
         self._known = {known.entry.id: known for known in entries}
         self.entries = [known.entry for known in self._known.values()]
         self._fails: dict[str, bool] = {}
@@ -49,20 +50,24 @@ class KnownEntries:
         source = self._known[entry.id].source
         if source is not None and entry.id not in self._fails:
             self._fails[entry.id] = (
-                not self._runner.why_unavailable(entry.path)
-                and self._runner.run(CaseFile(source), entry.path).verdict is Verdict.FINDING
+                not self._executor.why_unavailable(entry.path)
+                and self._executor.judge(Input(source), entry.path).verdict is Verdict.FINDING
             )
         return source is None or self._fails[entry.id]
 
-    def failing_with(self, keys: Sequence[Key]) -> Entry | None:
-        alike = (entry for key in keys for entry in self.entries if key in entry.keys)
+    def failing_with(self, keys: Iterable[Key]) -> Entry | None:
+        alike = (entry for key in lookup_keys(keys) for entry in self.entries if key in entry.keys)
         return next(filter(self.fails_here, alike), None)
+
+    def looks_familiar(self, failure: Failure) -> bool:
+        effect = failure.symptom.effect
+        return any(key.symptom.effect == effect for entry in self.entries for key in entry.keys)
 
     def set_apart(self, entry: Entry) -> Entry:
         """Where an entry of the same key passes on this torch, the new one is named after the release."""
         keys = set(lookup_keys(entry.own_keys))
         if entry.key.unreduced or all(keys.isdisjoint(other.keys) for other in self.entries):
             return entry
-        since = str(release(self._runner.interpreter.environment))
+        since = str(self._executor.build.release)
         signature = f"{entry.signature} | on torch {since}"
         return dataclasses.replace(entry, id=f"{entry.id}-{since}", signature=signature, since=since)

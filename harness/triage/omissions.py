@@ -9,10 +9,10 @@ from collections.abc import Iterator
 
 from torchtrip.harness.identity.key import Key
 from torchtrip.harness.reducer import layout, trees
-from torchtrip.harness.triage.minimizing import Failure
+from torchtrip.harness.triage.failure import Failure
 from torchtrip.harness.triage.quoting import Omission
+from torchtrip.harness.workers.executor import Executor
 from torchtrip.harness.workers.process import Lost, Raised
-from torchtrip.harness.workers.runner import Runner
 from torchtrip.oracles.types import records
 from torchtrip.oracles.types.result import TAKEN
 from torchtrip.oracles.types.verdicts import Kind, Verdict
@@ -23,7 +23,7 @@ _WRITES = frozenset({"py:in-place", "py:buffer-rebind"})
 _MOST = 8
 
 
-def omission(runner: Runner, failure: Failure, key: Key) -> Omission | None:
+def omission(executor: Executor, failure: Failure, key: Key) -> Omission | None:
     # What is left out is so for any values. For a few, many a formula gives the same.
     has_rare_values = "rare values" in key.how or not {"data:nan", "data:inf"}.isdisjoint(key.needs)
     if key.kind not in _SILENT or key.unreduced or (has_rare_values and _WRITES.isdisjoint(key.needs)):
@@ -33,8 +33,8 @@ def omission(runner: Runner, failure: Failure, key: Key) -> Omission | None:
         without = trees.edit(tree, {node: None if isinstance(node, ast.keyword) else ast.Pass()})
         with contextlib.suppress(Lost, Raised):
             case = failure.with_source(ast.unparse(without))
-            if runner.ask("gives_actual", case, failure.path, path=failure.path, mismatch=mismatch):
-                result = runner.run(case, failure.path)
+            if executor.ask("gives_actual", case, failure.path, mismatch=mismatch):
+                result = executor.judge(case, failure.path)
                 # An agreement by chance, as of random numbers, is no pass.
                 # A backend counts as idle only after equal results, as for a model of plain Python.
                 return node if result.verdict is Verdict.PASS or result.counts.get(TAKEN) == 0 else None

@@ -10,9 +10,16 @@ from pathlib import Path
 from torchtrip.harness import files
 from torchtrip.harness.corpus import format1
 from torchtrip.harness.corpus.store import Corpus
+from torchtrip.harness.workers.executor import Executor
 from torchtrip.oracles.types import records
 from torchtrip.oracles.types.records import Json
 from torchtrip.oracles.types.result import Result
+
+
+def torch_label(executor: Executor, path: str) -> str:
+    """The release of torch, and that of the one that saves."""
+    saver, release = executor.saver(path), executor.build.release
+    return f"{release} after {saver.release}" if saver else str(release)
 
 
 @dataclass(frozen=True)
@@ -23,8 +30,9 @@ class RawFailure:
     history: tuple[str, ...] = ()
     # The unreduced entry that holds this case.
     entry: str | None = None
-    # The label of the runner that saw it.
+    # The `torch_label` and the fingerprint of the build that it was seen on.
     torch: str = ""
+    build: str = ""
     extra: Json = field(default_factory=dict)
 
     @property

@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from torchtrip.harness import privacy
-from torchtrip.harness.case_file import CaseFile
 from torchtrip.harness.corpus import version_status
 from torchtrip.harness.corpus.entry import Entry, Environment, Status
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.identity.signature import SCHEME, Symptom
 from torchtrip.harness.workers import crashes
-from torchtrip.harness.workers.installation import Installation, release
-from torchtrip.harness.workers.process import Limits
-from torchtrip.harness.workers.runner import Runner
+from torchtrip.harness.workers.build import Build, release
+from torchtrip.harness.workers.cross_version import CrossVersion
+from torchtrip.harness.workers.executor import Executor, Fresh
 from torchtrip.oracles.types import records
+from torchtrip.oracles.types.request import Input
 from torchtrip.oracles.types.result import Result
 from torchtrip.oracles.types.verdicts import Kind, Verdict
 
@@ -39,7 +39,7 @@ class Outcome(str, enum.Enum):
 @dataclass(frozen=True)
 class Replayed:
     entry: Entry
-    installation: Installation
+    build: Build
     result: Result
     outcome: Outcome
     # One line on why it has that outcome.
@@ -47,7 +47,7 @@ class Replayed:
 
     @property
     def environment(self) -> Environment:
-        return self.installation.environment
+        return self.build.environment
 
     @property
     def is_bad(self) -> bool:
@@ -73,44 +73,41 @@ class Replayed:
         }
 
 
-def replay(runner: Runner, entry: Entry, source: str) -> Replayed:
-    installation = runner.interpreter.installation
-    if not entry.saved_with and runner.saver and not runner.crosses_versions(entry.path):
-        runner = Runner(runner.interpreter, runner.limits)
-    if reason := _why_not(runner, entry):
+def replay(executor: Executor, entry: Entry, source: str) -> Replayed:
+    if isinstance(executor, CrossVersion) and not (entry.saved_with or executor.saver(entry.path)):
+        executor = executor.inner
+    build = executor.build
+    if reason := _why_not(executor, entry):
         return Replayed(
-            entry, installation, Result(entry.path, Verdict.UNAVAILABLE, reason), Outcome.SKIPPED, reason
+            entry, build, Result(entry.path, Verdict.UNAVAILABLE, reason), Outcome.SKIPPED, reason
         )
-    if entry.kind is Kind.HANG:
-        limits = Limits(min(runner.limits.seconds, _HANG_SECONDS), runner.limits.gigabytes)
-        runner = Runner(runner.interpreter, limits, runner.saver)
-    replayed = _interpret(entry, installation, runner.blame(CaseFile(source), entry.path))
-    if replayed.outcome not in (Outcome.KNOWN, Outcome.PASSES):
-        # News must not come from what an earlier entry left in the process.
-        runner.refresh(entry.path)
-        replayed = _interpret(entry, installation, runner.blame(CaseFile(source), entry.path))
-    return replayed
+    seconds = min(executor.limits.seconds, _HANG_SECONDS) if entry.kind is Kind.HANG else None
+    replayed = _interpret(entry, build, executor.blame(Input(source), entry.path, seconds))
+    if replayed.outcome in (Outcome.KNOWN, Outcome.PASSES):
+        return replayed
+    # News must not come from what an earlier entry left in the process.
+    return _interpret(entry, build, Fresh(executor).blame(Input(source), entry.path, seconds))
 
 
-def _why_not(runner: Runner, entry: Entry) -> str | None:
-    if entry.saved_with and not runner.saver:
+def _why_not(executor: Executor, entry: Entry) -> str | None:
+    if entry.saved_with and not isinstance(executor, CrossVersion):
         return f"it needs a file saved by torch {entry.saved_with}: give that interpreter with --save-python"
-    return runner.why_unavailable(entry.path)
+    return executor.why_unavailable(entry.path)
 
 
-def _interpret(entry: Entry, installation: Installation, result: Result) -> Replayed:
+def _interpret(entry: Entry, build: Build, result: Result) -> Replayed:
     if entry.private:
         result = privacy.without_values(result)
-    return Replayed(entry, installation, result, *_outcome(entry, installation, result))
+    return Replayed(entry, build, result, *_outcome(entry, build, result))
 
 
-def _outcome(entry: Entry, installation: Installation, result: Result) -> tuple[Outcome, str]:
-    environment = installation.environment
-    torch, expects_pass = f"torch {release(environment)}", version_status.expects_pass(entry, installation)
+def _outcome(entry: Entry, build: Build, result: Result) -> tuple[Outcome, str]:
+    environment = build.environment
+    torch, expects_pass = f"torch {release(environment)}", version_status.expects_pass(entry, build)
     if result.verdict is Verdict.FINDING:
         if expects_pass:
             return Outcome.REGRESSED, f"it is on record as fixed, and fails on {torch}: {result.detail}"
-        if _fails_alike(entry, installation, Symptom.of(result)):
+        if _fails_alike(entry, build, Symptom.of(result)):
             return Outcome.KNOWN, entry.title or result.detail
         return Outcome.NEW, f"it fails in a new way on {torch}, at {result.blamed}: {result.detail}"
     has_run = release(environment) in map(release, (*entry.fails_on, *entry.passes_on))
@@ -131,15 +128,15 @@ def _outcome(entry: Entry, installation: Installation, result: Result) -> tuple[
     return Outcome.FIXED, f"it is fixed: it now passes on {torch}"
 
 
-def _fails_alike(entry: Entry, installation: Installation, symptom: Symptom) -> bool:
+def _fails_alike(entry: Entry, build: Build, symptom: Symptom) -> bool:
     if entry.symptom.message == crashes.BAD_MEMORY and symptom.stage == entry.symptom.stage:
         # How a bad access ends depends on what the memory happens to hold.
         return True
     known = (entry.symptom, *entry.symptoms)
     if any((other.stage, other.effect) == (symptom.stage, symptom.effect) for other in known):
         return True
-    # Old words can only be compared loosely, so they count only if this torch has no record in new ones.
-    here = version_status.age(installation.versions(entry.path))
+    # For older signatures, compare only stage and kind, and only if this torch has no newer record.
+    here = version_status.age(build.versions(entry.path))
     records = [record for record in entry.fails_on if version_status.age(record) == here]
     in_old_words = entry.signature_scheme != SCHEME or any(
         version_status.SCHEME_FIELD in record for record in records or entry.fails_on
@@ -153,8 +150,6 @@ def record(corpus: Corpus, replayed: Replayed) -> None:
     with corpus.writing():
         entry = corpus.reread(replayed.entry.id)
         if entry and replayed.result.verdict is Verdict.FINDING:
-            corpus.update(
-                version_status.with_failure(entry, replayed.installation, Symptom.of(replayed.result))
-            )
+            corpus.update(version_status.with_failure(entry, replayed.build, Symptom.of(replayed.result)))
         elif entry and replayed.outcome in (Outcome.FIXED, Outcome.PASSES):
-            corpus.update(version_status.with_pass(entry, replayed.installation))
+            corpus.update(version_status.with_pass(entry, replayed.build))

@@ -5,7 +5,8 @@ from __future__ import annotations
 from torchtrip.harness import privacy
 from torchtrip.harness.case_file import split_main_block
 from torchtrip.harness.reducer import made_up
-from torchtrip.harness.triage.minimizing import Failure, Minimizer
+from torchtrip.harness.triage.failure import Failure
+from torchtrip.harness.triage.minimizing import Minimizer
 
 
 def shareable(minimizer: Minimizer, failure: Failure, original: str) -> Failure:
@@ -36,7 +37,7 @@ def as_given(minimizer: Minimizer, failure: Failure) -> Failure:
 
 
 def _with_source(minimizer: Minimizer, failure: Failure, source: str) -> Failure | None:
-    found = minimizer.failure(failure.with_source(source), failure.path)
+    found = Failure.of(minimizer.executor, failure.with_source(source), failure.path)
     return found if found and failure.is_repeated_by(found.result) else None
 
 

@@ -1,281 +1,238 @@
-"""The task of turning a raw failure into a hit on a known entry, or into a candidate for a new one."""
+"""What happens to a failure. Each step changes the `Triage`, or ends it. Their order is at the end."""
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+import enum
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 
-from torchtrip.harness import reducer
-from torchtrip.harness.case_file import CaseFile
 from torchtrip.harness.corpus.entry import Entry
-from torchtrip.harness.identity.key import Key, flaky_mark, unreduced_mark
-from torchtrip.harness.problems import Problem
-from torchtrip.harness.triage import identifying
-from torchtrip.harness.triage.admitting import lookup_keys
+from torchtrip.harness.identity.key import flaky_mark, unreduced_mark
+from torchtrip.harness.triage import sharing
 from torchtrip.harness.triage.describing import describe, with_source
-from torchtrip.harness.triage.identifying import Identity
+from torchtrip.harness.triage.failure import Failure
+from torchtrip.harness.triage.identifying import Identity, identify, unreduced, with_aten_key
 from torchtrip.harness.triage.known_entries import Known, KnownEntries
-from torchtrip.harness.triage.minimizing import Failure, Minimizer
-from torchtrip.harness.triage.raw_failure import RawFailure
+from torchtrip.harness.triage.minimizing import Minimizer
+from torchtrip.harness.triage.reproducing import reproducer
 from torchtrip.harness.workers import crashes
-from torchtrip.harness.workers.interpreters import Interpreters
-from torchtrip.harness.workers.process import cpu_seconds
-from torchtrip.harness.workers.runner import Runner
+from torchtrip.harness.workers.executor import Executor, Fresh
+from torchtrip.oracles.types.request import Input
 from torchtrip.oracles.types.verdicts import Kind, Verdict
 
-# Fresh runs behind a reproduction rate: a few for one that has always failed, more for one that has not.
+# Runs in new processes behind a reproduction rate: a few if it always fails, and more if not.
 _STEADY_TRIALS, _FLAKY_TRIALS = 2, 5
-# Known bugs to take out of one program before it is reduced instead, and entries to try for each.
-_LAYERS = _GUESSES = 4
-
-
-@dataclass(frozen=True)
-class Found:
-    entry: Entry
-    source: str
-    history: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Hit:
+    """It has the key of this entry."""
+
     entry: str
-    # The case as it was before any reduction.
-    source: str
-    # True where it rests on the shortcut alone, and False where a reduction gave the entry's key.
-    guessed: bool
-
-
-@dataclass
-class Triaged:
-    hits: list[Hit] = field(default_factory=list)
-    # The entry that the shortcut named, where the case was reduced all the same.
-    tested_guess: str | None = None
-    found: Found | None = None
-    # What is still to be reduced.
-    unfinished: RawFailure | None = None
-    # A timeout or a kill that did not happen again.
-    transient: bool = False
-    # A failure that torchtrip has caused itself.
-    fault: str | None = None
-    cpu: float = 0.0
 
 
 @dataclass(frozen=True)
-class TriageTask:
-    raw: RawFailure
-    # The entries of every stage that the raw failure could turn out to belong to.
-    known: tuple[Known, ...]
-    minimize: bool = True
-    # The ids of the entries for which the shortcut is believed this time.
-    trusted: frozenset[str] = frozenset()
+class Found:
+    """It is ready for `saving.save`."""
 
-    def run(self, interpreters: Interpreters, should_stop: Callable[[], bool]) -> Triaged:
-        started = cpu_seconds()
-        runner = interpreters.runner_for(self.raw.result.path)
-        if isinstance(runner, str):
-            raise Problem(f"the path {self.raw.result.path} is unavailable on this worker: {runner}")
-        hurried = interpreters.hurried(runner, self.raw.result.path)
-        triage = _Triage(self, runner, hurried, should_stop)
-        triage.run()
-        if hurried is not runner:
-            # The next triage starts a new one anyway, and until then it would only hold memory.
-            runner.refresh(self.raw.result.path)
-        triage.outcome.cpu = cpu_seconds() - started
-        return triage.outcome
+    entry: Entry
+    source: str
 
 
-class _Triage:
+class Stopped(enum.Enum):
+    POSTPONED = "only a finished reduction can tell whether it is new"
+    TRANSIENT = "a timeout or a kill that did not happen again"
+    INVALID = "eager itself now fails on it"
+    NEEDS_PATCHES = "it fails in this way only with the speed patches"
+
+
+Ending = Hit | Found | Stopped
+
+
+class Triage:
     def __init__(
-        self, task: TriageTask, runner: Runner, hurried: Runner, should_stop: Callable[[], bool]
+        self,
+        failure: Failure,
+        minimizer: Minimizer,
+        known: Iterable[Known] = (),
+        unpatched: Executor | None = None,
+        users_source: str = "",
     ) -> None:
-        """Experiments run on `hurried`. What an entry claims is shown on `runner`, which has no patch."""
-        self._task, self._runner, self._hurried, self._should_stop = task, runner, hurried, should_stop
-        self._plain = Minimizer(runner, should_stop=should_stop)
-        self._minimizer = self._plain if hurried is runner else Minimizer(hurried, should_stop=should_stop)
-        self._known = KnownEntries(runner, (k for k in task.known if k.entry.id != task.raw.entry))
-        self.outcome = Triaged()
+        """If the minimizer's executor has speed patches, an entry's claims are shown on `unpatched`."""
+        self.original = self.failure = failure
+        self.minimizer, self.users_source = minimizer, users_source
+        self.unpatched = unpatched or minimizer.executor
+        self.is_patched = self.unpatched is not minimizer.executor
+        self.known = KnownEntries(self.unpatched, known)
+        self.identity: Identity | None = None
+        self.rate = 1.0
 
-    def run(self) -> None:
-        raw = self._task.raw
-        failure: Failure | None = Failure(CaseFile(raw.source), raw.result)
-        if raw.entry:
-            # It is an entry already, so no guess may stand for it.
-            failure = self._minimizer.failure(CaseFile(raw.source), raw.result.blamed or "")
-        elif failure:
-            failure = self._without_known_bugs(failure)
-            failure = failure and self._on_cheapest_path(failure)
-        if failure is None:
-            return
-        if self._should_stop() or (not self._task.minimize and self._looks_familiar(failure)):
-            self._leave(failure)
-            return
-        # Should it fail in another way alone, that is the failure which a person will meet.
-        # A reduced case is confirmed without the patches in the end, and a hit needs no such run.
-        runner, minimizer = (
-            (self._hurried, self._minimizer) if self._task.minimize else (self._runner, self._plain)
-        )
-        runner.refresh(failure.path)
-        confirmed = minimizer.failure(failure.case, failure.path)
-        if confirmed is None:
-            self._keep_flaky(failure)
-        elif self._task.minimize:
-            self._reduce(confirmed)
-        else:
-            self._keep_unreduced(confirmed)
+    def run(self, steps: Sequence[Callable[[Triage], Ending | None]]) -> Ending | None:
+        return next(filter(None, (step(self) for step in steps)), None)
 
-    def _on_cheapest_path(self, failure: Failure) -> Failure:
-        """A reduction runs its path a hundred times, so a dear one is shortened before and not only after."""
-        if self._hurried is self._runner:
-            return failure
-        _, *middle, last = None, *self._runner.interpreter.installation.resolve(failure.path)
-        if (other := last.same_backend) and len(middle) == 1 and not self._runner.why_unavailable(other):
-            found = self._minimizer.failure(failure.case, other)
-            if found and failure.is_shown_by(found):
-                self._hurried.interpreter.warm_up(other)
-                failure = found
-        return self._minimizer.shorten_path(failure, exactly=True)
 
-    def _without_known_bugs(self, failure: Failure) -> Failure | None:
-        """The shortcut: take out an entry's whole trigger, and see the failure go. None if it is a hit."""
-        for _ in range(_LAYERS):
-            guess = next(self._guesses(failure), None)
-            if guess is None:
-                break
-            entry, left = guess
-            is_trusted = entry.id in self._task.trusted
-            if (is_trusted or not self._task.minimize) and not (left and left.mismatch == failure.mismatch):
-                self.outcome.hits.append(Hit(entry.id, failure.case.source, guessed=True))
-            if left is None:
-                self.outcome.tested_guess = None if is_trusted else entry.id
-                return None if is_trusted else failure
-            failure = left
-        return failure
+def drop_slow_stages(t: Triage) -> None:
+    """A reduction runs its path a hundred times, so a slow path is shortened first."""
+    if t.is_patched:
+        t.failure = t.minimizer.cheapest_path(t.failure)
 
-    def _guesses(self, failure: Failure) -> Iterator[tuple[Entry, Failure | None]]:
-        """Entries that may explain the failure, each with what still fails without its trigger."""
-        for entry, key in self._suspects(failure)[:_GUESSES]:
-            if self._should_stop() or not self._known.fails_here(entry):
-                continue
-            if not key.needs:
-                yield entry, None
-            elif rest := self._minimizer.without(failure, key.needs):
-                yield entry, self._minimizer.failure(rest, failure.path)
 
-    def _suspects(self, failure: Failure) -> list[tuple[Entry, Key]]:
-        needs, symptom = reducer.needs(failure.case.source), failure.symptom
-        fitting = [
-            (entry, key)
-            for entry in self._known.entries
-            for key in entry.keys
-            if not (key.unreduced or entry.flaky)
-            and key.symptom.effect == symptom.effect
-            and (key.needs or symptom.is_specific)
-            and needs.issuperset(need for need in key.needs if not need.startswith(("data:", "any:")))
-            and self._may_shorten_to(failure, key)
-        ]
-        # The most particular first: a general trigger would also take out what the other needs.
-        return sorted(fitting, key=lambda pair: (-len(pair[1].needs), pair[1].stage != symptom.stage))
+def confirm(t: Triage) -> Ending | None:
+    """Run it in a new process. If it fails in another way there, that is the failure to report."""
+    if t.minimizer.should_stop():
+        return Stopped.POSTPONED
+    if again := Failure.of(Fresh(t.minimizer.executor), t.failure.case, t.failure.path):
+        t.original = t.failure = again
+        return None
+    if t.failure.result.kind is Kind.HANG or t.failure.mismatch.message == crashes.KILLED:
+        return Stopped.TRANSIENT
+    return _keep_flaky(t, t.failure)
 
-    def _may_shorten_to(self, failure: Failure, key: Key) -> bool:
-        if bool(key.saved_with) != self._runner.crosses_versions(failure.path):
-            return False
-        stages = self._runner.interpreter.installation.resolve(failure.path)
-        names = {name for stage in stages for name in (stage.name, *stage.simpler)}
-        parts = {part for part in key.path.split("+") if part}
-        ends_alike = key.stage in (failure.symptom.stage, *stages[-1].simpler)
-        return ends_alike and parts <= names.union(failure.path.split("+"))
 
-    def _recognize(self, failure: Failure, keys: Iterable[Key]) -> bool:
-        if entry := self._known.failing_with(lookup_keys(keys)):
-            self.outcome.hits.append(Hit(entry.id, failure.case.source, guessed=False))
-        return entry is not None
+def reduce_roughly(t: Triage) -> None:
+    """Remove statements only, and move to the first operator that goes wrong."""
+    t.failure = t.minimizer.trace_back(t.minimizer.reduce(t.failure, rough=True))
 
-    def _reduce(self, failure: Failure) -> None:
-        minimizer, runner = self._minimizer, self._hurried
-        rough = minimizer.shorten_path(minimizer.trace_back(minimizer.reduce(failure, rough=True)))
-        may_be_known = minimizer.finished and self._looks_familiar(rough)
-        if may_be_known and self._recognize(failure, [identifying.identify(runner, minimizer, rough).key]):
-            return
-        small = minimizer.shorten_path(minimizer.reduce(rough)) if minimizer.finished else rough
-        if minimizer.finished:
-            identity = identifying.identify(runner, minimizer, small)
-            if self._recognize(failure, [identity.key]):
-                return
-            identity = identifying.with_aten_key(runner, minimizer, small, identity)
-        # An experiment that was cut short gives another key than the whole one would.
-        if not minimizer.finished or self._should_stop():
-            # No time is left to run it without the patches.
-            is_confirmed = self._hurried is self._runner
-            self._keep_unreduced(small) if is_confirmed else self._leave(small)
-        elif not (identity.aten_key and self._recognize(failure, [identity.aten_key])):
-            self._keep_reduced(small, identity, failure)
 
-    def _keep_reduced(self, failure: Failure, identity: Identity, unreduced: Failure) -> None:
-        if rate := self._rate(failure):
-            self._keep(failure, identity, rate)
-            return
-        if self._hurried is not self._runner and self._minimizer.confirm(failure):
-            self._start_again_without_patches(unreduced)
-            return
-        # The reduction leaned on something that earlier candidates had left in the process.
-        rate = min(self._rate(unreduced), 1 - 1 / _FLAKY_TRIALS)
-        key = dataclasses.replace(identity.key, unreduced=flaky_mark(rate))
-        self._keep(unreduced, Identity(key, identity.cause), rate)
+def reduce(t: Triage) -> None:
+    if t.minimizer.finished:
+        t.failure = t.minimizer.reduce(t.failure)
 
-    def _start_again_without_patches(self, failure: Failure) -> None:
-        """They have changed how it fails, as when kernels that are built together give another error."""
-        self._hurried, self._minimizer = self._runner, self._plain
-        self._runner.refresh(failure.path)
-        if confirmed := self._plain.failure(failure.case, failure.path):
-            self._reduce(confirmed)
-        else:
-            self.outcome.fault = f"{failure.path} fails only with the savings:\n{failure.case.source}"
 
-    def _rate(self, failure: Failure) -> float:
-        # Each trial of a hang costs the whole time limit, and one with no patch several candidates.
-        is_dear = failure.result.kind is Kind.HANG or self._hurried is not self._runner
-        steady = 1 if is_dear else _STEADY_TRIALS
-        outcomes = [bool(self._plain.confirm(failure)) for _ in range(steady)]
-        if not all(outcomes):
-            outcomes += [bool(self._plain.confirm(failure)) for _ in range(_FLAKY_TRIALS - steady)]
-        return sum(outcomes) / len(outcomes)
+def blame(t: Triage) -> None:
+    """Find the plainest path that has the failure."""
+    t.failure = t.minimizer.shorten_path(t.failure)
 
-    def _keep_unreduced(self, failure: Failure) -> None:
-        """It is surely new if no entry looks like it. Otherwise only a reduction can tell."""
-        if self._task.raw.entry or self._looks_familiar(failure):
-            self._leave(failure)
-        else:
-            mark = unreduced_mark(failure.case.source)
-            self._keep(failure, identifying.unreduced(self._runner, failure, mark))
 
-    def _leave(self, failure: Failure) -> None:
-        self.outcome.tested_guess = None
-        self.outcome.unfinished = RawFailure(failure.case.source, failure.result, self._task.raw.history)
+def drop_stages(t: Triage) -> None:
+    """As `blame`, but only with stages that the user named."""
+    t.failure = t.minimizer.shorten_path(t.failure, swap=False)
 
-    def _looks_familiar(self, failure: Failure) -> bool:
-        effect = failure.symptom.effect
-        return any(key.symptom.effect == effect for entry in self._known.entries for key in entry.keys)
 
-    def _keep_flaky(self, failure: Failure) -> None:
-        if failure.result.kind is Kind.HANG or failure.mismatch.message == crashes.KILLED:
-            self.outcome.transient = True
-        # Eager may corrupt memory on this case, and have got away with it the first time.
-        elif (first := self._runner.run(failure.case, failure.path)).verdict is not Verdict.INVALID:
-            failed = failure.is_repeated_by(first) if first.kind else 0
-            failed += sum(bool(self._plain.confirm(failure)) for _ in range(_FLAKY_TRIALS - 1))
-            if not failed and self._is_from_the_patches(failure):
-                self._start_again_without_patches(failure)
-                return
-            rate = failed / _FLAKY_TRIALS
-            self._keep(failure, identifying.unreduced(self._runner, failure, flaky_mark(rate)), rate)
+def hide_private_data(t: Triage) -> None:
+    """Use made-up values where the failure survives them, or else mark the case as private."""
+    t.failure = sharing.shareable(t.minimizer, t.failure, t.users_source)
 
-    def _is_from_the_patches(self, failure: Failure) -> bool:
-        tries = range(_STEADY_TRIALS)
-        return self._hurried is not self._runner and all(self._minimizer.confirm(failure) for _ in tries)
 
-    def _keep(self, failure: Failure, identity: Identity, rate: float = 1.0) -> None:
-        source, _ = self._plain.reproducer(failure)
-        entry = with_source(describe(failure, identity, self._runner), source)
-        entry = self._known.set_apart(dataclasses.replace(entry, reproduction_rate=rate))
-        self.outcome.found = Found(entry, source, self._task.raw.history if rate < 1 else ())
+def look_up_early(t: Triage) -> Hit | None:
+    """Most hits have their key already, which saves the rest of the reduction."""
+    if t.minimizer.finished and t.known.looks_familiar(t.failure):
+        return _hit(t, identify(t.minimizer, t.failure))
+    return None
+
+
+def key(t: Triage) -> None:
+    """Find the culprit, and what the failure needs."""
+    t.identity = identify(t.minimizer, t.failure)
+
+
+def key_as_aten(t: Triage) -> None:
+    """Add a second key, by which a bug is known inside each operator that calls the faulty one."""
+    assert t.identity
+    t.identity = with_aten_key(t.minimizer, t.failure, t.identity)
+
+
+def look_up(t: Triage) -> Hit | None:
+    assert t.identity
+    return _hit(t, t.identity)
+
+
+def stop_if_late(t: Triage) -> Ending | None:
+    """An experiment that was cut short gives another key than the whole one would."""
+    if t.minimizer.finished and not t.minimizer.should_stop():
+        return None
+    # No time is left to verify it without the patches.
+    return Stopped.POSTPONED if t.is_patched else t.run((key_unreduced, write_entry))
+
+
+def postpone_if_familiar(t: Triage) -> Stopped | None:
+    return Stopped.POSTPONED if t.known.looks_familiar(t.failure) else None
+
+
+def key_unreduced(t: Triage) -> Stopped | None:
+    """It is surely new if no entry looks like it. A later campaign reduces it."""
+    t.identity = unreduced(t.unpatched, t.failure, unreduced_mark(t.failure.case.source))
+    return postpone_if_familiar(t)
+
+
+def restore_original(t: Triage) -> None:
+    """Keep the case as it was given, under the key of its reduced form on the same stage."""
+    if t.failure.symptom.stage != t.original.symptom.stage:
+        reduced = sharing.shareable(t.minimizer, t.minimizer.reduce(t.original), t.users_source)
+        t.identity = identify(t.minimizer, reduced)
+    t.failure = sharing.as_given(t.minimizer, t.original)
+
+
+def verify_unpatched(t: Triage) -> Ending | None:
+    # A trial is slow for a hang, and on a path that has speed patches.
+    steady = 1 if t.is_patched or t.failure.result.kind is Kind.HANG else _STEADY_TRIALS
+    t.rate = _rate(t.unpatched, t.failure, steady)
+    if t.rate:
+        return None
+    if t.is_patched and t.failure.again(t.minimizer.executor):
+        return Stopped.NEEDS_PATCHES
+    # The reduction relied on something that earlier candidates had left in the process.
+    return _keep_flaky(t, t.original)
+
+
+def write_entry(t: Triage) -> Found:
+    assert t.identity
+    source = reproducer(t.unpatched, t.failure)
+    entry = with_source(describe(t.failure, t.identity, t.unpatched), source)
+    return Found(t.known.set_apart(dataclasses.replace(entry, reproduction_rate=t.rate)), source)
+
+
+def _hit(t: Triage, identity: Identity) -> Hit | None:
+    entry = t.known.failing_with(filter(None, (identity.key, identity.aten_key)))
+    return Hit(entry.id) if entry else None
+
+
+def _rate(executor: Executor, failure: Failure, steady: int) -> float:
+    """The share of new processes in which it fails, without the files beside it."""
+    alone = Failure(Input(failure.case.source), failure.result)
+    failed = sum(bool(alone.again(executor)) for _ in range(steady))
+    if failed == steady:
+        return 1.0
+    return (failed + sum(bool(alone.again(executor)) for _ in range(_FLAKY_TRIALS - steady))) / _FLAKY_TRIALS
+
+
+def _keep_flaky(t: Triage, failure: Failure) -> Ending:
+    # Eager may corrupt memory on this case, and have got away with it the first time.
+    if t.unpatched.judge(Input(failure.case.source), failure.path).verdict is Verdict.INVALID:
+        return Stopped.INVALID
+    t.failure, t.rate = failure, min(_rate(t.unpatched, failure, _STEADY_TRIALS), 1 - 1 / _FLAKY_TRIALS)
+    known = t.identity or unreduced(t.unpatched, failure, "")
+    t.identity = Identity(dataclasses.replace(known.key, unreduced=flaky_mark(t.rate)), known.cause)
+    return write_entry(t)
+
+
+CAMPAIGN = (
+    drop_slow_stages,
+    confirm,
+    reduce_roughly,
+    blame,
+    look_up_early,
+    reduce,
+    blame,
+    stop_if_late,
+    key,
+    look_up,
+    key_as_aten,
+    stop_if_late,
+    look_up,
+    verify_unpatched,
+    write_entry,
+)
+CAMPAIGN_NO_MINIMIZE = (
+    drop_slow_stages,
+    postpone_if_familiar,
+    confirm,
+    key_unreduced,
+    verify_unpatched,
+    write_entry,
+)
+# A person's failure stays the one that they gave. It is looked up as it is saved, so that their case is kept.
+ADD = (reduce, blame, hide_private_data, key, key_as_aten, verify_unpatched, write_entry)
+ADD_NO_MINIMIZE = (*ADD[:-2], restore_original, verify_unpatched, write_entry)
+MINIMIZE = (drop_stages, reduce, drop_stages, hide_private_data)

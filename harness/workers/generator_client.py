@@ -11,7 +11,8 @@ from torchtrip.harness.problems import BadInput, Problem
 from torchtrip.harness.workers.interpreter import Interpreter
 from torchtrip.harness.workers.process import Limits, Lost, Raised, Worker
 
-_SERVICES = "torchtrip.harness.workers.generating"
+# Only workers import this module, since generating runs torch.
+_SERVICES = "torchtrip.generators.generate"
 # A case takes milliseconds. These limits only end an operator that loops or allocates without end.
 _LIMITS = Limits(seconds=20, gigabytes=4)
 _CASES_PER_WORKER = 2000
@@ -38,23 +39,18 @@ class GeneratorClient:
     def choices(self) -> dict[str, Any]:
         return dict(self._worker().ask(f"{_SERVICES}:choices"))
 
-    def validate(self, generator_options: GeneratorOptions) -> None:
+    def validate(self, options: GeneratorOptions) -> None:
         try:
-            self._worker().ask(f"{_SERVICES}:validate", generator_options=vars(generator_options))
+            self._worker().ask(f"{_SERVICES}:validate", options=options)
         except Raised as error:
             raise (BadInput(error.text) if error.name == "OptionsError" else Problem(str(error))) from None
 
-    def write(self, seed: int, index: int, generator_options: GeneratorOptions) -> GeneratedCase:
+    def write(self, seed: int, index: int, options: GeneratorOptions) -> GeneratedCase:
         try:
-            return GeneratedCase(
-                **self._worker().ask(
-                    f"{_SERVICES}:generate",
-                    _LIMITS,
-                    seed=seed,
-                    index=index,
-                    generator_options=vars(generator_options),
-                )
+            fields = self._worker().ask(
+                f"{_SERVICES}:generate", _LIMITS, seed=seed, index=index, options=options
             )
+            return GeneratedCase(**fields)
         except (Lost, Raised) as error:
             self._interpreter.check_open()
             raise GeneratorFailure(str(error)) from None

@@ -13,12 +13,11 @@ from typing import Any
 
 from torchtrip.harness.problems import BadInput, Problem
 from torchtrip.harness.workers import scratch
-from torchtrip.harness.workers.installation import Installation
+from torchtrip.harness.workers.build import Build
 from torchtrip.harness.workers.process import Limits, Lost, Raised, Worker
 from torchtrip.oracles.types import paths, records
 
 SERVICES = "torchtrip.oracles.worker.services"
-HURRIED = "torchtrip.oracles.worker.hurried"
 # A first import of torch, with nothing compiled or cached yet, can take minutes on a network disk.
 _STARTING = Limits(seconds=600)
 
@@ -45,9 +44,10 @@ class Interpreter:
         self.closed = False
         self._lock = threading.RLock()
         self._parents: dict[tuple[str, ...], _Parent] = {}
-        self._reasons: dict[tuple[str, str], str | None] = {}
-        self._warm: set[str] = set()
-        self._installation: Installation | None = None
+        self._reasons: dict[tuple[str, bool], str | None] = {}
+        # The paths for which new workers start with torch's lazy tables filled.
+        self.warm: frozenset[str] = frozenset()
+        self._build: Build | None = None
         self._root = self._start()
 
     def _start(self) -> Worker:
@@ -57,18 +57,18 @@ class Interpreter:
             raise Problem(f"cannot start {self._name}: {error.strerror}") from None
 
     @property
-    def installation(self) -> Installation:
-        if self._installation is None:
-            with self._lock:
-                if self._installation is None:
-                    self._installation = self._import_torch()
-                    for reason in self._installation.ignored_plugins:
-                        logging.getLogger("torchtrip").warning("torchtrip: %s", reason)
-        return self._installation
+    def build(self) -> Build:
+        """The first use waits for the import of torch."""
+        with self._lock:
+            if self._build is None:
+                self._build = self._import_torch()
+                for reason in self._build.ignored_plugins:
+                    logging.getLogger("torchtrip").warning("torchtrip: %s", reason)
+            return self._build
 
-    def _import_torch(self) -> Installation:
+    def _import_torch(self) -> Build:
         try:
-            return records.load(Installation, self._root.ask(f"{SERVICES}:describe", _STARTING))
+            return records.load(Build, self._root.ask(f"{SERVICES}:describe", _STARTING))
         except Raised as error:
             if error.text == "No module named 'torch'":
                 raise BadInput(f"{self._name} has no torch. Install torch 2.3 or newer there.") from None
@@ -78,47 +78,42 @@ class Interpreter:
             scratch.require_room(error.output)
             raise BadInput(f"{self._name} does not start as a Python with torch: {error}") from None
 
-    @property
-    def environment(self) -> dict[str, str]:
-        return dict(self.installation.environment)
+    def why_unavailable(self, path: str, loads_only: bool = False) -> str | None:
+        if (path, loads_only) not in self._reasons:
+            self._reasons[path, loads_only] = self._probe(path, loads_only)
+        return self._reasons[path, loads_only]
 
-    def why_unavailable(self, path: str, probe: str = "probe") -> str | None:
-        if (path, probe) not in self._reasons:
-            try:
-                reason = self.ask_about(probe, path)
-            except paths.PathError as error:
-                reason = f"{error} The stage's package may be missing from this interpreter."
-            except (Lost, Raised) as error:
-                self.check_open()
-                if isinstance(error, Lost) and error.exit_code == -signal.SIGKILL:
-                    raise Problem(f"the worker that was loading {path} was killed") from None
-                scratch.require_room(str(error))
-                reason = f"loading it fails: {error}"
-            self._reasons[path, probe] = reason
-        return self._reasons[path, probe]
-
-    def ask_about(self, service: str, path: str) -> Any:
-        """Ask about a path in a worker that is then thrown away, since a probe may start threads."""
-        worker = self.fork_for(path)
+    def _probe(self, path: str, loads_only: bool) -> str | None:
         try:
-            return worker.ask(f"{SERVICES}:{service}", _STARTING, path=path)
-        finally:
-            worker.close()
+            # This worker is thrown away, since a probe may start threads.
+            with contextlib.closing(self.fork_for(path)) as worker:
+                reason: str | None = worker.ask(
+                    f"{SERVICES}:probe", _STARTING, path=path, loads_only=loads_only
+                )
+                return reason
+        except paths.PathError as error:
+            return f"{error} The stage's package may be missing from this interpreter."
+        except (Lost, Raised) as error:
+            self.check_open()
+            if isinstance(error, Lost) and error.exit_code == -signal.SIGKILL:
+                raise Problem(f"the worker that was loading {path} was killed") from None
+            scratch.require_room(str(error))
+            return f"loading it fails: {error}"
 
     def family(self, path: str) -> tuple[str, ...]:
         """Paths of one family share workers. XLA stays apart, so that its patches reach no other path."""
-        return tuple(self.installation.resolve(path)[0].imports[:1])
+        return tuple(self.build.resolve(path)[0].imports[:1])
 
     def fork_for(self, path: str) -> Worker:
         return self.fork(self.family(path), f"{SERVICES}:preload", path=path)
 
     def warm_up(self, path: str) -> None:
-        """From now on, new workers for the path start with torch's lazy tables filled."""
-        if path not in self._warm:
-            # A backend that cannot convert even that model shows it on the first case.
+        if path not in self.warm:
+            # A backend that cannot convert even the tiny model shows it on the first case.
             with contextlib.suppress(Lost, Raised):
-                self.fork(self.family(path), f"{HURRIED}:warm_up", path=path).close()
-            self._warm.add(path)
+                self.fork(self.family(path), f"{SERVICES}:preload", path=path, warm=True).close()
+            with self._lock:
+                self.warm |= {path}
 
     def trim_cache(self) -> None:
         scratch.trim_cache(self._root.scratch)
@@ -144,7 +139,7 @@ class Interpreter:
     def _fork_root(self) -> Worker:
         with self._lock:
             self.check_open()
-            _ = self.installation
+            _ = self.build
             try:
                 return self._root.fork()
             except Lost:

@@ -9,14 +9,15 @@ import threading
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from torchtrip.harness.problems import BadInput
+from torchtrip.harness.problems import BadInput, Problem
+from torchtrip.harness.workers.cross_version import CrossVersion
+from torchtrip.harness.workers.executor import Executor, Patched
 from torchtrip.harness.workers.generator_client import GeneratorClient
-from torchtrip.harness.workers.hurried import HurriedRunner
-from torchtrip.harness.workers.installation import release
 from torchtrip.harness.workers.interpreter import Interpreter
 from torchtrip.harness.workers.process import Limits
-from torchtrip.harness.workers.runner import Runner
+from torchtrip.harness.workers.worker_executor import WorkerExecutor
 from torchtrip.oracles.types import paths
+from torchtrip.oracles.types.stage import StageInfo
 
 
 @dataclass(frozen=True)
@@ -28,19 +29,30 @@ class Setup:
     limits: Limits = Limits(seconds=30, gigabytes=4)
 
 
+class Unavailable(Problem):
+    def __init__(self, path: str, reason: str) -> None:
+        # Both are in `args`, so that it can be pickled on its way back from a cluster.
+        super().__init__(path, reason)
+        self.path, self.reason = path, reason
+
+    def __str__(self) -> str:
+        return f"the path {self.path} is unavailable: {self.reason}"
+
+
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 class Interpreters:
     def __init__(self, setup: Setup) -> None:
+        """Starts them all, and returns while they import torch."""
+        self._setup = setup
         self._started: dict[str | None, Interpreter] = {}
+        self._patched: dict[Executor, Patched] = {}
         self._lock = threading.Lock()
         try:
-            saver = Runner(self._start(setup.save_python), setup.limits) if setup.save_python else None
-            pythons = dict.fromkeys(setup.pythons or (None,))
-            self.runners = [Runner(self._start(python), setup.limits, saver) for python in pythons]
-            self._hurried = {runner: HurriedRunner(runner) for runner in self.runners}
+            self._saving = self._start(setup.save_python) if setup.save_python else None
+            self._running = list(dict.fromkeys(map(self._start, setup.pythons or (None,))))
         except BaseException:
             self.close()
             raise
@@ -56,40 +68,50 @@ class Interpreters:
     def generator(self) -> GeneratorClient:
         return GeneratorClient(self._start(None))
 
+    @functools.cached_property
+    def executors(self) -> list[Executor]:
+        """One for each build, in the order of `--python`."""
+        executors = [WorkerExecutor(interpreter, self._setup.limits) for interpreter in self._running]
+        if self._saving is None:
+            return list(executors)
+        saving = WorkerExecutor(self._saving, self._setup.limits)
+        return [CrossVersion(loading, saving) for loading in executors]
+
+    @property
+    def stages(self) -> list[StageInfo]:
+        return [stage for executor in self.executors for stage in executor.build.stages]
+
     def expand(self, names: Iterable[str]) -> dict[str, bool]:
         """The paths that `names` mean, or the default ones, and whether each was asked for by name."""
-        installations = [runner.interpreter.installation for runner in self.runners]
-        stages = [stage for installation in installations for stage in installation.stages]
-        chosen = paths.expand(names or ("default",), stages)
+        chosen = paths.expand(names or ("default",), self.stages)
         try:
             for path in chosen:
-                paths.resolve(path, stages)
+                paths.resolve(path, self.stages)
         except paths.PathError as error:
             raise BadInput(str(error)) from None
-        if not self.runners[0].saver:
+        if not self._setup.save_python:
             return chosen
-        crossing = {
-            path: by_name for path, by_name in chosen.items() if self.runners[0].crosses_versions(path)
-        }
+        crossing = {path: by_name for path, by_name in chosen.items() if self.executors[0].saver(path)}
         if misfits := [path for path in chosen if path not in crossing and (chosen[path] or not crossing)]:
             raise BadInput(f"--save-python is for paths that end in save or lite, and {misfits[0]} does not")
         return crossing
 
-    def runner_for(self, path: str) -> Runner | str:
-        """The runner with the newest torch that has the path, or else why none has it."""
-        reason = ""
-        for runner in sorted(self.runners, key=lambda r: release(r.interpreter.environment), reverse=True):
-            if not (missing := runner.why_unavailable(path)):
-                return runner
-            reason = missing
-        return reason
+    def executor_for(self, path: str) -> Executor:
+        """That of the newest torch that has the path. Raises Unavailable."""
+        for executor in sorted(self.executors, key=lambda executor: executor.build.release, reverse=True):
+            if not (reason := executor.why_unavailable(path)):
+                return executor
+        raise Unavailable(path, str(reason))
 
-    def hurried(self, runner: Runner, path: str) -> Runner:
-        """The runner with which a campaign fuzzes and reduces. It is `runner` where nothing can be saved."""
-        if runner.saver or not runner.interpreter.installation.has_savings(path):
-            return runner
-        self._hurried[runner].warm_up(path)
-        return self._hurried[runner]
+    def fastest_for(self, path: str) -> Executor:
+        """The executor with which a campaign fuzzes and reduces: patched, if the path has speed patches."""
+        executor = self.executor_for(path)
+        if not (isinstance(executor, WorkerExecutor) and executor.build.has_speed_patches(path)):
+            return executor
+        executor.interpreter.warm_up(path)
+        if executor.build.is_slow(path):
+            executor.interpreter.trim_cache()
+        return self._patched.setdefault(executor, Patched(executor))
 
     def close(self) -> None:
         for interpreter in list(self._started.values()):

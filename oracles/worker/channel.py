@@ -7,6 +7,8 @@ import socket
 from collections.abc import Sequence
 from typing import Any
 
+from torchtrip.oracles.types import records
+
 Message = dict[str, Any]
 
 
@@ -18,7 +20,7 @@ class Channel:
         self.descriptors: list[int] = []
 
     def send(self, message: Message, descriptors: Sequence[int] = ()) -> None:
-        data = json.dumps(message).encode() + b"\n"
+        data = json.dumps(records.dump(message)).encode() + b"\n"
         self._connection.settimeout(None)
         if descriptors:
             data = data[socket.send_fds(self._connection, [data], descriptors) :]

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 import gc
 import getpass
 import importlib
@@ -20,13 +21,17 @@ import socket
 import sys
 import tempfile
 import traceback
+import typing
 
+from torchtrip.oracles.types import records
 from torchtrip.oracles.types.mismatch import Step
 from torchtrip.oracles.types.result import Result
 from torchtrip.oracles.worker.channel import Channel, Message
 from torchtrip.oracles.worker.steps import Steps
 
 _PR_SET_PDEATHSIG = 1
+# Arguments come as JSON, and are given the types that their function declares.
+_annotations = functools.cache(typing.get_type_hints)
 
 _channel: Channel | None = None
 _steps: Steps | None = None
@@ -97,7 +102,9 @@ def _answer(request: Message) -> Message:
     counted = [resource.RUSAGE_SELF, *[resource.RUSAGE_CHILDREN] * (name != reap.__name__)]
     start = _cpu_seconds(counted)
     try:
-        reply = {"value": getattr(importlib.import_module(module), name)(**request["arguments"])}
+        function = getattr(importlib.import_module(module), name)
+        kinds = _annotations(function)
+        reply = {"value": function(**{n: records.load(kinds[n], v) for n, v in request["arguments"].items()})}
     except BaseException as error:
         reply = {"error": type(error).__name__, "text": str(error), "traceback": traceback.format_exc()}
     return {**reply, "cpu": _cpu_seconds(counted) - start, "retires": _retires}

@@ -1,10 +1,12 @@
-"""What the controller can ask a worker about its interpreter and about a case. All values are JSON."""
+"""What the controller can ask a worker about its interpreter and about a request."""
 
 from __future__ import annotations
 
 import contextlib
+import dataclasses
+import functools
 import gc
-import importlib
+import importlib.util
 import os
 import platform
 import runpy
@@ -12,17 +14,17 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import torch
 
-from torchtrip.oracles.compat import dispatch, dynamo, jit
+from torchtrip.oracles.compat import dispatch, dynamo, jit, savings
 from torchtrip.oracles.compat import export as compat_export
 from torchtrip.oracles.diagnose import (
     agreement,
     baseline,
     explain,
     lowering,
+    reach,
     recording,
     reproducer,
 )
@@ -30,22 +32,23 @@ from torchtrip.oracles.diagnose.culprit import culprit
 from torchtrip.oracles.eager.case import Case, CaseError, load_case
 from torchtrip.oracles.gate import call_source, narrowing
 from torchtrip.oracles.gate.gate import Gate
-from torchtrip.oracles.run import cross_version
+from torchtrip.oracles.run import cross_version, together
 from torchtrip.oracles.run.judge import Judge
 from torchtrip.oracles.stages import registry
-from torchtrip.oracles.types import error_text, records, words
-from torchtrip.oracles.types.mismatch import Mismatch
+from torchtrip.oracles.types import error_text, paths, words
+from torchtrip.oracles.types.mismatch import Error, Mismatch
+from torchtrip.oracles.types.paths import Part, Path
+from torchtrip.oracles.types.records import Json
+from torchtrip.oracles.types.request import Input, Outcome, Request
 from torchtrip.oracles.types.result import Result
-from torchtrip.oracles.types.settings import GateOptions
 from torchtrip.oracles.types.stage import package_name
 from torchtrip.oracles.types.verdicts import Verdict
 from torchtrip.oracles.worker.server import announce, retire, work_in
 
-Json = dict[str, Any]
-
 # The last case stays loaded, so that all its paths share one eager run.
 _loaded = contextlib.ExitStack()
-_last: tuple[Json, Judge, Case] | None = None
+_last: tuple[Input, Judge, Case] | None = None
+_warm: set[Part] = set()
 
 
 def describe() -> Json:
@@ -59,68 +62,61 @@ def describe() -> Json:
         "cpu": torch.backends.cpu.get_cpu_capability(),
     }
     stages = registry.all_stages()
-    for requirement in dict.fromkeys(
-        name for stage in stages for name in (*stage.packages, *stage.other_packages)
-    ):
-        if version := registry.version_of(package := package_name(requirement)):
-            environment[package] = version
-    infos = [records.dump(stage.info) for stage in stages]
-    return {"environment": environment, "stages": infos, "ignored_plugins": registry.ignored_plugins()}
+    packages = [package_name(name) for stage in stages for name in (*stage.packages, *stage.other_packages)]
+    versions = {package: version for package in packages if (version := registry.version_of(package))}
+    modules = filter(str.isidentifier, (name.replace("-", "_") for name in ("torch", *versions)))
+    specs = filter(None, map(importlib.util.find_spec, modules))
+    return {
+        "environment": environment | versions,
+        "stages": [stage.info for stage in stages],
+        "python": sys.executable,
+        "sources": [folder for spec in specs for folder in spec.submodule_search_locations or ()],
+        "ignored_plugins": registry.ignored_plugins(),
+    }
 
 
-def preload(path: str) -> None:
-    for stage in registry.resolve(path):
+def preload(path: Path, warm: bool = False) -> None:
+    """Import what the path needs. With `warm`, also convert a tiny model to fill torch's lazy tables."""
+    stages = registry.resolve(path)
+    for stage in stages:
         registry.prepare(stage)
+    for part, stage, options in zip(path.parts, stages, paths.options(path, stages), strict=True):
+        if warm and stage.warm_up and part not in _warm:
+            _warm.add(part)
+            with warnings.catch_warnings(), savings.keeping_fake_rules():
+                warnings.simplefilter("ignore")
+                stage.warm_up(options)
 
 
-def probe(path: str) -> str | None:
-    return registry.why_unavailable(path)
+def probe(path: Path, loads_only: bool) -> str | None:
+    return cross_version.why_no_loader(path) if loads_only else registry.why_unavailable(path)
 
 
-def _unload() -> None:
-    global _last
-    _last = None
-    _loaded.close()
-    jit.forget_compiled_classes()
-
-
-def _enter(case: Json) -> None:
-    work_in(case["folder"])
-    # A file that parses its arguments at import must not see the worker's.
-    sys.argv = [case["origin"] or "case.py"]
-
-
-def _judge_of(case: Json) -> Judge:
-    global _last
-    if _last is not None and _last[0] == case:
-        return _last[1]
-    if _last is not None and {**_last[0], "gate": case["gate"]} == case:
-        loaded = _last[2]
-    else:
-        _unload()
-        _enter(case)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            loaded = _loaded.enter_context(load_case(case["source"], case["origin"]))
-    options = case["gate"] and records.load(GateOptions, case["gate"])
-    _last = case, Gate(loaded, options, announce) if options else Judge(loaded, announce), loaded
-    return _last[1]
-
-
-def _gate_of(case: Json) -> Gate:
-    gate = _judge_of(case)
-    assert isinstance(gate, Gate)
-    return gate
-
-
-def _verdict(case: Json, path: str, run: Callable[[Judge], Result]) -> Json:
+@functools.cache
+def _prepare(path: Path, patched: bool) -> None:
     # This worker may have been forked for another path of the family.
     preload(path)
-    return _judged(case, path, run)
+    for stage in registry.resolve(path) if patched else ():
+        for patch in stage.savings:
+            patch()
 
 
 @contextlib.contextmanager
-def retiring_if_spoiled(may_have_raised: Callable[[], bool] = lambda: True) -> Iterator[None]:
+def _serving(request: Request) -> Iterator[None]:
+    _prepare(request.path, request.patched)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield
+
+
+@contextlib.contextmanager
+def _judging(request: Request) -> Iterator[Judge]:
+    with _serving(request):
+        yield _judge_of(request.input)
+
+
+@contextlib.contextmanager
+def _retiring_if_spoiled(may_have_raised: Callable[[], bool] = lambda: True) -> Iterator[None]:
     """An error inside a compiled region can leave a mode on, under which no later case would be compared."""
     before = dispatch.modes()
     try:
@@ -133,131 +129,166 @@ def retiring_if_spoiled(may_have_raised: Callable[[], bool] = lambda: True) -> I
             retire()
 
 
-def _may_have_raised(judge: Judge, result: Result) -> bool:
-    """A call on which both sides raise is equal."""
-    return result.verdict is not Verdict.PASS or any(run.error for run in judge.reference.runs)
+def _switch_to(case: Input) -> None:
+    global _last
+    _last = None
+    _loaded.close()
+    jit.forget_compiled_classes()
+    work_in(case.folder)
+    # A file that parses its arguments at import must not see the worker's.
+    sys.argv = [case.origin or "case.py"]
 
 
-def _judged(case: Json, path: str, run: Callable[[Judge], Result]) -> Json:
+def _judge_of(case: Input) -> Judge:
+    global _last
+    if _last is not None and _last[0] == case:
+        return _last[1]
+    if _last is not None and dataclasses.replace(_last[0], gate=case.gate) == case:
+        loaded = _last[2]
+    else:
+        _switch_to(case)
+        loaded = _loaded.enter_context(load_case(case.source, case.origin))
+    _last = case, Gate(loaded, case.gate, announce) if case.gate else Judge(loaded, announce), loaded
+    return _last[1]
+
+
+def _gate(judge: Judge) -> Gate:
+    assert isinstance(judge, Gate)
+    return judge
+
+
+def _judged(request: Request, verdict: Callable[[Judge], Result]) -> Result:
+    def may_have_raised() -> bool:
+        # A call on which both sides raise passes.
+        return not result or result.verdict is not Verdict.PASS or any(r.error for r in judge.reference.runs)
+
+    result = None
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            judge = _judge_of(case)
-            result = None
-            with retiring_if_spoiled(lambda: not result or _may_have_raised(judge, result)):
-                result = run(judge)
-            return records.dump(result)
+        with _judging(request) as judge, _retiring_if_spoiled(may_have_raised):
+            return (result := verdict(judge))
     except CaseError as error:
-        return records.dump(Result(path, Verdict.INVALID, str(error)))
+        return Result(request.file or request.path, Verdict.INVALID, str(error))
 
 
-def judge(case: Json, path: str) -> Json:
-    return _verdict(case, path, lambda judge: judge.run(path))
+def run(request: Request) -> Outcome:
+    def verdict(judge: Judge) -> Result:
+        if request.file:
+            return _gate(judge).run_artifact(request.file, request.input.folder or "")
+        if request.saved:
+            return cross_version.judge(judge.reference, request.path, request.saved, announce)
+        return judge.run(request.path)
+
+    if not request.coverage:
+        return Outcome(_judged(request, verdict))
+    with _serving(request), reach.recording(request.path) as reached:
+        result = _judged(request, verdict)
+    return Outcome(result, reach.counts(request.path, reached if result.compared else {}))
 
 
-def judge_artifact(case: Json, file: str) -> Json:
-    return _judged(case, file, lambda judge: _gate_of(case).run_artifact(file, case["folder"]))
+def save(request: Request) -> str:
+    with _judging(request) as judge:
+        return cross_version.save(judge.reference, request.path)
 
 
-def find_layers(case: Json, finding: Json, is_file: bool) -> Json:
-    found = records.load(Result, finding)
-    return _judged(case, found.path, lambda judge: _gate_of(case).with_layers(found, is_file, case["folder"]))
+@contextlib.contextmanager
+def _loading(request: Request, sources: list[str]) -> Iterator[list[Case]]:
+    with _serving(request), _retiring_if_spoiled(), contextlib.ExitStack() as stack:
+        registry.why_unavailable(request.path)
+        yield [stack.enter_context(load_case(source)) for source in sources]
 
 
-def layer_cases(case: Json, module: str, call: int) -> list[str]:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        return narrowing.sources(_judge_of(case).reference, module, call)
+def group_batches(request: Request, sources: list[str]) -> list[list[int]]:
+    """The positions of the cases that can share a conversion."""
+    with _loading(request, sources) as cases:
+        return together.groups(dict(enumerate(cases)), request.path)
 
 
-def save_cross_version(case: Json, path: str) -> str:
-    return cross_version.save(_judge_of(case).reference, path)
+def run_batch(request: Request, sources: list[str]) -> tuple[list[bool], dict[str, int]] | None:
+    """Whether each passes when they are converted as one model, and what that reached. None if it fails."""
+    with _loading(request, sources) as cases, reach.recording(request.path) as reached:
+        passed = together.cleared(cases, request.path)
+    return (passed, reach.counts(request.path, reached)) if passed else None
 
 
-def judge_cross_version(case: Json, path: str, saved: str) -> Json:
-    return _verdict(case, path, lambda judge: cross_version.judge(judge.reference, path, saved, announce))
+def find_layers(request: Request, finding: Result) -> Result:
+    is_file, folder = bool(request.file), request.input.folder or ""
+    return _judged(request, lambda judge: _gate(judge).with_layers(finding, is_file, folder))
 
 
-def probe_cross_version(path: str) -> str | None:
-    return cross_version.why_no_loader(path)
+def layer_cases(request: Request, module: str, call: int) -> list[str]:
+    with _judging(request) as judge:
+        return narrowing.sources(judge.reference, module, call)
 
 
-def pass_names(path: str) -> list[str]:
-    return explain.pass_names(path)
+def pass_names(request: Request) -> list[str]:
+    return explain.pass_names(request.path)
 
 
-def judge_passes(case: Json, path: str, count: int) -> Json:
-    return _verdict(case, path, lambda judge: explain.run_passes(judge.reference, path, count, announce))
+def judge_passes(request: Request, count: int) -> Result:
+    return _judged(request, lambda judge: explain.run_passes(judge.reference, request.path, count, announce))
 
 
-def find_culprit(case: Json, path: str, mismatch: Json) -> tuple[str, ...]:
-    with warnings.catch_warnings(), retiring_if_spoiled():
-        warnings.simplefilter("ignore")
-        return culprit(_judge_of(case).reference, path, records.load(Mismatch, mismatch), announce)
+def find_culprit(request: Request, mismatch: Mismatch) -> tuple[str, ...]:
+    with _judging(request) as judge, _retiring_if_spoiled():
+        return culprit(judge.reference, request.path, mismatch, announce)
 
 
-def in_float64(case: Json, path: str, mismatch: Json) -> str | None:
-    """As text, since JSON has no NaN."""
-    stages = registry.resolve(path)
+def in_float64(request: Request, mismatch: Mismatch) -> float | None:
+    stages = registry.resolve(request.path)
     if any(stage.replaces_eager for stage in stages):
         return None
-    exact = baseline.in_float64(
-        _judge_of(case).reference.for_stages(stages), records.load(Mismatch, mismatch)
-    )
-    return None if exact is None else repr(exact)
+    with _judging(request) as judge:
+        return baseline.in_float64(judge.reference.for_stages(stages), mismatch)
 
 
-def gives_actual(case: Json, path: str, mismatch: Json) -> bool:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        reference = _judge_of(case).reference.for_stages(registry.resolve(path))
-        return agreement.gives_actual(reference, records.load(Mismatch, mismatch))
+def gives_actual(request: Request, mismatch: Mismatch) -> bool:
+    with _judging(request) as judge:
+        return agreement.gives_actual(judge.reference.for_stages(registry.resolve(request.path)), mismatch)
 
 
-def graph(case: Json, path: str) -> str | None:
-    return explain.graph(_judge_of(case).reference, path)
+def graph(request: Request) -> str | None:
+    with _judging(request) as judge:
+        return explain.graph(judge.reference, request.path)
 
 
-def lowered(case: Json) -> list[str]:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        return lowering.lowered(_judge_of(case).reference.case)
+def lowered(request: Request) -> list[str]:
+    with _judging(request) as judge:
+        return lowering.lowered(judge.reference.case)
 
 
-def describe_inputs(case: Json) -> Json:
+def describe_inputs(request: Request) -> Json:
     """What a search can vary: the example's tensors, and the sizes that are free."""
-    dimensions = _gate_of(case).planner.dimensions
-    return {
-        "inputs": list(map(words.input_name, dimensions.example)),
-        "dimensions": list(map(vars, dimensions.free)),
-    }
+    with _judging(request) as judge:
+        dimensions = _gate(judge).planner.dimensions
+        return {"inputs": list(map(words.input_name, dimensions.example)), "dimensions": dimensions.free}
 
 
-def calls_source(case: Json, failing: int | None) -> str:
-    return call_source.calls_source(_judge_of(case).reference.case, failing)
+def calls_source(request: Request, failing: int | None) -> str:
+    with _judging(request) as judge:
+        return call_source.calls_source(judge.reference.case, failing)
 
 
-def reproducers(
-    case: Json, path: str, mismatch: Json, timeout: float, cross_version: bool
-) -> list[dict[str, str]]:
-    reference, found = _judge_of(case).reference, records.load(Mismatch, mismatch)
-    return reproducer.candidates(reference, case["source"], path, found, timeout, cross_version)
+def reproducers(request: Request, mismatch: Mismatch, timeout: float, crosses: bool) -> list[dict[str, str]]:
+    with _judging(request) as judge:
+        source = request.input.source
+        return reproducer.candidates(judge.reference, source, request.path, mismatch, timeout, crosses)
 
 
-def record(case: Json, request: Json) -> Json:
-    _unload()
-    _enter(case)
-    return recording.record(request, case["origin"])
+def record(request: Request, question: Json) -> Json:
+    _switch_to(request.input)
+    return recording.record(question, request.input.origin)
 
 
-def run_script(case: Json, arguments: list[str]) -> Json | None:
-    """Run a file as `python case.py` would. The result is its Error, or None for exit 0."""
-    file = os.path.join(tempfile.gettempdir(), "case.py")
+def run_script(request: Request, arguments: list[str]) -> Error | None:
+    """Run the input as `python case.py` would. None stands for exit status 0."""
+    # The script may change anything in this process.
+    retire()
+    case, file = request.input, os.path.join(tempfile.gettempdir(), "case.py")
     with open(file, "w", encoding="utf-8") as stream:
-        stream.write(case["source"])
-    work_in(case["folder"])
-    if case["origin"]:
-        sys.path.insert(0, os.path.dirname(case["origin"]))
+        stream.write(case.source)
+    work_in(case.folder)
+    if case.origin:
+        sys.path.insert(0, os.path.dirname(case.origin))
     sys.argv = [file, *arguments]
     # A maintainer has none of the graphs that the failure left in the cache.
     dynamo.forget_cached_graphs()
@@ -265,7 +296,7 @@ def run_script(case: Json, arguments: list[str]) -> Json | None:
         with compat_export.raising_what_was_logged():
             runpy.run_path(file, run_name="__main__")
     except SystemExit as error:
-        return vars(error_text.describe(error)) if error.code else None
+        return error_text.describe(error) if error.code else None
     except Exception as error:
-        return vars(error_text.describe(error))
+        return error_text.describe(error)
     return None

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from fake_executor import FakeExecutor, FakeInterpreters
 
 from torchtrip.harness import cli
 from torchtrip.harness.corpus import format1
@@ -17,7 +18,7 @@ from torchtrip.harness.corpus.entry import Entry
 from torchtrip.harness.workers import interpreters
 from torchtrip.harness.workers.interpreter import Interpreter
 from torchtrip.harness.workers.process import Limits
-from torchtrip.harness.workers.runner import Runner
+from torchtrip.harness.workers.worker_executor import WorkerExecutor
 from torchtrip.oracles.types.verdicts import Rank
 
 ROOT = Path(__file__).parents[2]
@@ -38,8 +39,21 @@ def interpreter():
 
 
 @pytest.fixture
-def runner(interpreter):
-    return Runner(interpreter, Limits(seconds=60, gigabytes=4))
+def executor(interpreter):
+    return WorkerExecutor(interpreter, Limits(seconds=60, gigabytes=4))
+
+
+@pytest.fixture
+def fake():
+    return FakeExecutor()
+
+
+@pytest.fixture
+def fake_interpreters(fake, monkeypatch):
+    """From now on `fuzz` and `nightly` run on the fake executor."""
+    made = FakeInterpreters(fake)
+    monkeypatch.setattr("torchtrip.harness.cli.fuzz.Interpreters", lambda setup: made)
+    return made
 
 
 @dataclasses.dataclass

@@ -51,8 +51,8 @@ def test_stored_entries_open_whole(folder, size):
         assert is_within(stored | {"format": written["format"]}, written), file
 
 
-def test_a_stored_refusal_stays_known(torchtrip, runner):
-    if reason := runner.why_unavailable("export+unflatten"):
+def test_a_stored_refusal_stays_known(torchtrip, executor):
+    if reason := executor.why_unavailable("export+unflatten"):
         pytest.skip(reason)
     ran = torchtrip(
         "replay", CASES / "corpus-format-2", "--paths", "export+unflatten", "--fail-on", "refusal"

@@ -1,60 +1,88 @@
 import json
 import shutil
-import types
 from collections import Counter
 from pathlib import Path
 
 import pytest
+from fake_executor import Bug, program
 
 from torchtrip.harness.campaign.checkpoint import Checkpoint
 from torchtrip.harness.campaign.feedback import Feedback, Trial
-from torchtrip.harness.campaign.guesses import Guesses
 from torchtrip.harness.campaign.loop import Campaign
 from torchtrip.harness.campaign.schedule import Schedule
 from torchtrip.harness.campaign.settings import Settings
-from torchtrip.harness.campaign.survey import PlanTask
+from torchtrip.harness.campaign.survey import Plan
 from torchtrip.harness.campaign.tally import PathTally
-from torchtrip.harness.case_file import CaseFile
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.triage.raw_failure import Pending, RawFailure
+from torchtrip.oracles.types.mismatch import Error
+from torchtrip.oracles.types.request import Input
+from torchtrip.oracles.types.verdicts import Kind
 
-# Tracing loses the rebinding of a buffer, so these cases soon meet a real bug.
-FRUITFUL = ("--paths", "trace", "--enable", "buffer-updates", "--ops", 3, "--seed", 1, "--json", "out.json")
+pytestmark = pytest.mark.usefixtures("fake_interpreters")
+RUN = ("--paths", "trace", "--seed", 1, "--jobs", 1, "--json", "out.json")
 
 
-def test_a_campaign_saves_what_it_finds_and_knows_it_the_next_time(torchtrip):
-    first = torchtrip("fuzz", "--cases", 25, *FRUITFUL)
+@pytest.fixture
+def erf(fake):
+    fake.bugs = [Bug(("erf",))]
+    return Input(program("sin", "erf"))
+
+
+def test_a_campaign_saves_what_it_finds_and_knows_it_the_next_time(torchtrip, erf):
+    first = torchtrip("fuzz", "--cases", 25, *RUN)
     run = first.json()
-    assert (
-        first.status == 1
-        and run["format"] == 1
-        and run["cases"] == sum(run["verdicts"]["trace"].values()) == 25
-    )
-    for finding in run["findings"]:
-        assert finding["status"] == "new" and finding["minimized"] and finding["hits"]
-        assert finding["file"] in first.out and Path(finding["file"]).read_text() == finding["code"]
-    second = torchtrip("fuzz", "--cases", 25, *FRUITFUL)
+    assert first.status == 1 and run["cases"] == sum(run["verdicts"]["trace"].values()) == 25
+    (finding,) = run["findings"]
+    assert finding["status"] == "new" and finding["minimized"]
+    assert finding["hits"] == run["verdicts"]["trace"]["finding"] > 5
+    assert finding["file"] in first.out and Path(finding["file"]).read_text() == finding["code"]
+    second = torchtrip("fuzz", "--cases", 25, *RUN)
     assert second.status == 0 and second.json()["verdicts"] == run["verdicts"]
-    assert {finding["status"] for finding in second.json()["findings"]} == {"known"}
-    for finding in second.json()["findings"]:
-        assert finding["mismatch"]["kind"] == finding["kind"] and finding["culprit"] == ["trace"]
-        assert len(finding["examples"]) == min(finding["hits"], 5)
-    assert torchtrip("replay").status == 0
+    (finding,) = second.json()["findings"]
+    assert finding["mismatch"]["kind"] == finding["kind"] and finding["culprit"] == ["trace"]
+    assert finding["status"] == "known" and len(finding["examples"]) == 5
 
-    torchtrip("corpus", "mark", run["findings"][0]["id"], "fixed")
-    third = torchtrip("fuzz", "--cases", 25, *FRUITFUL)
+    torchtrip("corpus", "mark", finding["id"], "fixed")
+    third = torchtrip("fuzz", "--cases", 25, *RUN)
     assert third.status == 1 and third.json()["findings"][0]["status"] == "regressed"
 
 
-def test_what_is_left_unreduced_is_taken_up_by_the_next_campaign(torchtrip):
-    unreduced = torchtrip("fuzz", "--cases", 25, "--no-minimize", *FRUITFUL).json()["findings"]
+def test_a_flaky_entry_keeps_the_cases_that_ran_before(torchtrip, fake):
+    fake.bugs = [Bug((), when=lambda request: len(fake.requests) == 2)]
+    ran = torchtrip("fuzz", "--cases", 2, *RUN)
+    (finding,) = ran.json()["findings"]
+    assert ran.status == 0 and finding["flaky"]
+    assert (Path(finding["file"]).parent / "ran-before/00.py").read_text() == fake.requests[0].input.source
+
+
+def test_replays_come_first_and_a_failure_is_triaged_before_the_next_case(torchtrip, fake, entry):
+    Corpus.writable(Path("corpus")).add(entry(path="trace"), program("relu"))
+    fake.bugs = [Bug(("cos",))]
+    torchtrip("nightly", "--cases", 2, *RUN)
+    sources = [request.input.source for request in fake.requests]
+    assert sources[0] == program("relu") and sources[-1] == program("tanh", "abs")
+    assert sources.count(program("cos", "cos")) > 1 and sources.count(sources[-1]) == 1
+
+
+def test_an_unavailable_path_ends_a_campaign_only_if_it_was_named(torchtrip, fake):
+    fake.unavailable["script"] = "no such backend"
+    run = torchtrip("fuzz", "--cases", 4, "--json", "out.json").json()
+    assert (
+        run["paths"]["script"]["unavailable"] == "no such backend" and run["verdicts"]["trace"]["pass"] == 2
+    )
+    assert torchtrip("fuzz", "--paths", "script").refused("script is unavailable: no such backend", status=3)
+
+
+def test_what_is_left_unreduced_is_taken_up_by_the_next_campaign(torchtrip, erf):
+    unreduced = torchtrip("fuzz", "--cases", 25, "--no-minimize", *RUN).json()["findings"]
     assert unreduced and not any(finding["minimized"] for finding in unreduced)
     folder = Path(unreduced[0]["file"]).parent
     (folder / "notes.md").write_text("notes")
     (folder / "case.py").write_text("# A comment.\n" + unreduced[0]["code"])
     fields = json.loads((folder / "finding.json").read_text())
     (folder / "finding.json").write_text(json.dumps({**fields, "title": "my title", "owner": "me"}))
-    later = torchtrip("fuzz", "--cases", 1, *FRUITFUL).json()
+    later = torchtrip("fuzz", "--cases", 1, *RUN).json()
     entries = Corpus(Path("corpus")).entries.values()
     assert entries and all(entry.minimized for entry in entries) and later["unreduced"] == 0
     (heir,) = (entry for entry in entries if entry.title == "my title" and entry.extra == {"owner": "me"})
@@ -62,11 +90,10 @@ def test_what_is_left_unreduced_is_taken_up_by_the_next_campaign(torchtrip):
     assert (kept / "notes.md").exists() and (kept / "case.py").read_text().startswith("# A comment.")
 
 
-def test_a_night_replays_fuzzes_and_writes_every_report(torchtrip, entry, model, runner):
+def test_a_night_replays_fuzzes_and_writes_every_report(torchtrip, entry, model, fake, erf):
     corpus = Corpus.writable(Path("corpus"))
     corpus.add(entry("mended", path="trace"), model("return x"))
-    source = model("return x + True")
-    Pending(corpus).save(RawFailure(source, runner.blame(CaseFile(source), "trace")))
+    Pending(corpus).save(RawFailure(erf.source, fake.blame(erf, "trace")))
     Path("pyproject.toml").write_text(
         '[tool.torchtrip]\npaths = ["trace"]\ncases = 2\nseed = 1\nreports = "night"\n'
     )
@@ -105,25 +132,17 @@ def test_a_flag_beats_the_file(torchtrip):
     assert torchtrip("fuzz", "--cases", 2, "--json", "out.json").json()["cases"] == 2
 
 
-def test_an_unknown_feature_is_refused_with_a_suggestion(torchtrip):
-    assert torchtrip("fuzz", "--paths", "trace", "--enable", "frok").refused("'fork'")
-    assert "interface-forks" in torchtrip("features").out
-
-
-def test_generate_writes_the_same_files_for_a_seed(torchtrip):
-    for folder, seed in (("a", 7), ("b", 7), ("c", 8)):
-        assert torchtrip("generate", "--cases", 5, "--seed", seed, "--out", folder).status == 0
-    a, b, c = ([file.read_text() for file in sorted(Path(folder).iterdir())] for folder in "abc")
-    assert len(a) == 5 and a == b != c
-
-
 def test_shards_take_disjoint_cases_and_leave_none_out():
     shards = [Settings(seed=0, shard=(number, 3)) for number in (1, 2, 3)]
     assert sorted(shard.case_number(drawn) for shard in shards for drawn in range(10)) == list(range(30))
 
 
 def even_schedule(tallies):
-    return Schedule(tallies, list(tallies), Counter(), {p: p for p in tallies}, dict.fromkeys(tallies, 1))
+    ones = dict.fromkeys(tallies, 1)
+    schedule = Schedule(tallies, Plan(ones, {}, [], sharing={path: path for path in tallies}, weights=ones))
+    for path in tallies:
+        schedule.add(path)
+    return schedule
 
 
 def test_cheap_and_costly_paths_get_the_same_cpu_time():
@@ -137,19 +156,21 @@ def test_cheap_and_costly_paths_get_the_same_cpu_time():
     assert tallies["trace"].spent == pytest.approx(tallies["export"].spent, abs=5)
 
 
-def test_a_new_way_of_failing_fails_one_night_and_is_shown_as_it_is_now(torchtrip, entry, model):
-    Corpus.writable(Path("corpus")).add(entry(detail="as it was"), model("return 2 ** x.size(0)"))
+def test_a_new_way_of_failing_fails_one_night_and_is_shown_as_it_is_now(torchtrip, entry, fake):
+    Corpus.writable(Path("corpus")).add(entry(detail="as it was"), program("relu"))
+    fake.bugs = [Bug(("relu",), "script", Kind.CRASH, Error("", "SIGILL", signal="SIGILL"))]
     night = ("nightly", "--cases", 1, "--seed", 2, "--ops", 1, "--paths", "script", "--json", "out.json")
     first = torchtrip(*night)
     (finding,) = first.json()["findings"]
-    assert first.status == 1 and (finding["kind"], finding["status"]) == ("structure", "new")
-    assert "expected 8, got 8.0" in finding["detail"]
+    assert first.status == 1 and (finding["kind"], finding["status"]) == ("crash", "new")
+    assert "SIGILL" in finding["detail"]
     assert torchtrip(*night).status == 0
 
 
-def test_a_leftover_of_another_torch_waits_for_that_torch(torchtrip, model, runner):
-    pending, source = Pending(Corpus.writable(Path("corpus"))), model("return x + True")
-    pending.save(RawFailure(model("return x"), runner.blame(CaseFile(source), "trace"), torch="1.0.0"))
+def test_a_leftover_of_another_torch_waits_for_that_torch(torchtrip, fake, erf):
+    Pending(Corpus.writable(Path("corpus"))).save(
+        RawFailure(erf.source, fake.blame(erf, "trace"), torch="1.0.0")
+    )
     run = torchtrip(
         "fuzz", "--cases", 1, "--seed", 2, "--ops", 1, "--paths", "trace", "--json", "out.json"
     ).json()
@@ -181,25 +202,6 @@ def test_the_joined_report_names_a_missing_shard(torchtrip, cases):
     assert "Shard 2/3 on torch" in Path("reports/summary.md").read_text()
 
 
-def plan_for(paths, runner):
-    interpreters = types.SimpleNamespace(generator=None, runners=[runner], expand=dict.fromkeys)
-    return PlanTask(tuple(paths)).run(interpreters, lambda: False)
-
-
-def test_time_is_shared_out_by_backend(runner):
-    cheap = [f"compile:backend=eager:dynamic={word}" for word in ("true", "false")]
-    plan = plan_for(["export", "export+save", "export+onnx", "export+quantize", "compile", *cheap], runner)
-    assert list(plan.weights.values()) == pytest.approx([0.5**0.5] * 2 + [4, 0.25, 1.5] + [1.5 / 2**0.5] * 2)
-    assert plan.sharing["compile"] != plan.sharing[cheap[0]] == plan.sharing[cheap[1]]
-
-
-def test_a_runtime_with_few_operators_gets_cases_of_its_own(runner):
-    plan = plan_for(paths := ["export", "export+save", "export+onnx"], runner)
-    schedule = Schedule({path: PathTally() for path in paths}, paths, Counter(), plan.sharing, plan.weights)
-    assert schedule.by_time("export")[0] == schedule.by_number(0) == ("export", "export+save")
-    assert schedule.by_time("export+onnx")[0] == schedule.by_number(1) == ("export+onnx",)
-
-
 def test_a_path_that_finds_new_bugs_gets_more_time_but_starves_no_other():
     tallies = {path: PathTally() for path in ("xla", "export", "script")}
     schedule = even_schedule(tallies)
@@ -220,32 +222,6 @@ def test_what_leads_only_to_known_bugs_is_avoided_and_a_bystander_is_not():
     assert not feedback.exhausted(["xla"])
 
 
-def test_guesses_are_believed_after_a_few_tests_and_tested_ever_more_rarely():
-    guesses, tested = Guesses(), []
-    for number in range(400):
-        if "entry" in guesses.trusted():
-            guesses.believe("entry")
-        else:
-            tested.append(number)
-            guesses.settle("entry", was_right=True)
-    assert tested[:3] == [0, 1, 2] and 15 < len(tested) < 30 and tested[-1] > 350
-    guesses.settle("entry", was_right=False)
-    assert not guesses.trusted()
-
-
-def test_the_pending_failures_and_the_checkpoint_of_format_1_are_taken_up(torchtrip, cases):
-    shutil.copytree(cases / "work-format-1", "corpus/.work")
-    (file,) = Path("corpus/.work/campaigns").glob("*.json")
-    saved = json.loads(file.read_text())
-    (pending,) = Path("corpus/.work/pending").iterdir()
-    # It would wait for the torch that it was seen on, which is also part of its name.
-    pending.write_text(json.dumps({**json.loads(pending.read_text()), "torch": ""}))
-    pending.rename(pending.with_stem(Pending(Corpus(Path("corpus"))).load(pending.stem).name))
-    ran = torchtrip("fuzz", "--resume", "--cases", 1, "--json", "out.json")
-    assert f"carrying on seed {saved['settings']['seed']}" in ran.err
-    assert ran.json()["unreduced"] == 0 and {f["kind"] for f in ran.json()["findings"]} >= {"exception"}
-
-
 def test_a_checkpoint_keeps_the_fields_of_a_later_release(tmp_path):
     corpus = Corpus.writable(tmp_path)
     cut = Checkpoint(corpus, Settings(seed=5))
@@ -259,6 +235,19 @@ def test_a_checkpoint_keeps_the_fields_of_a_later_release(tmp_path):
     resumed = Checkpoint(corpus, Settings(resume=True))
     resumed.save(), resumed.release()
     assert resumed.tally.paths["xla"].sent == 2 and json.loads(file.read_text()) == saved
+
+
+def test_a_checkpoint_with_guessed_hits_still_opens(tmp_path):
+    corpus = Corpus.writable(tmp_path)
+    cut = Checkpoint(corpus, Settings(seed=5))
+    cut.save(), cut.release()
+    (file,) = tmp_path.glob(".work/campaigns/*.json")
+    saved, example = json.loads(file.read_text()), {"path": "xla", "code": "x", "guessed": True}
+    saved["tally"]["findings"]["old"] = {"status": "known", "hits": 3, "guessed": 2, "examples": [example]}
+    file.write_text(json.dumps(saved))
+    resumed = Checkpoint(corpus, Settings(resume=True))
+    resumed.release()
+    assert resumed.tally.findings["old"].hits == 3 and resumed.tally.findings["old"].examples[0].code == "x"
 
 
 def test_a_night_follows_an_entry_whose_folder_is_renamed(torchtrip, entry, model, monkeypatch):

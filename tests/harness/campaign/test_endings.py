@@ -10,6 +10,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from fake_executor import Bug
 
 from torchtrip.harness import files
 from torchtrip.harness.corpus.store import Corpus
@@ -35,7 +36,10 @@ def test_a_signal_ends_it_with_its_reports_written(wait_for, is_alive, start, tm
 
 
 @pytest.mark.parametrize("fills_at", ["case.py", "finding.json"])
-def test_a_full_disk_leaves_the_corpus_whole_and_the_finding_for_resume(torchtrip, monkeypatch, fills_at):
+def test_a_full_disk_leaves_the_corpus_whole_and_the_finding_for_resume(
+    torchtrip, monkeypatch, fake, fake_interpreters, fills_at
+):
+    fake.bugs = [Bug(("erf",))]
     write, full = files.write_durably, []
 
     def write_until_full(file, text):

@@ -6,9 +6,9 @@ import time
 
 import pytest
 
-from torchtrip.harness.case_file import CaseFile
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.identity.signature import Symptom
+from torchtrip.oracles.types.request import Input
 
 pytestmark = pytest.mark.slow
 
@@ -27,8 +27,8 @@ pytestmark = pytest.mark.slow
         ("hidden-sync", "xla", "--only-ops=sigmoid", "host-sync"),
     ],
 )
-def test_a_campaign_finds_the_planted_fault(start, runner, tmp_path, fault, path, aim, kinds):
-    if reason := runner.why_unavailable(path):
+def test_a_campaign_finds_the_planted_fault(start, executor, tmp_path, fault, path, aim, kinds):
+    if reason := executor.why_unavailable(path):
         pytest.skip(reason)
     process = start(
         "fuzz", "--paths", path, aim, "--cases", 400, "--seed", 1, "--ops", 4, "--jobs", 1, fault=fault
@@ -43,7 +43,7 @@ def test_a_campaign_finds_the_planted_fault(start, runner, tmp_path, fault, path
                 # The order of a saved debug map varies, and so may what a fault does to it.
                 continue
             # torch has real bugs too. The planted one is gone when the fault is.
-            healthy = runner.blame(CaseFile(corpus.source(entry)), entry.path)
+            healthy = executor.blame(Input(corpus.source(entry)), entry.path)
             if healthy.compared and not (healthy.kind and Symptom.of(healthy).effect == entry.symptom.effect):
                 assert entry.kind in kinds.split() and entry.minimized
                 return

@@ -15,15 +15,15 @@ ROWS = list(csv.DictReader((CASES / "expected.tsv").read_text().splitlines(), de
 @pytest.mark.parametrize(
     "row", [row for row in ROWS if row["file"].startswith("maintained/")], ids=lambda row: row["file"]
 )
-def test_the_expected_verdict(row, runner):
-    version = ".".join(runner.label.split(".")[:2])
+def test_the_expected_verdict(row, executor):
+    version = ".".join(str(executor.build.release).split(".")[:2])
     verdicts = {
         **dict.fromkeys(row["passes_on"].split(","), "pass"),
         **dict.fromkeys(row["seen_on"].split(","), "finding"),
     }
-    if version not in verdicts or runner.why_unavailable(row["path"]):
+    if version not in verdicts or executor.why_unavailable(row["path"]):
         pytest.skip("there is no known answer here")
-    result = runner.run(read_case(str(CASES / row["file"])), row["path"])
+    result = executor.judge(read_case(str(CASES / row["file"])), row["path"])
     assert result.verdict == verdicts[version], result.detail
 
 
@@ -31,9 +31,9 @@ def test_the_expected_verdict(row, runner):
 @pytest.mark.parametrize(
     "row", [row for row in ROWS if row["file"].startswith("gate/")], ids=lambda row: row["file"]
 )
-def test_the_gates_verdict(row, runner, torchtrip):
-    version = ".".join(runner.label.split(".")[:2])
-    if version not in row["seen_on"].split(",") or runner.why_unavailable(row["path"]):
+def test_the_gates_verdict(row, executor, torchtrip):
+    version = ".".join(str(executor.build.release).split(".")[:2])
+    if version not in row["seen_on"].split(",") or executor.why_unavailable(row["path"]):
         pytest.skip("there is no known answer here")
     ran = torchtrip("check", CASES / row["file"], "--paths", row["path"], "--strict", "--json", "out.json")
     (result,) = ran.json()["results"]

@@ -37,8 +37,8 @@ def wrong(torchtrip):
 
 
 @pytest.mark.slow
-def test_the_guide_runs_as_it_says(torchtrip, runner):
-    if reason := runner.why_unavailable("export+onnx"):
+def test_the_guide_runs_as_it_says(torchtrip, executor):
+    if reason := executor.why_unavailable("export+onnx"):
         pytest.skip(reason)
     Path("examples").symlink_to(ROOT / "examples")
     guide = (ROOT / "docs/gate.md").read_text()

@@ -134,7 +134,7 @@ def test_torch_takes_one_release_at_a_time(torchtrip, cases, word):
 
 def test_the_torch_that_is_installed_is_not_installed_again(torchtrip, cases, interpreter, monkeypatch):
     monkeypatch.setenv("TORCHTRIP_CACHE", "cache")
-    own = interpreter.environment["torch"].partition("+")[0]
+    own = interpreter.build.environment["torch"].partition("+")[0]
     assert torchtrip("check", cases / "clean", "--paths", "trace", "--torch", f"{own},own").status == 0
     assert not Path("cache").exists()
 

@@ -17,7 +17,7 @@ from torchtrip.harness.corpus.entry import Entry, Status
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.identity.key import Key
 from torchtrip.harness.triage.admitting import admit, lookup_keys
-from torchtrip.harness.workers.installation import Installation
+from torchtrip.harness.workers.build import Build
 from torchtrip.oracles.stages.registry import built_in
 from torchtrip.oracles.types.verdicts import Kind
 
@@ -28,7 +28,7 @@ def snapshot(folder):
 
 
 def installed(environment):
-    return Installation(environment, tuple(stage.info for stage in built_in()))
+    return Build(environment, tuple(stage.info for stage in built_in()))
 
 
 def on(*releases):

@@ -20,6 +20,4 @@ def test_the_order_in_which_entries_are_read(entry):
 
 
 def test_every_built_in_stage_belongs_to_a_project(interpreter):
-    assert [
-        stage.label for stage in interpreter.installation.stages if not component([stage.label]).project
-    ] == []
+    assert [stage.label for stage in interpreter.build.stages if not component([stage.label]).project] == []

@@ -16,15 +16,15 @@ def test_every_entry_opens_and_has_a_key_of_its_own():
 
 
 @pytest.mark.parametrize("stage", sorted({entry.key.stage for entry in CORPUS.entries.values()}))
-def test_an_entry_of_each_stage_fails_as_on_record(stage, runner):
-    installation = runner.interpreter.installation
+def test_an_entry_of_each_stage_fails_as_on_record(stage, executor):
+    build = executor.build
     fitting = (
         entry
         for _, entry in sorted(CORPUS.entries.items())
         if entry.key.stage == stage and entry.kind != "hang" and not (entry.flaky or entry.needs_cpu)
-        if version_status.fails_with_these(entry, installation) and not installation.is_slow(entry.path)
-        if not (entry.saved_with or runner.why_unavailable(entry.path))
+        if version_status.fails_with_these(entry, build) and not build.is_slow(entry.path)
+        if not (entry.saved_with or executor.why_unavailable(entry.path))
     )
     if not (entry := next(fitting, None)):
         pytest.skip("no entry is on record for these versions")
-    assert replay(runner, entry, CORPUS.source(entry)).outcome is Outcome.KNOWN
+    assert replay(executor, entry, CORPUS.source(entry)).outcome is Outcome.KNOWN

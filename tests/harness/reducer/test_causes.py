@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from torchtrip.harness.reducer import cause, needs, operators_of, reduce, without
+from torchtrip.harness.reducer import cause, needs, operators_of, reduce
 
 
 def is_bool(args, kwargs):
@@ -96,52 +96,6 @@ def test_a_bug_of_any_arithmetic_does_not_claim_the_whole_dtype(case, faulty, re
 
 def test_a_key_is_never_empty(case, recorder):
     assert cause(case("return x"), lambda source: True, recorder)
-
-
-def test_without_needs_all_of_the_key(case, recorder):
-    assert without(case("return x.sum(0)"), ("cumsum",), recorder) is None
-    assert without(case("return x.cumsum(0), x > 0"), ("cumsum", "data:bool"), recorder) is None
-
-
-@pytest.mark.parametrize(
-    "body",
-    [
-        "return (x > 0).cumsum(0) * 2",
-        "for i in range(2):\n    x = x + (x > 0).cumsum(0)\nreturn x",
-        "return help(x > 0) + 1",
-    ],
-)
-def test_without_takes_a_known_bug_out(body, case, faulty, recorder):
-    source, backend = case(body, before="def help(m):\n    return m.cumsum(0)"), faulty("cumsum", is_bool)
-    rest = without(source, ("cumsum", "data:bool"), recorder)
-    assert backend(source)
-    assert recorder({"ask": "runs", "source": rest})["runs"]
-    assert not backend(rest)
-
-
-@pytest.mark.parametrize(
-    "body",
-    [
-        "return (x > 0).cumsum(0), x.sin()",
-        "return (x > 0).cumsum(0).sin()",
-        "y = x.sin() > 0.5\nreturn y.cumsum(0)",
-        "return (x.sin() > 0.5).cumsum(0)",
-    ],
-    ids=["beside", "after", "before", "nested"],
-)
-def test_without_keeps_a_new_bug(body, case, faulty, recorder):
-    assert faulty("sin")(without(case(body), ("cumsum", "data:bool"), recorder))
-
-
-def test_without_keeps_other_uses_of_the_operator(case, faulty, recorder):
-    rest = without(case("return (x > 0).cumsum(0), x.cumsum(0)"), ("cumsum", "data:bool"), recorder)
-    assert faulty("cumsum")(rest)
-    assert not faulty("cumsum", is_bool)(rest)
-
-
-def test_without_a_feature_keeps_the_operators(case, recorder):
-    rest = without(case("return x.sin() * 1e10"), ("py:large-float",), recorder)
-    assert needs(rest) == {"sin", "mul"}
 
 
 def test_adding_to_a_list_is_no_tensor_operator(case):

@@ -3,7 +3,7 @@ import torch
 from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
-from torchtrip.harness.reducer import cause, reduce, size, without
+from torchtrip.harness.reducer import cause, reduce, size
 from torchtrip.oracles.types import records
 from torchtrip.oracles.types.tensor_value import TensorValue
 
@@ -55,10 +55,7 @@ def test_the_result_still_fails_never_grows_and_is_a_fixed_point(case, faulty, r
     assert backend(result)
     assert size(result) <= size(source)
     assert reduce(result, backend, recorder).source == result
-    key = cause(result, backend, recorder)
-    assert "cumsum" in key
-    rest = without(source, key, recorder)
-    assert rest is not None and not backend(rest)
+    assert "cumsum" in cause(result, backend, recorder)
 
 
 @SEEDED

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from torchtrip.harness.case_file import CaseFile
 from torchtrip.harness.reports import overview, shortlist
 from torchtrip.harness.reports.issue import issue_text
 from torchtrip.harness.reports.run import ranked
 from torchtrip.harness.triage.explaining import Explanation, explain
-from torchtrip.harness.triage.minimizing import Minimizer
+from torchtrip.harness.triage.failure import Failure
 from torchtrip.oracles.types.mismatch import Elements, Mismatch, Phase
+from torchtrip.oracles.types.request import Input
 from torchtrip.oracles.types.verdicts import Kind, Rank
 
 NEW, OLD = ({"torch": "2.16.0", "onnxruntime": "1.32.0"},), ({"torch": "2.9.0"},)
@@ -46,17 +46,17 @@ def test_float64_says_which_side_is_wrong(entry, eager, converted, exact, blames
     assert ("it is eager that is wrong" in issue_text(made, "", Explanation(exact=exact))) == blames_eager
 
 
-def test_the_baseline_is_the_worst_element_in_float64(runner, model):
+def test_the_baseline_is_the_worst_element_in_float64(executor, model):
     body = "return x / 3 + (x > 1) * float(torch.jit.is_tracing())"
-    failure = Minimizer(runner).failure(CaseFile(model(body, "torch.tensor([1.0, 2.0])")), "trace+save")
-    assert explain(runner, failure).exact == 2 / 3
+    failure = Failure.of(executor, Input(model(body, "torch.tensor([1.0, 2.0])")), "trace+save")
+    assert explain(executor, failure).exact == 2 / 3
 
 
 @pytest.mark.slow
-def test_the_ablation_has_each_backend(runner, model):
-    case = CaseFile(model("return x + torch.compiler.is_compiling()"))
-    failure = Minimizer(runner).failure(case, "compile:backend=aot_eager")
-    ablation = explain(runner, failure).ablation
+def test_the_ablation_has_each_backend(executor, model):
+    case = Input(model("return x + torch.compiler.is_compiling()"))
+    failure = Failure.of(executor, case, "compile:backend=aot_eager")
+    ablation = explain(executor, failure).ablation
     backends = ["eager", "aot_eager", "aot_eager_decomp_partition", "inductor"]
     assert [(path, result.kind) for path, result in ablation] == [
         (f"compile:backend={backend}", "value") for backend in backends

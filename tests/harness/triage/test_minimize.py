@@ -7,9 +7,12 @@ from pathlib import Path
 import pytest
 
 from torchtrip.harness import reducer
-from torchtrip.harness.case_file import CaseFile
 from torchtrip.harness.corpus.store import Corpus
+from torchtrip.harness.triage.failure import Failure
 from torchtrip.harness.triage.minimizing import Minimizer
+from torchtrip.harness.triage.reproducing import reproducer
+from torchtrip.oracles.types import paths
+from torchtrip.oracles.types.request import Input, Request
 
 BURIED = """
 a = x.sin() + 1
@@ -32,12 +35,13 @@ def test_it_writes_a_small_file_beside_the_input_that_fails_under_plain_python(t
     assert plain.returncode == 1 and "eager:" in plain.stdout and "script:" in plain.stdout
 
 
-def test_a_gross_error_is_not_shrunk_to_a_slight_one(runner, model):
-    if reason := runner.why_unavailable("export+onnx"):
+@pytest.mark.slow
+def test_a_gross_error_is_not_shrunk_to_a_slight_one(executor, model):
+    if reason := executor.why_unavailable("export+onnx"):
         pytest.skip(reason)
     source = model("return torch.nn.functional.logsigmoid(x)", "torch.tensor([-9.0, -30.0])")
-    minimizer = Minimizer(runner)
-    reduced = minimizer.reduce(minimizer.failure(CaseFile(source), "export+onnx"))
+    minimizer = Minimizer(executor)
+    reduced = minimizer.reduce(Failure.of(executor, Input(source), "export+onnx"))
     assert "torch.tensor([-30.0])" in reduced.case.source
 
 
@@ -103,35 +107,34 @@ def test_a_hang_is_reduced(torchtrip, model):
         pytest.param("onnx_floor_divide_off_by_one", "export+onnx", marks=pytest.mark.slow),
     ],
 )
-def test_each_kind_of_bug_gets_a_reproducer_that_needs_only_torch(runner, cases, name, path):
-    if reason := runner.why_unavailable(path):
+def test_each_kind_of_bug_gets_a_reproducer_that_needs_only_torch(executor, cases, name, path):
+    if reason := executor.why_unavailable(path):
         pytest.skip(reason)
-    minimizer = Minimizer(runner)
-    source, verified = minimizer.reproducer(
-        minimizer.failure(CaseFile((cases / f"bugs/{name}.py").read_text()), path)
-    )
-    assert verified and "torchtrip" not in source
+    source = reproducer(executor, Failure.of(executor, Input((cases / f"bugs/{name}.py").read_text()), path))
+    assert "torchtrip" not in source
 
 
 @pytest.mark.slow
-def test_a_reproducer_is_tried_without_the_graphs_that_earlier_runs_cached(runner):
-    script = CaseFile(
+def test_a_reproducer_is_tried_without_the_graphs_that_earlier_runs_cached(executor):
+    script = Input(
         "import torch\n"
         "torch.compile(lambda x: x + 1)(torch.ones(1))\n"
         "assert torch._dynamo.utils.counters['inductor']['fxgraph_cache_miss'] == 1\n"
     )
     for _ in range(2):
-        runner.refresh("compile")
-        assert runner.ask("run_script", script, "compile", runner.limits_for("compile"), arguments=[]) is None
+        assert (
+            executor.call("run_script", Request(script, paths.Path("compile"), fresh=True), arguments=[])
+            is None
+        )
 
 
 @pytest.mark.slow
-def test_a_case_does_not_fail_for_a_graph_that_another_case_cached(runner, model):
+def test_a_case_does_not_fail_for_a_graph_that_another_case_cached(executor, model):
     # Inductor's cache does not tell inputs that overlap from inputs that do not.
     body = "a = w + 2\nz += 2.0\nreturn x + y, a"
     for inputs in ("torch.randn(4, 3)[:, 1], torch.randn(3)", "(base := torch.randn(4, 3))[:, 1], base[1]"):
         source = model(body, f"torch.randn(4, 4), torch.randn(4, 4), {inputs}", "x, y, z, w")
-        assert runner.run(CaseFile(source), "compile").verdict == "pass"
+        assert executor.judge(Input(source), "compile").verdict == "pass"
 
 
 def test_an_added_file_is_reduced_deduplicated_and_explained(torchtrip, cases):
@@ -161,8 +164,7 @@ def test_an_added_file_is_reduced_deduplicated_and_explained(torchtrip, cases):
         ("x.diagonal()[1:] = 2.0\nreturn 1", "torch.randn(2, 2, 1)"),
     ],
 )
-def test_xla_reproducers_see_gradients_and_writes_to_inputs(runner, model, body, inputs):
-    if reason := runner.why_unavailable("xla"):
+def test_xla_reproducers_see_gradients_and_writes_to_inputs(executor, model, body, inputs):
+    if reason := executor.why_unavailable("xla"):
         pytest.skip(reason)
-    minimizer = Minimizer(runner)
-    assert minimizer.reproducer(minimizer.failure(CaseFile(model(body, inputs)), "xla"))[1]
+    assert "torchtrip" not in reproducer(executor, Failure.of(executor, Input(model(body, inputs)), "xla"))

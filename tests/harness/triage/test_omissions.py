@@ -5,13 +5,13 @@ import dataclasses
 
 import pytest
 
-from torchtrip.harness.case_file import CaseFile
 from torchtrip.harness.identity.key import Key
-from torchtrip.harness.triage.minimizing import Failure
+from torchtrip.harness.triage.failure import Failure
 from torchtrip.harness.triage.omissions import omission
 from torchtrip.harness.triage.titles import title
 from torchtrip.oracles.types import words
 from torchtrip.oracles.types.mismatch import Elements, Mismatch, Phase, Value
+from torchtrip.oracles.types.request import Input
 from torchtrip.oracles.types.verdicts import Kind, Rank
 
 SOURCE = """import torch
@@ -34,7 +34,7 @@ def giving(first, second):
     worst = Elements(1, 2, (0,), "7", first, error, error / 7)
     given = dataclasses.replace(right, preview=(first, second))
     mismatch = Mismatch(Kind.VALUE, "trace", Phase.CALL, 0, ("output",), (), right, given, worst)
-    return Failure(CaseFile(SOURCE), words.finding("trace", mismatch, Rank.WRONG_RESULT))
+    return Failure(Input(SOURCE), words.finding("trace", mismatch, Rank.WRONG_RESULT))
 
 
 @pytest.mark.parametrize(
@@ -44,20 +44,20 @@ def giving(first, second):
         (("3", "6"), "a[0] = 5", "ignores `a[0] = 5`, and returns 3 instead of 7"),
     ],
 )
-def test_what_is_left_out_is_named(runner, result, part, told):
+def test_what_is_left_out_is_named(executor, result, part, told):
     failure = giving(*result)
-    found = omission(runner, failure, KEY)
+    found = omission(executor, failure, KEY)
     assert ast.unparse(found) == part
     assert title("trace", ("trace",), failure.mismatch, ("add",), SOURCE, (), found).endswith(told)
 
 
 @pytest.mark.parametrize("result", [("6", "5"), ("3.1", "6"), ("nan", "6")])
-def test_a_result_that_only_resembles_it_names_nothing(runner, result):
-    assert omission(runner, giving(*result), KEY) is None
+def test_a_result_that_only_resembles_it_names_nothing(executor, result):
+    assert omission(executor, giving(*result), KEY) is None
 
 
-def test_an_agreement_that_needs_an_infinity_names_nothing(runner):
-    assert omission(runner, giving("6", "4"), dataclasses.replace(KEY, needs=("add", "data:inf"))) is None
+def test_an_agreement_that_needs_an_infinity_names_nothing(executor):
+    assert omission(executor, giving("6", "4"), dataclasses.replace(KEY, needs=("add", "data:inf"))) is None
 
 
 APPENDING = """import torch
@@ -81,11 +81,9 @@ def get_inputs():
 
 
 @pytest.mark.slow
-def test_a_lost_append_is_named_in_a_model_of_plain_python(runner):
+def test_a_lost_append_is_named_in_a_model_of_plain_python(executor):
     lists = Value("list", length=2), Value("list", length=1)
     mismatch = Mismatch(Kind.STRUCTURE, "compile", Phase.CALL, 0, ("output",), (), *lists)
-    failure = Failure(
-        CaseFile(APPENDING), words.finding("compile:backend=eager", mismatch, Rank.WRONG_RESULT)
-    )
-    found = omission(runner, failure, dataclasses.replace(KEY, kind=Kind.STRUCTURE))
+    failure = Failure(Input(APPENDING), words.finding("compile:backend=eager", mismatch, Rank.WRONG_RESULT))
+    found = omission(executor, failure, dataclasses.replace(KEY, kind=Kind.STRUCTURE))
     assert ast.unparse(found) == "items.append(2)"

@@ -19,7 +19,7 @@ STRUCTURE = "script | structure | needs pow"
 def corpus(tmp_path, entry, model, cases, interpreter):
     """One entry for each outcome, named after it."""
     corpus = Corpus.writable(tmp_path / "corpus")
-    here = ({"torch": interpreter.environment["torch"]},)
+    here = ({"torch": interpreter.build.environment["torch"]},)
     crashing = (cases / "bugs/script_int_mod_zero_sigfpe.py").read_text()
     corpus.add(entry("known", STRUCTURE, fails_on=here), model(POWER))
     corpus.add(entry("known-crash", "script | crash | SIGFPE", fails_on=here), crashing)
@@ -52,7 +52,7 @@ def test_a_recorded_fix_turns_a_later_failure_into_a_regression(torchtrip, tmp_p
 
 @pytest.mark.parametrize(("body", "outcome"), [(POWER, "1 regressed"), ("return undefined", "1 new")])
 def test_a_note_hides_no_news_of_a_fixed_entry(torchtrip, entry, model, interpreter, body, outcome):
-    passed = interpreter.installation.versions("script") | {"note": "fixed upstream"}
+    passed = interpreter.build.versions("script") | {"note": "fixed upstream"}
     fixed = entry(signature=STRUCTURE, status=Status.FIXED, passes_on=(passed,))
     Corpus.writable(Path("corpus")).add(fixed, model(body))
     ran = torchtrip("replay")
@@ -73,7 +73,7 @@ def test_the_words_of_an_older_scheme_are_compared_loosely(torchtrip, tmp_path, 
 
 
 def test_old_words_of_another_torch_excuse_no_new_error_here(torchtrip, tmp_path, entry, model, interpreter):
-    here = interpreter.installation.versions("script")
+    here = interpreter.build.versions("script")
     old = {"torch": "2.1.0", "symptom": "script | exception | old words", "symptom_scheme": "1"}
     known = entry(signature=STRUCTURE, kind=Kind.STRUCTURE, fails_on=(old, here))
     known = dataclasses.replace(known, symptoms=(Symptom("script", Kind.EXCEPTION, "old words"),))
@@ -93,6 +93,7 @@ def test_an_empty_corpus_compares_nothing(torchtrip):
     assert torchtrip("replay").refused("nothing was compared", status=3)
 
 
+@pytest.mark.slow
 def test_pytest_gives_each_entry_a_test_and_survives_a_crash(corpus, tmp_path):
     for name, file in (("no-case", "case.py"), ("no-finding", "finding.json"), ("cut", "finding.json")):
         Path(shutil.copytree(corpus.folder / "passes", corpus.folder / name), file).unlink()

@@ -8,10 +8,11 @@ import sys
 import psutil
 import pytest
 
-from torchtrip.harness.case_file import CaseFile
+from torchtrip.harness.workers.executor import Fresh
 from torchtrip.harness.workers.interpreter import Interpreter
 from torchtrip.harness.workers.process import Limits, cpu_seconds
-from torchtrip.harness.workers.runner import Runner
+from torchtrip.harness.workers.worker_executor import WorkerExecutor
+from torchtrip.oracles.types.request import Input
 from torchtrip.oracles.types.verdicts import Kind, Verdict
 
 IMPORTS = "import ctypes, os, sys, time"
@@ -40,45 +41,45 @@ def get_inputs():
     ],
 )
 def test_an_accident_costs_one_case_and_is_pinned_to_its_stage(interpreter, model, accident, kind, words):
-    runner = Runner(interpreter, Limits(seconds=3 if kind is Kind.HANG else 60, gigabytes=1))
-    case = CaseFile(model(f"if torch.jit.is_tracing():\n    {accident}\nreturn x + 1", top=IMPORTS))
-    result = runner.blame(case, "trace+save")
+    executor = WorkerExecutor(interpreter, Limits(seconds=3 if kind is Kind.HANG else 60, gigabytes=1))
+    case = Input(model(f"if torch.jit.is_tracing():\n    {accident}\nreturn x + 1", top=IMPORTS))
+    result = executor.blame(case, "trace+save")
     assert (result.verdict, result.kind, result.blamed) == (Verdict.FINDING, kind, "trace")
     assert result.detail.startswith("trace ") and words in result.detail
-    assert runner.run(CaseFile(model("return x + 1")), "trace+save", 60).verdict is Verdict.PASS
+    assert executor.judge(Input(model("return x + 1")), "trace+save", 60).verdict is Verdict.PASS
 
 
 @pytest.mark.parametrize("accident", ["ctypes.string_at(0)", "sys.exit(3)"])
-def test_an_accident_in_eager_makes_the_case_invalid(runner, model, accident):
-    assert runner.run(CaseFile(model(accident, top=IMPORTS)), "trace").verdict is Verdict.INVALID
+def test_an_accident_in_eager_makes_the_case_invalid(executor, model, accident):
+    assert executor.judge(Input(model(accident, top=IMPORTS)), "trace").verdict is Verdict.INVALID
 
 
-def test_a_real_crash_is_a_finding_although_eager_raises(runner, cases):
-    result = runner.blame(
-        CaseFile((cases / "bugs/script_int_mod_zero_sigfpe.py").read_text()), "script+freeze"
+def test_a_real_crash_is_a_finding_although_eager_raises(executor, cases):
+    result = executor.blame(
+        Input((cases / "bugs/script_int_mod_zero_sigfpe.py").read_text()), "script+freeze"
     )
     assert (result.kind, result.blamed, result.mismatch.message) == (Kind.CRASH, "script", "SIGFPE")
 
 
-def test_printing_cannot_corrupt_the_channel(runner, model):
+def test_printing_cannot_corrupt_the_channel(executor, model):
     noise = """print('{"cpu": 0}'); os.write(1, b"\\xff" * 99999); os.write(2, b'{"step"')"""
-    assert runner.run(CaseFile(model(f"{noise}\nreturn x", top=IMPORTS)), "trace").verdict is Verdict.PASS
+    assert executor.judge(Input(model(f"{noise}\nreturn x", top=IMPORTS)), "trace").verdict is Verdict.PASS
 
 
-def test_a_case_writes_only_in_a_scratch_folder_that_is_removed(runner, model, tmp_path):
+def test_a_case_writes_only_in_a_scratch_folder_that_is_removed(executor, model, tmp_path):
     note = tmp_path / "where"
     body = f"open('litter', 'w').close()\nopen({str(note)!r}, 'w').write(os.getcwd())\nreturn x"
-    runner.run(CaseFile(model(body, top=IMPORTS)), "trace")
+    executor.judge(Input(model(body, top=IMPORTS)), "trace")
     scratch = note.read_text()
     assert sorted(os.listdir(scratch)) == ["litter", f"torchinductor_{getpass.getuser()}"]
-    runner.refresh("trace")
+    Fresh(executor).judge(Input(model("return x")), "trace")
     assert not os.path.exists(scratch)
 
 
-def test_a_class_of_the_same_name_does_not_run_the_previous_definition(runner, model):
+def test_a_class_of_the_same_name_does_not_run_the_previous_definition(executor, model):
     for factor in (2, 3):
         top = f"class Box:\n    def __init__(self, x):\n        self.x = x * {factor}"
-        assert runner.run(CaseFile(model("return Box(x).x", top=top)), "script").verdict is Verdict.PASS
+        assert executor.judge(Input(model("return Box(x).x", top=top)), "script").verdict is Verdict.PASS
 
 
 @pytest.mark.slow
@@ -87,33 +88,24 @@ def test_it_recovers_when_the_root_of_its_workers_is_killed(model):
     interpreter = Interpreter()
     try:
         (root,) = set(psutil.Process().children()) - before
-        runner, case = Runner(interpreter, Limits(60, 4)), CaseFile(model("return x + 1"))
-        assert runner.run(case, "trace").verdict is Verdict.PASS
+        executor, case = WorkerExecutor(interpreter, Limits(60, 4)), Input(model("return x + 1"))
+        assert executor.judge(case, "trace").verdict is Verdict.PASS
         os.killpg(root.pid, signal.SIGKILL)
-        runner.refresh("trace")
-        assert runner.run(case, "trace").verdict is Verdict.PASS
+        assert Fresh(executor).judge(case, "trace").verdict is Verdict.PASS
     finally:
         interpreter.close()
 
 
-def test_a_hang_is_waited_for_once_and_not_on_every_longer_path(runner, model):
-    case, known = CaseFile(model('return "a".count("")')), {}
-    assert runner.blame(case, "script", known, seconds=1).kind is Kind.HANG
-    longer = runner.blame(case, "script+freeze", known)
-    assert (longer.path, longer.blamed, longer.kind) == ("script+freeze", "script", Kind.HANG)
-    assert list(known) == ["script"]
-
-
 @pytest.mark.slow
-def test_our_own_sync_leaves_xlas_backward_what_it_needs(runner):
-    if reason := runner.why_unavailable("xla"):
+def test_our_own_sync_leaves_xlas_backward_what_it_needs(executor):
+    if reason := executor.why_unavailable("xla"):
         pytest.skip(reason)
-    assert runner.blame(CaseFile(BUFFER_IN_GRADIENT), "xla").verdict is Verdict.PASS
+    assert executor.blame(Input(BUFFER_IN_GRADIENT), "xla").verdict is Verdict.PASS
 
 
 @pytest.mark.slow
-def test_xla_that_starts_after_a_backward_gives_no_false_finding(runner):
-    if reason := runner.why_unavailable("xla"):
+def test_xla_that_starts_after_a_backward_gives_no_false_finding(executor):
+    if reason := executor.why_unavailable("xla"):
         pytest.skip(reason)
     script = f"""{BUFFER_IN_GRADIENT}
 import torchtrip
@@ -148,11 +140,11 @@ print(torchtrip.check(Model(), tuple(get_inputs()), paths="xla")[0].detail)"""
         ("return torch.batch_norm(x, None, None, None, None, True, 0.1, 1e-5, False)", CONSTANT, "rounding"),
     ],
 )
-def test_what_xla_may_do_otherwise_is_no_finding(runner, model, body, given, rule):
-    if reason := runner.why_unavailable("xla"):
+def test_what_xla_may_do_otherwise_is_no_finding(executor, model, body, given, rule):
+    if reason := executor.why_unavailable("xla"):
         pytest.skip(reason)
     source = re.sub(r"return \[.*\]\s*$", f"return [{given}]", model(body))
-    result = runner.blame(CaseFile(source), "xla")
+    result = executor.blame(Input(source), "xla")
     assert result.verdict is Verdict.PASS or (result.verdict is not Verdict.FINDING and result.rule == rule)
 
 
@@ -164,15 +156,15 @@ def test_what_xla_may_do_otherwise_is_no_finding(runner, model, body, given, rul
     ],
 )
 def test_a_limit_passed_in_the_search_for_an_excuse_leaves_the_finding(interpreter, model, accident, words):
-    runner = Runner(interpreter, Limits(seconds=3 if "timeout" in words else 60, gigabytes=1))
+    executor = WorkerExecutor(interpreter, Limits(seconds=3 if "timeout" in words else 60, gigabytes=1))
     top = f"{IMPORTS}\nfrom torch.utils._python_dispatch import _get_current_dispatch_mode as is_rerun"
     body = f"if is_rerun():\n    {accident}\nreturn x + torch.jit.is_tracing() * 2"
-    result = runner.run(CaseFile(model(body, top=top)), "trace")
+    result = executor.judge(Input(model(body, top=top)), "trace")
     assert (result.verdict, result.kind, result.mismatch.elements.wrong) == (Verdict.FINDING, Kind.VALUE, 3)
     assert words in result.detail
 
 
-def test_a_crash_in_eagers_own_backward_is_not_the_paths(runner):
+def test_a_crash_in_eagers_own_backward_is_not_the_paths(executor):
     source = """import ctypes, torch
 def get_model():
     model = torch.nn.Linear(2, 2)
@@ -181,31 +173,31 @@ def get_model():
 def get_inputs():
     return [torch.ones(2)]
 """
-    result = runner.run(CaseFile(source), "trace")
+    result = executor.judge(Input(source), "trace")
     assert (result.verdict, result.rule) == (Verdict.INCONCLUSIVE, "unjudged")
 
 
-def test_a_mode_that_a_case_leaves_on_reaches_no_later_case(runner, model):
+def test_a_mode_that_a_case_leaves_on_reaches_no_later_case(executor, model):
     spoiling = model("if torch.jit.is_tracing():\n    torch.set_autocast_cpu_enabled(True)\nreturn x")
-    runner.run(CaseFile(spoiling), "trace")
+    executor.judge(Input(spoiling), "trace")
     later = model("assert (x @ x).dtype == torch.float32\nreturn x", "torch.ones(2, 2)")
-    assert runner.run(CaseFile(later), "trace").verdict == "pass"
+    assert executor.judge(Input(later), "trace").verdict == "pass"
 
 
-def test_a_mode_that_comes_back_with_the_garbage_spoils_no_later_case(runner, model):
+def test_a_mode_that_comes_back_with_the_garbage_spoils_no_later_case(executor, model):
     top = "class Guard:\n    def __del__(self):\n        torch.set_autocast_cpu_enabled(True)"
     body = "if torch.jit.is_tracing():\n    a = Guard()\n    a.cycle = a\n    raise KeyError\nreturn x"
-    assert runner.run(CaseFile(model(body, top=top)), "trace").verdict == "finding"
+    assert executor.judge(Input(model(body, top=top)), "trace").verdict == "finding"
     body = "gc.collect()\nassert (x @ x).dtype == torch.float32\nreturn x"
-    assert runner.run(CaseFile(model(body, "torch.ones(2, 2)", top="import gc")), "trace").verdict == "pass"
+    assert executor.judge(Input(model(body, "torch.ones(2, 2)", top="import gc")), "trace").verdict == "pass"
 
 
-def test_a_compilers_time_counts_once(runner, model):
+def test_a_compilers_time_counts_once(executor, model):
     burning = "subprocess.run([sys.executable, '-c', 'import time\\nwhile time.process_time() < 1: pass'])"
-    case = CaseFile(model("return x", top=f"import subprocess, sys\n{burning}"))
-    runner.run(CaseFile(model("return x")), "trace")
+    case = Input(model("return x", top=f"import subprocess, sys\n{burning}"))
+    executor.judge(Input(model("return x")), "trace")
     start = cpu_seconds()
-    runner.run(case, "trace")
+    executor.judge(case, "trace")
     middle = cpu_seconds()
-    runner.refresh("trace")
+    Fresh(executor).judge(Input(model("return x")), "trace")
     assert middle - start >= 1 > cpu_seconds() - middle

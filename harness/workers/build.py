@@ -1,7 +1,10 @@
-"""What one interpreter has installed, as plain data that can travel to a cluster."""
+"""One build of torch and its backends, as plain data that can travel to a cluster."""
 
 from __future__ import annotations
 
+import functools
+import hashlib
+import pathlib
 from dataclasses import dataclass
 
 from packaging.version import Version
@@ -16,27 +19,47 @@ def release(environment: dict[str, str]) -> Version:
 
 
 @dataclass(frozen=True)
-class Installation:
-    # The versions of torch, Python and the stages' packages.
+class Build:
+    # The full versions of torch, Python and the stages' packages, as in 2.9.0a0+git1a2b3c4.
     environment: dict[str, str]
     stages: tuple[StageInfo, ...]
+    python: str = ""
+    # The folders of torch and of those packages.
+    sources: tuple[str, ...] = ()
     ignored_plugins: tuple[str, ...] = ()
+
+    @property
+    def release(self) -> Version:
+        return release(self.environment)
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """Tells two builds of one release apart. It reads their Python files, on the build's own machine."""
+        digest = hashlib.sha256(repr(sorted(self.environment.items())).encode())
+        for folder in map(pathlib.Path, self.sources):
+            for file in filter(pathlib.Path.is_file, sorted(folder.rglob("*.py"))):
+                digest.update(bytes(file.relative_to(folder)) + file.read_bytes())
+        return digest.hexdigest()[:12]
 
     def resolve(self, path: str) -> list[StageInfo]:
         return paths.resolve(path, self.stages)
 
     def versions(self, path: str) -> dict[str, str]:
-        """Only those that matter to the path, so that another machine gives the same record."""
-        stages = (stage for stage in self.stages if stage.name in paths.names(path))
+        """For an entry's records: only what matters to the path, so that another machine gives the same."""
+        stages = (stage for stage in self.stages if stage.name in paths.Path(path).names)
         packages = (package_name(requirement) for stage in stages for requirement in stage.packages)
         installed = {name: self.environment[name] for name in packages if name in self.environment}
-        return {"torch": str(release(self.environment)), **installed}
+        return {"torch": str(self.release), **installed}
 
     def is_quick(self, path: str) -> bool:
         """Whether it takes milliseconds even the first time."""
         return all(stage.cost == "quick" for stage in self.resolve(path))
 
-    def has_savings(self, path: str) -> bool:
+    def is_slow(self, path: str) -> bool:
+        parts = zip(self.resolve(path), paths.Path(path).parts, strict=True)
+        return any(s.cost == "slow" and set(part.settings).isdisjoint(s.plainer[:-1]) for s, part in parts)
+
+    def has_speed_patches(self, path: str) -> bool:
         return any(stage.has_savings for stage in self.resolve(path))
 
     def batch(self, path: str) -> int:
@@ -45,7 +68,3 @@ class Installation:
         # Without its compiler, a stage has no fixed cost to share.
         has_fixed_cost = last.cost != "slow" or self.is_slow(path)
         return last.batch if has_fixed_cost and len(earlier) < 2 else 1
-
-    def is_slow(self, path: str) -> bool:
-        parts = zip(self.resolve(path), path.split("+"), strict=True)
-        return any(s.cost == "slow" and set(part.split(":")).isdisjoint(s.plainer[:-1]) for s, part in parts)

@@ -1,4 +1,4 @@
-"""The savings change no verdict, and never reach the workers that confirm a failure."""
+"""The speed patches change no verdict, and never reach the workers that confirm a failure."""
 
 import os
 from collections import Counter
@@ -9,61 +9,52 @@ import pytest
 from torchtrip.generators.base.options import GeneratorOptions
 from torchtrip.generators.generate import generate, validate
 from torchtrip.harness.campaign import batches
-from torchtrip.harness.case_file import CaseFile
 from torchtrip.harness.workers import scratch
-from torchtrip.harness.workers.hurried import HurriedRunner
+from torchtrip.harness.workers.executor import Cached, Fresh, Patched
 from torchtrip.harness.workers.process import cpu_seconds
+from torchtrip.oracles.types import paths
+from torchtrip.oracles.types.request import Input
 from torchtrip.oracles.types.verdicts import Verdict
 
 
-@pytest.fixture
-def hurried(runner):
-    made = HurriedRunner(runner)
-    yield made
-    for path in ("export", "compile"):
-        made.refresh(path)
-
-
-def test_only_the_hurried_worker_is_patched(runner, hurried, model):
-    patched = "hasattr(torch._export.utils._materialize_cpp_cia_ops, 'cache_info')"
-    if not runner.run(
-        CaseFile(model("return x", top="torch._export.utils._materialize_cpp_cia_ops")), "export"
-    ).compared:
+@pytest.mark.slow
+def test_only_the_patched_worker_has_the_patches(executor, model):
+    table = "torch._export.utils._materialize_cpp_cia_ops"
+    if not executor.judge(Input(model("return x", top=table)), "export").compared:
         pytest.skip("this torch has no such table")
-    case = CaseFile(model("return x + 1", top=f"assert {patched}"))
-    hurried.warm_up("export+decompose")
-    assert hurried.run(case, "export+decompose").verdict is Verdict.PASS
-    runner.refresh("export")
-    assert runner.run(case, "export+decompose").verdict is Verdict.INVALID
-
-
-@pytest.mark.parametrize("name", ["bugs/export_inplace_loses_strides", "clean/conv_bn_linear"])
-def test_the_savings_give_the_same_result(runner, hurried, cases, name):
-    case = CaseFile((cases / f"{name}.py").read_text())
-    assert hurried.run(case, "export+decompose") == runner.run(case, "export+decompose")
+    case = Input(model("return x + 1", top=f"assert hasattr({table}, 'cache_info')"))
+    executor.interpreter.warm_up("export+decompose")
+    assert Patched(executor).judge(case, "export+decompose").verdict is Verdict.PASS
+    assert Fresh(executor).judge(case, "export+decompose").verdict is Verdict.INVALID
 
 
 @pytest.mark.slow
-def test_a_batch_on_inductor_clears_all_but_the_case_with_a_bug(runner, hurried, cases, model):
-    bug = CaseFile((cases / "maintained/compile_byte_minimum_is_zero.py").read_text())
-    if runner.label != "2.9.0":
+@pytest.mark.parametrize("name", ["bugs/export_inplace_loses_strides", "clean/conv_bn_linear"])
+def test_the_patches_give_the_same_result(executor, cases, name):
+    case = Input((cases / f"{name}.py").read_text())
+    assert Patched(executor).judge(case, "export+decompose") == executor.judge(case, "export+decompose")
+
+
+@pytest.mark.slow
+def test_a_batch_on_inductor_clears_all_but_the_case_with_a_bug(executor, cases, model):
+    bug = Input((cases / "maintained/compile_byte_minimum_is_zero.py").read_text())
+    if str(executor.build.release) != "2.9.0":
         pytest.skip("this is a bug of 2.9")
     several_kernels = model("return (x.exp() @ x).softmax(-1) @ x + 1", "torch.randn(4, 4)")
-    files = [CaseFile(several_kernels), bug, CaseFile(model("return x.sin()"))]
-    known, reached = [{}, {}, {}], Counter()
-    hurried.warm_up("compile")
-    with hurried.reaching({"compile": reached}):
-        batches.clear(hurried, "compile", files, known, lambda: False)
-    assert ["compile" in results for results in known] == [True, False, True]
+    files = [Input(several_kernels), bug, Input(model("return x.sin()"))]
+    cached, reached = Cached(Patched(executor)), Counter()
+    executor.interpreter.warm_up("compile")
+    assert batches.clear(cached, paths.Path("compile"), files, reached, lambda: False) == [[bug]]
+    assert [bool(cached.known(file, "compile")) for file in files] == [True, False, True]
     assert any(count and "sin" in name for name, count in reached.items())
-    assert hurried.run(bug, "compile").verdict is Verdict.FINDING
+    assert cached.judge(bug, "compile").verdict is Verdict.FINDING
 
 
-def test_a_child_process_counts_as_the_workers_time(runner, model):
+def test_a_child_process_counts_as_the_workers_time(executor, model):
     busy = "import time\\nwhile time.process_time() < 1.5: pass"
     top = f"import subprocess, sys\nsubprocess.run([sys.executable, '-c', '{busy}'])"
     before = cpu_seconds()
-    runner.run(CaseFile(model("return x", top=top)), "trace")
+    executor.judge(Input(model("return x", top=top)), "trace")
     # The child runs until it has used this much, however slow the machine is.
     assert cpu_seconds() - before > 1.4
 
@@ -91,8 +82,12 @@ def test_headers_are_kept_up_to_a_size_unless_a_kill_has_cut_them_short(tmp_path
     assert len(list(folder.glob("*.h"))) == 4
 
 
-def test_most_programs_of_a_batchs_turn_can_share_one_conversion(runner):
+@pytest.mark.slow
+def test_most_programs_of_a_batchs_turn_can_share_one_conversion(executor):
     options, _ = batches.next_cases(GeneratorOptions(("compile",)), 8, turn=0)
     validate(options)
-    cases = [CaseFile(generate(0, index, options).source) for index in range(30)]
-    assert max(map(len, HurriedRunner(runner).groups(cases, "compile:backend=eager"))) >= 24
+    cases = [Input(generate(0, index, options).source) for index in range(30)]
+    groups = executor.ask(
+        "group_batches", cases[0], "compile:backend=eager", sources=[c.source for c in cases]
+    )
+    assert max(map(len, groups)) >= 24

@@ -1,0 +1,207 @@
+"""Where a campaign's work comes from. A free job goes to the first source that has a task."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import random
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from torchtrip.harness import reducer
+from torchtrip.harness.campaign import batches, survey
+from torchtrip.harness.campaign.fuzzing import fuzz
+from torchtrip.harness.campaign.pools import Task
+from torchtrip.harness.campaign.result_recorder import ResultRecorder
+from torchtrip.harness.campaign.schedule import Schedule
+from torchtrip.harness.campaign.settings import Settings
+from torchtrip.harness.campaign.triaging import Triaged, triage_raw
+from torchtrip.harness.corpus.entry import Entry
+from torchtrip.harness.problems import Problem
+from torchtrip.harness.triage.known_entries import known
+from torchtrip.harness.triage.raw_failure import RawFailure
+from torchtrip.harness.triage.replaying import Replayed, replay
+from torchtrip.harness.workers.build import Build
+from torchtrip.harness.workers.interpreters import Interpreters, Unavailable
+from torchtrip.oracles.stages.backends import swept
+from torchtrip.oracles.types.paths import Path
+
+# Replay may take this share of a night, and the leftovers of earlier ones this share of a path's time.
+_CHORES_SHARE = 0.5
+# A campaign of few cases is meant to be short, so it takes up no more leftovers than this, or its cases.
+_FEW_LEFTOVERS = 20
+# An operator is made rarer once its known bug has been met this often.
+_HITS_TO_AVOID = 3
+# A path goes on fuzzing once triage has had this share of its time, until this many failures wait.
+_MOST_TRIAGE, _LONGEST_BACKLOG = 0.75, 30
+# Stands for a path in the count of the tasks under way.
+_PROBING = ""
+
+
+@dataclass(frozen=True)
+class Assignment:
+    task: Task
+    # The paths whose time it costs.
+    paths: tuple[str, ...]
+    record: Callable[[Any], None]
+
+
+class Sources:
+    def __init__(self, settings: Settings, plan: survey.Plan, recorder: ResultRecorder) -> None:
+        self._settings, self._plan, self._recorder = settings, plan, recorder
+        self._corpus, self._tally = recorder.corpus, recorder.tally
+        self.schedule = Schedule(self._tally.paths, plan)
+        # What the probes have found, by path.
+        self.builds: dict[str, Build] = {}
+        self.unavailable: dict[str, str] = {}
+        self._unprobed = list(plan.paths)
+        self.unreplayed = self._due_for_replay() if settings.replay else []
+        # Cases that were under way when it was cut short never came back, so their numbers do not count.
+        self._lost = self._tally.drawn - self._tally.cases
+        self._leftovers_taken = 0
+        self._spent_on_leftovers: dict[str, float] = defaultdict(float)
+        self._turns: Counter[str] = Counter()
+
+    def next(self, slots: int) -> Assignment | None:
+        """None when there is nothing to do until a task comes back."""
+        order = (
+            self._replays,
+            partial(self._probes, slots),
+            self._failures,
+            self._leftovers,
+            self._new_cases,
+        )
+        return next(filter(None, (source() for source in order)), None)
+
+    def _due_for_replay(self) -> list[Entry]:
+        """This shard's, in an order that changes with the seed, so that short nights drop different ones."""
+        (number, shards), done = self._settings.shard, {row["id"] for row in self._tally.replays}
+        stages = self._plan.stages.values()
+        due = [
+            entry
+            for name, entry in sorted(self._corpus.entries.items())
+            if zlib.crc32(name.encode(errors="replace")) % shards == number - 1
+            and (not self._settings.paths or any(s.issuperset(Path(entry.path).names) for s in stages))
+        ]
+        random.Random(self._settings.seed).shuffle(due)
+        return [entry for entry in due if entry.id not in done]
+
+    def _replays(self) -> Assignment | None:
+        while self.unreplayed and self._tally.seconds < _CHORES_SHARE * (
+            self._settings.seconds or float("inf")
+        ):
+            due = self.unreplayed.pop()
+            # It may have been removed or damaged since the night began.
+            with contextlib.suppress(Problem):
+                if entry := self._corpus.follow(due.id, due.signature):
+                    task = partial(_replay, entry, self._corpus.source(entry))
+                    return Assignment(task, (), self._recorder.record_replays)
+        return None
+
+    def _probes(self, slots: int) -> Assignment | None:
+        """One at a time, and with a single job only once the paths so far have had a turn."""
+        has_idle_path = any(not self._tally.paths[path].spent for path in self.builds)
+        if not self._unprobed or self.schedule.running[_PROBING] or (slots == 1 and has_idle_path):
+            return None
+        return self.probe(self._unprobed[0])
+
+    def probe(self, path: str) -> Assignment:
+        def record(probed: tuple[Build, str] | Unavailable) -> None:
+            if isinstance(probed, Unavailable):
+                self.unavailable[path] = probed.reason
+                if self._plan.paths[path]:
+                    raise probed
+                return
+            self.builds[path], torch = probed
+            self.schedule.add(path)
+            if self._settings.minimize:
+                self._recorder.backlog.inherit(path, self._plan.stages[path], torch)
+
+        self._unprobed.remove(path)
+        return Assignment(partial(survey.probe, path), (_PROBING,), record)
+
+    def _served(self) -> list[str]:
+        """The paths whose failures may be triaged now."""
+        paths = self.schedule.paths
+        return paths if self._settings.cases or not paths else [self.schedule.neediest()]
+
+    def _failures(self) -> Assignment | None:
+        backlog = self._recorder.backlog
+        for path in self._served():
+            tally = self._tally.paths[path]
+            # Where a reduction costs as much as fifty cases, it pays to have a choice of what to reduce.
+            looks_ahead = (
+                not self._settings.cases
+                and self.builds[path].has_speed_patches(path)
+                and tally.cpu["triage"] > _MOST_TRIAGE * tally.spent
+                and backlog.length(path) < _LONGEST_BACKLOG
+            )
+            if not looks_ahead and (raw := backlog.take(path, inherited=False)):
+                return self._triage(raw, is_leftover=False)
+        return None
+
+    def _leftovers(self) -> Assignment | None:
+        """The failures that earlier campaigns did not get to reduce."""
+        for path in self._served():
+            tally = self._tally.paths[path]
+            if cases := self._settings.cases:
+                has_room = self._settings.resume or self._leftovers_taken < max(cases, _FEW_LEFTOVERS)
+            else:
+                has_room = tally.sent > 0 and self._spent_on_leftovers[path] <= _CHORES_SHARE * tally.spent
+            if has_room and (raw := self._recorder.backlog.take(path, inherited=True)):
+                self._leftovers_taken += 1
+                return self._triage(raw, is_leftover=True)
+        return None
+
+    def _triage(self, raw: RawFailure, is_leftover: bool) -> Assignment:
+        path = raw.result.path
+        build, stages = self.builds[path], self._plan.stages[path]
+        others = (entry for entry in self._corpus.entries.values() if entry.id != raw.entry)
+        near = known(self._corpus, (e for e in others if any(key.stage in stages for key in e.keys)), build)
+
+        def record(triaged: Triaged) -> None:
+            if is_leftover:
+                self._spent_on_leftovers[path] += triaged.cpu
+            self._recorder.record_triage(raw, triaged, build)
+
+        return Assignment(partial(triage_raw, raw, near, self._settings.minimize), (path,), record)
+
+    def _new_cases(self) -> Assignment | None:
+        settings, tally, options = self._settings, self._tally, self._settings.generator_options
+        if not self.builds or (settings.cases and tally.drawn - self._lost >= settings.cases):
+            return None
+        if settings.cases:
+            paths, count = self.schedule.by_number(tally.drawn), 1
+        else:
+            lead = self.schedule.neediest()
+            paths, count = self.schedule.by_time(lead, self._recorder.backlog.paths_behind() - {lead})
+            if (batch := self.builds[lead].batch(lead)) > 1:
+                options, most = batches.next_cases(options, batch, self._turns[lead])
+                # A first result should come soon.
+                count = most if tally.paths[lead].sent else min(most, 2)
+                self._turns[lead] += 1
+            options = dataclasses.replace(options, avoid=self._exhausted(paths))
+        first = tally.drawn
+        if backend := swept(paths):
+            first = tally.numbered[backend]
+            tally.numbered[backend] += count
+        tally.drawn += count
+        indices = [settings.case_number(first + offset) for offset in range(count)]
+        task = partial(fuzz, tally.seed, indices, dataclasses.replace(options, paths=paths))
+        return Assignment(task, paths, self._recorder.record_cases)
+
+    def _exhausted(self, paths: tuple[str, ...]) -> tuple[str, ...]:
+        """The operators and features that keep leading these paths to bugs that are already known."""
+        common = (name for name, seen in self._tally.findings.items() if seen.hits >= _HITS_TO_AVOID)
+        family = Path(paths[0]).family
+        entries = (e for e in map(self._corpus.entries.get, common) if e and Path(e.path).family == family)
+        operators = {name for entry in entries for name in reducer.operators_of(entry.key.needs)}
+        return tuple(sorted(operators | self._recorder.feedback.exhausted(paths)))
+
+
+def _replay(entry: Entry, source: str, interpreters: Interpreters, _: object) -> list[Replayed]:
+    return [replay(executor, entry, source) for executor in interpreters.executors]

@@ -1,0 +1,86 @@
+"""Gives a failing case a `__main__` block that shows its failure under plain Python."""
+
+from __future__ import annotations
+
+import ast
+import dataclasses
+
+from torchtrip.harness import syntax
+from torchtrip.harness.case_file import split_main_block
+from torchtrip.harness.identity.signature import normalize
+from torchtrip.harness.triage.failure import Failure
+from torchtrip.harness.triage.minimizing import short_wait
+from torchtrip.harness.workers.executor import Executor
+from torchtrip.harness.workers.process import Lost
+from torchtrip.oracles.types import records
+from torchtrip.oracles.types.mismatch import Error
+from torchtrip.oracles.types.request import Request
+from torchtrip.oracles.types.verdicts import Kind
+
+_LAST_RESORT = """\
+if __name__ == "__main__":
+    # Plain torch has no short way to show this one.
+    import subprocess
+    import sys
+
+    command = [sys.executable, "-m", "torchtrip", "check", __file__, "--paths", "{path}"]
+    sys.exit(subprocess.run([*command, "--fail-on", "refusal", *sys.argv[1:]]).returncode)
+"""
+
+
+def reproducer(executor: Executor, failure: Failure) -> str:
+    """A block must fail in the right way, and its control, which converts nothing, must pass."""
+    body = split_main_block(failure.case.source)[0].rstrip() + "\n\n\n"
+    if "import torch\n" not in body:
+        body = body + "import torch\n\n"
+    path = failure.path
+    timeout, crosses = executor.seconds_for(path) + 30, bool(executor.saver(path))
+    offers = executor.ask(
+        "reproducers", failure.case, path, mismatch=failure.mismatch, timeout=timeout, crosses=crosses
+    )
+    for offer in offers or ():
+        start = _with_header(body, offer["header"])
+        block, control = start + offer["block"], start + offer["control"]
+        if _shows(failure, _run(executor, failure, block)) and _run(executor, failure, control) is None:
+            return str(block)
+    return body + _LAST_RESORT.format(path=path)
+
+
+def _with_header(source: str, header: str) -> str:
+    """The header goes after the file's first imports."""
+    if not header:
+        return source
+    statements = syntax.parse(source).body
+    first = next(
+        (s for s in statements if not isinstance(s, ast.Import | ast.ImportFrom | ast.Expr)), statements[-1]
+    )
+    at = min(node.lineno for node in (first, *getattr(first, "decorator_list", ()))) - 1
+    lines = source.split("\n")
+    return "\n".join((*lines[:at], header + "\n", *lines[at:]))
+
+
+def _run(executor: Executor, failure: Failure, source: str) -> Error | Lost | None:
+    """How the script ends. None stands for exit status 0."""
+    saver = executor.saver(failure.path)
+    request = Request(failure.with_source(source), failure.path, short_wait(executor, failure), fresh=True)
+    try:
+        error = executor.call("run_script", request, arguments=[saver.python if saver else "child"])
+    except Lost as lost:
+        return lost
+    return records.load(Error, error) if error else None
+
+
+def _shows(failure: Failure, error: Error | Lost | None) -> bool:
+    kind = failure.result.kind
+    if isinstance(error, Lost):
+        return kind is (Kind.HANG if error.limit == "time" else Kind.CRASH)
+    if error is None or kind in (Kind.CRASH, Kind.HANG):
+        return False
+    if kind is Kind.EXCEPTION and (wanted := failure.mismatch.error):
+        # torch_xla raises one error as two classes, by whether a sync or a copy meets it.
+        shown = dataclasses.replace(error, type=wanted.type) if error.headline else error
+        # ExecuTorch raises only a number, and the runner puts what it logged in front of that.
+        is_explained = bool(error.headline) and wanted.text.endswith(f"\n{error.headline}")
+        return is_explained or normalize(shown.line) == normalize(wanted.line)
+    # assert_close raises TypeError where it is given a tensor and a number.
+    return error.type == "AssertionError" or error.line.startswith("TypeError: No comparison pair")

@@ -1,0 +1,108 @@
+"""Runs requests in worker processes. Each thread gets workers of its own, and a death costs one case."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import threading
+from typing import Any
+
+from torchtrip.harness.problems import Problem
+from torchtrip.harness.workers import crashes, scratch
+from torchtrip.harness.workers.executor import Executor
+from torchtrip.harness.workers.interpreter import SERVICES, Interpreter
+from torchtrip.harness.workers.process import Limits, Lost, Raised, Worker
+from torchtrip.oracles.types import records
+from torchtrip.oracles.types.request import Outcome, Request
+from torchtrip.oracles.types.result import Result
+from torchtrip.oracles.types.verdicts import Verdict
+
+# The `rule` of an `invalid` verdict that is torchtrip's fault and not the case's.
+INTERNAL_ERROR = "internal-error"
+# A fork and its cold caches cost about five cases, and torch leaks a little with each one.
+_CASES_PER_WORKER = 400
+_HISTORY_KEPT = 20
+
+
+class _Slot:
+    def __init__(self, worker: Worker, warm: frozenset[str]) -> None:
+        # `warm` has the paths that were warmed up before the worker was forked.
+        self.worker, self.warm = worker, warm
+        self.cases = 0
+        self.history: collections.deque[str] = collections.deque(maxlen=_HISTORY_KEPT)
+
+
+class WorkerExecutor(Executor):
+    def __init__(self, interpreter: Interpreter, limits: Limits) -> None:
+        self.interpreter, self.build, self.limits = interpreter, interpreter.build, limits
+        self._local = threading.local()
+
+    def why_unavailable(self, path: str) -> str | None:
+        return self.interpreter.why_unavailable(path)
+
+    def run(self, request: Request) -> Outcome:
+        name, slot = request.file or request.path, self._slot(request)
+        try:
+            outcome = records.load(Outcome, self._ask(slot, "run", request))
+        except Lost as lost:
+            outcome = Outcome(crashes.judge_loss(name, lost, self._limits(request)))
+        except Raised as error:
+            outcome = Outcome(_invalid(name, error))
+        if (result := outcome.result).verdict is not Verdict.PASS:
+            scratch.require_room(
+                result.mismatch.error.text if result.mismatch and result.mismatch.error else ""
+            )
+        return dataclasses.replace(outcome, history=tuple(slot.history)[:-1])
+
+    def call(self, service: str, request: Request, **arguments: Any) -> Any:
+        return self._ask(self._slot(request), service, request, **arguments)
+
+    def _ask(self, slot: _Slot, service: str, request: Request, **arguments: Any) -> Any:
+        try:
+            return slot.worker.ask(
+                f"{SERVICES}:{service}", self._limits(request), request=request, **arguments
+            )
+        except Lost:
+            self.interpreter.check_open()
+            raise
+
+    def _limits(self, request: Request) -> Limits:
+        return Limits(self.seconds_for(request.path, request.seconds), self.limits.gigabytes)
+
+    def _slot(self, request: Request) -> _Slot:
+        slots: dict[object, _Slot] = vars(self._local).setdefault("slots", {})
+        key, source = (self.interpreter.family(request.path), request.patched), request.input.source
+        slot = slots.get(key)
+        if slot is None or not self._can_take(slot, request):
+            if slot:
+                slot.worker.close()
+            slot = slots[key] = self._start(request.path)
+        if not slot.history or slot.history[-1] != source:
+            slot.cases += 1
+            slot.history.append(source)
+        return slot
+
+    def _can_take(self, slot: _Slot, request: Request) -> bool:
+        is_cold = request.patched and request.path in self.interpreter.warm - slot.warm
+        if request.fresh or is_cold or not slot.worker.alive:
+            return False
+        # What earlier cases have left behind must not count against the next one's limit.
+        return slot.history[-1] == request.input.source or (
+            slot.cases < _CASES_PER_WORKER and slot.worker.gigabytes() <= self.limits.gigabytes / 2
+        )
+
+    def _start(self, path: str) -> _Slot:
+        try:
+            warm = self.interpreter.warm
+            return _Slot(self.interpreter.fork_for(path), warm)
+        except (Lost, Raised, OSError) as error:
+            self.interpreter.check_open()
+            scratch.require_room(str(error))
+            raise Problem(f"cannot start a worker for {path}: {error}") from None
+
+
+def _invalid(path: str, error: Raised) -> Result:
+    if error.name in ("SystemExit", "KeyboardInterrupt"):
+        return Result(path, Verdict.INVALID, f"the case raised {error}")
+    detail = f"torchtrip failed to judge this case: {error}"
+    return Result(path, Verdict.INVALID, detail, rule=INTERNAL_ERROR, actual=error.traceback)

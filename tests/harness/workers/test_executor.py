@@ -1,0 +1,52 @@
+"""The wrappers of the executor, and builds."""
+
+import dataclasses
+import sys
+
+import pytest
+from fake_executor import Bug, program
+
+from torchtrip.harness.workers.executor import Cached, Fresh, Patched
+from torchtrip.oracles.types.mismatch import Error
+from torchtrip.oracles.types.request import Input
+from torchtrip.oracles.types.verdicts import Kind
+
+CASE = Input(program("erf"))
+
+
+def test_the_paths_of_a_case_share_the_runs_of_their_prefixes(fake):
+    fake.bugs, cached = [Bug(("erf",))], Cached(fake)
+    assert [cached.blame(CASE, path).blamed for path in ("trace+save", "trace+freeze")] == ["trace"] * 2
+    assert [request.path for request in fake.requests] == ["trace+save", "trace", "trace+freeze"]
+    assert cached.judge(Input(program("sin")), "trace").verdict == "pass"
+
+
+def test_a_hang_is_waited_for_once_and_not_on_every_longer_path(fake):
+    fake.bugs, cached = [Bug(("erf",), kind=Kind.HANG, error=Error("", "", seconds=1))], Cached(fake)
+    cached.blame(CASE, "trace")
+    longer = cached.blame(CASE, "trace+freeze")
+    assert (longer.path, longer.blamed, longer.kind) == ("trace+freeze", "trace", Kind.HANG)
+    assert len(fake.requests) == 1
+
+
+def test_wrappers_stack_and_a_fresh_run_is_never_served_from_the_cache(fake):
+    fake.bugs, cached = [Bug(("erf",), "save")], Cached(Patched(fake))
+    cached.judge(CASE, "trace+save")
+    Fresh(cached).blame(CASE, "trace+save")
+    assert [(r.fresh, r.patched) for r in fake.requests] == [(False, True), (True, True), (False, True)]
+
+
+def test_two_builds_of_one_release_differ_by_their_sources(fake, tmp_path):
+    def fingerprint(name, source):
+        (folder := tmp_path / name / "_inductor").mkdir(parents=True)
+        (folder / "lowering.py").write_text(source)
+        return dataclasses.replace(fake.build, sources=(str(folder.parent),)).fingerprint
+
+    assert fingerprint("base", "a + b") == fingerprint("copy", "a + b") != fingerprint("change", "a - b")
+
+
+def test_a_build_has_its_full_version_and_knows_its_sources(executor):
+    torch = pytest.importorskip("torch")
+    build = executor.build
+    assert (build.environment["torch"], build.python) == (torch.__version__, sys.executable)
+    assert torch.__path__[0] in build.sources and "+" not in build.versions("trace")["torch"]
