@@ -5,14 +5,13 @@ from __future__ import annotations
 import dataclasses
 import re
 
-from torchtrip.harness import privacy, reducer
+from torchtrip.harness import needs, privacy
 from torchtrip.harness.corpus.entry import Entry
 from torchtrip.harness.identity.key import digest
 from torchtrip.harness.identity.signature import Symptom, operators_named
 from torchtrip.harness.triage import titles
 from torchtrip.harness.triage.failure import Failure
 from torchtrip.harness.triage.identifying import Identity
-from torchtrip.harness.triage.omissions import omission
 from torchtrip.harness.workers.executor import Executor
 from torchtrip.oracles.types.mismatch import Mismatch
 from torchtrip.oracles.types.result import Result
@@ -56,9 +55,7 @@ def stable_mismatch(mismatch: Mismatch) -> Mismatch:
 
 def describe(failure: Failure, identity: Identity, executor: Executor) -> Entry:
     result, mismatch, key = failure.result, stable_mismatch(failure.mismatch), identity.key
-    named = (*reducer.operators_of(identity.cause), *operators_named(mismatch.message), mismatch.operator)
-    source, left_out = failure.case.source, omission(executor, failure, key)
-    title = titles.title(failure.path, key.culprit, mismatch, identity.cause, source, key.how, left_out)
+    named = (*needs.operators(identity.cause), *operators_named(mismatch.message), mismatch.operator)
     entry = Entry(
         id=key.folder_name(),
         path=failure.path,
@@ -68,7 +65,6 @@ def describe(failure: Failure, identity: Identity, executor: Executor) -> Entry:
         aten_key=identity.aten_key,
         culprit=key.culprit,
         rank=result.rank or Rank.EXCEPTION,
-        title=title,
         detail=short(result.detail),
         expected=short(result.expected),
         actual=short(result.actual),
@@ -78,10 +74,9 @@ def describe(failure: Failure, identity: Identity, executor: Executor) -> Entry:
         causes=(identity.cause,) if identity.cause else (),
         operators=tuple(sorted(set(filter(None, named)))),
         saved_with=key.saved_with,
-        generated={"title": digest(title)},
     )
-    if not privacy.is_marked(source):
-        return entry
+    if not privacy.is_marked(failure.case.source):
+        return _titled(entry, failure.case.source)
     entry = _without_values(entry)
     return dataclasses.replace(entry, id=entry.key.folder_name())
 
@@ -101,24 +96,23 @@ def _without_values(entry: Entry) -> Entry:
     result = privacy.without_values(found)
     message = Symptom.of(result).message if result.mismatch else ""
     key = dataclasses.replace(entry.key, message=message, how=(*entry.key.how, "private"))
-    signature = title = key.signature(entry.kind)
-    if result.mismatch:
-        title = titles.title(
-            entry.path, key.culprit, result.mismatch, entry.causes[0] if entry.causes else ()
-        )
-    return dataclasses.replace(
+    hidden = dataclasses.replace(
         entry,
         private=True,
         key=key,
         aten_key=None,
-        signature=signature,
-        title=entry.title if entry.has_written_title else title,
-        generated={**entry.generated, "title": digest(title)},
+        signature=key.signature(entry.kind),
         detail=result.detail,
         expected=result.expected,
         actual=result.actual,
         mismatch=result.mismatch,
     )
+    return hidden if entry.has_written_title else _titled(hidden, source="")
+
+
+def _titled(entry: Entry, source: str) -> Entry:
+    title = titles.title(entry, source)
+    return dataclasses.replace(entry, title=title, generated={**entry.generated, "title": digest(title)})
 
 
 def with_source(entry: Entry, source: str) -> Entry:

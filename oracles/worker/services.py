@@ -20,7 +20,6 @@ import torch
 from torchtrip.oracles.compat import dispatch, dynamo, jit, savings
 from torchtrip.oracles.compat import export as compat_export
 from torchtrip.oracles.diagnose import (
-    agreement,
     baseline,
     explain,
     lowering,
@@ -239,11 +238,6 @@ def in_float64(request: Request, mismatch: Mismatch) -> float | None:
         return None
     with _judging(request) as judge:
         return baseline.in_float64(judge.reference.for_stages(stages), mismatch)
-
-
-def gives_actual(request: Request, mismatch: Mismatch) -> bool:
-    with _judging(request) as judge:
-        return agreement.gives_actual(judge.reference.for_stages(registry.resolve(request.path)), mismatch)
 
 
 def graph(request: Request) -> str | None:
