@@ -12,7 +12,7 @@ from typing import Any
 from torchtrip.harness.campaign.triaging import triage_raw
 from torchtrip.harness.case_file import split_main_block
 from torchtrip.harness.corpus.store import Corpus
-from torchtrip.harness.triage.admitting import lookup_keys
+from torchtrip.harness.triage.known_entries import lookup_keys
 from torchtrip.harness.triage.raw_failure import RawFailure
 from torchtrip.harness.triage.triage import Found
 from torchtrip.harness.workers.interpreters import Interpreters, Setup

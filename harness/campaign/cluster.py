@@ -95,10 +95,9 @@ class ClusterPool:
         return max(1, self._threads)
 
     def submit(self, task: Task) -> concurrent.futures.Future[Any]:
-        # The scheduler gives a lost worker's task to another. Wrapped, since Dask looks inside dataclasses.
-        future: concurrent.futures.Future[Any] = self._executor.submit(
-            _Call(self._campaign, self._setup, task)
-        )
+        # The scheduler gives a lost worker's task to another. A closure, since Dask looks inside arguments.
+        campaign, setup = self._campaign, self._setup
+        future: concurrent.futures.Future[Any] = self._executor.submit(lambda: _run(campaign, setup, task))
         return future
 
     def wind_down(self) -> None:
@@ -120,12 +119,3 @@ class ClusterPool:
         messenger = threading.Thread(target=tell, daemon=True)
         messenger.start()
         messenger.join(2)
-
-
-class _Call:
-    def __init__(self, campaign: str, setup: Setup, task: Task) -> None:
-        self.__name__ = "torchtrip"
-        self._arguments = campaign, setup, task
-
-    def __call__(self) -> Any:
-        return _run(*self._arguments)

@@ -14,7 +14,7 @@ from torchtrip.harness.campaign.fuzzing import Fuzzed
 from torchtrip.harness.campaign.tally import KNOWN, NEW, REGRESSED, STATUSES, Change, Example, Seen
 from torchtrip.harness.campaign.triaging import Triaged
 from torchtrip.harness.corpus import version_status
-from torchtrip.harness.corpus.entry import Entry
+from torchtrip.harness.corpus.entry import Entry, Status
 from torchtrip.harness.corpus.lookalikes import similar
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.problems import Problem
@@ -127,7 +127,8 @@ class ResultRecorder:
         self.tally.faults = [*self.tally.faults, *faults][:_FAULTS_KEPT]
 
     def _has_lookalike(self, entry: Entry) -> bool:
-        return any(other.key.symptom == entry.key.symptom for other in self.corpus.entries.values())
+        others = (other for other in self.corpus.entries.values() if other.status is not Status.FIXED)
+        return any(other.key.symptom == entry.key.symptom for other in others)
 
     def _replace_unreduced(self, raw: RawFailure, ending: Ending | None, build: Build) -> None:
         """An unreduced entry is folded into its reduced form, which is no more new than it was."""

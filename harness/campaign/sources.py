@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from torchtrip.harness import reducer
+from torchtrip.harness import needs
 from torchtrip.harness.campaign import batches, survey
 from torchtrip.harness.campaign.fuzzing import fuzz
 from torchtrip.harness.campaign.pools import Task
@@ -199,7 +199,7 @@ class Sources:
         common = (name for name, seen in self._tally.findings.items() if seen.hits >= _HITS_TO_AVOID)
         family = Path(paths[0]).family
         entries = (e for e in map(self._corpus.entries.get, common) if e and Path(e.path).family == family)
-        operators = {name for entry in entries for name in reducer.operators_of(entry.key.needs)}
+        operators = {name for entry in entries for name in needs.operators(entry.key.needs)}
         return tuple(sorted(operators | self._recorder.feedback.exhausted(paths)))
 
 

@@ -66,7 +66,7 @@ def fuzz(**arguments: Any) -> int:
 @options.folder("--reports", "reports", "reports", "Where the JSON, JUnit, Markdown and HTML reports go.")
 def nightly(**arguments: Any) -> int:
     """Replay the corpus, fuzz for the budget, and write the reports."""
-    return _run("fuzz:nightly", arguments)
+    return _run("fuzz:fuzz", arguments)
 
 
 @torchtrip.command()

@@ -47,16 +47,7 @@ class _Listener:
         self._progress.note(f"{status}: {entry.title}")
 
 
-def fuzz(**arguments: Any) -> int:
-    return _campaign(None, **arguments)
-
-
-def nightly(reports: Path, **arguments: Any) -> int:
-    return _campaign(reports, **arguments)
-
-
-def _campaign(
-    reports: Path | None,
+def fuzz(
     seconds: float | None,
     cases: int | None,
     seed: int | None,
@@ -73,8 +64,10 @@ def _campaign(
     resume: bool,
     scheduler: str | None,
     json_file: Path | None,
+    reports: Path | None = None,
     **workers: Any,
 ) -> int:
+    """With `reports` it is a night, which begins by replaying the corpus."""
     setup = setup_from(**workers)
     settings = Settings(
         seed=seed,

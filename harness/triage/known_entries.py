@@ -8,16 +8,21 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from torchtrip.harness.corpus import version_status
-from torchtrip.harness.corpus.entry import Entry
+from torchtrip.harness.corpus.entry import Entry, Status
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.identity.key import Key
 from torchtrip.harness.problems import Problem
-from torchtrip.harness.triage.admitting import lookup_keys
 from torchtrip.harness.triage.failure import Failure
 from torchtrip.harness.workers.build import Build
 from torchtrip.harness.workers.executor import Executor
 from torchtrip.oracles.types.request import Input
 from torchtrip.oracles.types.verdicts import Verdict
+
+
+def lookup_keys(keys: Iterable[Key]) -> list[Key]:
+    """The keys under which the corpus may hold a failure that has just been seen."""
+    exact = list(keys)
+    return [*exact, *(key.in_format_1() for key in exact)]
 
 
 @dataclass(frozen=True)
@@ -60,8 +65,9 @@ class KnownEntries:
         return next(filter(self.fails_here, alike), None)
 
     def looks_familiar(self, failure: Failure) -> bool:
-        effect = failure.symptom.effect
-        return any(key.symptom.effect == effect for entry in self.entries for key in entry.keys)
+        """A fixed entry does not count: a failure like it is news either way."""
+        keys = (key for entry in self.entries if entry.status is not Status.FIXED for key in entry.keys)
+        return failure.symptom.effect in (key.symptom.effect for key in keys)
 
     def set_apart(self, entry: Entry) -> Entry:
         """Where an entry of the same key passes on this torch, the new one is named after the release."""

@@ -7,7 +7,7 @@ import math
 import time
 from collections.abc import Callable, Iterator
 
-from torchtrip.harness import reducer
+from torchtrip.harness import needs, reducer
 from torchtrip.harness.identity.key import SLIGHT
 from torchtrip.harness.triage.failure import Failure
 from torchtrip.harness.workers.executor import Executor
@@ -30,7 +30,7 @@ def _grossness(result: Result) -> int:
 
 
 def _operators(source: str) -> set[str]:
-    return set(reducer.operators_of(reducer.needs(source)))
+    return set(needs.operators(reducer.needs(source)))
 
 
 def recorder(executor: Executor, case: Input, path: str) -> reducer.Recorder:

@@ -85,18 +85,6 @@ class Path(str):
         return Path.of(*earlier, Part(last.name, tuple(settings)))
 
 
-def names(path: str) -> list[str]:
-    return Path(path).names
-
-
-def family(path: str) -> str:
-    return Path(path).family
-
-
-def prefixes(path: str) -> list[str]:
-    return [*Path(path).prefixes, path]
-
-
 def resolve(path: str, stages: Sequence[S]) -> list[S]:
     """The stages of `path`. One name can mean two stages: `save` depends on what it is given."""
     chain: list[S] = []

@@ -48,6 +48,13 @@ def test_a_campaign_saves_what_it_finds_and_knows_it_the_next_time(torchtrip, er
     assert third.status == 1 and third.json()["findings"][0]["status"] == "regressed"
 
 
+def test_a_regression_fails_a_campaign_that_reduces_nothing(torchtrip, erf):
+    (finding,) = torchtrip("fuzz", "--cases", 10, *RUN).json()["findings"]
+    assert torchtrip("fuzz", "--cases", 10, "--no-minimize", *RUN).status == 0
+    torchtrip("corpus", "mark", finding["id"], "fixed")
+    assert torchtrip("fuzz", "--cases", 10, "--no-minimize", *RUN).status == 1
+
+
 def test_a_flaky_entry_keeps_the_cases_that_ran_before(torchtrip, fake):
     fake.bugs = [Bug((), when=lambda request: len(fake.requests) == 2)]
     ran = torchtrip("fuzz", "--cases", 2, *RUN)

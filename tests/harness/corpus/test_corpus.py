@@ -1,3 +1,4 @@
+import dataclasses
 import errno
 import json
 import os
@@ -16,7 +17,9 @@ from torchtrip.harness.corpus import version_status
 from torchtrip.harness.corpus.entry import Entry, Status
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.identity.key import Key
-from torchtrip.harness.triage.admitting import admit, lookup_keys
+from torchtrip.harness.triage.known_entries import lookup_keys
+from torchtrip.harness.triage.saving import save
+from torchtrip.harness.triage.triage import Found
 from torchtrip.harness.workers.build import Build
 from torchtrip.oracles.stages.registry import built_in
 from torchtrip.oracles.types.verdicts import Kind
@@ -36,8 +39,10 @@ def on(*releases):
 
 
 def admitted(corpus, entry, source):
-    keys = lookup_keys(entry.own_keys)
-    return admit(corpus, entry, keys, lambda known: True, lambda new: corpus.add(new, source))
+    """As if each entry with its key had just been seen to fail."""
+    alike = (corpus.entries[name] for name in corpus.with_keys(lookup_keys(entry.own_keys)))
+    found = Found(dataclasses.replace(entry, fails_on=on("2.9.0")), source)
+    return save(corpus, found, installed({"torch": "2.9.0"}), failing=next(alike, None))
 
 
 @settings(max_examples=50, derandomize=True, database=None)

@@ -1,6 +1,9 @@
+import dataclasses
 import math
+from pathlib import Path
 
 import pytest
+from fake_executor import Bug, FakeExecutor, FakeInterpreters, program
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -51,3 +54,21 @@ def test_a_bad_range_is_refused(text):
 
 def test_it_needs_something_to_search(torchtrip, cases):
     assert torchtrip("bisect", cases / "bugs/export_save_uint32.py").refused("--torch", "--python")
+
+
+def test_it_tells_two_builds_of_one_release_apart(torchtrip, monkeypatch):
+    builds = {name: FakeExecutor() for name in ("base", "change")}
+    for name, executor in builds.items():
+        executor.build = dataclasses.replace(executor.build, python=name)
+    builds["change"].bugs = [Bug(("erf",))]
+
+    def start(setup):
+        interpreters = FakeInterpreters(None)
+        interpreters.executors = [builds[name] for name in setup.pythons]
+        return interpreters
+
+    monkeypatch.setattr("torchtrip.harness.cli.bisect.Interpreters", start)
+    Path("m.py").write_text(program("erf"))
+    pythons = ("--python", "base", "--python", "change")
+    ran = torchtrip("bisect", "m.py", "--path", "trace", *pythons, "--json", "out.json")
+    assert ran.status == 0 and ran.json()["broken_in"].startswith("2.9.0+2.")
