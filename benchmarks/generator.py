@@ -27,7 +27,6 @@ from torchtrip.oracles.eager.case import load_case
 from torchtrip.oracles.run.judge import judge_source
 from torchtrip.oracles.stages import registry
 from torchtrip.oracles.types import paths
-from torchtrip.oracles.types.reach import by_kind
 
 # Starting XLA or the ONNX exporter takes a good part of this.
 SECONDS_A_CASE = 120
@@ -146,12 +145,11 @@ def describe(path: str, measured: Measured, gaps: bool) -> None:
     generating = measured.cpu["generate"] / (sum(measured.cpu.values()) or 1)
     share = measured.compared / measured.verdicts.total()
     print(f"{path:24} {share:4.0%} compared, {generating:.1%} of the time generating  ({counts})", flush=True)
-    for kind, found in by_kind(measured.reached, measured.universe).items():
-        missed = f"; missed: {', '.join(found.missed)}" * gaps
-        print(
-            f"    {kind}: {len(found.reached)} of {len(found.reached) + len(found.missed)}{missed}",
-            flush=True,
-        )
+    for kind, names in measured.universe.items():
+        missed = sorted(set(names).difference(measured.reached.get(kind, ())))
+        listed = f"; missed: {', '.join(missed)}" if gaps else ""
+        if names:
+            print(f"    {kind}: {len(names) - len(missed)} of {len(names)}{listed}", flush=True)
 
 
 def main() -> None:

@@ -69,7 +69,7 @@ def expects_pass(entry: Entry, build: Build) -> bool:
         [a for a in map(age, _only(here, records)) if a <= age(here)]
         for records in (entry.passes_on, entry.fails_on)
     )
-    return bool(passed) and (not failed or max(passed) >= max(failed))
+    return bool(passed) and (not failed or bool(max(passed) >= max(failed)))
 
 
 def with_status(entry: Entry, status: Status) -> Entry:

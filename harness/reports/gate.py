@@ -4,12 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from pathlib import Path
-
-import jinja2
 
 from torchtrip.harness.check.checking import Checked
-from torchtrip.harness.reports.text import plain
+from torchtrip.harness.reports.page import render
 from torchtrip.oracles.types import words
 from torchtrip.oracles.types.layers import Layer, Standing, first_wrong
 from torchtrip.oracles.types.records import Json
@@ -40,15 +37,8 @@ def short_table(layers: Sequence[Layer]) -> list[tuple[str, ...]]:
 
 
 def page(checked: Sequence[Checked], problem: str | None) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=lambda value: plain(value) if type(value) is str else value,
-    )
-    return environment.get_template("gate.html").render(
+    return render(
+        "gate.html",
         checked=checked,
         failing=[item for item in checked if item.fails],
         problem=problem,

@@ -156,5 +156,6 @@ def _facts(entry: Entry, explanation: Explanation) -> Iterator[str]:
 
 
 def _versions(record: Environment) -> str:
-    text = code_span(", ".join(f"{name} {value}" for name, value in version_status.versions(record).items()))
+    names = (name for name in record if name not in version_status.FAILURE_FIELDS)
+    text = code_span(", ".join(f"{name} {record[name]}" for name in names))
     return f"{text}, as {code_span(record['symptom'])}" if "symptom" in record else text

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from torchtrip.harness.reports import reached
-from torchtrip.harness.reports.run import has_collapsed, ranked
+from torchtrip.harness.reports.overview import has_collapsed
+from torchtrip.harness.reports.run import ranked
 from torchtrip.oracles.types.records import Json
 
 

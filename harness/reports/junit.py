@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from torchtrip.harness.check.checking import Checked
-from torchtrip.harness.reports import gate
+from torchtrip.harness.reports import gate, overview
 from torchtrip.harness.reports.text import one_line, plain
 from torchtrip.oracles.types import words
 from torchtrip.oracles.types.layers import first_wrong
@@ -20,7 +20,11 @@ def junit(run: Json) -> str:
     paths = [_path(path, facts, run["verdicts"][path]) for path, facts in run["paths"].items()]
     if run["problem"]:
         paths.append(_test("torchtrip.campaign", "campaign", "error", run["problem"], "problem"))
-    suites = [("findings", list(map(_finding, run["findings"])), 0), ("paths", paths, run["seconds"])]
+    findings = list(map(_finding, run["findings"]))
+    findings += [
+        _test("torchtrip.corpus", name, "error", why, "damaged") for name, why in run["damaged"].items()
+    ]
+    suites = [("findings", findings, 0), ("paths", paths, run["seconds"])]
     return _document(suites, {**run["environment"], "seed": run["seed"]})
 
 
@@ -95,6 +99,6 @@ def _finding(finding: Json) -> Element:
 
 def _path(path: str, facts: Json, verdicts: dict[str, int]) -> Element:
     """A path that compared little or nothing is skipped: it is no pass, and only findings fail the job."""
-    compared = verdicts["pass"] + verdicts["finding"]
+    compared = overview.compared(verdicts)
     reason = facts["unavailable"] or f"it compared {compared} of {sum(verdicts.values())} cases"
     return _test("torchtrip.paths", path, None if compared and not facts["collapsed"] else "skipped", reason)

@@ -3,86 +3,54 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 from torchtrip.harness.case_file import split_main_block
 from torchtrip.harness.reports import overview, reached
-from torchtrip.harness.reports.text import code_block, code_span, count, table
+from torchtrip.harness.reports.text import code_block, code_span, table
 from torchtrip.oracles.types.records import Json
 
 # GitHub drops a summary of over 1 MiB, and refuses a pull request's text of over 64 KiB.
-_GAPS_LISTED = 4
-_LISTED, _IDS_LISTED, _FINDINGS_WITH_CODE, _LINES_OF_CODE = 70, 3, 10, 60
+_GROUPS_LISTED, _NAMES_LISTED, _FINDINGS_WITH_CODE, _LINES_OF_CODE = 70, 4, 10, 60
 
 
 def markdown(run: Json) -> str:
     return "\n\n".join(_paragraphs(run)) + "\n"
 
 
-def _ids(findings: list[Json]) -> str:
-    more = [f"{len(findings) - _IDS_LISTED} more"] * (len(findings) > _IDS_LISTED)
-    return ", ".join([*(code_span(finding["id"]) for finding in findings[:_IDS_LISTED]), *more])
-
-
-def _row(group: list[Json]) -> list[Any]:
-    first, *rest = group
-    return [", ".join(overview.labels(first)), code_span(first["title"]), code_span(first["id"]), _ids(rest)]
-
-
 def _paragraphs(run: Json) -> Iterator[str]:
     yield f"## torchtrip: {overview.headline(run)}"
     yield overview.scope(run)
-    if run["unreduced"]:
-        yield f"Left for the next run to reduce: {count(run['unreduced'], 'failing case')}."
     yield from (f"> **Warning:** {code_span(warning)}" for warning in overview.warnings(run))
-    groups = overview.groups(run["findings"])
-    changed = [finding for finding in run["findings"] if finding["status"] in ("regressed", "fixed")]
-    novel = [*([f] for f in changed), *(group.findings for group in groups if not group.known)]
-    novel.sort(key=lambda group: group[0]["status"] == "fixed")
-    if novel:
-        yield table(["Status", "Finding", "Entry", "Possibly the same"], list(map(_row, novel[:_LISTED])))
-    if alike := [(group.known, group.findings) for group in groups if group.known]:
-        number = count(sum(len(findings) for _, findings in alike), "new finding is", "new findings are")
-        yield f"<details><summary>{number} possibly the same as an older entry</summary>"
-        rows: list[list[Any]] = [[code_span(known["title"]), _ids(findings)] for known, findings in alike]
-        yield from (table(["Older entry", "New entries"], rows[:_LISTED]), "</details>")
-    if max(len(novel), len(alike)) > _LISTED:
+    if groups := overview.groups(run["findings"]):
+        yield table(["Status", "Finding", "Entry", "Possibly the same"], map(_row, groups[:_GROUPS_LISTED]))
+    if len(groups) > _GROUPS_LISTED:
         yield "More are in the full report."
-    yield f"{count(sum(f['status'] == 'known' for f in run['findings']), 'known finding')} came up again."
-    leading = [group[0] for group in (*novel, *(findings for _, findings in alike))]
-    for finding in [finding for finding in leading if finding["fails_run"]][:_FINDINGS_WITH_CODE]:
+    yield overview.totals(run)
+    failing = [group.findings[0] for group in groups if group.findings[0]["fails_run"]]
+    for finding in failing[:_FINDINGS_WITH_CODE]:
+        lines = split_main_block(finding["code"])[0].split("\n")
         yield f"### {code_span(finding['title'])}"
-        yield code_block(
-            "\n".join(split_main_block(finding["code"])[0].split("\n")[:_LINES_OF_CODE]), "python"
-        )
+        yield code_block("\n".join(lines[:_LINES_OF_CODE]), "python")
         yield code_block(finding["detail"], "text")
     yield "### Paths"
-    rows = [
-        [
-            code_span(path),
-            sum(verdicts.values()),
-            overview.compared(verdicts),
-            verdicts["finding"],
-            _note(run["paths"][path]),
-        ]
-        for path, verdicts in run["verdicts"].items()
-    ]
-    yield table(["Path", "Sent", "Compared", "Failing", ""], rows)
+    yield table(overview.PATH_HEADINGS, ((code_span(path), *rest) for path, *rest in overview.path_rows(run)))
+    yield from map(code_span, overview.unavailable(run))
     if shares := reached.rows(run):
         yield "### Reached"
-        yield table(["Backend", "Of its", "Reached", "Missed"], list(map(_reach_row, shares)))
+        yield table(["Backend", "Of its", "Reached", "Missed"], map(_reach_row, shares))
 
 
-def _reach_row(row: reached.Row) -> list[Any]:
-    more = [f"{len(row.missed) - _GAPS_LISTED} more"] * (len(row.missed) > _GAPS_LISTED)
-    gaps = ", ".join([*map(code_span, row.missed[:_GAPS_LISTED]), *more])
-    return [
-        code_span(row.backend),
-        code_span(row.kind),
-        f"{row.percent}% ({row.reached} of {row.total})",
-        gaps,
-    ]
+def _some(names: list[str]) -> str:
+    listed = ", ".join(map(code_span, names[:_NAMES_LISTED]))
+    return f"{listed}, {len(names) - _NAMES_LISTED} more" if len(names) > _NAMES_LISTED else listed
 
 
-def _note(facts: Json) -> str:
-    return "unavailable" if facts["unavailable"] else "**collapsed**" if facts["collapsed"] else ""
+def _row(group: overview.Group) -> list[str]:
+    first, *rest = group.findings
+    alike = _some([other["id"] for other in (group.known, *rest) if other])
+    return [", ".join(overview.labels(first)), code_span(first["title"]), code_span(first["id"]), alike]
+
+
+def _reach_row(row: Json) -> list[str]:
+    share = f"{row['percent']}% ({len(row['reached'])} of {row['total']})"
+    return [code_span(row["backend"]), code_span(row["kind"]), share, _some(row["missed"])]

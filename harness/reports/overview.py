@@ -1,17 +1,28 @@
-"""The few sentences and totals with which both the job summary and the page begin."""
+"""What the terminal, the job summary and the page all say of a run."""
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from torchtrip.harness.reports.text import clock, count
 from torchtrip.oracles.types.records import Json
 
+VERDICTS = ("pass", "finding", "unsupported", "inconclusive", "invalid")
+PATH_HEADINGS = ("path", "sent", "compared", *VERDICTS)
+# A healthy path compares over 80% of its cases. Below half, with enough cases to tell, something is broken.
+_COLLAPSED_SHARE, _ENOUGH_CASES = 0.5, 20
+
 
 def compared(verdicts: dict[str, int]) -> int:
     return verdicts["pass"] + verdicts["finding"]
+
+
+def has_collapsed(verdicts: dict[str, int]) -> bool:
+    sent = sum(verdicts.values())
+    return sent >= _ENOUGH_CASES and compared(verdicts) < _COLLAPSED_SHARE * sent
 
 
 def headline(run: Json) -> str:
@@ -27,6 +38,28 @@ def scope(run: Json) -> str:
     comparisons = count(sum(map(compared, run["verdicts"].values())), "comparison")
     cases, time = count(run["cases"], "case"), clock(run["seconds"])
     return f"{cases} and {comparisons} in {time} on torch {versions}, seed {run['seed']}."
+
+
+def totals(run: Json) -> str:
+    statuses = Counter(finding["status"] for finding in run["findings"])
+    others = "".join(f", {statuses[s]} {s}" for s in ("regressed", "fixed") if statuses[s])
+    left = f" Left for the next run to reduce: {run['unreduced']}." if run["unreduced"] else ""
+    return f"Findings: {statuses['new']} new, {statuses['known']} known{others}.{left}"
+
+
+def path_rows(run: Json) -> list[tuple[Any, ...]]:
+    return [
+        (path, sum(verdicts.values()), compared(verdicts), *(verdicts[name] for name in VERDICTS))
+        for path, verdicts in run["verdicts"].items()
+        if not run["paths"][path]["unavailable"]
+    ]
+
+
+def unavailable(run: Json) -> list[str]:
+    missing = defaultdict(list)
+    for path, facts in run["paths"].items():
+        missing[facts["unavailable"]].append(path)
+    return [f"Unavailable: {', '.join(paths)}. {reason}" for reason, paths in missing.items() if reason]
 
 
 def warnings(run: Json) -> list[str]:
@@ -61,7 +94,7 @@ def equal_keys(names: Sequence[str]) -> str:
 
 @dataclass
 class Group:
-    """New findings that are possibly one bug."""
+    """Findings that are possibly one bug."""
 
     findings: list[Json]
     # The older entry that they resemble, with its `id` and `title`.
@@ -69,12 +102,13 @@ class Group:
 
 
 def groups(findings: list[Json]) -> list[Group]:
-    """The new findings by priority, each once. Those that resemble no older entry come first."""
+    """All but the known ones: regressed, new, new but like an older entry, and fixed."""
     new = [finding for finding in findings if finding["status"] == "new"]
     ids = {finding["id"] for finding in new}
     group_of: dict[str, Group] = {}
     found: list[Group] = []
-    for finding in new:
+    # A group shows its first member, which must not be one that fails nothing.
+    for finding in sorted(new, key=lambda finding: not finding["fails_run"]):
         known = next((other for other in finding["similar"] if other["id"] not in ids), None)
         names = [known["id"]] if known else [other["id"] for other in finding["similar"]]
         group = next((group_of[name] for name in names if name in group_of), None)
@@ -82,7 +116,8 @@ def groups(findings: list[Json]) -> list[Group]:
             found.append(group := Group([], known))
         group.findings.append(finding)
         group_of[known["id"] if known else finding["id"]] = group
-    return sorted(found, key=lambda group: group.known is not None)
+    regressed, fixed = ([Group([f]) for f in findings if f["status"] == s] for s in ("regressed", "fixed"))
+    return [*regressed, *sorted(found, key=lambda group: group.known is not None), *fixed]
 
 
 def labels(finding: Json) -> list[str]:

@@ -11,30 +11,28 @@ from torchtrip.harness.reports import overview, reached
 from torchtrip.harness.reports.text import clock, plain
 from torchtrip.oracles.types.records import Json
 
-_VERDICTS = ("pass", "finding", "inconclusive", "unsupported", "invalid")
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).parent),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    finalize=lambda value: plain(value) if type(value) is str else value,
+)
+_TEMPLATES.filters |= {"clock": clock, "parts": split_main_block}
+_TEMPLATES.filters["events"] = lambda counts: [pair for pair in counts if not pair[0].endswith("checked")]
+
+
+def render(template: str, **variables: object) -> str:
+    return _TEMPLATES.get_template(template).render(variables)
 
 
 def page(run: Json) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=lambda value: plain(value) if type(value) is str else value,
-    )
-    environment.filters |= {"clock": clock, "labels": overview.labels, "parts": split_main_block}
-    environment.filters["events"] = lambda counts: [
-        pair for pair in counts if not pair[0].endswith("checked")
-    ]
     paths = {path: facts for path, facts in run["paths"].items() if not facts["unavailable"]}
-    return environment.get_template("page.html").render(
+    return render(
+        "page.html",
         run=run,
-        headline=overview.headline(run),
-        scope=overview.scope(run),
-        warnings=overview.warnings(run),
-        groups=overview.groups(run["findings"]),
-        verdicts=_VERDICTS,
+        overview=overview,
         paths=paths,
         most_cpu=max((sum(facts["cpu"].values()) for facts in paths.values()), default=0) or 1,
         plot=_plot(run),

@@ -4,25 +4,22 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 
 from torchtrip.oracles.stages.backends import last_backend
-from torchtrip.oracles.types.reach import SEPARATOR, Reach
+from torchtrip.oracles.types.reach import SEPARATOR
 from torchtrip.oracles.types.records import Json
 
 
-def _gathered(names: Iterable[tuple[str, str, str, bool]]) -> dict[str, dict[str, Reach]]:
+def _gathered(names: Iterable[tuple[str, str, str, bool]]) -> Json:
     """From the backend, kind and name of each entry, and whether it was reached."""
-    tables: dict[str, dict[str, dict[str, bool]]] = defaultdict(lambda: defaultdict(dict))
-    for where, kind, name, is_reached in names:
-        tables[where][kind][name] = is_reached or tables[where][kind].get(name, False)
-    return {
-        where: {kind: Reach.of(filter(table.get, table), table) for kind, table in sorted(kinds.items())}
-        for where, kinds in tables.items()
-    }
+    found = set(names)
+    tables: Json = defaultdict(lambda: defaultdict(lambda: {"reached": [], "missed": []}))
+    for backend, kind, name in sorted({item[:3] for item in found}):
+        tables[backend][kind]["reached" if (backend, kind, name, True) in found else "missed"].append(name)
+    return {backend: dict(kinds) for backend, kinds in tables.items()}
 
 
-def by_backend(counts: Mapping[str, Mapping[str, int]]) -> dict[str, dict[str, Reach]]:
+def by_backend(counts: Mapping[str, Mapping[str, int]]) -> Json:
     """From each path's sum of `reach.counts`."""
     return _gathered(
         (last_backend(path), *key.partition(SEPARATOR)[::2], cases > 0)
@@ -32,40 +29,21 @@ def by_backend(counts: Mapping[str, Mapping[str, int]]) -> dict[str, dict[str, R
 
 
 def joined(runs: Iterable[Json]) -> Json:
-    gathered = _gathered(
-        (where, kind, name, part == "reached")
+    return _gathered(
+        (row["backend"], row["kind"], name, part == "reached")
         for run in runs
-        for where, kinds in run["reached"].items()
-        for kind, reach in kinds.items()
+        for row in rows(run)
         for part in ("reached", "missed")
-        for name in reach[part]
+        for name in row[part]
     )
-    return {
-        where: {kind: {"reached": [*r.reached], "missed": [*r.missed]} for kind, r in kinds.items()}
-        for where, kinds in gathered.items()
-    }
 
 
-@dataclass(frozen=True)
-class Row:
-    backend: str
-    kind: str
-    reached: int
-    missed: list[str]
-
-    @property
-    def total(self) -> int:
-        return self.reached + len(self.missed)
-
-    @property
-    def percent(self) -> int:
-        """Rounded down, so that 100 means all."""
-        return 100 * self.reached // max(self.total, 1)
-
-
-def rows(run: Json) -> list[Row]:
-    return [
-        Row(where, kind, len(reach["reached"]), reach["missed"])
-        for where, kinds in run["reached"].items()
-        for kind, reach in kinds.items()
-    ]
+def rows(run: Json) -> list[Json]:
+    found = []
+    for backend, kinds in run["reached"].items():
+        for kind, names in kinds.items():
+            total = len(names["reached"]) + len(names["missed"])
+            # Rounded down, so that 100 means all.
+            percent = 100 * len(names["reached"]) // max(total, 1)
+            found.append({"backend": backend, "kind": kind, "total": total, "percent": percent, **names})
+    return found

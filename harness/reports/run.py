@@ -14,24 +14,18 @@ from torchtrip.harness.corpus.lookalikes import similar
 from torchtrip.harness.corpus.priority import newest_release, priority
 from torchtrip.harness.corpus.store import CASE, Corpus
 from torchtrip.harness.reports.issue import issue_text
+from torchtrip.harness.reports.overview import has_collapsed
 from torchtrip.harness.reports.reached import by_backend
-from torchtrip.harness.reports.run_format import Finding, PathReport, Run, Similar
+from torchtrip.harness.reports.run_format import Finding, PathReport, Run
 from torchtrip.harness.triage.describing import publishable
 from torchtrip.oracles.types import records
 from torchtrip.oracles.types.records import Json
 from torchtrip.oracles.types.verdicts import Rank, Verdict
 
-# A healthy path compares over 80% of its cases. Below half, with enough cases to tell, something is broken.
-_COLLAPSED_SHARE, _ENOUGH_CASES = 0.5, 20
 _FROM_THE_ENTRY = (
     *("id", "kind", "signature", "rank", "title", "detail", "expected", "actual", "mismatch", "culprit"),
     *("flaky", "minimized", "upstream", "operators"),
 )
-
-
-def has_collapsed(verdicts: dict[str, int]) -> bool:
-    sent = sum(verdicts.values())
-    return sent >= _ENOUGH_CASES and verdicts["pass"] + verdicts["finding"] < _COLLAPSED_SHARE * sent
 
 
 def ranked(findings: list[Json]) -> list[Json]:
@@ -123,7 +117,7 @@ def _finding(
         first_seen=round(seen.first_seen, 1),
         code=source,
         issue=issue_text(entry, source),
-        similar=tuple(Similar(other.id, other.title or other.signature) for other in alike),
+        similar=tuple({"id": other.id, "title": other.title or other.signature} for other in alike),
         examples=tuple(seen.examples),
         priority=priority(entry, newest).level,
     )

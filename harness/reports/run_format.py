@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 
 from torchtrip.harness.campaign.tally import Example
 from torchtrip.oracles.types.mismatch import Mismatch
-from torchtrip.oracles.types.reach import Reach
 from torchtrip.oracles.types.records import Json
 from torchtrip.oracles.types.verdicts import Kind, Rank
 
@@ -26,14 +25,6 @@ class PathReport:
     counts: dict[str, int]
     operators: dict[str, int]
     features: dict[str, int]
-
-
-@dataclass(frozen=True)
-class Similar:
-    """An entry that is possibly the same bug."""
-
-    id: str
-    title: str
 
 
 @dataclass(frozen=True)
@@ -60,7 +51,8 @@ class Finding:
     issue: str
     mismatch: Mismatch | None = None
     culprit: tuple[str, ...] = ()
-    similar: tuple[Similar, ...] = ()
+    # The "id" and "title" of each entry that is possibly the same bug.
+    similar: tuple[dict[str, str], ...] = ()
     examples: tuple[Example, ...] = ()
     # From 1, the most pressing.
     priority: int = 1
@@ -81,8 +73,8 @@ class Run:
     cases: int
     verdicts: dict[str, dict[str, int]]
     paths: dict[str, PathReport]
-    # By backend, and then by the kind of table.
-    reached: dict[str, dict[str, Reach]] = field(default_factory=dict)
+    # By backend and by the kind of table: the names "reached" and "missed".
+    reached: dict[str, dict[str, dict[str, list[str]]]] = field(default_factory=dict)
     findings: list[Finding]
     unreduced: int
     damaged: dict[str, str]

@@ -37,7 +37,7 @@ def code_block(text: str, language: str = "") -> str:
 
 def code_span(text: str) -> str:
     line = one_line(text)
-    fence, padding = _fence_for(line, 1), " " * ("`" in line)
+    fence, padding = _fence_for(line, 1), " " if "`" in line else ""
     return f"{fence}{padding}{line}{padding}{fence}" if line else ""
 
 

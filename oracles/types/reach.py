@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
 
 CORE_ATEN = "Core ATen operators"
 DECOMPOSITIONS = "decompositions"
@@ -18,18 +17,3 @@ SEPARATOR = ": "
 
 # The names of each kind.
 Names = Mapping[str, Collection[str]]
-
-
-@dataclass(frozen=True)
-class Reach:
-    reached: tuple[str, ...]
-    missed: tuple[str, ...]
-
-    @classmethod
-    def of(cls, reached: Iterable[str], universe: Iterable[str]) -> Reach:
-        met, known = set(reached), set(universe)
-        return cls(tuple(sorted(met & known)), tuple(sorted(known - met)))
-
-
-def by_kind(reached: Names, universe: Names) -> dict[str, Reach]:
-    return {kind: Reach.of(reached.get(kind, ()), names) for kind, names in universe.items() if names}

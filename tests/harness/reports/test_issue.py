@@ -91,8 +91,20 @@ def test_the_shipped_page_is_what_the_command_makes(torchtrip):
 
 def test_a_report_goes_by_priority_and_leaves_nothing_out():
     def finding(name, priority, rank="wrong-result"):
-        return {"id": name, "priority": priority, "rank": rank, "status": "new", "similar": []}
+        return {
+            "id": name,
+            "priority": priority,
+            "rank": rank,
+            "status": "new",
+            "similar": [],
+            "fails_run": True,
+        }
 
     wanted = [finding("c", 1), finding("b", 5), finding("a", 13, "exception"), finding("d", 15, "crash")]
     assert ranked(wanted[::-1]) == wanted
     assert [group.findings for group in overview.groups(wanted)] == [[found] for found in wanted]
+
+
+def test_the_environment_of_a_run_is_given_whole(entry):
+    text = issue_text(entry(), "x = 1\n", environment={"torch": "2.9.0+cpu", "cpu": "AVX2"})
+    assert "Run here with `torch 2.9.0+cpu, cpu AVX2`" in text

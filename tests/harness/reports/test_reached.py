@@ -6,7 +6,6 @@ from torchtrip.harness.reports.markdown import markdown
 from torchtrip.harness.reports.page import page
 from torchtrip.harness.reports.run_format import Run
 from torchtrip.oracles.types import records
-from torchtrip.oracles.types.reach import Reach
 
 
 def run_with(cases, **reach):
@@ -22,8 +21,8 @@ def test_the_paths_of_one_backend_are_counted_together():
         "trace": {},
     }
     assert reached.by_backend(counts) == {
-        "inductor": {"lowerings": Reach(("a", "b"), ("c: d",))},
-        "eager": {"handlers": Reach((), ("a",))},
+        "inductor": {"lowerings": {"reached": ["a", "b"], "missed": ["c: d"]}},
+        "eager": {"handlers": {"reached": [], "missed": ["a"]}},
     }
 
 

@@ -12,7 +12,7 @@ from markdown_it import MarkdownIt
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.reports.bundle import write_bundle
 from torchtrip.harness.reports.issue import issue_text
-from torchtrip.harness.reports.run import has_collapsed
+from torchtrip.harness.reports.overview import has_collapsed
 from torchtrip.harness.reports.run_format import Run
 from torchtrip.harness.triage.explaining import Explanation
 from torchtrip.oracles.types import records
@@ -52,6 +52,11 @@ def test_junit_fails_just_the_findings_that_fail_the_run(run, reports):
     assert SHOWN in failed[run["findings"][0]["id"]].text
     assert int(root[0].get("failures")) == len(failed)
     assert root.find(".//testcase[@name='trace']/skipped") is not None
+
+
+def test_a_damaged_entry_is_an_error_in_junit(run, tmp_path):
+    write_bundle(run | {"damaged": {"cut": "finding.json is not JSON"}}, tmp_path)
+    assert ElementTree.parse(tmp_path / "junit.xml").find(".//testcase[@name='cut']/error") is not None
 
 
 def test_junit_validates_against_the_common_schema(reports):
@@ -94,20 +99,22 @@ def test_likely_duplicates_are_grouped_and_none_is_hidden(run, tmp_path):
         return run["findings"][0] | {"id": name, "title": f"title of {name}", "similar": similar}
 
     run["findings"] = [new("echo", "old"), new("head", "twin"), new("twin", "head"), new("alone")]
+    # One that was seen only once fails nothing, and must not stand for those that do.
+    run["findings"].insert(0, new("once", "head") | {"fails_run": False})
     write_bundle(run, tmp_path)
     rows = [line for line in (tmp_path / "summary.md").read_text().splitlines() if line.startswith("|")]
     found = [re.findall(r"`(\w+)`", row) for row in rows]
-    assert [names for names in found if names][:3] == [["head", "twin"], ["alone"], ["echo"]]
+    assert [names for names in found if names][:3] == [["head", "twin", "once"], ["alone"], ["echo", "old"]]
     page = (tmp_path / "index.html").read_text()
-    assert re.findall(r'class="finding" id="(\w+)"', page) == ["head", "twin", "alone", "echo"]
+    assert re.findall(r'class="finding" id="(\w+)"', page) == ["head", "twin", "once", "alone", "echo"]
 
 
 def test_the_cases_of_hits_replace_an_earlier_runs(run, tmp_path):
     for name in ("earlier", "../later"):
-        run["findings"][0] |= {"id": name, "examples": [{"path": "xla", "code": "x = 1\n", "guessed": True}]}
+        run["findings"][0] |= {"id": name, "examples": [{"path": "xla", "code": "x = 1\n"}]}
         write_bundle(run, tmp_path)
     (file,) = tmp_path.glob("hits/*/*")
-    assert "later" in file.parent.name and file.read_text().endswith("trigger.\nx = 1\n")
+    assert "later" in file.parent.name and file.read_text().endswith("xla.\nx = 1\n")
 
 
 @pytest.mark.parametrize("lines", [10, 8_000, 50_000])
