@@ -26,6 +26,8 @@ _SCALES = (1, 1, 1, 1, 1e2, 1e5, 1e-5, 1e20)
 _LONGEST_LITERAL = 512
 # So few plain numbers say nothing, where a longer run of zeros and ones may be somebody's labels.
 _FEW = 2
+# A list that is no longer than this is taken for dimensions or paddings, and its numbers count singly.
+_MOST_DIMENSIONS = 8
 
 
 def written_out(source: str, predicate: Predicate, recorder: Recorder) -> str:
@@ -83,7 +85,7 @@ def with_made_up_values(source: str, original: str, predicate: Predicate, record
 
 def _suspects(program: Program, original: ast.Module) -> Iterator[tuple[ast.AST, Iterator[str]]]:
     """Each tensor, number and string that may have come from outside, with what could stand in for it."""
-    written = {ast.dump(node) for node in ast.walk(original) if isinstance(node, ast.Call)}
+    written = {ast.dump(node) for node in ast.walk(original) if isinstance(node, ast.Call | ast.List)}
     known = {node.value for node in trees.every(ast.Constant, original)}
     known |= {*_FLOATS, *_INTEGERS, *_STRINGS, "nan", "-nan", "inf", "-inf", None, ...}
     known |= {*trees.identifiers(original), *_OPTIONS.split()}
@@ -103,6 +105,8 @@ def _suspects(program: Program, original: ast.Module) -> Iterator[tuple[ast.AST,
 
 
 def _is_data(node: ast.AST) -> bool:
+    if isinstance(node, ast.List):
+        return len(node.elts) > _MOST_DIMENSIONS
     return isinstance(node, ast.Constant) or trees.callee(node) in ("torch.tensor", "torch.randint")
 
 

@@ -9,6 +9,7 @@ import pytest
 import torch
 
 from torchtrip.harness.corpus.store import Corpus
+from torchtrip.harness.reducer.made_up import with_made_up_values
 from torchtrip.harness.workers.interpreter import Interpreter
 
 pytestmark = pytest.mark.slow
@@ -175,3 +176,9 @@ def test_a_minimized_case_is_marked_so_that_adding_it_later_leaks_nothing(added,
     entry, _, texts = added(Path("big.min.py").read_text())
     assert_clean(texts)
     assert entry.private
+
+
+def test_a_long_list_of_plain_numbers_is_taken_for_data():
+    source = "import torch\n\nLABELS = [0, 1, 1, 0, 1, 0, 0, 1, 1]\nDIMS = [1, 0]\n"
+    assert with_made_up_values(source, "", lambda text: True, lambda request: None) is None
+    assert with_made_up_values(source, source, lambda text: True, lambda request: None) == source
