@@ -8,20 +8,11 @@ from dataclasses import dataclass
 from packaging.version import Version
 
 from torchtrip.harness.corpus.entry import Entry, Status
+from torchtrip.harness.identity.key import RARE_VALUES
+from torchtrip.harness.needs import named
 from torchtrip.harness.workers.build import release
 from torchtrip.oracles.stages.backends import component
 from torchtrip.oracles.types.verdicts import Rank
-
-# What few real models have. The dtypes that they do have are those of weights, indices and masks.
-_CORNERS = frozenset(
-    (
-        *(f"data:{name}" for name in ("0-d", "empty", "nan", "inf", "float64", "complex64", "complex128")),
-        *(f"data:{name}" for name in ("int8", "int16", "uint16", "uint32", "uint64")),
-        *(f"py:{name}-scalar" for name in ("bool", "complex", "inf", "nan")),
-        *(f"py:{name}" for name in ("large-float", "large-int", "negative-zero", "reserved-name")),
-        *(f"py:non-ascii-{name}" for name in ("name", "string")),
-    )
-)
 
 
 @dataclass(frozen=True)
@@ -51,7 +42,7 @@ def priority(entry: Entry, newest: Version) -> Priority:
         entry.rank is Rank.WRONG_RESULT,
         component(entry.key.culprit).is_maintained,
         any(release(record) >= newest for record in entry.fails_on),
-        _CORNERS.isdisjoint(needs) and "rare values" not in entry.key.how,
+        not any(named(need).is_rare for need in needs) and RARE_VALUES not in entry.key.how,
     )
 
 

@@ -1,6 +1,5 @@
 """Shrinks a failing case, and names what its failure needs. Runs nothing itself; never imports torch."""
 
-from torchtrip.harness.needs import operators as operators_of
 from torchtrip.harness.reducer.causes import cause, needs_its_values
 from torchtrip.harness.reducer.driver import DEEPEST, Reduction, reduce, require_shallow
 from torchtrip.harness.reducer.features import used as needs
@@ -17,7 +16,6 @@ __all__ = [
     "cause",
     "needs",
     "needs_its_values",
-    "operators_of",
     "reduce",
     "require_shallow",
     "size",

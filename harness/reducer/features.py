@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import functools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -36,7 +35,6 @@ class Site:
         return self.need.is_operator
 
 
-@functools.lru_cache(maxsize=16)
 def used(source: str) -> frozenset[Need]:
     return frozenset(site.need for site in sites(layout.with_full_torch_names(trees.parse(source))))
 

@@ -78,7 +78,8 @@ def _paragraphs(
     if explanation.ablation:
         rows = [(code_span(path), _outcome(result)) for path, result in explanation.ablation]
         yield table(("Ablation", "Against eager"), rows)
-    yield from [f"### {form.reproducer}"] * bool(form.reproducer)
+    if form.reproducer:
+        yield f"### {form.reproducer}"
     yield "The script exits 1 while the bug is there."
     yield code_block(source, "python")
     for when, graph in (("before", explanation.graph_before), ("after", explanation.graph_after)):
@@ -86,7 +87,8 @@ def _paragraphs(
             yield f"<details><summary>Graph {when} the stage</summary>"
             yield from (code_block(stable(graph), "text"), "</details>")
     if entry.mismatch and entry.mismatch.error and (log := entry.mismatch.error.text):
-        yield from [f"### {form.error}"] * bool(form.error)
+        if form.error:
+            yield f"### {form.error}"
         yield code_block(log, "text")
     yield f"### {form.versions}"
     versions = [

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from dataclasses import dataclass
 
-from torchtrip.harness import reducer
+from torchtrip.harness import needs, reducer
 from torchtrip.harness.identity.key import Key, key_of, unreduced_key
 from torchtrip.harness.identity.signature import Cause
 from torchtrip.harness.triage.explaining import culprit, responsible_pass
@@ -15,7 +15,7 @@ from torchtrip.harness.workers.executor import Executor
 from torchtrip.oracles.types.verdicts import Kind
 
 # These say already that ordinary numbers will not do.
-_SPECIAL_VALUES = {"data:nan", "data:inf"}
+_SPECIAL_VALUES = {needs.NAN, needs.INF}
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def with_aten_key(minimizer: Minimizer, failure: Failure, identity: Identity) ->
     plainest = minimizer.lowered(failure)
     key = identify(minimizer, plainest).key if plainest else None
     # A rewriting that needs no operator of its own could stand for any.
-    names_an_operator = key and any(":" not in need for need in key.needs)
+    names_an_operator = key and needs.operators(key.needs)
     return dataclasses.replace(identity, aten_key=key if names_an_operator and key != identity.key else None)
 
 

@@ -82,7 +82,9 @@ class SourcePrinter:
             if isinstance(value, dict):
                 return "{" + ", ".join(f"{self.source(k)}: {self.source(v)}" for k, v in value.items()) + "}"
             items = ", ".join(map(self.source, value))
-            return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
+            if isinstance(value, list):
+                return f"[{items}]"
+            return f"({items},)" if len(value) == 1 else f"({items})"
         if hasattr(type(value), "to_diff_dict"):
             return self._configuration(value)
         raise Unprintable

@@ -44,3 +44,11 @@ def test_an_odd_number_has_one_need_and_a_plain_one_has_none(value, found):
 def test_a_need_can_travel_to_a_cluster():
     need = needs.named("py:large-float")
     assert pickle.loads(pickle.dumps(need)) is need
+
+
+def test_no_other_file_spells_a_need():
+    files = [file for file in (ROOT / "harness").rglob("*.py") if file.name != "needs.py"]
+    assert len(files) > 50
+    assert not [
+        file for file in files if any(f'"{kind}:' in file.read_text() for kind in ("py", "data", "any"))
+    ]

@@ -79,7 +79,7 @@ def _distinct(entries: Sequence[Entry], pinned: bool) -> Iterator[Entry]:
 def _stretches(program: Program, container: Entry, entries: Sequence[Entry]) -> Iterator[ast.Module]:
     """Runs of layers from a Sequential, for a failure that needs neighbours."""
     depth = container["path"].count(".") + bool(container["path"])
-    prefix = container["path"] + "." * bool(container["path"])
+    prefix = f"{container['path']}." if container["path"] else ""
     layers = [
         e for e in entries if e["path"] and e["path"].startswith(prefix) and e["path"].count(".") == depth
     ]

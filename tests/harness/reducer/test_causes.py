@@ -1,7 +1,8 @@
 import pytest
 import torch
 
-from torchtrip.harness.reducer import cause, needs, operators_of, reduce
+from torchtrip.harness.needs import operators
+from torchtrip.harness.reducer import cause, needs, reduce
 
 
 def is_bool(args, kwargs):
@@ -27,7 +28,7 @@ def key(recorder):
 )
 def test_spellings_share_a_name(spelling, name, case):
     source = case(f"return {spelling}", before="import torch.nn.functional as F")
-    assert operators_of(needs(source)) == (name,)
+    assert operators(needs(source)) == (name,)
 
 
 def test_a_layer_is_named_as_its_function(case):
