@@ -63,15 +63,19 @@ def _picks_among_equals(call: Operation) -> Mask:
     return (equals > 1).movedim(-1, dim).gather(dim, indices)
 
 
-def _first_or_last_wins(call: Operation) -> Mask:
-    """The indices that change as ties go to the first element, and then to the last."""
+def indices_with_ties_broken(call: Operation, priorities: torch.Tensor) -> torch.Tensor:
+    """What the operator picks if equal elements are ordered by `priorities`, which lie from 0 to 1."""
     values = call["self"]
     ranks = _ranks(values).double()
     if call.name == "cummin":
         ranks = ranks.masked_fill(values.isnan(), -1)
-    order = torch.linspace(0, 0.4, values.numel(), dtype=torch.float64).reshape(values.shape)
-    first, last = (call.try_with({id(values): ranks + side * order})[1] for side in (-1, 1))
-    return first != last
+    return call.try_with({id(values): ranks + 0.4 * priorities})[1]
+
+
+def _first_or_last_wins(call: Operation) -> Mask:
+    """The indices that change as ties go to the first element, and then to the last."""
+    order = torch.linspace(0, 1, call["self"].numel(), dtype=torch.float64).reshape(call["self"].shape)
+    return indices_with_ties_broken(call, order) != indices_with_ties_broken(call, 1 - order)
 
 
 def _out_of_range(source: Any, dtype: torch.dtype | None) -> Mask:
@@ -255,20 +259,21 @@ def _reinterprets_nan(call: Operation) -> Mask:
     return "dtype" in call.named and fitted(_nan(call["self"]), call["self"])
 
 
-_TIES = "ties"
+TIES = "ties"
+UNSORTED = "unsorted-topk"
 _CAST = "out-of-range-cast"
 _NAN = "nan-bits"
 _INFINITY = "infinity"
-_REPEATED = "repeated-index"
-_FACTORS = "non-unique-factorization"
+REPEATED = "repeated-index"
+FACTORS = "non-unique-factorization"
 _POOLS = "max_pool2d_with_indices max_pool3d_with_indices adaptive_max_pool2d adaptive_max_pool3d"
 _UPSAMPLING = "upsample_linear1d upsample_bilinear2d upsample_bicubic2d upsample_trilinear3d"
 _REDUCTIONS = "sum prod cumsum cumprod nansum"
 # argmax, argmin, max and min are absent: they are documented to give the first of equal elements.
 _HAZARDS = (
-    Hazard(_TIES, "sort topk kthvalue median nanmedian mode", _picks_among_equals, (1,)),
-    Hazard(_TIES, f"cummax cummin {_POOLS}", _first_or_last_wins, (1,)),
-    Hazard("unsorted-topk", "topk", _unsorted),
+    Hazard(TIES, "sort topk kthvalue median nanmedian mode", _picks_among_equals, (1,)),
+    Hazard(TIES, f"cummax cummin {_POOLS}", _first_or_last_wins, (1,)),
+    Hazard(UNSORTED, "topk", _unsorted),
     Hazard(_CAST, "_to_copy", lambda a: _out_of_range(a["self"], a.get("dtype"))),
     Hazard(_CAST, "copy", lambda a: _out_of_range(a["src"], a["self"].dtype)),
     Hazard(_CAST, _REDUCTIONS, lambda a: _out_of_range(a["self"], a.get("dtype")), operand="self"),
@@ -292,15 +297,15 @@ _HAZARDS = (
     Hazard(_INFINITY, "addcdiv", lambda a: _overflows(a["tensor1"] / a["tensor2"], a)),
     Hazard("partial-product", "prod", _leaves_the_range),
     Hazard("integer-power", "pow", _power_overflows),
-    Hazard(_REPEATED, "index_put _index_put_impl", _repeated_index_put),
-    Hazard(_REPEATED, "index_copy", _repeated_index_copy),
-    Hazard(_REPEATED, "scatter", _repeated_scatter),
-    Hazard(_REPEATED, "put", _repeated_put),
-    Hazard(_REPEATED, "max_unpool2d max_unpool3d", _repeated_unpool),
-    Hazard(_FACTORS, "_linalg_svd", lambda a: True, (0, 2)),
-    Hazard(_FACTORS, "_linalg_eigh", lambda a: True, (1,)),
-    Hazard(_FACTORS, "linalg_eig linalg_eigvals _linalg_eigvals linalg_qr geqrf", lambda a: True),
-    Hazard(_FACTORS, "linalg_lu linalg_lu_factor_ex linalg_ldl_factor_ex", lambda a: True),
+    Hazard(REPEATED, "index_put _index_put_impl", _repeated_index_put),
+    Hazard(REPEATED, "index_copy", _repeated_index_copy),
+    Hazard(REPEATED, "scatter", _repeated_scatter),
+    Hazard(REPEATED, "put", _repeated_put),
+    Hazard(REPEATED, "max_unpool2d max_unpool3d", _repeated_unpool),
+    Hazard(FACTORS, "_linalg_svd", lambda a: True, (0, 2)),
+    Hazard(FACTORS, "_linalg_eigh", lambda a: True, (1,)),
+    Hazard(FACTORS, "linalg_eig linalg_eigvals _linalg_eigvals linalg_qr geqrf", lambda a: True),
+    Hazard(FACTORS, "linalg_lu linalg_lu_factor_ex linalg_ldl_factor_ex", lambda a: True),
 )
 _BY_OPERATOR: dict[str, list[Hazard]] = {}
 for _hazard in _HAZARDS:

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from torchtrip.oracles.compare.differences import pieces, with_neighbours
+from torchtrip.oracles.compare.exactness import exact_elements
 from torchtrip.oracles.compat import dispatch
 from torchtrip.oracles.eager import trees
 
@@ -102,14 +103,17 @@ class Noise(dispatch.TorchDispatchMode):
             return func(*args, **kwargs)
         # An in-place operator overwrites its operands, so whatever needs them runs first, on copies.
         terms = self._terms(func, name, args, kwargs)
+        is_exact = exact_elements(func, args, kwargs, terms)
         result = func(*args, **kwargs)
         results = trees.tensors(result)
         if name in NORMS and self._has_negative_variances:
             _spoil_lost_variances(name, *results)
         for position, tensor in enumerate(results):
-            if is_inexact(tensor):
-                self.has_shaken = True
+            if is_inexact(tensor) and (is_exact is None or not is_exact.all()):
+                self.has_shaken, before = True, None if is_exact is None else tensor.clone()
                 self._shake(tensor, terms[position] if len(terms) == len(results) else None)
+                if is_exact is not None and before is not None:
+                    tensor.copy_(torch.where(is_exact, before, tensor))
         return result
 
     def _one_step_off(self, steps: torch.Tensor, named: dict[str, Any]) -> torch.Tensor:
@@ -183,8 +187,9 @@ class Noise(dispatch.TorchDispatchMode):
         signs = torch.view_as_complex(signs) if tensor.is_complex() else signs
         moved = torch.addcmul(wide, signs, size, value=2 * torch.finfo(tensor.dtype).eps)
         if may_cancel and not tensor.is_complex():
-            # A sum that has cancelled down to its own error may as well come to exactly zero.
-            moved.masked_fill_((signs < 0) & (wide.abs() <= size * (2 * torch.finfo(tensor.dtype).eps)), 0.0)
+            # A sum that has cancelled down to its own error may have either sign, or be exactly zero.
+            vanishes = torch.randint(0, 3, shape, generator=self._random) == 0
+            moved.masked_fill_(vanishes & (wide.abs() <= size * (2 * torch.finfo(tensor.dtype).eps)), 0.0)
         # Adding zero would turn -0.0 into 0.0.
         tensor.copy_(torch.where(size.bool(), moved, wide))
 

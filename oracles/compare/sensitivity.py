@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import itertools
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 
-from torchtrip.oracles.compare import differences
+from torchtrip.oracles.compare import differences, legal
 from torchtrip.oracles.compare.accuracy import Accuracy, Smoothness
 from torchtrip.oracles.compare.alternative_results import OneSidedSlopes, SignedZeros
 from torchtrip.oracles.compare.differences import Difference, as_reals, compare, same, tolerance
@@ -103,6 +104,8 @@ class Sensitivity:
         if self._observer.initial is not None and (quick := self._by_accuracy(difference, remaining)):
             return quick
         for reason, excused in self._excused_elements(difference, remaining):
+            if reason in legal.REASONS and (remaining & excused).any():
+                excused = excused & ~self._illegal(difference, excused)
             if (remaining & excused).any():
                 remaining &= ~excused
                 reasons_found.append(reason)
@@ -110,6 +113,23 @@ class Sensitivity:
                 is_close = self._is_close(difference, only_rounds=set(reasons_found) == {"rounding"})
                 return Judgement(reason=None if is_close else reasons_found[0])
         return Judgement(dataclasses.replace(difference, wrong=remaining))
+
+    def _illegal(self, difference: Difference, is_open: torch.Tensor) -> torch.Tensor:
+        if not self._marked()[0].reasons <= legal.REASONS:
+            return torch.tensor(False)
+
+        def choose(seed: int) -> torch.Tensor | None:
+            mode = legal.OtherChoices(seed)
+            chosen = _reals(difference, _node(self._observe(around=lambda: mode), difference))
+            return None if mode.is_partial else chosen
+
+        wanted, given = as_reals(difference.expected), as_reals(difference.actual)
+        choices = itertools.chain([wanted], map(choose, itertools.count()))
+        # A gradient may be split between equal elements.
+        may_mix = difference.kind is Kind.GRADIENT
+        return legal.illegal(
+            given, is_open.expand(given.shape), choices, closeness(difference.expected), may_mix
+        )
 
     def _by_accuracy(self, difference: Difference, remaining: torch.Tensor) -> Judgement | None:
         """A large case's answer, where float64 alone gives it. It takes what is right off `remaining`."""
@@ -237,12 +257,10 @@ class Sensitivity:
 
     def _is_close(self, difference: Difference, only_rounds: bool) -> bool:
         """Whether a difference that is excused is also small, or as small as eager's own rounding."""
-        if (info := differences.precision(difference.expected)) is None:
+        if differences.precision(difference.expected) is None:
             return False
         wanted, given = as_reals(difference.expected), as_reals(difference.actual)
-        sizes = wanted.abs().nan_to_num_(0.0, 0.0, 0.0)
-        ulps = _CLOSE_ULPS if info.eps < 1e-4 else _CLOSE_HALF_ULPS
-        room = sizes.clamp_(min=max(differences.median(sizes), _LEAST_SIZE)).mul_(ulps * info.eps)
+        room = closeness(difference.expected)
         far = ~same(wanted, given) & ~((wanted - given).abs_() <= room)
         if not (far.any() and only_rounds):
             return not far.any()
@@ -309,6 +327,15 @@ class Sensitivity:
         # Only a mode needs the stand-ins. Any other rerun is held against eager, and would excuse its bugs.
         with control_flow.plain() if "around" in options else contextlib.nullcontext():
             return observer.last_of(observer.case.model(), self._schedule)
+
+
+def closeness(expected: Any) -> torch.Tensor:
+    """How far rounding that nothing has amplified may move each element."""
+    sizes = as_reals(expected).abs().nan_to_num_(0.0, 0.0, 0.0)
+    if (info := differences.precision(expected)) is None:
+        return sizes.zero_()
+    ulps = _CLOSE_ULPS if info.eps < 1e-4 else _CLOSE_HALF_ULPS
+    return sizes.clamp_(min=max(differences.median(sizes), _LEAST_SIZE)).mul_(ulps * info.eps)
 
 
 class NoFloat64(Exception):

@@ -32,6 +32,7 @@ _GATES = operator_names("""
 _MASKING = operator_names("where masked_fill add sub clone")
 # The generator uses only the low 32 bits, so this gives the run's own numbers. No program picks it.
 _OUR_SEED = RUN_SEED + 2**32
+RANDOM = "random"
 # How many other answers there are for Python to be given.
 ANSWERS = 12
 # Later reads get the real value, so that a loop that waits for one still ends.
@@ -98,9 +99,11 @@ class _Marks:
 class Taint(dispatch.TorchDispatchMode):
     """Marks the open elements. With an `answer`, Python is also told another value for each that it reads."""
 
-    def __init__(self, lost: frozenset[Aspect], answer: int | None = None) -> None:
+    def __init__(self, lost: frozenset[Aspect], answer: int | None = None, marks_draws: bool = True) -> None:
         super().__init__()
-        self._lost, self._answer = lost, answer
+        self._lost, self._answer, self._marks_draws = lost, answer, marks_draws
+        # Each reason for which an element has been open.
+        self.reasons: set[str] = set()
         self._marks, self._reads, self._random = _Marks(), 0, random.Random(answer)
         # The results of convolutions, into whose weights a compiler may fold a later factor.
         self._weighted: dict[int, torch.Tensor] = {}
@@ -149,6 +152,7 @@ class Taint(dispatch.TorchDispatchMode):
             elif not self._has_overflowed and call.name not in _MASKING and dispatch.is_pointwise(func):
                 self._has_overflowed = has_any(non_finite(tensor))
             self._marks.write(tensor, _joined(found, tensor))
+            self.reasons.update(part.reason for part in found if has_any(part.mask))
         return result
 
     def _view(self, call: Operation) -> Any:
@@ -177,12 +181,12 @@ class Taint(dispatch.TorchDispatchMode):
         self, call: Operation, opened: dict[int, Open], has_open_size: bool
     ) -> Iterator[tuple[str, list[Mask]]]:
         """Each reason why outputs are open, with masks as `dependent` gives them."""
-        if dispatch.draws_random_numbers(call.func, call.args, call.kwargs):
+        if self._marks_draws and dispatch.draws_random_numbers(call.func, call.args, call.kwargs):
             if self._is_seeded(call):
                 self.has_seeded_draws = True
             else:
                 self.has_drawn = True
-                yield "random", [True]
+                yield RANDOM, [True]
         if opened:
             chosen = {key: torch.as_tensor(found.mask) for key, found in opened.items()}
             yield next(iter(opened.values())).reason, [True] if has_open_size else dependent(call, chosen)

@@ -14,7 +14,7 @@ import torch
 
 from torchtrip.oracles.compat import dispatch
 from torchtrip.oracles.eager import trees
-from torchtrip.oracles.eager.case import RUN_SEED, Case, CaseError, keeping_default_dtype, seed
+from torchtrip.oracles.eager.case import RUN_SEED, Call, Case, CaseError, keeping_default_dtype, seed
 from torchtrip.oracles.types.mismatch import Where
 
 # TorchScript profiles the first run, and optimizes on the second or third.
@@ -120,8 +120,7 @@ class Observer:
         leaves = {key: node for key, node in _nodes(arguments).items() if _needs_grad(node)}
         known = self.initial
         if known is not None:
-            given = self.case.given_calls()[index]
-            known = {**known, **_nodes(_arguments(given.args, given.kwargs))}
+            known = {**known, **inputs_of(self.case.given_calls()[index])}
         observation = Observation(index)
         leaves.update(parameters(model, self.parameters))
         seed(self.run_seed, self.python_seed + position)
@@ -178,16 +177,22 @@ class Observer:
         roots = [x for x in kept if x.requires_grad and x.layout == torch.strided]
         found: Sequence[torch.Tensor | None] = [None] * len(leaves)
         if roots:
-            # Unequal weights, so that a gradient sent to the wrong element shows.
-            weights = [
-                torch.linspace(0.5, 1.5, r.numel()).reshape(r.shape).to(r.dtype).to(r.device) for r in roots
-            ]
+            weights = [loss_weights(root).to(root.dtype).to(root.device) for root in roots]
             with self.around():
                 found = torch.autograd.grad(roots, list(leaves.values()), weights, allow_unused=True)
         return {
             ("gradient", *key): torch.zeros_like(leaf) if gradient is None else gradient
             for (key, leaf), gradient in zip(leaves.items(), found, strict=True)
         }
+
+
+def loss_weights(output: torch.Tensor) -> torch.Tensor:
+    """Unequal, so that a gradient sent to the wrong element shows."""
+    return torch.linspace(0.5, 1.5, output.numel()).reshape(output.shape)
+
+
+def inputs_of(call: Call) -> Nodes:
+    return _nodes(_arguments(call.args, call.kwargs))
 
 
 def _arguments(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Nodes:

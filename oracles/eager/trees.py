@@ -122,7 +122,10 @@ def _children(value: Any) -> tuple[str, list[tuple[str | int, Any]]]:
 def _step(key: Any, position: int) -> str | int:
     if type(key) in (str, int):
         return cast(str | int, key)
-    step = OtherKey(repr(key))
+    # The repr of a tensor holds its values, and that of an object its address.
+    parts = key if isinstance(key, tuple) else (key,)
+    is_plain = all(isinstance(part, (*_SCALARS, enum.Enum, type)) for part in parts)
+    step = OtherKey(repr(key) if is_plain else f"<{type(key).__name__} {position}>")
     step.position = position
     return step
 

@@ -23,7 +23,7 @@ from torchtrip.oracles.types.mismatch import Where
 from torchtrip.oracles.types.result import UNJUDGED, Errors, Result
 from torchtrip.oracles.types.settings import NOT_COMPARED
 from torchtrip.oracles.types.stage import Unsupported
-from torchtrip.oracles.types.verdicts import Kind, Verdict
+from torchtrip.oracles.types.verdicts import Verdict
 
 # Outputs that are further off than this share of their size do not come from float32's rounding.
 _LOSSY = 1e-4
@@ -34,6 +34,9 @@ _MOST_NAMED = 8
 
 class Comparison:
     def __init__(self, converted: Converted, planner: Planner, plan: Plan) -> None:
+        if FILE in converted.capture.notes:
+            case = converted.reference.case
+            converted = dataclasses.replace(converted, pair=lambda *sides: outputs.pair(case, *sides).nodes)
         self._converted, self._planner, self._plan = converted, planner, plan
         self._case, self._excuses = converted.reference.case, path_run.excuses_for(converted)
         self._file = os.path.basename(converted.capture.notes.get(FILE, ""))
@@ -47,9 +50,9 @@ class Comparison:
 
     def result(self) -> Result:
         converted = self._converted
-        runs = list(path_run.judge_runs(converted, self._judge))
+        runs = list(map(self._without_open_elements, path_run.judge_runs(converted, self._judge)))
         finding = runs[-1].finding if runs else None
-        if finding and finding.kind is Kind.VALUE and not converted.reference.stateful:
+        if finding and finding.is_wrong_output and not converted.reference.stateful:
             runs += self._measure_after(runs[-1].call, finding)
         gaps = [
             Result(converted.path, Verdict.INCONCLUSIVE, text, rule=rule) for rule, text in self._gaps(runs)
@@ -75,7 +78,7 @@ class Comparison:
             return Judged(run.call)
         run = self._paired(run)
         if further and further.has_far_values:
-            return self._judge_far_values(further, run)
+            return self._judge_far_values(run)
         judged = verdict.judge(self._converted, run, self._excuses)
         self._is_lossy |= self._case.has_tolerance and bool(
             judged.errors and (judged.errors.scaled or 0) > _LOSSY
@@ -111,9 +114,8 @@ class Comparison:
         self._gradients |= run.expected.gradients.keys() & run.actual.gradients.keys()
         return run
 
-    def _judge_far_values(self, further: FurtherCall, run: Run) -> Judged:
-        """Only a wrong result counts here, since such values may be more than the model is fit for."""
-        change, converted = self._planner.describe(further.variation), self._converted
+    def _judge_far_values(self, run: Run) -> Judged:
+        converted = self._converted
         if self._is_lossy:
             # A quantized model is calibrated for one range, and saturates beyond it by design.
             return Judged(run.call)
@@ -127,14 +129,24 @@ class Comparison:
                 case, run.expected.output, differences.outputs(run.expected, run.actual, converted.lost)
             )
         judged = verdict.judge(converted, run, self._excuses, Held(set() if held.missed else held.covered))
-        if open_ := next(
-            (result for result in judged.results if result.verdict is Verdict.INCONCLUSIVE), None
-        ):
-            self._notes[f"with {change}, some elements have no single right value ({open_.rule})"] = None
-        results = tuple(result for result in judged.results if result.verdict is not Verdict.INCONCLUSIVE)
+        if judged.finding or not judged.errors:
+            return judged
         # The absolute errors of such a call say nothing about those of the user's.
-        scaled = Errors(scaled=judged.errors.scaled) if judged.errors and judged.is_equal else None
-        return Judged(run.call, judged.is_equal, results, judged.errors if judged.finding else scaled)
+        return dataclasses.replace(
+            judged, errors=Errors(scaled=judged.errors.scaled) if judged.is_equal else None
+        )
+
+    def _without_open_elements(self, judged: Judged) -> Judged:
+        """On far values only a wrong result counts, since they may be more than the model is fit for."""
+        further = self._plan.calls.get(judged.call)
+        if not (further and further.has_far_values):
+            return judged
+        for result in judged.results:
+            if result.verdict is Verdict.INCONCLUSIVE:
+                change = self._planner.describe(further.variation)
+                self._notes[f"with {change}, some elements have no single right value ({result.rule})"] = None
+        results = tuple(result for result in judged.results if result.verdict is not Verdict.INCONCLUSIVE)
+        return dataclasses.replace(judged, results=results)
 
     def _is_outside_the_range(self, further: FurtherCall, run: Run) -> bool:
         """Whether a size that the user has not declared is refused, as one outside a range of export's."""
@@ -175,7 +187,11 @@ class Comparison:
 
     def _gaps(self, runs: list[Judged]) -> Iterator[tuple[str, str]]:
         """What was to be compared and was not, each as a rule and a sentence."""
-        if not runs or any(run.finding for run in runs) or not any(run.errors for run in runs):
+        if (
+            not runs
+            or any(run.finding for run in runs)
+            or not any(run.errors or run.is_equal for run in runs)
+        ):
             return
         if self._missing:
             yield (

@@ -14,7 +14,7 @@ import torch
 from torchtrip.oracles.compare import differences
 from torchtrip.oracles.compare.reference import Reference
 from torchtrip.oracles.eager import trees
-from torchtrip.oracles.eager.observe import REPEATS, Nodes, Observation, parameters
+from torchtrip.oracles.eager.observe import REPEATS, Nodes, Observation, Observer, parameters
 from torchtrip.oracles.run.conversion import Conversion
 from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.mismatch import Phase, Step
@@ -50,6 +50,8 @@ class Converted:
     model: Callable[..., Any]
     # The parameters whose gradients are compared, each under all its names.
     parameters: Sequence[Sequence[str]]
+    # For a saved file, which has names and an order of its own for the outputs.
+    pair: Callable[[Nodes, Nodes], Nodes] | None = None
 
     @classmethod
     def of(cls, conversion: Conversion, capture: Capture, model: Callable[..., Any]) -> Converted:
@@ -101,26 +103,37 @@ class Converted:
             yield from range((index + 1) * REPEATS - runs, (index + 1) * REPEATS)
 
     def observe(self, position: int) -> Run:
-        reference, lost = self.reference, self.lost
-        expected, trained = reference.runs[position], False
+        expected, trains = self.reference.runs[position], False
         if self._trains(position) and not expected.error:
             # Eager goes first, so that a crash in a backward kernel that both use is not the path's.
             self.conversion.announce(None)
-            with_gradients = reference.with_parameter_gradients(position)
-            if trained := not with_gradients.backward_error:
+            with_gradients = self.reference.with_parameter_gradients(position)
+            if trains := not with_gradients.backward_error:
                 expected = with_gradients
-        places = [key for key, node in expected.output.items() if isinstance(node, torch.Tensor)]
-        observer = dataclasses.replace(
-            reference.observer,
-            place=self.conversion.place,
-            gradients=Aspect.GRADIENT not in lost,
-            aliases=Aspect.ALIASING not in lost,
-            parameters=self.parameters if trained else (),
-            module=self.capture.artifacts[0],
-            flat_places=places if Aspect.STRUCTURE in lost else (),
-        )
         self.conversion.announce(self.step(expected.call))
-        return Run(position, expected, observer.run(self.model, expected.call, position))
+        return Run(
+            position, expected, self.observer(expected, trains).run(self.model, expected.call, position)
+        )
+
+    def observer(self, expected: Observation, trains: bool) -> Observer:
+        places = [key for key, node in expected.output.items() if isinstance(node, torch.Tensor)]
+        return dataclasses.replace(
+            self.reference.observer,
+            place=self.conversion.place,
+            gradients=Aspect.GRADIENT not in self.lost,
+            aliases=Aspect.ALIASING not in self.lost,
+            parameters=self.parameters if trains else (),
+            module=self.capture.artifacts[0],
+            flat_places=places if Aspect.STRUCTURE in self.lost else (),
+        )
+
+    def outputs_of(self, expected: Observation, actual: Observation) -> Nodes:
+        """The path's outputs, at eager's places."""
+        return (
+            self.pair(expected.output, actual.output)
+            if self.pair
+            else differences.outputs(expected, actual, self.lost)
+        )
 
     def without_ignored_outputs(self, run: Run) -> Run:
         case = self.reference.case

@@ -12,7 +12,7 @@ from torchtrip.oracles.compare import differences
 from torchtrip.oracles.compare.reference import Reference, reads_module
 from torchtrip.oracles.eager.dead_code import raised_by_the_model
 from torchtrip.oracles.eager.observe import REPEATS, Observation
-from torchtrip.oracles.run import errors, excuses, verdict
+from torchtrip.oracles.run import errors, excuses, random_draws, verdict
 from torchtrip.oracles.run.conversion import Announce, Conversion, rules_of
 from torchtrip.oracles.run.converted import REWRITTEN, Converted, Run
 from torchtrip.oracles.run.reconversion import Reconversion
@@ -46,7 +46,7 @@ def compare(converted: Converted) -> Result:
     def judge(run: Run) -> Judged:
         return verdict.judge(converted, converted.without_ignored_outputs(run), tried)
 
-    return conclude(converted, list(judge_runs(converted, judge)))
+    return conclude(converted, judge_runs(converted, judge))
 
 
 def run_path(
@@ -69,8 +69,12 @@ def run_path(
     return dataclasses.replace(result, counts=capture.counts)
 
 
-def judge_runs(converted: Converted, judge: Callable[[Run], Judged]) -> Iterator[Judged]:
+def judge_runs(converted: Converted, judge: Callable[[Run], Judged]) -> list[Judged]:
     """Up to the first finding, or until the two sides are no longer in the same state."""
+    return random_draws.settle(converted, list(_judge_each(converted, judge)))
+
+
+def _judge_each(converted: Converted, judge: Callable[[Run], Judged]) -> Iterator[Judged]:
     reference = converted.reference
     refused: set[int] = set()
     # A call's runs mostly repeat each other, and an equal one is judged once.
@@ -139,6 +143,10 @@ def conclude(converted: Converted, runs: Sequence[Judged], gaps: Sequence[Result
         result = max(results, key=lambda excused: (excused.rule not in allow, _weight(excused)))
     else:
         result = Result(converted.path, Verdict.PASS, _passing(converted, calls, worst, scores))
+        if any(run.is_by_distribution for run in runs):
+            result = dataclasses.replace(
+                result, detail=f"{result.detail}; random results have eager's distribution"
+            )
     return dataclasses.replace(
         result,
         calls=calls,

@@ -75,6 +75,8 @@ class Judged:
     results: tuple[Result, ...] = ()
     errors: Errors | None = None
     scores: tuple[Score, ...] = ()
+    # Whether its random results were compared over many seeds, and not element by element.
+    is_by_distribution: bool = False
 
     @property
     def finding(self) -> Result | None:

@@ -86,4 +86,4 @@ class Result:
     @property
     def is_wrong_output(self) -> bool:
         """Such a finding has come from some layer."""
-        return self.kind is Kind.VALUE and self.mismatch is not None and self.mismatch.call is not None
+        return self.kind is Kind.VALUE and bool(self.mismatch and not self.mismatch.audit)

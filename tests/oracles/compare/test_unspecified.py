@@ -55,6 +55,14 @@ SETTLED = [
     "torch.zeros(4).index_put((x.long(),), x, accumulate=True)",
     "torch.linalg.svd(x.reshape(2, 2)).S",
 ]
+# For the reasons that bound what they leave open: another result that is right.
+BOUNDED = {
+    "random": "1 - torch.rand(4)",
+    "ties": "1 - x.sort().indices[:2]",
+    "unsorted-topk": "x.cumsum(0).topk(3, sorted=False).values.roll(1)",
+    "repeated-index": "torch.zeros(1)",
+    "non-unique-factorization": "-torch.linalg.svd(x.reshape(2, 2)).U",
+}
 X = "torch.tensor([1.0, 1.0, 2.0, 3.0])"
 COUNTING = {"top": "import itertools\nCOUNTER = itertools.count()"}
 
@@ -78,8 +86,8 @@ def test_every_reason_is_tried():
 @pytest.mark.parametrize("reason", OPEN)
 def test_only_the_dependent_output_is_excused(source, planted, reason):
     text = source(f"return ({OPEN[reason]}).float().flip(0)[None], x * 2", X, **COUNTING)
-    dependent = planted(text, spoiling(0))
-    assert (dependent.verdict, dependent.rule) == (Verdict.INCONCLUSIVE, reason)
+    # Where the right results can be listed or sampled, this is none of them.
+    assert planted(text, spoiling(0)).rule == (None if reason in BOUNDED else reason)
     independent = planted(text, spoiling(1))
     assert independent.verdict is Verdict.FINDING
     assert "output[1]" in independent.detail
@@ -133,8 +141,13 @@ def test_a_hazard_in_other_elements_never_hides_a_wrong_one(source, planted, haz
 @given(st.sampled_from(sorted(set(OPEN) - {"nondeterministic", "uninitialized", "grad-mode"})), steps_of_y)
 def test_whatever_an_open_element_reaches_is_excused(source, planted, how, reason, steps):
     other = "h = (h.nan_to_num(0, 0, 0) < 0.5) * 7.0 + torch.arange(4) / 9"
-    result = planted(*(meeting(source, OPEN[reason], steps, how, fault) for fault in ("", other)))
-    assert (result.verdict, result.rule) == (Verdict.INCONCLUSIVE, reason), result.detail
+    wrong = (
+        meeting(source, BOUNDED[reason], steps, how)
+        if reason in BOUNDED
+        else meeting(source, OPEN[reason], steps, how, other)
+    )
+    result = planted(meeting(source, OPEN[reason], steps, how), wrong)
+    assert result.rule == reason or (reason in BOUNDED and result.verdict is Verdict.PASS), result.detail
 
 
 # For the same x: an expression, an element of it that is open, and one that is not.
@@ -171,7 +184,7 @@ def test_an_operator_leaves_open_only_some_elements(source, planted, reason, exp
     def wrong_at(element):
         return planted(text, lambda model: lambda x: model(x).index_fill(0, torch.tensor(element), 1000))
 
-    assert wrong_at(is_open).rule == reason
+    assert wrong_at(is_open).rule == (None if reason in BOUNDED else reason)
     assert wrong_at(is_settled).verdict is Verdict.FINDING
 
 
@@ -182,9 +195,9 @@ def test_an_operator_leaves_open_only_some_elements(source, planted, reason, exp
         ("torch.rand(4)", "torch.rand(5)", Kind.SHAPE),
         ("x * float(torch.rand(()))", "x.double()", Kind.DTYPE),
         ("x * float(torch.rand(()))", "x[:3]", Kind.SHAPE),
-        ("x.expand(9, 4)[torch.rand(9) > 0.5]", "torch.ones(0, 4)", None),
+        ("x.expand(9, 4)[torch.rand(9) > 0.5]", "torch.ones(0, 4)", Kind.VALUE),
         ("x.expand(9, 4)[torch.rand(9) > 0.5]", "torch.ones(0, 5)", Kind.SHAPE),
-        ("x.double() if torch.rand(()) < 1e-6 else x + 1", "x.double()", None),
+        ("x.double() if torch.rand(()) < 1e-6 else x + 1", "x.double() if torch.rand(()) > 0 else x", None),
     ],
 )
 def test_a_dtype_or_shape_is_open_only_if_another_answer_changes_it(source, planted, body, other, kind):
@@ -238,16 +251,74 @@ def test_a_mask_of_minus_infinity_excuses_no_gradient(source, planted, masked):
 
 
 def test_an_open_element_that_is_close_all_the_same_passes(source, planted):
-    text = source("return torch.rand(4) + 1")
+    text = source("return (x * 1e20).int().float().sign().abs()")
     assert planted(text, lambda model: lambda x: model(x) * (1 + 1e-5)).verdict is Verdict.PASS
-    assert planted(text, lambda model: lambda x: model(x) * 1.01).rule == "random"
+    assert planted(text, lambda model: lambda x: model(x) * 1.01).rule == "out-of-range-cast"
+
+
+ZEROS = "torch.zeros(4)"
+
+
+@pytest.mark.parametrize(
+    ("body", "call", "legal", "illegal"),
+    [
+        ("x.argsort()", ZEROS, "torch.tensor([2, 0, 3, 1])", "torch.full((4,), 999)"),
+        ("x.argsort()", ZEROS, "torch.tensor([3, 2, 1, 0])", "torch.tensor([0, 0, 1, 1])"),
+        ("x.argsort()", "torch.zeros(500)", "torch.arange(500).roll(7)", "torch.arange(500) // 2"),
+        ("x.topk(2).indices", "torch.zeros(40)", "torch.tensor([39, 17])", "torch.tensor([17, 17])"),
+        ("x.median(0).indices", "torch.tensor([1.0, 0, 1, 2, 1])", "torch.tensor(4)", "torch.tensor(3)"),
+        ("x.cummax(0).indices", X, "torch.tensor([0, 0, 2, 3])", "torch.tensor([0, 2, 2, 3])"),
+        ("x[:2].put(torch.zeros(2).long(), x[2:])", X, "torch.tensor([2.0, 1])", "torch.tensor([2.5, 1])"),
+        (
+            "x[:2].scatter(0, torch.zeros(2).long(), x[2:])",
+            X,
+            "torch.tensor([2.0, 1])",
+            "torch.tensor([5.0, 1])",
+        ),
+        (
+            "torch.linalg.qr(x.view(2, 2)).R",
+            X,
+            "-torch.linalg.qr(x.view(2, 2)).R",
+            "torch.linalg.qr(x.view(2, 2)).R * 2",
+        ),
+    ],
+)
+def test_an_unspecified_result_must_be_a_legal_one(source, planted, body, call, legal, illegal):
+    results = [
+        planted(source(f"return {body}", call), source(f"return {other}", call)) for other in (legal, illegal)
+    ]
+    assert [result.verdict for result in results] == [Verdict.INCONCLUSIVE, Verdict.FINDING]
+
+
+@pytest.mark.parametrize(
+    ("operand", "rule"),
+    [
+        ("x * 2", None),
+        ("x + 0.5", None),
+        ("x / 0.5", None),
+        ("x.expand(2, 1).sum(0)", None),
+        ("x * 0.2 * 10", "rounding"),
+        ("x * 6 / 3", "rounding"),
+    ],
+)
+def test_a_step_is_excused_only_if_its_operand_can_round_otherwise(source, planted, operand, rule):
+    result = planted(*(source(f"return {operand} {sign} 1", "torch.tensor([0.5])") for sign in (">=", ">")))
+    assert (result.verdict, result.rule) == (Verdict.INCONCLUSIVE if rule else Verdict.FINDING, rule)
+
+
+def test_a_sum_that_cancels_may_have_either_sign(source, planted):
+    body = "return (x * 0.1 - x / 10 + 1e-9).sum(0, keepdim=True).sign()"
+    assert all(
+        planted(source(body), source(f"return torch.full((1,), {sign}.0)")).kind is None
+        for sign in (-1, 0, 1)
+    )
 
 
 @pytest.mark.parametrize(("element", "rule"), [(1, "ties"), (2, None)])
 @pytest.mark.parametrize("body", ["torch.max_pool1d(x[None], 2)", "x.reshape(2, 2).sort().values"])
 def test_a_gradient_may_go_to_either_of_two_equals(source, planted, body, element, rule):
     call = f"{X}.requires_grad_()"
-    hook = f"x = x.clone()\nx.register_hook(lambda g: g.index_fill(0, torch.tensor({element}), 7))\n"
+    hook = f"x = x.clone()\nx.register_hook(lambda g: g.index_fill(0, torch.tensor({element}), g[0]))\n"
     result = planted(source(f"return {body}", call), source(f"{hook}return {body}", call))
     assert (result.kind, result.rule) == (None if rule else Kind.GRADIENT, rule)
 
@@ -298,7 +369,7 @@ def test_the_written_part_of_an_empty_tensor_is_compared(source, planted):
 
 def test_a_random_branch_leaves_earlier_outputs_compared(source, planted):
     text = source("y = x * 2\nz = x + 1 if torch.rand(()) > 0.5 else x - 1\nreturn y, z")
-    assert planted(text, spoiling(1)).rule == "random"
+    assert planted(text, source("return x * 2, x + 1 if torch.rand(()) <= 0.5 else x - 1")).kind is None
     assert planted(text, spoiling(0)).verdict is Verdict.FINDING
 
 

@@ -1,0 +1,74 @@
+"""Tests whether two sets of random results come from one distribution, assuming nothing about its form.
+
+Each sample is a matrix, with a row for each run and a column for each element.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import torch
+
+# A bias shows in nearly all pairs of runs. Two right results that share some draws lean one way in far fewer.
+_NEARLY_ALL = 0.95
+# A spread counts as at least this many times the rounding, so that rounding hardly moves a summary.
+_LEAST_SPREAD = 100
+_SUMMARIES = ("the mean", "the size", "the spread", "the spread between neighbours")
+
+
+@dataclass(frozen=True)
+class Samples:
+    path: torch.Tensor
+    # Eager under the same seeds as the path, and under others.
+    paired: torch.Tensor
+    independent: torch.Tensor
+    # Further runs of eager, which only give each element's mean and spread.
+    pilot: torch.Tensor
+
+
+def objection(samples: Samples, room: torch.Tensor, rate: float) -> str | None:
+    """What differs. Right results fail at no more than `rate`. `room` is each element's rounding."""
+    mean, spread = samples.pilot.mean(0), samples.pilot.std(0) + _LEAST_SPREAD * room + 1e-300
+
+    def summarized(runs: torch.Tensor) -> torch.Tensor:
+        scores = ((runs - mean) / spread).clamp(-8, 8)
+        parts = scores, scores * mean.sign(), scores.abs(), (scores - scores.roll(1, 1)).abs()
+        return torch.stack([part.mean(1) for part in parts], 1)
+
+    sides = samples.path, samples.paired, samples.independent
+    summaries = [summarized(side) for side in sides]
+    if (column := _differing(*summaries, room=2 * (room / spread).mean(), rate=rate / 2)) is not None:
+        return f"{_SUMMARIES[column]} of the elements"
+    elements = [torch.cat([side, side.abs()], 1) for side in sides]
+    if (column := _differing(*elements, room=room.repeat(2), rate=rate / 2)) is not None:
+        ours, theirs = (side[:, column % len(room)] for side in (samples.independent, samples.path))
+        return f"an element, whose mean and deviation are {_moments(theirs)} in place of {_moments(ours)}"
+    return None
+
+
+def _moments(runs: torch.Tensor) -> str:
+    return f"{float(runs.mean()):.4g} and {float(runs.std()):.2g}"
+
+
+def _differing(
+    path: torch.Tensor, paired: torch.Tensor, independent: torch.Tensor, room: torch.Tensor, rate: float
+) -> int | None:
+    """The first column that fails the two-sample Kolmogorov-Smirnov test, or the sign test of the pairs."""
+    count, columns = path.shape
+    # Each test has two sides. Either tail is at most exp(-evidence).
+    evidence = math.log(4 * columns / rate)
+    distance = torch.maximum(_lead(path, independent, room), _lead(independent, path, room))
+    above, below = (path > paired + room).sum(0), (path < paired - room).sum(0)
+    unequal, lead = above + below, (above - below).abs()
+    # Hoeffding's bound for the signs.
+    is_biased = (lead**2 >= 2 * evidence * unequal) & (torch.maximum(above, below) > _NEARLY_ALL * unequal)
+    failing = (distance**2 * count**2 / (count + 1) >= evidence) | is_biased
+    return int(failing.nonzero()[0]) if failing.any() else None
+
+
+def _lead(first: torch.Tensor, second: torch.Tensor, room: torch.Tensor) -> torch.Tensor:
+    """How far the first's cumulative distribution gets ahead of the second's, even when moved by `room`."""
+    ours, theirs = (first + room).T.sort().values.contiguous(), second.T.sort().values.contiguous()
+    ahead = torch.arange(1, len(first) + 1) - torch.searchsorted(theirs, ours, right=True)
+    return ahead.amax(1).clamp(min=0) / len(first)
