@@ -8,6 +8,8 @@ from hypothesis import HealthCheck, settings
 
 # onnxruntime reports to its makers unless this is set before it starts.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+# OpenMP's idle threads spin, which slows tests that share cores many times over.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 # A busy machine must not fail a test either.
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
