@@ -67,7 +67,7 @@ def bare(model: str, path: str, scratch: Path) -> Usage:
         torch.save([(call.args, call.kwargs) for call in reference.case.calls()], folder / "calls.pt")
         stages = registry.resolve(path)
         capture = Conversion(reference, path, stages).start()
-        conversion = source.lines(*(stage.setup_for(None) for stage in stages), *code_of(capture))
+        conversion = source.lines(*(stage.setup.code_for(None) for stage in stages), *code_of(capture))
     (folder / "bare.py").write_text(text_of(model) + _BARE.format(conversion=conversion))
     usage = measure([sys.executable, "bare.py"], folder, weighs_every=0)
     if usage.exit_status:

@@ -174,7 +174,7 @@ def main() -> None:
     for path in wanted:
         # As in a campaign, a case is written for all the paths that share a first stage.
         family = tuple(other for other in wanted if paths.Path(other).family == paths.Path(path).family)
-        has_own_cases = any(stage.own_cases for stage in registry.resolve(path))
+        has_own_cases = any(stage.fuzzing.own_cases for stage in registry.resolve(path))
         aim = GeneratorOptions((path,) if has_own_cases else family, enable=tuple(options.enable))
         describe(path, measure_path(options.seed, options.per_path, path, aim, options.keep), options.gaps)
 

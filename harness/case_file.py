@@ -12,10 +12,10 @@ from pathlib import Path
 
 from torchtrip.harness import syntax
 from torchtrip.harness.problems import BadInput
+from torchtrip.oracles.stages.backends import saved_suffixes
 from torchtrip.oracles.types.request import Input
 
 DEFAULT_MAX_MEGABYTES = 5.0
-ARTIFACT_SUFFIXES = (".onnx", ".ort", ".pt2", ".pte", ".pt", ".pth", ".ptl")
 
 _REFERENCE = re.compile(r"([^\W\d]\w*(?:\.\w+)*):(\w+)")
 _FROM_REFERENCE = """\
@@ -85,7 +85,7 @@ def read_case(name: str, max_megabytes: float = DEFAULT_MAX_MEGABYTES) -> Input:
     if not os.path.exists(name) and (reference := _REFERENCE.fullmatch(name)):
         source = _FROM_REFERENCE.format(module=reference[1].removesuffix(".py"), function=reference[2])
         return Input(source, os.path.abspath(f"<{name}>"), os.getcwd())
-    if name.lower().endswith(ARTIFACT_SUFFIXES):
+    if name.lower().endswith(saved_suffixes()):
         raise BadInput(
             f"{name} is a saved model, and the case must be the Python file that builds the PyTorch model. "
             f"Compare the two with `torchtrip check model.py --artifact {shlex.quote(name)}`."

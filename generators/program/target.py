@@ -31,10 +31,10 @@ def targets(paths: tuple[str, ...]) -> tuple[Target, ...]:
     typical = [path for backend in backends.by_package().values() for path in backend.typical_paths]
     stages = [stage for path in paths or typical for stage in _stages(path)]
     for stage in stages:
-        if "jit" in stage.tags:
+        if "jit" in stage.fuzzing.tags:
             # Statements run as they are written, so torch.jit.fork must exist here too.
             registry.set_up(stage)
-    names_device = any(stage.device for stage in stages)
+    names_device = any(stage.running.device for stage in stages)
     return tuple(Target(_tags(path), _nearby(path, paths), names_device) for path in paths or typical)
 
 
@@ -50,8 +50,12 @@ def _stages(path: str) -> list[Stage]:
 def _tags(path: str) -> frozenset[str]:
     stages = _stages(path)
     return frozenset({backends.last_backend(path)}).union(
-        (tag for stage in stages for tag in (stage.name, *stage.tags, *map(without, stage.avoid))),
-        map(without, avoided_by_options(path, stages)),
+        (
+            tag
+            for stage in stages
+            for tag in (stage.name, *stage.fuzzing.tags, *map(without, stage.fuzzing.avoid))
+        ),
+        map(without, avoided_by_options(path, [stage.info for stage in stages])),
     )
 
 

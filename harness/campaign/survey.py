@@ -37,10 +37,7 @@ def plan(names: tuple[str, ...], interpreters: Interpreters, _: object) -> Plan:
     chains = {path: everything.resolve(path) for path in paths}
     return Plan(
         paths,
-        {
-            path: {n for s in chain for n in (s.name, s.label, *s.simpler, s.same_backend or s.name)}
-            for path, chain in chains.items()
-        },
+        {path: {n for s in chain for n in (s.name, s.label, *s.simpler)} for path, chain in chains.items()},
         [executor.build.environment for executor in interpreters.executors],
         not cache.is_filled(),
         {path: _sharing(path, chain, everything) for path, chain in chains.items()},

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from torchtrip.harness import files
-from torchtrip.harness.case_file import ARTIFACT_SUFFIXES, find_cases, read_case
+from torchtrip.harness.case_file import find_cases, read_case
 from torchtrip.harness.check.checking import Checked, Search, Status, check_files
 from torchtrip.harness.cli import options, terminal
 from torchtrip.harness.cli.setup import setup_from
@@ -21,6 +21,7 @@ from torchtrip.harness.reports import gate, junit
 from torchtrip.harness.reports.text import clock
 from torchtrip.harness.workers.interpreters import Interpreters, usable_cores
 from torchtrip.harness.workers.worker_executor import INTERNAL_ERROR
+from torchtrip.oracles.stages.backends import saved_suffixes
 from torchtrip.oracles.types import failing, words
 from torchtrip.oracles.types.layers import first_wrong
 from torchtrip.oracles.types.request import Input
@@ -126,8 +127,8 @@ def _saved_files(artifacts: Sequence[Path], cases: list[str]) -> list[str]:
         if not os.path.isfile(file) or not os.access(file, os.R_OK):
             reason = "it is not a readable file" if os.path.exists(file) else "there is no such file"
             raise BadInput(f"cannot read {file}: {reason}")
-        if file.suffix.lower() not in ARTIFACT_SUFFIXES:
-            raise BadInput(f"{file} is of no known format: --artifact takes {', '.join(ARTIFACT_SUFFIXES)}")
+        if file.suffix.lower() not in saved_suffixes():
+            raise BadInput(f"{file} is of no known format: --artifact takes {', '.join(saved_suffixes())}")
     return list(dict.fromkeys(map(str, artifacts)))
 
 

@@ -143,8 +143,6 @@ def _facts(entry: Entry, explanation: Explanation) -> Iterator[str]:
         yield f"Switching parts of the stage off points to {', '.join(map(code_span, parts))}."
     if explanation.first_divergence:
         yield f"The first operation that diverges is {code_span(explanation.first_divergence)}."
-    if explanation.responsible_pass:
-        yield f"With the passes run singly, it first shows after {code_span(explanation.responsible_pass)}."
     if entry.aliases:
         yield f"Filed with it: {', '.join(map(code_span, entry.aliases))}."
     if entry.flaky:

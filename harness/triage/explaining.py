@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 from torchtrip.harness import syntax
 from torchtrip.harness.case_file import split_main_block
-from torchtrip.harness.identity.signature import Symptom
 from torchtrip.harness.triage.failure import Failure
 from torchtrip.harness.workers import crashes
 from torchtrip.harness.workers.executor import PLAIN, Executor
@@ -19,7 +18,7 @@ from torchtrip.oracles.types import paths, records, words
 from torchtrip.oracles.types.paths import Part, Path
 from torchtrip.oracles.types.request import Request
 from torchtrip.oracles.types.result import Result
-from torchtrip.oracles.types.verdicts import Rank, Verdict
+from torchtrip.oracles.types.verdicts import Kind, Rank, Verdict
 
 _OPERATIONS = (ast.Call, ast.BinOp, ast.UnaryOp, ast.Compare, ast.Subscript)
 # A search for the culprit converts the model about this often, most of the time with less work.
@@ -29,7 +28,6 @@ _EXPERIMENTS = 8
 @dataclass(frozen=True)
 class Explanation:
     first_divergence: str | None = None
-    responsible_pass: str | None = None
     graph_before: str | None = None
     graph_after: str | None = None
     # Eager's value in float64 at the worst element.
@@ -43,7 +41,6 @@ def explain(executor: Executor, failure: Failure) -> Explanation:
     exact = executor.ask("in_float64", case, path, mismatch=failure.mismatch)
     return Explanation(
         _first_divergence(executor, failure),
-        responsible_pass(executor, failure),
         executor.ask("graph", case, path.prefixes[-1]) if path.prefixes else None,
         executor.ask("graph", case, path),
         None if exact is None else float(exact),
@@ -52,13 +49,22 @@ def explain(executor: Executor, failure: Failure) -> Explanation:
 
 
 def culprit(executor: Executor, failure: Failure) -> tuple[str, ...]:
-    """The parts at fault, from coarse to fine. If an experiment kills the worker, only the stage."""
-    path, mismatch = failure.path, failure.mismatch
-    if executor.build.resolve(path)[-1].has_culprit and failure.result.rank is not Rank.CRASH:
-        seconds = executor.seconds_for(path) * _EXPERIMENTS
-        if parts := executor.ask("find_culprit", failure.case, path, seconds, mismatch=mismatch):
-            return tuple(parts)
-    return (mismatch.stage,)
+    """The parts at fault, from coarse to fine."""
+    path, stage, is_quick = failure.path, failure.mismatch.stage, executor.build.is_quick(failure.path)
+    is_crash = failure.result.rank is Rank.CRASH
+    # A quick stage is searched one pass at a time, each of which could hang for the whole time limit.
+    is_skipped = failure.result.kind is Kind.HANG if is_quick else is_crash
+    if is_skipped or not executor.build.resolve(path)[-1].has_culprit:
+        return (stage,)
+    request = Request(failure.case, path, executor.seconds_for(path) * _EXPERIMENTS, fresh=is_quick)
+    try:
+        return tuple(executor.call("find_culprit", request, mismatch=failure.mismatch))
+    except Lost as lost:
+        # An experiment that is to name a crash runs under the name of its part.
+        named = lost.step.stage if is_crash and lost.step else stage
+        return (stage,) if named == stage else (stage, named)
+    except Raised:
+        return (stage,)
 
 
 def with_layers(executor: Executor, failure: Failure, is_file: bool = False) -> Result:
@@ -80,26 +86,11 @@ def with_layers(executor: Executor, failure: Failure, is_file: bool = False) -> 
 
 def _neighbours(executor: Executor, path: Path) -> list[str]:
     last = executor.build.resolve(path)[-1]
-    swaps = [Path.of(*path.parts[:-1], name) for name in last.simpler]
-    dearer = [path.with_options(Part("", (setting,)).options) for setting in last.plainer]
+    swaps = paths.swaps(path, executor.build.stages)
+    dearer = [path.with_options(Part("", (setting,)).options) for setting in last.settings]
     plainer = paths.plainer(path, last)
-    others = [*path.prefixes, *swaps, *plainer, path, *dearer[len(plainer) + 1 :], last.same_backend]
-    return [other for other in dict.fromkeys(others) if other and not executor.why_unavailable(other)]
-
-
-def responsible_pass(executor: Executor, failure: Failure) -> str | None:
-    """The first pass after which the failure shows."""
-    request = Request(failure.case, failure.path, fresh=True)
-    for count, name in enumerate(executor.ask("pass_names", failure.case, failure.path) or (), 1):
-        try:
-            result = records.load(Result, executor.call("judge_passes", request, count=count))
-        except Lost:
-            return str(name) if failure.result.rank is Rank.CRASH else None
-        except Raised:
-            return None
-        if result.kind and Symptom.of(result).effect[0] is failure.symptom.effect[0]:
-            return str(name)
-    return None
+    others = [*path.prefixes, *swaps, *plainer, path, *dearer[len(plainer) + 1 :]]
+    return [other for other in dict.fromkeys(others) if not executor.why_unavailable(other)]
 
 
 def _first_divergence(executor: Executor, failure: Failure) -> str | None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from torchtrip.harness import needs, reducer
 from torchtrip.harness.identity.key import Key, key_of, unreduced_key
 from torchtrip.harness.identity.signature import Cause
-from torchtrip.harness.triage.explaining import culprit, responsible_pass
+from torchtrip.harness.triage.explaining import culprit
 from torchtrip.harness.triage.failure import Failure
 from torchtrip.harness.triage.minimizing import Minimizer
 from torchtrip.harness.workers.executor import Executor
@@ -31,9 +31,7 @@ def identify(minimizer: Minimizer, failure: Failure) -> Identity:
     cause = tuple(reducer.cause(*experiment))
     has_numbers = symptom.effect[0] in (Kind.VALUE, Kind.GRADIENT) and not _SPECIAL_VALUES.intersection(cause)
     rare_values = has_numbers and reducer.needs_its_values(*experiment)
-    # Each pass that hangs would cost the whole time limit.
-    found = responsible_pass(executor, failure) if symptom.kind is not Kind.HANG else None
-    passes = (found,) if found else culprit(executor, failure)[1:]
+    passes = culprit(executor, failure)[1:]
     key = key_of(
         failure.path, symptom, failure.mismatch, cause, passes=passes, rare_values=rare_values, source=source
     )

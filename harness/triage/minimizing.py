@@ -11,7 +11,7 @@ from torchtrip.harness import needs, reducer
 from torchtrip.harness.identity.key import SLIGHT
 from torchtrip.harness.triage.failure import Failure
 from torchtrip.harness.workers.executor import Executor
-from torchtrip.oracles.types import words
+from torchtrip.oracles.types import paths, words
 from torchtrip.oracles.types.paths import Part, Path, PathError
 from torchtrip.oracles.types.request import Input
 from torchtrip.oracles.types.result import Result
@@ -164,7 +164,8 @@ class Minimizer:
 
     def cheapest_path(self, failure: Failure) -> Failure:
         """For a case that is not reduced yet: a cheaper path that gives the very same wrong result."""
-        other = self.executor.build.resolve(failure.path)[-1].same_backend
+        swaps = paths.swaps(failure.path, self.executor.build.stages)
+        other = next((path for path in swaps if path.family != failure.path.family), None)
         if other and len(failure.path.parts) == 2 and not self.executor.why_unavailable(other):
             found = Failure.of(self.executor, failure.case, other)
             failure = found if found and failure.is_shown_by(found) else failure
@@ -178,7 +179,7 @@ class Minimizer:
             edits += [
                 (position, [Part(name, tuple(other for other in settings if other != setting))])
                 for setting in settings
-                if setting not in stage.plainer
+                if setting not in stage.settings
             ]
             edits += [(position, [simpler]) for simpler in stage.simpler if swap]
         for position, replacement in edits:

@@ -57,7 +57,7 @@ class Build:
 
     def is_slow(self, path: str) -> bool:
         parts = zip(self.resolve(path), paths.Path(path).parts, strict=True)
-        return any(s.cost == "slow" and set(part.settings).isdisjoint(s.plainer[:-1]) for s, part in parts)
+        return any(s.cost == "slow" and set(part.settings).isdisjoint(s.settings[:-1]) for s, part in parts)
 
     def has_speed_patches(self, path: str) -> bool:
         return any(stage.has_savings for stage in self.resolve(path))

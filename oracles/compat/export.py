@@ -16,7 +16,6 @@ import torch.utils._pytree
 # The first export spends seconds on these.
 EXPORT_IMPORTS = ("torch._dynamo", "torch.export._trace", "torch.export._unlift")
 SAVE_IMPORTS = ("torch._export.serde.serialize",)
-EXECUTORCH = "executorch.extension.pybindings.portable_lib"
 CONVERTER = "torch._export.converter"
 
 

@@ -130,3 +130,32 @@ def why_no_onednn_fusion() -> str | None:
     if hasattr(_C, "_jit_set_llga_enabled") and torch.backends.mkldnn.is_available():
         return None
     return f"torch {torch.__version__} is built without oneDNN Graph. Use --python with an x86 build."
+
+
+def returning_every_tensor(module: Any) -> tuple[Callable[..., Any], list[tuple[str, list[str]]]]:
+    """A TorchScript module's forward, which returns its own result and a copy of each tensor on the way.
+
+    With it comes, for each of those, the scope in which it is made and the scopes in which it is read.
+    """
+    graph = module.inlined_graph.copy()
+    copies, scopes = [], []
+    # Each is copied at once, since a later node may write to it.
+    for node in list(graph.nodes()):
+        for value in node.outputs():
+            if value.type().kind() == "TensorType" and node.kind() not in ("prim::Constant", "prim::GetAttr"):
+                scopes.append((_scope(node), [_scope(use.user) for use in value.uses()]))
+                graph.setInsertPoint(node)
+                nothing = graph.insertConstant(None)
+                copy = graph.create("aten::clone", [value, nothing]).insertAfter(node)
+                copies.append(copy.output().setType(_C.TensorType.get()))
+    for copy in copies:
+        graph.registerOutput(copy)
+    graph.makeMultiOutputIntoTuple()
+    function = _C._create_function_from_graph("forward", graph)
+    return lambda *args: function(module._c, *args), scopes
+
+
+def _scope(node: Any) -> str:
+    """A trace has "__module.a/__module.a.b", and a script "a(Block).b(Linear)"."""
+    traced = node.scopeName().rpartition("/")[2].removeprefix("__module.")
+    return str(traced or re.sub(r"\([^)]*\)", "", node.getModuleHierarchy()).strip("."))

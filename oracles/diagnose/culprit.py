@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 from typing import Any
 
 from torchtrip.oracles.compare.reference import Reference
@@ -20,19 +19,19 @@ from torchtrip.oracles.types.verdicts import Verdict
 def culprit(reference: Reference, path: str, mismatch: Mismatch, announce: Announce) -> tuple[str, ...]:
     """From coarse to fine, starting with the stage. `path` is the blamed one."""
     *earlier, last = stages = registry.resolve(path)
-    if last.culprit is None or last.label != mismatch.stage:
+    if last.diagnosis.culprit is None or last.label != mismatch.stage:
         return (mismatch.stage,)
 
     def fails(
         context: Context | None = None, /, *, stage: dict[str, Any] | None = None, **options: Any
     ) -> bool | None:
-        changed = [*earlier, dataclasses.replace(last, **stage or {})]
+        changed = [*earlier, last.changed(**stage or {})]
         with context or contextlib.nullcontext():
             result = run_path(reference, paths.Path(path).with_options(options), changed, announce)
         if result.verdict is Verdict.FINDING:
             return result.kind is mismatch.kind or None
         return False if result.verdict in (Verdict.PASS, Verdict.INCONCLUSIVE) else None
 
-    parts = last.culprit(fails, paths.options(path, stages)[-1])
+    parts = last.diagnosis.culprit(fails, paths.options(path, stages)[-1])
     named = (lone_operator.at_fault(reference, path, mismatch) if p == OPERATOR else p for p in parts)
     return (mismatch.stage, *filter(None, named))

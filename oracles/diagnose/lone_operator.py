@@ -23,7 +23,7 @@ _MOST_OPERATORS = 16
 def at_fault(reference: Reference, path: str, mismatch: Mismatch) -> str | None:
     stages = registry.resolve(path)
     # The backend's own decomposition may be what fails, or may leave no ATen operator.
-    ways = filter(None, (stages[-1].decompose, torch.export.ExportedProgram.run_decompositions))
+    ways = filter(None, (stages[-1].diagnosis.decompose, torch.export.ExportedProgram.run_decompositions))
     calls = (
         call for way in ways for call in itertools.islice(_operators(reference.case, way), _MOST_OPERATORS)
     )

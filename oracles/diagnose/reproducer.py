@@ -76,7 +76,7 @@ def candidates(
     stages = registry.resolve(path)
 
     def setup(text: str) -> str:
-        return lines(*dict.fromkeys(stage.setup_for(text) for stage in stages))
+        return lines(*dict.fromkeys(stage.setup.code_for(text) for stage in stages))
 
     def offer(body: Callable[[bool], str]) -> dict[str, str]:
         converting, is_needed_early = prefix + body(True), setup(source) != setup("")
@@ -147,12 +147,12 @@ class _Writer:
         reference = reference.for_stages(stages)
         self._reference, self._path, self._mismatch = reference, path, mismatch
         self._case = case = reference.case
-        self._device = next((stage.device for stage in stages if stage.device), None)
+        self._device = next((stage.running.device for stage in stages if stage.running.device), None)
         capture = Conversion(reference, path, stages).start()
         capture.auditing = mismatch.phase is Phase.AUDIT
         saving, loading = code_of(capture)
         if cross_version:
-            names = ", ".join(name for name in stages[-1].saves if _reads(loading, name))
+            names = ", ".join(name for name in stages[-1].running.saves if _reads(loading, name))
             saving = _CROSS_VERSION.format(saving=_indent(saving), names=names)
         self._code, self._outputs = (
             lines(saving, loading),

@@ -15,9 +15,9 @@ from torchtrip.oracles.eager.observe import REPEATS, Observation, Observer
 from torchtrip.oracles.gate import outputs, tried
 from torchtrip.oracles.gate.further_calls import FurtherCall, Plan, Planner
 from torchtrip.oracles.run import path_run, verdict
-from torchtrip.oracles.run.artifacts.fitting import FILE, REMARKS
 from torchtrip.oracles.run.converted import Converted, Run
 from torchtrip.oracles.run.verdict import Judged
+from torchtrip.oracles.stages.saved_file import FILE, REMARKS
 from torchtrip.oracles.types import words
 from torchtrip.oracles.types.mismatch import Where
 from torchtrip.oracles.types.result import UNJUDGED, Errors, Result

@@ -13,11 +13,10 @@ from torchtrip.oracles.gate import layers
 from torchtrip.oracles.gate.comparison import Comparison
 from torchtrip.oracles.gate.dimensions import name_of
 from torchtrip.oracles.gate.further_calls import Plan, Planner
-from torchtrip.oracles.run import artifacts
 from torchtrip.oracles.run.conversion import Announce
 from torchtrip.oracles.run.converted import Converted
 from torchtrip.oracles.run.judge import Judge
-from torchtrip.oracles.stages import registry
+from torchtrip.oracles.stages import registry, saved_file
 from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.result import Result
 from torchtrip.oracles.types.settings import GateOptions
@@ -68,10 +67,10 @@ class Gate(Judge):
     def run_artifact(self, file: str, folder: str = "") -> Result:
         """The verdict on a saved file, whose name is relative to `folder`."""
         try:
-            stage = artifacts.stage_for(os.path.join(folder, file))
-        except artifacts.Misfit as error:
+            stage = saved_file.stage_for(os.path.join(folder, file))
+        except saved_file.Misfit as error:
             return Result(file, Verdict.INVALID, str(error), rule=error.rule)
-        if reason := registry.prepare(stage) or stage.probe():
+        if reason := registry.prepare(stage) or stage.setup.probe():
             return Result(file, Verdict.UNAVAILABLE, reason)
         self._failed = None
         result = self.run_stages(stage.name, [stage])
@@ -109,7 +108,7 @@ class Gate(Judge):
         if not finding.is_wrong_output:
             return finding
         name, failed, self._failed = finding.blamed or finding.path, self._failed, None
-        stages = [artifacts.stage_for(os.path.join(folder, name))] if is_file else registry.resolve(name)
+        stages = [saved_file.stage_for(os.path.join(folder, name))] if is_file else registry.resolve(name)
         capture = failed[1] if failed and failed[0] == name else None
         return layers.with_layers(
             self.reference, stages[0].name if is_file else name, stages, finding, capture

@@ -102,7 +102,7 @@ class _Search:
         self._held: set[int] = set()
 
     def layers(self, call: int, capture: Any) -> tuple[Layer, ...]:
-        if any(stage.replaces_eager for stage in self._stages):
+        if any(stage.running.replaces_eager for stage in self._stages):
             raise _NoLayers("the quantized model has other layers than the one given")
         self._call, self._history = call, self._reference.history((call + 1) * REPEATS - 1)
         sighted = self._sight()
@@ -163,7 +163,8 @@ class _Search:
 
     def _match_in_graph(self, sighted: list[_Sighted], conversion: Conversion, capture: Any) -> bool:
         is_file = self._stages[-1].name == "artifact"
-        if not is_file and self._stages[-1].gives not in ("exported", "onnx", "torchscript"):
+        last = self._stages[-1]
+        if not (is_file or last.diagnosis.intermediates or last.gives in ("exported", "torchscript")):
             return False
         if capture is None:
             _require_converted(conversion.convert(capture := conversion.start()))

@@ -52,16 +52,16 @@ class Conversion:
     def settings(self) -> contextlib.ExitStack:
         stack = contextlib.ExitStack()
         for stage in self._stages:
-            if stage.settings:
-                stack.enter_context(stage.settings())
+            if stage.running.settings:
+                stack.enter_context(stage.running.settings())
         return stack
 
     @property
     def place(self) -> Callable[[torch.Tensor], torch.Tensor] | None:
         """Moves an input to where the converted model lives."""
         for stage in self._stages:
-            if stage.place or stage.device:
-                return stage.place or functools.partial(trees.move_to, device=stage.device)
+            if stage.running.device:
+                return functools.partial(trees.move_to, device=stage.running.device)
         return None
 
     def start(self, position: int = 0) -> Capture:
@@ -94,9 +94,11 @@ class Conversion:
                 for capture.position, stage in enumerate(self._stages):
                     self._apply(stage, capture)
                 with self._step(capture, Phase.CONVERT):
-                    model = capture.artifacts[-1] if stage.apply else capture.run(capture.runner_source())
-                    model = stage.runner(model, capture)
-                    for guard in filter(None, (earlier.guard for earlier in self._stages)):
+                    model = (
+                        capture.artifacts[-1] if stage.running.apply else capture.run(capture.runner_source())
+                    )
+                    model = stage.running.runner(model, capture)
+                    for guard in filter(None, (earlier.running.guard for earlier in self._stages)):
                         model = guard(model, capture)
                     return self._watched(model, capture)
         except CaseError:
@@ -107,12 +109,12 @@ class Conversion:
 
     def _apply(self, stage: Stage, capture: Capture) -> None:
         with self._step(capture, Phase.CONVERT):
-            if stage.apply:
-                capture.names["model"] = stage.apply(capture.artifacts[-1], capture)
+            if stage.running.apply:
+                capture.names["model"] = stage.running.apply(capture.artifacts[-1], capture)
             else:
                 capture.run(_converting_code(capture))
         capture.artifacts.append(capture.names["model"])
-        if stage.load_code and not stage.apply:
+        if stage.load_code and not stage.running.apply:
             with self._step(capture, Phase.LOAD):
                 capture.artifacts[-1] = capture.run(stage.load_code)
 
@@ -121,11 +123,11 @@ class Conversion:
         stage = self._stages[capture.position]
         self._under_way = Step(stage.label, phase)
         self.announce(self._under_way)
-        with stage.watch(capture, phase) if stage.watch else contextlib.nullcontext():
+        with stage.running.watch(capture, phase) if stage.running.watch else contextlib.nullcontext():
             yield
 
     def _watched(self, model: Callable[..., Any], capture: Capture) -> Callable[..., Any]:
-        if not (watch := self._stages[-1].watch):
+        if not (watch := self._stages[-1].running.watch):
             return model
 
         def call(*args: Any, **kwargs: Any) -> Any:
@@ -137,7 +139,7 @@ class Conversion:
 
 def _converting_code(capture: Capture) -> str:
     stage = capture.stages[capture.position]
-    code = source.lines(capture.source(stage.adapter_code or ""), capture.source(stage.code))
+    code = capture.source(stage.code)
     if "dynamic_shapes" not in code or "dynamic_shapes = " in code:
         return code
     return source.lines(dynamic.shapes_code(capture) or "dynamic_shapes = None", code)

@@ -56,7 +56,7 @@ class Converted:
     @classmethod
     def of(cls, conversion: Conversion, capture: Capture, model: Callable[..., Any]) -> Converted:
         reference = conversion.reference
-        if any(stage.replaces_eager for stage in capture.stages):
+        if any(stage.running.replaces_eager for stage in capture.stages):
             eager = capture.names["eager"]
             reference = Reference(dataclasses.replace(capture.case, model=lambda: copy.deepcopy(eager)))
         return cls(conversion, reference, capture, model, _comparable_parameters(reference, capture, model))
@@ -76,7 +76,7 @@ class Converted:
         lost = {Aspect.STRUCTURE} if capture.flat else set()
         for capture.position, stage in enumerate(self.stages):
             lost |= stage.loses
-            if stage.own_generator and stage.own_generator(capture):
+            if stage.limits.own_generator and stage.limits.own_generator(capture):
                 lost.add(Aspect.RANDOM)
         return frozenset(lost)
 

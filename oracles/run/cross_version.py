@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import dataclasses
 import pickle
 import re
 from typing import Any
@@ -36,7 +35,7 @@ def save(reference: Reference, path: str) -> str:
     with conversion.settings():
         capture = conversion.start()
         conversion.convert(capture)
-    names = {name: capture.names[name] for name in stages[-1].saves if name in capture.names}
+    names = {name: capture.names[name] for name in stages[-1].running.saves if name in capture.names}
     return base64.b64encode(pickle.dumps((names, capture.flat, _eager_tensors(reference)))).decode()
 
 
@@ -66,8 +65,7 @@ def judge(reference: Reference, path: str, saved: str, announce: Announce) -> Re
 
 
 def _done_there(stage: Stage, code: Code = "", **changes: Any) -> Stage:
-    nothing: dict[str, Any] = dict.fromkeys(("apply", "adapter_code", "audit", "fingerprint"))
-    return dataclasses.replace(stage, code=code, **nothing, **changes)
+    return stage.changed(code=code, apply=None, audit=None, fingerprint=None, **changes)
 
 
 def _eager_tensors(reference: Reference) -> Nodes:

@@ -54,7 +54,7 @@ def need_not_raise(found: Discrepancy) -> Result | Discrepancy:
     if found.error or not (error := found.run.expected.error):
         return found
     lost, message = found.converted.lost, error_text.text_of(error)
-    rules = [MISSING_KERNEL, *(rule for stage in found.converted.stages for rule in stage.unchecked)]
+    rules = [MISSING_KERNEL, *(rule for stage in found.converted.stages for rule in stage.limits.unchecked)]
     rule = next((rule for rule in rules if rule.matches(message)), None)
     # Where the model's Python still runs, so must its own checks.
     is_own_check = Aspect.ATTRIBUTES not in lost and raised_by_the_model(error)

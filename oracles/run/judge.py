@@ -36,7 +36,7 @@ class Judge:
         return path_run.compare(converted)
 
     def blame(self, path: str) -> Result:
-        return paths.blame(path, registry.resolve(path)[-1], self.run)
+        return paths.blame(path, registry.resolve(path)[-1].info, self.run)
 
     def run(self, path: str) -> Result:
         """The verdict on this very path, with no blame."""
@@ -67,7 +67,7 @@ class Judge:
 
     def _passes_with_eager_rounding(self, result: Result, capture: Capture) -> bool:
         """Exceeding the user's tolerance always fails."""
-        settings = capture.stages[-1].eager_rounding
+        settings = capture.stages[-1].limits.eager_rounding
         has_wrong_numbers = result.verdict is Verdict.FINDING and result.mismatch and result.mismatch.elements
         if not (settings and has_wrong_numbers) or self.reference.case.has_tolerance:
             return False

@@ -201,10 +201,10 @@ def _after_right_runs(result: Result, count: int) -> Result:
 def _audit(converted: Converted) -> Result | None:
     capture = converted.capture
     for capture.position, stage in enumerate(converted.stages):
-        if stage.audit and not converted.reference.runs[0].error:
+        if stage.checks.audit and not converted.reference.runs[0].error:
             converted.conversion.announce(step := Step(stage.label, Phase.AUDIT))
             try:
-                stage.audit(capture.artifacts[capture.position + 1], capture)
+                stage.checks.audit(capture.artifacts[capture.position + 1], capture)
             except Exception as error:
                 return errors.judge_error(converted.path, error, rules_of(stage), step)
     return None
@@ -214,12 +214,12 @@ def _with_share(converted: Converted, result: Result) -> Result:
     """Says how much of the model a backend took. One that took nothing has not passed."""
     capture = converted.capture
     for capture.position, stage in enumerate(converted.stages):
-        if stage.share and result.verdict is Verdict.PASS:
-            taken, offered = stage.share(capture.artifacts[capture.position + 1], capture)
+        if stage.checks.share and result.verdict is Verdict.PASS:
+            taken, offered = stage.checks.share(capture.artifacts[capture.position + 1], capture)
             capture.counts.update({TAKEN: taken, OFFERED: offered})
             if not taken:
                 return dataclasses.replace(
-                    errors.unsupported(result.path, stage.idle), errors=result.errors, is_refusal=True
+                    errors.unsupported(result.path, stage.checks.idle), errors=result.errors, is_refusal=True
                 )
             detail = f"{result.detail}; {stage.name} took {taken} of {offered} operators"
             result = dataclasses.replace(result, detail=detail)

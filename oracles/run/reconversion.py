@@ -49,7 +49,7 @@ class Reconversion:
         """A stage assumes something of its inputs without a check, and this call has it otherwise."""
         capture, call, position = self._converted.capture, found.run.call, found.run.position
         for count, stage in enumerate(self._stages, 1):
-            if call and stage.assumption and (broken := stage.assumption(capture, call)):
+            if call and stage.limits.assumption and (broken := stage.limits.assumption(capture, call)):
                 # A format with typed inputs rejects what the exported program lets through.
                 is_rejected = not found.difference and _types(capture.calls[call]) != _types(capture.calls[0])
                 if is_rejected or self._shows_too(count, found):
@@ -62,17 +62,21 @@ class Reconversion:
         """Recording this call gives another graph than the example gave, and that graph is right."""
         reference, first, position = self._reference, self._stages[0], found.run.position
         has_moved_on = position and any(place[0] != "attribute" for place in reference.changed)
-        if not (first.fingerprint and first.specialized and (found.run.call or has_moved_on)):
+        if not (first.limits.fingerprint and first.limits.specialized and (found.run.call or has_moved_on)):
             return found
         if not self._shows_too(1, found):
             return found
-        specialized = found.unsupported(first.specialized, f"call {found.run.call} needs another graph")
+        specialized = found.unsupported(
+            first.limits.specialized, f"call {found.run.call} needs another graph"
+        )
         _, again, model = self._converted_for(position)
         if len(again.artifacts) == 1:
             # The recording fails on this call as eager does, so it cannot have taken the example's route.
             is_refused = isinstance(model, Result) and model.verdict is Verdict.UNSUPPORTED
             return specialized if reference.runs[position].error or is_refused else found
-        if first.fingerprint(again.artifacts[1]) == first.fingerprint(self._converted.capture.artifacts[1]):
+        if first.limits.fingerprint(again.artifacts[1]) == first.limits.fingerprint(
+            self._converted.capture.artifacts[1]
+        ):
             return found
         return self._finding_when_converted_for(position) or specialized
 
@@ -102,7 +106,7 @@ class Reconversion:
         decomposed program counts as well.
         """
         later, position, difference = self._stages[count:], found.run.position, found.difference
-        retracing = [s for stage in later for s in (stage, *stages_inside(stage)) if s.retraces]
+        retracing = [s for stage in later for s in (stage, *stages_inside(stage)) if s.limits.retraces]
         retracing = [stage for stage in retracing if stage.takes == self._stages[count - 1].gives]
         if not later or later[-1] in retracing:
             return True

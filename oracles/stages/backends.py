@@ -8,7 +8,7 @@ import pkgutil
 from collections.abc import Collection, Iterable, Sequence
 
 from torchtrip.oracles import stages
-from torchtrip.oracles.types.backend import Backend, Component, Form, Profile
+from torchtrip.oracles.types.backend import Backend, Component, Form, Profile, SavedFormat
 from torchtrip.oracles.types.paths import Path
 
 
@@ -25,6 +25,19 @@ def component(culprit: Sequence[str]) -> Component:
             if start in backend.components:
                 return backend.components[start]
     return Component(culprit[0], project=None, form=Form())
+
+
+def saved_formats() -> dict[str, SavedFormat]:
+    """By the full name of each one's loader."""
+    return {
+        f"{package}.{loader}": kind
+        for package, backend in by_package().items()
+        for loader, kind in backend.saved_formats.items()
+    }
+
+
+def saved_suffixes() -> tuple[str, ...]:
+    return tuple(sorted({suffix for kind in saved_formats().values() for suffix in kind.suffixes}))
 
 
 @functools.cache

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import importlib
 import importlib.metadata
@@ -53,7 +52,7 @@ def _load() -> tuple[tuple[Stage, ...], tuple[str, ...]]:
         if is_taken or stage.name in paths.groups(stages):
             ignored.append(f"the plug-in {entry.value} is ignored, since the name {stage.name!r} is taken")
         elif namesakes and stage.label == stage.name:
-            stages.append(dataclasses.replace(stage, label=f"{stage.takes}+{stage.name}"))
+            stages.append(stage.changed(label=f"{stage.takes}+{stage.name}"))
         else:
             stages.append(stage)
     return tuple(stages), tuple(ignored)
@@ -81,20 +80,20 @@ def why_unavailable(path: str) -> str | None:
     """Also readies the process for the path, so it must come before a case is loaded."""
     stages = resolve(path)
     for stage, options in zip(stages, paths.options(path, stages), strict=True):
-        if reason := prepare(stage) or _probe(stage) or stage.probe_options(options):
+        if reason := prepare(stage) or _probe(stage) or stage.setup.probe_options(options):
             return reason
     return None
 
 
 @functools.cache
 def _probe(stage: Stage) -> str | None:
-    return stage.probe()
+    return stage.setup.probe()
 
 
 @functools.cache
 def prepare(stage: Stage) -> str | None:
     """Run the stage's set-up and imports, or say why not. This starts no thread, so a fork may follow."""
-    for requirement in (*stage.packages, *stage.other_packages):
+    for requirement in (*stage.setup.packages, *stage.setup.other_packages):
         if (version := version_of(package := package_name(requirement))) is None:
             return f"{package} is not installed. Install the release that fits this torch, or use --python."
         if not satisfies(version, requirement):
@@ -103,11 +102,11 @@ def prepare(stage: Stage) -> str | None:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             set_up(stage)
-            for module in stage.imports:
-                stage.importer(module)
+            for module in stage.setup.imports:
+                stage.setup.importer(module)
     except Exception as error:
         # A stage that names no package leaves it to its probe to say what is missing.
-        if stage.packages:
+        if stage.setup.packages:
             return (
                 f"{stage.name} does not load beside torch {torch.__version__} ({error}). "
                 "Install the releases that are built for this torch, or use --python."
@@ -116,7 +115,7 @@ def prepare(stage: Stage) -> str | None:
 
 
 def set_up(stage: Stage) -> None:
-    exec(stage.setup_for(None), {"torch": torch})
+    exec(stage.setup.code_for(None), {"torch": torch})
 
 
 def satisfies(version: str, requirement: str) -> bool:

@@ -90,6 +90,15 @@ class Profile:
 
 
 @dataclass(frozen=True)
+class SavedFormat:
+    """A kind of file that `check --artifact` takes."""
+
+    suffixes: tuple[str, ...]
+    # A pattern for a member by which such an archive is known, whichever known suffix it has.
+    member: str = "(?!)"
+
+
+@dataclass(frozen=True)
 class Backend:
     # The folder's modules that define stages. Groups list their paths in this order.
     modules: tuple[str, ...]
@@ -99,6 +108,8 @@ class Backend:
     profiles: Mapping[str, Profile] = field(default_factory=dict)
     # By the name of a stage with the option `backend`, the default of that.
     default_backends: Mapping[str, str] = field(default_factory=dict)
+    # By the function of the folder that makes a stage of such a file, as "module:function".
+    saved_formats: Mapping[str, SavedFormat] = field(default_factory=dict)
     # The generator writes for these where it is given no path.
     typical_paths: tuple[str, ...] = ()
     # Backends are listed by this, and then by name.

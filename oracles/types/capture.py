@@ -58,7 +58,7 @@ class Capture:
     def runner_source(self) -> str:
         """What makes the last artifact callable like the eager model."""
         last = self.stages[-1]
-        codes = (last.runner_code, *(stage.calling_code for stage in reversed(self.stages)))
+        codes = (last.runner_code, *(stage.running.calling_code for stage in reversed(self.stages)))
         return "\n".join(filter(None, map(self.source, codes)))
 
     def run(self, code: Code, names: dict[str, Any] | None = None) -> Any:

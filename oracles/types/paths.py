@@ -160,19 +160,30 @@ def _form(kind: str | Sequence[str]) -> str:
     )
 
 
-def plainer(path: str, last: Stage | StageInfo) -> list[Path]:
-    """The path with each setting of its last stage that does less than its own, the plainest first."""
-    if not last.plainer:
+def plainer(path: str, last: StageInfo) -> list[Path]:
+    """The path with each setting of its last stage that does less than its own, the plainest first.
+
+    Those are the settings in `simpler`. Each does less than the next, and the last is the default.
+    """
+    if not last.settings:
         return []
-    path, option = Path(path), last.plainer[0].partition("=")[0]
-    values = [setting.partition("=")[2] for setting in last.plainer]
-    own = _read_options(last, path.parts[-1].settings).get(option, values[-1])
+    path, option = Path(path), last.settings[0].partition("=")[0]
+    values = [setting.partition("=")[2] for setting in last.settings]
+    own = path.parts[-1].options.get(option, values[-1])
     # Of a value that it does not list, such as a user's own backend, only the first is sure to be a part.
     earlier = values[: values.index(own) if own in values else 1]
     return [path.with_options({**dict.fromkeys(last.own_options), option: value}) for value in earlier]
 
 
-def avoided_by_options(path: str, chain: Sequence[S]) -> list[str]:
+def swaps(path: str, stages: Sequence[StageInfo]) -> list[Path]:
+    """The path with each `simpler` stage in place of its last. One that does not fit there stands alone."""
+    last, earlier = resolve(path, stages)[-1], Path(path).parts[:-1]
+    fitting = {stage.name for stage in stages if stage.takes == last.takes}
+    names = (name for name in last.simpler if name not in last.settings)
+    return [Path.of(*earlier, name) if name in fitting else Path(name) for name in names]
+
+
+def avoided_by_options(path: str, chain: Sequence[StageInfo]) -> list[str]:
     parts = zip(Path(path).parts, chain, strict=True)
     return [
         name for part, stage in parts for word in part.settings for name in stage.avoid_with.get(word, ())
@@ -210,7 +221,7 @@ def expand(asked: Iterable[str], stages: Sequence[S]) -> dict[str, bool]:
     return paths
 
 
-def blame(path: str, last: Stage | StageInfo, run: Callable[[str], Result]) -> Result:
+def blame(path: str, last: StageInfo, run: Callable[[str], Result]) -> Result:
     """Run `path`. A finding is replaced by that of the shortest prefix, or plainest setting, that has one."""
     result = run(path)
     if result.verdict is not Verdict.FINDING:

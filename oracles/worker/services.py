@@ -60,14 +60,14 @@ def describe() -> Json:
         "platform": f"{sys.platform}-{platform.machine()}",
         "cpu": torch.backends.cpu.get_cpu_capability(),
     }
-    stages = registry.all_stages()
-    packages = [package_name(name) for stage in stages for name in (*stage.packages, *stage.other_packages)]
+    infos = [stage.info for stage in registry.all_stages()]
+    packages = [package_name(name) for info in infos for name in (*info.packages, *info.other_packages)]
     versions = {package: version for package in packages if (version := registry.version_of(package))}
     modules = filter(str.isidentifier, (name.replace("-", "_") for name in ("torch", *versions)))
     specs = filter(None, map(importlib.util.find_spec, modules))
     return {
         "environment": environment | versions,
-        "stages": [stage.info for stage in stages],
+        "stages": infos,
         "python": sys.executable,
         "sources": [folder for spec in specs for folder in spec.submodule_search_locations or ()],
         "ignored_plugins": registry.ignored_plugins(),
@@ -80,11 +80,11 @@ def preload(path: Path, warm: bool = False) -> None:
     for stage in stages:
         registry.prepare(stage)
     for part, stage, options in zip(path.parts, stages, paths.options(path, stages), strict=True):
-        if warm and stage.warm_up and part not in _warm:
+        if warm and stage.fuzzing.warm_up and part not in _warm:
             _warm.add(part)
             with warnings.catch_warnings(), savings.keeping_fake_rules():
                 warnings.simplefilter("ignore")
-                stage.warm_up(options)
+                stage.fuzzing.warm_up(options)
 
 
 def probe(path: Path, loads_only: bool) -> str | None:
@@ -96,7 +96,7 @@ def _prepare(path: Path, patched: bool) -> None:
     # This worker may have been forked for another path of the family.
     preload(path)
     for stage in registry.resolve(path) if patched else ():
-        for patch in stage.savings:
+        for patch in stage.fuzzing.savings:
             patch()
 
 
@@ -219,14 +219,6 @@ def layer_cases(request: Request, module: str, call: int) -> list[str]:
         return narrowing.sources(judge.reference, module, call)
 
 
-def pass_names(request: Request) -> list[str]:
-    return explain.pass_names(request.path)
-
-
-def judge_passes(request: Request, count: int) -> Result:
-    return _judged(request, lambda judge: explain.run_passes(judge.reference, request.path, count, announce))
-
-
 def find_culprit(request: Request, mismatch: Mismatch) -> tuple[str, ...]:
     with _judging(request) as judge, _retiring_if_spoiled():
         return culprit(judge.reference, request.path, mismatch, announce)
@@ -234,7 +226,7 @@ def find_culprit(request: Request, mismatch: Mismatch) -> tuple[str, ...]:
 
 def in_float64(request: Request, mismatch: Mismatch) -> float | None:
     stages = registry.resolve(request.path)
-    if any(stage.replaces_eager for stage in stages):
+    if any(stage.running.replaces_eager for stage in stages):
         return None
     with _judging(request) as judge:
         return baseline.in_float64(judge.reference.for_stages(stages), mismatch)

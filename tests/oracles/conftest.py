@@ -57,7 +57,7 @@ def planted():
             with load_case(fault) as other:
                 return other.model()
 
-        stage = Stage("planted", "module", "module", apply, **options)
+        stage = Stage("planted", "module", "module", apply=apply, **options)
         with load_case(text) as case:
             return run_path(Reference(case), "planted", [stage], lambda step: None)
 

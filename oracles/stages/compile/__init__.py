@@ -9,6 +9,7 @@ from torchtrip.oracles.types.backend import (
     Backend,
     Component,
     Profile,
+    SavedFormat,
     Sweep,
 )
 
@@ -46,5 +47,6 @@ BACKEND = Backend(
         "aoti": dataclasses.replace(_INDUCTOR, sweep=Sweep(seconds=10)),
     },
     default_backends={"compile": "inductor"},
+    saved_formats={"saved:stage": SavedFormat((), member="data/aotinductor/")},
     order=7,
 )

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from torchtrip.oracles.stages import warm
-from torchtrip.oracles.stages.compile import bisector, inductor, precision
+from torchtrip.oracles.stages.compile import bisector, inductor, inductor_tables, precision
 from torchtrip.oracles.stages.export.family import DECOMPOSED, EXPORTED
 from torchtrip.oracles.types.stage import Aspect, Stage
 
@@ -23,18 +23,18 @@ STAGE = Stage(
     "aoti",
     code="import torch._inductor\nmodel = torch._inductor.aoti_compile_and_package(model)",
     load_code="model = torch._inductor.aoti_load_package(model)",
-    probe=inductor.why_no_aoti,
+    probe=lambda: inductor.why_no_aoti() or inductor.why_no_compiler(),
     other_packages=("setuptools",),
     settings=inductor.in_this_process,
     loses=DECOMPOSED | {Aspect.RANDOM},
-    simpler=("decompose",),
+    simpler=("decompose", "compile"),
     eager_rounding=precision.emulating_casts,
     culprit=lambda fails, options: bisector.in_inductor(fails),
     # It refuses a write to a tied buffer. The others need the process that defined them.
     avoid=("tied-buffers", "mode-blocks", "autocast", "custom-operators"),
+    tables=lambda options: inductor_tables.ALL,
     cost="slow",
     batch=12,
-    same_backend="compile",
     savings=(inductor.leave_aoti_wrapper_unoptimized,),
     warm_up=_warm_up,
     groups={"maintained": ("export+aoti",)},

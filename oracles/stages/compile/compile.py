@@ -10,12 +10,12 @@ from typing import Any
 
 import torch
 
-from torchtrip.oracles.compat import dynamo
+from torchtrip.oracles.compat import dynamo, tables
 from torchtrip.oracles.compat import export as compat_export
 from torchtrip.oracles.eager import trees
 from torchtrip.oracles.eager.observe import Observer
 from torchtrip.oracles.stages import source, warm
-from torchtrip.oracles.stages.compile import bisector, inductor, kernel_batching, precision
+from torchtrip.oracles.stages.compile import bisector, inductor, inductor_tables, kernel_batching, precision
 from torchtrip.oracles.stages.export import decompose
 from torchtrip.oracles.stages.source import lines
 from torchtrip.oracles.types import error_text
@@ -23,6 +23,7 @@ from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.experiment import Experiment
 from torchtrip.oracles.types.mismatch import Phase
 from torchtrip.oracles.types.paths import MODULE
+from torchtrip.oracles.types.reach import Table
 from torchtrip.oracles.types.stage import GRAPH_BREAKS, Aspect, Rule, Stage
 
 NOTHING_COMPILED = Rule(
@@ -148,7 +149,7 @@ def _probe(options: Mapping[str, Any]) -> str | None:
     if backend not in (known := torch.compiler.list_backends(exclude_tags=())):
         return f"torch has no backend {backend!r}. Install it, or name one of {', '.join(known)}."
     if backend != "inductor":
-        misfit = next((name for name in STAGE.own_options if name in options), None)
+        misfit = next((name for name in STAGE.diagnosis.own_options if name in options), None)
         return misfit and f"the option {misfit} is only for the backend inductor"
     if "mode" in options and options.keys() & _INDUCTOR_CONFIG:
         return f"torch.compile takes no mode beside {' or '.join(_INDUCTOR_CONFIG)}"
@@ -164,6 +165,15 @@ def _culprit(fails: Experiment, options: Mapping[str, Any]) -> Iterator[str]:
         yield from list(bisector.in_decompositions(fails)) or ["partitioner"]
     else:
         yield {"eager": "dynamo", "aot_eager": "aot_autograd"}.get(backend, backend)
+
+
+def _tables(options: Mapping[str, Any]) -> tuple[Table, ...]:
+    by_backend = {
+        "aot_eager": (tables.CORE_ATEN,),
+        "aot_eager_decomp_partition": (tables.CORE_ATEN, inductor_tables.DECOMPOSITIONS),
+        "inductor": inductor_tables.ALL,
+    }
+    return (*by_backend.get(options.get("backend", "inductor"), ()), tables.DYNAMO_HANDLERS)
 
 
 def _warm_up(options: Mapping[str, Any]) -> None:
@@ -189,9 +199,10 @@ STAGE: Stage = Stage(
         "mode": _MODES,
         **dict.fromkeys(_INDUCTOR_CONFIG, bool),
     },
-    plainer=tuple(f"backend={backend}" for backend in _BACKENDS),
+    simpler=tuple(f"backend={backend}" for backend in _BACKENDS),
     own_options=("mode", *_INDUCTOR_CONFIG),
     culprit=_culprit,
+    tables=_tables,
     groups={
         "maintained": (*_CHEAP, "compile:backend=eager:fullgraph=true", *_SLOW),
         "maintained-cheap": _CHEAP,

@@ -21,7 +21,7 @@ def why_no_compiler() -> str | None:
 def why_no_aoti() -> str | None:
     if not hasattr(importlib.import_module("torch._inductor"), "aoti_compile_and_package"):
         return f"torch {torch.__version__} has no AOTInductor packages. Use --python with a newer torch."
-    return why_no_compiler()
+    return None
 
 
 def in_this_process() -> Any:

@@ -1,6 +1,14 @@
 """ExecuTorch, alone and with its XNNPACK delegate."""
 
-from torchtrip.oracles.types.backend import REWRITTEN, Backend, Component, OperatorList, Profile, Sweep
+from torchtrip.oracles.types.backend import (
+    REWRITTEN,
+    Backend,
+    Component,
+    OperatorList,
+    Profile,
+    SavedFormat,
+    Sweep,
+)
 
 _PROJECT = "pytorch/executorch"
 _KERNELS = OperatorList(
@@ -42,5 +50,6 @@ BACKEND = Backend(
             ),
         ),
     },
+    saved_formats={"saved:stage": SavedFormat((".pte",))},
     order=6,
 )

@@ -15,6 +15,7 @@ from typing import Any
 import torch
 
 from torchtrip.oracles.compat import export as compat_export
+from torchtrip.oracles.compat import tables
 from torchtrip.oracles.eager import trees
 from torchtrip.oracles.stages import source, warm
 from torchtrip.oracles.stages.export.family import DECOMPOSED, EXPORTED
@@ -95,6 +96,7 @@ def stage(name: str, partitioner: str = "", **fields: Any) -> Stage:
         "needs_bounds": True,
         "warm_up": lambda options: _warm_up(partitioner),
         "graph": _graph,
+        "tables": lambda options: tables.DECOMPOSED,
         "tags": TAGS,
         "avoid": AVOIDED,
         "own_cases": True,

@@ -1,6 +1,6 @@
 """torch.export, and the stages that keep an exported program one."""
 
-from torchtrip.oracles.types.backend import Backend, Component, Profile, Sweep
+from torchtrip.oracles.types.backend import Backend, Component, Profile, SavedFormat, Sweep
 
 BACKEND = Backend(
     modules=("export", "save", "decompose", "rebuild", "convert"),
@@ -18,5 +18,6 @@ BACKEND = Backend(
         "convert": Profile(ends_sweep=True),
     },
     typical_paths=("export",),
+    saved_formats={"saved:stage": SavedFormat((".pt2",), member=r"(archive_format|exported_program\.json)$")},
     order=3,
 )

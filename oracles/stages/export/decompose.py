@@ -10,6 +10,7 @@ from unittest import mock
 import torch
 
 from torchtrip.oracles.compat import export as compat_export
+from torchtrip.oracles.compat import tables
 from torchtrip.oracles.stages import warm
 from torchtrip.oracles.stages.export import family
 from torchtrip.oracles.types.experiment import Experiment, needed
@@ -80,6 +81,7 @@ STAGE = family.stage(
     code="model = model.run_decompositions()",
     rules=(OVERLAPPING_WRITE, STRIDED_VIEW_CHAIN),
     culprit=_culprit,
+    tables=lambda options: tables.DECOMPOSED,
     loses=family.DECOMPOSED,
     retraces=True,
     warm_up=lambda options: warm.exported().run_decompositions(),

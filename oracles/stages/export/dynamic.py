@@ -107,7 +107,7 @@ def shapes_code(capture: Capture) -> str:
     found = dynamic_axes(capture)
     if found is None:
         return ""
-    bounded = any(stage.needs_bounds for stage in capture.stages)
+    bounded = any(stage.running.needs_bounds for stage in capture.stages)
 
     def dims(axes: Axes | None) -> dict[int, _Source] | None:
         sizes = axes.sizes if axes else {}

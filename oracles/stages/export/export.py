@@ -6,6 +6,7 @@ import contextlib
 import re
 from collections.abc import Iterator
 
+from torchtrip.oracles.compat import tables
 from torchtrip.oracles.stages.export import exporting
 from torchtrip.oracles.types import error_text
 from torchtrip.oracles.types.capture import Capture
@@ -63,5 +64,6 @@ EXPORT_STRICT = exporting.stage(
     rules=(_SORTED, _GRAPH_BREAK),
     watch=_watch_strict,
     simpler="export",
+    tables=lambda options: (tables.DYNAMO_HANDLERS,),
     tags=("export", "static", "dynamo"),
 )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -34,12 +35,10 @@ LAYOUT_SPECIALIZED = Rule(
 RULES = (INPUT_SPECIALIZED, SMALL_SIZE_SPECIALIZED, LAYOUT_SPECIALIZED)
 
 # Only tried on a call that differs from the example: a program that rejects its own example is broken.
-_REJECTION = Rule(
-    "rejection",
-    "",
+REJECTION = (
     r"Guard failed: |Expected input (at )?\S+ to |Expected input at |Unexpected number of dimensions"
     r"|Trying to flatten user inputs with exported input tree spec|kwarg keyword mismatch"
-    r"|Runtime assertion failed for expression [^u\n]* on node",
+    r"|Runtime assertion failed for expression [^u\n]* on node"
 )
 
 
@@ -67,13 +66,13 @@ def _form(call: Call) -> dict[Where, str]:
 def _ask_program(capture: Capture, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     position = next(p for p, a in enumerate(capture.artifacts) if isinstance(a, torch.export.ExportedProgram))
     module = capture.artifacts[position].module()
-    call = capture.run(capture.stages[position - 1].calling_code, {**capture.names, "model": module})
+    call = capture.run(capture.stages[position - 1].running.calling_code, {**capture.names, "model": module})
     with _restoring_state(module), torch.random.fork_rng(devices=[]):
         try:
             call(*args, **kwargs)
         except Exception as error:
             # Any other error is for the real run to show.
-            if _REJECTION.matches(message := error_text.text_of(error)):
+            if re.search(REJECTION, message := error_text.text_of(error)):
                 raise INPUT_SPECIALIZED.refusal(error_text.headline(message)[:200]) from None
 
 

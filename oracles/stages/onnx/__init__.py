@@ -1,6 +1,15 @@
 """The two ONNX exporters, on onnxruntime."""
 
-from torchtrip.oracles.types.backend import REWRITTEN, Backend, Component, Form, OperatorList, Profile, Sweep
+from torchtrip.oracles.types.backend import (
+    REWRITTEN,
+    Backend,
+    Component,
+    Form,
+    OperatorList,
+    Profile,
+    SavedFormat,
+    Sweep,
+)
 
 _SCRIPT, _RUNTIME = "microsoft/onnxscript", "microsoft/onnxruntime"
 _RUNTIME_FORM = Form(
@@ -35,5 +44,6 @@ BACKEND = Backend(
         ),
         "onnx-legacy": Profile(ends_sweep=True),
     },
+    saved_formats={"saved:stage": SavedFormat((".onnx", ".ort"))},
     order=5,
 )

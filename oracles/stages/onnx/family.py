@@ -13,7 +13,7 @@ import torch
 
 from torchtrip.oracles.eager import trees
 from torchtrip.oracles.stages import source
-from torchtrip.oracles.stages.onnx import evaluator
+from torchtrip.oracles.stages.onnx import evaluator, sessions
 from torchtrip.oracles.stages.source import PYTREE, lines
 from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.experiment import Context, Experiment
@@ -38,7 +38,7 @@ OPSET = Rule(
 # onnxruntime reports to its makers unless this is set before it starts.
 SETUP = 'import os\nos.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")'
 # NumPy has no bfloat16, so those go in and out as raw memory. 16 is its number in ONNX.
-_BFLOAT16 = """import ctypes
+BFLOAT16 = """import ctypes
 def to_runtime(x):
     if x.dtype != torch.bfloat16:
         return onnxruntime.OrtValue.ortvalue_from_numpy(x.numpy())
@@ -63,6 +63,7 @@ def stage(name: str, takes: str, options: Mapping[str, Any], rules: Sequence[Rul
         loses=frozenset(Aspect),
         other_packages=("onnx",),
         graph=_graph,
+        intermediates=sessions.showing_intermediates,
         **fields,
     )
 
@@ -101,7 +102,7 @@ def running(capture: Capture, *feeding: str) -> str:
         else f"return [{'to_torch' if has_bfloat16 else 'torch.tensor'}(y) for y in outputs]",
     )
     return lines(
-        PYTREE, has_bfloat16 and _BFLOAT16, "def model(*args, **kwargs):", textwrap.indent(body, "    ")
+        PYTREE, has_bfloat16 and BFLOAT16, "def model(*args, **kwargs):", textwrap.indent(body, "    ")
     )
 
 

@@ -15,6 +15,7 @@ import torch
 
 from torchtrip.oracles.compat import tables
 from torchtrip.oracles.compat.export import why_not_importable
+from torchtrip.oracles.types.reach import Note, Table, Watch
 
 _REWRITER, _REWRITE_RULES = "onnxscript.rewriter", "_DEFAULT_REWRITE_RULES"
 _ONNX_PASSES = "torch.onnx._internal.exporter._fx_passes"
@@ -78,14 +79,15 @@ def keep_registry() -> None:
         registry.from_torchlib = staticmethod(functools.cache(registry.from_torchlib))
 
 
-def translations() -> set[str]:
+@functools.cache
+def _translations() -> set[str]:
     registry = _registry_class().from_torchlib()
     names = (key.name() if isinstance(key, torch._ops.OpOverload) else key for key in registry.functions)
     operators = (name for name in names if isinstance(name, str) and re.match(r"(aten|prims)::", name))
     return {name.replace("::", ".") + ("" if "." in name else ".default") for name in operators}
 
 
-def watch_translations(note: tables.Note) -> tables.Watch:
+def _watch_translations(note: Note) -> Watch:
     def seen(result: Any, node: Any, *_: Any) -> None:
         if result[0] is not None:
             note(str(node.target))
@@ -95,7 +97,7 @@ def watch_translations(note: tables.Note) -> tables.Watch:
     )
 
 
-def watch_rewrite_rules(note: tables.Note) -> tables.Watch:
+def _watch_rewrite_rules(note: Note) -> Watch:
     def seen(result: Any, rule: Any, *_: Any) -> None:
         if result is not None:
             note(_rule_name(rule))
@@ -103,3 +105,10 @@ def watch_rewrite_rules(note: tables.Note) -> tables.Watch:
     return tables.after(
         importlib.import_module("onnxscript.rewriter.pattern").RewriteRule, "try_rewrite", seen
     )
+
+
+TABLES = (
+    tables.CORE_ATEN,
+    Table("ONNX translations", _translations, _watch_translations),
+    Table("ONNX rewrite rules", functools.cache(lambda: set(rewrite_rules())), _watch_rewrite_rules),
+)

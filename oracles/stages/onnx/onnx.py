@@ -81,6 +81,7 @@ STAGE = family.stage(
     runner_code=lambda capture: family.running(capture, _FEEDING),
     watch=_watch,
     culprit=_culprit,
+    tables=lambda options: internals.TABLES,
     decompose=internals.decomposed,
     savings=(internals.keep_registry,),
     warm_up=lambda options: torch.onnx.export(warm.exported(), dynamo=True, verbose=False),

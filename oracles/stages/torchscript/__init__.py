@@ -1,6 +1,6 @@
 """TorchScript, its optimizers and the lite interpreter."""
 
-from torchtrip.oracles.types.backend import Backend, Component
+from torchtrip.oracles.types.backend import Backend, Component, SavedFormat
 
 _NAMES = {
     "trace": "torch.jit.trace",
@@ -20,5 +20,6 @@ BACKEND = Backend(
     modules=("trace", "script", "freezing", "save", "fusers", "lite"),
     components={(stage,): Component(name, is_maintained=False) for stage, name in _NAMES.items()},
     typical_paths=("script+save", "script+freeze", "script+mobile+lite", "trace+save", "trace+freeze"),
+    saved_formats={"saved:torchscript": SavedFormat((".pt", ".pth")), "saved:lite": SavedFormat((".ptl",))},
     order=1,
 )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -11,6 +11,7 @@ import torch
 from torchtrip.oracles.compat import jit
 from torchtrip.oracles.stages.torchscript import family, graphs
 from torchtrip.oracles.types.capture import Capture
+from torchtrip.oracles.types.experiment import Experiment
 from torchtrip.oracles.types.mismatch import Audit
 from torchtrip.oracles.types.stage import Aspect, AuditFailure, Rule
 from torchtrip.oracles.types.verdicts import Kind
@@ -41,6 +42,21 @@ _RULES = (
 def _require_eval(capture: Capture) -> None:
     if capture.case.training:
         raise TRAINING.refusal()
+
+
+def _first_failing(fails: Experiment, passes: list[Pass]) -> Iterator[str]:
+    """The first pass after which the failure shows, of those that torch lets run singly."""
+
+    def run(count: int, module: Any, capture: Capture) -> Any:
+        for _, apply in passes[:count]:
+            module = apply(module)
+        return module
+
+    for count, (name, _) in enumerate(passes, 1):
+        # Should the process die, the label tells the controller how far the search had come.
+        if fails(stage={"apply": functools.partial(run, count), "label": name}):
+            yield name
+            return
 
 
 def _graph_passes(*names: str) -> list[Pass]:
@@ -95,7 +111,7 @@ FREEZE = family.stage(
     code=_freeze_code,
     rules=_RULES,
     audit=_audit_forks,
-    passes=_freeze_passes,
+    culprit=lambda fails, options: _first_failing(fails, _freeze_passes()),
     groups={"default": _FREEZE_PATHS, "torchscript": _FREEZE_PATHS},
 )
 
@@ -122,7 +138,7 @@ OPTIMIZE = family.stage(
     rules=_RULES,
     # oneDNN's packed operators are for inference, and have no derivatives.
     loses={Aspect.GRADIENT},
-    passes=_optimize_passes,
+    culprit=lambda fails, options: _first_failing(fails, _optimize_passes()),
     simpler="freeze",
     tags="freeze",
     groups={"default": _OPTIMIZE_PATHS, "torchscript": _OPTIMIZE_PATHS},
@@ -151,7 +167,7 @@ MOBILE = family.stage(
     rules=_RULES,
     # XNNPACK's packed operators are for inference, and have no derivatives.
     loses={Aspect.GRADIENT},
-    passes=_mobile_passes,
+    culprit=lambda fails, options: _first_failing(fails, _mobile_passes()),
     simpler="freeze",
     tags="freeze",
     groups={"mobile-all": ("trace+mobile", "script+mobile")},

@@ -81,7 +81,7 @@ def _saving(capture: Capture) -> str:
 
 def _audit(loaded: Any, capture: Capture) -> None:
     """Saves the module again, with debug information. It has not run, so both files start from one state."""
-    plain: dict[str, Any] = {name: capture.names.get(name) for name in LITE.saves}
+    plain: dict[str, Any] = {name: capture.names.get(name) for name in LITE.running.saves}
     annotated: dict[str, Any] = {"model": capture.artifacts[-2]}
     capture.auditing = True
     with family.saving(capture, Phase.CONVERT):

@@ -28,7 +28,7 @@ assert not transfers"""
 
 
 def stage(name: str, takes: str = "xla", **fields: Any) -> Stage:
-    return Stage(name, takes, "xla", runner_code=_runner_code, runner=runner, graph_of_call=_graph, **fields)
+    return Stage(name, takes, "xla", runner_code=_runner_code, runner=runner, graph=_graph, **fields)
 
 
 def _runner_code(capture: Capture) -> str:
@@ -74,5 +74,6 @@ def placed_example(capture: Capture) -> Call:
 
 
 def _graph(model: torch.nn.Module, capture: Capture) -> str:
+    """The device has a graph only while a call runs."""
     example = placed_example(capture)
     return internals.xla_graph(trees.tensors(model(*example.args, **example.kwargs)))

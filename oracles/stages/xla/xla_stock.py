@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import importlib.util
 import os
 
@@ -34,11 +33,10 @@ def _runner_code(capture: Capture) -> str:
 def _probe() -> str | None:
     if os.environ.get("XLA_ENABLE_PARAM_ALIASING", "1") == "0":
         return "parameter aliasing is off here, as after the path xla. Use a new process, or --python."
-    return xla.STAGE.probe()
+    return xla.STAGE.setup.probe()
 
 
-STAGE = dataclasses.replace(
-    xla.STAGE,
+STAGE = xla.STAGE.changed(
     name="xla-stock",
     label="xla-stock",
     gives="xla-stock",
@@ -47,7 +45,7 @@ STAGE = dataclasses.replace(
     runner_code=_runner_code,
     probe=_probe,
     # XLA reads its settings once. The first import decides which workers a path shares.
-    imports=xla.STAGE.imports[::-1],
+    imports=xla.STAGE.setup.imports[::-1],
     audit=None,
     simpler=("xla",),
     tags=("xla", "foreign", "lazy"),

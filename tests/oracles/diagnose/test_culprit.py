@@ -44,7 +44,9 @@ def test_the_one_part_without_which_a_case_passes_is_found(faulty, found):
     ],
 )
 def test_the_plainer_backends_lack_inductors_options(path, backends):
-    assert paths.plainer(path, registry.resolve(path)[-1]) == [f"compile:backend={name}" for name in backends]
+    assert paths.plainer(path, registry.resolve(path)[-1].info) == [
+        f"compile:backend={name}" for name in backends
+    ]
 
 
 @pytest.mark.slow

@@ -5,15 +5,10 @@ import pytest
 from torchtrip.oracles.diagnose import reach
 from torchtrip.oracles.run.judge import judge_source
 from torchtrip.oracles.stages.registry import why_unavailable
-from torchtrip.oracles.types.reach import (
-    CORE_ATEN,
-    DECOMPOSITIONS,
-    HANDLERS,
-    LOWERINGS,
-    PATTERNS,
-    REWRITES,
-    TRANSLATIONS,
-)
+
+CORE_ATEN, DECOMPOSITIONS, HANDLERS = "Core ATen operators", "decompositions", "Dynamo handlers"
+LOWERINGS, PATTERNS = "Inductor lowerings", "Inductor patterns"
+TRANSLATIONS, REWRITES = "ONNX translations", "ONNX rewrite rules"
 
 SOURCE = """import torch
 class Model(torch.nn.Module):

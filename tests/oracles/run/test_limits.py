@@ -76,7 +76,7 @@ def followed_by(text, path, change, **fields):
         last.gives,
         "planted",
         runner_code=last.runner_code,
-        runner=lambda model, capture: change(last.runner(model, capture)),
+        runner=lambda model, capture: change(last.running.runner(model, capture)),
         **fields,
     )
     with load_case(text) as case:
@@ -159,7 +159,7 @@ def refusing(model, capture):
     ],
 )
 def test_a_rule_excuses_only_an_error_of_its_own_stage(source, first, second, verdict):
-    ruled = Stage("first", "module", "module", first, rules=NO_NEGATIVES)
+    ruled = Stage("first", "module", "module", apply=first, rules=NO_NEGATIVES)
     stages = [ruled, dataclasses.replace(ruled, name="second", apply=second, rules=())]
     with load_case(source("return x * 2", *TWO_CALLS)) as case:
         assert run_path(Reference(case), "first+second", stages).verdict is verdict

@@ -1,7 +1,6 @@
 """Every rule has a case that shows it, a twin that it must not excuse, and a row in the manual."""
 
 import ast
-import dataclasses
 import itertools
 import re
 import types
@@ -30,7 +29,7 @@ RULES = {
     *(
         rule
         for stage in STAGES
-        for rule in (*stage.rules, *stage.unchecked, *[stage.idle] * bool(stage.share))
+        for rule in (*stage.rules, *stage.limits.unchecked, *[stage.checks.idle] * bool(stage.checks.share))
     ),
 }
 
@@ -68,7 +67,7 @@ def wrong_on_the_last_call(stage):
     """Where the model raises, the fault is to return."""
 
     def runner(artifact, capture):
-        model, runs = stage.runner(artifact, capture), itertools.count(1)
+        model, runs = stage.running.runner(artifact, capture), itertools.count(1)
 
         def run(*args, **kwargs):
             # With one call it is the last run, which the rules about state could excuse.
@@ -80,7 +79,7 @@ def wrong_on_the_last_call(stage):
 
         return run
 
-    return dataclasses.replace(stage, runner=runner)
+    return stage.changed(runner=runner)
 
 
 @pytest.mark.parametrize("name", map(marked, WITNESSES))

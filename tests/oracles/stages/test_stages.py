@@ -129,7 +129,7 @@ def test_a_named_tuple_may_have_dynamic_sizes(source, judge):
     assert judge(source("return x.a + x.b", *calls, top=top), "export").calls == (0, 1)
 
 
-@each(path for path, stage in zip(PATHS, STAGES, strict=True) if stage.graph or stage.graph_of_call)
+@each(path for path, stage in zip(PATHS, STAGES, strict=True) if stage.diagnosis.graph)
 def test_the_graph_shows_the_models_operator(path, source):
     available(path)
     with load_case(source("return torch.sin(x)")) as case:
@@ -138,7 +138,9 @@ def test_the_graph_shows_the_models_operator(path, source):
 
 @pytest.mark.parametrize("stage", STAGES, ids=PATHS)
 def test_simpler_stages_exist_and_groups_name_paths_with_this_stage(stage):
-    assert set(stage.simpler) <= {other.name for other in STAGES if other.takes == stage.takes} - {stage.name}
+    path, infos = PATHS[STAGES.index(stage)], [other.info for other in STAGES]
+    for other in (*paths.swaps(path, infos), *paths.plainer(path, stage.info)):
+        assert other != path and registry.resolve(other)
     assert all(stage in registry.resolve(path) for listed in stage.groups.values() for path in listed)
 
 

@@ -1,9 +1,15 @@
-"""Matches a saved file's inputs to the model's: by name, and then by position."""
+"""A file that was saved elsewhere becomes a stage that loads it in place of converting.
+
+Its inputs are matched to the model's by name, and then by position.
+"""
 
 from __future__ import annotations
 
 import inspect
 import os
+import pkgutil
+import re
+import zipfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +18,7 @@ import torch
 
 from torchtrip.oracles.eager import trees
 from torchtrip.oracles.eager.case import Call, CaseError
+from torchtrip.oracles.stages import backends
 from torchtrip.oracles.types import error_text, words
 from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.mismatch import Where
@@ -63,6 +70,34 @@ def _form(dtype: torch.dtype, shape: Iterable[int | None]) -> str:
     return f"{str(dtype).removeprefix('torch.')}[{sizes}]"
 
 
+def stage_for(file: str) -> Stage:
+    """The name tells most formats, and the archive's members tell the rest. Raises Misfit."""
+    if not os.path.isfile(file):
+        raise Misfit(f"there is no file {file}")
+    file, suffix = os.path.abspath(file), os.path.splitext(file)[1].lower()
+    formats, names = backends.saved_formats(), members(file)
+    by_name = [loader for loader, kind in formats.items() if suffix in kind.suffixes]
+    if not by_name:
+        raise Misfit(
+            f"{file} is of no known format: its name must end in {', '.join(backends.saved_suffixes())}"
+        )
+    by_members = [
+        loader for loader, kind in formats.items() if any(re.search(kind.member, name) for name in names)
+    ]
+    # A later backend may put its own members into an earlier one's archive.
+    found: Stage = pkgutil.resolve_name((by_members or by_name)[-1])(file)
+    return found
+
+
+def members(file: str) -> list[str]:
+    """Empty for a file that is no archive. If it should be one, its loader says so."""
+    try:
+        with zipfile.ZipFile(file) as archive:
+            return archive.namelist()
+    except (OSError, zipfile.BadZipFile):
+        return []
+
+
 def stage(
     file: str, gives: str, load: Callable[[Capture], Any], loses: Iterable[Aspect] = (), **fields: Any
 ) -> Stage:
@@ -82,7 +117,12 @@ def stage(
     }
     # The gate pairs the outputs itself, plain values too.
     return Stage(
-        "artifact", MODULE, gives, apply, loses=frozenset({*never, *loses} - {Aspect.STRUCTURE}), **fields
+        "artifact",
+        MODULE,
+        gives,
+        apply=apply,
+        loses=frozenset({*never, *loses} - {Aspect.STRUCTURE}),
+        **fields,
     )
 
 
@@ -139,12 +179,22 @@ class Inputs:
             raise INPUT_SPECIALIZED.refusal(objection)
         return {position: given[place] for position, place in enumerate(places) if place}
 
-    def rejection(self, call: Call, error: Exception) -> Exception:
-        """What to raise when the file's own check of its inputs has failed."""
-        line = error_text.describe(error).line[:300]
-        if self._forms(call) == self._forms(self._example):
-            return Misfit(f"the inputs do not fit: {self._file} rejects call 0 with {line}")
-        return INPUT_SPECIALIZED.refusal(line)
+    def calling(self, run: Callable[[dict[int, Any]], Any], rejected: str) -> Callable[..., Any]:
+        """`rejected` is how the runtime says that an input is not of the kind that the file was made for."""
+
+        def model(*args: Any, **kwargs: Any) -> Any:
+            values = self.values(call := Call(args, kwargs))
+            try:
+                return run(values)
+            except Exception as error:
+                if not re.search(rejected, error_text.text_of(error)):
+                    raise
+                line = error_text.describe(error).line[:300]
+            if self._forms(call) == self._forms(self._example):
+                raise Misfit(f"the inputs do not fit: {self._file} rejects call 0 with {line}")
+            raise INPUT_SPECIALIZED.refusal(line)
+
+        return model
 
     def _forms(self, call: Call) -> list[Any]:
         return [(x.dtype, x.shape) if torch.is_tensor(x) else repr(x) for x in self._leaves(call).values()]
