@@ -10,6 +10,7 @@ import click
 
 from torchtrip.harness.cli import configuration, options
 from torchtrip.harness.reports import outputs
+from torchtrip.oracles.stages.backends import saved_suffixes
 
 # By the name of the argument. Every command's are checked here, before it does any work.
 _OUTPUTS = {
@@ -78,7 +79,7 @@ def nightly(**arguments: Any) -> int:
     metavar="FILE",
     multiple=True,
     type=options.UserPath(),
-    help="Compare this saved .onnx, .pt2, .pte, .pt or .ptl file, in place of paths. May be repeated.",
+    help=f"Compare this saved file ({', '.join(saved_suffixes())}) in place of paths. May be repeated.",
 )
 @options.tolerances
 @click.option(

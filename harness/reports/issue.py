@@ -68,8 +68,8 @@ def _paragraphs(
     path = paths.Path(entry.path)
     *earlier, stage = (code_span(str(part)) for part in path.parts)
     healthy = f" It agrees with eager after {' and '.join(earlier)}." if earlier else ""
-    if "quantize" in path.names[:-1]:
-        yield f"After {stage}, the model below differs from the quantized model, which is called eager here."
+    if reference := next(filter(None, (component([name]).reference for name in path.names[:-1])), None):
+        yield f"After {stage}, the model below differs from {reference}, which is called eager here."
     else:
         yield f"The model below differs from eager after {stage}.{healthy}"
     yield from _results(entry, explanation.exact)

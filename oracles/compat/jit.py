@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import importlib
-import importlib.util
 import re
 import sys
 from collections.abc import Callable, Iterator
@@ -31,15 +29,6 @@ def public_names_code(source: str | None) -> str:
     lines = [f"    torch.jit.{name} = torch.jit.{_HOMES[name]}.{name}" for name in used]
     guard = 'if not hasattr(torch.jit, "script"):  # newer torch has only the private names'
     return "\n".join((guard, *lines)) if used else ""
-
-
-def why_no_mobile_optimizer() -> str | None:
-    try:
-        if importlib.import_module("torch.backends.xnnpack").enabled:
-            return None
-    except ImportError:
-        pass
-    return f"torch {torch.__version__} is built without XNNPACK. Use --python with torch 2.9 or older."
 
 
 def forget_compiled_classes() -> None:

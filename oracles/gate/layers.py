@@ -26,7 +26,6 @@ from torchtrip.oracles.eager import trees
 from torchtrip.oracles.eager.case import Case, copies_of
 from torchtrip.oracles.eager.observe import REPEATS, Observation, Observer
 from torchtrip.oracles.gate import intermediates, outputs, points
-from torchtrip.oracles.gate.intermediates import Intermediate
 from torchtrip.oracles.gate.points import Key, Point
 from torchtrip.oracles.run.conversion import Conversion
 from torchtrip.oracles.types.capture import Capture
@@ -34,7 +33,7 @@ from torchtrip.oracles.types.layers import Layer, Standing, first_wrong
 from torchtrip.oracles.types.mismatch import Where
 from torchtrip.oracles.types.result import Result
 from torchtrip.oracles.types.settings import Settings
-from torchtrip.oracles.types.stage import Stage
+from torchtrip.oracles.types.stage import Intermediate, Stage
 
 _SKETCH = 8192
 # A layer is wrong if it is this many times further from eager's than eager's is from float64.

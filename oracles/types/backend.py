@@ -43,6 +43,8 @@ class Component:
     project: str | None = "pytorch/pytorch"
     form: Form = PYTORCH_FORM
     is_maintained: bool = True
+    # What later stages are compared with, where this one changes the results by design.
+    reference: str = ""
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -145,6 +146,15 @@ OPTIMIZE = family.stage(
 )
 
 
+def _why_no_mobile_optimizer() -> str | None:
+    try:
+        if importlib.import_module("torch.backends.xnnpack").enabled:
+            return None
+    except ImportError:
+        pass
+    return f"torch {torch.__version__} is built without XNNPACK. Use --python with torch 2.9 or older."
+
+
 def _mobile_code(capture: Capture) -> str:
     _require_eval(capture)
     return "from torch.utils.mobile_optimizer import optimize_for_mobile\nmodel = optimize_for_mobile(model)"
@@ -163,7 +173,7 @@ def _mobile_passes() -> list[Pass]:
 MOBILE = family.stage(
     "mobile",
     code=_mobile_code,
-    probe=jit.why_no_mobile_optimizer,
+    probe=_why_no_mobile_optimizer,
     rules=_RULES,
     # XNNPACK's packed operators are for inference, and have no derivatives.
     loses={Aspect.GRADIENT},

@@ -20,22 +20,13 @@ from torchtrip.oracles.types.verdicts import Kind, Verdict
 
 CLEAN = (Path(__file__).parents[2] / "cases" / "clean" / "conv_bn_linear.py").read_text()
 STAGES = registry.built_in()
-SLOW = {
-    "xla",
-    "onnx",
-    "onnx-legacy",
-    "executorch",
-    "xnnpack",
-    "quantize",
-    "xla-stock",
-    "compile",
-    "aoti",
-    "export-strict",
-}
-LEAD_IN = {"module": "", "torchscript": "script+", "exported": "export+", "xla": "xla+"}
-# oneDNN fuses only frozen traces.
+SLOW = {"export-strict", *(s.name for s in STAGES if s.setup.packages or s.fuzzing.cost == "slow")}
+# oneDNN fuses only frozen traces, and the other stages of TorchScript get more from a script.
 PATHS = [
-    (LEAD_IN[stage.takes] + stage.name).replace("script+onednn", "trace+freeze+onednn") for stage in STAGES
+    paths.shortest_to(stage, STAGES)
+    .replace("trace+", "script+")
+    .replace("script+onednn", "trace+freeze+onednn")
+    for stage in STAGES
 ]
 WITH_OPTIONS = [
     "compile:backend=aot_eager:dynamic=true:fullgraph=true",
