@@ -1,13 +1,15 @@
-"""Runs eager with another right answer where there are several: the sign of a zero, the slope at a corner."""
+"""Runs eager with another right answer: a zero's sign, a corner's slope, a cast left out."""
 
 from __future__ import annotations
 
 import math
+import random
 from typing import Any
 
 import torch
 
 from torchtrip.oracles.compare.noise import is_inexact, operator_names
+from torchtrip.oracles.compare.operation import Operation, is_dense
 from torchtrip.oracles.compat import dispatch
 from torchtrip.oracles.eager import trees
 
@@ -67,3 +69,52 @@ class OneSidedSlopes(dispatch.TorchDispatchMode):
             moved = torch.nextafter(args[at], torch.full_like(args[at], self._limit))
             args = (*args[:at], moved, *args[at + 1 :])
         return func(*args, **(kwargs or {}))
+
+
+_HALVES = (torch.float16, torch.bfloat16)
+
+
+class SkippedCasts(dispatch.TorchDispatchMode):
+    """Goes on with the value from before a cast to a half type, as a fused kernel does.
+
+    Seed 0 skips every cast. Under another, each tensor may instead be stored, and so rounded.
+    """
+
+    def __init__(self, seed: int) -> None:
+        super().__init__()
+        self._random, self._odds = random.Random(seed), 0.5 if seed else 1
+        # By storage, its elements in float32. The tensor is kept so that the id is not used again.
+        self._wide: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
+        self.has_skipped = False
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        call = Operation(func, args, kwargs or {})
+        operands = trees.tensors((call.args, call.kwargs))
+        is_cast = call.name == "_to_copy" and call.get("dtype") in _HALVES
+        wide = None
+        if is_cast or any(dispatch.storage_id(x) in self._wide for x in operands):
+            is_plain = not (dispatch.is_view(func) or dispatch.draws_random_numbers(func, args, call.kwargs))
+            wide = self._in_float32(call, operands) if is_plain and all(map(is_dense, operands)) else None
+        result = func(*args, **call.kwargs)
+        if wide and isinstance(result, torch.Tensor) and result.shape == wide[0].shape:
+            self.has_skipped |= is_cast and not torch.equal(wide[0], result.float())
+            result.copy_(wide[0])
+            if result.dtype in _HALVES:
+                self._keep(result, wide[0] if self._random.random() < self._odds else result)
+        return result
+
+    def _in_float32(self, call: Operation, operands: list[torch.Tensor]) -> list[torch.Tensor]:
+        kwargs = {
+            name: torch.float32 if name == "dtype" and x in _HALVES else x for name, x in call.kwargs.items()
+        }
+        widened = {id(x): self._view(x) for x in operands if x.dtype in _HALVES}
+        return Operation(call.func, call.args, kwargs).try_with(widened)
+
+    def _view(self, tensor: torch.Tensor) -> torch.Tensor:
+        if (kept := self._wide.get(dispatch.storage_id(tensor))) is None:
+            return tensor.float()
+        return kept[1].as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
+
+    def _keep(self, tensor: torch.Tensor, values: torch.Tensor) -> None:
+        self._wide.setdefault(dispatch.storage_id(tensor), (tensor, trees.memory_of(tensor).float()))
+        self._view(tensor).copy_(values)

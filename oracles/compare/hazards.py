@@ -11,13 +11,18 @@ from typing import Any
 
 import torch
 
+from torchtrip.oracles.compare import overlap
 from torchtrip.oracles.compare.operation import Mask, Operation, fitted, has_any, is_dense, non_finite
+from torchtrip.oracles.compat import dispatch
 from torchtrip.oracles.eager import trees
+
+EVERY = "*"
 
 
 @dataclass(frozen=True)
 class Hazard:
     reason: str
+    # Their names, or EVERY.
     operators: str
     # The elements that this very call leaves open, judged before it runs.
     elements: Callable[[Operation], Mask]
@@ -27,11 +32,13 @@ class Hazard:
     operand: str | None = None
 
 
-def of(call: Operation) -> Iterator[tuple[Hazard, Mask]]:
-    for hazard in _BY_OPERATOR.get(call.name, ()):
+def of(call: Operation, others: tuple[Hazard, ...] = ()) -> Iterator[tuple[Hazard, Mask]]:
+    """Among those of torch itself, and `others` of a backend."""
+    table = _by_operator(others)
+    for hazard in (*table.get(call.name, ()), *(() if dispatch.is_view(call.func) else table[EVERY])):
         try:
             mask = hazard.elements(call)
-        except (RuntimeError, IndexError, TypeError):
+        except (RuntimeError, LookupError, TypeError):
             # The operands are of a kind, such as sparse, that no hazard is known for.
             continue
         if has_any(mask):
@@ -306,8 +313,14 @@ _HAZARDS = (
     Hazard(FACTORS, "_linalg_eigh", lambda a: True, (1,)),
     Hazard(FACTORS, "linalg_eig linalg_eigvals _linalg_eigvals linalg_qr geqrf", lambda a: True),
     Hazard(FACTORS, "linalg_lu linalg_lu_factor_ex linalg_ldl_factor_ex", lambda a: True),
+    Hazard("overlapping-write", EVERY, overlap.contested, (0,)),
 )
-_BY_OPERATOR: dict[str, list[Hazard]] = {}
-for _hazard in _HAZARDS:
-    for _operator in _hazard.operators.split():
-        _BY_OPERATOR.setdefault(_operator, []).append(_hazard)
+
+
+@functools.cache
+def _by_operator(others: tuple[Hazard, ...]) -> dict[str, list[Hazard]]:
+    table: dict[str, list[Hazard]] = {}
+    for hazard in (*_HAZARDS, *others):
+        for name in hazard.operators.split():
+            table.setdefault(name, []).append(hazard)
+    return table

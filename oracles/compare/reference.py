@@ -12,7 +12,8 @@ import torch
 
 from torchtrip.oracles.compare import tolerance
 from torchtrip.oracles.compare.differences import Difference, are_identical, node_differences
-from torchtrip.oracles.compare.sensitivity import KEPT_BYTES, Judgement, Sensitivity
+from torchtrip.oracles.compare.sensitivity import KEPT_BYTES, Judgement, Sensitivity, widened
+from torchtrip.oracles.compare.undefined import Leeway
 from torchtrip.oracles.compat import dispatch
 from torchtrip.oracles.eager import trees
 from torchtrip.oracles.eager.case import Case, CaseError, require_values
@@ -129,16 +130,26 @@ class Reference:
         parameters = self.parameters if where[:2] == ("gradient", "parameter") else ()
         return dataclasses.replace(self.observer, gradients=kind is Kind.GRADIENT, parameters=parameters)
 
-    def judge(self, position: int, difference: Difference, lost: frozenset[Aspect]) -> Judgement:
+    def judge(self, position: int, difference: Difference, leeway: Leeway) -> Judgement:
         """What is left of a difference, without the elements that have no single right answer."""
         observer, schedule = self.observer_for(difference.kind, difference.key), self.up_to(position)
-        lost &= {Aspect.RANDOM, Aspect.ATTRIBUTES}
-        key = *schedule, observer.gradients, bool(observer.parameters), lost
+        leeway = dataclasses.replace(leeway, lost=leeway.lost & {Aspect.RANDOM, Aspect.ATTRIBUTES})
+        key = *schedule, observer.gradients, bool(observer.parameters), leeway
         if key not in self._sensitivities:
             if self.is_large or sum(kept.kept_bytes for kept in self._sensitivities.values()) > KEPT_BYTES:
                 self._sensitivities.clear()
-            self._sensitivities[key] = Sensitivity(observer, schedule, lost)
+            self._sensitivities[key] = Sensitivity(observer, schedule, leeway, self._in_float64)
         return self._sensitivities[key].judge(difference)
+
+    @functools.cached_property
+    def _in_float64(self) -> Case:
+        """Widening a large model costs more than running it, so one that keeps no state is widened once."""
+        wide = widened(self.case)
+        return (
+            dataclasses.replace(wide, model=functools.cache(wide.model))
+            if self.is_large and not self.stateful
+            else wide
+        )
 
     def forgetting(
         self, position: int, kinds: set[str], difference: Difference | None

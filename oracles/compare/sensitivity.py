@@ -13,9 +13,10 @@ import torch
 
 from torchtrip.oracles.compare import differences, legal
 from torchtrip.oracles.compare.accuracy import Accuracy, Smoothness
-from torchtrip.oracles.compare.alternative_results import OneSidedSlopes, SignedZeros
+from torchtrip.oracles.compare.alternative_results import OneSidedSlopes, SignedZeros, SkippedCasts
 from torchtrip.oracles.compare.differences import Difference, as_reals, compare, same, tolerance
 from torchtrip.oracles.compare.noise import Noise
+from torchtrip.oracles.compare.undefined import EXTREMAL, UNSPECIFIED, Leeway
 from torchtrip.oracles.compare.unspecified import ANSWERS, Garbage, Marked, Taint
 from torchtrip.oracles.compat import control_flow, dispatch
 from torchtrip.oracles.eager import copies, trees
@@ -28,6 +29,7 @@ from torchtrip.oracles.types.verdicts import Kind
 
 # An element on the edge of a step stays put in all of 16 runs once in 65,536 times.
 NOISY_RUNS = 16
+_SKIPPING_RUNS = 8
 # Room for kernels that are a few ulps off, and for errors that line up where the noise cancels.
 SPREAD_FACTOR = 4
 # A step of a quantization scale is a bound already: one step is excused, and two are not.
@@ -61,6 +63,9 @@ REASONS = {
     "integer-power": "a power overflows a signed integer, which torch leaves undefined",
     "repeated-index": "the result depends on which of several writes to one element comes last",
     "non-unique-factorization": "the result depends on factors that are not unique",
+    "overlapping-write": "one operator writes to memory that it also reads or writes elsewhere",
+    EXTREMAL: "linear algebra is given a NaN or an infinity, or a square or a sum overflows on the way",
+    UNSPECIFIED: "this backend promises no result of this operator for a NaN, or for no elements",
     "signed-zero": "the result depends on the sign of a zero that a sum or sign() gives",
     "corner": "the gradient is taken at a corner, where any slope between those of the two sides is right",
     "undefined-gradient": "the gradient passes through a NaN or an infinity, where it is arbitrary",
@@ -79,11 +84,19 @@ class Sensitivity:
     """Reruns eager in other legitimate ways, each only when it is needed."""
 
     def __init__(
-        self, observer: Observer, schedule: Sequence[int], lost: frozenset[Aspect] = frozenset()
+        self,
+        observer: Observer,
+        schedule: Sequence[int],
+        leeway: Leeway | None = None,
+        wide: Case | None = None,
     ) -> None:
         """The last run of `schedule` is the one in question. The others build up its state."""
-        self._observer, self._schedule = observer, schedule
-        self._lost = lost
+        self._observer, self._schedule, self._leeway, self._wide_case = (
+            observer,
+            schedule,
+            leeway or Leeway(),
+            wide,
+        )
         self._kept: dict[Hashable, tuple[Any, Observation]] = {}
         self.kept_bytes = 0
         self._last: dict[tuple[str, Where], tuple[Difference, Judgement]] = {}
@@ -164,7 +177,7 @@ class Sensitivity:
             yield str(taint.escaped), plain, self._marked(answer)[1]
         if taint.has_allocated:
             yield "uninitialized", plain, self._under(Garbage, 101)[1]
-        python_draws = Aspect.ATTRIBUTES in self._lost and plain.used_python_random
+        python_draws = Aspect.ATTRIBUTES in self._leeway.lost and plain.used_python_random
         is_random = taint.has_drawn or python_draws
         for step in range(1, 1 + (_OTHER_SEEDS if is_random else 1)):
             seeds = {"run_seed": RUN_SEED + step, "python_seed": RUN_SEED + step * python_draws}
@@ -254,6 +267,11 @@ class Sensitivity:
             if count > 2 and is_smooth and (remaining & (needed > _GROSS * spread.max())).any():
                 break
         yield "rounding", excused(wanted, self._in_float64())
+        for seed in range(_SKIPPING_RUNS if self._leeway.skips_half_casts else 0):
+            mode, observation = self._under(SkippedCasts, seed)
+            if not mode.has_skipped:
+                break
+            yield "rounding", excused(base, observation, _STEP_FACTOR / SPREAD_FACTOR)
 
     def _is_close(self, difference: Difference, only_rounds: bool) -> bool:
         """Whether a difference that is excused is also small, or as small as eager's own rounding."""
@@ -278,7 +296,7 @@ class Sensitivity:
 
     def _marked(self, answer: int | None = None) -> tuple[Taint, Observation]:
         def run() -> tuple[Taint, Observation]:
-            taint = Taint(self._lost, answer)
+            taint = Taint(self._leeway, answer)
             return taint, self._observe(around=lambda: taint, copy=taint.copy)
 
         # Every other rerun is held against the first, so that one is always kept.
@@ -299,7 +317,7 @@ class Sensitivity:
 
     def _wide(self) -> Observation:
         def run() -> tuple[None, Observation]:
-            return None, in_float64(self._observer, self._schedule)
+            return None, in_float64(self._observer, self._schedule, self._wide_case)
 
         try:
             # It serves every output and gradient, of which a large model has hundreds.
@@ -366,8 +384,8 @@ class _Widened(Sequence[Call]):
         return _widen(self._calls()[index])
 
 
-def in_float64(observer: Observer, schedule: Sequence[int]) -> Observation:
-    wide = dataclasses.replace(observer, case=widened(observer.case), around=default_float64)
+def in_float64(observer: Observer, schedule: Sequence[int], case: Case | None = None) -> Observation:
+    wide = dataclasses.replace(observer, case=case or widened(observer.case), around=default_float64)
     if observer.initial is not None:
         # Nothing runs after it, so what it leaves needs no copy. Nor does autograd need to keep anything.
         case = dataclasses.replace(wide.case, no_grad=wide.case.no_grad or not observer.gradients)

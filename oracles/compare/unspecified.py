@@ -13,6 +13,7 @@ from torchtrip.oracles.compare import hazards
 from torchtrip.oracles.compare.dependence import dependent
 from torchtrip.oracles.compare.noise import operator_names
 from torchtrip.oracles.compare.operation import Mask, Operation, fitted, has_any, is_dense, non_finite
+from torchtrip.oracles.compare.undefined import Leeway
 from torchtrip.oracles.compat import dispatch
 from torchtrip.oracles.eager import trees
 from torchtrip.oracles.eager.case import RUN_SEED
@@ -99,9 +100,10 @@ class _Marks:
 class Taint(dispatch.TorchDispatchMode):
     """Marks the open elements. With an `answer`, Python is also told another value for each that it reads."""
 
-    def __init__(self, lost: frozenset[Aspect], answer: int | None = None, marks_draws: bool = True) -> None:
+    def __init__(self, leeway: Leeway, answer: int | None = None, marks_draws: bool = True) -> None:
         super().__init__()
-        self._lost, self._answer, self._marks_draws = lost, answer, marks_draws
+        self._lost, self._undefined = leeway.lost, leeway.undefined
+        self._answer, self._marks_draws = answer, marks_draws
         # Each reason for which an element has been open.
         self.reasons: set[str] = set()
         self._marks, self._reads, self._random = _Marks(), 0, random.Random(answer)
@@ -190,7 +192,7 @@ class Taint(dispatch.TorchDispatchMode):
         if opened:
             chosen = {key: torch.as_tensor(found.mask) for key, found in opened.items()}
             yield next(iter(opened.values())).reason, [True] if has_open_size else dependent(call, chosen)
-        for hazard, mask in hazards.of(call):
+        for hazard, mask in hazards.of(call, self._undefined):
             masks = [mask]
             if hazard.operand:
                 masks = dependent(call, {id(call[hazard.operand]): fitted(mask, call[hazard.operand])})

@@ -29,7 +29,7 @@ def graph_breaks() -> int:
 def is_graph_break(error: Exception) -> bool:
     """What Dynamo raises under fullgraph where it would otherwise have run that part in eager."""
     errors = importlib.import_module("torch._dynamo.exc")
-    return isinstance(error, errors.Unsupported)
+    return isinstance(error, errors.Unsupported | errors.UserError)
 
 
 def recompile_limits_reached() -> int:
@@ -56,6 +56,13 @@ def recompile_limit(limit: int) -> contextlib.AbstractContextManager[Any]:
 def draws_as_eager() -> bool:
     """Inductor's decompositions have a generator of their own, unless this is set."""
     return bool(importlib.import_module("torch._inductor.config").fallback_random)
+
+
+def drawing_as_eager() -> contextlib.AbstractContextManager[Any]:
+    patched: contextlib.AbstractContextManager[Any] = importlib.import_module("torch._inductor.config").patch(
+        fallback_random=True
+    )
+    return patched
 
 
 def forget_cached_graphs() -> None:

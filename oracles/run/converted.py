@@ -13,9 +13,10 @@ import torch
 
 from torchtrip.oracles.compare import differences
 from torchtrip.oracles.compare.reference import Reference
+from torchtrip.oracles.compare.undefined import Leeway
 from torchtrip.oracles.eager import trees
 from torchtrip.oracles.eager.observe import REPEATS, Nodes, Observation, Observer, parameters
-from torchtrip.oracles.run.conversion import Conversion
+from torchtrip.oracles.run.conversion import Conversion, stages_inside
 from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.mismatch import Phase, Step
 from torchtrip.oracles.types.result import Result
@@ -79,6 +80,12 @@ class Converted:
             if stage.limits.own_generator and stage.limits.own_generator(capture):
                 lost.add(Aspect.RANDOM)
         return frozenset(lost)
+
+    @functools.cached_property
+    def leeway(self) -> Leeway:
+        parts = (part for stage in self.stages for part in (stage, *stages_inside(stage)))
+        undefined = dict.fromkeys(hazard for part in parts for hazard in part.limits.undefined)
+        return Leeway(self.lost, tuple(undefined), self.stages[-1].limits.skips_half_casts(self.capture))
 
     def measuring(self, finding: Result) -> Converted:
         """For the runs after a finding, which stands whatever becomes of them."""

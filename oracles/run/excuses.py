@@ -5,18 +5,24 @@ from __future__ import annotations
 import dataclasses
 import re
 from collections.abc import Iterator
+from typing import Any
+
+import torch
 
 from torchtrip.oracles.compare.differences import compare
+from torchtrip.oracles.compare.operation import Operation
 from torchtrip.oracles.compare.reference import reads_module
 from torchtrip.oracles.compare.sensitivity import REASONS, moves
+from torchtrip.oracles.compat import control_flow, dispatch
+from torchtrip.oracles.eager import trees
 from torchtrip.oracles.eager.dead_code import raised_by_the_model, raised_in_dead_code
 from torchtrip.oracles.eager.observe import Observation
 from torchtrip.oracles.run.verdict import Discrepancy
 from torchtrip.oracles.types import error_text
 from torchtrip.oracles.types.mismatch import Phase
 from torchtrip.oracles.types.result import Result
-from torchtrip.oracles.types.stage import Aspect, Rule
-from torchtrip.oracles.types.verdicts import Verdict
+from torchtrip.oracles.types.stage import REJECTED, Aspect, Rule
+from torchtrip.oracles.types.verdicts import Rank, Verdict
 
 DEAD_CODE = Rule(
     "dead-code-removed", "eager raises in an operator whose result is unused, which a compiler may drop"
@@ -59,10 +65,53 @@ def need_not_raise(found: Discrepancy) -> Result | Discrepancy:
     # Where the model's Python still runs, so must its own checks.
     is_own_check = Aspect.ATTRIBUTES not in lost and raised_by_the_model(error)
     if rule is None and Aspect.EXCEPTIONS in lost and not is_own_check:
+        validates = found.converted.stages[-1].limits.validates_arguments
+        if validates and not raised_in_dead_code(error) and _raises_for_any_values(found):
+            # Nobody relies on the result of an invalid call.
+            return dataclasses.replace(found.result, rank=Rank.EXCEPTION)
         rule = UNCHECKED
     if rule is None and raised_in_dead_code(error):
         rule = DEAD_CODE
     return found.unsupported(rule, error_text.describe(error).line) if rule else found
+
+
+def _raises_for_any_values(found: Discrepancy) -> bool:
+    """Whether eager's operator rejects its arguments also with zeros, and with ones, in its tensors."""
+    answers = [False]
+
+    def raises(call: Operation, value: int) -> bool:
+        operands = trees.tensors((call.args, call.kwargs))
+        try:
+            call.try_with({id(x): torch.full_like(x, value) for x in operands})
+        except Exception:
+            return True
+        return False
+
+    class Retrying(dispatch.TorchDispatchMode):
+        def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+            try:
+                return func(*args, **(kwargs or {}))
+            except Exception:
+                answers.append(all(raises(Operation(func, args, kwargs or {}), value) for value in (0, 1)))
+                raise
+
+    reference = found.converted.reference
+    observer = dataclasses.replace(reference.observer, gradients=False, around=Retrying)
+    with control_flow.plain():
+        observer.last_of(reference.case.model(), reference.up_to(found.run.position))
+    return answers[-1]
+
+
+def rejected_by_the_program(found: Discrepancy) -> Result | Discrepancy | None:
+    """An earlier stage's own result rejects this call. The last stage's has taken it, and is wrong."""
+    refusal = found.converted.capture.notes.get(REJECTED)
+    if not (refusal and found.difference and found.run.call):
+        return found
+    if (rest := no_single_answer(found)) is None or isinstance(rest, Result):
+        return rest
+    return found.unsupported(
+        refusal.rule, f"the file takes the call and is silently wrong: {rest.result.detail}"
+    )
 
 
 def backward_traced_early(found: Discrepancy) -> Result | Discrepancy:
@@ -95,7 +144,7 @@ def no_single_answer(found: Discrepancy) -> Result | Discrepancy | None:
     if found.exceeds or not found.difference:
         return found
     try:
-        judged = found.converted.reference.judge(found.run.position, found.difference, found.converted.lost)
+        judged = found.converted.reference.judge(found.run.position, found.difference, found.converted.leeway)
     except (MemoryError, RuntimeError) as error:
         if isinstance(error, MemoryError) or "allocate memory" in str(error):
             return found.result

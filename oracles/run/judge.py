@@ -14,7 +14,6 @@ from torchtrip.oracles.run.conversion import Announce
 from torchtrip.oracles.run.converted import Converted
 from torchtrip.oracles.stages import registry
 from torchtrip.oracles.types import error_text, paths
-from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.result import Result
 from torchtrip.oracles.types.stage import Stage
 from torchtrip.oracles.types.verdicts import Verdict
@@ -45,45 +44,16 @@ class Judge:
         return self._results[path]
 
     def run_stages(self, path: str, stages: Sequence[Stage]) -> Result:
-        captures: list[Capture] = []
-
-        def compare(converted: Converted) -> Result:
-            captures.append(converted.capture)
-            return self.compare(converted)
-
         with warnings.catch_warnings():
             # Correct conversions warn too, so a warning says nothing.
             warnings.simplefilter("ignore")
             try:
-                result = path_run.run_path(self.reference, path, stages, self.announce, compare)
+                result = path_run.run_path(self.reference, path, stages, self.announce, self.compare)
             except CaseError as error:
                 return Result(path, Verdict.INVALID, str(error), rule=error.rule)
             if failure := self.reference.runs[0].error:
                 return Result(path, Verdict.INVALID, f"eager raised {error_text.describe(failure).line}")
-            if captures and self._passes_with_eager_rounding(result, captures[0]):
-                detail = f"it passes when the stage rounds wherever eager does ({result.detail})"
-                return Result(path, Verdict.INCONCLUSIVE, detail, rule="rounding", mismatch=result.mismatch)
         return result
-
-    def _passes_with_eager_rounding(self, result: Result, capture: Capture) -> bool:
-        """Exceeding the user's tolerance always fails."""
-        settings = capture.stages[-1].limits.eager_rounding
-        has_wrong_numbers = result.verdict is Verdict.FINDING and result.mismatch and result.mismatch.elements
-        if not (settings and has_wrong_numbers) or self.reference.case.has_tolerance:
-            return False
-        self.announce(result)
-        if (context := settings(capture)) is None:
-            return False
-
-        def again() -> Result:
-            return path_run.run_path(
-                self.reference, result.path, capture.stages, lambda step: self.announce(result), self.compare
-            )
-
-        with context:
-            is_cured = again().verdict is Verdict.PASS
-        # A race or a read of stale memory may pass once by luck.
-        return is_cured and again().mismatch == result.mismatch
 
 
 def _unavailable(path: str) -> Result | None:

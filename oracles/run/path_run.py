@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from torchtrip.oracles.compare import differences
 from torchtrip.oracles.compare.reference import Reference, reads_module
+from torchtrip.oracles.compare.unspecified import RANDOM
 from torchtrip.oracles.eager.dead_code import raised_by_the_model
 from torchtrip.oracles.eager.observe import REPEATS, Observation
 from torchtrip.oracles.run import errors, excuses, random_draws, verdict
@@ -31,6 +32,7 @@ def excuses_for(converted: Converted) -> list[Excuse]:
     return [
         excuses.need_not_raise,
         excuses.backward_traced_early,
+        excuses.rejected_by_the_program,
         again.earlier_rule,
         excuses.forgot_state,
         excuses.no_single_answer,
@@ -65,8 +67,14 @@ def run_path(
         result = compare(converted)
         if result.verdict is not Verdict.FINDING and (objection := _audit(converted)):
             result = dataclasses.replace(objection, errors=result.errors, scores=result.scores)
-        result = _with_share(converted, result)
-    return dataclasses.replace(result, counts=capture.counts)
+        result = dataclasses.replace(_with_share(converted, result), counts=capture.counts)
+    draws = capture.notes.get(random_draws.DRAWS) and result.verdict is not Verdict.FINDING
+    if draws and (context := stages[-1].limits.eager_draws(capture)):
+        with context:
+            again = run_path(reference, path, stages, announce, compare)
+        if again.verdict is Verdict.FINDING or (result.rule == RANDOM and again.verdict is Verdict.PASS):
+            return dataclasses.replace(again, detail=f"{again.detail}; with eager's random numbers")
+    return result
 
 
 def judge_runs(converted: Converted, judge: Callable[[Run], Judged]) -> list[Judged]:

@@ -12,6 +12,7 @@ import torch
 from torchtrip.oracles.compare import differences, distribution
 from torchtrip.oracles.compare.noise import Noise
 from torchtrip.oracles.compare.sensitivity import SPREAD_FACTOR, closeness
+from torchtrip.oracles.compare.undefined import Leeway
 from torchtrip.oracles.compare.unspecified import RANDOM, Marked, Taint
 from torchtrip.oracles.compat import control_flow
 from torchtrip.oracles.eager.case import RUN_SEED
@@ -30,6 +31,8 @@ FALSE_ALARMS, _SECOND_LOOKS = 1e-9, 0.05
 _RUNS, _LARGE_RUNS = (24, 256), (16, 64)
 # Runs that look for rounding, and for elements that are open whatever is drawn.
 _PROBES = 8
+# In a capture's `notes`: whether any result differs for its random numbers.
+DRAWS = "draws"
 _NOT_SAMPLED = (Kind.DTYPE, Kind.STRUCTURE, Kind.ALIASING)
 
 
@@ -42,6 +45,7 @@ def settle(converted: Converted, runs: Sequence[Judged]) -> list[Judged]:
     if any(run.finding for run in runs):
         return list(runs)
     drawn = [result.mismatch for run in runs for result in run.results if result.rule == RANDOM]
+    converted.capture.notes[DRAWS] = bool(drawn)
     settled: set[tuple[int | None, Where]] = set()
     for call, group in itertools.groupby(
         (m for m in drawn if m and m.kind not in _NOT_SAMPLED), lambda mismatch: mismatch.call
@@ -95,7 +99,7 @@ class _Sampler:
         self._model, self._seeds = reference.case.model(), itertools.count(RUN_SEED + 100)
         converted.conversion.announce(None)
         with control_flow.plain():
-            taint = Taint(frozenset())
+            taint = Taint(Leeway())
             self._run_eager(RUN_SEED, around=lambda: taint)
         if taint.has_seeded_draws:
             raise _Untestable
@@ -163,7 +167,7 @@ class _Sampler:
         """With what rounding moves under one seed. An element that is open anyway has no bound."""
         rooms = dict(rooms)
         for seed in self._next_seeds(_PROBES):
-            taint, noise = Taint(frozenset(), marks_draws=False), Noise(seed)
+            taint, noise = Taint(self._converted.leeway, marks_draws=False), Noise(seed)
             with control_flow.plain():
                 marked = self._run_eager(seed, around=lambda taint=taint: taint, copy=taint.copy)
                 noisy = self._run_eager(seed, around=lambda noise=noise: noise)

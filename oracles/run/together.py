@@ -12,12 +12,13 @@ import torch
 from torchtrip.oracles.compare.differences import Difference
 from torchtrip.oracles.compare.reference import Reference, reads_module
 from torchtrip.oracles.compare.sensitivity import Judgement
+from torchtrip.oracles.compare.undefined import Leeway
 from torchtrip.oracles.eager import trees
 from torchtrip.oracles.eager.case import Call, Case
 from torchtrip.oracles.run.path_run import run_path
 from torchtrip.oracles.stages import registry
 from torchtrip.oracles.types.mismatch import Where
-from torchtrip.oracles.types.stage import GRAPH_BREAKS, Aspect
+from torchtrip.oracles.types.stage import GRAPH_BREAKS
 from torchtrip.oracles.types.verdicts import Verdict
 
 
@@ -75,11 +76,11 @@ class _Watching(Reference):
         self._owners = owners
         self.suspects: set[int] = set()
 
-    def judge(self, position: int, difference: Difference, lost: frozenset[Aspect]) -> Judgement:
+    def judge(self, position: int, difference: Difference, leeway: Leeway) -> Judgement:
         if (owner := self._owner(difference.key)) is None:
             return Judgement(difference)
         # No excuse counts here, since one part's ties or draws could excuse another's result.
-        if owner not in self.suspects and super().judge(position, difference, lost) != Judgement():
+        if owner not in self.suspects and super().judge(position, difference, leeway) != Judgement():
             self.suspects.add(owner)
         return Judgement()
 

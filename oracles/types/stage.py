@@ -20,6 +20,7 @@ from torchtrip.oracles.types.verdicts import Kind
 if TYPE_CHECKING:
     import torch
 
+    from torchtrip.oracles.compare.hazards import Hazard
     from torchtrip.oracles.types.capture import Capture
 
 # Python source, or a function that writes it for one case.
@@ -27,6 +28,8 @@ Code = str | Callable[["Capture"], str]
 Cost = Literal["quick", "normal", "slow"]
 # In the counts of a result.
 GRAPH_BREAKS = "graph breaks"
+# In a capture's `notes`: a guard's refusal of the last call, where the call was made all the same.
+REJECTED = "rejected"
 OPTION_TYPES = {kind.__name__: kind for kind in (bool, int, str)}
 
 
@@ -164,8 +167,16 @@ class Limits:
     retraces: bool = False
     # Whether this conversion draws from a generator of its own, where `loses` cannot say so once for all.
     own_generator: Callable[[Capture], bool] | None = None
-    # Settings under which it rounds wherever eager does. A wrong value that they cure is only `rounding`.
-    eager_rounding: Callable[[Capture], AbstractContextManager[Any] | None] | None = None
+    # Settings under which it draws eager's random numbers. A model that draws is converted under them too.
+    eager_draws: Callable[[Capture], AbstractContextManager[Any] | None] = lambda capture: None
+    # Whether it may go on in float32 where eager rounds to a half type.
+    skips_half_casts: Callable[[Capture], bool] = lambda capture: False
+    # The results that this backend leaves open, though torch's eager kernels do not.
+    undefined: tuple[Hazard, ...] = ()
+    # Whether it is to reject eager's invalid arguments, though it `loses` the errors that depend on values.
+    validates_arguments: bool = False
+    # Whether it is safe to call with inputs that an earlier stage's `guard` rejects.
+    checks_inputs: bool = False
 
 
 @dataclass(frozen=True)

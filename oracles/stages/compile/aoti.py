@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from torchtrip.oracles.stages import warm
-from torchtrip.oracles.stages.compile import bisector, inductor, inductor_tables, precision
+from torchtrip.oracles.stages.compile import bisector, inductor, inductor_tables
 from torchtrip.oracles.stages.export.family import DECOMPOSED, EXPORTED
 from torchtrip.oracles.types.stage import Aspect, Stage
 
@@ -28,7 +28,7 @@ STAGE = Stage(
     settings=inductor.in_this_process,
     loses=DECOMPOSED | {Aspect.RANDOM},
     simpler=("decompose", "compile"),
-    eager_rounding=precision.emulating_casts,
+    skips_half_casts=lambda capture: True,
     culprit=lambda fails, options: bisector.in_inductor(fails),
     # It refuses a write to a tied buffer. The others need the process that defined them.
     avoid=("tied-buffers", "mode-blocks", "autocast", "custom-operators"),

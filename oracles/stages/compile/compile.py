@@ -10,17 +10,18 @@ from typing import Any
 
 import torch
 
+from torchtrip.oracles.compare.undefined import WHEN_DECOMPOSED
 from torchtrip.oracles.compat import dynamo, tables
 from torchtrip.oracles.compat import export as compat_export
 from torchtrip.oracles.eager import trees
 from torchtrip.oracles.eager.observe import Observer
 from torchtrip.oracles.stages import source, warm
-from torchtrip.oracles.stages.compile import bisector, inductor, inductor_tables, kernel_batching, precision
+from torchtrip.oracles.stages.compile import bisector, inductor, inductor_tables, kernel_batching, strides
 from torchtrip.oracles.stages.export import decompose
 from torchtrip.oracles.stages.source import lines
 from torchtrip.oracles.types import error_text
 from torchtrip.oracles.types.capture import Capture
-from torchtrip.oracles.types.experiment import Experiment
+from torchtrip.oracles.types.experiment import Context, Experiment
 from torchtrip.oracles.types.mismatch import Phase
 from torchtrip.oracles.types.paths import MODULE
 from torchtrip.oracles.types.reach import Table
@@ -138,6 +139,17 @@ def _has_own_generator(capture: Capture) -> bool:
     return not (is_eager or dynamo.draws_as_eager())
 
 
+def _eager_draws(capture: Capture) -> Context | None:
+    is_torchs = capture.options.get("backend", "inductor") in _BACKENDS
+    return dynamo.drawing_as_eager() if is_torchs and _has_own_generator(capture) else None
+
+
+def _audit(compiled: Any, capture: Capture) -> None:
+    # Another's backend has promised nothing about strides.
+    if capture.options.get("backend", "inductor") in _BACKENDS:
+        strides.audit(compiled, capture)
+
+
 def _probe(options: Mapping[str, Any]) -> str | None:
     backend = options.get("backend", "inductor")
     if "." in backend:
@@ -215,7 +227,11 @@ STAGE: Stage = Stage(
     settings=_settings,
     watch=_watch,
     share=_share,
-    eager_rounding=precision.emulating_casts,
+    audit=_audit,
+    skips_half_casts=lambda capture: capture.options.get("backend", "inductor") == "inductor",
+    undefined=WHEN_DECOMPOSED,
+    validates_arguments=True,
+    eager_draws=_eager_draws,
     own_generator=_has_own_generator,
     idle=NOTHING_COMPILED,
     rules=(RECOMPILE_LIMIT, FULLGRAPH, DOUBLE_BACKWARD, STRIDED_VIEW_CHAIN, OVERLAPPING_WRITE),

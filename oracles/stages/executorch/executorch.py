@@ -6,6 +6,11 @@ import contextlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from torchtrip.oracles.compare.dependence import dependent
+from torchtrip.oracles.compare.hazards import EVERY, Hazard
+from torchtrip.oracles.compare.operation import Mask, Operation
+from torchtrip.oracles.compare.undefined import UNSPECIFIED
+from torchtrip.oracles.eager import trees
 from torchtrip.oracles.stages.executorch import family, passes
 from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.experiment import OPERATOR, Context, Experiment
@@ -63,12 +68,19 @@ def _delegates_culprit(fails: Experiment, options: Mapping[str, Any]) -> Iterato
     yield from ("pass", found) if (found := passes.at_fault(fails)) else (OPERATOR,)
 
 
+def _meets_nan(call: Operation) -> Mask:
+    """Each kernel ends in a clamp, and XNNPACK promises nothing of a NaN there (google/XNNPACK#441)."""
+    operands = [x for x in trees.tensors(call.args) if x.is_floating_point() and x.isnan().any()]
+    return bool(operands) and dependent(call, {id(x): x.isnan() for x in operands})[0]
+
+
 XNNPACK = family.stage(
     "xnnpack",
     partitioner="executorch.backends.xnnpack.partition.xnnpack_partitioner.XnnpackPartitioner",
     share=_share,
     culprit=_delegates_culprit,
     idle=NOTHING_DELEGATED,
+    undefined=(Hazard(UNSPECIFIED, EVERY, _meets_nan),),
     tags=(*family.TAGS, "delegate"),
     avoid=(*family.AVOIDED, "complex", "empty"),
     simpler=("decompose", "executorch"),

@@ -14,6 +14,7 @@ from typing import Any
 
 import torch
 
+from torchtrip.oracles.compare.undefined import nan_into
 from torchtrip.oracles.compat import export as compat_export
 from torchtrip.oracles.compat import tables
 from torchtrip.oracles.eager import trees
@@ -80,6 +81,10 @@ program = Runtime.get().load_program(model.buffer)
 method = program.load_method("forward")"""
 
 
+# The portable kernel keeps the NaN, as NumPy does, and eager's own 0 is disputed.
+UNDEFINED = (nan_into("sign"),)
+
+
 def stage(name: str, partitioner: str = "", **fields: Any) -> Stage:
     """`partitioner` is the import path of a delegate's partitioner."""
     shared: dict[str, Any] = {
@@ -94,6 +99,7 @@ def stage(name: str, partitioner: str = "", **fields: Any) -> Stage:
         "rules": RULES,
         "loses": DECOMPOSED | {Aspect.STRUCTURE, Aspect.MUTATION, Aspect.RANDOM},
         "needs_bounds": True,
+        "undefined": UNDEFINED,
         "warm_up": lambda options: _warm_up(partitioner),
         "graph": _graph,
         "tables": lambda options: tables.DECOMPOSED,

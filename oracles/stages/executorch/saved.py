@@ -56,6 +56,7 @@ def stage(file: str) -> Stage:
         setup_code=family.SETUP,
         probe=family.probe,
         rules=family.RULES,
+        undefined=family.UNDEFINED,
     )
 
 

@@ -9,6 +9,7 @@ from unittest import mock
 
 import torch
 
+from torchtrip.oracles.compare.undefined import WHEN_DECOMPOSED
 from torchtrip.oracles.compat import export as compat_export
 from torchtrip.oracles.compat import tables
 from torchtrip.oracles.stages import warm
@@ -84,6 +85,7 @@ STAGE = family.stage(
     tables=lambda options: tables.DECOMPOSED,
     loses=family.DECOMPOSED,
     retraces=True,
+    undefined=WHEN_DECOMPOSED,
     warm_up=lambda options: warm.exported().run_decompositions(),
     groups=dict.fromkeys(("default", "export-all", "maintained"), "export+decompose"),
 )

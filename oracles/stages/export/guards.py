@@ -16,12 +16,12 @@ from torchtrip.oracles.eager.observe import with_state_of
 from torchtrip.oracles.types import error_text
 from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.mismatch import Where
-from torchtrip.oracles.types.stage import Rule
+from torchtrip.oracles.types.stage import REJECTED, Rule
 
 INPUT_SPECIALIZED = Rule(
     "export-input-specialized",
-    "the export has baked in a size, a branch on a size or a Python value of the example call, and rejects "
-    "this call; remove what pins it, or export once for each kind of input",
+    "the export has baked in a size, a branch on a size or a Python value of the example call, and is not "
+    "for this call; remove what pins it, or export once for each kind of input",
 )
 SMALL_SIZE_SPECIALIZED = Rule(
     "export-zero-one-specialized",
@@ -43,14 +43,25 @@ REJECTION = (
 
 
 def guarded(run: Callable[..., Any], capture: Capture) -> Callable[..., Any]:
-    """Refuse what the program as first exported refuses. Native runtimes may not check, and then crash."""
+    """Asks the program as first exported. A runtime that does not check its inputs may crash on others."""
     accepted = [_form(capture.calls[capture.example_index])]
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        if (form := _form(Call(args, kwargs))) not in accepted:
-            _ask_program(capture, *trees.map_tensors(torch.clone, (args, kwargs)))
+        capture.notes[REJECTED] = None
+        if (form := _form(Call(args, kwargs))) in accepted:
+            return run(*args, **kwargs)
+        if not (rejection := _rejection(capture, *trees.map_tensors(torch.clone, (args, kwargs)))):
             accepted.append(form)
-        return run(*args, **kwargs)
+            return run(*args, **kwargs)
+        if not capture.stages[-1].limits.checks_inputs:
+            raise INPUT_SPECIALIZED.refusal(f"the exported program rejects the call: {rejection}")
+        capture.notes[REJECTED] = INPUT_SPECIALIZED.refusal(rejection)
+        try:
+            return run(*args, **kwargs)
+        except Exception as error:
+            raise INPUT_SPECIALIZED.refusal(
+                f"the file rejects the call: {error_text.describe(error).line[:200]}"
+            ) from None
 
     return with_state_of(run, call)
 
@@ -63,7 +74,7 @@ def _form(call: Call) -> dict[Where, str]:
     return {key: repr(n.shape if isinstance(n, torch.Tensor) else n) for key, n in _nodes(call).items()}
 
 
-def _ask_program(capture: Capture, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+def _rejection(capture: Capture, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str | None:
     position = next(p for p, a in enumerate(capture.artifacts) if isinstance(a, torch.export.ExportedProgram))
     module = capture.artifacts[position].module()
     call = capture.run(capture.stages[position - 1].running.calling_code, {**capture.names, "model": module})
@@ -73,7 +84,8 @@ def _ask_program(capture: Capture, args: tuple[Any, ...], kwargs: dict[str, Any]
         except Exception as error:
             # Any other error is for the real run to show.
             if re.search(REJECTION, message := error_text.text_of(error)):
-                raise INPUT_SPECIALIZED.refusal(error_text.headline(message)[:200]) from None
+                return error_text.headline(message)[:200]
+    return None
 
 
 @contextlib.contextmanager

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import importlib
-from collections.abc import Iterator
 from typing import Any
 from unittest import mock
 
@@ -13,21 +12,13 @@ from unittest import mock
 _BFLOAT16 = 16
 
 
-@contextlib.contextmanager
-def in_place_of_the_runtime() -> Iterator[list[Any]]:
-    """Yields a list that receives each array that a session is fed."""
-    given: list[Any] = []
-
-    def session(data: bytes, *_: Any, **__: Any) -> _Session:
-        return _Session(data, given)
-
-    with mock.patch.object(importlib.import_module("onnxruntime"), "InferenceSession", session):
-        yield given
+def in_place_of_the_runtime() -> contextlib.AbstractContextManager[Any]:
+    return mock.patch.object(importlib.import_module("onnxruntime"), "InferenceSession", _Session)
 
 
 class _Session:
-    def __init__(self, data: bytes, given: list[Any]) -> None:
-        self._model, self._given = importlib.import_module("onnx").load_from_string(data), given
+    def __init__(self, data: bytes, *_: Any, **__: Any) -> None:
+        self._model = importlib.import_module("onnx").load_from_string(data)
         reference = importlib.import_module("onnx.reference")
         self._evaluator = reference.ReferenceEvaluator(self._model, new_ops=[_sigmoid_by_tanh()])
 
@@ -36,7 +27,6 @@ class _Session:
         return [node for node in self._model.graph.input if node.name not in constants]
 
     def run(self, names: Any, feed: dict[str, Any]) -> Any:
-        self._given.extend(feed.values())
         return self._evaluator.run(names, feed)
 
     def run_with_ort_values(self, names: Any, feed: dict[str, Any]) -> list[Any]:

@@ -14,6 +14,7 @@ import torch
 from torchtrip.oracles.eager import trees
 from torchtrip.oracles.stages import source
 from torchtrip.oracles.stages.onnx import evaluator, sessions
+from torchtrip.oracles.stages.onnx.undefined import UNDEFINED
 from torchtrip.oracles.stages.source import PYTREE, lines
 from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.experiment import Context, Experiment
@@ -61,6 +62,8 @@ def stage(name: str, takes: str, options: Mapping[str, Any], rules: Sequence[Rul
         load_code=_loading,
         rules=(NO_KERNEL, OPSET, *rules),
         loses=frozenset(Aspect),
+        undefined=UNDEFINED,
+        checks_inputs=True,
         other_packages=("onnx",),
         graph=_graph,
         intermediates=sessions.showing_intermediates,
@@ -117,11 +120,8 @@ def in_the_file(fails: Experiment, raised: Sequence[str], **options: Any) -> str
     # The evaluator checks few of the specification's demands on shapes and types. onnxruntime does.
     if any(map(_MALFORMED.search, raised)):
         return "translation"
-    with evaluator.in_place_of_the_runtime() as given:
-        is_right = fails(level="none", **options) is False
-    # ONNX leaves most results for NaN and for no elements open, so the translation must not count on them.
-    is_open = not raised and any(x.size == 0 or (x != x).any() for x in given)
-    return "onnxruntime kernel" if is_right and not is_open else "translation"
+    with evaluator.in_place_of_the_runtime():
+        return "onnxruntime kernel" if fails(level="none", **options) is False else "translation"
 
 
 def errors(fails: Experiment, context: Context | None = None, **options: Any) -> list[str]:

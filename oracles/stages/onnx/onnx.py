@@ -13,6 +13,7 @@ import torch
 from torchtrip.oracles.stages import source, warm
 from torchtrip.oracles.stages.export.family import EXPORTED
 from torchtrip.oracles.stages.onnx import evaluator, family, internals
+from torchtrip.oracles.types import error_text
 from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.experiment import OPERATOR, Experiment, needed
 from torchtrip.oracles.types.mismatch import Phase
@@ -21,8 +22,7 @@ from torchtrip.oracles.types.stage import Rule
 _NO_TRANSLATION = Rule(
     "onnx-no-translation",
     "the exporter has no ONNX translation of this operator, or of these arguments, and says so",
-    r"DispatchError: No ONNX function found for|NotImplementedError: aten[:_]+\w+ with .* is not supported"
-    r"|not implemented for other type than|only 4D query, key, and value are supported",
+    r"(?m)^DispatchError: ",
 )
 _BEFORE_TRANSLATION = re.compile("Failed to decompose the FX graph")
 _FEEDING = "feed = {node.name: x for node, x in zip(session.get_inputs(), inputs, strict=True)}"
@@ -40,7 +40,17 @@ def _code(capture: Capture) -> str:
 def _watch(capture: Capture, phase: Phase) -> Iterator[None]:
     if phase is Phase.LOAD:
         family.require_opset(capture)
-    yield
+    try:
+        yield
+    except Exception as error:
+        root = error_text.describe(error)
+        # A translation refuses by one of these. An assertion with no message is an accident.
+        is_deliberate = root.type == "NotImplementedError" or (
+            root.type == "AssertionError" and root.headline
+        )
+        if is_deliberate and (root.frame or "").startswith("onnxscript.function_libs."):
+            raise _NO_TRANSLATION.refusal(root.line[:200]) from error
+        raise
 
 
 def _culprit(fails: Experiment, options: Mapping[str, Any]) -> Iterator[str]:

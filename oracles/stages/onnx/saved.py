@@ -25,6 +25,7 @@ def stage(file: str) -> Stage:
         "onnx",
         lambda capture: sessions.session(file),
         loses=Aspect,
+        undefined=family.UNDEFINED,
         runner=_runner,
         intermediates=sessions.showing_intermediates,
         packages=("onnxruntime",),

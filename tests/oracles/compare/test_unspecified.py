@@ -26,7 +26,10 @@ OPEN = {
     "integer-power": "x.long()[2:] ** 256 % 7",
     "repeated-index": "torch.zeros(4).index_put((x.long(),), torch.arange(4.0))[1:2]",
     "non-unique-factorization": "torch.linalg.svd(x.reshape(2, 2)).U",
+    "overlapping-write": "(z := x.repeat(2, 1))[:, 1:].add_(z[:, :-1])[:, 1:]",
 }
+# These are in test_undefined.py.
+OF_BACKENDS = ("extremal-values", "left-open-by-backend")
 SETTLED = [
     "x.sort(stable=True).indices",
     "x.sort().values",
@@ -49,6 +52,9 @@ SETTLED = [
     "(x * 1e20).std() / 1e20",
     "torch.std_mean(x * 1e30)[1] / 1e30",
     "torch.empty(4).fill_(2)",
+    "(z := x.repeat(2, 1))[:, ::2].add_(z[:, 1::2])",
+    "(z := x.repeat(2, 1)).T.mul_(z.T)",
+    "(z := x.repeat(2, 1))[:, 1:].add_(z[:, :-1])[:, 0]",
     "torch.rand(4).copy_(x)",
     "torch.zeros_like(torch.rand(4))",
     "torch.nn.functional.dropout(x, training=False)",
@@ -80,7 +86,7 @@ def spoiling(position):
 
 
 def test_every_reason_is_tried():
-    assert {*OPEN, "rounding", "undefined-gradient", "signed-zero", "corner"} == set(REASONS)
+    assert {*OPEN, "rounding", "undefined-gradient", "signed-zero", "corner", *OF_BACKENDS} == set(REASONS)
 
 
 @pytest.mark.parametrize("reason", OPEN)

@@ -14,7 +14,7 @@ CASES = Path(__file__).parents[2] / "cases"
 VERSION = ".".join(torch.__version__.split(".")[:2])
 # These end or spoil their process. The harness has workers for that, and its tests have these cases.
 # Those of gate/ are there too, since they need the further calls of `check`.
-FATAL = ("bugs/script_int_mod_zero_sigfpe.py", "maintained/", "gate/")
+FATAL = ("bugs/script_int_mod_zero_sigfpe.py", "maintained/", "recent/", "gate/")
 ALLOWED = {
     "not-finding": {"pass", "unsupported", "inconclusive"},
     "not-pass": {"finding", "unsupported", "inconclusive"},

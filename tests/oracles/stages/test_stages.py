@@ -159,10 +159,8 @@ for stage in registry.built_in():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("shift", "verdict"), [(0, Verdict.INCONCLUSIVE), (1, Verdict.FINDING)])
-def test_only_what_emulated_casts_cure_is_inductors_rounding(judge, source, monkeypatch, shift, verdict):
-    if not shift and torch.__version__ < "2.16":
-        pytest.skip("the setting does not restore a cast on the CPU of the reference torch")
+@pytest.mark.parametrize(("shift", "verdict"), [(0, Verdict.INCONCLUSIVE), (0.02, Verdict.FINDING)])
+def test_only_what_a_skipped_cast_explains_is_inductors_rounding(judge, source, monkeypatch, shift, verdict):
     lowerings = pytest.importorskip("torch._inductor.lowering").lowerings
     real, add = lowerings[torch.ops.aten.neg.default], lowerings[torch.ops.aten.add.Tensor]
     monkeypatch.setitem(lowerings, torch.ops.aten.neg.default, lambda x: add(real(x), shift))
