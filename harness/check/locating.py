@@ -88,6 +88,3 @@ def _no_finding(name: str, results: list[Result]) -> Problem:
             f"{name} has no finding on {ran[0].path}. Its verdict is {ran[0].verdict}: {ran[0].detail}"
         )
     return BadInput(f"{name} has no finding on any of the {len(ran)} paths tried. Name another with --path.")
-
-
-with_bar = with_tolerances

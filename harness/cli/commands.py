@@ -135,8 +135,7 @@ def check(**arguments: Any) -> int:
 @options.json_file
 def minimize(**arguments: Any) -> int:
     """Shrink a failing case file, keeping the same failure."""
-    arguments = options.with_settings(arguments)
-    return _run("minimize:minimize", {"bar": arguments.pop("settings"), **arguments})
+    return _run("minimize:minimize", options.with_settings(arguments))
 
 
 @torchtrip.command()

@@ -14,7 +14,7 @@ from typing import Any
 from torchtrip.harness import files, privacy, reducer
 from torchtrip.harness.case_file import read_case, split_main_block
 from torchtrip.harness.check.checking import Checked
-from torchtrip.harness.check.locating import failure_in, narrowed, with_bar
+from torchtrip.harness.check.locating import failure_in, narrowed, with_tolerances
 from torchtrip.harness.cli import terminal
 from torchtrip.harness.cli.setup import path_of_entry, setup_from
 from torchtrip.harness.problems import BadInput, Problem
@@ -25,8 +25,8 @@ from torchtrip.harness.triage.reproducing import reproducer
 from torchtrip.harness.triage.triage import MINIMIZE, Triage
 from torchtrip.harness.triage.user_test import UserTest
 from torchtrip.harness.workers.interpreters import Interpreters, usable_cores
-from torchtrip.oracles.types.bar import Bar
 from torchtrip.oracles.types.request import Input
+from torchtrip.oracles.types.settings import Settings
 
 # After Ctrl-C or the budget's end, the candidate under way and the reproducer get this long.
 _GRACE_SECONDS = 5.0
@@ -77,7 +77,7 @@ class _Session:
 def minimize(
     name: str,
     path: str | None,
-    bar: Bar,
+    settings: Settings,
     minimized_file: Path | None,
     test: str | None,
     seconds: float,
@@ -86,11 +86,13 @@ def minimize(
     json_file: Path | None,
     **workers: Any,
 ) -> int:
-    if test and (path or bar):
-        raise BadInput("--test replaces torchtrip's own judgement, so it cannot go with --path or a bar")
+    if test and (path or settings.has_tolerance):
+        raise BadInput(
+            "--test replaces torchtrip's own judgement, so it cannot go with --path or a tolerance"
+        )
     case, jobs = read_case(name, max_file_size), jobs or usable_cores()
     reducer.require_shallow(name, case.source)
-    case = with_bar(case, bar)
+    case = with_tolerances(case, settings)
     output = minimized_file or _free_name(name)
     outputs.require([(output, outputs.MINIMIZED)])
     with terminal.catching_interrupts() as interrupted, Interpreters(setup_from(**workers)) as interpreters:

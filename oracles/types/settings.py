@@ -54,9 +54,6 @@ class Settings:
     def has_tolerance(self) -> bool:
         return bool(self.atol or self.rtol or self.metrics)
 
-    def __bool__(self) -> bool:
-        return self.has_tolerance
-
     @classmethod
     def of(
         cls,
