@@ -48,8 +48,8 @@ def _stages(path: str) -> list[Stage]:
 
 
 def _tags(path: str) -> frozenset[str]:
-    stages = _stages(path)
-    return frozenset({backends.last_backend(path)}).union(
+    stages, settings = _stages(path), (setting for part in Path(path).parts for setting in part.settings)
+    return frozenset({backends.last_backend(path), *settings}).union(
         (
             tag
             for stage in stages

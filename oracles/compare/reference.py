@@ -28,6 +28,7 @@ from torchtrip.oracles.eager.observe import (
     buffers,
     snapshot,
 )
+from torchtrip.oracles.types import paths
 from torchtrip.oracles.types.mismatch import Where
 from torchtrip.oracles.types.stage import Aspect, Stage
 from torchtrip.oracles.types.verdicts import Kind
@@ -54,13 +55,20 @@ class Reference:
         if case.compare and (reason := tolerance.why_compare_is_unusable(case, self.runs[0].output)):
             self.case = dataclasses.replace(case, compare=None, unused=(*case.unused, reason))
 
-    def for_stages(self, stages: Sequence[Stage]) -> Reference:
+    def for_path(self, path: str, stages: Sequence[Stage]) -> Reference:
         """A snapshot cannot see what `before_call` changes later, so it is held to eager without that."""
+        pairs = zip(stages, paths.options(path, stages), strict=False)
+        if any(stage.running.freezes(options) for stage, options in pairs):
+            return self._as_frozen if self.case.before_call or not self.case.no_grad else self
         return self if not self.case.before_call or reads_module(stages) else self._as_captured
 
     @functools.cached_property
     def _as_captured(self) -> Reference:
         return Reference(self.case.as_captured())
+
+    @functools.cached_property
+    def _as_frozen(self) -> Reference:
+        return Reference(dataclasses.replace(self.case.as_captured(), no_grad=True))
 
     def _make_runs(self) -> Written:
         model = self.case.model()

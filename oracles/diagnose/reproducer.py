@@ -144,7 +144,7 @@ class _Writer:
     def __init__(self, reference: Reference, path: str, mismatch: Mismatch, cross_version: bool) -> None:
         stages = registry.resolve(path)
         self._has_hook, self._globals = bool(reference.case.before_call), _changed_globals(reference)
-        reference = reference.for_stages(stages)
+        reference = reference.for_path(path, stages)
         self._reference, self._path, self._mismatch = reference, path, mismatch
         self._case = case = reference.case
         self._device = next((stage.running.device for stage in stages if stage.running.device), None)
@@ -216,6 +216,10 @@ class _Writer:
             self._random_model and f"torch.manual_seed({MODEL_SEED})",
             f"{name} = {build}.{'train' if self._case.training else 'eval'}()",
             self._has_hook and not self._case.before_call and f"before_call({name}, 0)",
+            self._has_hook
+            and not self._case.before_call
+            and self._case.no_grad
+            and "torch.set_grad_enabled(False)",
         )
 
     def _inputs(self, call: int | str, *, as_tuple: bool = False) -> str:
@@ -325,7 +329,7 @@ class _Writer:
 
     def _start(self, schedule: list[int], seen: str) -> str:
         keeping = f"import copy\ninitial = copy.deepcopy(({', '.join(self._globals)}))\n"
-        no_grad = "torch.set_grad_enabled(False)\n" * (self._case.no_grad and not self._has_hook)
+        no_grad = "torch.set_grad_enabled(False)\n" if self._case.no_grad and not self._has_hook else ""
         return self._runner(schedule, seen) + keeping * bool(self._globals) + no_grad
 
     def _converted(self, converts: bool) -> str:

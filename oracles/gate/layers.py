@@ -72,7 +72,7 @@ def with_layers(
     assert result.mismatch and result.mismatch.call is not None
     layers: tuple[Layer, ...] = ()
     try:
-        layers = _Search(reference.for_stages(stages), path, stages).layers(result.mismatch.call, capture)
+        layers = _Search(reference.for_path(path, stages), path, stages).layers(result.mismatch.call, capture)
         reason = "none is wrong once its results are read, so the fault may be in a fusion of several"
     except _NoLayers as error:
         reason = str(error)

@@ -44,9 +44,9 @@ class Conversion:
     def __init__(
         self, reference: Reference, path: str, stages: Sequence[Stage], announce: Announce = lambda step: None
     ) -> None:
-        self.reference = reference.for_stages(stages)
+        self.reference = reference.for_path(path, stages)
         # Whether the converted model cannot follow the case's `before_call`.
-        self.is_snapshot = self.reference is not reference
+        self.is_snapshot = bool(reference.case.before_call) and not self.reference.case.before_call
         self.path, self._stages, self.announce = path, stages, announce
 
     def settings(self) -> contextlib.ExitStack:

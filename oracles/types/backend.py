@@ -106,7 +106,7 @@ class Backend:
     modules: tuple[str, ...]
     # By the first one or two words of a culprit. The first is a stage's label.
     components: Mapping[tuple[str, ...], Component]
-    # By the name of a stage, or the value of its option `backend`.
+    # By the name of a stage, the value of its option `backend`, or a setting such as "freezing=true".
     profiles: Mapping[str, Profile] = field(default_factory=dict)
     # By the name of a stage with the option `backend`, the default of that.
     default_backends: Mapping[str, str] = field(default_factory=dict)

@@ -133,6 +133,9 @@ class Running:
     saves: tuple[str, ...] = ()
     # Whether it plans its memory ahead, and so needs an upper bound on each dynamic size.
     needs_bounds: bool = False
+    # Given the options: whether it makes constants of the weights, which it does only under no_grad.
+    # Eager then runs under no_grad too, and neither side follows `before_call` after call 0.
+    freezes: Callable[[Mapping[str, Any]], bool] = lambda options: False
     # Whether it changes the results by design. Its code then sets `eager` to the model to compare with.
     replaces_eager: bool = False
 

@@ -229,7 +229,7 @@ def in_float64(request: Request, mismatch: Mismatch) -> float | None:
     if any(stage.running.replaces_eager for stage in stages):
         return None
     with _judging(request) as judge:
-        return baseline.in_float64(judge.reference.for_stages(stages), mismatch)
+        return baseline.in_float64(judge.reference.for_path(request.path, stages), mismatch)
 
 
 def graph(request: Request) -> str | None:

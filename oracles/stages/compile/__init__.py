@@ -44,6 +44,7 @@ BACKEND = Backend(
         "aot_eager": Profile(sweep=Sweep(seconds=0.2, gradients=True)),
         "aot_eager_decomp_partition": Profile(sweep=Sweep(seconds=0.25, gradients=True)),
         "inductor": _INDUCTOR,
+        "freezing=true": Profile(favour=("layers", "fusions", "shared-weights", "matmul-chains")),
         "aoti": dataclasses.replace(_INDUCTOR, sweep=Sweep(seconds=10)),
     },
     default_backends={"compile": "inductor"},

@@ -47,7 +47,9 @@ OVERLAPPING_WRITE = dataclasses.replace(decompose.OVERLAPPING_WRITE, name="compi
 # Dynamo's own limit of 8 is less than a case with state has runs.
 _MOST_GRAPHS = 64
 _BACKENDS = ("eager", "aot_eager", "aot_eager_decomp_partition", "inductor")
-_INDUCTOR_CONFIG = ("freezing", "cpp_wrapper")
+_ARGUMENTS = ("backend", "dynamic", "fullgraph", "mode")
+# Dynamo reads the global setting, so the option of that name freezes no weight.
+_FREEZING = "import torch._inductor.config\ntorch._inductor.config.freezing = True"
 _BREAKING = ("graph-breaks", "value-branches", "seeded-randomness", "gradient-hooks", "tensor-subclasses")
 _CHEAP = (
     *(f"compile:backend={backend}" for backend in _BACKENDS[:-1]),
@@ -58,15 +60,17 @@ _MODES = ("default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagra
 
 
 def _code(capture: Capture) -> str:
-    options = dict(capture.options)
+    options = capture.options
     module, _, function = options.get("backend", "").rpartition(".")
-    if module:
-        del options["backend"]
-    config = {name: options.pop(name) for name in _INDUCTOR_CONFIG if name in options}
+    given = {
+        name: options[name] for name in options if name in _ARGUMENTS and not (module and name == "backend")
+    }
+    config = {"cpp_wrapper": options["cpp_wrapper"]} if "cpp_wrapper" in options else None
     backend = ", backend=backend" if module else ""
     return lines(
         module and f"from {module} import {function} as backend",
-        f"model = torch.compile(model{backend}{source.keywords(**options, options=config or None)})",
+        options.get("freezing") and _FREEZING,
+        f"model = torch.compile(model{backend}{source.keywords(**given, options=config)})",
     )
 
 
@@ -83,7 +87,7 @@ def _runner_code(capture: Capture) -> str:
 
 @contextlib.contextmanager
 def _settings() -> Iterator[None]:
-    with inductor.in_this_process(), dynamo.recompile_limit(_MOST_GRAPHS):
+    with inductor.in_this_process(), inductor.restoring_settings(), dynamo.recompile_limit(_MOST_GRAPHS):
         yield
 
 
@@ -163,8 +167,8 @@ def _probe(options: Mapping[str, Any]) -> str | None:
     if backend != "inductor":
         misfit = next((name for name in STAGE.diagnosis.own_options if name in options), None)
         return misfit and f"the option {misfit} is only for the backend inductor"
-    if "mode" in options and options.keys() & _INDUCTOR_CONFIG:
-        return f"torch.compile takes no mode beside {' or '.join(_INDUCTOR_CONFIG)}"
+    if "mode" in options and "cpp_wrapper" in options:
+        return "torch.compile takes no mode beside cpp_wrapper"
     return inductor.why_no_compiler()
 
 
@@ -209,10 +213,11 @@ STAGE: Stage = Stage(
         "dynamic": bool,
         "fullgraph": bool,
         "mode": _MODES,
-        **dict.fromkeys(_INDUCTOR_CONFIG, bool),
+        "freezing": bool,
+        "cpp_wrapper": bool,
     },
     simpler=tuple(f"backend={backend}" for backend in _BACKENDS),
-    own_options=("mode", *_INDUCTOR_CONFIG),
+    own_options=("mode", "freezing", "cpp_wrapper"),
     culprit=_culprit,
     tables=_tables,
     groups={
@@ -226,6 +231,7 @@ STAGE: Stage = Stage(
     imports=("torch._dynamo",),
     settings=_settings,
     watch=_watch,
+    freezes=lambda options: options.get("freezing", False),
     share=_share,
     audit=_audit,
     skips_half_casts=lambda capture: capture.options.get("backend", "inductor") == "inductor",
@@ -240,7 +246,10 @@ STAGE: Stage = Stage(
     batch=8,
     # It has the most users, and three layers of its own to get wrong.
     weight=1.5,
-    avoid_with={"fullgraph=true": _BREAKING},
+    avoid_with={
+        "fullgraph=true": _BREAKING,
+        "freezing=true": ("gradients", "changing-attributes", "changing-grad-mode"),
+    },
     savings=(
         inductor.skip_graph_caches,
         inductor.keep_size_guards_in_python,

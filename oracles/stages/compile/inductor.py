@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 import os
 import shutil
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -27,6 +29,14 @@ def why_no_aoti() -> str | None:
 def in_this_process() -> Any:
     """By default Inductor starts a pool of compilers, one for each core."""
     return importlib.import_module("torch._inductor.config").patch(compile_threads=1)
+
+
+@contextlib.contextmanager
+def restoring_settings() -> Iterator[None]:
+    """Those that the code for an option changes."""
+    config = importlib.import_module("torch._inductor.config")
+    with config.patch(freezing=config.freezing):
+        yield
 
 
 def _configure(module: str, **settings: Any) -> None:

@@ -9,6 +9,7 @@ import torch
 from torchtrip.oracles.compare.reference import Reference
 from torchtrip.oracles.diagnose import explain
 from torchtrip.oracles.eager.case import load_case
+from torchtrip.oracles.run.conversion import Conversion
 from torchtrip.oracles.stages import registry
 from torchtrip.oracles.types.verdicts import Kind, Verdict
 
@@ -63,3 +64,85 @@ def test_the_onnx_options_shape_the_file(source):
             for flag in ("false", "true")
         )
     assert '"" : 21' in plain and "Add" in plain and "Add" not in optimized
+
+
+@pytest.fixture
+def generated(judge, monkeypatch):
+    """The source that Inductor writes for a case that passes on a path."""
+
+    def run(text, path):
+        written = []
+        monkeypatch.setattr("torch._inductor.graph.GraphLowering.save_output_code", written.append)
+        result = judge(text, path)
+        assert result.verdict is Verdict.PASS, result.detail
+        return "\n".join(written)
+
+    return run
+
+
+def test_freezing_folds_a_constant_into_the_weights_of_a_case_with_gradients(source, generated):
+    text = source(
+        "return self.conv(x) * 3.25", "torch.randn(1, 2, 6, 6)", init="self.conv = torch.nn.Conv2d(2, 3, 3)"
+    )
+    frozen = generated(text, "compile:freezing=true")
+    assert "_frozen_param" in frozen and "3.25" not in frozen
+    assert not torch._inductor.config.freezing
+    plain = generated(text, "compile:freezing=false")
+    assert "_frozen_param" not in plain and "3.25" in plain
+
+
+def test_a_frozen_model_is_not_held_to_later_weights(source, judge):
+    text = source(
+        "return x * self.gain", *["torch.ones(2)"] * 2, init="self.gain = torch.nn.Parameter(torch.ones(2))"
+    )
+    text += "def before_call(model, index):\n    model.gain.detach().fill_(index + 2)\n"
+    assert judge(text, "compile:freezing=true").verdict is Verdict.PASS
+
+
+def test_cpp_wrapper_calls_the_kernels_from_cpp(source, generated):
+    assert "inductor_entry_impl" in generated(source("return x.sin()"), "compile:cpp_wrapper=true")
+
+
+def test_a_mode_reaches_inductors_settings(source, judge, monkeypatch):
+    seen = []
+    monkeypatch.setattr(
+        "torch._inductor.graph.GraphLowering.save_output_code",
+        lambda code: seen.append(torch._inductor.config.max_autotune),
+    )
+    for path in ("compile", "compile:mode=max-autotune"):
+        judge(source("return x.sin()"), path)
+    assert (seen[0], seen[-1]) == (False, True)
+
+
+def converted(text, path):
+    """The variables that the path's code leaves."""
+    if reason := registry.why_unavailable(path):
+        pytest.skip(reason)
+    with load_case(text) as case:
+        conversion = Conversion(Reference(case), path, registry.resolve(path))
+        capture = conversion.start()
+        assert callable(conversion.convert(capture))
+    return capture.names
+
+
+@pytest.mark.parametrize("stage", ["export+onnx", "onnx-legacy"])
+@pytest.mark.parametrize(
+    ("level", "name"), [("none", "ORT_DISABLE_ALL"), ("extended", "ORT_ENABLE_EXTENDED")]
+)
+def test_the_level_reaches_the_session(source, stage, level, name):
+    session = converted(source("return x.sin()"), f"{stage}:level={level}")["session"]
+    assert session.get_session_options().graph_optimization_level.name == name
+
+
+def test_the_legacy_exporter_writes_the_opset(source):
+    if reason := registry.why_unavailable("onnx-legacy"):
+        pytest.skip(reason)
+    with load_case(source("return x.sin()")) as case:
+        assert '"" : 13' in explain.graph(Reference(case), "onnx-legacy:opset=13")
+
+
+@pytest.mark.parametrize("per_channel", [True, False])
+def test_per_channel_reaches_the_quantizer(source, per_channel):
+    text = source("return self.linear(x)", "torch.randn(3, 4)", init="self.linear = torch.nn.Linear(4, 8)")
+    quantized = converted(text, f"export+quantize:per_channel={per_channel}")["eager"]
+    assert ("dequantize_per_channel" in quantized.code) == per_channel
