@@ -7,7 +7,7 @@ import dataclasses
 import functools
 import inspect
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -30,7 +30,7 @@ TENSOR_ATTRIBUTE = Rule(
 )
 
 
-_RULES = (
+RULES = (
     *guards.RULES,
     NO_TENSOR_OUTPUT,
     data_dependence.RULE,
@@ -53,8 +53,8 @@ def stage(name: str, strict: bool, rules: Sequence[Rule] = (), **fields: Any) ->
         name,
         MODULE,
         code=functools.partial(_code, strict=strict),
-        settings=_settings,
-        rules=(*_RULES, *rules),
+        settings=settings,
+        rules=(*RULES, *rules),
         loses=family.NOT_RECORDED,
         imports=compat_export.EXPORT_IMPORTS,
         guard=guards.guarded,
@@ -67,6 +67,11 @@ def stage(name: str, strict: bool, rules: Sequence[Rule] = (), **fields: Any) ->
 
 
 def _code(capture: Capture, strict: bool) -> str:
+    return around_export(capture, strict, functools.partial(export_call, capture, strict))
+
+
+def around_export(capture: Capture, strict: bool, call: Callable[[bool], str]) -> str:
+    """`call` writes the line that exports. It is told whether there is a `dynamic_shapes`."""
     if capture.flat and source.returns_no_tensor(capture):
         raise NO_TENSOR_OUTPUT.refusal()
     shapes = dynamic.shapes_code(capture)
@@ -78,14 +83,15 @@ def _code(capture: Capture, strict: bool) -> str:
         _adapter(capture, strict),
         shapes,
         has_encoder and "torch.backends.mha.set_fastpath_enabled(False)",
-        export_call(capture, strict, bool(shapes)),
+        call(bool(shapes)),
         has_encoder and "torch.backends.mha.set_fastpath_enabled(True)",
     )
 
 
 def export_call(capture: Capture, strict: bool, is_dynamic: bool) -> str:
-    arguments = "model, args" + ", kwargs" * bool(capture.calls[capture.example_index].kwargs)
-    arguments += ", dynamic_shapes=dynamic_shapes" * is_dynamic
+    arguments = "model, args, kwargs" if capture.calls[capture.example_index].kwargs else "model, args"
+    if is_dynamic:
+        arguments += ", dynamic_shapes=dynamic_shapes"
     return f"model = torch.export.export({arguments}, strict={strict})"
 
 
@@ -146,7 +152,7 @@ def _keeps_output(capture: Capture) -> bool:
 
 
 @contextlib.contextmanager
-def _settings() -> Iterator[None]:
+def settings() -> Iterator[None]:
     before = torch.backends.mha.get_fastpath_enabled()
     try:
         with compat_export.size_guards_in_python():

@@ -42,15 +42,18 @@ REJECTION = (
 )
 
 
-def guarded(run: Callable[..., Any], capture: Capture) -> Callable[..., Any]:
-    """Asks the program as first exported. A runtime that does not check its inputs may crash on others."""
+def guarded(run: Callable[..., Any], capture: Capture, program: Any = None) -> Callable[..., Any]:
+    """Asks the program as first exported. A runtime that does not check its inputs may crash on others.
+
+    `program` is for a stage that exports inside its own work, and so has no such artifact.
+    """
     accepted = [_form(capture.calls[capture.example_index])]
 
     def call(*args: Any, **kwargs: Any) -> Any:
         capture.notes[REJECTED] = None
         if (form := _form(Call(args, kwargs))) in accepted:
             return run(*args, **kwargs)
-        if not (rejection := _rejection(capture, *trees.map_tensors(torch.clone, (args, kwargs)))):
+        if not (rejection := _rejection(capture, program, *trees.map_tensors(torch.clone, (args, kwargs)))):
             accepted.append(form)
             return run(*args, **kwargs)
         if not capture.stages[-1].limits.checks_inputs:
@@ -74,10 +77,13 @@ def _form(call: Call) -> dict[Where, str]:
     return {key: repr(n.shape if isinstance(n, torch.Tensor) else n) for key, n in _nodes(call).items()}
 
 
-def _rejection(capture: Capture, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str | None:
-    position = next(p for p, a in enumerate(capture.artifacts) if isinstance(a, torch.export.ExportedProgram))
-    module = capture.artifacts[position].module()
-    call = capture.run(capture.stages[position - 1].running.calling_code, {**capture.names, "model": module})
+def _rejection(capture: Capture, program: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str | None:
+    if program is None:
+        at = next(p for p, a in enumerate(capture.artifacts) if isinstance(a, torch.export.ExportedProgram))
+        module = capture.artifacts[at].module()
+        call = capture.run(capture.stages[at - 1].running.calling_code, {**capture.names, "model": module})
+    else:
+        module = call = program.module()
     with _restoring_state(module), torch.random.fork_rng(devices=[]):
         try:
             call(*args, **kwargs)

@@ -1,4 +1,4 @@
-"""`onnx`: torch.onnx.export of an exported program, run on onnxruntime."""
+"""`onnx`: torch.onnx.export of the module or of an exported program, run on onnxruntime."""
 
 from __future__ import annotations
 
@@ -10,13 +10,17 @@ from typing import Any
 
 import torch
 
+from torchtrip.oracles.compat import export as compat_export
+from torchtrip.oracles.compat import savings
 from torchtrip.oracles.stages import source, warm
+from torchtrip.oracles.stages.export import decompose, exporting, guards
 from torchtrip.oracles.stages.export.family import EXPORTED
 from torchtrip.oracles.stages.onnx import evaluator, family, internals
 from torchtrip.oracles.types import error_text
 from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.experiment import OPERATOR, Experiment, needed
 from torchtrip.oracles.types.mismatch import Phase
+from torchtrip.oracles.types.paths import MODULE
 from torchtrip.oracles.types.stage import Rule
 
 _NO_TRANSLATION = Rule(
@@ -24,16 +28,31 @@ _NO_TRANSLATION = Rule(
     "the exporter has no ONNX translation of this operator, or of these arguments, and says so",
     r"(?m)^DispatchError: ",
 )
+_WHILE_CAPTURING = re.compile("Failed to export the model with torch.export")
 _BEFORE_TRANSLATION = re.compile("Failed to decompose the FX graph")
 _FEEDING = "feed = {node.name: x for node, x in zip(session.get_inputs(), inputs, strict=True)}"
 
 
-def _code(capture: Capture) -> str:
+def _exporting(capture: Capture, inputs: str = "") -> str:
     chosen = source.keywords(
         opset_version=capture.options.get("opset"), optimize=capture.options.get("optimize")
     )
-    exporting = f"model = torch.onnx.export(model, dynamo=True, verbose=False{chosen})"
-    return f"{exporting}\nmodel = model.model_proto.SerializeToString()"
+    call = f"program = torch.onnx.export(model{inputs}, dynamo=True, verbose=False{chosen})"
+    return f"{call}\nmodel = program.model_proto.SerializeToString()"
+
+
+def _module_code(capture: Capture) -> str:
+    example = capture.calls[capture.example_index]
+    if example.kwargs:
+        inputs = ", args, kwargs=kwargs"
+    else:
+        # The exporter takes a dict at the end for the keywords.
+        inputs = ", (*args, {})" if example.args and isinstance(example.args[-1], dict) else ", args"
+
+    def call(is_dynamic: bool) -> str:
+        return _exporting(capture, f"{inputs}, dynamic_shapes=dynamic_shapes" if is_dynamic else inputs)
+
+    return exporting.around_export(capture, False, call)
 
 
 @contextlib.contextmanager
@@ -53,6 +72,19 @@ def _watch(capture: Capture, phase: Phase) -> Iterator[None]:
         raise
 
 
+@contextlib.contextmanager
+def _watch_module(capture: Capture, phase: Phase) -> Iterator[None]:
+    try:
+        with _watch(capture, phase):
+            yield
+    except Exception as error:
+        # The exporter tries several ways to capture, and reports the first one's error as its cause.
+        if phase is Phase.CONVERT and isinstance(error.__cause__, Exception):
+            exporting.refuse_the_models_attributes(error.__cause__, capture)
+            exporting.refuse_the_models_data_dependence(error.__cause__, capture, ran_the_model=False)
+        raise
+
+
 def _culprit(fails: Experiment, options: Mapping[str, Any]) -> Iterator[str]:
     if fails(level="none") is False:
         yield from family.in_the_runtime(fails)
@@ -66,8 +98,20 @@ def _culprit(fails: Experiment, options: Mapping[str, Any]) -> Iterator[str]:
         yield from (_step_of_the_export(fails), OPERATOR)
 
 
+def _module_culprit(fails: Experiment, options: Mapping[str, Any]) -> Iterator[str]:
+    """The exporter's own capture is at fault if the case passes once torch.export has captured it."""
+
+    def exported_first(capture: Capture) -> str:
+        call = functools.partial(exporting.export_call, capture, False)
+        return source.lines(exporting.around_export(capture, False, call), _exporting(capture))
+
+    yield from ("capture",) if fails(stage={"code": exported_first}) is False else _culprit(fails, options)
+
+
 def _step_of_the_export(fails: Experiment) -> str:
     unpromoted, raised = internals.without_type_promotion, family.errors(fails, optimize=False)
+    if any(map(_WHILE_CAPTURING.search, raised)):
+        return "capture"
     if any(map(_BEFORE_TRANSLATION.search, raised)):
         stays = any(map(_BEFORE_TRANSLATION.search, family.errors(fails, unpromoted(), optimize=False)))
         return "decomposition" if stays else "type promotion"
@@ -82,12 +126,12 @@ def _step_of_the_export(fails: Experiment) -> str:
     return family.in_the_file(fails, raised, optimize=False)
 
 
-STAGE = family.stage(
+FROM_EXPORT = family.stage(
     "onnx",
     EXPORTED,
     options={"optimize": bool},
     rules=(_NO_TRANSLATION,),
-    code=_code,
+    code=_exporting,
     runner_code=lambda capture: family.running(capture, _FEEDING),
     watch=_watch,
     culprit=_culprit,
@@ -104,4 +148,21 @@ STAGE = family.stage(
     # Three projects each have their own version of every operator, and a case is cheap.
     weight=4,
     groups={"export-all": "export+onnx", "maintained": "export+onnx"},
+)
+# As users call it. The exporter then captures with patches and settings of its own.
+FROM_MODULE = FROM_EXPORT.changed(
+    takes=MODULE,
+    code=_module_code,
+    rules=(*FROM_EXPORT.rules, *exporting.RULES, *decompose.STAGE.rules),
+    imports=(*compat_export.EXPORT_IMPORTS, *FROM_EXPORT.setup.imports),
+    settings=exporting.settings,
+    watch=_watch_module,
+    guard=lambda run, capture: guards.guarded(run, capture, capture.names["program"].exported_program),
+    assumption=guards.unguarded_assumption,
+    culprit=_module_culprit,
+    simpler="export+onnx",
+    savings=(savings.keep_export_tables, internals.keep_registry),
+    tags=("export", "static", *FROM_EXPORT.fuzzing.tags),
+    weight=1,
+    groups={"maintained": "onnx"},
 )
