@@ -148,7 +148,7 @@ def shared_weights(scope: Scope) -> None:
 
 @feature("delegated", 1, weight=3, only="delegate")
 def delegated(scope: Scope) -> None:
-    """Operators that a delegate takes, without which its path compares only the portable kernels."""
+    """Operators that a delegate takes, without which its path compares only the runtime's own kernels."""
     x = operands.operand(scope, "f", (1, 4))
     operators.apply(scope, _draw(scope, _DELEGATED, x), x)
 

@@ -48,7 +48,7 @@ EXECUTORCH = family.stage("executorch", culprit=_culprit, simpler="decompose", w
 
 
 NOTHING_DELEGATED = Rule(
-    "nothing-delegated", "XNNPACK took none of the operators, so only the portable kernels were compared"
+    "nothing-delegated", "XNNPACK took none of the operators, so only ExecuTorch's own kernels were compared"
 )
 _BOOKKEEPING = ("getitem", "alloc", "executorch_call_delegate")
 

@@ -75,9 +75,14 @@ RULES = (
 SETUP = """import os
 import executorch.data.bin
 os.environ.setdefault("FLATC_EXECUTABLE", os.path.join(executorch.data.bin.__path__[0], "flatc"))"""
+# From a file, as users do: the runtime then frees what it has read, which stays alive in a buffer of bytes.
 # The method reads the program's memory, and does not keep it alive.
-_LOADING = """from executorch.runtime import Runtime
-program = Runtime.get().load_program(model.buffer)
+_LOADING = """import tempfile
+from executorch.runtime import Runtime
+file = tempfile.NamedTemporaryFile(suffix=".pte")
+file.write(model.buffer)
+file.flush()
+program = Runtime.get().load_program(file.name)
 method = program.load_method("forward")"""
 
 
