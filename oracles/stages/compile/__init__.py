@@ -45,6 +45,15 @@ BACKEND = Backend(
         "aot_eager_decomp_partition": Profile(sweep=Sweep(seconds=0.25, gradients=True)),
         "inductor": _INDUCTOR,
         "freezing=true": Profile(favour=("layers", "fusions", "shared-weights", "matmul-chains")),
+        # What differs between two compiles, and a key may miss: overlap of inputs, globals and settings.
+        "cache=warm": Profile(
+            favour=(
+                *("aliased-inputs", "changing-attributes", "global-state", "changing-grad-mode", "autocast"),
+                *("new-strides", "new-dtypes", "new-requires-grad"),
+            ),
+            # Undoes what Inductor's own profile takes from these.
+            python=1 / _INDUCTOR.python,
+        ),
         "aoti": dataclasses.replace(_INDUCTOR, sweep=Sweep(seconds=10)),
     },
     default_backends={"compile": "inductor"},

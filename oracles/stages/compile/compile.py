@@ -30,6 +30,7 @@ from torchtrip.oracles.types.stage import GRAPH_BREAKS, Aspect, Rule, Stage
 NOTHING_COMPILED = Rule(
     "nothing-compiled", "Dynamo captured none of the operators, so eager was compared with itself"
 )
+NOTHING_CACHED = Rule("nothing-cached", "no compile was served by torch's caches, so they were not tested")
 RECOMPILE_LIMIT = Rule(
     "compile-recompile-limit", "the calls need so many graphs that Dynamo gave up, and ran this one in eager"
 )
@@ -48,14 +49,30 @@ OVERLAPPING_WRITE = dataclasses.replace(decompose.OVERLAPPING_WRITE, name="compi
 _MOST_GRAPHS = 64
 _BACKENDS = ("eager", "aot_eager", "aot_eager_decomp_partition", "inductor")
 _ARGUMENTS = ("backend", "dynamic", "fullgraph", "mode")
-# Dynamo reads the global setting, so the option of that name freezes no weight.
-_FREEZING = "import torch._inductor.config\ntorch._inductor.config.freezing = True"
+# These change global settings. Dynamo reads `freezing` from there, so as an argument it freezes no weight.
+_GLOBAL = ("freezing", "threads", "cache")
+_SMALL_CHUNKS = "torch._inductor.config.cpp.min_chunk_size = 1  # small tensors get parallel loops too"
+# They are on by default, but a campaign's workers switch them off.
+_CACHING = """import torch._functorch.config
+torch._inductor.config.fx_graph_cache = torch._functorch.config.enable_autograd_cache = True"""
+_RECOMPILING = """def model(*args, **kwargs):
+    torch.compiler.reset()  # as in a new process, which finds the caches on disk
+    return compiled(*args, **kwargs)"""
+_MOST_THREADS = 256
 _BREAKING = ("graph-breaks", "value-branches", "seeded-randomness", "gradient-hooks", "tensor-subclasses")
 _CHEAP = (
     *(f"compile:backend={backend}" for backend in _BACKENDS[:-1]),
     "compile:backend=aot_eager:dynamic=true",
 )
-_SLOW = ("compile", "compile:dynamic=true", "compile:freezing=true", "compile:cpp_wrapper=true")
+_SLOW = (
+    "compile",
+    "compile:dynamic=true",
+    "compile:freezing=true",
+    "compile:cpp_wrapper=true",
+    # Three threads divide few sizes evenly.
+    "compile:threads=3",
+    "compile:cache=warm",
+)
 _MODES = ("default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
 
 
@@ -69,18 +86,22 @@ def _code(capture: Capture) -> str:
     backend = ", backend=backend" if module else ""
     return lines(
         module and f"from {module} import {function} as backend",
-        options.get("freezing") and _FREEZING,
+        any(map(options.get, _GLOBAL)) and "import torch._inductor.config",
+        options.get("freezing") and "torch._inductor.config.freezing = True",
+        "threads" in options and f"torch.set_num_threads({options['threads']})\n{_SMALL_CHUNKS}",
+        "cache" in options and _CACHING,
         f"model = torch.compile(model{backend}{source.keywords(**given, options=config)})",
     )
 
 
 def _runner_code(capture: Capture) -> str:
     """The compiled module's own names for the buffers have a prefix."""
-    if not source.has_buffers(capture):
+    recompiles = "cache" in capture.options
+    if not (recompiles or source.has_buffers(capture)):
         return ""
     return lines(
         "compiled = model",
-        "model = lambda *args, **kwargs: compiled(*args, **kwargs)",
+        _RECOMPILING if recompiles else "model = lambda *args, **kwargs: compiled(*args, **kwargs)",
         "model.named_buffers = compiled._orig_mod.named_buffers",
     )
 
@@ -98,6 +119,7 @@ def _watch(capture: Capture, phase: Phase) -> Iterator[None]:
         torch.compiler.reset()
         # On disk too, where a graph for other inputs would keep a reduced case failing.
         dynamo.forget_cached_graphs()
+        capture.notes["cache hits"] = inductor.cache_hits()
     captured, breaks, limits = (
         dynamo.operators_captured(),
         dynamo.graph_breaks(),
@@ -149,6 +171,8 @@ def _eager_draws(capture: Capture) -> Context | None:
 
 
 def _audit(compiled: Any, capture: Capture) -> None:
+    if "cache" in capture.options and inductor.cache_hits() == capture.notes["cache hits"]:
+        raise NOTHING_CACHED.refusal()
     # Another's backend has promised nothing about strides.
     if capture.options.get("backend", "inductor") in _BACKENDS:
         strides.audit(compiled, capture)
@@ -169,6 +193,10 @@ def _probe(options: Mapping[str, Any]) -> str | None:
         return misfit and f"the option {misfit} is only for the backend inductor"
     if "mode" in options and "cpp_wrapper" in options:
         return "torch.compile takes no mode beside cpp_wrapper"
+    if not 1 <= options.get("threads", 1) <= _MOST_THREADS:
+        return f"threads must be from 1 to {_MOST_THREADS}"
+    if "cache" in options and (reason := inductor.why_no_caches()):
+        return reason
     return inductor.why_no_compiler()
 
 
@@ -215,9 +243,11 @@ STAGE: Stage = Stage(
         "mode": _MODES,
         "freezing": bool,
         "cpp_wrapper": bool,
+        "threads": int,
+        "cache": ("warm",),
     },
     simpler=tuple(f"backend={backend}" for backend in _BACKENDS),
-    own_options=("mode", "freezing", "cpp_wrapper"),
+    own_options=("mode", "cpp_wrapper", *_GLOBAL),
     culprit=_culprit,
     tables=_tables,
     groups={
@@ -240,7 +270,14 @@ STAGE: Stage = Stage(
     eager_draws=_eager_draws,
     own_generator=_has_own_generator,
     idle=NOTHING_COMPILED,
-    rules=(RECOMPILE_LIMIT, FULLGRAPH, DOUBLE_BACKWARD, STRIDED_VIEW_CHAIN, OVERLAPPING_WRITE),
+    rules=(
+        NOTHING_CACHED,
+        RECOMPILE_LIMIT,
+        FULLGRAPH,
+        DOUBLE_BACKWARD,
+        STRIDED_VIEW_CHAIN,
+        OVERLAPPING_WRITE,
+    ),
     loses=frozenset({Aspect.EXCEPTIONS}),
     cost="slow",
     batch=8,

@@ -12,6 +12,8 @@ from typing import Any
 
 import torch
 
+from torchtrip.oracles.compat import dynamo
+
 
 def why_no_compiler() -> str | None:
     compiler = os.environ.get("CXX")
@@ -35,8 +37,39 @@ def in_this_process() -> Any:
 def restoring_settings() -> Iterator[None]:
     """Those that the code for an option changes."""
     config = importlib.import_module("torch._inductor.config")
-    with config.patch(freezing=config.freezing):
+    autograd, threads = importlib.import_module("torch._functorch.config"), torch.get_num_threads()
+    try:
+        with (
+            _restoring(config, "freezing", "fx_graph_cache"),
+            _restoring(config.cpp, "min_chunk_size"),
+            _restoring(autograd, "enable_autograd_cache"),
+        ):
+            yield
+    finally:
+        if torch.get_num_threads() != threads:
+            torch.set_num_threads(threads)
+
+
+@contextlib.contextmanager
+def _restoring(config: Any, *names: str) -> Iterator[None]:
+    before = {name: getattr(config, name) for name in names if hasattr(config, name)}
+    try:
         yield
+    finally:
+        for name, value in before.items():
+            setattr(config, name, value)
+
+
+def why_no_caches() -> str | None:
+    if not hasattr(importlib.import_module("torch._functorch.config"), "enable_autograd_cache"):
+        return f"torch {torch.__version__} has no cache for AOTAutograd. Use --python with a newer torch."
+    return None
+
+
+def cache_hits() -> int:
+    """Of AOTAutograd's cache and of Inductor's, in this process."""
+    counters = dynamo.counters()
+    return int(counters["aot_autograd"]["autograd_cache_hit"] + counters["inductor"]["fxgraph_cache_hit"])
 
 
 def _configure(module: str, **settings: Any) -> None:

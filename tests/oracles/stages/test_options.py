@@ -2,6 +2,7 @@
 
 import sys
 import types
+import uuid
 
 import pytest
 import torch
@@ -11,6 +12,7 @@ from torchtrip.oracles.diagnose import explain
 from torchtrip.oracles.eager.case import load_case
 from torchtrip.oracles.run.conversion import Conversion
 from torchtrip.oracles.stages import registry
+from torchtrip.oracles.stages.compile import inductor
 from torchtrip.oracles.types.verdicts import Kind, Verdict
 
 pytestmark = pytest.mark.slow
@@ -49,6 +51,7 @@ def test_fullgraph_takes_no_graph_break(source, judge):
         ("compile:backend=aot_eagr", "aot_eager"),
         ("compile:backend=absent.backend", "does not import"),
         ("compile:backend=eager:mode=max-autotune", "only for the backend inductor"),
+        ("compile:threads=0", "from 1 to"),
     ],
 )
 def test_a_backend_that_cannot_be_used_is_unavailable(path, words):
@@ -146,3 +149,27 @@ def test_per_channel_reaches_the_quantizer(source, per_channel):
     text = source("return self.linear(x)", "torch.randn(3, 4)", init="self.linear = torch.nn.Linear(4, 8)")
     quantized = converted(text, f"export+quantize:per_channel={per_channel}")["eager"]
     assert ("dequantize_per_channel" in quantized.code) == per_channel
+
+
+def test_threads_give_a_small_reduction_a_parallel_loop(source, generated):
+    text, before = source("return x.sin().sum()", "torch.randn(7, 33)"), torch.get_num_threads()
+    assert "#pragma omp parallel" in generated(text, "compile:threads=3")
+    assert torch.get_num_threads() == before
+    assert "#pragma omp parallel" not in generated(text, "compile:threads=1")
+
+
+def test_a_warm_cache_serves_the_later_runs(source, judge):
+    hits = inductor.cache_hits()
+    assert judge(source("return x.sin()"), "compile").verdict is Verdict.PASS
+    assert inductor.cache_hits() == hits
+    assert judge(source("return x.sin()"), "compile:cache=warm").verdict is Verdict.PASS
+    assert inductor.cache_hits() > hits
+
+
+def test_a_key_that_misses_a_change_between_calls_is_a_finding(source, judge, monkeypatch):
+    text = source("return x * GAIN[0]", *["torch.ones(4)"] * 2, top="GAIN = [2]")
+    text += "def before_call(model, index):\n    GAIN[0] = index + 2\n"
+    assert judge(text, "compile:cache=warm").verdict is Verdict.PASS
+    key = f"f{uuid.uuid4().hex}", []
+    monkeypatch.setattr("torch._inductor.codecache.compiled_fx_graph_hash", lambda *args, **kwargs: key)
+    assert judge(text, "compile:cache=warm").kind is Kind.VALUE

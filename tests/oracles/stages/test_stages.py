@@ -30,6 +30,7 @@ PATHS = [
 ]
 WITH_OPTIONS = [
     "compile:backend=aot_eager:dynamic=true:fullgraph=true",
+    "compile:freezing=true:threads=2:cache=warm",
     "export+onnx:opset=18:optimize=false:level=none",
     "onnx-legacy:opset=13:level=basic",
 ]
