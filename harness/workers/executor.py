@@ -65,7 +65,7 @@ class Executor(abc.ABC):
 
     def blame(self, case: Input, path: str, seconds: float | None = None) -> Result:
         """The verdict, with a finding traced to the shortest prefix of the path that has one."""
-        return paths.blame(path, self.build.resolve(path)[-1], lambda part: self.judge(case, part, seconds))
+        return paths.blame(path, self.build.resolve(path), lambda part: self.judge(case, part, seconds))
 
 
 class Wrapper(Executor):

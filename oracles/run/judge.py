@@ -35,7 +35,7 @@ class Judge:
         return path_run.compare(converted)
 
     def blame(self, path: str) -> Result:
-        return paths.blame(path, registry.resolve(path)[-1].info, self.run)
+        return paths.blame(path, [stage.info for stage in registry.resolve(path)], self.run)
 
     def run(self, path: str) -> Result:
         """The verdict on this very path, with no blame."""

@@ -221,13 +221,27 @@ def expand(asked: Iterable[str], stages: Sequence[S]) -> dict[str, bool]:
     return paths
 
 
-def blame(path: str, last: StageInfo, run: Callable[[str], Result]) -> Result:
+def blame(path: str, chain: Sequence[StageInfo], run: Callable[[str], Result]) -> Result:
     """Run `path`. A finding is replaced by that of the shortest prefix, or plainest setting, that has one."""
     result = run(path)
     if result.verdict is not Verdict.FINDING:
-        return result
-    for prefix in (*Path(path).prefixes, *plainer(path, last)):
+        return _with_exact_parts(result, Path(path), chain, run)
+    for prefix in (*Path(path).prefixes, *plainer(path, chain[-1])):
         earlier = run(prefix)
         if earlier.verdict is Verdict.FINDING:
             return dataclasses.replace(earlier, path=path, blamed=prefix)
     return dataclasses.replace(result, blamed=path)
+
+
+def _with_exact_parts(
+    result: Result, path: Path, chain: Sequence[StageInfo], run: Callable[[str], Result]
+) -> Result:
+    """A stage that is its own reference passes only if the part of it that must equal eager does."""
+    for at, stage in enumerate(chain):
+        if stage.exact_part and result.verdict not in (Verdict.INVALID, Verdict.UNAVAILABLE):
+            exact = run(other := Path.of(*path.parts[:at], stage.exact_part))
+            if exact.verdict is Verdict.FINDING:
+                return dataclasses.replace(exact, path=path, blamed=other)
+            if result.verdict is Verdict.PASS and exact.verdict is not Verdict.PASS:
+                result = dataclasses.replace(exact, path=path, detail=f"on {other}: {exact.detail}")
+    return result

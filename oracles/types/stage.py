@@ -138,6 +138,8 @@ class Running:
     freezes: Callable[[Mapping[str, Any]], bool] = lambda options: False
     # Whether it changes the results by design. Its code then sets `eager` to the model to compare with.
     replaces_eager: bool = False
+    # For such a stage: another that does the part of its work which must equal eager. That one is run too.
+    exact_part: str = ""
 
 
 @dataclass(frozen=True)
@@ -316,6 +318,7 @@ class StageInfo:
     other_packages: tuple[str, ...]
     imports: tuple[str, ...]
     saves: tuple[str, ...]
+    exact_part: str
     tags: tuple[str, ...]
     avoid_with: Mapping[str, tuple[str, ...]] = field(hash=False)
     own_cases: bool

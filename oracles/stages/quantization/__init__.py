@@ -2,17 +2,16 @@
 
 from torchtrip.oracles.types.backend import Backend, Component, Form, Profile
 
+_PROFILE = Profile(
+    favour=("activation-patterns", "matmul-patterns", "conv-patterns"), always="Linear", ends_sweep=True
+)
+
 BACKEND = Backend(
     modules=("quantize",),
     components={
-        ("quantize",): Component("pt2e quantization", "pytorch/ao", Form(), reference="the quantized model")
+        ("quantize",): Component("pt2e quantization", "pytorch/ao", Form(), reference="the quantized model"),
+        ("prepare",): Component("prepare_pt2e", "pytorch/ao", Form()),
     },
-    profiles={
-        "quantize": Profile(
-            favour=("activation-patterns", "matmul-patterns", "conv-patterns"),
-            always="Linear",
-            ends_sweep=True,
-        )
-    },
+    profiles={"quantize": _PROFILE, "prepare": _PROFILE},
     order=4,
 )

@@ -1,4 +1,7 @@
-"""`quantize`: pt2e quantization to int8. The converted model, run eagerly, is then the reference."""
+"""`quantize`: pt2e quantization to int8. The converted model, run eagerly, is then the reference.
+
+`prepare` is its first half, which folds batch norms and adds observers, and must still equal float eager.
+"""
 
 from __future__ import annotations
 
@@ -9,25 +12,35 @@ from torchtrip.oracles.stages.export.exporting import export_again
 from torchtrip.oracles.stages.quantization import speed
 from torchtrip.oracles.stages.source import keywords, lines
 from torchtrip.oracles.types.capture import Capture
-from torchtrip.oracles.types.stage import Rule
+from torchtrip.oracles.types.stage import Aspect, Rule, Stage
 
 NOTHING_QUANTIZED = Rule("nothing-quantized", "the quantizer took none of the operators")
 TRAINING = Rule("quantize-training", "post-training quantization is for models in eval mode")
 _PT2E = "torchao.quantization.pt2e.quantize_pt2e"
 _QUANTIZER = "executorch.backends.xnnpack.quantizer.xnnpack_quantizer"
+# An observer returns its input. Left running, it would raise on values that nobody calibrates with.
+_IDLE_OBSERVERS = """for name, observer in model.named_children():
+    if name.startswith("activation_post_process"):
+        observer.forward = lambda x: x"""
 _FOLLOWERS = ("", "+save", "+xnnpack", "+aoti")
 
 
-def _code(capture: Capture) -> str:
+def _preparing(capture: Capture, *imported: str) -> str:
     if capture.case.training:
         raise TRAINING.refusal()
     config = keywords(is_per_channel=capture.options.get("per_channel")).removeprefix(", ")
     return lines(
-        "import copy",
         f"from {_QUANTIZER} import XNNPACKQuantizer, get_symmetric_quantization_config",
-        f"from {_PT2E} import convert_pt2e, prepare_pt2e",
+        f"from {_PT2E} import {', '.join((*imported, 'prepare_pt2e'))}",
         f"quantizer = XNNPACKQuantizer().set_global(get_symmetric_quantization_config({config}))",
         "model = prepare_pt2e(model.module(), quantizer)",
+    )
+
+
+def _code(capture: Capture) -> str:
+    return lines(
+        "import copy",
+        _preparing(capture, "convert_pt2e"),
         "model(*args, **kwargs)" if capture.calls[capture.example_index].kwargs else "model(*args)",
         "model = convert_pt2e(model)",
         "eager = copy.deepcopy(model)",
@@ -47,11 +60,12 @@ def _share(program: Any, capture: Capture) -> tuple[int, int]:
     return sum(any(map(is_bookkeeping, node.all_input_nodes)) for node in operators), len(operators)
 
 
-STAGE = family.stage(
+QUANTIZE = family.stage(
     "quantize",
     options={"per_channel": bool},
     code=_code,
     replaces_eager=True,
+    exact_part="prepare",
     share=_share,
     savings=(speed.keep_quantizer_patterns,),
     idle=NOTHING_QUANTIZED,
@@ -66,4 +80,16 @@ STAGE = family.stage(
     # Most of what its paths can find is a bug of the stage that follows.
     weight=0.25,
     groups={"maintained": [f"export+quantize{follower}" for follower in _FOLLOWERS]},
+)
+PREPARE = Stage(
+    "prepare",
+    family.EXPORTED,
+    "prepared",
+    code=lambda capture: lines(_preparing(capture), _IDLE_OBSERVERS),
+    rules=TRAINING,
+    # Folding replaces a batch norm's buffers.
+    loses={*QUANTIZE.loses, Aspect.STATE},
+    graph=lambda module: str(module.graph),
+    setup=QUANTIZE.setup,
+    fuzzing=QUANTIZE.fuzzing,
 )

@@ -30,7 +30,8 @@ def names_of_backends():
     """Those with packages of their own. Features do name torch's front ends, such as script and export."""
     stages = [stage for stage in registry.built_in() if stage.setup.packages or stage.name == "aoti"]
     packages = (package_name(package) for stage in stages for package in stage.setup.packages)
-    return {*(stage.name for stage in stages), *packages}
+    # The name of the stage `prepare` is an everyday word.
+    return {*(stage.name for stage in stages), *packages} - {"prepare"}
 
 
 def named_in(source):

@@ -37,3 +37,20 @@ def test_a_call_that_the_export_rejects_has_not_passed(source, judge):
         source("return self.linear(x) * n", *calls, parameters="x, n", init=LINEAR), "export+quantize"
     )
     assert (result.rule, result.calls) == ("export-input-specialized", (0,))
+
+
+@pytest.mark.parametrize("path", ["export+quantize", PATH])
+@pytest.mark.parametrize("shift", [0, 5])
+def test_the_prepared_model_is_held_to_float_eager(source, judge, monkeypatch, path, shift):
+    pt2e = pytest.importorskip("torchao.quantization.pt2e.quantize_pt2e")
+    fuse = pt2e._fuse_conv_bn_
+
+    def wrong_fold(model):
+        model.norm.running_mean.add_(shift)
+        fuse(model)
+
+    monkeypatch.setattr(pt2e, "_fuse_conv_bn_", wrong_fold)
+    init = "self.conv, self.norm = torch.nn.Conv2d(2, 2, 1), torch.nn.BatchNorm2d(2)"
+    result = judge(source("return self.norm(self.conv(x))", "torch.randn(2, 2, 4, 4)", init=init), path)
+    expected = (Verdict.FINDING, "export+prepare") if shift else (Verdict.PASS, None)
+    assert (result.verdict, result.blamed) == expected, result.detail
