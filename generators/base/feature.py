@@ -35,6 +35,7 @@ FEATURES: dict[str, Feature] = {}
 def feature(
     name: str,
     odds: float,
+    summary: str = "",
     *,
     weight: float = 1,
     size: int = 1,
@@ -42,11 +43,10 @@ def feature(
     never: str = "",
     boost: str = "",
 ) -> Callable[[Build], Build]:
-    """Register a function that writes statements. Its docstring is the summary that users see."""
+    """Register a function that writes statements. Users see `summary`, or else its docstring."""
 
     def register(build: Build) -> Build:
-        summary = (build.__doc__ or name).strip()
-        trait(name, odds, summary, only=only, never=never, boost=boost)
+        trait(name, odds, summary or (build.__doc__ or name).strip(), only=only, never=never, boost=boost)
         FEATURES[name] = dataclasses.replace(FEATURES[name], build=build, weight=weight, size=size)
         return build
 

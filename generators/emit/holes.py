@@ -1,12 +1,14 @@
 """Fills the holes of a form with values that suit its operand `$x`.
 
-A method of Holes fills the hole of its name. A digit after the name, as in `$dim2`, asks for another value.
+A method of Holes, or an entry of SIMPLE, fills the hole of its name.
+A digit after the name, as in `$dim2`, asks for another value.
 """
 
 from __future__ import annotations
 
 import math
 import re
+from collections.abc import Callable
 
 import torch
 
@@ -20,8 +22,17 @@ from torchtrip.generators.program.scope import Scope, Variable
 
 _HOLE = re.compile(r"([A-Za-z_]+)\d*(?::(.*))?")
 _MAX_LISTED = 12
-# Holes whose names a method cannot have without hiding a builtin.
-_METHODS = {"float": "a_float", "int": "an_int"}
+# The holes that need only the scope, and those that stand for a form.
+SIMPLE: dict[str, Callable[[Scope], str] | str] = {
+    "scalar": literals.scalar,
+    "real": literals.real,
+    "float": literals.floating,
+    "int": literals.integer,
+    "device": operands.device,
+    "low": "{0|-1|0.0|-0.5|$real}",
+    "high": "{1|6|0.5|6.0|$real2}",
+    "wide": "torch.{uint16|uint32|uint64}",
+}
 
 
 class Holes:
@@ -50,8 +61,11 @@ class Holes:
             match = _HOLE.fullmatch(hole)
             if match is None:
                 raise ValueError(f"malformed hole {hole!r}")
-            method = getattr(self, _METHODS.get(match[1], match[1]))
-            self.filled[hole] = str(method() if match[2] is None else method(match[2]))
+            if simple := SIMPLE.get(match[1]):
+                self.filled[hole] = self.expand(simple) if isinstance(simple, str) else simple(self._scope)
+            else:
+                method = getattr(self, match[1])
+                self.filled[hole] = str(method() if match[2] is None else method(match[2]))
         return self.filled[hole]
 
     def _number(self, hole: str) -> int:
@@ -175,34 +189,16 @@ class Holes:
 
     # Scalars
 
-    def scalar(self) -> str:
-        return literals.scalar(self._scope)
-
-    def real(self) -> str:
-        return literals.real(self._scope)
-
-    def a_float(self) -> str:
-        return literals.floating(self._scope)
-
-    def an_int(self) -> str:
-        return literals.integer(self._scope)
-
-    def low(self) -> str:
-        return self.expand("{0|-1|0.0|-0.5|$real}")
-
-    def high(self) -> str:
-        return self.expand("{1|6|0.5|6.0|$real2}")
-
     def fill(self) -> str:
         """A scalar that the dtype of x can hold."""
         if kind(self._dtype) in "fc":
-            return self.real()
+            return literals.real(self._scope)
         if self._dtype == torch.bool:
             return self.expand("{True|False|1|0}")
         return self.expand("{1|0|7|2.0|-3}" if self._dtype.is_signed else "{1|0|7}")
 
     def near(self, value: str) -> str:
-        return self.a_float() if self._chooser.chance(0.25) else value
+        return literals.floating(self._scope) if self._chooser.chance(0.25) else value
 
     # Dtypes
 
@@ -214,9 +210,6 @@ class Holes:
     def fdtype(self) -> torch.dtype:
         return recipes.draw_dtype(self._program, "f")
 
-    def wide(self) -> str:
-        return self.expand("torch.{uint16|uint32|uint64}")
-
     def tame(self) -> str:
         """x, within the range of every integer dtype."""
         require(kind(self._dtype) != "c")
@@ -227,9 +220,6 @@ class Holes:
         wanted = kind(getattr(torch, self._fill("dtype").removeprefix("torch.")))
         require(kind(self._dtype) != "c" or wanted == "c")
         return self.tame() if wanted == "i" else self._x.name
-
-    def device(self) -> str:
-        return operands.device(self._scope)
 
     # Sizes
 

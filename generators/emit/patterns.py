@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import torch
 
 from torchtrip.generators.base.chooser import Table
+from torchtrip.generators.base.feature import feature
 from torchtrip.generators.base.journal import Reject, require
 from torchtrip.generators.catalogue.pattern import Pattern
 from torchtrip.generators.emit import operands, spelling, writes
@@ -26,10 +27,13 @@ _BY_SYMBOL = {
 _SECOND_USE_ODDS = 0.15
 
 
-def write_one_of(scope: Scope, patterns: Sequence[Pattern]) -> None:
-    tags = scope.program.policy.tags
-    table = Table((pattern, pattern.weight) for pattern in patterns if not pattern.never & tags)
-    write(scope, scope.chooser.weighted(table))
+def family(name: str, odds: float, summary: str, patterns: Sequence[Pattern], never: str = "jit") -> None:
+    """Register a feature that writes one of these patterns."""
+
+    @feature(name, odds, summary, weight=4, never=never)
+    def build(scope: Scope) -> None:
+        tags = scope.program.policy.tags
+        write(scope, scope.chooser.weighted(Table((p, p.weight) for p in patterns if not p.never & tags)))
 
 
 def write(scope: Scope, pattern: Pattern) -> None:

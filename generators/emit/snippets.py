@@ -75,8 +75,7 @@ def family(
         text = scope.chooser.pick(texts)
         write(scope, text if isinstance(text, str) else text(scope), x)
 
-    build.__doc__ = summary
-    feature(name, odds, weight=3, only=only, never=never)(build)
+    feature(name, odds, summary, weight=3, only=only, never=never)(build)
     if nests:
         _NESTING.add(name)
 

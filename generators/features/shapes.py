@@ -162,23 +162,23 @@ _START = "$start = $op($x).detach().clone(memory_format=torch.contiguous_format)
 _LOOPS = {
     "while-loop": """
     $other = $start.clone()
-    def BODY(i, t):
+    def $body(i, t):
         return i + 1, $plain(t) {|+ i|* $other|- $other.mean()}
     $steps, $y = torch.while_loop(lambda i, t: {i < 3|i < 0
-        |(i < 4) & (t.sum() < 5)}, BODY, (torch.tensor(0), $start))
+        |(i < 4) & (t.sum() < 5)}, $body, (torch.tensor(0), $start))
     {pass|$y = $y + $steps}
     """,
     "scan": """
-    def BODY(carry, row):
+    def $body(carry, row):
         return $plain(carry) {+|*|-} row, {carry * 2|row - carry|$plain(row)}
-    $last, $y = torch._higher_order_ops.scan(BODY, torch.{zeros|ones}_like($start[0]), $start{|
+    $last, $y = torch._higher_order_ops.scan($body, torch.{zeros|ones}_like($start[0]), $start{|
         |, reverse=True})
     {pass|$y = $y + $last}
     """,
     "map": """
-    def BODY(row, other):
+    def $body(row, other):
         return $plain(row) {+ other|* other.sum()|- row.mean()}
-    $y = torch._higher_order_ops.map(BODY, $start, $start.{sum|amax}(0))
+    $y = torch._higher_order_ops.map($body, $start, $start.{sum|amax}(0))
     """,
 }
 
@@ -188,7 +188,7 @@ def _loop(name: str, scope: Scope) -> None:
     require(x.value.numel() and len(x.value) <= 8)
     body = names.plain(scope.program, scope.program.taken, "body")
     scope.journal.append(scope.program.unbroken, body)
-    snippets.write(scope, joined(_START, _LOOPS[name].replace("BODY", body)), x)
+    snippets.write(scope, joined(_START, _LOOPS[name].replace("$body", body)), x)
 
 
 for _name, _summary in (
@@ -196,6 +196,6 @@ for _name, _summary in (
     ("scan", "scan over the rows of a tensor, forwards and in reverse."),
     ("map", "map over the rows of a tensor."),
 ):
-    _build = functools.partial(_loop, _name)
-    _build.__doc__ = _summary
-    feature(_name, 0.035, weight=3, only="compile export", never=_STATIC_RUNTIMES)(_build)
+    feature(_name, 0.035, _summary, weight=3, only="compile export", never=_STATIC_RUNTIMES)(
+        functools.partial(_loop, _name)
+    )

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from torchtrip.generators.base.feature import without
 from torchtrip.oracles.stages import backends, registry
 from torchtrip.oracles.types.backend import Profile
-from torchtrip.oracles.types.paths import Path, PathError, avoided_by_options
+from torchtrip.oracles.types.paths import Path, PathError
 from torchtrip.oracles.types.stage import Stage
 
 
@@ -55,7 +55,7 @@ def _tags(path: str) -> frozenset[str]:
             for stage in stages
             for tag in (stage.name, *stage.fuzzing.tags, *map(without, stage.fuzzing.avoid))
         ),
-        map(without, avoided_by_options(path, [stage.info for stage in stages])),
+        map(without, backends.avoided_by_settings(path)),
     )
 
 

@@ -11,7 +11,7 @@ from torchtrip.generators.base.options import GeneratorOptions
 from torchtrip.harness.triage.raw_failure import torch_label
 from torchtrip.harness.workers.build import Build
 from torchtrip.harness.workers.interpreters import Interpreters, Unavailable
-from torchtrip.oracles.types.paths import avoided_by_options
+from torchtrip.oracles.stages.backends import avoided_by_settings
 from torchtrip.oracles.types.stage import StageInfo
 
 
@@ -46,7 +46,7 @@ def plan(names: tuple[str, ...], interpreters: Interpreters, _: object) -> Plan:
 
 
 def _sharing(path: str, chain: list[StageInfo], known: Build) -> str:
-    is_apart = any(s.own_cases for s in chain) or known.batch(path) > 1 or avoided_by_options(path, chain)
+    is_apart = any(s.own_cases for s in chain) or known.batch(path) > 1 or avoided_by_settings(path)
     return f"only {path}" if is_apart else chain[0].name
 
 

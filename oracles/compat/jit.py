@@ -105,14 +105,11 @@ def on_script_module(name: str, *arguments: Any) -> Callable[[Any], Any] | None:
     return run
 
 
-@contextlib.contextmanager
-def restoring_nnc_settings() -> Iterator[None]:
-    before = _C._jit_can_fuse_on_cpu(), _C._jit_get_te_must_use_llvm_cpu()
-    try:
-        yield
-    finally:
-        _C._jit_override_can_fuse_on_cpu(before[0])
-        _C._jit_set_te_must_use_llvm_cpu(before[1])
+def nnc_settings() -> list[tuple[Callable[[], Any], Callable[[Any], object]]]:
+    return [
+        (_C._jit_can_fuse_on_cpu, _C._jit_override_can_fuse_on_cpu),
+        (_C._jit_get_te_must_use_llvm_cpu, _C._jit_set_te_must_use_llvm_cpu),
+    ]
 
 
 def why_no_onednn_fusion() -> str | None:

@@ -45,6 +45,11 @@ def profiles() -> dict[str, Profile]:
     return {name: profile for each in by_package().values() for name, profile in each.profiles.items()}
 
 
+def avoided_by_settings(path: str) -> list[str]:
+    settings = (setting for part in Path(path).parts for setting in part.settings)
+    return [name for setting in settings for name in profiles().get(setting, Profile()).avoid]
+
+
 def last_backend(path: str) -> str:
     """The name of the path's last stage, or of the backend that this stage is given."""
     last = Path(path).parts[-1]

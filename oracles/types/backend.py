@@ -77,8 +77,10 @@ class Sweep:
 
 @dataclass(frozen=True)
 class Profile:
-    """How the generator writes for a backend. What it must never write is in the stage's `avoid`."""
+    """How the generator writes for a backend."""
 
+    # For a setting, what a stage's `avoid` is for the stage. A path with that setting gets cases of its own.
+    avoid: tuple[str, ...] = ()
     # Features that become likelier, and those that become rarer.
     favour: tuple[str, ...] = ()
     rare: tuple[str, ...] = ()

@@ -183,13 +183,6 @@ def swaps(path: str, stages: Sequence[StageInfo]) -> list[Path]:
     return [Path.of(*earlier, name) if name in fitting else Path(name) for name in names]
 
 
-def avoided_by_options(path: str, chain: Sequence[StageInfo]) -> list[str]:
-    parts = zip(Path(path).parts, chain, strict=True)
-    return [
-        name for part, stage in parts for word in part.settings for name in stage.avoid_with.get(word, ())
-    ]
-
-
 def shortest_to(stage: S, stages: Sequence[S]) -> str | None:
     """A path that ends in this stage, where a first stage gives what it takes."""
     if stage.takes == MODULE:

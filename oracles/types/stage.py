@@ -210,8 +210,6 @@ class Fuzzing:
     # The tags of docs/architecture.md, and the features, operators and layers not to write.
     tags: tuple[str, ...] = ("foreign",)
     avoid: tuple[str, ...] = ()
-    # More such names, by the setting of an option under which they apply. That path gets cases of its own.
-    avoid_with: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     # Whether it takes so few programs that a campaign writes cases for it alone.
     own_cases: bool = False
     # Scales the share of a campaign's time that each path with this stage gets.
@@ -320,7 +318,6 @@ class StageInfo:
     saves: tuple[str, ...]
     exact_part: str
     tags: tuple[str, ...]
-    avoid_with: Mapping[str, tuple[str, ...]] = field(hash=False)
     own_cases: bool
     weight: float
     cost: Cost

@@ -8,7 +8,7 @@ from torchtrip.generators.base.journal import Journal, Reject
 from torchtrip.generators.base.options import GeneratorOptions
 from torchtrip.generators.catalogue import forms, fragments, library, operator_table
 from torchtrip.generators.emit import spelling
-from torchtrip.generators.emit.holes import Holes
+from torchtrip.generators.emit.holes import SIMPLE, Holes
 from torchtrip.generators.generate import generate
 from torchtrip.generators.program import memory
 
@@ -34,7 +34,7 @@ def test_every_hole_of_every_template_has_a_filler():
         for template in templates
         for hole in re.findall(r"\$\{?([A-Za-z_]+)", template.form + template.call)
     }
-    assert {hole for hole in holes if not hasattr(Holes, hole)} == {"x", "layer", "float", "int"}
+    assert {hole for hole in holes if not hasattr(Holes, hole)} - set(SIMPLE) == {"x", "layer"}
 
 
 def test_every_written_operator_and_layer_can_be_called():

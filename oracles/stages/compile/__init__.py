@@ -44,7 +44,19 @@ BACKEND = Backend(
         "aot_eager": Profile(sweep=Sweep(seconds=0.2, gradients=True)),
         "aot_eager_decomp_partition": Profile(sweep=Sweep(seconds=0.25, gradients=True)),
         "inductor": _INDUCTOR,
-        "freezing=true": Profile(favour=("layers", "fusions", "shared-weights", "matmul-chains")),
+        "freezing=true": Profile(
+            avoid=("gradients", "changing-attributes", "changing-grad-mode"),
+            favour=("layers", "fusions", "shared-weights", "matmul-chains"),
+        ),
+        "fullgraph=true": Profile(
+            avoid=(
+                "graph-breaks",
+                "value-branches",
+                "seeded-randomness",
+                "gradient-hooks",
+                "tensor-subclasses",
+            )
+        ),
         # What differs between two compiles, and a key may miss: overlap of inputs, globals and settings.
         "cache=warm": Profile(
             favour=(

@@ -59,7 +59,6 @@ _RECOMPILING = """def model(*args, **kwargs):
     torch.compiler.reset()  # as in a new process, which finds the caches on disk
     return compiled(*args, **kwargs)"""
 _MOST_THREADS = 256
-_BREAKING = ("graph-breaks", "value-branches", "seeded-randomness", "gradient-hooks", "tensor-subclasses")
 _CHEAP = (
     *(f"compile:backend={backend}" for backend in _BACKENDS[:-1]),
     "compile:backend=aot_eager:dynamic=true",
@@ -283,10 +282,6 @@ STAGE: Stage = Stage(
     batch=8,
     # It has the most users, and three layers of its own to get wrong.
     weight=1.5,
-    avoid_with={
-        "fullgraph=true": _BREAKING,
-        "freezing=true": ("gradients", "changing-attributes", "changing-grad-mode"),
-    },
     savings=(
         inductor.skip_graph_caches,
         inductor.keep_size_guards_in_python,

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import importlib
 import os
 import shutil
-from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
 
 from torchtrip.oracles.compat import dynamo
+from torchtrip.oracles.stages import contexts
 
 
 def why_no_compiler() -> str | None:
@@ -33,31 +33,19 @@ def in_this_process() -> Any:
     return importlib.import_module("torch._inductor.config").patch(compile_threads=1)
 
 
-@contextlib.contextmanager
-def restoring_settings() -> Iterator[None]:
+def restoring_settings() -> AbstractContextManager[None]:
     """Those that the code for an option changes."""
-    config = importlib.import_module("torch._inductor.config")
-    autograd, threads = importlib.import_module("torch._functorch.config"), torch.get_num_threads()
-    try:
-        with (
-            _restoring(config, "freezing", "fx_graph_cache"),
-            _restoring(config.cpp, "min_chunk_size"),
-            _restoring(autograd, "enable_autograd_cache"),
-        ):
-            yield
-    finally:
-        if torch.get_num_threads() != threads:
-            torch.set_num_threads(threads)
-
-
-@contextlib.contextmanager
-def _restoring(config: Any, *names: str) -> Iterator[None]:
-    before = {name: getattr(config, name) for name in names if hasattr(config, name)}
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            setattr(config, name, value)
+    config, autograd = map(importlib.import_module, ("torch._inductor.config", "torch._functorch.config"))
+    named = (
+        (config, "freezing"),
+        (config, "fx_graph_cache"),
+        (config.cpp, "min_chunk_size"),
+        (autograd, "enable_autograd_cache"),
+    )
+    return contexts.restoring(
+        (torch.get_num_threads, torch.set_num_threads),
+        *((functools.partial(getattr, *each, None), functools.partial(setattr, *each)) for each in named),
+    )
 
 
 def why_no_caches() -> str | None:

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 import inspect
-from collections.abc import Iterator
 
 from torchtrip.oracles.compat import export as compat_export
-from torchtrip.oracles.stages import source
+from torchtrip.oracles.stages import contexts, source
 from torchtrip.oracles.stages.export import data_dependence, exporting, family, guards
 from torchtrip.oracles.stages.source import lines
 from torchtrip.oracles.types.capture import Capture
-from torchtrip.oracles.types.mismatch import Phase
 from torchtrip.oracles.types.stage import Rule
 
 DYNAMIC_LOOP = Rule(
@@ -41,21 +38,11 @@ def _code(capture: Capture) -> str:
     )
 
 
-@contextlib.contextmanager
-def _watch(capture: Capture, phase: Phase) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        if phase is Phase.CONVERT:
-            exporting.refuse_the_models_data_dependence(error, capture, ran_the_model=False)
-        raise
-
-
 STAGE = family.stage(
     "convert",
     "torchscript",
     code=_code,
-    watch=_watch,
+    watch=contexts.on_conversion_error(exporting.refuse_the_models_data_dependence),
     probe=compat_export.why_no_converter,
     rules=(*guards.RULES, data_dependence.RULE, DYNAMIC_LOOP),
     loses=family.NOT_RECORDED | family.DECOMPOSED,

@@ -2,31 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
 import re
-from collections.abc import Iterator
 
 from torchtrip.oracles.compat import tables
+from torchtrip.oracles.stages import contexts
 from torchtrip.oracles.stages.export import exporting
 from torchtrip.oracles.types import error_text
 from torchtrip.oracles.types.capture import Capture
-from torchtrip.oracles.types.mismatch import Phase
 from torchtrip.oracles.types.stage import Rule
-
-
-@contextlib.contextmanager
-def _watch(capture: Capture, phase: Phase) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        if phase is Phase.CONVERT:
-            exporting.refuse_the_models_attributes(error, capture)
-            exporting.refuse_the_models_data_dependence(error, capture, ran_the_model=True)
-        raise
-
-
-EXPORT = exporting.stage("export", strict=False, watch=_watch, tags="static")
-
 
 _SORTED = Rule(
     "export-sorted-tensors",
@@ -44,25 +27,21 @@ _UNTRACED_FUNCTION = re.compile(
 )
 
 
-@contextlib.contextmanager
-def _watch_strict(capture: Capture, phase: Phase) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        if phase is Phase.CONVERT:
-            exporting.refuse_the_models_attributes(error, capture)
-            exporting.refuse_the_models_data_dependence(error, capture, ran_the_model=False)
-            is_untraced = _UNTRACED_FUNCTION.search(error_text.text_of(error))
-            if is_untraced and not exporting.error_of(capture, strict=True, static=True):
-                raise _GRAPH_BREAK.refusal(error_text.describe(error).line[:200]) from error
-        raise
+def _refuse_in_strict(error: Exception, capture: Capture) -> None:
+    exporting.refuse_the_models_own(error, capture, ran_the_model=False)
+    is_untraced = _UNTRACED_FUNCTION.search(error_text.text_of(error))
+    if is_untraced and not exporting.error_of(capture, strict=True, static=True):
+        raise _GRAPH_BREAK.refusal(error_text.describe(error).line[:200]) from error
 
 
+EXPORT = exporting.stage(
+    "export", strict=False, watch=contexts.on_conversion_error(exporting.refuse_the_models_own), tags="static"
+)
 EXPORT_STRICT = exporting.stage(
     "export-strict",
     strict=True,
     rules=(_SORTED, _GRAPH_BREAK),
-    watch=_watch_strict,
+    watch=contexts.on_conversion_error(_refuse_in_strict),
     simpler="export",
     tables=lambda options: (tables.DYNAMO_HANDLERS,),
     tags=("export", "static", "dynamo"),

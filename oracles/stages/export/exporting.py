@@ -15,7 +15,7 @@ import torch
 from torchtrip.oracles.compat import dispatch, savings
 from torchtrip.oracles.compat import export as compat_export
 from torchtrip.oracles.eager import trees
-from torchtrip.oracles.stages import source, warm
+from torchtrip.oracles.stages import contexts, source, warm
 from torchtrip.oracles.stages.export import data_dependence, dynamic, family, guards
 from torchtrip.oracles.stages.export.family import NO_TENSOR_OUTPUT
 from torchtrip.oracles.stages.source import lines
@@ -153,12 +153,9 @@ def _keeps_output(capture: Capture) -> bool:
 
 @contextlib.contextmanager
 def settings() -> Iterator[None]:
-    before = torch.backends.mha.get_fastpath_enabled()
-    try:
-        with compat_export.size_guards_in_python():
-            yield
-    finally:
-        torch.backends.mha.set_fastpath_enabled(before)
+    fastpath = torch.backends.mha.get_fastpath_enabled, torch.backends.mha.set_fastpath_enabled
+    with contexts.restoring(fastpath), compat_export.size_guards_in_python():
+        yield
 
 
 def error_of(capture: Capture, strict: bool, static: bool = False) -> Exception | None:
@@ -177,7 +174,9 @@ def error_of(capture: Capture, strict: bool, static: bool = False) -> Exception 
     return None
 
 
-def refuse_the_models_data_dependence(error: Exception, capture: Capture, ran_the_model: bool) -> None:
+def refuse_the_models_data_dependence(
+    error: Exception, capture: Capture, ran_the_model: bool = False
+) -> None:
     """Only an export that runs the model's own code shows whose line it was."""
     if data_dependence.is_reported_by(error):
         direct = error if ran_the_model else error_of(capture, strict=False)
@@ -185,7 +184,12 @@ def refuse_the_models_data_dependence(error: Exception, capture: Capture, ran_th
             raise data_dependence.RULE.refusal(error_text.describe(error).line[:200]) from error
 
 
-def refuse_the_models_attributes(error: Exception, capture: Capture) -> None:
+def refuse_the_models_own(error: Exception, capture: Capture, ran_the_model: bool = True) -> None:
+    _refuse_the_models_attributes(error, capture)
+    refuse_the_models_data_dependence(error, capture, ran_the_model)
+
+
+def _refuse_the_models_attributes(error: Exception, capture: Capture) -> None:
     """Export says the same of buffers, and of what torch's layers keep for themselves. Those are bugs."""
     text = str(error)
     written = re.findall(r"^Mutating module attribute (\S+) during export", text)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
 
 from torchtrip.oracles.compat import export as compat_export
 from torchtrip.oracles.stages.export import family
@@ -11,10 +10,8 @@ from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.mismatch import Phase
 
 
-@contextlib.contextmanager
-def _watch(capture: Capture, phase: Phase) -> Iterator[None]:
-    with compat_export.raising_what_was_logged() if phase is Phase.LOAD else contextlib.nullcontext():
-        yield
+def _watch(capture: Capture, phase: Phase) -> contextlib.AbstractContextManager[None]:
+    return compat_export.raising_what_was_logged() if phase is Phase.LOAD else contextlib.nullcontext()
 
 
 STAGE = family.stage(

@@ -80,8 +80,7 @@ def _watch_module(capture: Capture, phase: Phase) -> Iterator[None]:
     except Exception as error:
         # The exporter tries several ways to capture, and reports the first one's error as its cause.
         if phase is Phase.CONVERT and isinstance(error.__cause__, Exception):
-            exporting.refuse_the_models_attributes(error.__cause__, capture)
-            exporting.refuse_the_models_data_dependence(error.__cause__, capture, ran_the_model=False)
+            exporting.refuse_the_models_own(error.__cause__, capture, ran_the_model=False)
         raise
 
 

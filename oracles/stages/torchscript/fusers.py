@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from torchtrip.oracles.compat import jit
+from torchtrip.oracles.stages import contexts
 from torchtrip.oracles.stages.torchscript import family, graphs
 from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.mismatch import Phase
@@ -43,19 +44,10 @@ NNC = _stage(
     "nnc",
     "prim::TensorExprGroup",
     code="torch._C._jit_override_can_fuse_on_cpu(True)\ntorch._C._jit_set_te_must_use_llvm_cpu(False)",
-    settings=jit.restoring_nnc_settings,
+    settings=lambda: contexts.restoring(*jit.nnc_settings()),
     tags="fuser",
     groups={"torchscript": "script+nnc"},
 )
-
-
-@contextlib.contextmanager
-def _restoring_setting() -> Iterator[None]:
-    before = torch.jit.onednn_fusion_enabled()
-    try:
-        yield
-    finally:
-        torch.jit.enable_onednn_fusion(before)
 
 
 ONEDNN = _stage(
@@ -63,7 +55,7 @@ ONEDNN = _stage(
     "prim::oneDNNFusionGroup",
     code="torch.jit.enable_onednn_fusion(True)",
     probe=jit.why_no_onednn_fusion,
-    settings=_restoring_setting,
+    settings=lambda: contexts.restoring((torch.jit.onednn_fusion_enabled, torch.jit.enable_onednn_fusion)),
     loses={Aspect.GRADIENT},
     tags=("freeze", "fuser"),
     groups={"torchscript": "trace+freeze+onednn"},

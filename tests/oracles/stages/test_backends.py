@@ -63,14 +63,12 @@ def test_a_name_in_code_is_noticed(line):
 def test_profiles_and_stages_name_what_the_generator_has():
     known = {name for names in choices().values() for name in names} | {library.OPINFO, ""}
     named = {
-        *(name for each in backends.profiles().values() for name in (*each.favour, *each.rare, each.always)),
-        *(name for stage in registry.built_in() for name in stage.fuzzing.avoid),
         *(
             name
-            for stage in registry.built_in()
-            for names in stage.fuzzing.avoid_with.values()
-            for name in names
+            for each in backends.profiles().values()
+            for name in (*each.avoid, *each.favour, *each.rare, each.always)
         ),
+        *(name for stage in registry.built_in() for name in stage.fuzzing.avoid),
     }
     # torch 2.3 lacks the layer.
     assert named - known <= {"RMSNorm"}
