@@ -30,7 +30,7 @@ def test_the_expected_verdict(row, executor):
     }
     if version not in verdicts or executor.why_unavailable(row["path"]):
         pytest.skip("there is no known answer here")
-    result = Fresh(executor).judge(read_case(str(CASES / row["file"])), row["path"])
+    result = Fresh(executor).blame(read_case(str(CASES / row["file"])), row["path"])
     assert result.verdict in ALLOWED.get(verdicts[version], [verdicts[version]]), result.detail
 
 
