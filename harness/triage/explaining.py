@@ -87,9 +87,9 @@ def with_layers(executor: Executor, failure: Failure, is_file: bool = False) -> 
 def _neighbours(executor: Executor, path: Path) -> list[str]:
     last = executor.build.resolve(path)[-1]
     swaps = paths.swaps(path, executor.build.stages)
-    dearer = [path.with_options(Part("", (setting,)).options) for setting in last.settings]
+    slower = [path.with_options(Part("", (setting,)).options) for setting in last.settings]
     plainer = paths.plainer(path, last)
-    others = [*path.prefixes, *swaps, *plainer, path, *dearer[len(plainer) + 1 :]]
+    others = [*path.prefixes, *swaps, *plainer, path, *slower[len(plainer) + 1 :]]
     return [other for other in dict.fromkeys(others) if not executor.why_unavailable(other)]
 
 

@@ -60,7 +60,7 @@ class Build:
         return any(s.cost == "slow" and set(part.settings).isdisjoint(s.settings[:-1]) for s, part in parts)
 
     def has_speed_patches(self, path: str) -> bool:
-        return any(stage.has_savings for stage in self.resolve(path))
+        return any(stage.has_speed_patches for stage in self.resolve(path))
 
     def batch(self, path: str) -> int:
         """How many programs go into one conversion. A middle stage might hide that it left one idle."""

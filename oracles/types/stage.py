@@ -292,7 +292,7 @@ class Stage:
             **vars(self.diagnosis),
             **vars(fuzzing),
             "has_culprit": self.diagnosis.culprit is not None,
-            "has_savings": bool(fuzzing.savings or fuzzing.warm_up) or fuzzing.batch > 1,
+            "has_speed_patches": bool(fuzzing.savings or fuzzing.warm_up) or fuzzing.batch > 1,
         }
         return StageInfo(**_taken(StageInfo, known))
 
@@ -323,7 +323,7 @@ class StageInfo:
     cost: Cost
     batch: int
     has_culprit: bool
-    has_savings: bool
+    has_speed_patches: bool
 
     @property
     def settings(self) -> list[str]:

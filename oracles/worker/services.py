@@ -17,7 +17,7 @@ from collections.abc import Callable, Iterator
 
 import torch
 
-from torchtrip.oracles.compat import dispatch, dynamo, jit, savings
+from torchtrip.oracles.compat import dispatch, dynamo, jit, speed_patches
 from torchtrip.oracles.compat import export as compat_export
 from torchtrip.oracles.diagnose import (
     baseline,
@@ -82,7 +82,7 @@ def preload(path: Path, warm: bool = False) -> None:
     for part, stage, options in zip(path.parts, stages, paths.options(path, stages), strict=True):
         if warm and stage.fuzzing.warm_up and part not in _warm:
             _warm.add(part)
-            with warnings.catch_warnings(), savings.keeping_fake_rules():
+            with warnings.catch_warnings(), speed_patches.keeping_fake_rules():
                 warnings.simplefilter("ignore")
                 stage.fuzzing.warm_up(options)
 

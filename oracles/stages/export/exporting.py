@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from torchtrip.oracles.compat import dispatch, savings
+from torchtrip.oracles.compat import dispatch, speed_patches
 from torchtrip.oracles.compat import export as compat_export
 from torchtrip.oracles.eager import trees
 from torchtrip.oracles.stages import contexts, source, warm
@@ -58,7 +58,7 @@ def stage(name: str, strict: bool, rules: Sequence[Rule] = (), **fields: Any) ->
         loses=family.NOT_RECORDED,
         imports=compat_export.EXPORT_IMPORTS,
         guard=guards.guarded,
-        savings=(savings.keep_export_tables,),
+        savings=(speed_patches.keep_export_tables,),
         warm_up=lambda options: warm.exported(strict),
         assumption=guards.unguarded_assumption,
         groups=dict.fromkeys(("default", "export-all", "maintained"), name),

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from torchtrip.oracles.compat import export as compat_export
-from torchtrip.oracles.compat import savings
+from torchtrip.oracles.compat import speed_patches
 from torchtrip.oracles.stages import source, warm
 from torchtrip.oracles.stages.export import decompose, exporting, guards
 from torchtrip.oracles.stages.export.family import EXPORTED
@@ -160,7 +160,7 @@ FROM_MODULE = FROM_EXPORT.changed(
     assumption=guards.unguarded_assumption,
     culprit=_module_culprit,
     simpler="export+onnx",
-    savings=(savings.keep_export_tables, internals.keep_registry),
+    savings=(speed_patches.keep_export_tables, internals.keep_registry),
     tags=("export", "static", *FROM_EXPORT.fuzzing.tags),
     weight=1,
     groups={"maintained": "onnx"},

@@ -9,12 +9,14 @@ from typing import Any
 
 import torch
 
-from torchtrip.oracles.compat import savings
+from torchtrip.oracles.compat import speed_patches
 
 
 @functools.cache
 def keep_quantizer_patterns() -> None:
-    savings.replace("torchao.quantization.pt2e.utils", "_get_aten_graph_module_for_pattern", _by_pattern)
+    speed_patches.replace(
+        "torchao.quantization.pt2e.utils", "_get_aten_graph_module_for_pattern", _by_pattern
+    )
 
 
 def _by_pattern(export: Callable[..., Any]) -> Callable[..., Any]:
