@@ -26,8 +26,9 @@ _ORDERING = operator_names("sort topk kthvalue median nanmedian mode argmax argm
 _ADDRESSES = operator_names("index indices target offsets mask repeats sorter lengths max_indices")
 _READS = {"embedding": "weight", **dict.fromkeys(operator_names("index index_select gather take"), "self")}
 _POOL_BACKWARD = re.compile(r"max_pool(\d)d(_with_indices)?_backward")
+_LINEAR_ALGEBRA = re.compile(r"linalg_(?!vector_norm|cross)|cholesky|^lu_|triangular_solve")
 # A few trial values say little about these, or are not safe to give them.
-_OPAQUE = re.compile(r"linalg_(?!vector_norm|cross)|cholesky|^lu_|hist|isin|grid_sampler|searchsorted|ctc_")
+_OPAQUE = re.compile(r"hist|isin|grid_sampler|searchsorted|ctc_")
 
 
 def dependent(call: Operation, chosen: Chosen) -> list[Mask]:
@@ -39,8 +40,23 @@ def dependent(call: Operation, chosen: Chosen) -> list[Mask]:
         return [True]
 
 
+def _by_matrix(call: Operation, chosen: Chosen) -> list[Mask]:
+    """For linear algebra, whose batches are the leading dimensions of its first operand."""
+    batch = call.args[0].shape[:-2]
+    if not batch or any(mask.shape[: len(batch)] != batch for mask in chosen.values()):
+        return [True]
+    flags = functools.reduce(torch.logical_or, (mask.reshape(*batch, -1).any(-1) for mask in chosen.values()))
+    # LAPACK is not safe with trial values, so only the shapes of the results are used.
+    results = call.try_with({})
+    return [
+        x.shape[: len(batch)] != batch or flags.view(*batch, *[1] * (x.dim() - len(batch))) for x in results
+    ]
+
+
 def _dependent(call: Operation, chosen: Chosen) -> list[Mask]:
     operands = trees.tensors((call.args, call.kwargs))
+    if dispatch.is_aten(call.func) and _LINEAR_ALGEBRA.search(call.name):
+        return _by_matrix(call, chosen)
     if not (dispatch.is_aten(call.func) and all(map(is_dense, operands))) or _OPAQUE.search(call.name):
         return [True]
     if selector := _SELECTORS.get(call.name):

@@ -9,7 +9,6 @@ import torch
 
 from torchtrip.oracles.compare.hazards import Hazard
 from torchtrip.oracles.compare.operation import Mask, Operation, is_dense, non_finite
-from torchtrip.oracles.eager import trees
 from torchtrip.oracles.types.stage import Aspect
 
 UNSPECIFIED, EXTREMAL = "left-open-by-backend", "extremal-values"
@@ -30,8 +29,8 @@ def nan_into(operators: str, operand: str = "self", results: tuple[int, ...] | N
     return Hazard(UNSPECIFIED, operators, lambda call: call[operand].isnan(), results, operand)
 
 
-def _has_non_finite_matrix(call: Operation) -> Mask:
-    return any(torch.as_tensor(non_finite(x)).any() for x in trees.tensors(call.args))
+def _non_finite_into(operators: str, operand: str) -> Hazard:
+    return Hazard(EXTREMAL, operators, lambda call: non_finite(call.get(operand)), operand=operand)
 
 
 def _square_overflows(values: torch.Tensor) -> Mask:
@@ -57,7 +56,7 @@ _NORMS = "native_layer_norm native_group_norm native_batch_norm _native_batch_no
 # For the backends that decompose torch's operators.
 WHEN_DECOMPOSED = (
     # torch's note on numerical accuracy: "Linear algebra", and "Extremal values".
-    Hazard(EXTREMAL, _LINALG, _has_non_finite_matrix),
+    *(_non_finite_into(_LINALG, operand) for operand in ("self", "A", "B")),
     Hazard(
         EXTREMAL,
         "linalg_vector_norm norm var std var_mean std_mean",

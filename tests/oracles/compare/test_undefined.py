@@ -30,7 +30,7 @@ def undefined_on(path):
         ("compile", "x.argmax(1)", WITH_NAN, True),
         ("compile", "x.max(1).values", WITH_NAN, False),
         ("compile", "x.clamp(min=0)[:, 1]", WITH_NAN, False),
-        ("export+decompose", "torch.cat([x.det()[None], x[1, :1]])", WITH_NAN, True),
+        ("export+decompose", "x[:, :, None].repeat(1, 1, 2).add(torch.eye(2)).det()", WITH_NAN, True),
         ("export+decompose", "x.norm(1, dim=1)", HUGE, True),
         ("export+decompose", "x.abs()[:, 0]", HUGE, False),
         ("script", "x.argmax(1)", WITH_NAN, False),
