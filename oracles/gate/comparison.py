@@ -30,6 +30,8 @@ _LOSSY = 1e-4
 # An AOTInductor package says this only because its checks of inputs have been switched on.
 _BELOW_TWO = re.compile(r"too small at \d+, expected it to be >= 2, but got: 1\b")
 _MOST_NAMED = 8
+# 256 ulps of float32, as a share of a tensor's largest element.
+_LAST_DIGITS = 2**-15
 
 
 class Comparison:
@@ -128,7 +130,12 @@ class Comparison:
             held = tolerance.hold(
                 case, run.expected.output, differences.outputs(run.expected, run.actual, converted.lost)
             )
-        judged = verdict.judge(converted, run, self._excuses, Held(set() if held.missed else held.covered))
+        judged = verdict.judge(
+            converted,
+            run,
+            self._excuses,
+            Held(_barely_different(converted, run) | (set() if held.missed else held.covered)),
+        )
         if judged.finding or not judged.errors:
             return judged
         # The absolute errors of such a call say nothing about those of the user's.
@@ -208,6 +215,24 @@ class Comparison:
                 f"call {last} leaves the two models in different states, so no later call was made",
             )
         yield from self._plan.gaps
+
+
+def _barely_different(converted: Converted, run: Run) -> set[Where]:
+    """Far values are there to show branches and overflows, and the other calls to show the last digits."""
+    expected = {**run.expected.output, **run.expected.state}
+    actual = {**differences.outputs(run.expected, run.actual, converted.lost), **run.actual.state}
+    pairs = (
+        (key, x, actual.get(key))
+        for key, x in expected.items()
+        if torch.is_tensor(x) and x.dtype == torch.float32
+    )
+    alike = (
+        (key, x, y)
+        for key, x, y in pairs
+        if isinstance(y, torch.Tensor) and differences.form(x) == differences.form(y)
+    )
+    errors = {key: differences.tensor_errors(x, y).scaled for key, x, y in alike if x.numel()}
+    return {key for key, error in errors.items() if error is not None and error < _LAST_DIGITS}
 
 
 def _largest(run: Observation) -> float:
