@@ -38,10 +38,10 @@ def objection(samples: Samples, room: torch.Tensor, rate: float) -> str | None:
 
     sides = samples.path, samples.paired, samples.independent
     summaries = [summarized(side) for side in sides]
-    if (column := _differing(*summaries, room=2 * (room / spread).mean(), rate=rate / 2)) is not None:
+    if (column := _differing(summaries, 2 * (room / spread).mean(), rate / 2)) is not None:
         return f"{_SUMMARIES[column]} of the elements"
     elements = [torch.cat([side, side.abs()], 1) for side in sides]
-    if (column := _differing(*elements, room=room.repeat(2), rate=rate / 2)) is not None:
+    if (column := _differing(elements, room.repeat(2), rate / 2)) is not None:
         ours, theirs = (side[:, column % len(room)] for side in (samples.independent, samples.path))
         return f"an element, whose mean and deviation are {_moments(theirs)} in place of {_moments(ours)}"
     return None
@@ -51,10 +51,9 @@ def _moments(runs: torch.Tensor) -> str:
     return f"{float(runs.mean()):.4g} and {float(runs.std()):.2g}"
 
 
-def _differing(
-    path: torch.Tensor, paired: torch.Tensor, independent: torch.Tensor, room: torch.Tensor, rate: float
-) -> int | None:
+def _differing(sides: list[torch.Tensor], room: torch.Tensor, rate: float) -> int | None:
     """The first column that fails the two-sample Kolmogorov-Smirnov test, or the sign test of the pairs."""
+    path, paired, independent = sides
     count, columns = path.shape
     # Each test has two sides. Either tail is at most exp(-evidence).
     evidence = math.log(4 * columns / rate)

@@ -41,7 +41,7 @@ def _square_overflows(values: torch.Tensor) -> Mask:
 
 
 def _sum_may_overflow(call: Operation) -> Mask:
-    values = call["self"]
+    values: torch.Tensor = call["self"]
     if values.dtype not in (torch.float32, torch.float64) or not is_dense(values):
         return False
     return values.isfinite() & (values.abs() > torch.finfo(values.dtype).max / max(values.numel(), 1))

@@ -127,9 +127,9 @@ class _Sampler:
                 return (place, Audit("the random result has another distribution", detail)), []
         gradients = [place for place in self._places if place[0] == "gradient"]
         if gradients and (
-            detail := own_gradient.objection(self._converted, self._path, self._eager, self._call)
+            slope := own_gradient.objection(self._converted, self._path, self._eager, self._call)
         ):
-            return (gradients[0], Audit("the backward does not use its forward's random numbers", detail)), []
+            return (gradients[0], Audit("the backward does not use its forward's random numbers", slope)), []
         return None, [
             place for place in self._places if place not in suspects or rooms[place].isfinite().all()
         ]

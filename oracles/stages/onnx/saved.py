@@ -13,6 +13,7 @@ from torchtrip.oracles.compat import export as compat_export
 from torchtrip.oracles.eager.case import Call
 from torchtrip.oracles.stages import saved_file
 from torchtrip.oracles.stages.onnx import family, sessions
+from torchtrip.oracles.stages.onnx.undefined import UNDEFINED
 from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.stage import Aspect, Stage
 
@@ -25,7 +26,7 @@ def stage(file: str) -> Stage:
         "onnx",
         lambda capture: sessions.session(file),
         loses=Aspect,
-        undefined=family.UNDEFINED,
+        undefined=UNDEFINED,
         runner=_runner,
         intermediates=sessions.showing_intermediates,
         packages=("onnxruntime",),
