@@ -72,6 +72,7 @@ def test_every_import_is_used():
         assert imported <= {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}, case.source
 
 
+@pytest.mark.slow
 def test_another_process_writes_the_same_text():
     code = """
 import hashlib
@@ -98,6 +99,7 @@ def test_the_callers_torch_settings_neither_matter_nor_change():
     assert torch.equal(torch.get_rng_state(), before)
 
 
+@pytest.mark.slow
 def test_preparing_is_safe_before_a_fork():
     code = """
 import psutil, torch

@@ -30,6 +30,7 @@ def test_it_passes_the_default_health_checks_with_varied_cases():
     assert len(seen) >= 12
 
 
+@pytest.mark.slow
 def test_a_failure_shrinks_to_the_statement_that_causes_it(monkeypatch):
     # Hypothesis mines constants from the modules that are loaded, which would change the seed's meaning.
     monkeypatch.setattr(providers, "_get_local_constants", providers.Constants)

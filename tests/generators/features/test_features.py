@@ -50,17 +50,20 @@ def first_tries(name):
     return cases
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", OF_PROGRAMS)
 def test_an_enabled_feature_is_reached(name):
     reached = sum(name in case.features for case in first_tries(name))
     assert reached >= (0.7 * TRIES if FEATURES[name].build else 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", OF_PROGRAMS)
 def test_a_feature_rarely_makes_a_case_invalid(name):
     assert len(first_tries(name)) >= 0.8 * TRIES
 
 
+@pytest.mark.slow
 def test_every_feature_is_reached_unasked():
     own = (
         generate(0, index, GeneratorOptions((path,))) for path in OWN_PATHS.values() for index in range(10)

@@ -15,6 +15,7 @@ def test_every_entry_opens_and_has_a_key_of_its_own():
     assert len(CORPUS.entries) > 250 and not CORPUS.damaged and not CORPUS.with_equal_keys()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stage", sorted({entry.key.stage for entry in CORPUS.entries.values()}))
 def test_an_entry_of_each_stage_fails_as_on_record(stage, executor):
     build = executor.build

@@ -59,7 +59,14 @@ def test_no_two_shipped_entries_have_one_key():
     assert sorted(corpus.entries) == NAMES and not corpus.with_equal_keys()
 
 
-@pytest.mark.parametrize("source", [SHIPPED, SHIPPED.parent / "tests/cases/corpus-format-1"], ids=["2", "1"])
+@pytest.mark.parametrize(
+    "source",
+    [
+        pytest.param(SHIPPED, marks=pytest.mark.slow),
+        *sorted(SHIPPED.parent.glob("tests/cases/corpus-format-*")),
+    ],
+    ids=lambda folder: folder.name,
+)
 def test_a_merge_into_an_empty_corpus_keeps_every_file_and_a_second_changes_nothing(tmp_path, source):
     entries = len(Corpus(source).entries)
     for outcome in ("added", "unchanged"):
@@ -67,6 +74,7 @@ def test_a_merge_into_an_empty_corpus_keeps_every_file_and_a_second_changes_noth
         assert snapshot(tmp_path) == snapshot(source)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_the_order_of_arrival_does_not_matter(tmp_path, seed):
     chance = random.Random(seed)

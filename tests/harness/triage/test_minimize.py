@@ -137,6 +137,7 @@ def test_a_case_does_not_fail_for_a_graph_that_another_case_cached(executor, mod
         assert executor.judge(Input(source), "compile").verdict == "pass"
 
 
+@pytest.mark.slow
 def test_an_added_file_is_reduced_deduplicated_and_explained(torchtrip, cases):
     bug = cases / "bugs/freeze_linear_bn_equal_sizes.py"
     assert (

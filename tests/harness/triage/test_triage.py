@@ -57,6 +57,7 @@ def test_a_failure_on_any_numbers_is_not_said_to_need_rare_ones(triage, model):
     assert (key.needs, key.how) == (("py:buffer-rebind",), ())
 
 
+@pytest.mark.slow
 def test_the_key_names_the_pass(triage, cases):
     source = (cases / "bugs/freeze_linear_bn_equal_sizes.py").read_text()
     entry = triage(source, path="script+freeze").entry

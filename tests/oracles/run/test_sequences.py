@@ -42,6 +42,7 @@ def test_compile_follows_a_change_and_a_snapshot_need_not(source, judge, hook):
     assert torch.is_grad_enabled()
 
 
+@pytest.mark.slow
 def test_a_missed_change_after_a_call_that_raises_is_found_and_reproduced(
     source, judge, tmp_path, monkeypatch
 ):

@@ -1,5 +1,6 @@
 """Every stage is held to the same promises."""
 
+import importlib
 import subprocess
 import sys
 from pathlib import Path
@@ -7,13 +8,14 @@ from pathlib import Path
 import pytest
 import torch
 
+from torchtrip import Stage
 from torchtrip.oracles.compare.reference import Reference
 from torchtrip.oracles.diagnose import explain, reproducer
 from torchtrip.oracles.eager import trees
 from torchtrip.oracles.eager.case import load_case
 from torchtrip.oracles.eager.observe import Observer
 from torchtrip.oracles.run.conversion import Conversion
-from torchtrip.oracles.stages import registry
+from torchtrip.oracles.stages import backends, registry
 from torchtrip.oracles.types import capture, paths
 from torchtrip.oracles.types.mismatch import Mismatch, Phase
 from torchtrip.oracles.types.verdicts import Kind, Verdict
@@ -36,11 +38,22 @@ WITH_OPTIONS = [
 ]
 
 
-def each(listed):
-    marked = (
-        pytest.param(p, marks=[pytest.mark.slow] * bool(SLOW & set(paths.Path(p).names))) for p in listed
-    )
-    return pytest.mark.parametrize("path", marked)
+def smoke_path(package, backend):
+    """That of the first stage in a backend's folder."""
+    names = (vars(importlib.import_module(f"{package}.{module}")) for module in backend.modules)
+    first = next(value for found in names for value in found.values() if isinstance(value, Stage))
+    return PATHS[STAGES.index(first)]
+
+
+# The quick suite runs each backend for real once, whatever that costs.
+SMOKE = [smoke_path(*pair) for pair in backends.by_package().items()]
+
+
+def each(listed, quick=()):
+    def marks(path):
+        return [pytest.mark.slow] if path not in quick and SLOW & set(paths.Path(path).names) else []
+
+    return pytest.mark.parametrize("path", [pytest.param(path, marks=marks(path)) for path in listed])
 
 
 def available(path):
@@ -76,7 +89,7 @@ def agree(monkeypatch):
     return check
 
 
-@each(dict.fromkeys((*PATHS, *paths.groups(STAGES)["all"])))
+@each(dict.fromkeys((*PATHS, *paths.groups(STAGES)["all"])), quick=SMOKE)
 def test_an_ordinary_model_passes(path, judge):
     # NNC takes no lone operator.
     result = judge(CLEAN.replace(".relu()", ".relu().neg()") if path == "script+nnc" else CLEAN, path)
