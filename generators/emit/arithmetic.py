@@ -85,7 +85,7 @@ def _leaf(scope: Scope, kind: str) -> str:
     x = chooser.pick(scope.tensors())
     dim = chooser.below(max(x.value.dim(), 1)) - chooser.below(2)
     sizes = (f"{x.name}.size({dim})", f"{x.name}.shape[{dim}]", f"{x.name}.size(0)", f"len({x.name})")
-    return chooser.pick((*sizes * bool(x.value.dim()), f"{x.name}.numel()", f"{x.name}.dim()"))
+    return chooser.pick((*(sizes if x.value.dim() else ()), f"{x.name}.numel()", f"{x.name}.dim()"))
 
 
 def new_input(scope: Scope, kind: str, *, has_default: bool = False) -> Variable:

@@ -25,7 +25,7 @@ def basic(scope: Scope, x: Variable) -> str:
         ]
     if chooser.chance(0.15):
         parts.insert(chooser.below(count + 1), "None")
-    return ", ".join(["..."] * from_the_end + parts)
+    return ", ".join(["...", *parts] if from_the_end else parts)
 
 
 def advanced(scope: Scope, x: Variable, *, distinct: bool) -> str:

@@ -143,13 +143,15 @@ def swap(scope: Scope) -> None:
     permutation = f"{', '.join(order)} = {', '.join(order[turn:] + order[:turn])}"
     with scope.block(counted_loop(scope) if chooser.chance(0.8) else f"if {steps.condition(scope)}:"):
         swaps_first = chooser.chance(0.5)
-        scope.write(*[permutation] * swaps_first)
+        if swaps_first:
+            scope.write(permutation)
         # The permutation is not run here, and may bring any of them to the write.
         if chooser.chance(0.6) and all(_is_own(scope, variable) for variable in group):
             writes.write(scope, group[0])
         else:
             steps.assign(scope, group[0])
-        scope.write(*[permutation] * (not swaps_first))
+        if not swaps_first:
+            scope.write(permutation)
     for variable in group:
         scope.journal.assign(variable, "read", False)
 

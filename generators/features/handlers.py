@@ -47,13 +47,16 @@ def _try(scope: Scope) -> str:
         inner = chooser.pick(("finally:\n    $y = $y * 2", f"except {kind}:\n    $seen.append(3)\n    raise"))
         body = f"try:\n{indent(body)}\n{inner}"
     lines = [f"try:\n{indent(body)}"]
-    lines += ["except OSError:\n    $seen.append(4)"] * chooser.chance(0.2)
+    if chooser.chance(0.2):
+        lines.append("except OSError:\n    $seen.append(4)")
     lines.append(
         f"except {{{kind}|{kind}|Exception|(OSError, {kind})}}{{1?| as $error| as $error}}:\n"
         f"    $y = $op($y) + {{1?1|isinstance($error, {kind})|($error.__cause__ is None)}}"
     )
-    lines += ["else:\n    $y = $y - 3"] * chooser.chance(0.3)
-    lines += ["finally:\n    {$seen.append(5)|$y = $y * $float}"] * chooser.chance(0.4)
+    if chooser.chance(0.3):
+        lines.append("else:\n    $y = $y - 3")
+    if chooser.chance(0.4):
+        lines.append("finally:\n    {$seen.append(5)|$y = $y * $float}")
     text = "\n".join(lines)
     if chooser.chance(0.15):
         text = f"for i in range(2):\n{indent(text)}\n        {{continue|break|$seen.append(i)}}"

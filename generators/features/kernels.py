@@ -54,7 +54,7 @@ def _dtype(scope: Scope) -> torch.dtype:
 
 
 def _reduce(scope: Scope, x: Variable, **given: str) -> None:
-    forms = _ANY_DTYPE + _FLOATS_ONLY * x.value.is_floating_point()
+    forms = _ANY_DTYPE + _FLOATS_ONLY if x.value.is_floating_point() else _ANY_DTYPE
     name, form = scope.chooser.pick(forms)
     axes = "$dim" if given else "$dims"
     scope.bind(operators.call(scope, name, form.replace("$axes", axes), x, **given))

@@ -188,7 +188,7 @@ def hook(scope: Scope) -> None:
         inner.write(f"return {operators.similar(inner, argument)[0]}")
         program.define(printer.function(name, inner, [*parameters, f"{argument.name}: torch.Tensor"]))
     block = operands.attribute(scope, "block", f"{define_module(scope, 'Block', [x], keeping_body)[0]}()")
-    operands.initialize(scope, f"{block}.register_forward_{'pre_' * before}hook({name})")
+    operands.initialize(scope, f"{block}.register_forward_{'pre_' if before else ''}hook({name})")
     scope.bind(f"{block}({x.name})")
 
 

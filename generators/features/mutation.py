@@ -148,7 +148,7 @@ def buffer_update(scope: Scope) -> None:
     recipe = Recipe(tuple(x.value.shape) if whole else (), x.value.dtype)
     buffer = scope.peek(operands.attribute(scope, "state", recipes.source(recipe, chooser), buffer=True))
     scope.journal.append(program.state, buffer.value)
-    news = x.name + ".detach()" * x.value.requires_grad + ("" if whole else ".amax()")
+    news = x.name + (".detach()" if x.value.requires_grad else "") + ("" if whole else ".amax()")
     style = chooser.below(4)
     if style == 0:
         writes.write(scope, buffer)

@@ -22,8 +22,13 @@ def write_return(scope: Scope) -> None:
 
 def _structured(scope: Scope, items: list[str]) -> str:
     program, listed = scope.program, ", ".join(items)
-    shapes = ["list", "dict", "nested"] + ["named"] * (not program.has_tag("export lite convert"))
-    shapes += ["optional"] * (not program.has_tag("traced portable convert"))
+    refused_by = {"named": "export lite convert", "optional": "traced portable convert"}
+    shapes = [
+        "list",
+        "dict",
+        "nested",
+        *(name for name, tags in refused_by.items() if not program.has_tag(tags)),
+    ]
     match scope.chooser.pick(shapes):
         case "list":
             return f"[{listed}]"

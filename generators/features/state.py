@@ -229,15 +229,15 @@ def _in_place(place: str, scope: Scope, start: str, changes: str, read: str) -> 
         }[place]
     )
     is_global, is_name = place == "global-state", "." not in held and "[" not in held
-    declaration = f"{'global' if is_global else 'nonlocal'} @" * (is_name and _rebinds(changes))
+    declaration = f"{'global' if is_global else 'nonlocal'} @" if is_name and _rebinds(changes) else ""
     at_top = is_global or held.startswith("$Registry")
     if chooser.chance(0.5):
-        before, text = declaration * is_global, changes
+        before, text = declaration if is_global else "", changes
     else:
         # Dynamo gives up on a function that defines a class.
         route = chooser.pick(_ROUTES if at_top else _ROUTES[:2])
         before, text = _route(route, declaration, changes, "$update")
-        before = "#top\n" * at_top + before
+        before = f"#top\n{before}" if at_top else before
     steps = (
         [f"$seen = {read}", text] if chooser.chance(0.25) and place != "local" else [text, f"$seen = {read}"]
     )
@@ -246,7 +246,7 @@ def _in_place(place: str, scope: Scope, start: str, changes: str, read: str) -> 
 
 
 def _in_cell(scope: Scope, start: str, changes: str, read: str) -> str:
-    declaration = "nonlocal @" * _rebinds(changes)
+    declaration = "nonlocal @" if _rebinds(changes) else ""
     definition, call = _route(scope.chooser.pick(_ROUTES), declaration, changes, "self.$update")
     factory = f"def $make_state():\n    @ = {start}\n{indent(definition)}\n    return $update, lambda: {read}"
     steps = scope.chooser.shuffled([call, "$seen = self.$read()"])

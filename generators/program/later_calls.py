@@ -26,7 +26,7 @@ def changed(program: Program, change: str, arguments: list[str]) -> list[str]:
         source = arguments[at].removesuffix(".requires_grad_()")
         needs_grad = tensors[at].requires_grad != (change == "new-requires-grad")
         source = source if source.endswith((")", "]")) else f"({source})"
-        result[at] = source + suffixes[at].strip() + ".requires_grad_()" * needs_grad
+        result[at] = source + suffixes[at].strip() + (".requires_grad_()" if needs_grad else "")
     program.note(change)
     return result
 
@@ -36,11 +36,14 @@ def _suffix(program: Program, change: str, tensor: torch.Tensor) -> str:
         return _OTHER_DTYPE.get(tensor.dtype, "")
     if change == "new-requires-grad":
         # State that took a value with a history would drag that history into the next call.
-        return " " * (tensor.is_floating_point() and not program.state)
+        return " " if tensor.is_floating_point() and not program.state else ""
     if not tensor.dim() or not tensor.numel():
         return ""
     if not tensor.is_contiguous():
         return ".contiguous()"
-    layouts = [".repeat_interleave(2, -1)[..., ::2]", *[".mT.contiguous().mT"] * 2 * (tensor.dim() > 1)]
-    layouts += [".contiguous(memory_format=torch.channels_last)"] * 2 * (tensor.dim() == 4)
+    layouts = [".repeat_interleave(2, -1)[..., ::2]"]
+    if tensor.dim() > 1:
+        layouts += [".mT.contiguous().mT"] * 2
+    if tensor.dim() == 4:
+        layouts += [".contiguous(memory_format=torch.channels_last)"] * 2
     return program.chooser.pick(layouts)

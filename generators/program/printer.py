@@ -18,6 +18,10 @@ _TYPING = ("Dict", "List", "NamedTuple", "Optional", "Tuple")
 _GLOBAL = re.compile(
     rf"(?<![\w.])((?:{'|'.join(sandbox.MODULES)})(?=\.)|(?:F|{'|'.join(_TYPING)})(?=[.\[)])|checkpoint(?=\())"
 )
+_IMPORTS = {
+    "F": "import torch.nn.functional as F",
+    "checkpoint": "from torch.utils.checkpoint import checkpoint",
+}
 _ASSIGNMENT = re.compile(r"( *\w+ = )(.+[^:])")
 
 
@@ -33,7 +37,7 @@ def parameter(variable: Variable) -> str:
 
 def function(name: str, scope: Scope, parameters: Sequence[str] | None = None, returns: str = "") -> str:
     declared = [parameter(variable) for variable in scope.parameters] if parameters is None else parameters
-    signature = ", ".join(["self"] * (scope.owner is not None) + list(declared))
+    signature = ", ".join(["self", *declared] if scope.owner else declared)
     lines = [_restyled(line, scope.program) for line in scope.lines]
     return "\n".join([f"def {name}({signature}){returns and ' -> ' + returns}:", *indented(lines)])
 
@@ -66,7 +70,7 @@ def broken(opening: str, items: Sequence[str], closing: str) -> str:
 
 def listed(opening: str, items: Sequence[str], closing: str) -> str:
     """A tuple, list or dict display: on one line if it fits, and else one item a line."""
-    line = ", ".join(items) + "," * (opening == "(" and len(items) == 1)
+    line = f"{items[0]}," if opening == "(" and len(items) == 1 else ", ".join(items)
     return opening + line + closing if len(line) <= _WIDTH else broken(opening, items, closing)
 
 
@@ -84,7 +88,6 @@ def case_file(options: Sequence[str], definitions: Sequence[str]) -> str:
     typing = ", ".join(name for name in _TYPING if name in used)
     standard = [f"import {name}" for name in sandbox.MODULES if name in used]
     standard += [f"from typing import {typing}"] if typing else []
-    ours = ["import torch", *["import torch.nn.functional as F"] * ("F" in used)]
-    ours += ["from torch.utils.checkpoint import checkpoint"] * ("checkpoint" in used)
+    ours = ["import torch", *(line for name, line in _IMPORTS.items() if name in used)]
     head = "\n\n".join("\n".join(lines) for lines in (standard, ours, options) if lines)
     return f"{head}\n\n\n{body}\n"

@@ -100,7 +100,8 @@ def draw_layout(program: Program, shape: Shape) -> str:
     if len(shape) == 4 and program.uses("channels-last"):
         return "channels-last"
     if shape and program.uses("strided", 0.7):
-        return program.chooser.pick(("sliced", "offset", "expanded", *["transposed"] * 2 * (len(shape) > 1)))
+        of_matrices = ("transposed", "transposed") if len(shape) > 1 else ()
+        return program.chooser.pick(("sliced", "offset", "expanded", *of_matrices))
     return "dense"
 
 

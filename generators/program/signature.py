@@ -22,7 +22,7 @@ class Signature:
         listed = [_declaration(each) for each in self.inputs]
         if self.var_args or self.positional < len(listed):
             listed.insert(self.positional, "*args" if self.var_args else "*")
-        return listed + ["**kwargs"] * self.var_kwargs
+        return [*listed, "**kwargs"] if self.var_kwargs else listed
 
 
 @dataclass(frozen=True)

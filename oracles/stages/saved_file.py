@@ -148,7 +148,7 @@ class Inputs:
         self._parameters = inspect.signature(capture.artifacts[0].forward).parameters
         self._example = capture.calls[0]
         readings = [self._tensors, self._leaves]
-        for read in [self._arguments] * takes_containers + readings:
+        for read in [self._arguments, *readings] if takes_containers else readings:
             self._read, given = read, read(self._example)
             if (places := self._places(given)) is not None:
                 break

@@ -125,7 +125,7 @@ def _outer_module(capture: Capture, tensors_only: bool) -> str:
     """A module around the model, with a parameter for each argument of the example."""
     call, signature = capture.calls[capture.example_index], inspect.signature(capture.artifacts[0].forward)
     positional = [
-        "*" * (signature.parameters[name].kind is inspect.Parameter.VAR_POSITIONAL) + name
+        f"*{name}" if signature.parameters[name].kind is inspect.Parameter.VAR_POSITIONAL else name
         for name in signature.bind_partial(*call.args).arguments
     ]
     keywords = [name for name in signature.parameters if name in call.kwargs]

@@ -66,9 +66,8 @@ def _code(capture: Capture) -> str:
         output, hook = [], source.tensors_hook(capture)
     has_containers = any(isinstance(node, trees.Branch) and node.kind != "tuple" for node in output)
     # The tracer's own check runs the model twice more, and is looser than ours.
-    tracing = (
-        f"model = torch.jit.trace(model, {inputs}, check_trace=False{', strict=False' * has_containers})"
-    )
+    strictness = ", strict=False" if has_containers else ""
+    tracing = f"model = torch.jit.trace(model, {inputs}, check_trace=False{strictness})"
     return lines(hook, _keeping_state(model, tracing) if capture.writes_state else tracing)
 
 
@@ -76,10 +75,11 @@ def _keeping_state(model: torch.nn.Module, tracing: str) -> str:
     """Tracing runs the model, and the trace shares its tensors."""
     plain = [value for module in model.modules() for value in vars(module).values() if torch.is_tensor(value)]
     has_sparse = any(x.layout != torch.strided for x in (*model.parameters(), *model.buffers(), *plain))
+    condition = " if x.layout == torch.strided" if has_sparse else ""
     return lines(
         "held = [*model.parameters(), *model.buffers()]",
         plain and "held += [x for m in model.modules() for x in vars(m).values() if torch.is_tensor(x)]",
-        f"held = [(x, x.detach().clone()) for x in held{' if x.layout == torch.strided' * has_sparse}]",
+        f"held = [(x, x.detach().clone()) for x in held{condition}]",
         tracing,
         "for x, before in held:  # tracing ran the model",
         "    if not torch.equal(x, before):",

@@ -33,7 +33,7 @@ def stage(name: str, takes: str = "xla", **fields: Any) -> Stage:
 
 def _runner_code(capture: Capture) -> str:
     """One step for all results. Reading them one by one would compile a graph for each."""
-    buffers = ", list(on_device.buffers())" * source.has_buffers(capture)
+    buffers = ", list(on_device.buffers())" if source.has_buffers(capture) else ""
     stepping = source.wrapper(
         capture,
         "on_device",
