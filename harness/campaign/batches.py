@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-import itertools
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from torchtrip.generators.base.options import GeneratorOptions
@@ -32,6 +31,14 @@ _SLOW_FEATURES = (
 )
 
 
+@dataclasses.dataclass(frozen=True)
+class Failed:
+    """A batch that did not pass, as one case, and its programs that must now run alone."""
+
+    whole: Input
+    suspects: list[Input]
+
+
 def next_cases(options: GeneratorOptions, batch: int, turn: int) -> tuple[GeneratorOptions, int]:
     """What to write for this turn of a path that batches, and how many."""
     # A feature that the user asks for may mean nothing without a backward.
@@ -48,8 +55,8 @@ def clear(
     cases: Sequence[Input],
     reached: Counter[str],
     should_stop: Callable[[], bool],
-) -> list[list[Input]]:
-    """Has `executor` remember each case that is settled. Returns the suspects of each failing batch."""
+) -> list[Failed]:
+    """Has `executor` remember each case that is settled. A half comes before its batch in the result."""
     size = executor.build.batch(path)
     if size < 2 or len(cases) < 2:
         return []
@@ -61,19 +68,38 @@ def clear(
 
     groups = ask("group_batches", cases) if len(cases) > 1 else None
     queue = [batch for group in groups or () for batch in _split([cases[at] for at in group], size)]
-    doubted = []
+    failed: list[Failed] = []
     while queue and not should_stop():
         batch = queue.pop()
-        answer = ask("run_batch", batch)
+        if len(batch) < 2 or not (source := ask("join_batch", batch)):
+            continue
+        answer = executor.ask("run_batch", Input(source), path)
         if answer is None and len(batch) >= _LEAST_TO_HALVE:
             queue += _split(batch, (len(batch) + 1) // 2)
-        passed, counts = answer or ([False] * len(batch), {})
+        suspects, counts = answer or (range(len(batch)), {})
         reached.update(counts)
-        for case in itertools.compress(batch, passed):
-            executor.remember(case, Result(path, Verdict.PASS, f"equal in a batch of {len(batch)}"))
-        if not all(passed):
-            doubted.append([case for case, has_passed in zip(batch, passed, strict=True) if not has_passed])
-    return doubted
+        for number, case in enumerate(batch):
+            if number not in suspects:
+                executor.remember(case, Result(path, Verdict.PASS, f"equal in a batch of {len(batch)}"))
+        if suspects:
+            failed.insert(0, Failed(Input(source), [batch[number] for number in suspects]))
+    return failed
+
+
+def unexplained(executor: Cached, path: Path, failed: Sequence[Failed]) -> Iterator[Input]:
+    """The batches whose suspects all passed alone. The caller judges each before it takes the next."""
+
+    def verdict(case: Input) -> Verdict | None:
+        known = executor.known(case, path)
+        return known.result.verdict if known else None
+
+    explained: list[Input] = []
+    for batch in failed:
+        if all(verdict(case) is Verdict.PASS and case not in explained for case in batch.suspects):
+            yield batch.whole
+            # A half that fails is less to reduce than the batch that it came from.
+            if verdict(batch.whole) is Verdict.FINDING:
+                explained += batch.suspects
 
 
 def _passes_cheaply(executor: Cached, case: Input, path: Path) -> bool:

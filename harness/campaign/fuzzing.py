@@ -55,21 +55,20 @@ def fuzz(
         except GeneratorFailure as error:
             fuzzed.unwritten[str(error)[:200]] += 1
             fuzzed.cases += 1
-    share, doubted = (cpu_seconds() - started) / len(executors), {}
+    share, failed = (cpu_seconds() - started) / len(executors), {}
     for path, executor in executors.items():
         started, tally = cpu_seconds(), fuzzed.paths[path]
         inputs = [Input(case.source) for case in written]
-        doubted[path] = batches.clear(executor, path, inputs, tally.reached, should_stop)
+        failed[path] = batches.clear(executor, path, inputs, tally.reached, should_stop)
         tally.cpu.update(generate=share, run=cpu_seconds() - started)
     for case in itertools.takewhile(lambda _: not should_stop(), written):
         fuzzed.cases += 1
         _run_case(case, executors, fuzzed)
     for path, executor in executors.items():
-        for batch in doubted[path]:
-            if all(
-                (alone := executor.known(c, path)) and alone.result.verdict is Verdict.PASS for c in batch
-            ):
+        for whole in batches.unexplained(executor, path, failed[path]):
+            if not should_stop():
                 fuzzed.paths[path].counts["batches that failed only as a whole"] += 1
+                _run_case(GeneratedCase(whole.source, [], []), {path: executor}, fuzzed)
     return fuzzed
 
 

@@ -1,11 +1,10 @@
-"""Sends several cases through a path as one model. This can only clear a case: any doubt sends it alone."""
+"""Sends several cases through a path as one model. A case that differs in any way must then run alone."""
 
 from __future__ import annotations
 
 import inspect
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from collections.abc import Hashable, Mapping
 
 import torch
 
@@ -15,6 +14,7 @@ from torchtrip.oracles.compare.sensitivity import Judgement
 from torchtrip.oracles.compare.undefined import Leeway
 from torchtrip.oracles.eager import trees
 from torchtrip.oracles.eager.case import Call, Case
+from torchtrip.oracles.run.batch_source import program_of
 from torchtrip.oracles.run.path_run import run_path
 from torchtrip.oracles.stages import registry
 from torchtrip.oracles.types.mismatch import Where
@@ -53,27 +53,12 @@ def _form(call: Call) -> str:
     return repr([(n.shape, n.dtype, n.requires_grad) if isinstance(n, torch.Tensor) else n for n in nodes])
 
 
-class _Together(torch.nn.Module):
-    def __init__(self, parts: Sequence[torch.nn.Module], signatures: Sequence[tuple[int, list[str]]]) -> None:
-        super().__init__()
-        self.parts = torch.nn.ModuleList(parts)
-        self.signatures = signatures
-
-    def forward(self, *inputs: Any) -> list[Any]:
-        outputs, at = [], 0
-        for part, (count, names) in zip(self.parts, self.signatures):  # noqa: B905
-            keywords = {name: inputs[at + count + offset] for offset, name in enumerate(names)}
-            outputs.append(part(*inputs[at : at + count], **keywords))
-            at += count + len(names)
-        return outputs
-
-
 class _Watching(Reference):
     """Notes whose result differs, and lets the run go on for the sake of the others."""
 
-    def __init__(self, case: Case, owners: Sequence[int]) -> None:
+    def __init__(self, case: Case) -> None:
         super().__init__(case)
-        self._owners = owners
+        self._parameters = list(inspect.signature(case.namespace["Model"].forward).parameters)[1:]
         self.suspects: set[int] = set()
 
     def judge(self, position: int, difference: Difference, leeway: Leeway) -> Judgement:
@@ -88,50 +73,17 @@ class _Watching(Reference):
         part, *rest = where[1:] if where[0] == "gradient" else where
         if not rest:
             return None
-        if part in ("output", "input"):
-            return int(rest[0]) if part == "output" else self._owners[int(rest[0])]
-        return int(str(rest[0]).split(".")[1])
+        if part == "output":
+            return int(rest[0])
+        return program_of(self._parameters[int(rest[0])] if part == "input" else str(rest[0]))
 
 
-def _joined(cases: Sequence[Case]) -> _Watching:
-    examples = [case.calls()[0] for case in cases]
-    signatures = [(len(call.args), list(call.kwargs)) for call in examples]
-    owners: list[int] = []
-    dynamic_dims: dict[str | int, Sequence[int]] = {}
-    for number, (case, call) in enumerate(zip(cases, examples, strict=True)):
-        declared = list(inspect.signature(case.model().forward).parameters)
-        names = [*(declared + [""] * len(call.args))[: len(call.args)], *call.kwargs]
-        for position, name in enumerate(names):
-            if dims := case.dynamic_dims.get(name) or case.dynamic_dims.get(position):
-                dynamic_dims[len(owners)] = dims
-            owners.append(number)
-
-    def calls() -> list[Call]:
-        each = [case.calls() for case in cases]
-        # A case with fewer calls makes its last one again, on inputs of its own.
-        rows = [
-            [
-                own[index] if index < len(own) else case.calls()[-1]
-                for case, own in zip(cases, each, strict=True)
-            ]
-            for index in range(max(map(len, each)))
-        ]
-        return [Call(tuple(x for c in row for x in (*c.args, *c.kwargs.values())), {}) for row in rows]
-
-    def model() -> torch.nn.Module:
-        return _Together([case.model() for case in cases], signatures)
-
-    training = any(case.training for case in cases)
-    joined = Case(model, calls, training, cases[0].no_grad, dynamic_dims)
-    return _Watching(joined, owners)
-
-
-def cleared(cases: Sequence[Case], path: str) -> list[bool] | None:
-    """Whether each case passed. None if the whole did not get that far, and no one case is to blame."""
-    reference = _joined(cases)
+def suspects(batch: Case, path: str) -> list[int] | None:
+    """The programs of a batch whose results differ. None if it fails, and no one program is to blame."""
+    reference = _Watching(batch)
     if any(run.error for run in reference.runs):
         return None
     result = run_path(reference, path, registry.resolve(path))
     if result.verdict is not Verdict.PASS or result.counts.get(GRAPH_BREAKS):
         return None
-    return [number not in reference.suspects for number in range(len(cases))]
+    return sorted(reference.suspects)

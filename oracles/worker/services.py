@@ -31,7 +31,7 @@ from torchtrip.oracles.diagnose.culprit import culprit
 from torchtrip.oracles.eager.case import Case, CaseError, load_case
 from torchtrip.oracles.gate import call_source, narrowing
 from torchtrip.oracles.gate.gate import Gate
-from torchtrip.oracles.run import cross_version, together
+from torchtrip.oracles.run import batch_source, cross_version, together
 from torchtrip.oracles.run.judge import Judge
 from torchtrip.oracles.stages import registry
 from torchtrip.oracles.types import error_text, paths, words
@@ -202,11 +202,16 @@ def group_batches(request: Request, sources: list[str]) -> list[list[int]]:
         return together.groups(dict(enumerate(cases)), request.path)
 
 
-def run_batch(request: Request, sources: list[str]) -> tuple[list[bool], dict[str, int]] | None:
-    """Whether each passes when they are converted as one model, and what that reached. None if it fails."""
-    with _loading(request, sources) as cases, reach.recording(request.path) as reached:
-        passed = together.cleared(cases, request.path)
-    return (passed, reach.counts(request.path, reached)) if passed else None
+def join_batch(request: Request, sources: list[str]) -> str:
+    with _loading(request, sources) as cases:
+        return batch_source.join(sources, cases)
+
+
+def run_batch(request: Request) -> tuple[list[int], dict[str, int]] | None:
+    """The programs that differ in a joined batch, and what it reached. None if it fails as a whole."""
+    with _loading(request, [request.input.source]) as (batch,), reach.recording(request.path) as reached:
+        suspects = together.suspects(batch, request.path)
+    return None if suspects is None else (suspects, reach.counts(request.path, reached))
 
 
 def find_layers(request: Request, finding: Result) -> Result:

@@ -44,7 +44,8 @@ def test_a_batch_on_inductor_clears_all_but_the_case_with_a_bug(executor, cases,
     files = [Input(several_kernels), bug, Input(model("return x.sin()"))]
     cached, reached = Cached(Patched(executor)), Counter()
     executor.interpreter.warm_up("compile")
-    assert batches.clear(cached, paths.Path("compile"), files, reached, lambda: False) == [[bug]]
+    (failed,) = batches.clear(cached, paths.Path("compile"), files, reached, lambda: False)
+    assert failed.suspects == [bug]
     assert [bool(cached.known(file, "compile")) for file in files] == [True, False, True]
     assert any(count and "sin" in name for name, count in reached.items())
     assert cached.judge(bug, "compile").verdict is Verdict.FINDING
