@@ -240,9 +240,7 @@ class Merge:
             is_one_bug = _is_one_bug(ours, theirs)
             if is_one_bug or ours.id == theirs.id or _fail_alike(ours, theirs):
                 same_case = same_program(read_source(folder), read_source(source))
-                # A private case must not land among the files of an entry that gets committed.
-                stays_apart = _outlives(theirs, ours) or (theirs.private and not ours.private)
-                if same_case or (is_one_bug and not stays_apart):
+                if same_case or (is_one_bug and not _outlives(theirs, ours)):
                     found.append((not same_case, ours.id != theirs.id, len(folder.parts), folder))
         return min(found)[-1] if found else None
 

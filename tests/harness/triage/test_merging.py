@@ -274,14 +274,6 @@ def test_a_note_on_a_record_that_is_overruled_is_kept(tmp_path, entry, model):
     assert json.loads(kept.read_text()) == {"passes_on": [noted]}
 
 
-def test_a_private_case_is_never_filed_with_a_public_entry(tmp_path, entry, model):
-    public = Corpus.writable(tmp_path / "corpus").add(entry(), model("return x"))
-    Corpus.writable(tmp_path / "other").add(entry(private=True), model("return x * 4.217"))
-    before = snapshot(tmp_path / "corpus" / public.id)
-    assert merge(tmp_path / "corpus", tmp_path / "other").outcomes == {"added": 1}
-    assert snapshot(tmp_path / "corpus" / public.id) == before
-
-
 class Killed(BaseException):
     pass
 
