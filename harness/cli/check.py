@@ -163,6 +163,8 @@ def _print(results: list[Checked], saved: Sequence[str], settings: Settings) -> 
     _print_by_path("Tried", [(c.result.path, line) for c in accepted for line in c.result.tried])
     _print_by_path("Notes", [(c.result.path, f"{note}.") for c in results for note in c.result.notes])
     _print_by_path("Waived", [(c.result.path, waiver) for c in results for waiver in c.waivers])
+    if idle := [rule for rule in settings.allow if all(rule not in item.result.allowed for item in results)]:
+        terminal.say(f"\nNo verdict needed --allow {', '.join(idle)}.")
     steps = [(c.result.path, _next_step(c.file, c.result, c.result.path in saved, settings)) for c in failed]
     _print_by_path("Next steps", [(path, step) for path, step in steps if step])
     if failed:

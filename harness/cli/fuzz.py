@@ -102,7 +102,7 @@ def fuzz(
             campaign.run()
         run = run_report(campaign, fail_on)
         if not isinstance(campaign.problem, BadInput):
-            _report(run, json_file, reports, campaign.problem)
+            _report(run, corpus_folder, json_file, reports, campaign.problem)
         # Only now: until it is in a report, a new finding is new only in the checkpoint.
         if not campaign.is_resumable:
             checkpoint.discard()
@@ -110,7 +110,7 @@ def fuzz(
 
 
 def _report(
-    run: dict[str, Any], json_file: Path | None, reports: Path | None, earlier: Problem | None
+    run: dict[str, Any], corpus: Path, json_file: Path | None, reports: Path | None, earlier: Problem | None
 ) -> None:
     """The files come first, since whatever reads the terminal may have gone."""
     page = None
@@ -123,7 +123,7 @@ def _report(
         terminal.warn(str(problem))
     finally:
         if not earlier or run["cases"]:
-            summary.print_run(run)
+            summary.print_run(run, corpus)
     if page:
         terminal.say(f"Report: {page}")
 

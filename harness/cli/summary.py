@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 from torchtrip.harness.cli.terminal import say, table
+from torchtrip.harness.corpus.store import CASE
 from torchtrip.harness.reports import overview
 from torchtrip.harness.reports.text import count, one_line
 from torchtrip.oracles.types.records import Json
 
 
-def print_run(run: Json) -> None:
+def print_run(run: Json, corpus: Path) -> None:
+    """The terminal is the user's own, so its paths are those that the user can open."""
     say(f"\n{overview.scope(run)}\n")
     table(overview.PATH_HEADINGS, overview.path_rows(run))
     for path, facts in run["paths"].items():
@@ -25,7 +29,7 @@ def print_run(run: Json) -> None:
             start = "    possibly the same: " if position else "  "
             labels = ", ".join(overview.labels(finding))
             say(f"{start}[{labels}] {one_line(finding['title'])}", "bold" if finding["fails_run"] else "")
-            say(f"      {finding['file']}")
+            say(f"      {corpus / finding['id'] / CASE}")
         if group.known:
             say(f"    possibly the same as the older {one_line(group.known['title'])}", "dim")
     if failures := run["generator_failures"]:

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from torchtrip.oracles.compare import tolerance
-from torchtrip.oracles.compare.differences import Difference, are_identical, node_differences
+from torchtrip.oracles.compare.differences import Difference, are_identical, compare, node_differences
 from torchtrip.oracles.compare.sensitivity import KEPT_BYTES, Judgement, Sensitivity, widened
 from torchtrip.oracles.compare.undefined import Leeway
 from torchtrip.oracles.compat import dispatch
@@ -78,6 +78,7 @@ class Reference:
         require_values(list(self.weights.values()), "the parameters")
         self.runs: list[Observation] = []
         self.parameters = _trainable(named)
+        self._has_fast_path = any(isinstance(part, torch.nn.TransformerEncoder) for part in model.modules())
         # Whether a run depends on those before it.
         self.stateful = self.case.before_call is not None
         # Whether it also depends on something that no observation shows, such as a global counter.
@@ -140,6 +141,8 @@ class Reference:
 
     def judge(self, position: int, difference: Difference, leeway: Leeway) -> Judgement:
         """What is left of a difference, without the elements that have no single right answer."""
+        if self._has_fast_path and difference.wrong is not None and torch.backends.mha.get_fastpath_enabled():
+            return self._judge_without_fast_path(position, difference, leeway)
         observer, schedule = self.observer_for(difference.kind, difference.key), self.up_to(position)
         leeway = dataclasses.replace(leeway, lost=leeway.lost & {Aspect.RANDOM, Aspect.ATTRIBUTES})
         key = *schedule, observer.gradients, bool(observer.parameters), leeway
@@ -148,6 +151,25 @@ class Reference:
                 self._sensitivities.clear()
             self._sensitivities[key] = Sensitivity(observer, schedule, leeway, self._in_float64)
         return self._sensitivities[key].judge(difference)
+
+    def _judge_without_fast_path(self, position: int, difference: Difference, leeway: Leeway) -> Judgement:
+        """TransformerEncoder's fast path fills padded positions with zeros. Its usual path is eager too."""
+        assert difference.wrong is not None
+        torch.backends.mha.set_fastpath_enabled(False)
+        try:
+            run = self.observer_for(difference.kind, difference.key).last_of(
+                self.case.model(), self.up_to(position)
+            )
+            expected = getattr(run, difference.part).get(difference.key, difference.expected)
+            if (found := compare(expected, difference.actual)) is None:
+                return Judgement()
+            if found[1] is not None:
+                difference = dataclasses.replace(
+                    difference, expected=expected, wrong=difference.wrong & found[1]
+                )
+            return self.judge(position, difference, leeway) if difference.wrong.any() else Judgement()  # type: ignore[union-attr]
+        finally:
+            torch.backends.mha.set_fastpath_enabled(True)
 
     @functools.cached_property
     def _in_float64(self) -> Case:

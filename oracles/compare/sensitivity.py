@@ -162,13 +162,9 @@ class Sensitivity:
             del accuracy
             mode = Smoothness()
             run = self._observe(around=lambda: mode, copy=lambda tensor: None)
-            if mode.is_smooth and not (run.error or run.used_python_random or self._has_fast_path()):
+            if mode.is_smooth and not (run.error or run.used_python_random):
                 return Judgement(dataclasses.replace(difference, wrong=far))
         return None
-
-    def _has_fast_path(self) -> bool:
-        modules = self._observer.case.model().modules()
-        return any(isinstance(module, torch.nn.TransformerEncoder) for module in modules)
 
     def _pairs(self) -> Iterator[tuple[str, Observation, Observation]]:
         """Runs that are both right, and what lets them differ."""
@@ -229,7 +225,6 @@ class Sensitivity:
                 low, high = torch.stack((below, above)).aminmax(dim=0)
                 yield "corner", ~matches(below, above) & (low - slack <= given) & (given <= high + slack)
 
-        # TransformerEncoder leaves padded positions open: its fast path for inference fills them with zeros.
         case = self._observer.case
         other = self._rerun("grad mode", case=dataclasses.replace(case, no_grad=not case.no_grad))
         if (moved := _reals(difference, _node(other, difference))) is not None:

@@ -80,7 +80,7 @@ class Comparison:
             return Judged(run.call)
         run = self._paired(run)
         if further and further.has_far_values:
-            return self._judge_far_values(run)
+            return self._judge_far_values(further, run)
         judged = verdict.judge(self._converted, run, self._excuses)
         self._is_lossy |= self._case.has_tolerance and bool(
             judged.errors and (judged.errors.scaled or 0) > _LOSSY
@@ -116,10 +116,13 @@ class Comparison:
         self._gradients |= run.expected.gradients.keys() & run.actual.gradients.keys()
         return run
 
-    def _judge_far_values(self, run: Run) -> Judged:
+    def _judge_far_values(self, further: FurtherCall, run: Run) -> Judged:
         converted = self._converted
-        if self._is_lossy:
+        if self._is_lossy and further.has_far_floats:
             # A quantized model is calibrated for one range, and saturates beyond it by design.
+            self._notes["it differs by design, and so was tried only on floats like those that you gave"] = (
+                None
+            )
             return Judged(run.call)
         held = Held()
         if self._case.has_tolerance and not run.has_raised:
@@ -174,7 +177,7 @@ class Comparison:
                 has_derived and not observer.run(self._converted.model, 0).error
             )
         else:
-            is_outside = further.has_far_sizes and bool(self._file)
+            is_outside = further.is_refusable or (further.is_refusable_by_files and bool(self._file))
         if is_outside:
             self._notes[
                 f"{self._planner.describe(variation)} is refused, and is in no declared range ({error})"
@@ -186,7 +189,7 @@ class Comparison:
         quiet = self._converted.measuring(finding)
         for later in range(call + 1, len(quiet.reference.first_runs)):
             further = self._plan.calls.get(later)
-            if further and (further.has_far_values or further.has_far_sizes):
+            if further and (further.has_far_values or further.is_refusable_by_files):
                 continue
             if not (run := self._paired(quiet.observe((later + 1) * REPEATS - 1))).has_raised:
                 errors = differences.errors(run.expected, run.actual, quiet.lost)

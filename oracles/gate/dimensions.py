@@ -66,6 +66,10 @@ class Dimensions:
         marked = {self._name(key): dims for key, dims in case.dynamic_dims.items()}
         for name, dims in marked.items():
             self._check_mark(name, dims)
+        # Marked inputs that the example leaves out.
+        self.absent = [
+            name for name, dims in marked.items() if dims and all(key[0] != name for key in self.example)
+        ]
         expressions = {(self._name(key), dim): value for (key, dim), value in case.dim_expressions.items()}
         groups: dict[tuple[int, ...], list[Place]] = {}
         # For a marked place, export's hint, such as Dim.AUTO(max=8), or else None.
@@ -96,6 +100,18 @@ class Dimensions:
         chosen = [sizes.get(position) or free.seen[0] for position, free in enumerate(self.free)]
         found = {place: formula.of(chosen) for place, formula in self.formulas.items()}
         return {(key, dim): size for (key, dim), size in found.items() if size != self.example[key].size(dim)}
+
+    def may_part(self) -> list[tuple[Place, ...]]:
+        """Sets of marked dimensions that equal others in every call, though nothing says they must."""
+        found: dict[tuple[Place, ...], None] = {}
+        for formula in dict.fromkeys(self.formulas[place] for place in self._hints):
+            group = [place for place in self._hints if self.formulas[place] == formula]
+            for key, dim in group:
+                from_end = dim - self.example[key].dim()
+                found[tuple(p for p in group if (p[0][0], p[1]) == (key[0], dim))] = None
+                found[tuple(p for p in group if p[1] - self.example[p[0]].dim() == from_end)] = None
+            found.pop(tuple(group), None)
+        return list(found)
 
     def _name(self, key: str | int) -> str:
         names = [p.name for p in self._parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]

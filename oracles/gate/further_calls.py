@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import torch
@@ -13,32 +13,32 @@ from torchtrip.oracles.compare.differences import pieces
 from torchtrip.oracles.compare.reference import Reference
 from torchtrip.oracles.eager.case import Call, Case, copies_of, require_values
 from torchtrip.oracles.eager.observe import Observation, Observer
-from torchtrip.oracles.gate import sizes, values
+from torchtrip.oracles.gate import integers, sizes, values
 from torchtrip.oracles.gate.dimensions import Dimensions, name_of
 from torchtrip.oracles.gate.values import widened
 from torchtrip.oracles.gate.watching import Watched, is_integer, watch
 from torchtrip.oracles.types import error_text, words
 from torchtrip.oracles.types.mismatch import Where
 from torchtrip.oracles.types.result import SIZES_UNTRIED, VALUES_UNTRIED
-from torchtrip.oracles.types.settings import Variation
+from torchtrip.oracles.types.settings import Ranges, Variation
 
-# By an input, the least and the most of its integers.
-Ranges = dict[Where, tuple[int, int]]
-
-_FRESH = {"*": "fresh"}
+_FRESH, _NEW_VALUES = {"*": "fresh"}, "new values"
 # Each row is one call, with the first factor that eager takes. The furthest finds every threshold on the way,
 # and the nearer one shows errors that saturation would hide.
 _SCALES = ((30, 5), (1e4, 1e3, 200), (1e-4, 1e-2))
-# An integer that is no index may be a size or a count, so it stays this small unless the example is larger.
-_MODEST_INTEGER = 100
+# With more arguments than this, each is not scaled alone, and more sets of dimensions are not tried apart.
+_FEW = 4
 
 
 @dataclass(frozen=True)
 class FurtherCall:
     variation: Variation
-    # Whether its values, or its sizes, lie beyond all that the user has given or declared.
+    # Whether its values lie beyond all that the user has given, and whether those are floats.
     has_far_values: bool = False
-    has_far_sizes: bool = False
+    has_far_floats: bool = False
+    # Whether its sizes lie beyond all that the user has declared, so that a file or an export may refuse it.
+    is_refusable_by_files: bool = False
+    is_refusable: bool = False
     is_declared: bool = False
 
 
@@ -71,8 +71,9 @@ class Planner:
         self._inputs = {key: x for key, x in self.dimensions.example.items() if values.has_plain_values(x)}
         self._watch = functools.cache(lambda: watch(case, self.dimensions, given[0]))
         watched = self._watch() if any(map(is_integer, self._inputs.values())) else None
-        self._rows = watched.rows if watched else {}
-        self._masks = values.masks_among(self._inputs, self._rows)
+        tables = watched.tables if watched else {}
+        self._tables = {words.input_name(key): lengths for key, lengths in tables.items()}
+        self._masks = values.masks_among(self._inputs, tables)
 
     def call(self, variation: Variation) -> Call:
         return values.vary(self._base, self.dimensions, self._masks, variation)
@@ -81,45 +82,76 @@ class Planner:
         return self._plan([_Wish("", [FurtherCall(variation)]) for variation in variations])
 
     def usual(self, gigabytes: float) -> Plan:
-        integers = self._integer_ranges()
-        gaps = list(self._replace_dummy_values(integers))
-        wishes = [_Wish("new values", [FurtherCall(Variation(_FRESH))])]
-        floats = [x for key, x in self.dimensions.tensors(self._base).items() if self._is_float(key)]
-        # A file that is meant to differ may be calibrated for inputs of one sign, as images are.
-        is_one_signed = any(not x.is_complex() and widened(x).min() >= 0 for x in floats)
-        if floats and not (self._case.has_tolerance and is_one_signed):
-            wishes.append(_Wish("the floats negated", [FurtherCall(Variation({"*": "negated"}))]))
-        for are_far in (False, True):
-            ranges = {
-                words.input_name(key): ends
-                for key, ends in integers.items()
-                if are_far != (key in self._rows)
-            }
-            if ranges:
-                each = ({name: ends} for name, ends in ranges.items())
-                calls = [
-                    FurtherCall(Variation(ranges=some), has_far_values=are_far) for some in (ranges, *each)
-                ]
-                wishes.append(_Wish("wider integers", calls))
+        inputs = self._inputs.items()
+        whole = {words.input_name(key): x for key, x in inputs if is_integer(x) and key not in self._masks}
+        ranges = integers.widest(whole, self._tables, lambda ranges: self._takes(Variation(ranges=ranges)))
+        gaps = list(self._replace_dummy_values(whole, ranges))
+        near, far = self._floats()
+        wishes = [_Wish(_NEW_VALUES, [FurtherCall(Variation(_FRESH))]), *near, *self._integers(whole, ranges)]
+        if any(map(values.is_flag, self._inputs.values())):
+            wishes.append(_Wish("the flags flipped", [FurtherCall(Variation({"*": "flipped"}))]))
         memory = sizes.Memory(self.dimensions, self._watch_resized, not self._case.no_grad)
         for resizing in sizes.resizings(self.dimensions, memory, gigabytes * 1e9):
             if resizing.needs:
-                needs = (
-                    f"would need about {resizing.needs / 1e9:.3g} GB, over the limit of {gigabytes:.3g} GB"
-                )
-                gaps.append((SIZES_UNTRIED, f"the declared {resizing.name} {needs}"))
+                needs = f"about {resizing.needs / 1e9:.3g} GB, over the limit of {gigabytes:.3g} GB"
+                gaps.append((SIZES_UNTRIED, f"the declared {resizing.name} would need {needs}"))
                 continue
-            facts = {"has_far_sizes": resizing.is_far, "is_declared": resizing.is_declared}
+            facts = {"is_refusable_by_files": resizing.is_far, "is_declared": resizing.is_declared}
             wishes.append(
                 _Wish(resizing.name, [FurtherCall(self._resized(new), **facts) for new in resizing.tries])
             )
-        # They come last, since they leave a model's state far from where the user's calls would.
-        for factors in _SCALES if floats else ():
-            calls = [FurtherCall(Variation(_FRESH, scale=factor), has_far_values=True) for factor in factors]
-            wishes.append(_Wish(f"the floats times {factors[-1]:g}", calls))
-        plan = self._plan(wishes)
+        # Far floats come last, since they leave a model's state far from where the user's calls would.
+        plan = self._plan([*wishes, *self._dimensions_apart(), *far])
         plan.gaps += [*gaps, *self._unchanged_sizes(plan)]
         return plan
+
+    def _floats(self) -> tuple[list[_Wish], list[_Wish]]:
+        """The calls within the example's range of values, and those beyond it."""
+        floats = {key: x for key, x in self.dimensions.tensors(self._base).items() if self._is_float(key)}
+        if not floats:
+            return [], []
+
+        def far(name: str, *tries: Variation) -> _Wish:
+            return _Wish(name, [FurtherCall(one, has_far_values=True, has_far_floats=True) for one in tries])
+
+        negated, near = Variation({"*": "negated"}), []
+        beyond = [far("random floats", Variation({"*": "normal"}), Variation({"*": "positive"}))]
+        # A file that is meant to differ may be calibrated for inputs of one sign, as images are.
+        if self._case.has_tolerance and any(
+            not x.is_complex() and widened(x).min() >= 0 for x in floats.values()
+        ):
+            beyond.append(far("the floats negated", negated))
+        else:
+            near.append(_Wish("the floats negated", [FurtherCall(negated)]))
+        for factors in _SCALES:
+            beyond.append(
+                far(f"the floats times {factors[-1]:g}", *(Variation(_FRESH, scale=f) for f in factors))
+            )
+        arguments = list(dict.fromkeys(str(key[0]) for key in floats))
+        for name in arguments if 1 < len(arguments) <= _FEW else ():
+            alone = Variation(scale=_SCALES[0][0], kept=tuple(other for other in arguments if other != name))
+            beyond += [far("", alone)] if self._takes(alone) else []
+        return near, beyond
+
+    def _integers(self, inputs: Mapping[str, torch.Tensor], ranges: Ranges) -> Iterator[_Wish]:
+        for are_indices in (True, False):
+            some = {name: ends for name, ends in ranges.items() if are_indices == (name in self._tables)}
+            turns = max((values.turns(inputs[name].numel() // len(some[name])) for name in some), default=0)
+            for turn in range(turns):
+                call = FurtherCall(Variation(seed=turn, ranges=some), has_far_values=not are_indices)
+                yield _Wish("" if turn else "wider integers", [call])
+
+    def _dimensions_apart(self) -> Iterator[_Wish]:
+        for places in self.dimensions.may_part()[: 2 * _FEW]:
+            if self._takes(variation := Variation(_FRESH, apart=tuple(map(name_of, places)))):
+                # Eager may take a mask longer than its tokens by accident. A width and a height are free.
+                formula, (key, _) = self.dimensions.formulas[places[0]], places[0]
+                stays = [
+                    p for p, own in self.dimensions.formulas.items() if own == formula and p not in places
+                ]
+                yield _Wish(
+                    "", [FurtherCall(variation, is_refusable=all(other != key for other, _ in stays))]
+                )
 
     def _is_float(self, key: Where) -> bool:
         return key in self._inputs and key not in self._masks and not is_integer(self._inputs[key])
@@ -129,34 +161,6 @@ class Planner:
 
     def _watch_resized(self, new: sizes.Sizes) -> Watched | None:
         return watch(self._case, self.dimensions, self.call(self._resized(new))) if new else self._watch()
-
-    def _integer_ranges(self) -> Ranges:
-        """For each integer input, the widest range that eager takes."""
-        given, wanted = {}, {}
-        for key, x in self._inputs.items():
-            if is_integer(x) and key not in self._masks:
-                low, high = given[key] = int(x.min()), int(x.max())
-                info, far = torch.iinfo(x.dtype), max(4 * high, -4 * low, _MODEST_INTEGER)
-                least, most = (0, self._rows[key] - 1) if key in self._rows else (-far, far)
-                is_byte = x.element_size() == 1 and key not in self._rows
-                wanted[key] = (
-                    min(low, max(least, info.min)),
-                    max(high, info.max if is_byte else min(most, info.max)),
-                )
-
-        def takes(ranges: Ranges) -> bool:
-            return self._takes(
-                Variation(ranges={words.input_name(key): ends for key, ends in ranges.items()})
-            )
-
-        def widest(key: Where) -> tuple[int, int]:
-            low, high = given[key]
-            most = _furthest(high, wanted[key][1], lambda end: takes({key: (high, end)}))
-            return _furthest(low, wanted[key][0], lambda end: takes({key: (end, low)})), most
-
-        if wanted and not self._example_run.error and not takes(wanted):
-            wanted = {key: widest(key) for key in wanted}
-        return {key: ends for key, ends in wanted.items() if ends != given[key]}
 
     def _plan(self, wishes: Sequence[_Wish]) -> Plan:
         # Mostly the model takes them all, and then eager need not run twice.
@@ -169,9 +173,12 @@ class Planner:
         if any(objections):
             chosen = []
             for wish, objection in zip(wishes, objections, strict=True):
-                others = (call for call in wish.tries[1:] if self._takes(call.variation))
-                if taken := next(others, None) if objection else wish.tries[0]:
+                if taken := self._second_best(wish) if objection else wish.tries[0]:
                     chosen.append(taken)
+                elif wish.name == _NEW_VALUES:
+                    plan.gaps.append(
+                        (VALUES_UNTRIED, f"with new values for any one input, eager {objection}")
+                    )
                 elif wish.tries[0].is_declared:
                     plan.gaps.append((SIZES_UNTRIED, f"with the declared {wish.name}, eager {objection}"))
                 elif wish.name:
@@ -181,12 +188,28 @@ class Planner:
         plan.calls = dict(enumerate(chosen, len(self._given)))
         return plan
 
+    def _second_best(self, wish: _Wish) -> FurtherCall | None:
+        """Another of its tries, or else the first with as few arguments as possible left as they are."""
+        if other := next((call for call in wish.tries[1:] if self._takes(call.variation)), None):
+            return other
+        first, arguments = wish.tries[0], tuple(dict.fromkeys(str(key[0]) for key in self._inputs))
+        variation = dataclasses.replace(first.variation, kept=arguments)
+        if not self._takes(variation):
+            return None
+        for name in arguments:
+            freer = dataclasses.replace(
+                variation, kept=tuple(other for other in variation.kept if other != name)
+            )
+            variation = freer if self._takes(freer) else variation
+        is_new = variation.sizes or variation.kept != arguments
+        return dataclasses.replace(first, variation=variation) if is_new else None
+
     def _reference(self, further: Iterable[FurtherCall]) -> Reference:
         calls = [*self._given, *(self.call(call.variation) for call in further)]
         return Reference(dataclasses.replace(self._case, calls=lambda: copies_of(calls)))
 
     def _takes(self, variation: Variation) -> bool:
-        return not _objection(self._example_run, self._run(self.call(variation)))
+        return not (self._example_run.error or _objection(self._example_run, self._run(self.call(variation))))
 
     @functools.cached_property
     def _example_run(self) -> Observation:
@@ -196,13 +219,14 @@ class Planner:
         case = dataclasses.replace(self._case, calls=lambda: copies_of([call]))
         return Observer(case, gradients=False, aliases=False).run(case.model(), 0)
 
-    def _replace_dummy_values(self, integers: Ranges) -> Iterator[tuple[str, str]]:
+    def _replace_dummy_values(
+        self, whole: Mapping[str, torch.Tensor], ranges: Ranges
+    ) -> Iterator[tuple[str, str]]:
         """Zeros hide every weight, and one token id every other row. Further calls start from real values."""
-        constant = [key for key in integers if key in self._rows and len(self._inputs[key].unique()) == 1]
-        if constant:
-            self._base = self.call(
-                Variation(ranges={words.input_name(key): integers[key] for key in constant})
-            )
+        constant = {
+            name: ranges[name] for name in ranges if name in self._tables and len(whole[name].unique()) == 1
+        }
+        self._base = self.call(Variation(ranges=constant))
         calls = list(map(self.dimensions.tensors, self._given))
         zeros = [key for key, x in self._inputs.items() if self._is_float(key) and not widened(x).any()]
         for group in (zeros, *([key] for key in zeros)) if zeros else ():
@@ -224,6 +248,8 @@ class Planner:
 
     def _unchanged_sizes(self, plan: Plan) -> Iterator[tuple[str, str]]:
         calls = list(map(self.dimensions.tensors, plan.reference.case.given_calls()))
+        for name in self.dimensions.absent:
+            yield SIZES_UNTRIED, f"{name} is marked as dynamic, and call 0 has no tensor for it"
         for key, dim in self.dimensions.formulas:
             if len({call[key].size(dim) for call in calls if key in call and call[key].dim() > dim}) == 1:
                 yield SIZES_UNTRIED, f"eager took no other size of {name_of((key, dim))}"
@@ -232,22 +258,16 @@ class Planner:
         """How the call differs from call 0."""
         pairs = zip(self.dimensions.free, variation.sizes, strict=False)
         changes = [f"{free.name} at {size}" for free, size in pairs if size not in (None, free.seen[0])]
-        changes += [f"{name} from {least} to {most}" for name, (least, most) in variation.ranges.items()]
+        changes += [f"{name} one longer" for name in variation.apart[:1]]
+        changes += [
+            f"{name} from {min(ends)[0]} to {max(end for _, end in ends)}"
+            for name, ends in variation.ranges.items()
+        ]
         if variation.scale != 1:
             changes.append(f"the floats times {variation.scale:g}")
-        return " and ".join(changes) or (
-            "new values" if variation.values != {"*": "negated"} else "the floats negated"
-        )
-
-
-def _furthest(taken: int, wanted: int, takes: Callable[[int], bool]) -> int:
-    """The integer nearest to `wanted` that is taken, by bisection."""
-    if wanted == taken or takes(wanted):
-        return wanted
-    while abs(wanted - taken) > 1:
-        middle = (wanted + taken) // 2
-        taken, wanted = (middle, wanted) if takes(middle) else (taken, middle)
-    return taken
+        style = {"negated": "the floats negated", "flipped": "the flags flipped", "fresh": _NEW_VALUES}
+        text = " and ".join(changes) or style.get(variation.values.get("*", ""), "random floats")
+        return f"{text}, but for {', '.join(variation.kept)}" if variation.kept else text
 
 
 def _objection(example: Observation, run: Observation) -> str | None:

@@ -93,16 +93,18 @@ def resizings(dimensions: Dimensions, memory: Memory, limit: float) -> Iterator[
 
 
 def _between(size: Size) -> Iterator[list[int]]:
-    """One size in each octave: an odd one, or else one that a model with blocks or strides takes."""
+    """In each octave its power of two, and an odd size, or else one that a model with strides takes."""
     example = size.seen[0]
     if size.most is None:
         far = (max(_FAR, 4 * example + 1), 4 * example + 1, 4 * example)
         yield from [list(dict.fromkeys(far))] if size.is_marked else []
         return
     for octave in (2**power for power in range(1, size.most.bit_length())):
-        values = (octave + 1, octave + octave // 2, octave // example * example + example)
-        if fresh := [n for n in dict.fromkeys(values) if size.least < n < size.most and n not in size.seen]:
-            yield fresh
+        for values in ([octave], [octave + 1, octave + octave // 2, octave // example * example + example]):
+            if fresh := [
+                n for n in dict.fromkeys(values) if size.least < n < size.most and n not in size.seen
+            ]:
+                yield fresh
 
 
 def _with_companions(free: list[Size], position: int, value: int) -> list[Sizes]:

@@ -9,7 +9,7 @@ import torch
 
 from torchtrip.oracles.eager import trees
 from torchtrip.oracles.eager.case import Call
-from torchtrip.oracles.gate.dimensions import Dimensions
+from torchtrip.oracles.gate.dimensions import Dimensions, name_of
 from torchtrip.oracles.gate.watching import is_integer
 from torchtrip.oracles.types import words
 from torchtrip.oracles.types.mismatch import Where
@@ -17,6 +17,7 @@ from torchtrip.oracles.types.settings import Variation
 
 # What attention adds to hide a position is at least this far below zero.
 _HIDING = -1e4
+_ENOUGH_INTEGERS = 10
 _SCALES = {"negated": -1, "large": 1000, "small": 0.001}
 
 
@@ -50,24 +51,39 @@ def vary(call: Call, dimensions: Dimensions, masks: Collection[Where], variation
     generator = torch.Generator().manual_seed(variation.seed)
     resized = dimensions.resized(dict(enumerate(variation.sizes)))
 
+    resized |= {p: tensors[p[0]].size(p[1]) + 1 for p in dimensions.formulas if name_of(p) in variation.apart}
+
     def change(key: Where, data: torch.Tensor) -> torch.Tensor:
         name = words.input_name(key)
-        for (own, dim), size in resized.items():
-            data = _resize(data, dim, max(size, 0), key in masks) if own == key and data.numel() else data
+        data = _resized(
+            data,
+            {dim: max(size, 0) for (own, dim), size in resized.items() if own == key},
+            key in masks,
+            name,
+        )
         style = variation.values.get(name, variation.values.get("*", "same"))
-        if not has_plain_values(data):
+        if not has_plain_values(data) or key[0] in variation.kept:
             return data
         if style in ("zeros", "ones"):
             return torch.full_like(data, int(style == "ones"))
         if key in masks:
-            return _other_mask(data) if style == "fresh" else data
+            return (
+                ~data
+                if style == "flipped" and is_flag(data)
+                else _other_mask(data)
+                if style == "fresh"
+                else data
+            )
         if not is_integer(data):
             return _floats(data, style, variation.scale, generator)
-        if name in variation.ranges:
-            return _integers_over(data, *variation.ranges[name], generator)
-        if style == "fresh":
-            return torch.empty_like(data).random_(int(data.min()), int(data.max()) + 1, generator=generator)
-        return data
+        if ranges := variation.ranges.get(name):
+            columns = data.split(1, -1) if len(ranges) > 1 else [data]
+            parts = [
+                _integers(x, *ends, variation.seed, generator)
+                for x, ends in zip(columns, ranges, strict=False)
+            ]
+            return torch.cat(parts, -1) if len(ranges) > 1 else parts[0]
+        return _integers(data, int(data.min()), int(data.max()), 0, generator) if style == "fresh" else data
 
     replaced: dict[int, torch.Tensor] = {}
     for group in trees.sharing_memory((call.args, call.kwargs)):
@@ -80,42 +96,97 @@ def vary(call: Call, dimensions: Dimensions, masks: Collection[Where], variation
     return call.copy(replaced)
 
 
-def _resize(data: torch.Tensor, dim: int, size: int, is_mask: bool) -> torch.Tensor:
-    if size == 1 and dim and is_mask:
-        # A row with nothing to attend to has no right answer.
-        return data.amax(dim, keepdim=True)
-    resized = data.index_select(dim, torch.arange(size) % data.size(dim))
-    is_last = data.dim() == 4 and not data.is_contiguous()
-    is_last = is_last and data.is_contiguous(memory_format=torch.channels_last)
-    return resized.contiguous(memory_format=torch.channels_last) if is_last else resized
+def is_flag(data: torch.Tensor) -> bool:
+    return data.dtype == torch.bool and data.numel() == 1 and data.dim() < 2
+
+
+def _resized(data: torch.Tensor, sizes: Mapping[int, int], is_mask: bool, name: str) -> torch.Tensor:
+    shape = [sizes.get(dim, size) for dim, size in enumerate(data.shape)]
+    if not sizes:
+        return data
+    if not data.numel():
+        return data.new_ones(shape)
+    if is_mask and _is_causal(data) and shape[-1] == shape[-2]:
+        square = data.new_full(shape, data[(0,) * data.dim()].item())
+        return square.masked_fill_(
+            square.new_ones(shape[-2:], dtype=torch.bool).triu(1), data[(0,) * (data.dim() - 1)][-1].item()
+        )
+    is_last = (
+        data.dim() == 4 and not data.is_contiguous() and data.is_contiguous(memory_format=torch.channels_last)
+    )
+    for dim, size in sizes.items():
+        if size == 1 and dim and is_mask:
+            # A row with nothing to attend to has no right answer.
+            data = (data.amin if _hides_with_true(data, name) else data.amax)(dim, keepdim=True)
+        else:
+            data = data.index_select(dim, torch.arange(size) % data.size(dim))
+    return data.contiguous(memory_format=torch.channels_last) if is_last else data
+
+
+def _hides_with_true(mask: torch.Tensor, name: str) -> bool:
+    """A row of one value hides nothing. Without one, torch's own layers have such masks as `padding`."""
+    rows = mask.reshape(-1, mask.size(-1))
+    uniform = rows[(rows == rows[:, :1]).all(1)]
+    return _is_binary(mask) and (
+        not uniform.any() if len(uniform) else "pad" in name.lower() and mask.dtype == torch.bool
+    )
+
+
+def _is_causal(mask: torch.Tensor) -> bool:
+    if mask.dim() < 2 or mask.size(-1) != mask.size(-2) or mask.size(-1) < 2:
+        return False
+    hidden = mask != mask[(0,) * mask.dim()]
+    return bool((hidden == torch.ones(mask.shape[-2:], dtype=torch.bool).triu(1)).all())
 
 
 def _other_mask(data: torch.Tensor) -> torch.Tensor:
-    """Each row stays one that the model has been given. A mask of one value gets one of the other."""
-    if not data.dim():
+    """Each row gets another length. It keeps some of both its values, so either may be the one that hides."""
+    if not data.dim() or data.size(-1) < 2 or _is_causal(data):
         return data
-    mask = data.roll(1, 0)
-    if mask.size(-1) > 1 and _is_binary(mask) and (mask.all() or not mask.any()):
-        mask[(-1, ..., -1) if mask.dim() > 1 else -1] = not mask.any()
-    return mask
+    mask = data.roll(1, 0).contiguous() if data.dim() > 1 else data.clone()
+    values = data.unique()
+    for number, row in enumerate(mask.view(-1, mask.size(-1))):
+        changes = (row[1:] != row[:-1]).nonzero()
+        if not len(changes):
+            others = values[values != row[0]]
+            row[-min(1 + number % 3, len(row) - 1) :] = others[0] if len(others) else not row[0]
+        elif (first := int(changes[0])) > 0:
+            row[first] = row[first + 1]
+        elif len(row) > 2:
+            row[1] = row[0]
+    return torch.empty_like(data).copy_(mask)
 
 
-def _integers_over(data: torch.Tensor, least: int, most: int, generator: torch.Generator) -> torch.Tensor:
-    """Both ends, and one value from each of as many equal parts as there are other elements."""
+def _integers(
+    data: torch.Tensor, least: int, most: int, turn: int, generator: torch.Generator
+) -> torch.Tensor:
+    """Both ends, zero, and values between them. A tensor with few elements takes them in turns."""
     count = data.numel()
-    steps = torch.arange(count) + torch.rand(count, generator=generator, dtype=torch.float64)
-    values = (steps * ((most - least + 1) / count)).long().add_(least).clamp_(least, most)
+    total = count * turns(count)
+    steps = torch.arange(total) + torch.rand(total, generator=generator, dtype=torch.float64)
+    values = (steps * ((most - least + 1) / total)).long().add_(least).clamp_(least, most)
+    values[values.abs().argmin()] = min(max(0, least), most)
     values[0], values[-1] = least, most
-    # Offsets must stay in order.
-    is_rising = data.dim() == 1 and bool((data.diff() >= 0).all() and data[0] < data[-1])
-    order = slice(None) if is_rising else torch.randperm(count, generator=generator)
-    return torch.empty_like(data).copy_(values[order].view(data.shape))
+    if data.dim() == 1 and (data.diff() >= 0).all() and data[0] < data[-1]:
+        # Offsets must stay in order, and start where they did.
+        values = values[torch.linspace(0, total - 1, count).long()]
+    else:
+        values = values.flip(0)[turn % turns(count) :: turns(count)][
+            torch.randperm(count, generator=generator)
+        ]
+    return torch.empty_like(data).copy_(values.view(data.shape))
+
+
+def turns(count: int) -> int:
+    """How many calls a tensor of this many integers needs, to see enough of a range."""
+    return -(-_ENOUGH_INTEGERS // count)
 
 
 def _floats(data: torch.Tensor, style: str, scale: float, generator: torch.Generator) -> torch.Tensor:
     values = widened(data)
     if style in ("normal", "positive"):
-        values = torch.randn(data.shape, generator=generator, dtype=values.dtype)
+        size = float(values.abs().nan_to_num(0, 0, 0).max()) / 2 or 1
+        values = torch.randn(data.shape, generator=generator, dtype=values.dtype) * size
         values = values.abs() if style == "positive" else values
     elif style == "fresh":
         # A factor keeps each element's sign, and keeps zeros and infinities.

@@ -23,8 +23,8 @@ _MOVING = operator_names("_to_copy cat stack repeat constant_pad_nd roll flip in
 class Watched(dispatch.TorchDispatchMode):
     def __init__(self, inputs: Mapping[Where, torch.Tensor]) -> None:
         super().__init__()
-        # For each input that is used as an index, the length of the shortest table that it reads.
-        self.rows: dict[Where, int] = {}
+        # For each input that is used as an index, the lengths of the tables that it reads.
+        self.tables: dict[Where, set[int]] = collections.defaultdict(set)
         # The bytes that each operator made, by its name and by how often it had run before.
         self.bytes: dict[tuple[str, int], int] = {}
         self._runs = collections.Counter[str]()
@@ -40,9 +40,8 @@ class Watched(dispatch.TorchDispatchMode):
         self._runs[name] += 1
         if origins := self._origins_of(args):
             for index, rows in _indices(name, dispatch.named_arguments(func, args, kwargs or {})):
-                self.rows.update(
-                    {key: min(rows, self.rows.get(key, rows)) for key in self._origins_of(index)}
-                )
+                for key in self._origins_of(index):
+                    self.tables[key].add(rows)
             if name in _MOVING or dispatch.is_pointwise(func):
                 self._origins.update({dispatch.storage_id(x): (origins, x) for x in made if is_integer(x)})
         return result

@@ -158,7 +158,8 @@ class Inputs:
             raise Misfit(f"the inputs do not fit: {self._file} takes {wanted}, and call 0 has {have}")
         if objection := self._objection(given, places):
             raise Misfit(f"the inputs do not fit: {objection}")
-        unused = [input_name(key) for key in self._tensors(self._example) if not {key, key[:1]} & set(places)]
+        given = {key: node for key, node in self._leaves(self._example).items() if node is not None}
+        unused = [input_name(key) for key in given if not {key, key[:1]} & set(places)]
         if unused:
             remark(capture, f"{self._file} has no input for {', '.join(unused)}")
         named = [

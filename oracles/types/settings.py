@@ -11,6 +11,8 @@ from typing import Any
 
 # Stands for every floating-point output.
 EVERY = ""
+# By an input's name, the least and the most of its integers: one pair, or one for each column.
+Ranges = dict[str, list[tuple[int, int]]]
 
 _METRIC = re.compile(r"(?:(.+):)?\s*(top[1-9]\d{0,8}|cosine|sqnr)\s*(?:>=\s*(\S+))?", re.IGNORECASE)
 # The rule of a result with an output that was not compared. Only ignoring that output waives it.
@@ -95,15 +97,19 @@ class Settings:
 class Variation:
     """How a further call differs from the example."""
 
-    # By an input's name, or "*" for all: same, fresh, zeros, ones, normal, positive, negated, large or small.
+    # By an input's name, or "*" for all: same, fresh, zeros, ones, normal, positive, flipped,
+    # negated, large or small.
     values: dict[str, str] = field(default_factory=dict)
     # One for each free size. None keeps the example's.
     sizes: tuple[int | None, ...] = ()
     seed: int = 0
     # A factor for all floats.
     scale: float = 1.0
-    # By an input's name, the least and the most of its new integers.
-    ranges: dict[str, tuple[int, int]] = field(default_factory=dict)
+    ranges: Ranges = field(default_factory=dict)
+    # The arguments whose values stay as they are, whatever the fields above say.
+    kept: tuple[str, ...] = ()
+    # Dimensions, by name, that are one longer than the others of their size.
+    apart: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -87,7 +87,7 @@ method = program.load_method("forward")"""
 
 
 # The portable kernel keeps the NaN, as NumPy does, and eager's own 0 is disputed.
-UNDEFINED = (nan_into("sign"),)
+UNDEFINED = (nan_into("sign sgn"),)
 
 
 def stage(name: str, partitioner: str = "", **fields: Any) -> Stage:

@@ -22,4 +22,5 @@ UNDEFINED = (
     _scatters_nan("self"),
     _scatters_nan("src"),
     Hazard(UNSPECIFIED, "mean", lambda call: not call["self"].numel()),
+    Hazard(UNSPECIFIED, "var_mean std_mean", lambda call: not call["self"].numel(), (1,)),
 )

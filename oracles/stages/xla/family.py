@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from torchtrip.oracles.eager import observe, trees
-from torchtrip.oracles.eager.case import RUN_SEED, Call
+from torchtrip.oracles.eager.case import Call
 from torchtrip.oracles.stages import source
 from torchtrip.oracles.stages.source import PYTREE, lines
 from torchtrip.oracles.stages.xla import cpu_tensors, internals
@@ -49,7 +49,7 @@ def _runner_code(capture: Capture) -> str:
 def runner(model: Callable[..., Any], capture: Capture) -> Callable[..., Any]:
     def run(*args: Any, **kwargs: Any) -> Any:
         # The device's seed is a lazy value too. Left alone, it makes each call's graph longer than the last.
-        internals.xla_seed(RUN_SEED)
+        internals.xla_seed(torch.initial_seed() % 2**31)
         return call(model, Call(args, kwargs))
 
     return observe.with_state_of(model, run)

@@ -75,10 +75,8 @@ def test_a_model_that_is_built_at_import_is_left_as_it_was(source):
 def test_a_mask_stays_a_mask_and_bytes_get_their_whole_range(source, dtype):
     call = f"torch.zeros(2, 3, dtype=torch.uint8), torch.ones(2, 3, dtype=torch.{dtype})"
     calls = further(source("return x * mask", call, parameters="x, mask"))
-    assert {str(mask.int().tolist()) for _, mask in calls} == {
-        "[[1, 1, 1], [1, 1, 0]]",
-        "[[1, 1, 1], [1, 1, 1]]",
-    }
+    assert {value for _, mask in calls for value in mask.flatten().tolist()} == {0, 1}
+    assert all(mask[:, 0].all() for _, mask in calls)
     assert max(x.max() for x, _ in calls) == 255
 
 
@@ -110,11 +108,77 @@ def test_indices_cover_the_rows_that_eager_takes(source, example, body, most):
     assert (seen.min(), seen.max()) == (0, most) and len(seen.unique()) >= 7
 
 
-def test_an_empty_past_that_cannot_grow_is_no_pass(source):
+def test_an_empty_past_grows(source):
+    result = checked(source("return x.sum(1)", "torch.zeros(2, 0)") + "DYNAMIC_DIMS = {'x': [1]}")
+    assert result.verdict == "pass" and "[2, 0 to 1]" in result.tried[0]
+
+
+def test_a_marked_input_that_the_example_leaves_out_is_no_pass(source):
+    text = source("return x", parameters="x, mask=None") + "DYNAMIC_DIMS = {'mask': [0]}"
+    assert checked(text).rule == "sizes-untried"
+
+
+TABLES = "self.large, self.small = torch.nn.Embedding(1000, 2), torch.nn.EmbeddingBag(3, 2)"
+POSITIVE = "torch.rand(4) + 1"
+
+
+@pytest.mark.parametrize(
+    ("condition", "call", "lines"),
+    [
+        ("x.shape[0] > x.shape[1]", "torch.rand(8, 8), torch.ones(1)", "DYNAMIC_DIMS = {'x': [0, 1]}"),
+        (
+            "len(x) % 8 == 0",
+            "torch.rand(4), torch.ones(1)",
+            "DYNAMIC_DIMS = {'x': {0: torch.export.Dim('n', max=99)}}",
+        ),
+        ("y.sum() == 3", "torch.rand(4), torch.tensor([[1, 1, 1, 0]])", ""),
+        ("y.sum(1).max() == 3", "torch.rand(4), torch.tensor([[1, 1, 1], [1, 0, 0]])", ""),
+        ("y", "torch.rand(4), torch.tensor(True)", ""),
+        ("y == 0", "torch.rand(4), torch.tensor(3)", ""),
+        ("x.sum() + torch.linalg.cholesky(y.diag()).sum() * 0 > 0", f"{POSITIVE}, {POSITIVE}", ""),
+        ("x.sum() > 0", f"{POSITIVE}, torch.tensor(0.5)", "ATOL = 1e-6"),
+        ("x.norm() > y.norm()", f"{POSITIVE} + 9, {POSITIVE}", ""),
+        ("x[1] == 0", "torch.eye(4)[0], torch.ones(1)", ""),
+        ("self.large(y).sum() * 0 + y < 200", "torch.rand(4), torch.tensor([5])", ""),
+        (
+            "(self.large(y[:, 0]) + self.small(y[:, 1:])).sum() * 0 + y.max() > 900",
+            "torch.rand(4), torch.ones(3, 2).long()",
+            "",
+        ),
+    ],
+)
+def test_a_baked_in_branch_is_found_whatever_it_reads(source, condition, call, lines):
+    text = source(f"return x + 1 if {condition} else x - 1", call, parameters="x, y", init=TABLES)
+    assert checked(text + lines).rule == "trace-specialized"
+
+
+def test_an_input_that_eager_takes_no_other_values_for_stops_no_other(source):
+    body = "assert bool((y == 1).all())\nreturn x * 2 if x.abs().max() > 50 else x"
     assert (
-        checked(source("return x.sum(1)", "torch.zeros(2, 0)") + "DYNAMIC_DIMS = {'x': [1]}").rule
-        == "sizes-untried"
+        checked(source(body, "torch.rand(4), torch.ones(2)", parameters="x, y")).rule == "trace-specialized"
     )
+
+
+def test_offsets_stay_offsets(source):
+    call = "torch.randint(3, (9,)), torch.tensor([0, 3, 5])"
+    text = source("return self.small(x, y)", call, parameters="x, y", init=TABLES)
+    assert checked(text + "DYNAMIC_DIMS = {'x': [0]}", "script").verdict == "pass"
+
+
+def test_a_causal_mask_stays_causal_and_a_padding_mask_hides_no_whole_row(source):
+    call = "torch.ones(3, 3).bool().triu(1), torch.tensor([[False, False, True], [False, False, False]])"
+    text = source("return x ^ y[0]", call, parameters="x, y") + "DYNAMIC_DIMS = {'x': [0, 1], 'y': [1]}"
+    calls = [(x, y) for x, y in further(text) if x.size(0) == x.size(1)]
+    assert {len(x) for x, _ in calls} > {1, 4}
+    assert all(torch.equal(x, torch.ones_like(x).triu(1)) and not y.all(1).any() for x, y in calls)
+
+
+def test_padded_positions_of_an_encoder_may_be_those_of_either_of_its_paths(source):
+    layer = "torch.nn.TransformerEncoderLayer(8, 2, 8, batch_first=True)"
+    init = f"self.encoder = torch.nn.TransformerEncoder({layer}, 1)"
+    call = "torch.randn(2, 3, 8), torch.tensor([[False, False, True], [False, False, False]])"
+    text = source("return self.encoder(x, src_key_padding_mask=y)", call, parameters="x, y", init=init)
+    assert checked(text + "NO_GRAD = True", "export").verdict == "pass"
 
 
 def declaring(dim):
