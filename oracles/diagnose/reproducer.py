@@ -11,7 +11,7 @@ import re
 import sys
 import textwrap
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -22,8 +22,10 @@ from torchtrip.oracles.eager import trees
 from torchtrip.oracles.eager.case import INPUT_SEED, MODEL_SEED, RUN_SEED, build_calls, build_model, seed
 from torchtrip.oracles.eager.observe import REPEATS
 from torchtrip.oracles.run.conversion import Conversion, code_of
+from torchtrip.oracles.run.path_run import run_path
 from torchtrip.oracles.stages import registry
 from torchtrip.oracles.stages.source import PYTREE, example_output, lines, output_tensors
+from torchtrip.oracles.types import paths
 from torchtrip.oracles.types.mismatch import Mismatch, Phase
 from torchtrip.oracles.types.settings import EVERY
 from torchtrip.oracles.types.verdicts import Kind
@@ -74,9 +76,10 @@ def candidates(
     """Each has a `block`, its `control`, and a `header` that must run before the case's definitions."""
     prefix = _IN_CHILD.format(timeout=timeout) if mismatch.kind in (Kind.CRASH, Kind.HANG) else ""
     stages = registry.resolve(path)
+    preamble = _preamble(reference, path, mismatch)
 
     def setup(text: str) -> str:
-        return lines(*dict.fromkeys(stage.setup.code_for(text) for stage in stages))
+        return lines(*dict.fromkeys(stage.setup.code_for(text) for stage in stages), preamble)
 
     def offer(body: Callable[[bool], str]) -> dict[str, str]:
         converting, is_needed_early = prefix + body(True), setup(source) != setup("")
@@ -90,6 +93,24 @@ def candidates(
         }
 
     return list(map(offer, _Writer(reference, path, mismatch, cross_version).bodies()))
+
+
+def _preamble(reference: Reference, path: str, mismatch: Mismatch) -> str:
+    *earlier, last = stages = registry.resolve(path)
+
+    def failure(**fields: Any) -> str | None:
+        result = run_path(reference, path, [*earlier, last.changed(**fields)])
+        return result.detail if result.kind is mismatch.kind else None
+
+    first = cache(failure)
+
+    def is_same(**fields: Any) -> bool:
+        if mismatch.kind in (Kind.CRASH, Kind.HANG):
+            return False
+        return first() is not None and failure(**fields) == first()
+
+    write = last.diagnosis.preamble
+    return write(paths.options(path, stages)[-1], mismatch, is_same) if write else ""
 
 
 def _block(body: str) -> str:

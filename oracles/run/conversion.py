@@ -51,9 +51,10 @@ class Conversion:
 
     def settings(self) -> contextlib.ExitStack:
         stack = contextlib.ExitStack()
-        for stage in self._stages:
+        for stage, options in zip(self._stages, paths.options(self.path, self._stages), strict=False):
             if stage.running.settings:
                 stack.enter_context(stage.running.settings())
+            stack.enter_context(stage.running.option_settings(options))
         return stack
 
     @property

@@ -164,6 +164,7 @@ def plainer(path: str, last: StageInfo) -> list[Path]:
     """The path with each setting of its last stage that does less than its own, the plainest first.
 
     Those are the settings in `simpler`. Each does less than the next, and the last is the default.
+    After them comes the path itself without its `own_options`, if it has any.
     """
     if not last.settings:
         return []
@@ -172,7 +173,8 @@ def plainer(path: str, last: StageInfo) -> list[Path]:
     own = path.parts[-1].options.get(option, values[-1])
     # Of a value that it does not list, such as a user's own backend, only the first is sure to be a part.
     earlier = values[: values.index(own) if own in values else 1]
-    return [path.with_options({**dict.fromkeys(last.own_options), option: value}) for value in earlier]
+    bare = path.with_options(dict.fromkeys(last.own_options))
+    return [*(bare.with_options({option: value}) for value in earlier), *([bare] if bare != path else [])]
 
 
 def swaps(path: str, stages: Sequence[StageInfo]) -> list[Path]:

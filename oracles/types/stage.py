@@ -8,12 +8,12 @@ import functools
 import importlib
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import MISSING, dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
-from torchtrip.oracles.types.experiment import Experiment
-from torchtrip.oracles.types.mismatch import Audit, Phase
+from torchtrip.oracles.types.experiment import Context, Experiment
+from torchtrip.oracles.types.mismatch import Audit, Mismatch, Phase
 from torchtrip.oracles.types.reach import Table
 from torchtrip.oracles.types.verdicts import Kind
 
@@ -125,6 +125,8 @@ class Running:
     guard: Callable[[Callable[..., Any], Capture], Callable[..., Any]] | None = None
     # A context around the whole run. It limits threads, and puts back the settings that the code changes.
     settings: Callable[[], Any] | None = None
+    # Given the options, another such context.
+    option_settings: Callable[[Mapping[str, Any]], Context] = lambda options: nullcontext()
     # A context around each phase of this stage, in which it may explain an error better, or refuse.
     watch: Callable[[Capture, Phase], AbstractContextManager[Any]] | None = None
     # Where the converted model lives, and so where inputs are moved.
@@ -190,6 +192,9 @@ class Diagnosis:
 
     # Given a way to run a failing case again, and the options, it names the parts at fault, coarse to fine.
     culprit: Callable[[Experiment, Mapping[str, Any]], Iterable[str]] | None = None
+    # Given the options and a failure, the lines that a reproducer starts with, in place of `option_settings`.
+    # It may ask whether the failure stays the very same with some of the stage's fields replaced.
+    preamble: Callable[[Mapping[str, Any], Mismatch, Callable[..., bool]], str] | None = None
     # The options that are left out where a setting of `simpler` is tried.
     own_options: tuple[str, ...] = ()
     # An exported program in the operators that the backend sees, where those are not the core ATen ones.

@@ -22,8 +22,8 @@ def in_decompositions(fails: Experiment) -> Iterator[str]:
     return _search(fails, {"decomposition": "decomposition"})
 
 
-def in_inductor(fails: Experiment) -> Iterator[str]:
-    yield "inductor"
+def in_inductor(fails: Experiment, name: str = "inductor") -> Iterator[str]:
+    yield name
     yield from _search(fails, _INDUCTOR)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import pkgutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import torch
@@ -16,13 +16,20 @@ from torchtrip.oracles.compat import export as compat_export
 from torchtrip.oracles.eager import trees
 from torchtrip.oracles.eager.observe import Observer
 from torchtrip.oracles.stages import source, warm
-from torchtrip.oracles.stages.compile import bisector, inductor, inductor_tables, kernel_batching, strides
+from torchtrip.oracles.stages.compile import (
+    bisector,
+    inductor,
+    inductor_tables,
+    kernel_batching,
+    strides,
+    triton_codegen,
+)
 from torchtrip.oracles.stages.export import decompose
 from torchtrip.oracles.stages.source import lines
 from torchtrip.oracles.types import error_text
 from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.experiment import Context, Experiment
-from torchtrip.oracles.types.mismatch import Phase
+from torchtrip.oracles.types.mismatch import Mismatch, Phase
 from torchtrip.oracles.types.paths import MODULE
 from torchtrip.oracles.types.reach import Table
 from torchtrip.oracles.types.stage import GRAPH_BREAKS, Aspect, Rule, Stage
@@ -51,6 +58,8 @@ _BACKENDS = ("eager", "aot_eager", "aot_eager_decomp_partition", "inductor")
 _ARGUMENTS = ("backend", "dynamic", "fullgraph", "mode")
 # These change global settings. Dynamo reads `freezing` from there, so as an argument it freezes no weight.
 _GLOBAL = ("freezing", "threads", "cache")
+# The options that tune Inductor's C++ kernels, or its way of launching compiled ones.
+_TUNING = ("mode", "cpp_wrapper", *_GLOBAL)
 _SMALL_CHUNKS = "torch._inductor.config.cpp.min_chunk_size = 1  # small tensors get parallel loops too"
 # They are on by default, but a campaign's workers switch them off.
 _CACHING = """import torch._functorch.config
@@ -62,6 +71,7 @@ _MOST_THREADS = 256
 _CHEAP = (
     *(f"compile:backend={backend}" for backend in _BACKENDS[:-1]),
     "compile:backend=aot_eager:dynamic=true",
+    "compile:codegen=triton",
 )
 _SLOW = (
     "compile",
@@ -71,6 +81,7 @@ _SLOW = (
     # Three threads divide few sizes evenly.
     "compile:threads=3",
     "compile:cache=warm",
+    "compile:codegen=triton:dynamic=true",
 )
 _MODES = ("default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
 
@@ -109,6 +120,14 @@ def _runner_code(capture: Capture) -> str:
 def _settings() -> Iterator[None]:
     with inductor.in_this_process(), inductor.restoring_settings(), dynamo.recompile_limit(_MOST_GRAPHS):
         yield
+
+
+def _option_settings(options: Mapping[str, Any]) -> Context:
+    return triton_codegen.interpreting() if "codegen" in options else contextlib.nullcontext()
+
+
+def _preamble(options: Mapping[str, Any], mismatch: Mismatch, is_same: Callable[..., bool]) -> str:
+    return triton_codegen.preamble(mismatch, is_same) if "codegen" in options else ""
 
 
 @contextlib.contextmanager
@@ -175,6 +194,8 @@ def _audit(compiled: Any, capture: Capture) -> None:
     # Another's backend has promised nothing about strides.
     if capture.options.get("backend", "inductor") in _BACKENDS:
         strides.audit(compiled, capture)
+    if "codegen" in capture.options and not triton_codegen.launched:
+        raise triton_codegen.NO_KERNEL.refusal()
 
 
 def _probe(options: Mapping[str, Any]) -> str | None:
@@ -190,6 +211,9 @@ def _probe(options: Mapping[str, Any]) -> str | None:
     if backend != "inductor":
         misfit = next((name for name in STAGE.diagnosis.own_options if name in options), None)
         return misfit and f"the option {misfit} is only for the backend inductor"
+    if "codegen" in options:
+        misfit = next((name for name in _TUNING if name in options), None)
+        return f"codegen=triton takes no option {misfit}" if misfit else triton_codegen.why_unavailable()
     if "mode" in options and "cpp_wrapper" in options:
         return "torch.compile takes no mode beside cpp_wrapper"
     if not 1 <= options.get("threads", 1) <= _MOST_THREADS:
@@ -203,7 +227,7 @@ def _culprit(fails: Experiment, options: Mapping[str, Any]) -> Iterator[str]:
     """Blame has already found the plainest backend that fails."""
     backend = options.get("backend", "inductor")
     if backend == "inductor":
-        yield from bisector.in_inductor(fails)
+        yield from bisector.in_inductor(fails, "triton interpreter" if "codegen" in options else "inductor")
     elif backend == "aot_eager_decomp_partition":
         yield from list(bisector.in_decompositions(fails)) or ["partitioner"]
     else:
@@ -220,13 +244,15 @@ def _tables(options: Mapping[str, Any]) -> tuple[Table, ...]:
 
 
 def _warm_up(options: Mapping[str, Any]) -> None:
+    if "codegen" in options and triton_codegen.why_unavailable():
+        return
     model, inputs = warm.model()
     backend = options.get("backend", "inductor")
     # A user's own backend may do anything.
     if not backend.startswith(("inductor", "aot_eager")) or "." in backend:
         backend = "eager"
     wrapper: Any = {"cpp_wrapper": True} if options.get("cpp_wrapper") else None
-    with inductor.in_this_process(), compat_export.size_guards_in_python():
+    with inductor.in_this_process(), compat_export.size_guards_in_python(), _option_settings(options):
         torch.compile(model, backend=backend, dynamic=True, options=wrapper)(*inputs)
     torch.compiler.reset()
 
@@ -244,9 +270,11 @@ STAGE: Stage = Stage(
         "cpp_wrapper": bool,
         "threads": int,
         "cache": ("warm",),
+        "codegen": ("triton",),
     },
     simpler=tuple(f"backend={backend}" for backend in _BACKENDS),
-    own_options=("mode", "cpp_wrapper", *_GLOBAL),
+    own_options=(*_TUNING, "codegen"),
+    preamble=_preamble,
     culprit=_culprit,
     tables=_tables,
     groups={
@@ -259,6 +287,7 @@ STAGE: Stage = Stage(
     other_packages=("setuptools",),
     imports=("torch._dynamo",),
     settings=_settings,
+    option_settings=_option_settings,
     watch=_watch,
     freezes=lambda options: options.get("freezing", False),
     share=_share,
@@ -276,6 +305,8 @@ STAGE: Stage = Stage(
         DOUBLE_BACKWARD,
         STRIDED_VIEW_CHAIN,
         OVERLAPPING_WRITE,
+        triton_codegen.GAP,
+        triton_codegen.NO_KERNEL,
     ),
     loses=frozenset({Aspect.EXCEPTIONS}),
     cost="slow",

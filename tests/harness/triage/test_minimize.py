@@ -1,3 +1,4 @@
+import os
 import signal
 import subprocess
 import sys
@@ -169,3 +170,18 @@ def test_xla_reproducers_see_gradients_and_writes_to_inputs(executor, model, bod
     if reason := executor.why_unavailable("xla"):
         pytest.skip(reason)
     assert "torchtrip" not in reproducer(executor, Failure.of(executor, Input(model(body, inputs)), "xla"))
+
+
+@pytest.mark.slow
+def test_a_triton_reproducer_runs_alone_with_only_the_patches_that_it_needs(executor, cases, tmp_path):
+    path = "compile:codegen=triton"
+    if reason := executor.why_unavailable(path):
+        pytest.skip(reason)
+    case = Input((cases / "recent/triton_foreach_reads_undefined_pointer.py").read_text())
+    source = reproducer(executor, Failure.of(executor, case, path))
+    assert "torchtrip" not in source and "def interpret(" in source and "def vary_blocks(" not in source
+    (file := tmp_path / "case.py").write_text(source)
+    done = subprocess.run(
+        [sys.executable, file], capture_output=True, text=True, env={**os.environ, "CUDA_VISIBLE_DEVICES": ""}
+    )
+    assert "run in Triton's interpreter" in done.stdout and "'in_ptr0' is not defined" in done.stderr

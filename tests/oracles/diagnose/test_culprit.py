@@ -38,14 +38,14 @@ def test_the_one_part_without_which_a_case_passes_is_found(faulty, found):
     ("path", "backends"),
     [
         ("compile:backend=eager", []),
-        ("compile:freezing=true", ["eager", "aot_eager", "aot_eager_decomp_partition"]),
+        ("compile:freezing=true", ["eager", "aot_eager", "aot_eager_decomp_partition", None]),
         ("compile:backend=aot_eager", ["eager"]),
         ("compile:backend=my.backend", ["eager"]),
     ],
 )
 def test_the_plainer_backends_lack_inductors_options(path, backends):
     assert paths.plainer(path, registry.resolve(path)[-1].info) == [
-        f"compile:backend={name}" for name in backends
+        f"compile:backend={name}" if name else "compile" for name in backends
     ]
 
 
