@@ -34,7 +34,8 @@ def targets(paths: tuple[str, ...]) -> tuple[Target, ...]:
         if "jit" in stage.fuzzing.tags:
             # Statements run as they are written, so torch.jit.fork must exist here too.
             registry.set_up(stage)
-    names_device = any(stage.running.device for stage in stages)
+    is_moved = any("device" in part.options for path in paths for part in Path(path).parts)
+    names_device = is_moved or any(stage.running.device for stage in stages)
     return tuple(Target(_tags(path), _nearby(path, paths), names_device) for path in paths or typical)
 
 

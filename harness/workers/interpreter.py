@@ -101,8 +101,12 @@ class Interpreter:
             return f"loading it fails: {error}"
 
     def family(self, path: str) -> tuple[str, ...]:
-        """Paths of one family share workers. XLA stays apart, so that its patches reach no other path."""
-        return tuple(self.build.resolve(path)[0].imports[:1])
+        """Paths of one family share workers. XLA stays apart, so that its patches reach no other path.
+
+        So does a path on a GPU: a fork cannot use CUDA once another path's warm-up has started it.
+        """
+        device = paths.Path(path).parts[0].options.get("device")
+        return (*self.build.resolve(path)[0].imports[:1], *([device] if device else []))
 
     def fork_for(self, path: str) -> Worker:
         return self.fork(self.family(path), f"{SERVICES}:preload", path=path)

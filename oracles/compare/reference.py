@@ -35,8 +35,10 @@ from torchtrip.oracles.types.verdicts import Kind
 
 
 class Reference:
-    def __init__(self, case: Case) -> None:
-        self.case = case
+    def __init__(self, case: Case, device: str | None = None) -> None:
+        """`device` is the one that the case has been moved to."""
+        self.case, self._device = case, device
+        self._moved: dict[str, Reference] = {}
         require_values(calls := case.given_calls(), "the inputs")
         self.schedule = [index for index in range(len(calls)) for _ in range(REPEATS)]
         self.observer = Observer(case)
@@ -57,18 +59,23 @@ class Reference:
 
     def for_path(self, path: str, stages: Sequence[Stage]) -> Reference:
         """A snapshot cannot see what `before_call` changes later, so it is held to eager without that."""
-        pairs = zip(stages, paths.options(path, stages), strict=False)
+        pairs = list(zip(stages, paths.options(path, stages), strict=False))
+        for stage, options in pairs:
+            if (device := stage.running.eager_device(options)) and device != self._device:
+                if device not in self._moved:
+                    self._moved[device] = Reference(self.case.on(device), device)
+                return self._moved[device].for_path(path, stages)
         if any(stage.running.freezes(options) for stage, options in pairs):
             return self._as_frozen if self.case.before_call or not self.case.no_grad else self
         return self if not self.case.before_call or reads_module(stages) else self._as_captured
 
     @functools.cached_property
     def _as_captured(self) -> Reference:
-        return Reference(self.case.as_captured())
+        return Reference(self.case.as_captured(), self._device)
 
     @functools.cached_property
     def _as_frozen(self) -> Reference:
-        return Reference(dataclasses.replace(self.case.as_captured(), no_grad=True))
+        return Reference(dataclasses.replace(self.case.as_captured(), no_grad=True), self._device)
 
     def _make_runs(self) -> Written:
         model = self.case.model()

@@ -91,6 +91,15 @@ class Case:
         calls = self.calls()
         return calls.originals if isinstance(calls, copies.Copies) else calls
 
+    def on(self, device: str) -> Case:
+        """The case with its model and its inputs on this device."""
+        # Moving a model changes its weights in place.
+        self.stop_sharing()
+        move = functools.partial(trees.move_to, device=device)
+        with _blaming(f"moving the inputs to {device}"):
+            calls = [Call(*trees.map_tensors(move, (call.args, call.kwargs))) for call in self.calls()]
+        return replace(self, model=lambda: self.model().to(device), calls=lambda: copies_of(calls))
+
     def as_captured(self) -> Case:
         """The case as a snapshot of its model has it: `before_call` has run for call 0, and no more."""
         if (before_call := self.before_call) is None:
@@ -108,6 +117,8 @@ class Case:
 def seed(value: int, python_value: int | None = None) -> None:
     # torch.manual_seed also queues work for every accelerator, which costs more than a small model.
     torch.default_generator.manual_seed(value)
+    if torch.cuda.is_initialized():
+        torch.cuda.manual_seed_all(value)
     random.seed(value if python_value is None else python_value)
     if "numpy.random" in sys.modules:
         sys.modules["numpy.random"].seed(value)

@@ -51,7 +51,7 @@ class Judge:
                 result = path_run.run_path(self.reference, path, stages, self.announce, self.compare)
             except CaseError as error:
                 return Result(path, Verdict.INVALID, str(error), rule=error.rule)
-            if failure := self.reference.runs[0].error:
+            if failure := self.reference.runs[0].error or self.reference.for_path(path, stages).runs[0].error:
                 return Result(path, Verdict.INVALID, f"eager raised {error_text.describe(failure).line}")
         return result
 

@@ -80,10 +80,10 @@ class _Watching(Reference):
 
 def suspects(batch: Case, path: str) -> list[int] | None:
     """The programs of a batch whose results differ. None if it fails, and no one program is to blame."""
-    reference = _Watching(batch)
-    if any(run.error for run in reference.runs):
+    reference, stages = _Watching(batch), registry.resolve(path)
+    if any(run.error for run in reference.for_path(path, stages).runs):
         return None
-    result = run_path(reference, path, registry.resolve(path))
+    result = run_path(reference, path, stages)
     if result.verdict is not Verdict.PASS or result.counts.get(GRAPH_BREAKS):
         return None
     return sorted(reference.suspects)

@@ -131,6 +131,8 @@ class Running:
     watch: Callable[[Capture, Phase], AbstractContextManager[Any]] | None = None
     # Where the converted model lives, and so where inputs are moved.
     device: str | None = None
+    # Given the options: a device to which the whole case is moved, so that eager runs there too.
+    eager_device: Callable[[Mapping[str, Any]], str | None] = lambda options: None
     # The variables of `code` that `load_code` and `runner_code` need, if another torch may run those.
     saves: tuple[str, ...] = ()
     # Whether it plans its memory ahead, and so needs an upper bound on each dynamic size.

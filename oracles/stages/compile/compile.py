@@ -127,6 +127,8 @@ def _option_settings(options: Mapping[str, Any]) -> Context:
 
 
 def _preamble(options: Mapping[str, Any], mismatch: Mismatch, is_same: Callable[..., bool]) -> str:
+    if "device" in options:
+        return f'torch.set_default_device("{options["device"]}")'
     return triton_codegen.preamble(mismatch, is_same) if "codegen" in options else ""
 
 
@@ -200,6 +202,10 @@ def _audit(compiled: Any, capture: Capture) -> None:
 
 def _probe(options: Mapping[str, Any]) -> str | None:
     backend = options.get("backend", "inductor")
+    if "device" in options and "codegen" in options:
+        return "on a GPU, Inductor writes Triton kernels anyway. Leave out codegen."
+    if "device" in options and not torch.cuda.is_available():
+        return f"torch {torch.__version__} sees no GPU. Without one, use compile:codegen=triton."
     if "." in backend:
         try:
             found = pkgutil.resolve_name(":".join(backend.rsplit(".", 1)))
@@ -244,7 +250,8 @@ def _tables(options: Mapping[str, Any]) -> tuple[Table, ...]:
 
 
 def _warm_up(options: Mapping[str, Any]) -> None:
-    if "codegen" in options and triton_codegen.why_unavailable():
+    # Workers could not use CUDA if their parent had.
+    if "device" in options or ("codegen" in options and triton_codegen.why_unavailable()):
         return
     model, inputs = warm.model()
     backend = options.get("backend", "inductor")
@@ -271,6 +278,7 @@ STAGE: Stage = Stage(
         "threads": int,
         "cache": ("warm",),
         "codegen": ("triton",),
+        "device": ("cuda",),
     },
     simpler=tuple(f"backend={backend}" for backend in _BACKENDS),
     own_options=(*_TUNING, "codegen"),
@@ -288,6 +296,7 @@ STAGE: Stage = Stage(
     imports=("torch._dynamo",),
     settings=_settings,
     option_settings=_option_settings,
+    eager_device=lambda options: options.get("device"),
     watch=_watch,
     freezes=lambda options: options.get("freezing", False),
     share=_share,

@@ -1,0 +1,45 @@
+"""`compile:device=cuda`. Where there is no GPU, a dtype stands in for the device: `to` takes either."""
+
+import pytest
+import torch
+
+from torchtrip.oracles.eager.case import load_case
+from torchtrip.oracles.run.judge import Judge, judge_source
+from torchtrip.oracles.types.stage import Stage
+from torchtrip.oracles.types.verdicts import Verdict
+
+PATH = "compile:device=cuda"
+MOVING = Stage("moving", "module", "module", eager_device=lambda options: torch.float64)
+
+
+def moved(text):
+    with load_case(text) as case:
+        return Judge(case).run_stages("moving", [MOVING])
+
+
+def test_both_sides_get_the_moved_model_and_inputs(source):
+    seen = "torch._assert(x.dtype == self.linear.weight.dtype, 'one was left behind')"
+    text = source(
+        f"{seen}\nreturn self.linear(x) * x.element_size()", init="self.linear = torch.nn.Linear(4, 2)"
+    )
+    assert moved(text).verdict is Verdict.PASS
+    with load_case(text) as case:
+        [(_, output)] = Judge(case).reference.for_path("moving", [MOVING]).runs[0].output.items()
+    assert output.dtype == torch.float64
+
+
+def test_a_model_that_eager_cannot_run_there_is_no_pass(source):
+    result = moved(source("return x @ torch.ones(4)"))
+    assert result.verdict is Verdict.INVALID and "eager raised" in result.detail
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
+def test_without_a_gpu_it_is_unavailable(source):
+    result = judge_source(source("return x.sin()"), PATH)
+    assert result.verdict is Verdict.UNAVAILABLE and "sees no GPU" in result.detail
+
+
+@pytest.mark.slow
+def test_on_a_gpu_a_layer_passes(source, judge):
+    text = source("return self.linear(x).tanh()", init="self.linear = torch.nn.Linear(4, 2)")
+    assert judge(text, PATH).verdict is Verdict.PASS
