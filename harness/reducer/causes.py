@@ -71,10 +71,10 @@ def _needs_feature(search: Search, need: Need) -> bool:
         if not any(program and program.runs for program in derived):
             return False
     while need in search.current.needs:
-        before = _count(search.current, need)
+        before = search.current.count(need)
         if not search.step(remove):
             return True
-        if _count(search.current, need) >= before:
+        if search.current.count(need) >= before:
             return False
     return False
 
@@ -84,10 +84,6 @@ def _python_reads(program: Program) -> set[Need]:
     sites = [site for site in program.sites if site.need in _READS]
     on_tensors = {s.need for s in sites if any(map(program.tensor, operations.operands(s.node)[:1]))}
     return {site.need for site in sites} - on_tensors
-
-
-def _count(program: Program, need: Need) -> int:
-    return sum(site.need == need for site in program.sites)
 
 
 def _needs_operator(search: Search, name: str) -> bool:

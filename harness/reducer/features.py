@@ -46,7 +46,7 @@ def sites(tree: ast.Module) -> list[Site]:
     found: list[Site] = []
     for function in running:
         scalars, sequences = scalar_names(function), sequence_names(function)
-        found += (Site(needs.OPTIONAL, a) for a in function.args.args if _is_optional(a))
+        found += (Site(needs.OPTIONAL, a) for a in function.args.args if is_optional(a))
         for node in _without_annotations(*function.body):
             if isinstance(node, ast.Name | ast.Constant):
                 continue
@@ -91,7 +91,7 @@ def layer_arguments(node: ast.AST) -> list[ast.expr]:
     return [*node.args, *(keyword.value for keyword in node.keywords)]
 
 
-def _is_optional(parameter: ast.arg) -> bool:
+def is_optional(parameter: ast.arg) -> bool:
     return parameter.annotation is not None and "Optional" in ast.unparse(parameter.annotation)
 
 

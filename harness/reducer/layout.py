@@ -7,6 +7,7 @@ import builtins
 import symtable
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from torchtrip.harness.reducer import trees
 
@@ -88,6 +89,17 @@ def registered_name(node: ast.AST) -> str | None:
         first = node.args[0]
         return first.value if isinstance(first, ast.Constant) and isinstance(first.value, str) else None
     return None
+
+
+def members(container: ast.expr) -> dict[Any, ast.expr]:
+    """The layers that a Sequential, a ModuleList or a ModuleDict is built from, by index or key."""
+    arguments = container.args if isinstance(container, ast.Call) else []
+    if len(arguments) == 1 and isinstance(arguments[0], ast.List | ast.Tuple):
+        return dict(enumerate(arguments[0].elts))
+    if len(arguments) == 1 and isinstance(arguments[0], ast.Dict):
+        pairs = zip(arguments[0].keys, arguments[0].values, strict=True)
+        return {key.value: layer for key, layer in pairs if isinstance(key, ast.Constant)}
+    return dict(enumerate(arguments))
 
 
 def calls(tree: ast.Module) -> list[Call] | None:
@@ -174,6 +186,10 @@ def optional_decorators(node: ast.AST) -> list[ast.expr]:
 
 def is_main_block(node: ast.stmt) -> bool:
     return isinstance(node, ast.If) and ast.unparse(node.test) == "__name__ == '__main__'"
+
+
+def sets_dynamic_dims(line: ast.stmt) -> bool:
+    return isinstance(line, ast.Assign) and trees.dotted(line.targets[0]) == "DYNAMIC_DIMS"
 
 
 def is_docstring(node: ast.AST) -> bool:

@@ -63,8 +63,7 @@ def _write_out(program: Program) -> Iterator[ast.Module]:
         if is_read and (text := value.tensor.source() if value.tensor else value.text):
             edits[node] = trees.expression(text)
             inside.update(trees.walk(node))
-    for chunk in trees.together_then_alone(list(edits)):
-        yield layout.with_imports(program.edit({node: edits[node] for node in chunk}), ["import torch"])
+    return (layout.with_imports(tree, ["import torch"]) for tree in program.edit_all_then_each(edits))
 
 
 def with_made_up_values(source: str, original: str, predicate: Predicate, recorder: Recorder) -> str | None:

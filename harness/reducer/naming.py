@@ -28,7 +28,7 @@ def renamings(tree: ast.Module) -> list[Renaming]:
 
 
 def _numbered(stem: str, taken: set[str]) -> str:
-    return trees.fresh(stem + "_" * keyword.iskeyword(stem), taken)
+    return trees.fresh(f"{stem}_" if keyword.iskeyword(stem) else stem, taken)
 
 
 def _variables(function: ast.FunctionDef) -> Iterator[Renaming]:
@@ -115,9 +115,7 @@ def renamed(tree: ast.Module, chosen: Sequence[Renaming]) -> ast.Module:
 
 
 def _with_dynamic_dims(tree: ast.Module, names: Mapping[str, str]) -> ast.Module:
-    lines = [
-        s for s in tree.body if isinstance(s, ast.Assign) and trees.dotted(s.targets[0]) == "DYNAMIC_DIMS"
-    ]
+    lines = filter(layout.sets_dynamic_dims, tree.body)
     keys = [
         key for key in trees.every(ast.Constant, *lines) if isinstance(key.value, str) and key.value in names
     ]

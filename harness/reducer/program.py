@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -65,6 +65,13 @@ class Program:
 
     def edit(self, edits: trees.Edits) -> ast.Module:
         return trees.edit(self.tree, edits)
+
+    def edit_all_then_each(self, edits: trees.Edits) -> Iterator[ast.Module]:
+        for chunk in trees.together_then_alone(list(edits)):
+            yield self.edit({node: edits[node] for node in chunk})
+
+    def count(self, need: Need) -> int:
+        return sum(site.need == need for site in self.sites)
 
     def ask(self, question: str) -> dict[str, Any]:
         return self._recorder({"ask": question, "source": self.source}) or {}

@@ -162,10 +162,8 @@ def unwrapped_call(program: Program, need: Need, nodes: Nodes) -> Iterator[ast.M
 
 @_remover
 def inlined(program: Program, need: Need, nodes: Nodes) -> Iterator[ast.Module]:
-    count = sum(site.need == need for site in program.sites)
     for tree in inlining.inline_functions(program):
-        derived = program.derive(tree)
-        if derived and sum(site.need == need for site in derived.sites) < count:
+        if (derived := program.derive(tree)) and derived.count(need) < program.count(need):
             yield tree
 
 

@@ -18,8 +18,7 @@ def fold_constants(program: Program) -> Iterator[ast.Module]:
         if value and value.is_constant and value.text and value.kind != "NoneType" and not value.varies:
             edits[node] = trees.expression(value.text)
             inside.update(trees.walk(node))
-    for chunk in trees.together_then_alone(list(edits)):
-        yield program.edit({node: edits[node] for node in chunk})
+    yield from program.edit_all_then_each(edits)
 
 
 def unwrap_initializers(program: Program) -> Iterator[ast.Module]:

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator, Sequence
 
 from torchtrip.harness.needs import FORKS, WAITS
-from torchtrip.harness.reducer import trees
+from torchtrip.harness.reducer import layout, trees
 from torchtrip.harness.reducer.program import Program
 
 # Unrolling a longer loop gives more text than the search can win back.
@@ -157,13 +157,8 @@ def _layers(program: Program, iterable: ast.expr) -> list[ast.expr]:
     )
     for line in program.setup:
         if isinstance(line, ast.Assign) and trees.dotted(line.targets[0]) == trees.dotted(owner) != "":
-            members = line.value.args if isinstance(line.value, ast.Call) else []
-            keys: list[ast.expr] = [ast.Constant(i) for i in range(len(members))]
-            if len(members) == 1 and isinstance(members[0], ast.List):
-                keys = [ast.Constant(i) for i in range(len(members[0].elts))]
-            elif len(members) == 1 and isinstance(members[0], ast.Dict):
-                keys = [key for key in members[0].keys if key]
-            pairs = [[key, ast.Subscript(owner, key, ast.Load())] for key in keys]
+            keys = map(ast.Constant, layout.members(line.value))
+            pairs: list[list[ast.expr]] = [[key, ast.Subscript(owner, key, ast.Load())] for key in keys]
             return [ast.Tuple(pair, ast.Load()) if method == "items" else pair[1] for pair in pairs]
     return []
 

@@ -101,7 +101,7 @@ def _as_model(program: Program, entry: Entry, pinned: bool) -> Iterator[ast.Modu
     tree = layout.with_imports(program.tree, ["import torch", *program.submodules["imports"]])
     calls = list(map(recorded_call, entry["calls"]))
     gone = {"get_model", "get_init_inputs", *(["Model"] if entry["class"] != "Model" else [])}
-    body = [s for s in tree.body if getattr(s, "name", "") not in gone and not _sets_dynamic_dims(s)]
+    body = [s for s in tree.body if getattr(s, "name", "") not in gone and not layout.sets_dynamic_dims(s)]
     tree = trees.changed(tree, body=body)
     child = layout.classes(tree).get(entry["class"]) if entry["in_case"] else None
     if child and layout.function(child, "forward") and entry["arguments"] is not None and not pinned:
@@ -148,7 +148,3 @@ class Model(torch.nn.Module):
 def _completed(tree: ast.Module, definition: str, calls: Sequence[layout.Call]) -> ast.Module:
     tree = trees.changed(tree, body=[*tree.body, *trees.parse(definition).body])
     return layout.with_calls(tree, calls, keep_setup=False)
-
-
-def _sets_dynamic_dims(line: ast.stmt) -> bool:
-    return isinstance(line, ast.Assign) and trees.dotted(line.targets[0]) == "DYNAMIC_DIMS"

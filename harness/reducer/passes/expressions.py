@@ -30,20 +30,25 @@ def _discarded(program: Program) -> set[ast.expr | None]:
     return {line.value for line in lines} | {line.value for line in results}
 
 
+def _replaced(
+    program: Program, node: ast.expr, scalar_input: bool = False, **options: bool
+) -> Iterator[ast.Module]:
+    stand_ins = StandIns(program, **options)
+    if new := stand_ins.of(node, scalar_input):
+        yield stand_ins.apply(program.edit({node: new}))
+
+
 def values_to_inputs(program: Program) -> Iterator[ast.Module]:
     discarded = _discarded(program)
     for node, value in _computed(program):
         if node in discarded or isinstance(node, ast.Name) or (value.is_constant and value.varies):
             continue
-        for scalar_input in (False, True) if value.is_constant else (False,):
-            stand_ins = StandIns(program)
-            if new := stand_ins.of(node, scalar_input):
-                yield stand_ins.apply(program.edit({node: new}))
+        yield from _replaced(program, node)
+        if value.is_constant:
+            yield from _replaced(program, node, scalar_input=True)
         if value.tensor and any(map(cmath.isnan, value.tensor.values or ())):
             # The backend's own NaNs may have another sign than eager's.
-            stand_ins = StandIns(program, negated_nans=True)
-            if new := stand_ins.of(node):
-                yield stand_ins.apply(program.edit({node: new}))
+            yield from _replaced(program, node, negated_nans=True)
         if value.tensor and value.tensor.requires_grad and not operations.operator(node):
             # A compiler takes over a gradient only from two operators on, so one must stay.
             stand_ins = StandIns(program)
@@ -74,9 +79,7 @@ def exact_values_to_inputs(program: Program) -> Iterator[ast.Module]:
             and value.tensor
             and is_ordinary(value.tensor)
         ):
-            stand_ins = StandIns(program, exact=True)
-            if new := stand_ins.of(node):
-                yield stand_ins.apply(program.edit({node: new}))
+            yield from _replaced(program, node, exact=True)
 
 
 def _parts(node: ast.AST) -> Iterator[ast.expr]:

@@ -146,14 +146,7 @@ def _absorbed(
 
 def unpacked(program: Program, parent: ast.ClassDef, name: str, line: ast.Assign) -> Iterator[ast.Module]:
     """Makes each layer of a container an attribute, where it is only indexed or applied in order."""
-    assert isinstance(line.value, ast.Call)
-    arguments = line.value.args
-    layers: dict[object, ast.expr] = dict(enumerate(arguments))
-    if len(arguments) == 1 and isinstance(arguments[0], ast.List | ast.Tuple):
-        layers = dict(enumerate(arguments[0].elts))
-    elif len(arguments) == 1 and isinstance(arguments[0], ast.Dict):
-        pairs = zip(arguments[0].keys, arguments[0].values, strict=True)
-        layers = {key.value: layer for key, layer in pairs if isinstance(key, ast.Constant)}
+    layers = layout.members(line.value)
     if not layers or any(isinstance(layer, ast.Starred) for layer in layers.values()):
         return
     taken = trees.identifiers(parent)

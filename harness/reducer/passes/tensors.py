@@ -75,8 +75,7 @@ def plain_tensors(program: Program) -> Iterator[ast.Module]:
     for change in changes:
         spelled = {node: trees.expression(change(tensor).source()) for node, tensor in tensors.items()}
         edits = {old: new for old, new in spelled.items() if len(trees.walk(new)) < len(trees.walk(old))}
-        for chunk in trees.together_then_alone(list(edits)):
-            yield program.edit({node: edits[node] for node in chunk})
+        yield from program.edit_all_then_each(edits)
     # Often one special value is all that a long literal is needed for.
     for node, tensor in tensors.items():
         if not _is_drawn(node) and tensor.values and len(tensor.values) > _FEW_ELEMENTS:
@@ -109,8 +108,7 @@ def with_dtype(program: Program, old: str, new: str) -> Iterator[ast.Module]:
             dtype = trees.expression(f"torch.{new}")
             is_cast = isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute)
             edits[node] = trees.method_call(operations.operands(node)[0], "to", dtype) if is_cast else dtype
-    for chunk in trees.together_then_alone(list(edits)):
-        yield program.edit({node: edits[node] for node in chunk})
+    yield from program.edit_all_then_each(edits)
     # One of them may be an index, while the others must change together.
     for index in edits if old == "int64" and len(edits) > 2 else ():
         yield program.edit({node: edit for node, edit in edits.items() if node is not index})
@@ -188,9 +186,7 @@ def with_ordinary_shapes(program: Program, need: Need) -> Iterator[ast.Module]:
             return tensor if tensor.shape else dataclasses.replace(tensor, shape=(1,))
         return tensor if tensor.count else TensorValue(tensor.dtype, tuple(n or 2 for n in tensor.shape))
 
-    edits = respell(program, ordinary)
-    for chunk in trees.together_then_alone(list(edits)):
-        yield program.edit({node: edits[node] for node in chunk})
+    return program.edit_all_then_each(respell(program, ordinary))
 
 
 def smaller_sizes(program: Program) -> Iterator[ast.Module]:

@@ -35,7 +35,7 @@ def drop_annotations(program: Program) -> Iterator[ast.Module]:
         edits += [{function.returns: None}] if function.returns else []
         for node in trees.walk(function):
             if isinstance(node, ast.arg) and node.annotation:
-                if trees.dotted(node.annotation).endswith("Tensor") or _is_optional(node.annotation):
+                if trees.dotted(node.annotation).endswith("Tensor") or features.is_optional(node):
                     edits.append({node.annotation: None})
             elif isinstance(node, ast.AnnAssign) and node.value:
                 edits.append({node: trees.assign(node.target, node.value)})
@@ -43,10 +43,6 @@ def drop_annotations(program: Program) -> Iterator[ast.Module]:
                 edits.append({node: node.args[-1]})
     for chunk in trees.chunks(edits):
         yield program.edit({old: new for edit in chunk for old, new in edit.items()})
-
-
-def _is_optional(annotation: ast.expr) -> bool:
-    return "Optional" in trees.identifiers(annotation)
 
 
 def drop_parameters(program: Program) -> Iterator[ast.Module]:
@@ -89,7 +85,7 @@ def drop_unread_parameters(program: Program) -> Iterator[ast.Module]:
         read = {node.id for node in trees.every(ast.Name, function)}
         for parameter in (a.arg for a in function.args.args if a.arg not in read):
             without = {function.args: liveness.without_parameters(function.args, [parameter])}
-            yield program.edit({**without})
+            yield program.edit(without)
             yield from (program.edit({**without, argument: None}) for argument in arguments)
 
 
