@@ -197,3 +197,43 @@ def test_a_comprehension_gives_way_to_what_it_goes_through(case, recorder):
     source = case("a = {1: 3}\nreturn x, [c for b in zip(a, a.values()) for c in b]")
     small = reduce(source, lambda text: "[c for" in text or "list(a.values())" in text, recorder).source
     assert "list(a.values())" in small
+
+
+BACKWARD = """
+class Custom(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x.sin()
+    @staticmethod
+    def backward(ctx, gradient):
+        return gradient.exp().tanh().cos() * 3
+"""
+COUNTER = "n = 0\ndef f():\n    nonlocal n\n    n += 1\n    return n\n"
+
+
+@pytest.mark.parametrize(
+    ("parts", "needed", "gone"),
+    [
+        ({"body": "return (lambda a: a.sin())(x.cos())"}, {"sin", "cos"}, "lambda"),
+        (
+            {"body": COUNTER + "return x * {'a': [sorted({f()})]}['a'][0][0]"},
+            {"mul", "py:nonlocal"},
+            "sorted",
+        ),
+        ({"body": "a, b, c = x.sin(), x.cos(), x.exp()\nreturn a * b + c"}, {"sin", "mul"}, "a, b, c"),
+        (
+            {
+                "body": "return f(a=x, b=x.cos())",
+                "before": "def f(a, b):\n    if a.dim():\n        return a.sin() * b\n    return a",
+            },
+            {"sin", "cos", "py:if"},
+            "b=",
+        ),
+        ({"body": "return Custom.apply(x)", "before": BACKWARD}, {"sin", "tanh"}, "* 3"),
+        ({"body": "return self.f(x)", "init": "self.f = torch.nn.Linear(4, 4).eval()"}, {"linear"}, "eval"),
+    ],
+    ids=["called lambda", "nested Python value", "tuple assignment", "keywords", "backward", "eval"],
+)
+def test_syntax_that_only_one_pass_removes_goes(case, recorder, parts, needed, gone):
+    small = reduce(case(**parts), lambda text: needed <= needs(text), recorder).source
+    assert needed <= needs(small) and gone in case(**parts) and gone not in small
