@@ -37,7 +37,8 @@ def _run(function: str, arguments: dict[str, Any]) -> int:
             raise click.UsageError("--torch installs on this machine, so it cannot go with --scheduler")
         # A corpus may have entries of any path.
         paths = arguments["paths"] or ("all", "maintained")
-        paths += ("export-all",) * bool(arguments.get("artifacts") and arguments["paths"])
+        if arguments.get("artifacts") and arguments["paths"]:
+            paths += ("export-all",)
         pythons_for = importlib.import_module("torchtrip.harness.cli.environments").pythons_for
         arguments["python"] += pythons_for(releases, paths)
     module, _, name = function.partition(":")

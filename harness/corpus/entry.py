@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import enum
 import json
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,7 +13,7 @@ from torchtrip.harness.identity.signature import SCHEME, Cause, Symptom
 from torchtrip.oracles.types import records
 from torchtrip.oracles.types.mismatch import Mismatch
 from torchtrip.oracles.types.records import Json
-from torchtrip.oracles.types.verdicts import Kind, Rank
+from torchtrip.oracles.types.verdicts import Kind, Rank, Word
 
 FORMAT = 2
 
@@ -29,13 +28,10 @@ _LEFT_OUT_IF_EMPTY = (
 )
 
 
-class Status(str, enum.Enum):
+class Status(Word):
     OPEN = "open"
     FIXED = "fixed"
     WONTFIX = "wontfix"
-
-    def __str__(self) -> str:
-        return self.value
 
 
 class Unreadable(ValueError):

@@ -43,7 +43,6 @@ class Corpus:
         self.entries: dict[str, Entry] = {}
         # The folders that cannot be read, with the reason. They are never changed.
         self.damaged: dict[str, str] = {}
-        self._by_key: dict[Key, set[str]] = defaultdict(set)
         self._staging = self.work / "staging"
         self._lock = filelock.FileLock(self.work / "lock")
         self.refresh()
@@ -93,19 +92,16 @@ class Corpus:
             if (self.folder / name).exists():
                 self.damaged[name] = str(error)
             return None
-        for key in entry.keys:
-            self._by_key[key].add(name)
         return entry
 
     def _forget(self, name: str) -> None:
         self.damaged.pop(name, None)
-        entry = self.entries.pop(name, None)
-        for key in entry.keys if entry else ():
-            self._by_key[key].discard(name)
+        self.entries.pop(name, None)
 
     def with_keys(self, keys: Iterable[Key]) -> list[str]:
         """The ids of the entries that have any of these keys, in the order of the keys."""
-        return list(dict.fromkeys(name for key in keys for name in sorted(self._by_key.get(key, ()))))
+        found = (name for key in keys for name in sorted(self.entries) if key in self.entries[name].keys)
+        return list(dict.fromkeys(found))
 
     def with_equal_keys(self) -> list[tuple[str, ...]]:
         """The groups of entries that are one bug in several folders, as joining git branches can leave."""

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import ast
-import copy
 import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from torchtrip.harness import syntax
 from torchtrip.harness.case_file import split_main_block
+from torchtrip.harness.reducer import layout, trees
 from torchtrip.harness.triage.failure import Failure
 from torchtrip.harness.workers import crashes
 from torchtrip.harness.workers.executor import PLAIN, Executor
@@ -96,15 +96,11 @@ def _neighbours(executor: Executor, path: Path) -> list[str]:
 def _first_divergence(executor: Executor, failure: Failure) -> str | None:
     """Cut `forward` short after each operation in turn, until what is left fails."""
     tree = syntax.parse(split_main_block(failure.case.source)[0])
-    models = (node for node in tree.body if isinstance(node, ast.ClassDef) and node.name == "Model")
-    methods = (node for model in models for node in model.body if isinstance(node, ast.FunctionDef))
-    forward = next((method for method in methods if method.name == "forward"), None)
+    forward = layout.function(layout.classes(tree).get("Model"), "forward")
     if forward is None:
         return None
-    body, forward.returns = forward.body, None
-    for shown, kept in _cuts(body):
-        forward.body = kept
-        source = ast.unparse(ast.fix_missing_locations(copy.deepcopy(tree)))
+    for shown, kept in _cuts(forward.body):
+        source = ast.unparse(trees.edit(tree, {forward: trees.changed(forward, body=kept, returns=None)}))
         if executor.judge(failure.with_source(source), failure.path).verdict is Verdict.FINDING:
             return ast.unparse(shown)
     return None
@@ -114,8 +110,9 @@ def _cuts(body: list[ast.stmt]) -> Iterator[tuple[ast.AST, list[ast.stmt]]]:
     names: dict[str, None] = {}
     for position, statement in enumerate(body):
         if isinstance(statement, ast.Assign | ast.AnnAssign | ast.AugAssign | ast.Expr | ast.Return):
-            for operation in _innermost_first(statement.value):
-                yield operation, [*body[:position], ast.Return(operation)]
+            for node in trees.evaluation_order(statement.value) if statement.value else ():
+                if isinstance(node, _OPERATIONS) and trees.number(node) is None:
+                    yield node, [*body[:position], ast.Return(node)]
         if isinstance(statement, ast.Return):
             yield statement, body[: position + 1]
             return
@@ -127,10 +124,3 @@ def _cuts(body: list[ast.stmt]) -> Iterator[tuple[ast.AST, list[ast.stmt]]]:
         variables: list[ast.expr] = [ast.Name(name, ast.Load()) for name in names]
         if variables:
             yield statement, [*body[: position + 1], ast.Return(ast.Tuple(variables, ast.Load()))]
-
-
-def _innermost_first(node: ast.AST | None) -> Iterator[ast.expr]:
-    for child in ast.iter_child_nodes(node) if node else ():
-        yield from _innermost_first(child)
-    if isinstance(node, _OPERATIONS) and not isinstance(getattr(node, "operand", None), ast.Constant):
-        yield node

@@ -88,7 +88,7 @@ def build(release: Version, stages: Sequence[StageInfo]) -> str:
         if not is_built(release, stages):
             uv = shutil.which("uv")
             if not _installed(folder):
-                _run([sys.executable, "-m", "venv", str(folder), *["--without-pip"] * bool(uv)])
+                _run([sys.executable, "-m", "venv", str(folder), *(["--without-pip"] if uv else [])])
             # Without bytecode, importing torch takes twice as long.
             with_uv = [str(uv), "pip", "install", "--compile-bytecode", "--python", python]
             installer = with_uv if uv else [python, "-m", "pip", "install", "--disable-pip-version-check"]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import enum
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,22 +17,19 @@ from torchtrip.harness.workers.executor import Executor, Fresh
 from torchtrip.oracles.types import records
 from torchtrip.oracles.types.request import Input
 from torchtrip.oracles.types.result import Result
-from torchtrip.oracles.types.verdicts import Kind, Verdict
+from torchtrip.oracles.types.verdicts import Kind, Verdict, Word
 
 # A reduced case ends in well under a second when it ends at all.
 _HANG_SECONDS = 10.0
 
 
-class Outcome(str, enum.Enum):
+class Outcome(Word):
     KNOWN = "known"  # fails as on record
     FIXED = "fixed"  # passes, and the record says that it fails
     PASSES = "passes"  # passes, as on record
     REGRESSED = "regressed"  # fails, and the record says that it passes
     NEW = "new"  # fails in another way than on record
     SKIPPED = "skipped"  # could not be compared
-
-    def __str__(self) -> str:
-        return self.value
 
 
 @dataclass(frozen=True)

@@ -99,7 +99,9 @@ def _link_headers() -> None:
 def _answer(request: Message) -> Message:
     module, _, name = request["function"].partition(":")
     # A compiler's time is the request's own. That of a worker which is reaped has been counted already.
-    counted = [resource.RUSAGE_SELF, *[resource.RUSAGE_CHILDREN] * (name != reap.__name__)]
+    counted = [resource.RUSAGE_SELF]
+    if name != reap.__name__:
+        counted.append(resource.RUSAGE_CHILDREN)
     start = _cpu_seconds(counted)
     try:
         function = getattr(importlib.import_module(module), name)
