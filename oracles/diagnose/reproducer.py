@@ -175,15 +175,15 @@ class _Writer:
         if cross_version:
             names = ", ".join(name for name in stages[-1].running.saves if _reads(loading, name))
             saving = _CROSS_VERSION.format(saving=_indent(saving), names=names)
-        self._code, self._outputs = (
-            lines(saving, loading),
-            _LEAVES.format("output") if capture.flat else "output",
-        )
+        self._code = lines(saving, loading)
+        self._outputs = _LEAVES.format("output") if capture.flat else "output"
         if capture.flat and any(
             isinstance(n, trees.Branch) and n.kind == "object" for n in example_output(capture)
         ):
             # pytree does not look into objects.
             self._outputs = f"list({output_tensors(capture)} if model is eager else output)"
+        # `model` may be a function around the module.
+        self._module = "model.named_buffers.__self__" if "model.named_buffers = " in self._code else "model"
         self._has_calls = "get_calls" in case.namespace
         self._has_keywords = any(call.kwargs for call in case.given_calls())
         self._random_model = _draws_random_numbers(partial(build_model, case.namespace), MODEL_SEED)
@@ -194,16 +194,17 @@ class _Writer:
         """Each body is a function of whether it converts the model."""
         kind, schedules = self._mismatch.kind, self._schedules()
         if audit := self._mismatch.audit:
-            yield from [partial(self._auditing, audit.code)] * bool(audit.code)
+            if audit.code:
+                yield partial(self._auditing, audit.code)
         elif kind is Kind.MISSING_EXCEPTION:
             yield from (partial(self._not_raising, schedule) for schedule in schedules)
         elif kind in (Kind.EXCEPTION, Kind.CRASH, Kind.HANG):
-            # A lazy device fails only when the faulty value is read, which may be an input's.
-            views = [
-                "output",
-                *["inputs"] * bool(self._device),
-                *["gradients"] * bool(self._reference.runs[0].gradients or self._reference.parameters),
-            ]
+            views = ["output"]
+            if self._device:
+                # A lazy device fails only when the faulty value is read, which may be an input's.
+                views.append("inputs")
+            if self._reference.runs[0].gradients or self._reference.parameters:
+                views.append("gradients")
             for seen in views:
                 yield from (partial(self._failing, schedule, seen) for schedule in schedules)
         else:
@@ -231,16 +232,14 @@ class _Writer:
         names = self._case.namespace
         initial = "*get_init_inputs()" if "get_init_inputs" in names else ""
         build = "get_model()" if "get_model" in names else f"Model({initial})"
+        hook_runs_once = self._has_hook and not self._case.before_call
         return lines(
             self._globals and f"{', '.join(self._globals)} = copy.deepcopy(initial)",
             self._has_hook and f"torch.set_grad_enabled({not names.get('NO_GRAD')})",
             self._random_model and f"torch.manual_seed({MODEL_SEED})",
             f"{name} = {build}.{'train' if self._case.training else 'eval'}()",
-            self._has_hook and not self._case.before_call and f"before_call({name}, 0)",
-            self._has_hook
-            and not self._case.before_call
-            and self._case.no_grad
-            and "torch.set_grad_enabled(False)",
+            hook_runs_once and f"before_call({name}, 0)",
+            hook_runs_once and self._case.no_grad and "torch.set_grad_enabled(False)",
         )
 
     def _inputs(self, call: int | str, *, as_tuple: bool = False) -> str:
@@ -281,14 +280,14 @@ class _Writer:
         if raising := sorted({c for c in schedule if c != schedule[-1] and self._raises(c)}):
             calling = f"try:\n    {calling}\nexcept Exception:\n    if call not in {raising}:\n        raise"
             calling += "\n    continue"
-        owner = "model.named_buffers.__self__" if "model.named_buffers = " in self._code else "model"
         call = lines(
             self._inputs(index),
-            self._case.before_call and f'before_call(getattr({owner}, "_orig_mod", {owner}), {index})',
+            self._case.before_call
+            and f'before_call(getattr({self._module}, "_orig_mod", {self._module}), {index})',
             self._device
             and f"{moved.strip('()')} = pytree.tree_map_only(torch.Tensor, lambda tensor: {move}, {moved})",
             uses_rng and f"torch.manual_seed({RUN_SEED})",
-            draws and f"import random\nrandom.seed({RUN_SEED}{' + count' * (len(schedule) > 1)})",
+            draws and f"import random\nrandom.seed({RUN_SEED}{' + count' if len(schedule) > 1 else ''})",
             calling,
             seen == "gradients" and self._backward(moved),
         )
@@ -320,8 +319,8 @@ class _Writer:
         self._reference.observer.run(self._case.model(), 0)
 
     def _member(self, name: str) -> str:
-        """A parameter or an attribute of `model`, which may be a function around the module."""
-        owner = "model.named_buffers.__self__" if "model.named_buffers = " in self._code else "model"
+        """The source of a parameter or an attribute."""
+        owner = self._module
         *modules, last = name.split(".")
         for part in modules:
             owner = f"{owner}.{part}" if part.isidentifier() else f"getattr({owner}, {part!r})"
@@ -349,9 +348,12 @@ class _Writer:
         return f'run({name}, "cpu")' if self._device and not converted else f"run({name})"
 
     def _start(self, schedule: list[int], seen: str) -> str:
-        keeping = f"import copy\ninitial = copy.deepcopy(({', '.join(self._globals)}))\n"
-        no_grad = "torch.set_grad_enabled(False)\n" if self._case.no_grad and not self._has_hook else ""
-        return self._runner(schedule, seen) + keeping * bool(self._globals) + no_grad
+        start = self._runner(schedule, seen)
+        if self._globals:
+            start += f"import copy\ninitial = copy.deepcopy(({', '.join(self._globals)}))\n"
+        if self._case.no_grad and not self._has_hook:
+            start += "torch.set_grad_enabled(False)\n"
+        return start
 
     def _converted(self, converts: bool) -> str:
         return lines(self._model("model"), converts and self._conversion())
@@ -362,7 +364,7 @@ class _Writer:
         seen = "member" if seen == "state" and self._mismatch.where[:1] in _MEMBERS else seen
         eager, converted = self._run("eager", False), self._run("model", converts)
         if self._case.before_call:
-            # Eager goes to its end first, as the two share the globals and the grad mode.
+            # Eager runs all its calls first, since the two share the globals and the grad mode.
             kept = seen == "state" and "kept = dict(eager.named_buffers())"
             runs = lines(kept, f"expected = {eager}", self._converted(converts), f"actual = {converted}")
         else:
@@ -373,7 +375,7 @@ class _Writer:
             runs,
             'print("eager:", expected)',
             f'print("{self._path}:", actual)',
-            comparison.format(device=", check_device=False" * bool(self._device)),
+            comparison.format(device=", check_device=False" if self._device else ""),
         )
 
     def _eager_outcome(self, schedule: list[int]) -> str:
