@@ -3,6 +3,8 @@
 import importlib
 import os
 import re
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -134,3 +136,15 @@ def test_a_patch_that_does_not_fit_is_named(monkeypatch):
 def test_a_patch_that_does_nothing_is_noticed(monkeypatch):
     monkeypatch.setattr(triton_codegen._patches(), "add_libdevice", lambda patch: None)
     assert "a trial of the patches fails" in triton_codegen.why_unavailable.__wrapped__()
+
+
+def test_the_source_of_all_the_patches_works_without_torchtrip(tmp_path):
+    (file := tmp_path / "case.py").write_text(
+        f"import torch\n{triton_codegen._source(triton_codegen.PATCHES)}\n"
+        "use_interpreter()\n"
+        "def compute(x):\n    return x.tanh(), x.bfloat16(), x.argmax(1), x.cummax(1)[0]\n"
+        "compiled, x = torch.compile(compute, dynamic=True), torch.randn(5, 19)\n"
+        "for _ in range(2):\n    torch.testing.assert_close(compiled(x), compute(x))\n"
+    )
+    done = subprocess.run([sys.executable, file], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-2000:]
