@@ -24,7 +24,7 @@ if __name__ == "__main__":
     import sys
 
     command = [sys.executable, "-m", "torchtrip", "check", __file__, "--paths", "{path}"]
-    sys.exit(subprocess.run([*command, "--fail-on", "refusal", *sys.argv[1:]]).returncode)
+    sys.exit(subprocess.run([*command, "--vary", "0", *sys.argv[1:]]).returncode)
 """
 
 
