@@ -25,7 +25,7 @@ _NAMES = {
     ("compile", "decomposition"): "Inductor's decompositions",
     ("compile", "partitioner"): "AOTAutograd's partitioner",
     ("compile", "inductor"): "Inductor",
-    ("compile", "triton interpreter"): "Inductor (in Triton's interpreter)",
+    ("compile", "triton interpreter"): "Inductor in Triton's interpreter",
     ("aoti",): "AOTInductor",
 }
 _INDUCTOR = Profile(
