@@ -7,6 +7,7 @@ import dataclasses
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from torchtrip.harness import needs
 from torchtrip.harness.corpus import version_status
 from torchtrip.harness.corpus.entry import Entry, Status
 from torchtrip.harness.corpus.store import Corpus
@@ -15,6 +16,7 @@ from torchtrip.harness.problems import Problem
 from torchtrip.harness.triage.failure import Failure
 from torchtrip.harness.workers.build import Build
 from torchtrip.harness.workers.executor import Executor
+from torchtrip.oracles.stages import backends
 from torchtrip.oracles.types.request import Input
 from torchtrip.oracles.types.verdicts import Verdict
 
@@ -22,7 +24,11 @@ from torchtrip.oracles.types.verdicts import Verdict
 def lookup_keys(keys: Iterable[Key]) -> list[Key]:
     """The keys under which the corpus may hold a failure that has just been seen."""
     exact = list(keys)
-    return [*exact, *(key.in_format_1() for key in exact)]
+    at_corners = [key for key in exact if {needs.NAN, needs.EMPTY} & set(key.needs)]
+    former = [
+        dataclasses.replace(key, culprit=c) for key in at_corners for c in backends.former_blame(key.culprit)
+    ]
+    return [*exact, *former, *(key.in_format_1() for key in exact)]
 
 
 @dataclass(frozen=True)

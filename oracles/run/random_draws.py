@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from torchtrip.oracles.compare import differences, distribution
+from torchtrip.oracles.compare.distribution import Samples
 from torchtrip.oracles.compare.noise import Noise
 from torchtrip.oracles.compare.sensitivity import SPREAD_FACTOR, closeness
 from torchtrip.oracles.compare.undefined import Leeway
@@ -28,7 +29,7 @@ from torchtrip.oracles.types.verdicts import Kind, Rank
 # For one call of a right model: the chance of a finding, and that of the longer test.
 FALSE_ALARMS, _SECOND_LOOKS = 1e-9, 0.05
 # Runs of the path in the first look and in the second, for a small case and for a large one.
-_RUNS, _LARGE_RUNS = (24, 256), (16, 64)
+_RUNS, _LARGE_RUNS = (24, 512), (12, 64)
 # Runs that look for rounding, and for elements that are open whatever is drawn.
 _PROBES = 8
 # In a capture's `notes`: whether any result differs for its random numbers.
@@ -119,10 +120,15 @@ class _Sampler:
         """The place that is wrong, and how. And the places that agree."""
         few, many = _LARGE_RUNS if self._converted.reference.is_large else _RUNS
         rooms = {place: closeness(self._example[place]) for place in self._places}
-        suspects = [place for place, _ in self._objections(few, rooms, _SECOND_LOOKS)]
-        if suspects:
-            rooms = self._rooms_with_rounding({place: rooms[place] for place in suspects})
-            for place, what in self._objections(many, rooms, FALSE_ALARMS):
+        rate = _SECOND_LOOKS / max(len(rooms), 1)
+        suspects = [
+            place
+            for place, runs, room in self._samples(few, rooms)
+            if distribution.looks_different(runs, room, rate)
+        ]
+        rooms = self._rooms_with_rounding({place: rooms[place] for place in suspects}) if suspects else {}
+        for place, samples, room in self._samples(many, rooms):
+            if what := distribution.objection(samples, room, FALSE_ALARMS / len(rooms)):
                 detail = f"call {self._call}, {words.place(place)}: {many} runs differ from eager's in {what}"
                 return (place, Audit("the random result has another distribution", detail)), []
         gradients = [place for place in self._places if place[0] == "gradient"]
@@ -134,19 +140,21 @@ class _Sampler:
             place for place in self._places if place not in suspects or rooms[place].isfinite().all()
         ]
 
-    def _objections(
-        self, count: int, rooms: dict[Where, torch.Tensor], rate: float
-    ) -> Iterator[tuple[Where, str]]:
-        def sample(run: Callable[[int], Nodes], seeds: Sequence[int]) -> list[dict[Where, _Drawn]]:
-            return [{place: _Drawn(nodes.get(place)) for place in rooms} for nodes in map(run, seeds)]
+    def _samples(
+        self, count: int, rooms: dict[Where, torch.Tensor]
+    ) -> Iterator[tuple[Where, Samples, torch.Tensor]]:
+        """For each place, the runs of the elements that have a bound, and that bound."""
 
-        seeds = self._next_seeds(count)
-        sides = [sample(self._run_path, seeds)] if rooms else []
+        def sample(run: Callable[[int], Nodes], seeds: Sequence[int]) -> list[dict[Where, _Drawn]]:
+            return [
+                {place: _Drawn(nodes.get(place)) for place in rooms}
+                for nodes in map(run, seeds if rooms else ())
+            ]
+
+        seeds, others, few = (self._next_seeds(n) for n in (count, count, count // 2))
+        path, path_pilot = (sample(self._run_path, own) for own in (seeds, few))
         self._converted.conversion.announce(None)
-        sides += [
-            sample(self._run_eager, own)
-            for own in (seeds, self._next_seeds(count), self._next_seeds(count // 2))
-        ]
+        sides = [path, *(sample(self._run_eager, own) for own in (seeds, others, few)), path_pilot]
         for place, room in rooms.items():
             has_one_shape = {run[place].shape for side in sides for run in side} == {room.shape}
             tables = [torch.stack([run[place].row(has_one_shape) for run in side]) for side in sides]
@@ -156,12 +164,8 @@ class _Sampler:
                 if has_one_shape
                 else torch.stack([room.new_zeros(()), 2 * room.sum()])
             )
-            kept = room.isfinite()
-            samples = distribution.Samples(*(table[:, kept] for table in tables))
-            if kept.any() and (what := distribution.objection(samples, room[kept], rate / len(rooms))):
-                yield place, what
-            elif rate == _SECOND_LOOKS and _is_constant(samples.path) and not _is_constant(samples.pilot):
-                yield place, "being constant"
+            if (kept := room.isfinite()).any():
+                yield place, Samples(*(table[:, kept] for table in tables)), room[kept]
 
     def _rooms_with_rounding(self, rooms: dict[Where, torch.Tensor]) -> dict[Where, torch.Tensor]:
         """With what rounding moves under one seed. An element that is open anyway has no bound."""
@@ -226,7 +230,3 @@ def _reals(node: Any) -> torch.Tensor:
     if not isinstance(node, torch.Tensor | int | float | complex):
         raise _Untestable
     return differences.as_reals(node)
-
-
-def _is_constant(runs: torch.Tensor) -> bool:
-    return bool((runs == runs[0]).all())

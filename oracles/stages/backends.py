@@ -27,6 +27,11 @@ def component(culprit: Sequence[str]) -> Component:
     return Component(culprit[0], project=None, form=Form())
 
 
+def former_blame(culprit: tuple[str, ...]) -> list[tuple[str, ...]]:
+    words = (backend.former_blame.get(culprit[:2]) for backend in by_package().values())
+    return [(culprit[0], word, *culprit[2:]) for word in words if word]
+
+
 def saved_formats() -> dict[str, SavedFormat]:
     """By the full name of each one's loader."""
     return {

@@ -114,6 +114,9 @@ class Backend:
     default_backends: Mapping[str, str] = field(default_factory=dict)
     # By the function of the folder that makes a stage of such a file, as "module:function".
     saved_formats: Mapping[str, SavedFormat] = field(default_factory=dict)
+    # By the first two words of a culprit: the second word that earlier releases gave it, if the case needs a
+    # NaN or an empty tensor. Entries that users have stored under that word stay known.
+    former_blame: Mapping[tuple[str, ...], str] = field(default_factory=dict)
     # The generator writes for these where it is given no path.
     typical_paths: tuple[str, ...] = ()
     # Backends are listed by this, and then by name.

@@ -45,5 +45,6 @@ BACKEND = Backend(
         "onnx-legacy": Profile(ends_sweep=True),
     },
     saved_formats={"saved:stage": SavedFormat((".onnx", ".ort"))},
+    former_blame={("onnx", "onnxruntime kernel"): "translation"},
     order=5,
 )

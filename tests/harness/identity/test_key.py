@@ -5,8 +5,9 @@ import pytest
 
 from torchtrip.harness.corpus.lookalikes import similar
 from torchtrip.harness.corpus.store import Corpus
-from torchtrip.harness.identity.key import key_of
+from torchtrip.harness.identity.key import Key, key_of
 from torchtrip.harness.identity.signature import Symptom
+from torchtrip.harness.triage.known_entries import lookup_keys
 from torchtrip.oracles.types.mismatch import Elements, Mismatch, Phase, Value
 from torchtrip.oracles.types.verdicts import Kind
 
@@ -76,3 +77,13 @@ def test_one_lowering_of_inductor_does_not_make_failures_alike(entry):
         entry(id=name, key=key(name, passes=("inductor", "lowering", "add"))) for name in ("argmax", "gelu")
     )
     assert not similar(one, [other])
+
+
+def test_an_entry_that_the_last_release_blamed_on_the_translation_stays_known():
+    def key(part, *needs):
+        return Key("export+onnx", ("onnx", part, "aten.atan2.default"), Kind.VALUE, needs=needs)
+
+    assert key("translation", "atan2", "data:nan") in lookup_keys(
+        [key("onnxruntime kernel", "atan2", "data:nan")]
+    )
+    assert key("translation", "atan2") not in lookup_keys([key("onnxruntime kernel", "atan2")])
