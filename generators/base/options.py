@@ -22,3 +22,8 @@ class GeneratorOptions:
     only_ops: tuple[str, ...] = ()
     # These become rarer. It is a hint, in which unknown names are ignored.
     avoid: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        # An operator's in-place form goes by the operator's name.
+        for field in "enable", "disable", "only_ops":
+            object.__setattr__(self, field, tuple(name.removesuffix("_") for name in getattr(self, field)))

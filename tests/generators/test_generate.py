@@ -129,6 +129,12 @@ def test_only_ops(names):
     )
 
 
+def test_an_in_place_name_means_its_operator():
+    assert {name for case in sample(5, GeneratorOptions(only_ops=("zero_",))) for name in case.operators} == {
+        "zero"
+    }
+
+
 def test_enabled_operators_are_in_every_case():
     assert all(
         {"cumsum", "LSTM"} <= {*case.operators}

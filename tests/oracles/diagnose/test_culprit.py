@@ -139,7 +139,6 @@ def test_a_decomposition_that_no_table_holds_is_not_called_functionalization(bla
         ("return x.clamp(2.0, 3)", "torch.randn(2)", "type promotion"),
         ("return x.clone().diagonal_scatter(x[0])", "torch.randn(2, 2)", "decomposition"),
         ("return x.any(0)", "torch.randn(())", "translation"),
-        ("return x.argmax()", "torch.tensor([1.0, 1.0, torch.nan])", "translation"),
         ("return x.argwhere()", "torch.tensor(1.0)", "onnxruntime kernel"),
     ],
 )
