@@ -8,13 +8,26 @@ import importlib
 import re
 from collections.abc import Callable
 from typing import Any
+from unittest import mock
 
 _HEAD = re.compile(r'\s*(#include [^\n]+)\s*extern "C"\s+void\s+kernel\(')
+_LIBRARIES = re.compile(r" -ltorch -ltorch_cpu( -ltorch_python)?(?= )")
 _SCALARS = {"int64_t": ctypes.c_int64, "float": ctypes.c_float, "double": ctypes.c_double}
 
 
 def _scalar(argtype: str) -> str:
     return argtype.removeprefix("const ")
+
+
+def _linking_lightly() -> Any:
+    """The linker takes half a second to read libtorch_cpu. The loader finds it anyway, through libtorch."""
+    builder = importlib.import_module("torch._inductor.cpp_builder")
+    run: Any = getattr(builder, "run_compile_cmd", None)
+
+    def lightly(command: str, *args: Any, **kwargs: Any) -> Any:
+        return run(_LIBRARIES.sub(" -Wl,--no-as-needed -ltorch", command), *args, **kwargs)
+
+    return mock.patch.object(builder, "run_compile_cmd", lightly, create=True)
 
 
 class _File:
@@ -67,7 +80,8 @@ def build_kernels_together() -> None:
     def finish(self: Any, scope: dict[str, Any]) -> None:
         """A graph's module waits once it has named all its kernels. Errors come here, as they do in torch."""
         if file := files.pop(self, None):
-            file.build(functools.partial(alone, self))
+            with _linking_lightly():
+                file.build(functools.partial(alone, self))
         wait(self, scope)
 
     compiler.cpp_pybinding, compiler.wait = cpp_pybinding, finish

@@ -51,6 +51,18 @@ def test_a_batch_on_inductor_clears_all_but_the_case_with_a_bug(executor, cases,
     assert cached.judge(bug, "compile").verdict is Verdict.FINDING
 
 
+@pytest.mark.slow
+def test_lightly_linked_kernels_find_torchs_functions_and_raise_its_errors(executor, model):
+    executor.interpreter.warm_up("compile")
+    calls = "def get_calls():\n    return [((torch.randn(33), torch.tensor([i])), {}) for i in (1, 99)]"
+    layer = (
+        "class Model(torch.nn.Module):\n    def forward(self, x, i):\n        return x.erf().softmax(0)[i]"
+    )
+    source = f"import torch\n{layer}\n{calls}\n"
+    patched, stock = (each.judge(Input(source), "compile") for each in (Patched(executor), Fresh(executor)))
+    assert patched.verdict is stock.verdict is Verdict.PASS
+
+
 def test_a_child_process_counts_as_the_workers_time(executor, model):
     busy = "import time\\nwhile time.process_time() < 1.5: pass"
     top = f"import subprocess, sys\nsubprocess.run([sys.executable, '-c', '{busy}'])"
