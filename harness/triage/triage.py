@@ -176,6 +176,11 @@ def verify_unpatched(t: Triage) -> Ending | None:
     return _keep_flaky(t, t.original)
 
 
+def verify_if_patched(t: Triage) -> Ending | None:
+    """Otherwise `confirm` has run this very case in a new process."""
+    return verify_unpatched(t) if t.is_patched else None
+
+
 def write_entry(t: Triage) -> Found:
     assert t.identity
     source = reproducer(t.unpatched, t.failure)
@@ -229,7 +234,7 @@ CAMPAIGN_NO_MINIMIZE = (
     postpone_if_familiar,
     confirm,
     key_unreduced,
-    verify_unpatched,
+    verify_if_patched,
     write_entry,
 )
 # A person's failure stays the one that they gave. It is looked up as it is saved, so that their case is kept.
