@@ -92,7 +92,8 @@ def models(scratch: Path, only: list[str]) -> None:
 def ready(scratch: Path, only: list[str]) -> None:
     for number, (name, flags) in enumerate(_READY):
         file = hf_hub_download("Xenova/all-MiniLM-L6-v2", f"onnx/{name}")
-        result, _ = check(text_of("minilm"), scratch / f"ready-{number}", "--artifact", file, *flags)
+        given = "--artifact", file, "--ignore-output", "pooler_output", *flags
+        result, _ = check(text_of("minilm"), scratch / f"ready-{number}", *given)
         print(f"{name} {' '.join(flags)}: {result['verdict']}: {result['detail']}")
 
 

@@ -161,7 +161,9 @@ class Comparison:
     def _is_outside_the_range(self, further: FurtherCall, run: Run) -> bool:
         """Whether a size that the user has not declared is refused, as one outside a range of export's."""
         error, variation = run.actual.error, further.variation
-        if not (isinstance(error, Unsupported) and error.rule.name.endswith("input-specialized")):
+        is_rejected = isinstance(error, Unsupported) and error.rule.name.endswith("input-specialized")
+        # A file does not check that its inputs' sizes agree, so it refuses them in the operator that joins them.
+        if not (is_rejected or (error and self._file and further.is_refusable)):
             return False
         if further.is_declared or self._converted.reference.stateful:
             return False

@@ -96,6 +96,25 @@ def test_onnx_inputs_go_by_name_and_weights_may_lie_beside_the_file(model, input
     torchtrip.assert_roundtrip(model, inputs, artifact=file, strict=True)
 
 
+class Trims(torch.nn.Module):
+    def forward(self, x, mask):
+        return x * mask[: len(x)]
+
+
+class Joins(torch.nn.Module):
+    def forward(self, x, mask):
+        return x * mask
+
+
+def test_a_file_may_raise_where_sizes_disagree_that_the_example_has_equal(tmp_path):
+    needs("trace+save")
+    inputs = torch.linspace(1, 2, 3), torch.linspace(2, 3, 3)
+    as_torchscript(Joins(), inputs, file := str(tmp_path / "m.pt"))
+    (result,) = torchtrip.check(Trims(), inputs, artifact=file, dynamic_dims={"x": [0], "mask": [0]})
+    assert result.verdict == "pass", result.detail
+    assert any("one longer is refused" in note for note in result.notes)
+
+
 def test_inputs_that_do_not_fit_are_named(model, inputs, tmp_path):
     needs("export+save")
     as_export(model, inputs, file := str(tmp_path / "m.pt2"))
