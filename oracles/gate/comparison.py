@@ -162,7 +162,7 @@ class Comparison:
         """Whether a size that the user has not declared is refused, as one outside a range of export's."""
         error, variation = run.actual.error, further.variation
         is_rejected = isinstance(error, Unsupported) and error.rule.name.endswith("input-specialized")
-        # A file does not check that its inputs' sizes agree, so it refuses them in the operator that joins them.
+        # A file does not check that its inputs' sizes agree, so an operator refuses them.
         if not (is_rejected or (error and self._file and further.is_refusable)):
             return False
         if further.is_declared or self._converted.reference.stateful:
