@@ -15,14 +15,17 @@ from torchtrip.generators.base.feature import FEATURES
 from torchtrip.generators.base.journal import Reject
 from torchtrip.generators.base.options import GeneratorOptions, OptionsError
 from torchtrip.generators.catalogue import library
+from torchtrip.generators.mined import register
+from torchtrip.generators.mined.register import CATALOGUES
 from torchtrip.generators.sweep import cases as sweep
 from torchtrip.oracles.stages import backends
 from torchtrip.oracles.types.paths import Path
 
-__all__ = ["Generated", "choices", "generate", "prepare", "validate"]
+__all__ = ["Generated", "catalogues", "choices", "generate", "prepare", "validate"]
 
 # With no options, about one try in fifty is rejected. Narrow options can make that nine in ten.
 _TRIES = 200
+_CATALOGUE_TRIES = 20
 
 
 def prepare() -> None:
@@ -35,6 +38,12 @@ def generate(seed: int, index: int, options: GeneratorOptions) -> Generated:
     """The same case in any process, for the same arguments and installed versions."""
     # Each swept backend has numbers of its own, which must not give the programs of another.
     chooser = SeededChooser(seed + zlib.crc32(backends.swept(options.paths).encode()), index)
+    if catalogue := register.enabled(options):
+        for _ in range(_CATALOGUE_TRIES):
+            with contextlib.suppress(Reject):
+                return catalogue.case(seed, index, chooser, options)
+        # Eager takes no case of this item, so an ordinary program has its number.
+        options = dataclasses.replace(options, enable=tuple(n for n in options.enable if n not in CATALOGUES))
     position = sweep.position(index, options)
     if position is None and not (options.ops or options.only_ops):
         stages = {name for path in options.paths for name in Path(path).names}
@@ -52,9 +61,18 @@ def generate(seed: int, index: int, options: GeneratorOptions) -> Generated:
     )
 
 
+def catalogues(options: GeneratorOptions) -> dict[str, int]:
+    """The number of items in each catalogue that suits the options."""
+    sizes = {
+        name: len(each.items(options)) for name, each in CATALOGUES.items() if name not in options.disable
+    }
+    return {name: size for name, size in sizes.items() if size}
+
+
 def choices() -> dict[str, Any]:
+    summaries = {name: each.summary for table in (FEATURES, CATALOGUES) for name, each in table.items()}
     return {
-        "features": {name: FEATURES[name].summary for name in sorted(FEATURES)},
+        "features": dict(sorted(summaries.items())),
         "operators": library.operator_names(),
         "layers": library.layer_names(),
     }
@@ -65,13 +83,13 @@ def validate(options: GeneratorOptions) -> None:
         raise OptionsError(f"a program needs at least 1 operator call, not {options.ops}")
     callable_names = [*library.operator_names(), *library.layer_names()]
     for name in (*options.enable, *options.disable):
-        _require_known(name, [*FEATURES, *callable_names], "feature, operator or layer")
+        _require_known(name, [*FEATURES, *CATALOGUES, *callable_names], "feature, operator or layer")
     for name in options.only_ops:
         _require_known(name, callable_names, "operator or layer")
     if both := sorted({*options.enable, *options.only_ops} & {*options.disable}):
         raise OptionsError(f"{both[0]!r} is both asked for and disabled")
     if options.only_ops and (
-        stray := [n for n in options.enable if n not in FEATURES and n not in options.only_ops]
+        stray := [n for n in options.enable if n not in (*FEATURES, *CATALOGUES, *options.only_ops)]
     ):
         raise OptionsError(f"{stray[0]!r} is enabled, but is not among the only operators to call")
     if sweep.SWEEP in options.enable:
