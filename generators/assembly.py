@@ -14,7 +14,7 @@ from torchtrip.generators.base.journal import require
 from torchtrip.generators.base.options import GeneratorOptions
 from torchtrip.generators.emit import statements
 from torchtrip.generators.features import basics, outputs
-from torchtrip.generators.program import graph_breaks, printer
+from torchtrip.generators.program import compiler_settings, graph_breaks, printer
 from torchtrip.generators.program.policy import BATCH, draw_policy
 from torchtrip.generators.program.program import Owner, Program
 from torchtrip.generators.program.scope import Scope
@@ -55,6 +55,8 @@ def write_case(chooser: Chooser, options: GeneratorOptions) -> Generated:
         # Only in a file with this hook does each model get globals and class attributes of its own.
         definitions.append(printer.hook(program.before_call))
     source = printer.case_file(settings, [*definitions, _calls_function(calls, program.shared)])
+    if program.uses("compiler-settings"):
+        source = compiler_settings.added(source, compiler_settings.draw(chooser, policy.target.path))
     return Generated(source, tuple(program.operators), tuple(sorted(set(program.features))))
 
 

@@ -44,9 +44,9 @@ def get_calls():
     return [((), call[0]) if isinstance(call[0], dict) else (call[0], call[1] if call[1:] else {{}})]
 
 
-_SETTINGS = "TRAINING NO_GRAD ATOL RTOL METRIC ALLOW IGNORE_OUTPUTS compare before_call".split()
+_SETTINGS = "TRAINING NO_GRAD COMPILER_SETTINGS ATOL RTOL METRIC ALLOW IGNORE_OUTPUTS compare before_call"
 for _name, _value in vars(_module).items():
-    if _name in _SETTINGS or _name.startswith("DYNAMIC_"):
+    if _name in _SETTINGS.split() or _name.startswith("DYNAMIC_"):
         globals()[_name] = _value
 """
 

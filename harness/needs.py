@@ -49,7 +49,7 @@ class Need(str):
 
     @property
     def family(self) -> str:
-        """One of py, data, option, class and any. An operator has none."""
+        """One of py, data, option, setting, class and any. An operator has none."""
         return self.rpartition(":")[0]
 
     @property
@@ -91,6 +91,8 @@ def named(text: str) -> Need:
     family, _, name = text.rpartition(":")
     if family == "option":
         return _register(text, f"`{name}`", remover="without_option", common=True)
+    if family == "setting":
+        return _register(text, f"the setting `{name}`", remover="without_setting")
     if text.startswith("py:func-"):
         return _func(name.removeprefix("func-"))
     if text.startswith("py:changing-"):
@@ -109,6 +111,10 @@ def dtype(name: str) -> Need:
 
 def option(keyword: str) -> Need:
     return named(f"option:{keyword}")
+
+
+def compiler_setting(name: str) -> Need:
+    return named(f"setting:{name.partition('.config.')[2]}")
 
 
 def library_class(name: str) -> Need:

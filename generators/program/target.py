@@ -14,7 +14,8 @@ from torchtrip.oracles.types.stage import Stage
 
 @dataclass(frozen=True)
 class Target:
-    # Of the one path that this case is written for.
+    # The one path that this case is written for, and its tags.
+    path: str
     tags: frozenset[str]
     # Of the other paths with the same first stage, which will be given the case too.
     nearby: frozenset[str]
@@ -29,27 +30,27 @@ class Target:
 @functools.lru_cache(maxsize=256)
 def targets(paths: tuple[str, ...]) -> tuple[Target, ...]:
     typical = [path for backend in backends.by_package().values() for path in backend.typical_paths]
-    stages = [stage for path in paths or typical for stage in _stages(path)]
+    stages = [stage for path in paths or typical for stage in stages_of(path)]
     for stage in stages:
         if "jit" in stage.fuzzing.tags:
             # Statements run as they are written, so torch.jit.fork must exist here too.
             registry.set_up(stage)
     is_moved = any("device" in part.options for path in paths for part in Path(path).parts)
     names_device = is_moved or any(stage.running.device for stage in stages)
-    return tuple(Target(_tags(path), _nearby(path, paths), names_device) for path in paths or typical)
+    return tuple(Target(path, _tags(path), _nearby(path, paths), names_device) for path in paths or typical)
 
 
-def _stages(path: str) -> list[Stage]:
+def stages_of(path: str) -> list[Stage]:
     try:
         return registry.resolve(path)
     except PathError:
         # A plug-in may be installed only in the interpreter that runs the cases.
-        known = {stage.name: stage for stage in registry.all_stages()}
+        known = {stage.name: stage for stage in registry.allstages_of()}
         return [known.get(name) or Stage(name, "", "") for name in Path(path).names]
 
 
 def _tags(path: str) -> frozenset[str]:
-    stages, settings = _stages(path), (setting for part in Path(path).parts for setting in part.settings)
+    stages, settings = stages_of(path), (setting for part in Path(path).parts for setting in part.settings)
     return frozenset({backends.last_backend(path), *settings}).union(
         (
             tag

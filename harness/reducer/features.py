@@ -68,6 +68,7 @@ def sites(tree: ast.Module) -> list[Site]:
     for call in layout.calls(tree) or []:
         found += (Site(needs.KEYWORD_CALL, value) for _, value in call.kwargs)
         found += (Site(need, value) for value in call.values for need in needs.of_number(trees.number(value)))
+    found += (Site(needs.compiler_setting(str(key.value)), key) for key in layout.compiler_settings(tree))
     found += (Site(needs.STRIDED, n) for n in (trees.walk(inputs) if inputs else []) if _strides(n))
     for node in trees.walk(tree):
         if type(node) in trees.NAME_FIELDS and (need := name_need(node)):

@@ -13,7 +13,7 @@ from torchtrip.harness.reducer import trees
 
 INPUT_FUNCTIONS = ("get_inputs", "get_calls")
 HOOK = "before_call"
-SETTINGS = ("TRAINING", "NO_GRAD", "DYNAMIC_DIMS")
+SETTINGS = ("TRAINING", "NO_GRAD", "DYNAMIC_DIMS", "COMPILER_SETTINGS")
 MODULE_CONTAINERS = ("torch.nn.Sequential", "torch.nn.ModuleList", "torch.nn.ModuleDict")
 _TORCH_HOMES = ("torch", "torch.nn", "torch.nn.functional", "torch.jit")
 _PREDEFINED = frozenset(
@@ -190,6 +190,18 @@ def is_main_block(node: ast.stmt) -> bool:
 
 def sets_dynamic_dims(line: ast.stmt) -> bool:
     return isinstance(line, ast.Assign) and trees.dotted(line.targets[0]) == "DYNAMIC_DIMS"
+
+
+def compiler_settings(tree: ast.Module) -> dict[ast.Constant, list[ast.AST]]:
+    """The name of each setting, and the nodes to delete in order to drop it."""
+    found: dict[ast.Constant, list[ast.AST]] = {}
+    for line in tree.body:
+        is_settings = isinstance(line, ast.Assign) and trees.dotted(line.targets[0]) == "COMPILER_SETTINGS"
+        if is_settings and isinstance(table := getattr(line, "value", None), ast.Dict):
+            for key, value in zip(table.keys, table.values, strict=True):
+                if isinstance(key, ast.Constant):
+                    found[key] = [key, value] if len(table.keys) > 1 else [line]
+    return found
 
 
 def is_docstring(node: ast.AST) -> bool:

@@ -60,6 +60,12 @@ def without_option(program: Program, need: Need, nodes: Nodes) -> Iterator[ast.M
 
 
 @_remover
+def without_setting(program: Program, need: Need, nodes: Nodes) -> Iterator[ast.Module]:
+    settings = layout.compiler_settings(program.tree)
+    yield program.edit({part: None for key in settings if key in nodes for part in settings[key]})
+
+
+@_remover
 def plain_number(program: Program, need: Need, nodes: Nodes) -> Iterator[ast.Module]:
     yield program.edit({node: swaps.plain_number(node) for node in nodes})
 

@@ -64,10 +64,13 @@ def _statement(cause: Sequence[Need], source: str) -> str:
     if any(map(_INDEXING.search, operators)):
         cause = [need for need in cause if need != needs.dtype("int64")]
     data = [need for need in cause if need.family == "data" and need not in _SETTINGS]
-    features = [need for need in cause if need.family in ("py", "option") or need in _SETTINGS]
+    features = [need for need in cause if need.family in ("py", "option", "setting") or need in _SETTINGS]
     # A plain operator, or none, says less than the code does.
     if vocabulary.UNREMARKABLE.issuperset(needs.operators(cause)) and (code := _code(source)):
-        operators, features = [code], [need for need in features if need in _UNSEEN]
+        operators, features = (
+            [code],
+            [need for need in features if need in _UNSEEN or need.family == "setting"],
+        )
     if not operators and not features:
         operators = [need.phrase for need in cause if need.family == "any"][:1]
     if not operators:

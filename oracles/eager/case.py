@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import contextlib
 import difflib
 import functools
@@ -32,7 +33,11 @@ RUN_SEED = 2
 
 _serial = itertools.count()
 # The names that a case file may set, besides its model and its calls.
-_SETTINGS = ("TRAINING", "NO_GRAD", "DYNAMIC_DIMS", "ATOL", "RTOL", "METRIC", "ALLOW", "IGNORE_OUTPUTS")
+_SETTINGS = (
+    *("TRAINING", "NO_GRAD", "DYNAMIC_DIMS", "COMPILER_SETTINGS"),
+    *("ATOL", "RTOL", "METRIC", "ALLOW", "IGNORE_OUTPUTS"),
+)
+_COMPILER_SETTING = re.compile(r"torch\._(inductor|functorch|dynamo)\.config(\.\w+)+")
 
 
 class CaseError(Exception):
@@ -66,6 +71,8 @@ class Case:
     no_grad: bool = False
     # Parameter name or position -> the dimensions of that input whose size may change.
     dynamic_dims: Mapping[str | int, Sequence[int]] = field(default_factory=dict)
+    # By their full names, as in "torch._inductor.config.cpp.simdlen".
+    compiler_settings: Mapping[str, Any] = field(default_factory=dict)
     namespace: Mapping[str, Any] = field(default_factory=dict)
     before_call: BeforeCall | None = None
     # For the dimensions that have one, the torch.export.Dim, or the expression of one.
@@ -225,6 +232,7 @@ def _describe(names: dict[str, Any], is_users: bool) -> Case:
         training=training,
         no_grad=bool(names.get("NO_GRAD", False)),
         dynamic_dims=dynamic_dims,
+        compiler_settings=_read_compiler_settings(names.get("COMPILER_SETTINGS", {})),
         namespace=names,
         dim_expressions=expressions,
         settings=settings,
@@ -271,6 +279,18 @@ def _takes_two(function: Any) -> bool:
         # One that is written in C, such as torch.equal, has no signature.
         pass
     return True
+
+
+def _read_compiler_settings(given: Any) -> dict[str, Any]:
+    """Stages write them as source, so each value must be a literal."""
+    with contextlib.suppress(ValueError, SyntaxError):
+        settings = ast.literal_eval(repr(given))
+        if isinstance(settings, dict) and all(_COMPILER_SETTING.fullmatch(str(name)) for name in settings):
+            return settings
+    raise CaseError(
+        "COMPILER_SETTINGS must map full names in the config of torch._inductor, torch._functorch or "
+        'torch._dynamo to literals, as in {"torch._inductor.config.cpp.simdlen": 256}'
+    )
 
 
 def read_dynamic_dims(given: Any) -> tuple[dict[str | int, list[int]], dict[tuple[str | int, int], Any]]:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from torchtrip.oracles.eager.case import INPUT_SEED, MODEL_SEED, Case
 
-_SETTINGS = {"TRAINING", "NO_GRAD", "DYNAMIC_DIMS"}
+_SETTINGS = {"TRAINING", "NO_GRAD", "DYNAMIC_DIMS", "COMPILER_SETTINGS"}
 _CASE = """\
 {definitions}
 
@@ -67,7 +67,12 @@ def join(sources: Sequence[str], cases: Sequence[Case]) -> str:
                 row.append(f"calls{number}[{min(index, len(calls) - 1)}][{int(is_keyword)}][{key!r}]")
         running.append(f"y{number} = self.part{number}({', '.join(arguments)})")
     training = any(case.training for case in cases)
-    settings = {"TRAINING": training, "NO_GRAD": cases[0].no_grad, "DYNAMIC_DIMS": dynamic_dims}
+    settings = {
+        "TRAINING": training,
+        "NO_GRAD": cases[0].no_grad,
+        "DYNAMIC_DIMS": dynamic_dims,
+        "COMPILER_SETTINGS": cases[0].compiler_settings,
+    }
     in_eval = [f"self.part{number}.eval()" for number, case in enumerate(cases) if not case.training]
     return _CASE.format(
         definitions="\n".join([*sorted(imports), *definitions]),

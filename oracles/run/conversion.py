@@ -55,6 +55,7 @@ class Conversion:
             if stage.running.settings:
                 stack.enter_context(stage.running.settings())
             stack.enter_context(stage.running.option_settings(options))
+            stack.enter_context(stage.running.case_settings(self.reference.case))
         return stack
 
     @property

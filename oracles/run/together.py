@@ -27,7 +27,7 @@ def groups(cases: Mapping[int, Case], path: str) -> list[list[int]]:
     found: dict[Hashable, list[int]] = defaultdict(list)
     for number, case in cases.items():
         if (kind := _kind(case, path)) is not None:
-            found[kind].append(number)
+            found[kind, repr(sorted(case.compiler_settings.items()))].append(number)
     return [group for group in found.values() if len(group) > 1]
 
 

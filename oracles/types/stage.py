@@ -21,11 +21,14 @@ if TYPE_CHECKING:
     import torch
 
     from torchtrip.oracles.compare.hazards import Hazard
+    from torchtrip.oracles.eager.case import Case
     from torchtrip.oracles.types.capture import Capture
 
 # Python source, or a function that writes it for one case.
 Code = str | Callable[["Capture"], str]
 Cost = Literal["quick", "normal", "slow"]
+# For each setting of one kind, by its name in `COMPILER_SETTINGS`, the values to try.
+SettingChoices = Mapping[str, Sequence[Any]]
 # In the counts of a result.
 GRAPH_BREAKS = "graph breaks"
 # In a capture's `notes`: a guard's refusal of the last call, where the call was made all the same.
@@ -127,6 +130,8 @@ class Running:
     settings: Callable[[], Any] | None = None
     # Given the options, another such context.
     option_settings: Callable[[Mapping[str, Any]], Context] = lambda options: nullcontext()
+    # Given the case, a third: for a stage whose code applies the case's `COMPILER_SETTINGS`.
+    case_settings: Callable[[Case], Context] = lambda case: nullcontext()
     # A context around each phase of this stage, in which it may explain an error better, or refuse.
     watch: Callable[[Capture, Phase], AbstractContextManager[Any]] | None = None
     # Where the converted model lives, and so where inputs are moved.
@@ -217,6 +222,8 @@ class Fuzzing:
     # The tags of docs/architecture.md, and the features, operators and layers not to write.
     tags: tuple[str, ...] = ("foreign",)
     avoid: tuple[str, ...] = ()
+    # Given the options, the kinds of setting that generated cases may change.
+    setting_choices: Callable[[Mapping[str, Any]], Sequence[SettingChoices]] | None = None
     # Whether it takes so few programs that a campaign writes cases for it alone.
     own_cases: bool = False
     # Scales the share of a campaign's time that each path with this stage gets.

@@ -13,7 +13,12 @@ ROOT = Path(__file__).parents[2]
 
 
 def test_each_need_has_a_phrase_and_a_remover_and_each_remover_has_a_need():
-    every = [*needs.REGISTERED.values(), needs.option("padding"), needs.changing("type")]
+    every = [
+        *needs.REGISTERED.values(),
+        needs.option("padding"),
+        needs.changing("type"),
+        needs.compiler_setting("torch._inductor.config.dce"),
+    ]
     assert all(need.phrase for need in every)
     assert {need.remover for need in every} == set(removers.REMOVERS)
 

@@ -28,6 +28,7 @@ STRUCTURE: list[Pass] = [
     inlining.inline_submodules,
     inlining.inline_functions,
     statements.delete_statements,
+    statements.drop_compiler_settings,
     objects.drop_hook,
     objects.separate_inputs,
     objects.plain_breaks,

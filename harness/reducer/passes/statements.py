@@ -26,6 +26,11 @@ def delete_statements(program: Program) -> Iterator[ast.Module]:
         yield program.edit(dict.fromkeys(chunk))
 
 
+def drop_compiler_settings(program: Program) -> Iterator[ast.Module]:
+    for parts in layout.compiler_settings(program.tree).values():
+        yield program.edit(dict.fromkeys(parts))
+
+
 def _optional(program: Program) -> Iterator[ast.stmt]:
     required = {
         s

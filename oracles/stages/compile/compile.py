@@ -18,6 +18,7 @@ from torchtrip.oracles.eager.observe import Observer
 from torchtrip.oracles.stages import source, warm
 from torchtrip.oracles.stages.compile import (
     bisector,
+    case_settings,
     inductor,
     inductor_tables,
     kernel_batching,
@@ -100,6 +101,7 @@ def _code(capture: Capture) -> str:
         options.get("freezing") and "torch._inductor.config.freezing = True",
         "threads" in options and f"torch.set_num_threads({options['threads']})\n{_SMALL_CHUNKS}",
         "cache" in options and _CACHING,
+        case_settings.code(capture.case),
         f"model = torch.compile(model{backend}{source.keywords(**given, options=config)})",
     )
 
@@ -296,6 +298,8 @@ STAGE: Stage = Stage(
     imports=("torch._dynamo",),
     settings=_settings,
     option_settings=_option_settings,
+    case_settings=case_settings.restoring,
+    setting_choices=case_settings.for_compile,
     eager_device=lambda options: options.get("device"),
     watch=_watch,
     freezes=lambda options: options.get("freezing", False),
@@ -309,6 +313,7 @@ STAGE: Stage = Stage(
     idle=NOTHING_COMPILED,
     rules=(
         NOTHING_CACHED,
+        case_settings.NO_SUCH_SETTING,
         RECOMPILE_LIMIT,
         FULLGRAPH,
         DOUBLE_BACKWARD,

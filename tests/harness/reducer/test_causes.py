@@ -47,6 +47,13 @@ def test_one_bug_has_one_key(body, case, faulty, key):
     assert key(case(body), faulty("cumsum", is_bool)) == ("cumsum", "data:bool")
 
 
+def test_only_the_compiler_setting_that_is_needed_stays_and_is_named(case, key):
+    settings = {f"torch._inductor.config.{name}": 256 for name in ("max_fusion_size", "cpp.simdlen", "dce")}
+    source = case("return x.sin()", before=f"COMPILER_SETTINGS = {settings}")
+    found = key(source, lambda text: 'simdlen": 256' in text.replace("'", '"') and "sin" in text)
+    assert found == ("setting:cpp.simdlen", "sin")
+
+
 def test_an_infinity_beside_the_nan_that_is_needed_goes(case, faulty, recorder):
     source = case("return x.nan_to_num()", "torch.tensor([float('inf'), 1.0, float('nan')] * 3)")
     backend = faulty("nan_to_num", lambda args, kwargs: args[0].isnan().any())
