@@ -28,10 +28,15 @@ _TRIES = 200
 _CATALOGUE_TRIES = 20
 
 
-def prepare() -> None:
-    """Fill and load the caches. Runs no torch operator and starts no thread, so a fork may follow."""
+def prepare(drawn: dict[str, Any] | None = None, options: GeneratorOptions | None = None) -> None:
+    """Fill and load the caches, and read the catalogue that the options walk. A fork may follow.
+
+    `drawn` is what `cache.drawn` gave in torchtrip's own interpreter.
+    """
+    cache.accept(drawn or cache.drawn())
     library.by_name()
-    cache.load("fragments")
+    if options and (catalogue := register.enabled(options)):
+        catalogue.items(options)
 
 
 def generate(seed: int, index: int, options: GeneratorOptions) -> Generated:

@@ -1,10 +1,10 @@
-"""Keeps what opinfo.py and fragments.py write, once for each set of installed versions."""
+"""Keeps what the scripts in catalogue/ write, for as long as what they read stays the same."""
 
 from __future__ import annotations
 
-import functools
 import hashlib
 import importlib.metadata
+import importlib.util
 import json
 import os
 import subprocess
@@ -18,7 +18,17 @@ import filelock
 
 # Reading OpInfo takes a minute of CPU, and the machine may be very busy.
 _TIMEOUT = 900
-_READS = {"opinfo": ("torch",), "fragments": ("hypothesmith", "hypothesis", "libcst")}
+# The build's operators and their gradients. Its version is left out, since each commit has another.
+_ATEN = ("torchgen/packaged/ATen/native/*.yaml", "torchgen/packaged/autograd/derivatives.yaml")
+_OPINFO = ("torch/testing/_internal/common_methods_invocations.py", "torch/testing/_internal/opinfo/**/*.py")
+# For each job: packages, which count by their version, and patterns of a package's files.
+_READS = {
+    "opinfo": (*_ATEN, *_OPINFO, "torch/nn/functional.py"),
+    "fragments": ("hypothesmith", "hypothesis", "libcst"),
+}
+
+_loaded: dict[str, Any] = {}
+_failures: list[str] = []
 
 
 def folder() -> Path:
@@ -28,7 +38,21 @@ def folder() -> Path:
 
 
 def is_filled() -> bool:
-    return all(_file(job).exists() for job in _READS)
+    return _file("opinfo").exists()
+
+
+def drawn() -> dict[str, Any]:
+    """The outputs of the jobs that need Hypothesis, which the build under test may lack."""
+    return {job: load(job) for job, reads in _READS.items() if "hypothesis" in reads}
+
+
+def accept(outputs: dict[str, Any]) -> None:
+    _loaded.update(outputs)
+
+
+def failures() -> list[str]:
+    """For the controller to show, since nobody sees a worker's warnings."""
+    return _failures
 
 
 def _script(job: str) -> Path:
@@ -39,9 +63,14 @@ def _file(job: str) -> Path:
     return folder() / f"{job}-{_key(_script(job), _READS[job])}.json"
 
 
-@functools.cache
 def load(job: str) -> Any:
     """The output of a job, or None if it cannot be had. A failure is never stored, so it is tried again."""
+    if job not in _loaded:
+        _loaded[job] = _stored_or_made(job)
+    return _loaded[job]
+
+
+def _stored_or_made(job: str) -> Any:
     script, file = _script(job), _file(job)
     if (stored := _read(file)) is not None:
         return stored
@@ -60,10 +89,17 @@ def load(job: str) -> Any:
         return made or _run(script)
 
 
-def _key(script: Path, packages: tuple[str, ...]) -> str:
-    versions = [_version(package) for package in packages]
-    digest = hashlib.sha256(script.read_bytes() + repr((versions, sys.version_info[:2])).encode())
-    return f"{versions[0]}-{digest.hexdigest()[:12]}"
+def _key(script: Path, reads: tuple[str, ...]) -> str:
+    digest = hashlib.sha256(script.read_bytes())
+    for package, _, pattern in (each.partition("/") for each in reads):
+        files = sorted(file for root in _folders(package) for file in root.glob(pattern)) if pattern else []
+        digest.update(b"".join(map(Path.read_bytes, files)) or _version(package).encode())
+    return digest.hexdigest()[:12]
+
+
+def _folders(package: str) -> list[Path]:
+    spec = importlib.util.find_spec(package)
+    return [Path(each).absolute() for each in (spec and spec.submodule_search_locations) or ()]
 
 
 def _version(package: str) -> str:
@@ -92,6 +128,8 @@ def _run(script: Path) -> Any:
     try:
         with tempfile.TemporaryDirectory(prefix="torchtrip-") as scratch:
             output = Path(scratch, "output.json")
+            # The build under test need not have torchtrip installed.
+            Path(scratch, "torchtrip").symlink_to(_folders("torchtrip")[0])
             command = [sys.executable, "-c", launch, str(script), str(output)]
             done = subprocess.run(
                 command, cwd=scratch, env=environment, capture_output=True, timeout=_TIMEOUT
@@ -101,7 +139,6 @@ def _run(script: Path) -> Any:
             cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
     except (OSError, subprocess.TimeoutExpired) as error:
         cause = str(error)
-    warnings.warn(
-        f"torchtrip's {script.stem} step failed, so programs are less varied: {cause}", stacklevel=2
-    )
+    _failures.append(f"the {script.stem} step failed, so programs are much less varied: {cause}")
+    warnings.warn(f"torchtrip: {_failures[-1]}", stacklevel=2)
     return None

@@ -6,7 +6,6 @@ import math
 from collections import Counter
 from dataclasses import dataclass, field
 
-from torchtrip.generators.base import cache
 from torchtrip.generators.base.options import GeneratorOptions
 from torchtrip.harness.triage.raw_failure import torch_label
 from torchtrip.harness.workers.build import Build
@@ -30,8 +29,6 @@ class Plan:
 
 
 def plan(names: tuple[str, ...], interpreters: Interpreters, _: object) -> Plan:
-    # This starts the generator's interpreter, which imports torch while the others do.
-    _ = interpreters.generator
     paths = interpreters.expand(names or ("default", "maintained-cheap"))
     everything = Build({}, tuple(interpreters.stages))
     chains = {path: everything.resolve(path) for path in paths}
@@ -39,7 +36,7 @@ def plan(names: tuple[str, ...], interpreters: Interpreters, _: object) -> Plan:
         paths,
         {path: {n for s in chain for n in (s.name, s.label, *s.simpler)} for path, chain in chains.items()},
         [executor.build.environment for executor in interpreters.executors],
-        not cache.is_filled(),
+        interpreters.generator.is_first_run(),
         {path: _sharing(path, chain, everything) for path, chain in chains.items()},
         _weights(chains, everything),
     )

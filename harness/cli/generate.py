@@ -7,7 +7,6 @@ import textwrap
 from pathlib import Path
 from typing import Any
 
-from torchtrip.generators.base import cache
 from torchtrip.generators.base.options import GeneratorOptions
 from torchtrip.harness import files
 from torchtrip.harness.cli import terminal
@@ -29,7 +28,7 @@ def generate(cases: int, out: Path, seed: int | None, paths: tuple[str, ...], **
         generator_options = GeneratorOptions(
             paths=tuple(interpreters.expand(paths)) if paths else (), **asked
         )
-        _say_if_first_run()
+        _say_if_first_run(interpreters)
         interpreters.generator.validate(generator_options)
         written = failures = index = 0
         while written < cases:
@@ -47,14 +46,14 @@ def generate(cases: int, out: Path, seed: int | None, paths: tuple[str, ...], **
     return 0
 
 
-def _say_if_first_run() -> None:
-    if not cache.is_filled():
+def _say_if_first_run(interpreters: Interpreters) -> None:
+    if interpreters.generator.is_first_run():
         terminal.warn(FIRST_RUN_NOTE)
 
 
 def features(json_file: Path | None) -> int:
     with Interpreters(Setup()) as interpreters:
-        _say_if_first_run()
+        _say_if_first_run(interpreters)
         choices = interpreters.generator.choices()
     terminal.table(("feature", "what it writes"), choices["features"].items())
     for group in ("operators", "layers"):

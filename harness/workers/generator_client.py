@@ -1,11 +1,16 @@
-"""Asks workers of torchtrip's own interpreter for generated cases."""
+"""Asks for generated cases. They are written in the build that will run them, and from its catalogues."""
 
 from __future__ import annotations
 
+import contextlib
+import functools
+import logging
 import threading
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
+from torchtrip.generators.base import cache
 from torchtrip.generators.base.options import GeneratorOptions
 from torchtrip.harness.problems import BadInput, Problem
 from torchtrip.harness.workers.interpreter import Interpreter
@@ -31,40 +36,87 @@ class GeneratorFailure(Exception):
     """Generating runs each statement eagerly, and eager can crash too."""
 
 
+@dataclass
+class _Held:
+    """One thread's worker in one interpreter."""
+
+    worker: Worker
+    # What its parent had read when it forked.
+    read: set[GeneratorOptions] = field(default_factory=set)
+    uses: int = 0
+
+
 class GeneratorClient:
-    def __init__(self, interpreter: Interpreter) -> None:
-        self._interpreter = interpreter
-        self._local = threading.local()
+    def __init__(self, running: Sequence[Interpreter], choose: Callable[[Sequence[str]], Interpreter]):
+        """`choose` gives the interpreter that writes for some paths."""
+        self._running, self._choose = running, choose
+        self._held: dict[tuple[int, Interpreter], _Held] = {}
+        self._warn = functools.cache(logging.getLogger("torchtrip").warning)
+
+    def is_first_run(self) -> bool:
+        """Whether a build has yet to read its operator database."""
+        for interpreter in self._running:
+            with _starting(interpreter):
+                worker = interpreter.fork((_SERVICES,), f"{cache.__name__}:is_filled")
+                with contextlib.closing(worker):
+                    if not worker.ask(f"{cache.__name__}:is_filled"):
+                        return True
+        return False
 
     def choices(self) -> dict[str, Any]:
-        return dict(self._worker().ask(f"{_SERVICES}:choices"))
+        return dict(self.ask("choices", GeneratorOptions()))
 
     def validate(self, options: GeneratorOptions) -> None:
-        try:
-            self._worker().ask(f"{_SERVICES}:validate", options=options)
-        except Raised as error:
-            raise (BadInput(error.text) if error.name == "OptionsError" else Problem(str(error))) from None
+        """A name is known if any of the builds has it."""
+        errors = []
+        for interpreter in self._running:
+            try:
+                self._worker(interpreter, GeneratorOptions()).ask(f"{_SERVICES}:validate", options=options)
+            except Raised as error:
+                if error.name != "OptionsError":
+                    raise Problem(str(error)) from None
+                errors.append(error.text)
+        if len(errors) == len(self._running):
+            raise BadInput(errors[0])
 
     def write(self, seed: int, index: int, options: GeneratorOptions) -> GeneratedCase:
+        return GeneratedCase(
+            **self.ask("generate", options, _LIMITS, seed=seed, index=index, options=options)
+        )
+
+    def ask(self, name: str, aim: GeneratorOptions, limits: Limits = Limits(), /, **arguments: Any) -> Any:
+        """Call a function of generate.py, in the build that runs the paths of `aim`."""
+        interpreter = self._choose(aim.paths)
         try:
-            fields = self._worker().ask(
-                f"{_SERVICES}:generate", _LIMITS, seed=seed, index=index, options=options
-            )
-            return GeneratedCase(**fields)
+            return self._worker(interpreter, aim).ask(f"{_SERVICES}:{name}", limits, **arguments)
         except (Lost, Raised) as error:
-            self._interpreter.check_open()
+            interpreter.check_open()
             raise GeneratorFailure(str(error)) from None
 
-    def _worker(self) -> Worker:
-        worker: Worker | None = getattr(self._local, "worker", None)
-        if worker is None or not worker.alive or self._local.uses >= _CASES_PER_WORKER:
-            if worker:
-                worker.close()
-            try:
-                worker = self._interpreter.fork((_SERVICES,), f"{_SERVICES}:prepare")
-            except (Lost, Raised, OSError) as error:
-                self._interpreter.check_open()
-                raise Problem(f"cannot start the generator: {error}") from None
-            self._local.worker, self._local.uses = worker, 0
-        self._local.uses += 1
-        return worker
+    def _worker(self, interpreter: Interpreter, options: GeneratorOptions) -> Worker:
+        """Its parent reads what these options need: once, and free of the limit on one case."""
+        aim = GeneratorOptions(options.paths, enable=options.enable)
+        held = self._held.get(key := (threading.get_ident(), interpreter))
+        if not (held and held.worker.alive and aim in held.read and held.uses < _CASES_PER_WORKER):
+            read = {aim}
+            if held:
+                read |= held.read if held.worker.alive else set()
+                held.worker.close()
+            with _starting(interpreter):
+                worker = interpreter.fork(
+                    (_SERVICES,), f"{_SERVICES}:prepare", drawn=cache.drawn(), options=aim
+                )
+                for failure in worker.ask(f"{cache.__name__}:failures"):
+                    self._warn("torchtrip: in %s, %s", interpreter.python, failure)
+            held = self._held[key] = _Held(worker, read)
+        held.uses += 1
+        return held.worker
+
+
+@contextlib.contextmanager
+def _starting(interpreter: Interpreter) -> Iterator[None]:
+    try:
+        yield
+    except (Lost, Raised, OSError) as error:
+        interpreter.check_open()
+        raise Problem(f"cannot start the generator: {error}") from None

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import sys
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from torchtrip.harness.problems import BadInput, Problem
@@ -66,7 +67,16 @@ class Interpreters:
 
     @functools.cached_property
     def generator(self) -> GeneratorClient:
-        return GeneratorClient(self._start(None))
+        return GeneratorClient([*self._running, *filter(None, [self._saving])], self._writer)
+
+    def _writer(self, paths: Sequence[str]) -> Interpreter:
+        """The oldest that runs one of the paths, since a newer torch takes nearly all that it writes."""
+        runners = [self._saving] if self._saving else []
+        for path in paths if len(self._running) > 1 else ():
+            with contextlib.suppress(Unavailable):
+                runners.append(self._running[self.executors.index(self.executor_for(path))])
+        runners += self._running if len(self._running) == 1 or not runners else []
+        return min(runners, key=lambda interpreter: interpreter.build.release)
 
     @functools.cached_property
     def executors(self) -> list[Executor]:

@@ -21,6 +21,7 @@ from typing import IO, Any
 import psutil
 
 import torchtrip
+from torchtrip.harness.workers import lending
 from torchtrip.harness.workers.output import Output
 from torchtrip.harness.workers.scratch import headers
 from torchtrip.oracles.worker.channel import Channel
@@ -112,9 +113,10 @@ class Worker:
         ours, theirs = socket.socketpair()
         errors = Output()
         scratch = os.path.join(tempfile.gettempdir(), f"torchtrip-{uuid.uuid4().hex[:12]}")
+        arguments = [torchtrip.__file__, str(theirs.fileno()), scratch, headers(), *lending.locations()]
         with theirs, open(errors.descriptor, "wb") as writing:
             process = subprocess.Popen(
-                [python, "-c", _BOOTSTRAP, torchtrip.__file__, str(theirs.fileno()), scratch, headers()],
+                [python, "-c", _BOOTSTRAP, *arguments],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=writing,

@@ -56,7 +56,7 @@ def work_in(folder: str | None) -> None:
     os.chdir(folder or _scratch)
 
 
-def serve_root(descriptor: int, scratch: str, headers: str) -> None:
+def serve_root(descriptor: int, scratch: str, headers: str, *lent: str) -> None:
     """The root leads a process group, and takes it down when the controller goes, however that goes."""
     global _headers
     _headers = headers
@@ -64,6 +64,8 @@ def serve_root(descriptor: int, scratch: str, headers: str) -> None:
     # All workers share Inductor's probe of the CPU, and the kernels of a reduction.
     os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", os.path.join(scratch, "inductor"))
     try:
+        os.mkdir(scratch, 0o700)
+        _borrow(lent, os.path.join(scratch, "lent"))
         _serve(descriptor, scratch)
     except Exception:
         traceback.print_exc()
@@ -76,10 +78,17 @@ def serve_root(descriptor: int, scratch: str, headers: str) -> None:
         os.killpg(0, signal.SIGKILL)
 
 
+def _borrow(packages: tuple[str, ...], folder: str) -> None:
+    """Last on the path, so that the build's own come first."""
+    os.mkdir(folder)
+    for package in packages:
+        os.symlink(package, os.path.join(folder, os.path.basename(package)))
+    sys.path.append(folder)
+
+
 def _serve(descriptor: int, scratch: str) -> None:
     global _channel, _scratch
     os.set_inheritable(descriptor, False)
-    os.mkdir(scratch, 0o700)
     _channel, _scratch = Channel(socket.socket(fileno=descriptor)), scratch
     os.environ["TMPDIR"] = tempfile.tempdir = scratch
     _link_headers()
@@ -134,7 +143,8 @@ def fork() -> int:
         _steps = Steps(steps)
         if sys.platform == "linux":
             ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-        _serve(connection, os.path.join(_scratch, str(os.getpid())))
+        os.mkdir(scratch := os.path.join(_scratch, str(os.getpid())), 0o700)
+        _serve(connection, scratch)
     except Exception:
         traceback.print_exc()
     finally:

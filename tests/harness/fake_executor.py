@@ -87,7 +87,9 @@ class FakeExecutor(Executor):
 class FakeInterpreters(Interpreters):
     def __init__(self, executor):
         self._setup, self._started, self.executors = Setup(), {}, [executor]
-        self.generator = types.SimpleNamespace(validate=lambda options: None, write=_write)
+        self.generator = types.SimpleNamespace(
+            validate=lambda options: None, write=_write, is_first_run=lambda: False
+        )
         self.has_speed_patches = False
 
     def fastest_for(self, path):
