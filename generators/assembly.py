@@ -13,7 +13,7 @@ from torchtrip.generators.base.feature import FEATURES
 from torchtrip.generators.base.journal import require
 from torchtrip.generators.base.options import GeneratorOptions
 from torchtrip.generators.emit import statements
-from torchtrip.generators.features import basics, outputs
+from torchtrip.generators.features import basics, outputs, training
 from torchtrip.generators.program import compiler_settings, graph_breaks, printer
 from torchtrip.generators.program.policy import BATCH, draw_policy
 from torchtrip.generators.program.program import Owner, Program
@@ -45,6 +45,7 @@ def write_case(chooser: Chooser, options: GeneratorOptions) -> Generated:
     scope = Scope(program, owner)
     with sandbox.isolated(), torch.set_grad_enabled(not program.uses("no-grad")):
         _write_body(scope)
+        scope.journal.attempt(functools.partial(training.write_loss, scope), 3)
         outputs.write_return(scope)
         signature = draw_signature(program)
         model = printer.module_class(owner, printer.function("forward", scope, signature.parameters()))
@@ -56,14 +57,16 @@ def write_case(chooser: Chooser, options: GeneratorOptions) -> Generated:
         definitions.append(printer.hook(program.before_call))
     source = printer.case_file(settings, [*definitions, _calls_function(calls, program.shared)])
     if program.uses("compiler-settings"):
-        source = compiler_settings.added(source, compiler_settings.draw(chooser, policy.target.path))
+        has_leaves = "gradients" in program.features or any(True for _ in owner.instance.parameters())
+        trains = has_leaves and "no-grad" not in program.features
+        source = compiler_settings.added(source, compiler_settings.draw(chooser, policy.target.path, trains))
     return Generated(source, tuple(program.operators), tuple(sorted(set(program.features))))
 
 
 def _write_body(scope: Scope) -> None:
     program, chooser = scope.program, scope.chooser
     options = program.policy.options
-    for name in chooser.shuffled(options.enable):
+    for name in (*program.policy.first, *chooser.shuffled(options.enable)):
         _write_enabled(scope, name)
 
     def one_more() -> bool:

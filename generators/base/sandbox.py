@@ -28,6 +28,7 @@ _GLOBALS: dict[str, Any] = {
     "torch": torch,
     "F": torch.nn.functional,
     "checkpoint": stand_ins.checkpoint,
+    "flex": stand_ins.flex,
     "_stand_ins": stand_ins,
 }
 RESERVED = frozenset(_GLOBALS)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import importlib.util
 from collections.abc import Callable
 from typing import Any
 
 from torchtrip.oracles.compat import control_flow
 
-__all__ = ["REPLACEMENTS", "checkpoint", "control_flow", "custom_op"]
+__all__ = ["REPLACEMENTS", "checkpoint", "control_flow", "custom_op", "flex"]
 
 Function = Callable[..., Any]
 
@@ -15,6 +16,7 @@ Function = Callable[..., Any]
 REPLACEMENTS = {
     "@torch.jit.interface\n": "",
     "@torch.compiler.disable\n": "",
+    "@torch.compiler.disable(recursive=False)\n": "",
     "torch._dynamo.graph_break()": "pass",
     "torch.cond(": "_stand_ins.control_flow.cond(",
     "torch.while_loop(": "(torch.while_loop and _stand_ins.control_flow.while_loop)(",
@@ -22,6 +24,7 @@ REPLACEMENTS = {
     "torch._higher_order_ops.map(": "(torch._higher_order_ops.map and _stand_ins.control_flow.map_rows)(",
     "torch.library.custom_op(": "(torch.library.custom_op and _stand_ins.custom_op)(",
 }
+flex = control_flow if importlib.util.find_spec(control_flow.FLEX_ATTENTION) else None
 
 
 def checkpoint(function: Function, *arguments: Any, **options: Any) -> Any:

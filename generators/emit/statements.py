@@ -10,6 +10,13 @@ from torchtrip.generators.program.scope import Scope
 _TRIES = 40
 
 
+def make_room(scope: Scope, calls: int) -> None:
+    """Most programs are smaller than a feature of several operator calls, and grow to hold it."""
+    program = scope.program
+    if scope.is_entry and not program.policy.options.ops:
+        scope.journal.assign(program, "size", max(program.size, len(program.operators) + calls))
+
+
 def write(scope: Scope, feature: Feature) -> None:
     if feature.build is None or feature.size > scope.program.remaining:
         raise Reject

@@ -191,15 +191,9 @@ _TRANSFORMS = """
 """
 family(
     "torch-func",
-    0.05,
-    "grad, vmap, vjp, jvp, jacrev and functional_call, nested and over custom derivatives.",
-    "\n    def $inner(t):\n        return $op(t) * t" + _TRANSFORMS,
-    "\n    $inner = lambda t: $plain(t) * {t|$x.mean()|t.sum()}" + _TRANSFORMS,
+    0.03,
+    "torch.func's transforms over custom derivatives, and functional_call.",
     _FUNCTION + "    def $inner(t):\n        return $Custom.apply(t, $float) {|* t}" + _TRANSFORMS,
-    """
-    $value, $tangent = torch.func.jvp(lambda t: $op(t) * t, ($x.clone(),), ($plain($x),))
-    $y = $value + $tangent
-    """,
     """
     #init
     self.$unit = torch.nn.PReLU()
@@ -210,27 +204,6 @@ family(
     only="compile",
     nests=False,
     ranks=(1, 4),
-)
-family(
-    "checkpointing",
-    0.04,
-    "Activation checkpointing, reentrant or not, nested and around dropout.",
-    _TRAINED
-    + """
-    {1?|torch.manual_seed(1$int)|}
-    def $segment(t, other):
-        return {1?$op(t)|F.dropout(t, 0.5)|checkpoint(lambda t: $op(t), t, use_reentrant=False)} * other
-    $y = checkpoint($segment, $scaled, {$x|$float|$scaled}, use_reentrant=False)
-    """,
-    """
-    #top
-    def $segment(t):
-        return $op(t) * t
-    #forward
-    $y = checkpoint($segment, $x, use_reentrant={False|$x.requires_grad and not torch.is_grad_enabled()})
-    """,
-    only="compile",
-    nests=False,
 )
 family(
     "gradient-hooks",

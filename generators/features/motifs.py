@@ -84,7 +84,10 @@ def fusible_chain(scope: Scope) -> None:
     """A convolution or a linear layer, then batch norms, arithmetic with constants, clamps and pools."""
     operands.owner_of(scope)
     head = _draw(scope, scope.chooser.pick((layers.CONVOLUTIONS, layers.CONVOLUTIONS, layers.LINEAR)))
-    x = _follow(scope, operators.apply(scope, head))
+    x = _follow(scope, first := operators.apply(scope, head))
+    if scope.program.remaining and x.value.shape == first.value.shape and scope.chooser.chance(0.25):
+        # A pass must not fold anything into a layer whose result has another user.
+        x = scope.bind(operators.call(scope, "add", "$x + $first", x, first=first.name))
     for _ in range(min(scope.chooser.below(3), scope.program.remaining)):
         x = _follow(scope, x)
 

@@ -149,6 +149,8 @@ def buffer_update(scope: Scope) -> None:
     buffer = scope.peek(operands.attribute(scope, "state", recipes.source(recipe, chooser), buffer=True))
     scope.journal.append(program.state, buffer.value)
     news = x.name + (".detach()" if x.value.requires_grad else "") + ("" if whole else ".amax()")
+    if reads_first := chooser.chance(0.5):
+        _read_state(scope, x, buffer)
     style = chooser.below(4)
     if style == 0:
         writes.write(scope, buffer)
@@ -167,10 +169,16 @@ def buffer_update(scope: Scope) -> None:
         scope.run(f"{buffer.name} = {text}")
     buffer = scope.peek(buffer.name)
     scope.journal.append(program.state, buffer.value)
-    # An operator that saved the buffer for its backward would find it changed by the next call.
-    name = "add" if x.value.requires_grad or kind(x.value.dtype) == "i" else chooser.pick(("add", "mul"))
-    program.spend(name)
-    scope.bind(f"{x.name} {spelling.SYMBOLS[name]} {buffer.name}")
+    if not reads_first:
+        _read_state(scope, x, buffer)
+
+
+def _read_state(scope: Scope, x: Variable, state: Variable) -> None:
+    """A backward that saved the state itself would find it changed. It may save what is computed from it."""
+    name, form = "add", "$x + $state"
+    if kind(x.value.dtype) == "f" and scope.chooser.chance(0.7):
+        name, form = "mul", "$x * {($state + 0.5)|($state * 2)|$state.clone()|$state.sigmoid()}"
+    scope.bind(operators.call(scope, name, form, x, state=state.name))
 
 
 @feature("attribute-updates", 0.1, never="traced static")

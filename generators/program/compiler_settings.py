@@ -13,11 +13,14 @@ from torchtrip.oracles.types.paths import options
 _NAME = "COMPILER_SETTINGS"
 
 
-def draw(chooser: Chooser, path: str) -> dict[str, Any]:
-    """One to three settings, each off its default. Empty for a path that has none."""
+def draw(chooser: Chooser, path: str, trains: bool = True) -> dict[str, Any]:
+    """One to three settings, each off its default. Empty for a path that has none.
+
+    `trains` says whether the case has a backward, without which some settings do nothing.
+    """
     *_, last = stages = target.stages_of(path)
     choices = last.fuzzing.setting_choices
-    kinds = choices(options(path, stages)[-1]) if choices else []
+    kinds = choices(options(path, stages)[-1], trains) if choices else []
     drawn = {}
     # A setting matters to few programs, and the reducer drops those that do not.
     for _ in range(chooser.between(1, 3) if kinds else 0):

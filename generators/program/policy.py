@@ -25,6 +25,8 @@ AVOIDED = 0.1
 # The factors for the features that a target favours, and for those that it takes only in part.
 _BOOST, _RARE = 2.5, 0.4
 _GROUP_ODDS = 0.6
+# The share of a path's cases that test one of its stages' own properties.
+_PROPERTY_ODDS = 0.2
 
 # What an ordinary program leaves out. Their bugs are real, but few users meet them.
 CORNERS = frozenset(
@@ -39,6 +41,14 @@ _COMPANIONS = (
     ("var-kwargs", "keywords", 0.7),
     ("var-args", "keywords", 0.7),
     ("keyword-only", "defaults", 0.7),
+    ("buffer-updates", "gradients", 0.4),
+    ("loss", "gradients", 0.8),
+    ("gradients", "loss", 0.2),
+    ("checkpointing", "dropout", 0.4),
+    ("dropout", "compiler-settings", 0.4),
+    ("shifts", "input-writes", 0.7),
+    ("reindexing", "new-sizes", 0.25),
+    ("reindexing", "vector-sizes", 0.2),
     ("gradients", "bfloat16", 0.2),
     ("gradients", "double", 0.1),
     ("gradients", "zero-dim", 0.15),
@@ -75,6 +85,8 @@ class Policy:
     # The target's tags, and "training" in training mode.
     tags: frozenset[str]
     on: frozenset[str]
+    # The features to start the program with.
+    first: tuple[str, ...]
     statements: Table[Feature]
     groups: Table[Table[OpTemplate]]
     op_table: library.OpTable
@@ -108,6 +120,8 @@ def draw_policy(chooser: Chooser, options: GeneratorOptions) -> Policy:
     target = chooser.pick(_suitable_targets(options))
     odds = _feature_odds(options, target)
     on = chooser.subset(odds)
+    first = _property(chooser, options, target)
+    on.update(first)
     for leader, follower, chance in _COMPANIONS:
         if leader in on and follower in odds and follower not in options.avoid and chooser.chance(chance):
             on.add(follower)
@@ -117,7 +131,7 @@ def draw_policy(chooser: Chooser, options: GeneratorOptions) -> Policy:
         on -= CORNERS.difference(options.enable)
     else:
         on.discard("ordinary")
-    if "training" not in options.enable and _asks_for_eval_only(options):
+    if "training" not in options.enable and (first or _asks_for_eval_only(options)):
         on.discard("training")
     if "training" in on:
         on -= {name for name in on if "training" in FEATURES[name].never and name not in options.enable}
@@ -135,12 +149,25 @@ def draw_policy(chooser: Chooser, options: GeneratorOptions) -> Policy:
         target,
         tags,
         frozenset(on),
+        first,
         Table((FEATURES[name], FEATURES[name].weight) for name in odds if name in on),
         Table(kept or groups),
         op_table,
         (torch.float32, *dtypes),
         (chooser.pick((3, 2, 4)),) * 5 + (2, 3) if "coinciding-sizes" in on else _SIZES,
     )
+
+
+def _property(chooser: Chooser, options: GeneratorOptions, target: Target) -> tuple[str, ...]:
+    """Known bugs nearby do not make these rarer. Options that aim a campaign elsewhere leave them out."""
+    usable = [
+        names
+        for profile in target.profiles
+        for names in profile.properties
+        if all(name in _feature_odds(options, target) for name in names)
+    ]
+    is_aimed = options.enable or options.only_ops or options.ops
+    return chooser.pick(usable) if usable and not is_aimed and chooser.chance(_PROPERTY_ODDS) else ()
 
 
 def _asks_for_eval_only(options: GeneratorOptions) -> bool:

@@ -16,10 +16,11 @@ from torchtrip.generators.program.scope import INDENT, Scope, Variable
 _WIDTH = 90
 _TYPING = ("Dict", "List", "NamedTuple", "Optional", "Tuple")
 _GLOBAL = re.compile(
-    rf"(?<![\w.])((?:{'|'.join(sandbox.MODULES)})(?=\.)|(?:F|{'|'.join(_TYPING)})(?=[.\[)])|checkpoint(?=\())"
+    rf"(?<![\w.])((?:{'|'.join(sandbox.MODULES)})(?=\.)|(?:F|flex|{'|'.join(_TYPING)})(?=[.\[)])|checkpoint(?=\())"
 )
 _IMPORTS = {
     "F": "import torch.nn.functional as F",
+    "flex": "from torch.nn.attention import flex_attention as flex",
     "checkpoint": "from torch.utils.checkpoint import checkpoint",
 }
 _ASSIGNMENT = re.compile(r"( *\w+ = )(.+[^:])")

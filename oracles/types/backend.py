@@ -84,6 +84,8 @@ class Profile:
     # Features that become likelier, and those that become rarer.
     favour: tuple[str, ...] = ()
     rare: tuple[str, ...] = ()
+    # For each property that the stage is held to, the features that test it. A fifth of the cases have one.
+    properties: tuple[tuple[str, ...], ...] = ()
     # Scales the odds of the features that only Dynamo cares about.
     python: float = 1
     # A feature or layer that each case gets, since one of which the backend takes nothing says nothing.

@@ -222,8 +222,8 @@ class Fuzzing:
     # The tags of docs/architecture.md, and the features, operators and layers not to write.
     tags: tuple[str, ...] = ("foreign",)
     avoid: tuple[str, ...] = ()
-    # Given the options, the kinds of setting that generated cases may change.
-    setting_choices: Callable[[Mapping[str, Any]], Sequence[SettingChoices]] | None = None
+    # Given the options and whether a case has a backward, the kinds of setting that the case may change.
+    setting_choices: Callable[[Mapping[str, Any], bool], Sequence[SettingChoices]] | None = None
     # Whether it takes so few programs that a campaign writes cases for it alone.
     own_cases: bool = False
     # Scales the share of a campaign's time that each path with this stage gets.

@@ -32,6 +32,7 @@ _INDUCTOR = Profile(
     favour=(
         *REWRITTEN,
         *("scatter-patterns", "foreach", "vector-sizes", "vector-reductions", "long-reductions", "tiles"),
+        *("reindexing", "shifts"),
     ),
     # Dynamo is the same on the cheap backends, so Inductor's time goes to programs that make kernels.
     python=0.3,
@@ -42,8 +43,12 @@ BACKEND = Backend(
     modules=("compile", "aoti"),
     components={culprit: Component(name, form=_FORM) for culprit, name in _NAMES.items()},
     profiles={
-        "aot_eager": Profile(sweep=Sweep(seconds=0.2, gradients=True)),
-        "aot_eager_decomp_partition": Profile(sweep=Sweep(seconds=0.25, gradients=True)),
+        "aot_eager": Profile(
+            favour=("buffer-updates", "aliased-inputs"), sweep=Sweep(seconds=0.2, gradients=True)
+        ),
+        "aot_eager_decomp_partition": Profile(
+            favour=("gradients", "dropout", "checkpointing"), sweep=Sweep(seconds=0.25, gradients=True)
+        ),
         "inductor": _INDUCTOR,
         "freezing=true": Profile(
             avoid=("gradients", "changing-attributes", "changing-grad-mode"),
@@ -56,18 +61,22 @@ BACKEND = Backend(
                 "seeded-randomness",
                 "gradient-hooks",
                 "tensor-subclasses",
+                "optimizers",
+                "caller-modes",
             )
         ),
         # What differs between two compiles, and a key may miss: overlap of inputs, globals and settings.
         "cache=warm": Profile(
             favour=(
                 *("aliased-inputs", "changing-attributes", "global-state", "changing-grad-mode", "autocast"),
-                *("new-strides", "new-dtypes", "new-requires-grad"),
+                *("new-strides", "new-dtypes", "new-requires-grad", "checkpointing"),
             ),
             # Undoes what Inductor's own profile takes from these.
             python=1 / _INDUCTOR.python,
         ),
-        "aoti": dataclasses.replace(_INDUCTOR, sweep=Sweep(seconds=10)),
+        "aoti": dataclasses.replace(
+            _INDUCTOR, favour=(*_INDUCTOR.favour, "dynamic-offsets"), sweep=Sweep(seconds=10)
+        ),
     },
     default_backends={"compile": "inductor"},
     saved_formats={"saved:stage": SavedFormat((), member="data/aotinductor/")},

@@ -43,7 +43,7 @@ STAGE = Stage(
     skips_half_casts=lambda capture: True,
     culprit=lambda fails, options: bisector.in_inductor(fails),
     # It refuses a write to a tied buffer. The others need the process that defined them.
-    avoid=("tied-buffers", "mode-blocks", "autocast", "custom-operators"),
+    avoid=("tied-buffers", "mode-blocks", "autocast"),
     tables=lambda options: inductor_tables.ALL,
     cost="slow",
     batch=12,

@@ -85,7 +85,7 @@ def restoring(case: Case) -> Context:
     )
 
 
-def for_compile(options: Mapping[str, Any]) -> list[SettingChoices]:
+def for_compile(options: Mapping[str, Any], trains: bool) -> list[SettingChoices]:
     """Each backend gets the kinds that it is the cheapest to run."""
     backend = options.get("backend", "inductor")
     kinds = {
@@ -100,10 +100,11 @@ def for_compile(options: Mapping[str, Any]) -> list[SettingChoices]:
             (_DYNAMO, r"^capture_(scalar|dynamic)"),
         ],
     }
-    return [found for kind in kinds.get(backend, ()) if (found := _choices(*kind))]
+    useful = [kind for kind in kinds.get(backend, ()) if trains or kind[1] not in (_BUDGET, _RECOMPUTING)]
+    return [found for kind in useful if (found := _choices(*kind))]
 
 
-def for_aoti(options: Mapping[str, Any]) -> list[SettingChoices]:
+def for_aoti(options: Mapping[str, Any], trains: bool) -> list[SettingChoices]:
     return [found for kind in (_PACKAGE, _MEMORY, _FUSION) if (found := _choices(_INDUCTOR, kind))]
 
 

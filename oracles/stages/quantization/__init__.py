@@ -3,7 +3,9 @@
 from torchtrip.oracles.types.backend import Backend, Component, Form, Profile
 
 _PROFILE = Profile(
-    favour=("activation-patterns", "matmul-patterns", "conv-patterns"), always="Linear", ends_sweep=True
+    favour=("fusions", "activation-patterns", "matmul-patterns", "conv-patterns"),
+    always="Linear",
+    ends_sweep=True,
 )
 
 BACKEND = Backend(

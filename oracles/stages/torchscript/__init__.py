@@ -1,6 +1,6 @@
 """TorchScript, its optimizers and the lite interpreter."""
 
-from torchtrip.oracles.types.backend import Backend, Component, SavedFormat
+from torchtrip.oracles.types.backend import Backend, Component, Profile, SavedFormat
 
 _NAMES = {
     "trace": "torch.jit.trace",
@@ -19,6 +19,12 @@ _NAMES = {
 BACKEND = Backend(
     modules=("trace", "script", "freezing", "save", "fusers", "lite"),
     components={(stage,): Component(name, is_maintained=False) for stage, name in _NAMES.items()},
+    profiles={
+        "trace": Profile(properties=(("keywords",), ("keywords", "var-kwargs"))),
+        "script": Profile(properties=(("in-place",),)),
+        "freeze": Profile(properties=(("interface-forks",),)),
+        "lite": Profile(properties=(("shared-modules",), ("nested-errors",))),
+    },
     typical_paths=("script+save", "script+freeze", "script+mobile+lite", "trace+save", "trace+freeze"),
     saved_formats={"saved:torchscript": SavedFormat((".pt", ".pth")), "saved:lite": SavedFormat((".ptl",))},
     order=1,
