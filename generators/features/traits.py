@@ -37,7 +37,7 @@ trait("input-writes", 0.5, "In-place operators may change the inputs.", never="p
 
 trait("training", 0.12, "The model runs in training mode.", never="freeze portable convert")
 trait("no-grad", 0.15, "The model runs under no_grad.")
-trait("compiler-settings", 0.15, "Settings of Dynamo, AOTAutograd or Inductor.", only="compile aoti")
+trait("compiler-settings", 0.15, "Settings of Dynamo, AOTAutograd or Inductor.", only="compile settings")
 trait("later-calls", 0.4, "More calls, with new values.")
 trait("new-sizes", 0.2, "A later call with another batch size.", never="static portable lazy")
 trait("dynamic-dims", 0.2, "The batch dimension is marked dynamic for export.", only="export")

@@ -45,7 +45,7 @@ def stages_of(path: str) -> list[Stage]:
         return registry.resolve(path)
     except PathError:
         # A plug-in may be installed only in the interpreter that runs the cases.
-        known = {stage.name: stage for stage in registry.allstages_of()}
+        known = {stage.name: stage for stage in registry.all_stages()}
         return [known.get(name) or Stage(name, "", "") for name in Path(path).names]
 
 

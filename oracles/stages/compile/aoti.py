@@ -45,6 +45,7 @@ STAGE = Stage(
     # It refuses a write to a tied buffer. The others need the process that defined them.
     avoid=("tied-buffers", "mode-blocks", "autocast"),
     tables=lambda options: inductor_tables.ALL,
+    tags=("foreign", "settings"),
     cost="slow",
     batch=12,
     savings=(inductor.leave_aoti_wrapper_unoptimized,),
