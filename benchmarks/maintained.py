@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
-import itertools
 import re
 import statistics
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from metering import measure
 
 from torchtrip.generators.base.options import GeneratorOptions
-from torchtrip.harness.campaign import batches
 from torchtrip.harness.campaign.fuzzing import fuzz
 from torchtrip.harness.workers.interpreters import Interpreters
 from torchtrip.harness.workers.process import cpu_seconds
@@ -25,7 +23,7 @@ PATHS = {
     "compile:backend=eager": 48,
     "compile:backend=aot_eager": 48,
     "compile:backend=aot_eager_decomp_partition": 48,
-    "compile": 20,
+    "compile": 32,
     "export+decompose": 48,
     "export+onnx": 24,
     "export+executorch": 24,
@@ -50,33 +48,17 @@ def speeds(interpreters: Interpreters, path: str, folder: Path, audit: bool) -> 
     count, options = PATHS[path], GeneratorOptions(paths=(path,), ops=10)
     executor = interpreters.executors[0]
     fuzz(_SEED, _WARM, options, interpreters, lambda: False)
-    tasks = list(_tasks(options, executor.build.batch(path), count))
+    size = executor.build.batch(path)
+    tasks = [range(count)[start : start + size] for start in range(0, count, size)]
     started = cpu_seconds()
-    done = [fuzz(_SEED, numbers, asked, interpreters, lambda: False) for numbers, asked in tasks]
+    done = [fuzz(_SEED, numbers, options, interpreters, lambda: False) for numbers in tasks]
     ours = (cpu_seconds() - started) / count
     found = {raw.source for fuzzed in done for raw in fuzzed.raw_failures}
-    sources = {
-        number: interpreters.generator.write(_SEED, number, asked).source
-        for numbers, asked in (*tasks, (_WARM, options))
-        for number in numbers
-    }
+    sources = {n: interpreters.generator.write(_SEED, n, options).source for n in (*range(count), *_WARM)}
     plain = _plain(path, sources, folder)
     others = [Input(sources[n]) for n in range(count) if sources[n] not in found]
     lost = sum(executor.judge(case, path).verdict is Verdict.FINDING for case in others) if audit else None
     return Speeds(ours, plain, sum(fuzzed.paths[path].compared for fuzzed in done), len(found), lost)
-
-
-def _tasks(
-    options: GeneratorOptions, batch: int, count: int
-) -> Iterator[tuple[Sequence[int], GeneratorOptions]]:
-    """As a campaign hands them out."""
-    drawn = 0
-    for turn in itertools.count():
-        asked, size = batches.next_cases(options, batch, turn) if batch > 1 else (options, 1)
-        if not (numbers := tuple(range(count)[drawn : drawn + size])):
-            return
-        drawn += size
-        yield numbers, asked
 
 
 def _plain(path: str, sources: dict[int, str], folder: Path) -> float:

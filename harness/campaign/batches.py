@@ -1,34 +1,29 @@
-"""Finds the cases that pass by converting several at once. The others are then run alone."""
+"""Settles several cases at once, where they can share a fixed cost. The others are then run alone."""
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from torchtrip.generators.base.options import GeneratorOptions
-from torchtrip.harness.workers.executor import Cached
+from torchtrip.harness import reducer
+from torchtrip.harness.campaign.tally import PathTally
+from torchtrip.harness.workers.executor import Cached, Paused
 from torchtrip.oracles.types import paths
 from torchtrip.oracles.types.paths import Path
-from torchtrip.oracles.types.request import Input
+from torchtrip.oracles.types.request import Input, Request
 from torchtrip.oracles.types.result import Result
 from torchtrip.oracles.types.stage import GRAPH_BREAKS
 from torchtrip.oracles.types.verdicts import Verdict
 
+# A stage's `batch` counts programs of this many operators.
+_OPERATORS = 10
 # A smaller batch that has failed is not halved: its cases alone cost about the same.
 _LEAST_TO_HALVE = 4
-# A backward graph, a recompile, a graph break or Python state makes a program four times as slow, and keeps
-# it out of a batch. So two turns in three get programs without them, and each kind about half of the time.
-_TURNS = 3
-_INFERENCE = "no-grad"
-_SLOW_FEATURES = (
-    *("gradients", "graph-breaks", "value-branches", "seeded-randomness", "failing-calls"),
-    *("new-sizes", "new-dtypes", "new-requires-grad", "dynamic-dims", "size-arithmetic", "related-sizes"),
-    *("changing-arguments", "changing-attributes", "changing-grad-mode", "scalar-inputs", "optional-inputs"),
-    *("attribute-updates", "global-state", "class-state", "cell-state", "parameter-writes"),
-    *("deques", "sets", "ordered-dicts", "container-methods", "dataclasses", "data-dependent-sizes"),
-)
+# More would save little, and a crash loses the work of all that have paused.
+_MOST_PAUSED = 48
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,14 +34,12 @@ class Failed:
     suspects: list[Input]
 
 
-def next_cases(options: GeneratorOptions, batch: int, turn: int) -> tuple[GeneratorOptions, int]:
-    """What to write for this turn of a path that batches, and how many."""
-    # A feature that the user asks for may mean nothing without a backward.
-    is_free = _INFERENCE in options.disable or bool(set(options.enable) - {_INFERENCE, "sweep"})
-    if is_free or turn % _TURNS == _TURNS - 1:
-        return options, batch // 2
-    enable, disable = (*options.enable, _INFERENCE), (*options.disable, *_SLOW_FEATURES)
-    return dataclasses.replace(options, enable=enable, disable=disable), batch
+def size(most: int, tally: PathTally, seconds_left: float) -> int:
+    """How many cases to send. A first result should come soon, and what has paused at the end is lost."""
+    if not tally.sent:
+        return 2
+    cost = max(tally.cpu["run"] / tally.sent, 1e-3)
+    return max(2, min(most, int(seconds_left / cost * 0.7))) if seconds_left > 0 else most
 
 
 def clear(
@@ -57,17 +50,58 @@ def clear(
     should_stop: Callable[[], bool],
 ) -> list[Failed]:
     """Has `executor` remember each case that is settled. A half comes before its batch in the result."""
-    size = executor.build.batch(path)
-    if size < 2 or len(cases) < 2:
+    if executor.build.batch(path) < 2 or len(cases) < 2:
         return []
-    if executor.build.is_slow(path):
-        cases = [case for case in cases if not should_stop() and _passes_cheaply(executor, case, path)]
+    failed = _join(executor, path, cases, reached, should_stop)
+    if executor.build.resolve(path)[-1].gives == "compiled":
+        suspects = {case for batch in failed for case in batch.suspects}
+        _take_turns(executor, path, [case for case in cases if case not in suspects], should_stop)
+    return failed
+
+
+def _take_turns(
+    executor: Cached, path: Path, cases: Sequence[Input], should_stop: Callable[[], bool]
+) -> None:
+    """Each case has its own graphs and verdict. It pauses, so that its kernels are built with others."""
+    new = collections.deque(dict.fromkeys(cases))
+    paused: list[Input] = []
+    has_shared = False
+    while new or paused:
+        round_, paused = collections.deque(paused), []
+        while round_ or (new and len(paused) < _MOST_PAUSED):
+            if should_stop():
+                return
+            case = (round_ or new).popleft()
+            try:
+                verdict = executor.run(Request(case, path, may_pause=True)).result.verdict
+            except Paused:
+                paused.append(case)
+                has_shared = True
+                continue
+            if has_shared and verdict not in (Verdict.PASS, Verdict.INCONCLUSIVE):
+                # Another case may have had a hand in it.
+                executor.forget(case, path)
+
+
+def _join(
+    executor: Cached,
+    path: Path,
+    cases: Sequence[Input],
+    reached: Counter[str],
+    should_stop: Callable[[], bool],
+) -> list[Failed]:
+    """Converts cases as parts of one model."""
 
     def ask(service: str, some: Sequence[Input]) -> Any:
         return executor.ask(service, some[0], path, sources=[case.source for case in some])
 
-    groups = ask("group_batches", cases) if len(cases) > 1 else None
-    queue = [batch for group in groups or () for batch in _split([cases[at] for at in group], size)]
+    queue: list[list[Input]] = []
+    for positions in ask("group_batches", cases) or ():
+        group = [cases[at] for at in positions]
+        if executor.build.is_slow(path):
+            group = [case for case in group if not should_stop() and _passes_cheaply(executor, case, path)]
+        operators = sum(max(reducer.size(case.source).operators, 1) for case in group)
+        queue += _split(group, -(-operators // (executor.build.batch(path) * _OPERATORS)))
     failed: list[Failed] = []
     while queue and not should_stop():
         batch = queue.pop()
@@ -75,7 +109,7 @@ def clear(
             continue
         answer = executor.ask("run_batch", Input(source), path)
         if answer is None and len(batch) >= _LEAST_TO_HALVE:
-            queue += _split(batch, (len(batch) + 1) // 2)
+            queue += _split(batch, 2)
         suspects, counts = answer or (range(len(batch)), {})
         reached.update(counts)
         for number, case in enumerate(batch):
@@ -112,6 +146,5 @@ def _passes_cheaply(executor: Cached, case: Input, path: Path) -> bool:
     return result.verdict is Verdict.PASS and not result.counts.get(GRAPH_BREAKS)
 
 
-def _split(cases: list[Input], most: int) -> list[list[Input]]:
-    count = -(-len(cases) // most)
+def _split(cases: list[Input], count: int) -> list[list[Input]]:
     return [cases[start::count] for start in range(count)]

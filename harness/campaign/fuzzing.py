@@ -61,9 +61,11 @@ def fuzz(
         inputs = [Input(case.source) for case in written]
         failed[path] = batches.clear(executor, path, inputs, tally.reached, should_stop)
         tally.cpu.update(generate=share, run=cpu_seconds() - started)
-    for case in itertools.takewhile(lambda _: not should_stop(), written):
-        fuzzed.cases += 1
-        _run_case(case, executors, fuzzed)
+    for case in written:
+        is_settled = all(executor.known(Input(case.source), path) for path, executor in executors.items())
+        if is_settled or not should_stop():
+            fuzzed.cases += 1
+            _run_case(case, executors, fuzzed)
     for path, executor in executors.items():
         for whole in batches.unexplained(executor, path, failed[path]):
             if not should_stop():

@@ -6,7 +6,7 @@ import contextlib
 import dataclasses
 import random
 import zlib
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -64,7 +64,6 @@ class Sources:
         self._lost = self._tally.drawn - self._tally.cases
         self._leftovers_taken = 0
         self._spent_on_leftovers: dict[str, float] = defaultdict(float)
-        self._turns: Counter[str] = Counter()
 
     def next(self, slots: int) -> Assignment | None:
         """None when there is nothing to do until a task comes back."""
@@ -180,10 +179,7 @@ class Sources:
             lead = self.schedule.neediest()
             paths, count = self.schedule.by_time(lead, self._recorder.backlog.paths_behind() - {lead})
             if (batch := self.builds[lead].batch(lead)) > 1:
-                options, most = batches.next_cases(options, batch, self._turns[lead])
-                # A first result should come soon.
-                count = most if tally.paths[lead].sent else min(most, 2)
-                self._turns[lead] += 1
+                count = batches.size(batch, tally.paths[lead], (settings.seconds or 0) - tally.seconds)
             options = dataclasses.replace(options, avoid=self._exhausted(paths))
         first = tally.drawn
         if backend := swept(paths):

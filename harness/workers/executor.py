@@ -22,6 +22,10 @@ _SLOW_SECONDS = 300.0
 PLAIN = Path("trace")
 
 
+class Paused(Exception):
+    """A request that `may_pause` has. Sent again, it goes on, and its outcome is that of the whole run."""
+
+
 class Executor(abc.ABC):
     """Runs requests on one build."""
 
@@ -119,6 +123,9 @@ class Cached(Wrapper):
 
     def remember(self, case: Input, result: Result) -> None:
         self._outcomes[repr(case), None, Path(result.path)] = Outcome(result)
+
+    def forget(self, case: Input, path: str) -> None:
+        del self._outcomes[repr(case), None, Path(path)]
 
     def run(self, request: Request) -> Outcome:
         key = repr(request.input), request.file, request.path

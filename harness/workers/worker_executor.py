@@ -9,11 +9,11 @@ from typing import Any
 
 from torchtrip.harness.problems import Problem
 from torchtrip.harness.workers import crashes, scratch
-from torchtrip.harness.workers.executor import Executor
+from torchtrip.harness.workers.executor import Executor, Paused
 from torchtrip.harness.workers.interpreter import SERVICES, Interpreter
 from torchtrip.harness.workers.process import Limits, Lost, Raised, Worker
 from torchtrip.oracles.types import records
-from torchtrip.oracles.types.request import Outcome, Request
+from torchtrip.oracles.types.request import PAUSED, Outcome, Request
 from torchtrip.oracles.types.result import Result
 from torchtrip.oracles.types.verdicts import Verdict
 
@@ -30,6 +30,8 @@ class _Slot:
         self.worker, self.warm = worker, warm
         self.cases = 0
         self.history: collections.deque[str] = collections.deque(maxlen=_HISTORY_KEPT)
+        # The requests that have paused, and what each has reached so far.
+        self.paused: dict[Request, dict[str, int]] = {}
 
 
 class WorkerExecutor(Executor):
@@ -48,6 +50,8 @@ class WorkerExecutor(Executor):
             outcome = Outcome(crashes.judge_loss(name, lost, self._limits(request)))
         except Raised as error:
             outcome = Outcome(_invalid(name, error))
+        if request.may_pause:
+            outcome = _with_earlier_turns(slot, request, outcome)
         if (result := outcome.result).verdict is not Verdict.PASS:
             scratch.require_room(
                 result.mismatch.error.text if result.mismatch and result.mismatch.error else ""
@@ -77,7 +81,8 @@ class WorkerExecutor(Executor):
             if slot:
                 slot.worker.close()
             slot = slots[key] = self._start(request.path)
-        if not slot.history or slot.history[-1] != source:
+        is_resumed = request.may_pause and request in slot.paused
+        if not (is_resumed or (slot.history and slot.history[-1] == source)):
             slot.cases += 1
             slot.history.append(source)
         return slot
@@ -86,6 +91,8 @@ class WorkerExecutor(Executor):
         is_cold = request.patched and request.path in self.interpreter.warm - slot.warm
         if request.fresh or is_cold or not slot.worker.alive:
             return False
+        if slot.paused and request.may_pause:
+            return True
         # What earlier cases have left behind must not count against the next one's limit.
         return slot.history[-1] == request.input.source or (
             slot.cases < _CASES_PER_WORKER and slot.worker.gigabytes() <= self.limits.gigabytes / 2
@@ -99,6 +106,16 @@ class WorkerExecutor(Executor):
             self.interpreter.check_open()
             scratch.require_room(str(error))
             raise Problem(f"cannot start a worker for {path}: {error}") from None
+
+
+def _with_earlier_turns(slot: _Slot, request: Request, outcome: Outcome) -> Outcome:
+    reached = slot.paused.pop(request, {})
+    for name, bits in outcome.reached.items():
+        reached[name] = reached.get(name, 0) | bits
+    if outcome.result.rule == PAUSED:
+        slot.paused[request] = reached
+        raise Paused
+    return dataclasses.replace(outcome, reached=reached) if outcome.result.compared else outcome
 
 
 def _invalid(path: str, error: Raised) -> Result:

@@ -8,6 +8,9 @@ from torchtrip.oracles.types.paths import Path
 from torchtrip.oracles.types.result import Result
 from torchtrip.oracles.types.settings import GateOptions
 
+# As a result's `rule`, on its way from a worker: the run has paused.
+PAUSED = "paused"
+
 
 @dataclass(frozen=True)
 class Input:
@@ -32,6 +35,8 @@ class Request:
     fresh: bool = False
     # Run it in a worker that has the speed patches.
     patched: bool = False
+    # It may stop where it needs a compiler, so that others can share that run. The same request resumes it.
+    may_pause: bool = False
     # Fill `Outcome.reached`.
     coverage: bool = False
     # A saved model to compare with eager. The path then only chooses the worker.

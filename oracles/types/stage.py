@@ -230,8 +230,10 @@ class Fuzzing:
     weight: float = 1.0
     # Milliseconds even on first use, up to seconds, or a run of a C++ compiler. It sets time limits.
     cost: Cost = "normal"
-    # How many programs a campaign puts into one conversion, where most of its cost is fixed.
+    # How many programs of ten operators a campaign sends together, where much of the cost is fixed.
     batch: int = 1
+    # Given the options, whether those are joined into one model.
+    joins: Callable[[Mapping[str, Any]], bool] = lambda options: True
     # Speed patches: each patches the backend for the rest of the process. Only campaigns use them.
     savings: tuple[Callable[[], None], ...] = ()
     # Given the options, converts a tiny model before workers fork, to fill lazy tables. It starts no thread.

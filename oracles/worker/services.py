@@ -17,7 +17,7 @@ from collections.abc import Callable, Iterator
 
 import torch
 
-from torchtrip.oracles.compat import dispatch, dynamo, jit, speed_patches
+from torchtrip.oracles.compat import dispatch, dynamo, jit, speed_patches, turns
 from torchtrip.oracles.compat import export as compat_export
 from torchtrip.oracles.diagnose import (
     baseline,
@@ -38,7 +38,7 @@ from torchtrip.oracles.types import error_text, paths, words
 from torchtrip.oracles.types.mismatch import Error, Mismatch
 from torchtrip.oracles.types.paths import Part, Path
 from torchtrip.oracles.types.records import Json
-from torchtrip.oracles.types.request import Input, Outcome, Request
+from torchtrip.oracles.types.request import PAUSED, Input, Outcome, Request
 from torchtrip.oracles.types.result import Result
 from torchtrip.oracles.types.stage import package_name
 from torchtrip.oracles.types.verdicts import Verdict
@@ -48,6 +48,7 @@ from torchtrip.oracles.worker.server import announce, retire, work_in
 _loaded = contextlib.ExitStack()
 _last: tuple[Input, Judge, Case] | None = None
 _warm: set[Part] = set()
+_paused: dict[Request, turns.Turns[Result]] = {}
 
 
 def describe() -> Json:
@@ -156,17 +157,43 @@ def _gate(judge: Judge) -> Gate:
     return judge
 
 
-def _judged(request: Request, verdict: Callable[[Judge], Result]) -> Result:
-    def may_have_raised() -> bool:
-        # A call on which both sides raise passes.
-        return not result or result.verdict is not Verdict.PASS or any(r.error for r in judge.reference.runs)
+def _may_have_raised(result: Result | None, judge: Judge) -> bool:
+    # A call on which both sides raise passes.
+    return not result or result.verdict is not Verdict.PASS or any(run.error for run in judge.reference.runs)
 
+
+def _judged(request: Request, verdict: Callable[[Judge], Result]) -> Result:
+    if request.may_pause:
+        _prepare(request.path, request.patched)
+        if turns.are_possible():
+            return _take_turn(request, verdict)
     result = None
     try:
-        with _judging(request) as judge, _retiring_if_spoiled(may_have_raised):
+        with _judging(request) as judge, _retiring_if_spoiled(lambda: _may_have_raised(result, judge)):
             return (result := verdict(judge))
     except CaseError as error:
         return Result(request.file or request.path, Verdict.INVALID, str(error))
+
+
+def _take_turn(request: Request, verdict: Callable[[Judge], Result]) -> Result:
+    def work() -> Result:
+        try:
+            with load_case(request.input.source) as case:
+                result = verdict(judge := Judge(case, announce))
+        except CaseError as error:
+            return Result(request.path, Verdict.INVALID, str(error))
+        if _may_have_raised(result, judge):
+            # Stale modes then come back in this thread, and end with it.
+            gc.collect()
+        return result
+
+    with _serving(request):
+        if request not in _paused:
+            _switch_to(request.input)
+            _paused[request] = turns.Turns(work)
+        if _paused[request].take():
+            return _paused.pop(request).result.result()
+    return Result(request.path, Verdict.INCONCLUSIVE, rule=PAUSED)
 
 
 def run(request: Request) -> Outcome:
@@ -181,7 +208,8 @@ def run(request: Request) -> Outcome:
         return Outcome(_judged(request, verdict))
     with _serving(request), reach.recording(request.path) as reached:
         result = _judged(request, verdict)
-    return Outcome(result, reach.counts(request.path, reached if result.compared else {}))
+    counts = result.compared or result.rule == PAUSED
+    return Outcome(result, reach.counts(request.path, reached if counts else {}))
 
 
 def save(request: Request) -> str:
@@ -198,6 +226,9 @@ def _loading(request: Request, sources: list[str]) -> Iterator[list[Case]]:
 
 def group_batches(request: Request, sources: list[str]) -> list[list[int]]:
     """The positions of the cases that can share a conversion."""
+    stages = registry.resolve(request.path)
+    if not stages[-1].fuzzing.joins(paths.options(request.path, stages)[-1]):
+        return []
     with _loading(request, sources) as cases:
         return together.groups(dict(enumerate(cases)), request.path)
 

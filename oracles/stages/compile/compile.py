@@ -324,11 +324,15 @@ STAGE: Stage = Stage(
     ),
     loses=frozenset({Aspect.EXCEPTIONS}),
     cost="slow",
-    batch=8,
+    batch=32,
+    # Under Inductor's Python wrapper, cases keep their own graphs and share only the C++ compiler.
+    joins=lambda options: options.get("cpp_wrapper") or options.get("backend", "inductor") != "inductor",
     # It has the most users, and three layers of its own to get wrong.
     weight=1.5,
     savings=(
         inductor.skip_graph_caches,
+        inductor.skip_logs,
+        inductor.collect_less_often,
         inductor.keep_size_guards_in_python,
         kernel_batching.build_kernels_together,
     ),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import gc
 import importlib
 import os
 import shutil
@@ -11,7 +12,7 @@ from typing import Any
 
 import torch
 
-from torchtrip.oracles.compat import dynamo
+from torchtrip.oracles.compat import dynamo, speed_patches
 from torchtrip.oracles.stages import contexts
 
 
@@ -74,6 +75,20 @@ def skip_graph_caches() -> None:
     _configure("torch._inductor.config", fx_graph_cache=False)
     _configure("torch._functorch.config", enable_autograd_cache=False)
     _configure("torch._dynamo.config", automatic_dynamic_local_pgo=False)
+
+
+@functools.cache
+def skip_logs() -> None:
+    """These only feed logs. To time each graph's guards, Dynamo first empties the CPU's caches."""
+    speed_patches.replace("torch._dynamo.guards", "profile_guard_manager", lambda _: lambda *args: 0.0)
+    speed_patches.replace("torch._dynamo.funcname_cache", "get_funcname", lambda _: lambda *args: None)
+    speed_patches.replace("torch._dynamo.utils", "_scrubbed_inductor_config_for_logging", functools.cache)
+    speed_patches.replace("torch._dynamo.utils", "_get_dynamo_config_for_logging", functools.cache)
+
+
+def collect_less_often() -> None:
+    """A compile makes a million objects, few of them in cycles."""
+    gc.set_threshold(50_000)
 
 
 @functools.cache

@@ -6,15 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from torchtrip.generators.base.options import GeneratorOptions
-from torchtrip.generators.generate import generate, validate
 from torchtrip.harness.campaign import batches
 from torchtrip.harness.workers import scratch
-from torchtrip.harness.workers.executor import Cached, Fresh, Patched
+from torchtrip.harness.workers.executor import Cached, Covered, Fresh, Patched
 from torchtrip.harness.workers.process import cpu_seconds
 from torchtrip.oracles.types import paths
 from torchtrip.oracles.types.request import Input
-from torchtrip.oracles.types.verdicts import Verdict
+from torchtrip.oracles.types.verdicts import Kind, Verdict
 
 
 @pytest.mark.slow
@@ -36,19 +34,32 @@ def test_the_patches_give_the_same_result(executor, cases, name):
 
 
 @pytest.mark.slow
-def test_a_batch_on_inductor_clears_all_but_the_case_with_a_bug(executor, cases, model):
-    bug = Input((cases / "maintained/compile_byte_minimum_is_zero.py").read_text())
-    if str(executor.build.release) != "2.9.0":
-        pytest.skip("this is a bug of 2.9")
-    several_kernels = model("return (x.exp() @ x).softmax(-1) @ x + 1", "torch.randn(4, 4)")
-    files = [Input(several_kernels), bug, Input(model("return x.sin()"))]
-    cached, reached = Cached(Patched(executor)), Counter()
+def test_cases_that_share_the_compiler_keep_their_own_settings_graphs_and_faults(executor, model):
+    def planted(fault, body, inputs="torch.randn(4)", top=""):
+        setting = {"torch._inductor.config.cpp.inject_relu_bug_TESTING_ONLY": fault}
+        return Input(model(body, inputs, top=f"COMPILER_SETTINGS = {setting}\n{top}"))
+
+    # In each, the fault is compiled only after the case has paused once.
+    second_graph = "x = x.sin()\ntorch._dynamo.graph_break()\nreturn x.relu()"
+    calls = "def get_calls():\n    return [((torch.randn(size),), {}) for size in (3, 5)]"
+    function = """class Exp(torch.autograd.Function):
+    forward = staticmethod(lambda ctx, x: x.exp())
+    backward = staticmethod(lambda ctx, grad: grad.relu())"""
+    faulty = [
+        planted("accuracy", "return x.relu() if len(x) > 3 else x.cos()", top=calls),
+        planted("accuracy", "return Exp.apply(x)", "torch.randn(4, requires_grad=True)", function),
+        planted("compile_error", second_graph),
+    ]
+    healthy = [Input(model(second_graph)), Input(model("return x.relu() + torch.rand(3)"))]
+    reached = Counter()
+    cached = Cached(Covered(Patched(executor), {paths.Path("compile"): reached}))
     executor.interpreter.warm_up("compile")
-    (failed,) = batches.clear(cached, paths.Path("compile"), files, reached, lambda: False)
-    assert failed.suspects == [bug]
-    assert [bool(cached.known(file, "compile")) for file in files] == [True, False, True]
+    batches.clear(cached, paths.Path("compile"), [*faulty, *healthy], reached, lambda: False)
+    assert [cached.known(case, "compile").result.verdict for case in healthy] == [Verdict.PASS] * 2
+    assert not any(cached.known(case, "compile") for case in faulty)
     assert any(count and "sin" in name for name, count in reached.items())
-    assert cached.judge(bug, "compile").verdict is Verdict.FINDING
+    kinds = [cached.judge(case, "compile").kind for case in faulty]
+    assert kinds == [Kind.VALUE, Kind.GRADIENT, Kind.EXCEPTION]
 
 
 @pytest.mark.slow
@@ -93,14 +104,3 @@ def test_headers_are_kept_up_to_a_size_unless_a_kill_has_cut_them_short(tmp_path
     scratch.headers(most_bytes=12)
     assert {file.name for file in folder.glob("*.gch")} == {"whole.h.gch", "older.h.gch"}
     assert len(list(folder.glob("*.h"))) == 4
-
-
-@pytest.mark.slow
-def test_most_programs_of_a_batchs_turn_can_share_one_conversion(executor):
-    options, _ = batches.next_cases(GeneratorOptions(("compile",)), 8, turn=0)
-    validate(options)
-    cases = [Input(generate(0, index, options).source) for index in range(30)]
-    groups = executor.ask(
-        "group_batches", cases[0], "compile:backend=eager", sources=[c.source for c in cases]
-    )
-    assert max(map(len, groups)) >= 24
