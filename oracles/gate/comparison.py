@@ -163,7 +163,7 @@ class Comparison:
         error, variation = run.actual.error, further.variation
         is_rejected = isinstance(error, Unsupported) and error.rule.name.endswith("input-specialized")
         # A file does not check that its inputs' sizes agree, so an operator refuses them.
-        if not (is_rejected or (error and self._file and further.is_refusable)):
+        if not (is_rejected or (error and self._file and variation.apart)):
             return False
         if further.is_declared or self._converted.reference.stateful:
             return False
@@ -179,7 +179,9 @@ class Comparison:
                 has_derived and not observer.run(self._converted.model, 0).error
             )
         else:
-            is_outside = further.is_refusable or (further.is_refusable_by_files and bool(self._file))
+            is_outside = self._planner.takes_by_accident(variation) or (
+                further.is_refusable_by_files and bool(self._file)
+            )
         if is_outside:
             self._notes[
                 f"{self._planner.describe(variation)} is refused, and is in no declared range ({error})"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -101,17 +101,22 @@ class Dimensions:
         found = {place: formula.of(chosen) for place, formula in self.formulas.items()}
         return {(key, dim): size for (key, dim), size in found.items() if size != self.example[key].size(dim)}
 
-    def may_part(self) -> list[tuple[Place, ...]]:
+    def may_part(self, masks: Collection[Where]) -> list[tuple[Place, ...]]:
         """Sets of marked dimensions that equal others in every call, though nothing says they must."""
         found: dict[tuple[Place, ...], None] = {}
         for formula in dict.fromkeys(self.formulas[place] for place in self._hints):
             group = [place for place in self._hints if self.formulas[place] == formula]
             for key, dim in group:
                 from_end = dim - self.example[key].dim()
-                found[tuple(p for p in group if (p[0][0], p[1]) == (key[0], dim))] = None
+                own = [p for p in group if (p[0][0], p[1]) == (key[0], dim)]
+                found[tuple(own)] = None
+                # Tokens may change their length only together with their mask.
+                for mask in (p for p in group if p[0] in masks and p[1] and dim and key not in masks):
+                    found[tuple(p for p in group if p in own or p == mask)] = None
                 found[tuple(p for p in group if p[1] - self.example[p[0]].dim() == from_end)] = None
             found.pop(tuple(group), None)
-        return list(found)
+        # Batches seldom part, so they come last.
+        return sorted(found, key=lambda places: not places[0][1])
 
     def _name(self, key: str | int) -> str:
         names = [p.name for p in self._parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import torch
@@ -13,7 +13,7 @@ from torchtrip.oracles.compare.differences import pieces
 from torchtrip.oracles.compare.reference import Reference
 from torchtrip.oracles.eager.case import Call, Case, copies_of, require_values
 from torchtrip.oracles.eager.observe import Observation, Observer
-from torchtrip.oracles.gate import integers, sizes, values
+from torchtrip.oracles.gate import integers, sizes, ties, values
 from torchtrip.oracles.gate.dimensions import Dimensions, name_of
 from torchtrip.oracles.gate.values import widened
 from torchtrip.oracles.gate.watching import Watched, is_integer, watch
@@ -26,8 +26,10 @@ _FRESH, _NEW_VALUES = {"*": "fresh"}, "new values"
 # Each row is one call, with the first factor that eager takes. The furthest finds every threshold on the way,
 # and the nearer one shows errors that saturation would hide.
 _SCALES = ((30, 5), (1e4, 1e3, 200), (1e-4, 1e-2))
-# With more arguments than this, each is not scaled alone, and more sets of dimensions are not tried apart.
+# With more arguments than this, each is not scaled alone.
 _FEW = 4
+# Enough for the tokens and the masks of an encoder and a decoder, alone and in pairs.
+_MOST_APART = 16
 
 
 @dataclass(frozen=True)
@@ -36,9 +38,8 @@ class FurtherCall:
     # Whether its values lie beyond all that the user has given, and whether those are floats.
     has_far_values: bool = False
     has_far_floats: bool = False
-    # Whether its sizes lie beyond all that the user has declared, so that a file or an export may refuse it.
+    # Whether its sizes lie beyond all that the user has declared, so that a file may refuse it.
     is_refusable_by_files: bool = False
-    is_refusable: bool = False
     is_declared: bool = False
 
 
@@ -142,16 +143,15 @@ class Planner:
                 yield _Wish("" if turn else "wider integers", [call])
 
     def _dimensions_apart(self) -> Iterator[_Wish]:
-        for places in self.dimensions.may_part()[: 2 * _FEW]:
+        for places in self.dimensions.may_part(self._masks)[:_MOST_APART]:
             if self._takes(variation := Variation(_FRESH, apart=tuple(map(name_of, places)))):
-                # Eager may take a mask longer than its tokens by accident. A width and a height are free.
-                formula, (key, _) = self.dimensions.formulas[places[0]], places[0]
-                stays = [
-                    p for p, own in self.dimensions.formulas.items() if own == formula and p not in places
-                ]
-                yield _Wish(
-                    "", [FurtherCall(variation, is_refusable=all(other != key for other, _ in stays))]
-                )
+                yield _Wish("", [FurtherCall(variation)])
+
+    def takes_by_accident(self, variation: Variation) -> bool:
+        """Whether the call has sizes apart that belong together, so that a converted model may refuse it."""
+        return bool(variation.apart) and ties.is_accident(
+            self.dimensions, variation.apart, self.call, self._run
+        )
 
     def _is_float(self, key: Where) -> bool:
         return key in self._inputs and key not in self._masks and not is_integer(self._inputs[key])
@@ -168,7 +168,8 @@ class Planner:
         plan = Plan(self._reference(chosen))
         example, *runs = plan.reference.first_runs
         objections = [
-            None if example.error else _objection(example, run) for run in runs[len(self._given) - 1 :]
+            None if example.error else _objection(lambda: example, run)
+            for run in runs[len(self._given) - 1 :]
         ]
         if any(objections):
             chosen = []
@@ -183,7 +184,7 @@ class Planner:
                     plan.gaps.append((SIZES_UNTRIED, f"with the declared {wish.name}, eager {objection}"))
                 elif wish.name:
                     plan.notes.append(f"no call was made with {wish.name}, since eager {objection}")
-            del example, runs, plan.reference
+            del runs, plan.reference
             plan.reference = self._reference(chosen)
         plan.calls = dict(enumerate(chosen, len(self._given)))
         return plan
@@ -209,7 +210,7 @@ class Planner:
         return Reference(dataclasses.replace(self._case, calls=lambda: copies_of(calls)))
 
     def _takes(self, variation: Variation) -> bool:
-        return not (self._example_run.error or _objection(self._example_run, self._run(self.call(variation))))
+        return not _objection(lambda: self._example_run, self._run(self.call(variation)))
 
     @functools.cached_property
     def _example_run(self) -> Observation:
@@ -258,7 +259,7 @@ class Planner:
         """How the call differs from call 0."""
         pairs = zip(self.dimensions.free, variation.sizes, strict=False)
         changes = [f"{free.name} at {size}" for free, size in pairs if size not in (None, free.seen[0])]
-        changes += [f"{name} one longer" for name in variation.apart[:1]]
+        changes += [f"{name} one longer" for name in variation.apart[:2]]
         changes += [
             f"{name} from {min(ends)[0]} to {max(end for _, end in ends)}"
             for name, ends in variation.ranges.items()
@@ -270,7 +271,7 @@ class Planner:
         return f"{text}, but for {', '.join(variation.kept)}" if variation.kept else text
 
 
-def _objection(example: Observation, run: Observation) -> str | None:
+def _objection(example: Callable[[], Observation], run: Observation) -> str | None:
     """A call that makes the model raise, overflow or return NaN is outside its domain."""
 
     def is_finite(seen: Observation, part: str) -> bool:
@@ -279,5 +280,5 @@ def _objection(example: Observation, run: Observation) -> str | None:
 
     if run.error:
         return f"raised {error_text.describe(run.error).line[:150]}"
-    overflows = any(not is_finite(run, part) and is_finite(example, part) for part in ("output", "inputs"))
+    overflows = any(not is_finite(run, part) and is_finite(example(), part) for part in ("output", "inputs"))
     return "gave a NaN or an infinity" if overflows else None

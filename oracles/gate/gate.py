@@ -92,6 +92,8 @@ class Gate(Judge):
             call = next((n for n in range(len(self.reference.first_runs)) if n not in result.calls), None)
         if call in plan.calls:
             detail += f"; call {call} is call 0 with {self.planner.describe(plan.calls[call].variation)}"
+            if plan.calls[call].variation.apart and not result.is_wrong_output:
+                notes.append("eager takes those sizes apart. If yours are always equal, give them one Dim")
         dimensions = self.planner.dimensions
         ones = [place for place in dimensions.formulas if dimensions.example[place[0]].size(place[1]) == 1]
         if ones and result.is_baked_in and any(stage.gives == "exported" for stage in stages):

@@ -115,6 +115,65 @@ def test_a_file_may_raise_where_sizes_disagree_that_the_example_has_equal(tmp_pa
     assert any("one longer is refused" in note for note in result.notes)
 
 
+class Attends(torch.nn.Module):
+    """A decoder that reads an encoder. With `is_tied` it is right only where their lengths are equal."""
+
+    def __init__(self, is_tied):
+        super().__init__()
+        self.is_tied = is_tied
+
+    def forward(self, source, target, source_mask=None, target_mask=None):
+        if source_mask is not None:
+            source, target = source * source_mask, target * target_mask
+        if self.is_tied:
+            return target + (source + target * 0).amax(1, keepdim=True)
+        return target + source.amax(1, keepdim=True)
+
+
+@pytest.mark.parametrize("count", [2, 4], ids=["alone", "with masks"])
+@pytest.mark.parametrize("save", ["trace", "export"])
+def test_a_file_that_ties_two_free_lengths_is_no_pass(tmp_path, save, count):
+    needs(f"{save}+save")
+    masks = (torch.ones(2, 5, dtype=torch.int64) for _ in range(2))
+    inputs = (torch.rand(2, 5), torch.rand(2, 5), *masks)[:count]
+    file, verdicts = str(tmp_path / ("m.pt" if save == "trace" else "m.pt2")), []
+    for saved in (Attends(is_tied=False), Attends(is_tied=True)):
+        if save == "trace":
+            as_torchscript(saved, inputs, file)
+        else:
+            shapes = [{1: torch.export.Dim.AUTO}] * count
+            torch.export.save(torch.export.export(saved, inputs, dynamic_shapes=shapes), file)
+        dims = {position: [1] for position in range(count)}
+        (result,) = torchtrip.check(Attends(is_tied=False), inputs, artifact=file, dynamic_dims=dims)
+        verdicts.append(result.verdict)
+    assert verdicts == ["pass", "finding" if save == "trace" else "unsupported"]
+    assert "one longer" in result.detail
+
+
+class Pads(torch.nn.Module):
+    def forward(self, x, mask):
+        return x * torch.nn.functional.pad(mask, (0, len(x) - len(mask)))
+
+
+class TiesWhenExported(Attends):
+    def forward(self, source, target):
+        self.is_tied = torch.compiler.is_compiling()
+        return super().forward(source, target)
+
+
+def test_a_mask_that_eager_cuts_may_also_be_refused_where_eager_pads_it(tmp_path):
+    inputs = torch.linspace(1, 2, 3), torch.linspace(2, 3, 3)
+    as_torchscript(Joins(), inputs, file := str(tmp_path / "m.pt"))
+    (result,) = torchtrip.check(Pads(), inputs, artifact=file, dynamic_dims={"x": [0], "mask": [0]})
+    assert result.verdict == "pass" and sum("is refused" in note for note in result.notes) == 2
+
+
+def test_an_export_that_ties_two_free_lengths_is_no_pass():
+    inputs, dims = (torch.rand(2, 5), torch.rand(2, 5)), {0: [1], 1: [1]}
+    (result,) = torchtrip.check(TiesWhenExported(False), inputs, paths="export", dynamic_dims=dims)
+    assert result.rule == "export-input-specialized" and "one longer" in result.detail
+
+
 def test_inputs_that_do_not_fit_are_named(model, inputs, tmp_path):
     needs("export+save")
     as_export(model, inputs, file := str(tmp_path / "m.pt2"))
