@@ -19,6 +19,7 @@ from typing import Any
 
 import detection
 import maintained
+import mutation
 import peer
 from metering import Usage, measure
 
@@ -187,9 +188,12 @@ def maintained_speed(size: Size, scratch: Path, only: list[str]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("--quick", action="store_true", help="one seed and short budgets, for tuning")
-    parser.add_argument("--part", action="append", choices=PARTS)
+    parser.add_argument(
+        "--part", action="append", choices=(*PARTS, "mutants"), help="mutants runs only if named"
+    )
     parser.add_argument("--path", action="append", default=[], help="time only this maintained path")
     parser.add_argument("--fault", action="append", default=[], help="plant only this fault")
+    mutation.add_options(parser)
     arguments = parser.parse_args()
     parts: dict[str, Callable[[Size, Path], None]] = {
         "speed": speed,
@@ -199,13 +203,14 @@ def main() -> None:
         "lookalikes": partial(lookalikes, only=arguments.fault),
         "maintained": partial(maintained_speed, only=arguments.path),
         "culprits": partial(culprits, only=arguments.fault),
+        "mutants": lambda size, scratch: mutation.run(arguments, scratch),
     }
     with tempfile.TemporaryDirectory(prefix="torchtrip-bench-") as scratch:
         # The first run on a machine reads torch's operator database. As with NNSmith, that is not timed.
         measure(
             [*TORCHTRIP, "generate", "--cases", 1, "--seed", 0, "--out", "."], Path(scratch) / "first-run"
         )
-        for name in arguments.part or parts:
+        for name in arguments.part or PARTS:
             parts[name](QUICK if arguments.quick else FULL, Path(scratch))
 
 
