@@ -23,8 +23,10 @@ def pythons_for(asked: tuple[str, ...], paths: tuple[str, ...]) -> tuple[str, ..
     try:
         versions = [releases.latest() if item == LATEST else item for item in wanted]
         return tuple(
-            own.python if isinstance(version, str) or version == own.release else _built(version, stages)
-            for version in versions
+            own.python
+            if isinstance(version, str) or version == own.release
+            else _built(version, stages, upgrade=word == LATEST)
+            for word, version in zip(asked, versions, strict=True)
         )
     except (releases.NotInstalled, OSError) as error:
         raise Problem(f"cannot install that torch: {error}") from None
@@ -38,13 +40,14 @@ def _release(word: str) -> Version:
     return version
 
 
-def _built(version: Version, stages: list[StageInfo]) -> str:
+def _built(version: Version, stages: list[StageInfo], upgrade: bool) -> str:
+    """The packages beside torch have releases of their own, which `upgrade` takes up."""
     if not releases.is_built(version, []):
         terminal.warn(f"installing torch {version} in {releases.folder_of(version)}: on Linux about 7 GB")
     python = releases.build(version, [])
     for stage in {(stage.packages, stage.other_packages): stage for stage in stages}.values():
         try:
-            releases.build(version, [stage])
-        except releases.NotInstalled:
-            terminal.warn(f"the packages of {stage.name} do not install beside torch {version}")
+            releases.build(version, [stage], upgrade and bool(stage.packages))
+        except releases.NotInstalled as error:
+            terminal.warn(f"the packages of {stage.name} do not install beside torch {version}: {error}")
     return python

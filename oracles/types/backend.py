@@ -116,6 +116,8 @@ class Backend:
     default_backends: Mapping[str, str] = field(default_factory=dict)
     # By the function of the folder that makes a stage of such a file, as "module:function".
     saved_formats: Mapping[str, SavedFormat] = field(default_factory=dict)
+    # For installing beside another torch: a requirement, and the releases of torch that it holds for.
+    pins: Mapping[str, str] = field(default_factory=dict)
     # By the first two words of a culprit: the second word that earlier releases gave it, if the case needs a
     # NaN or an empty tensor. Entries that users have stored under that word stay known.
     former_blame: Mapping[tuple[str, ...], str] = field(default_factory=dict)

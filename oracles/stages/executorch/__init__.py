@@ -51,5 +51,7 @@ BACKEND = Backend(
         ),
     },
     saved_formats={"saved:stage": SavedFormat((".pte",))},
+    # 1.5 does not say which torch it needs, so an installer would pick it for any.
+    pins={"executorch<1.5": "<2.14"},
     order=6,
 )
