@@ -75,7 +75,7 @@ def load(*names: str) -> list[Mutant]:
 def make_copy(environment: Path, copy: Path, mutants: Iterable[Mutant] = ()) -> Path:
     """Returns the copy's interpreter. `copy` must be new, and on the environment's file system."""
     # A mutant that does not fit is refused before anything is written.
-    edited = _edited(environment, mutants)
+    edited = edited_sources(environment, mutants)
     if copy.exists():
         raise SystemExit(f"{copy} exists already")
     if subprocess.run(["cp", "-al", environment.resolve(), copy]).returncode:
@@ -87,7 +87,7 @@ def make_copy(environment: Path, copy: Path, mutants: Iterable[Mutant] = ()) -> 
 @contextlib.contextmanager
 def applied(copy: Path, mutants: Iterable[Mutant]) -> Iterator[None]:
     """The copy has these mutants for a while. Only processes that start meanwhile are sure to see them."""
-    edited = _edited(copy, mutants)
+    edited = edited_sources(copy, mutants)
     before = {file: (copy / file).read_text(encoding="utf-8") for file in edited}
     try:
         _write(copy, edited)
@@ -96,7 +96,7 @@ def applied(copy: Path, mutants: Iterable[Mutant]) -> Iterator[None]:
         _write(copy, before)
 
 
-def _edited(environment: Path, mutants: Iterable[Mutant]) -> dict[Path, str]:
+def edited_sources(environment: Path, mutants: Iterable[Mutant]) -> dict[Path, str]:
     sources: dict[Path, str] = {}
     for mutant in mutants:
         if not (found := next(environment.glob(f"lib/python3*/site-packages/{mutant.file}"), None)):

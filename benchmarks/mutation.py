@@ -214,6 +214,8 @@ def run(options: argparse.Namespace, scratch: Path) -> None:
         raise SystemExit("the mutants need --environment")
     record = json.loads((folder / RECORD).read_text()) if options.recount else vars(options)
     environment, mutants = options.environment or Path(record["environment"]), mutate.load(record["set"])
+    # Refuses mutants that do not fit, before the copy is made.
+    mutate.edited_sources(environment, mutants)
     copy = scratch / "environment"
     python = mutate.make_copy(environment, copy)
     print(f"\nMutants: the set {record['set']}", flush=True)
