@@ -115,6 +115,9 @@ def _optimizers() -> list[tuple[str, list[str]]]:
 def _optimizer_step(scope: Scope) -> str:
     name, options = scope.chooser.pick(_optimizers())
     given = "".join(f", {option}" for option in options if scope.chooser.chance(0.35))
+    if "betas" in inspect.signature(getattr(torch.optim, name)).parameters:
+        # Dynamo computes 1 - beta ** step in float32, which loses digits for the usual 0.999.
+        given += ", betas=(0.5, 0.75)"
     scope.program.ask_for_calls(2)
     return f"""
     #init

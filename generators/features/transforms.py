@@ -5,6 +5,7 @@ from __future__ import annotations
 import torch
 import torch.utils.checkpoint
 
+from torchtrip.generators.base.chooser import Table
 from torchtrip.generators.base.feature import feature
 from torchtrip.generators.base.journal import require
 from torchtrip.generators.catalogue import forms
@@ -13,7 +14,11 @@ from torchtrip.generators.features import modules, training
 from torchtrip.generators.program.scope import Scope, Variable
 
 # The operator calls of such a function.
-_ROOM = 4
+_ROOM = 3
+_TRIES = 12
+# Beside the features that suit any path. Eager refuses many of the others inside a transform.
+_INSIDE = ("vmap", "derivatives", "autograd-functions")
+_INSIDE_CHECKPOINT = ("checkpointing", "dropout", "autograd-functions", "autocast", "custom-operators")
 # A square, so that the derivative depends on what the forward gave.
 _LOSS = "lambda t: @(t){|.square()}.{sum|mean}()"
 _DERIVATIVES = (
@@ -29,13 +34,17 @@ _SAVING = (
 )
 
 
-def _function(scope: Scope, x: Variable, first: str = "") -> str:
+def _function(scope: Scope, x: Variable, also: tuple[str, ...] = _INSIDE, first: str = "") -> str:
     """Define a function that takes a tensor like x to a float tensor. `first` is a product to start with."""
+    features = scope.program.policy.statements.items
+    table = Table((each, each.weight) for each in features if not each.only or each.name in also)
+    require(table)
 
     def body(inner: Scope) -> None:
         if first:
             inner.bind(operators.call(inner, "matmul", first, inner.parameters[0]))
-        statements.write_some(inner)
+        for _ in range(scope.chooser.between(2, 3)):
+            scope.journal.attempt(lambda: statements.write(inner, scope.chooser.weighted(table)), _TRIES)
         *others, last = results = inner.results()
         require(all(torch.is_tensor(v.value) and v.value.is_floating_point() for v in results))
         require(inner.parameters[0].read and last is not inner.parameters[0])
@@ -78,7 +87,12 @@ def derivative(scope: Scope) -> None:
 def checkpointing(scope: Scope) -> None:
     """Activation checkpointing around several operators, also nested and selective."""
     x = training.trained(scope)
-    _bind(scope, f"checkpoint(@, $x, use_reentrant=False{{||{_SAVING}}})", _function(scope, x), x)
+    _bind(
+        scope,
+        f"checkpoint(@, $x, use_reentrant=False{{||{_SAVING}}})",
+        _function(scope, x, _INSIDE_CHECKPOINT),
+        x,
+    )
 
 
 # Dynamo leaves the caller alone, and compiles the function that it calls under whatever mode is then on.
@@ -101,6 +115,6 @@ def caller_mode(scope: Scope) -> None:
     """A function that is compiled under its caller's autocast or grad mode, which changes between calls."""
     x = operands.operand(scope, "f", (2, 4))
     require(x.value.dtype == torch.float32)
-    function = _function(scope, x, "{$x @ $x.mT|$x.mT @ $x.cos()}")
+    function = _function(scope, x, first="{$x @ $x.mT|$x.mT @ $x.cos()}")
     statements.make_room(scope, 1)
     snippets.write(scope, _CALLER.replace("FUNCTION", function), x)

@@ -163,7 +163,8 @@ def _watch(capture: Capture, phase: Phase) -> Iterator[None]:
 
 def _share(compiled: Any, capture: Capture) -> tuple[int, int]:
     """Of the example call. Without a graph break, what was captured is all that there is."""
-    captured, breaks = capture.notes["first call"]
+    # Where every call has raised, none has left a note.
+    captured, breaks = capture.notes.get("first call", (0, 0))
     if breaks:
         capture.counts[GRAPH_BREAKS] = breaks
     return captured, max(captured, _eager_operators(capture)) if breaks or not captured else captured
