@@ -6,13 +6,14 @@ import dataclasses
 import re
 import statistics
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from operator import methodcaller
 from pathlib import Path
 
 from metering import measure
 
 from torchtrip.generators.base.options import GeneratorOptions
-from torchtrip.harness.campaign.fuzzing import fuzz
+from torchtrip.harness.campaign.fuzzing import Fuzzed, fuzz
 from torchtrip.harness.workers.interpreters import Interpreters
 from torchtrip.harness.workers.process import cpu_seconds
 from torchtrip.oracles.types.request import Input
@@ -47,11 +48,16 @@ class Speeds:
 def speeds(interpreters: Interpreters, path: str, folder: Path, audit: bool) -> Speeds:
     count, options = PATHS[path], GeneratorOptions(paths=(path,), ops=10)
     executor = interpreters.executors[0]
-    fuzz(_SEED, _WARM, options, interpreters, lambda: False)
+
+    def run(numbers: Iterable[int]) -> Fuzzed:
+        orders = [methodcaller("write", _SEED, number, options) for number in numbers]
+        return fuzz(orders, (path,), (), interpreters, lambda: False)
+
+    run(_WARM)
     size = executor.build.batch(path)
     tasks = [range(count)[start : start + size] for start in range(0, count, size)]
     started = cpu_seconds()
-    done = [fuzz(_SEED, numbers, options, interpreters, lambda: False) for numbers in tasks]
+    done = list(map(run, tasks))
     ours = (cpu_seconds() - started) / count
     found = {raw.source for fuzzed in done for raw in fuzzed.raw_failures}
     sources = {n: interpreters.generator.write(_SEED, n, options).source for n in (*range(count), *_WARM)}

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
-from dataclasses import dataclass
 
 import torch
 
 from torchtrip.generators.base import sandbox
-from torchtrip.generators.base.chooser import Chooser
+from torchtrip.generators.base.chooser import Chooser, StatementChooser
 from torchtrip.generators.base.feature import FEATURES
+from torchtrip.generators.base.generated import Generated, Tape
 from torchtrip.generators.base.journal import require
 from torchtrip.generators.base.options import GeneratorOptions
 from torchtrip.generators.emit import statements
@@ -28,12 +29,11 @@ _ROOM_FOR_A_FEATURE = 6
 _FLAGS = {"training": "TRAINING", "no-grad": "NO_GRAD"}
 
 
-@dataclass(frozen=True)
-class Generated:
-    source: str
-    # One name for each operator or layer call, and each feature that the case uses.
-    operators: tuple[str, ...]
-    features: tuple[str, ...]
+def write_from(tape: Tape) -> Generated:
+    """Statements beyond those of the tape get seeds of their own. Raises Reject."""
+    chooser = StatementChooser(tape.seed, tape.statements)
+    case = write_case(chooser, tape.options)
+    return dataclasses.replace(case, tape=dataclasses.replace(tape, statements=tuple(chooser.statements)))
 
 
 def write_case(chooser: Chooser, options: GeneratorOptions) -> Generated:

@@ -8,24 +8,29 @@ import difflib
 import zlib
 from typing import Any
 
-from torchtrip.generators.assembly import Generated, write_case
+from torchtrip.generators.assembly import write_from
 from torchtrip.generators.base import cache
 from torchtrip.generators.base.chooser import SeededChooser
 from torchtrip.generators.base.feature import FEATURES
+from torchtrip.generators.base.generated import Generated, Tape
 from torchtrip.generators.base.journal import Reject
 from torchtrip.generators.base.options import GeneratorOptions, OptionsError
 from torchtrip.generators.catalogue import library
 from torchtrip.generators.mined import register
 from torchtrip.generators.mined.register import CATALOGUES
+from torchtrip.generators.mutate.mutation import mutated
+from torchtrip.generators.program import compiler_settings
+from torchtrip.generators.program.target import targets
 from torchtrip.generators.sweep import cases as sweep
 from torchtrip.oracles.stages import backends
 from torchtrip.oracles.types.paths import Path
 
-__all__ = ["Generated", "catalogues", "choices", "generate", "prepare", "validate"]
+__all__ = ["Generated", "choices", "generate", "prepare", "validate"]
 
 # With no options, about one try in fifty is rejected. Narrow options can make that nine in ten.
 _TRIES = 200
 _CATALOGUE_TRIES = 20
+_SETTINGS_ODDS, _WITH_EQUAL_SETTINGS = 0.25, 16
 
 
 def prepare(drawn: dict[str, Any] | None = None, options: GeneratorOptions | None = None) -> None:
@@ -59,19 +64,36 @@ def generate(seed: int, index: int, options: GeneratorOptions) -> Generated:
         with contextlib.suppress(Reject):
             if position is not None and (attempt == 0 or sweep.SWEEP in options.enable):
                 return sweep.write(seed, position + attempt, chooser, options)
-            return write_case(chooser, options)
+            return write_from(Tape(options, chooser.below(2**32), ()))
     validate(options)
     raise OptionsError(
         "no valid program fits these options; allow more operators or features, or ask for fewer calls"
     )
 
 
-def catalogues(options: GeneratorOptions) -> dict[str, int]:
-    """The number of items in each catalogue that suits the options."""
-    sizes = {
-        name: len(each.items(options)) for name, each in CATALOGUES.items() if name not in options.disable
-    }
-    return {name: size for name, size in sizes.items() if size}
+def mutate(
+    seed: int, index: int, parent: Generated, donor: Generated, options: GeneratorOptions
+) -> Generated:
+    """A case that differs a little from `parent`, or else a new one. It may take parts of `donor`."""
+    target = targets(options.paths)[0]
+    try:
+        case = mutated(parent, donor, SeededChooser(seed, index), target)
+    except Reject:
+        return generate(seed, index, options)
+    # Only cases with equal settings share a compile, so neighbours draw the same.
+    chooser = SeededChooser(seed, -1 - index // _WITH_EQUAL_SETTINGS)
+    settings = compiler_settings.draw(chooser, target.path) if chooser.chance(_SETTINGS_ODDS) else {}
+    return dataclasses.replace(case, source=compiler_settings.added(case.source, settings))
+
+
+def catalogue_names() -> list[str]:
+    return list(CATALOGUES)
+
+
+def catalogue_size(options: GeneratorOptions) -> int:
+    """Of the one that the options enable. It is 0 if that does not suit their paths."""
+    catalogue = register.enabled(options)
+    return len(catalogue.items(options)) if catalogue else 0
 
 
 def choices() -> dict[str, Any]:

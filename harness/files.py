@@ -20,14 +20,14 @@ def explaining(action: str) -> Iterator[None]:
         raise Problem(f"cannot {action}: {error.strerror or error}") from None
 
 
-def write_durably(file: Path, text: str) -> None:
-    with open(file, "w", encoding="utf-8", errors="backslashreplace", newline="") as stream:
-        stream.write(text)
+def write_durably(file: Path, text: str | bytes) -> None:
+    with open(file, "wb") as stream:
+        stream.write(text.encode(errors="backslashreplace") if isinstance(text, str) else text)
         stream.flush()
         os.fsync(stream.fileno())
 
 
-def replace(file: Path, text: str, staging: Path | None = None) -> None:
+def replace(file: Path, text: str | bytes, staging: Path | None = None) -> None:
     """The partial file lies in `staging`, on the same file system, or else beside `file`."""
     partial = (staging or file.parent) / f".{uuid.uuid4().hex[:12]}.partial"
     try:

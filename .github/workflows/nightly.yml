@@ -44,9 +44,17 @@ jobs:
           path: corpus/.work/pending
           key: pending-${{ matrix.torch }}-${{ matrix.shard }}-${{ github.run_id }}
           restore-keys: pending-${{ matrix.torch }}-${{ matrix.shard }}-
+      - name: Take up last night's seed pool
+        uses: actions/cache/restore@v5
+        with:
+          path: pool.json.gz
+          key: pool-${{ github.run_id }}
+          restore-keys: pool-
       # All shards have one seed, so their cases are disjoint. Exit status 1 is a new or regressed finding.
       - name: Replay and fuzz
-        run: .venv/bin/torchtrip nightly --paths all,maintained --time "$BUDGET" --shard "$SHARD" --seed "$GITHUB_RUN_ID"
+        run: >
+          .venv/bin/torchtrip nightly --paths all,maintained --time "$BUDGET" --shard "$SHARD"
+          --seed "$GITHUB_RUN_ID" --pool pool.json.gz
       - if: always()
         uses: actions/cache/save@v5
         with:
@@ -59,6 +67,7 @@ jobs:
           path: |
             corpus
             reports
+            pool.json.gz
 
   report:
     needs: fuzz
@@ -88,12 +97,24 @@ jobs:
         with:
           name: report
           path: reports
+      # The pool that ships is a binary file, so it changes only on Sundays.
+      - name: Merge the seed pools
+        run: |
+          torchtrip pool merge shards/*/pool.json.gz --out pool.json.gz
+          if [ "$(date +%u)" = 7 ]; then
+            torchtrip pool merge pool.json.gz harness/seeds/pool.json.gz --newest --out newest.json.gz
+            mv newest.json.gz harness/seeds/pool.json.gz
+          fi
+      - uses: actions/cache/save@v5
+        with:
+          path: pool.json.gz
+          key: pool-${{ github.run_id }}
       - name: Propose the new entries
         env:
           GH_TOKEN: ${{ github.token }}
           BRANCH: corpus/${{ github.run_id }}-${{ github.run_attempt }}
         run: |
-          git add corpus
+          git add corpus harness/seeds/pool.json.gz
           if git diff --cached --quiet; then exit 0; fi
           git switch --create "$BRANCH"
           git -c user.name="github-actions[bot]" -c user.email="github-actions[bot]@users.noreply.github.com" \

@@ -76,3 +76,21 @@ class SeededChooser(Chooser):
 
     def fraction(self) -> float:
         return self._random()
+
+
+class StatementChooser(SeededChooser):
+    """Each statement has a seed of its own, so one can be written anew and the others stay much the same."""
+
+    def __init__(self, seed: int, statements: Sequence[int] = ()) -> None:
+        super().__init__(seed, 0)
+        fresh = SeededChooser(seed, 1)
+        self._seeds = itertools.chain(statements, iter(lambda: fresh.below(2**32), None))
+        self.statements: list[int] = []
+
+    def unit(self, build: Callable[[], T]) -> T:
+        self.statements.append(next(self._seeds))
+        outer, self._random = self._random, random.Random(self.statements[-1]).random
+        try:
+            return build()
+        finally:
+            self._random = outer

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from torchtrip.generators.assembly import Generated
 from torchtrip.generators.base.chooser import Chooser, SeededChooser
+from torchtrip.generators.base.generated import Generated
 from torchtrip.generators.base.options import GeneratorOptions, OptionsError
 
 

@@ -10,9 +10,9 @@ from typing import Any
 
 import torch
 
-from torchtrip.generators.assembly import Generated
 from torchtrip.generators.base import sandbox
 from torchtrip.generators.base.chooser import Chooser
+from torchtrip.generators.base.generated import Generated
 from torchtrip.generators.base.journal import Reject, require
 from torchtrip.generators.base.options import GeneratorOptions
 from torchtrip.generators.catalogue import forms, kernels

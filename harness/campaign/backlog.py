@@ -33,6 +33,8 @@ class Backlog:
     def __init__(self, corpus: Corpus) -> None:
         self.pending = Pending(corpus)
         self._own: dict[str, deque[_Item]] = defaultdict(deque)
+        # The failures of seeds, which used to pass. They wait for no path's turn.
+        self._urgent: deque[RawFailure] = deque()
         self._symptoms: Counter[tuple[Kind, str]] = Counter()
         self._order: dict[str, tuple[bool, int]] = {}
         self._inherited: dict[str, deque[_Item]] = defaultdict(deque)
@@ -55,8 +57,11 @@ class Backlog:
             if set(Path(blamed).names) <= stages and seen_on in (torch, ""):
                 self._inherited[path].extend(self._leftovers.pop((blamed, seen_on)))
 
-    def add(self, raw: RawFailure) -> None:
+    def add(self, raw: RawFailure, is_urgent: bool = False) -> None:
         self.pending.save(raw)
+        if is_urgent:
+            self._urgent.append(raw)
+            return
         queue, effect = self._own[raw.result.path], Symptom.of(raw.result).effect
         # Silent before loud, and then a symptom that is rare in this campaign before one that keeps coming.
         self._symptoms[effect] += 1
@@ -68,6 +73,9 @@ class Backlog:
 
     def paths_behind(self) -> set[str]:
         return {path for path, queue in self._own.items() if queue}
+
+    def take_urgent(self) -> RawFailure | None:
+        return self._urgent.popleft() if self._urgent else None
 
     def take(self, path: str, inherited: bool) -> RawFailure | None:
         queue = (self._inherited if inherited else self._own)[path]

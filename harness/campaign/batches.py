@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import dataclasses
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -24,6 +23,9 @@ _OPERATORS = 10
 _LEAST_TO_HALVE = 4
 # More would save little, and a crash loses the work of all that have paused.
 _MOST_PAUSED = 48
+
+# Is told what the cases of a joined batch have reached between them.
+Note = Callable[[Path, Sequence[Input], dict[str, int]], None]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,13 +48,16 @@ def clear(
     executor: Cached,
     path: Path,
     cases: Sequence[Input],
-    reached: Counter[str],
+    note: Note | None,
     should_stop: Callable[[], bool],
 ) -> list[Failed]:
-    """Has `executor` remember each case that is settled. A half comes before its batch in the result."""
+    """Has `executor` remember each case that is settled. A half comes before its batch in the result.
+
+    With no `note`, no cases are joined, so that each has a signal of its own.
+    """
     if executor.build.batch(path) < 2 or len(cases) < 2:
         return []
-    failed = _join(executor, path, cases, reached, should_stop)
+    failed = _join(executor, path, cases, note, should_stop) if note else []
     if executor.build.resolve(path)[-1].gives == "compiled":
         suspects = {case for batch in failed for case in batch.suspects}
         _take_turns(executor, path, [case for case in cases if case not in suspects], should_stop)
@@ -87,7 +92,7 @@ def _join(
     executor: Cached,
     path: Path,
     cases: Sequence[Input],
-    reached: Counter[str],
+    note: Note,
     should_stop: Callable[[], bool],
 ) -> list[Failed]:
     """Converts cases as parts of one model."""
@@ -111,7 +116,7 @@ def _join(
         if answer is None and len(batch) >= _LEAST_TO_HALVE:
             queue += _split(batch, 2)
         suspects, counts = answer or (range(len(batch)), {})
-        reached.update(counts)
+        note(path, batch, counts)
         for number, case in enumerate(batch):
             if number not in suspects:
                 executor.remember(case, Result(path, Verdict.PASS, f"equal in a batch of {len(batch)}"))

@@ -7,24 +7,32 @@ import contextlib
 import dataclasses
 import threading
 import time
+from collections.abc import Iterable
 from functools import partial
+from pathlib import Path
 from typing import Any, Protocol
 
 import psutil
 
 from torchtrip.harness.campaign.checkpoint import Checkpoint
-from torchtrip.harness.campaign.pools import Pool, Task
+from torchtrip.harness.campaign.guide import Guide
+from torchtrip.harness.campaign.pools import Assignment, Pool, Task
 from torchtrip.harness.campaign.result_recorder import ResultRecorder
-from torchtrip.harness.campaign.sources import Assignment, Sources
+from torchtrip.harness.campaign.sources import Sources
 from torchtrip.harness.campaign.survey import Plan, plan, validate
 from torchtrip.harness.corpus.entry import Entry
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.problems import Problem
+from torchtrip.harness.seeds import store
+from torchtrip.harness.seeds.pool import Seed, SeedPool
 from torchtrip.harness.workers.generator_client import FIRST_RUN_NOTE
+from torchtrip.oracles.types import signal as signals
 
 _TICK_SECONDS = 0.2
 _CHECKPOINT_SECONDS = 5.0
 _SAMPLE_SECONDS = 10.0
+# A full pool takes a second to write. A kill loses the seeds of this long.
+_POOL_SECONDS = 60.0
 # The timeline is thinned beyond this, so that memory stays flat all night.
 _MOST_SAMPLES = 720
 # Before the end, tasks get this long to hand in what they have. It keeps Ctrl-C well under 10 s.
@@ -51,13 +59,17 @@ class Campaign:
         pool: Pool,
         listener: Listener,
         interrupted: threading.Event,
+        seeds: Iterable[Seed] = (),
+        pool_file: Path | None = None,
     ) -> None:
+        """It starts from `seeds`, and adds what it finds to `pool_file`."""
         self.settings, self.tally, self.corpus = checkpoint.settings, checkpoint.tally, corpus
         self._checkpoint, self._pool = checkpoint, pool
         self._listener, self._interrupted = listener, interrupted
-        self._recorder = ResultRecorder(corpus, checkpoint, listener.finding)
+        self.guide, self._pool_file = Guide(SeedPool(seeds), self.settings), pool_file
+        self._recorder = ResultRecorder(corpus, checkpoint, self.guide, listener.finding)
         self._started = time.monotonic() - self.tally.seconds
-        self._saved = self._sampled = self.tally.seconds
+        self._saved = self._sampled = self._pooled = self.tally.seconds
         self._running: dict[concurrent.futures.Future[Any], Assignment] = {}
         self.plan = Plan({}, {}, [])
         self.sources = Sources(self.settings, self.plan, self._recorder)
@@ -87,6 +99,10 @@ class Campaign:
             self._pool.close()
             with contextlib.suppress(Problem):
                 self._checkpoint.save()
+            try:
+                self._save_seeds()
+            except Problem as problem:
+                self.problem = self.problem or problem
 
     def _await(self, task: Task) -> Any:
         future = self._pool.submit(task)
@@ -152,6 +168,14 @@ class Campaign:
             self._checkpoint.save()
             # Another campaign may share the corpus.
             self.corpus.refresh()
+        if self.tally.seconds - self._pooled > _POOL_SECONDS:
+            self._save_seeds()
+
+    def _save_seeds(self) -> None:
+        self._pooled = self.tally.seconds
+        if self._pool_file and self.guide.unsaved:
+            store.add(self._pool_file, self.guide.unsaved)
+            self.guide.unsaved.clear()
 
     def _tick(self) -> None:
         self.tally.seconds = time.monotonic() - self._started
@@ -165,6 +189,10 @@ class Campaign:
             "seconds": round(self.tally.seconds, 1),
             "cases": self.tally.cases,
             "findings": len(self.tally.findings),
+            "lines": {
+                package: signals.size({name: self.tally.coverage.get(name, 0) for name in functions})
+                for package, functions in self.sources.sizes.items()
+            },
             "megabytes": _resident_megabytes(),
         }
         timeline = self.tally.timeline

@@ -5,12 +5,21 @@ from __future__ import annotations
 import concurrent.futures
 import threading
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 from torchtrip.harness.workers.interpreters import Interpreters
 
 # Given the interpreters, and a function that says when to stop. It holds all else that it needs, and pickles.
 Task = Callable[[Interpreters, Callable[[], bool]], Any]
+
+
+@dataclass(frozen=True)
+class Assignment:
+    task: Task
+    # The paths whose time it costs.
+    paths: tuple[str, ...]
+    record: Callable[[Any], None]
 
 
 class Pool(Protocol):

@@ -5,13 +5,24 @@ from __future__ import annotations
 import dataclasses
 import random
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 from torchtrip.harness.campaign.backlog import Backlog, awaits_reduction
 from torchtrip.harness.campaign.checkpoint import Checkpoint
 from torchtrip.harness.campaign.feedback import Feedback
 from torchtrip.harness.campaign.fuzzing import Fuzzed
-from torchtrip.harness.campaign.tally import KNOWN, NEW, REGRESSED, STATUSES, Change, Example, Seen
+from torchtrip.harness.campaign.guide import Candidate, Guide
+from torchtrip.harness.campaign.tally import (
+    KNOWN,
+    NEW,
+    REGRESSED,
+    REPEATS,
+    STATUSES,
+    Change,
+    Example,
+    PathTally,
+    Seen,
+)
 from torchtrip.harness.campaign.triaging import Triaged
 from torchtrip.harness.corpus import version_status
 from torchtrip.harness.corpus.entry import Entry, Status
@@ -26,6 +37,7 @@ from torchtrip.harness.triage.replaying import Outcome, Replayed
 from torchtrip.harness.triage.saving import save
 from torchtrip.harness.triage.triage import Ending, Found, Hit, Stopped
 from torchtrip.harness.workers.build import Build
+from torchtrip.oracles.types import signal as signals
 
 _FAULTS_KEPT = 5
 _FAULTS_TO_GIVE_UP = 20
@@ -34,13 +46,15 @@ _EXAMPLES_KEPT = 5
 
 class ResultRecorder:
     def __init__(
-        self, corpus: Corpus, checkpoint: Checkpoint, on_finding: Callable[[Entry, str], None]
+        self, corpus: Corpus, checkpoint: Checkpoint, guide: Guide, on_finding: Callable[[Entry, str], None]
     ) -> None:
         self.corpus, self._checkpoint, self._on_finding = corpus, checkpoint, on_finding
         self.tally = tally = checkpoint.tally
         self._faults_in_a_row = 0
         self.backlog = Backlog(corpus)
-        self.feedback = Feedback()
+        self.feedback, self.guide = Feedback(), guide
+        # By the name of a raw failure, the source of its case.
+        self._sources: dict[str, str] = {}
         self._sampler = random.Random(tally.seed)
         # A checkpoint is written before its entry, so a killed campaign may name one that never came.
         found = ((corpus.follow(name, seen.signature), seen) for name, seen in tally.findings.items())
@@ -74,17 +88,35 @@ class ResultRecorder:
             if replayed.outcome is not Outcome.REGRESSED and not doubtful:
                 replaying.record(self.corpus, replayed)
 
-    def record_cases(self, fuzzed: Fuzzed) -> None:
+    def record_cases(self, fuzzed: Fuzzed, source: str, urgent: Container[str] = ()) -> None:
+        """Failures of the `urgent` sources are triaged first."""
         for trial in fuzzed.trials:
             self.feedback.note(trial)
-        for raw in fuzzed.raw_failures:
-            self.backlog.add(raw)
-        self._faults_in_a_row = 0
+        for run in fuzzed.runs:
+            signals.add(self.tally.coverage, signals.lines(run.reached))
+            if run.path in self.guide:
+                self.tally.paths[run.path].seeds[source] += self.guide.note(run, source)
         self.tally.cases += fuzzed.cases
         self.tally.unwritten.update(fuzzed.unwritten)
-        self._note_faults(*fuzzed.faults)
         for path, tally in fuzzed.paths.items():
             self.tally.paths[path].add(tally)
+        self._record_runs(fuzzed, source, urgent)
+
+    def record_repeats(self, path: str, candidates: list[Candidate], fuzzed: Fuzzed) -> None:
+        """Their cases have been counted already."""
+        for candidate in candidates:
+            self.tally.paths[path].seeds[candidate.source] += self.guide.settle(path, candidate, fuzzed.runs)
+        self.tally.paths[path].add(PathTally(cpu=fuzzed.paths[path].cpu))
+        self._record_runs(fuzzed, REPEATS)
+
+    def _record_runs(self, fuzzed: Fuzzed, source: str, urgent: Container[str] = ()) -> None:
+        for raw in fuzzed.raw_failures:
+            self.backlog.add(raw, raw.source in urgent)
+            self._sources[raw.name] = source
+        for path, tally in fuzzed.paths.items():
+            self.tally.paths[path].sources[source] += tally.spent
+        self._faults_in_a_row = 0
+        self._note_faults(*fuzzed.faults)
 
     def record_fault(self, error: BaseException) -> None:
         """A fault, of ours or of one machine, costs one task. Its raw failure stays on disk."""
@@ -117,6 +149,8 @@ class ResultRecorder:
                     entry, is_new = self._save(raw, ending, NEW, build)
                     is_novel = is_new and not entry.flaky and not similar(entry, self.corpus.entries.values())
                     tally.news[str(entry.rank)] += is_novel
+        if (source := self._sources.pop(raw.name, "")) and is_novel:
+            tally.bugs[source] += 1
         self.feedback.settle(raw.name, is_new=is_novel)
         if ending is Stopped.POSTPONED:
             self.backlog.pending.save(rest)

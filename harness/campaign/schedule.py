@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Container
+from collections.abc import Container, Mapping
 
 from torchtrip.harness.campaign.survey import Plan
-from torchtrip.harness.campaign.tally import PathTally
+from torchtrip.harness.campaign.tally import SEEDS, PathTally
 
 # Long enough that handing out a task costs little, and short enough that little is lost with it.
 _TASK_SECONDS = 0.5
 _MOST_CASES = 16
 # A path joins in another's cases, and shares their eager runs, unless it is this many seconds ahead.
 _LEAD_ALLOWED = 1.0
-# Each new bug earns its path this much time, up to this many times the share of a path that finds none.
-_REWARD_SECONDS, _MOST_GAIN = 30.0, 6
+# Each new bug and each new seed earns its path and its source this much time, up to this many times the
+# share of one that yields nothing.
+_BUG_SECONDS, _SEED_SECONDS, _MOST_GAIN = 30.0, 3.0, 6
 
 
 class Schedule:
@@ -33,29 +34,48 @@ class Schedule:
     def _sharing(self, path: str) -> tuple[str, ...]:
         return tuple(other for other in self.paths if self._plan.sharing[other] == self._plan.sharing[path])
 
+    def share_of(self, paths: Container[str]) -> float:
+        weights = self._plan.weights
+        return sum(weights[path] for path in self.paths if path in paths) / sum(
+            map(weights.__getitem__, self.paths)
+        )
+
     def usage(self, path: str) -> float:
+        """The pool's seeds have a share of their own."""
         tally = self._tallies[path]
-        bugs = tally.news.total()
-        charged = max(tally.spent - bugs * _REWARD_SECONDS, tally.spent / _MOST_GAIN)
+        charged = _charged(tally.spent - tally.sources[SEEDS], tally.news.total(), tally.seeds.total())
         return (charged + self.running[path] * _TASK_SECONDS) / self._plan.weights[path]
 
     def neediest(self) -> str:
         return min(self.paths, key=self.usage)
 
-    def by_time(self, lead: str, backlogged: Container[str] = ()) -> tuple[tuple[str, ...], int]:
-        """The paths to run, and the number of cases. A path with a backlog saves its time for that."""
-        paths = tuple(
+    def neediest_source(self, path: str, weights: Mapping[str, float]) -> str:
+        tally = self._tallies[path]
+        return min(
+            weights, key=lambda s: _charged(tally.sources[s], tally.bugs[s], tally.seeds[s]) / weights[s]
+        )
+
+    def sharing_with(self, lead: str, backlogged: Container[str] = ()) -> tuple[str, ...]:
+        """The paths that join in the cases of this one. A path with a backlog saves its time for that."""
+        return tuple(
             path
             for path in self._sharing(lead)
             if path not in backlogged and self.usage(path) <= self.usage(lead) + _LEAD_ALLOWED
         )
+
+    def count(self, paths: tuple[str, ...]) -> int:
+        """How many cases make a task."""
         tallies = [self._tallies[path] for path in paths]
         if not all(tally.sent for tally in tallies):
-            return paths, 1
+            return 1
         cost = sum((tally.cpu["generate"] + tally.cpu["run"]) / tally.sent for tally in tallies)
-        return paths, max(1, min(_MOST_CASES, round(_TASK_SECONDS / max(cost, 1e-3))))
+        return max(1, min(_MOST_CASES, round(_TASK_SECONDS / max(cost, 1e-3))))
 
     def by_number(self, index: int) -> tuple[str, ...]:
         """The paths of a case by its number alone, so that a seed means the same cases each time."""
         groups = list(dict.fromkeys(map(self._sharing, self.paths)))
         return groups[index % len(groups)]
+
+
+def _charged(seconds: float, bugs: int, seeds: int) -> float:
+    return max(seconds - bugs * _BUG_SECONDS - seeds * _SEED_SECONDS, seconds / _MOST_GAIN)

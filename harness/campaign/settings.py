@@ -27,6 +27,12 @@ class Settings:
     # Only to tell campaigns apart: the pool has the interpreters.
     pythons: tuple[str, ...] = ()
     resume: bool = False
+    guide: bool = True
+
+    @property
+    def is_free(self) -> bool:
+        """Whether the campaign chooses its own cases. A seed and a number must give the same each time."""
+        return not self.cases and self.generator_options == GeneratorOptions()
 
     def case_number(self, drawn: int) -> int:
         return drawn * self.shard[1] + self.shard[0] - 1
@@ -52,8 +58,8 @@ class Settings:
     def continuing(self, earlier: Settings, spent: float) -> Settings:
         """A time that is given now counts from now, so that a scheduled job keeps its length."""
         if not (self.seconds or self.cases):
-            return dataclasses.replace(earlier, minimize=self.minimize, resume=True)
+            return dataclasses.replace(earlier, minimize=self.minimize, guide=self.guide, resume=True)
         seconds = self.seconds and self.seconds + spent
         return dataclasses.replace(
-            earlier, seconds=seconds, cases=self.cases, minimize=self.minimize, resume=True
+            earlier, seconds=seconds, cases=self.cases, minimize=self.minimize, guide=self.guide, resume=True
         )

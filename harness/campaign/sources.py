@@ -3,19 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import random
 import zlib
 from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
-from torchtrip.harness import needs
-from torchtrip.harness.campaign import batches, survey
-from torchtrip.harness.campaign.fuzzing import fuzz
-from torchtrip.harness.campaign.pools import Task
+from torchtrip.harness.campaign import survey
+from torchtrip.harness.campaign.new_cases import NewCases
+from torchtrip.harness.campaign.pools import Assignment
 from torchtrip.harness.campaign.result_recorder import ResultRecorder
 from torchtrip.harness.campaign.schedule import Schedule
 from torchtrip.harness.campaign.settings import Settings
@@ -27,27 +22,16 @@ from torchtrip.harness.triage.raw_failure import RawFailure
 from torchtrip.harness.triage.replaying import Replayed, replay
 from torchtrip.harness.workers.build import Build
 from torchtrip.harness.workers.interpreters import Interpreters, Unavailable
-from torchtrip.oracles.stages.backends import swept
 from torchtrip.oracles.types.paths import Path
 
 # Replay may take this share of a night, and the leftovers of earlier ones this share of a path's time.
 _CHORES_SHARE = 0.5
 # A campaign of few cases is meant to be short, so it takes up no more leftovers than this, or its cases.
 _FEW_LEFTOVERS = 20
-# An operator is made rarer once its known bug has been met this often.
-_HITS_TO_AVOID = 3
 # A path goes on fuzzing once triage has had this share of its time, until this many failures wait.
 _MOST_TRIAGE, _LONGEST_BACKLOG = 0.75, 30
 # Stands for a path in the count of the tasks under way.
 _PROBING = ""
-
-
-@dataclass(frozen=True)
-class Assignment:
-    task: Task
-    # The paths whose time it costs.
-    paths: tuple[str, ...]
-    record: Callable[[Any], None]
 
 
 class Sources:
@@ -60,10 +44,11 @@ class Sources:
         self.unavailable: dict[str, str] = {}
         self._unprobed = list(plan.paths)
         self.unreplayed = self._due_for_replay() if settings.replay else []
-        # Cases that were under way when it was cut short never came back, so their numbers do not count.
-        self._lost = self._tally.drawn - self._tally.cases
         self._leftovers_taken = 0
         self._spent_on_leftovers: dict[str, float] = defaultdict(float)
+        self._cases = NewCases(settings, recorder, self.schedule, self.builds)
+        # By package, the lines in each function.
+        self.sizes: dict[str, dict[str, int]] = {}
 
     def next(self, slots: int) -> Assignment | None:
         """None when there is nothing to do until a task comes back."""
@@ -72,7 +57,8 @@ class Sources:
             partial(self._probes, slots),
             self._failures,
             self._leftovers,
-            self._new_cases,
+            self._cases.seeds,
+            self._cases.others,
         )
         return next(filter(None, (source() for source in order)), None)
 
@@ -109,19 +95,22 @@ class Sources:
         return self.probe(self._unprobed[0])
 
     def probe(self, path: str) -> Assignment:
-        def record(probed: tuple[Build, str] | Unavailable) -> None:
+        def record(probed: survey.Probed | Unavailable) -> None:
             if isinstance(probed, Unavailable):
                 self.unavailable[path] = probed.reason
                 if self._plan.paths[path]:
                     raise probed
                 return
-            self.builds[path], torch = probed
+            self.builds[path], self._cases.catalogues[path] = probed.build, probed.catalogues
             self.schedule.add(path)
+            if probed.sizes is not None:
+                self.sizes |= probed.sizes
+                self._recorder.guide.add_path(path, probed.build, self._plan.paths)
             if self._settings.minimize:
-                self._recorder.backlog.inherit(path, self._plan.stages[path], torch)
+                self._recorder.backlog.inherit(path, self._plan.stages[path], probed.torch)
 
         self._unprobed.remove(path)
-        return Assignment(partial(survey.probe, path), (_PROBING,), record)
+        return Assignment(partial(survey.probe, path, self._settings, list(self.sizes)), (_PROBING,), record)
 
     def _served(self) -> list[str]:
         """The paths whose failures may be triaged now."""
@@ -130,6 +119,8 @@ class Sources:
 
     def _failures(self) -> Assignment | None:
         backlog = self._recorder.backlog
+        if raw := backlog.take_urgent():
+            return self._triage(raw, is_leftover=False)
         for path in self._served():
             tally = self._tally.paths[path]
             # Where a reduction costs as much as fifty cases, it pays to have a choice of what to reduce.
@@ -168,35 +159,6 @@ class Sources:
             self._recorder.record_triage(raw, triaged, build)
 
         return Assignment(partial(triage_raw, raw, near, self._settings.minimize), (path,), record)
-
-    def _new_cases(self) -> Assignment | None:
-        settings, tally, options = self._settings, self._tally, self._settings.generator_options
-        if not self.builds or (settings.cases and tally.drawn - self._lost >= settings.cases):
-            return None
-        if settings.cases:
-            paths, count = self.schedule.by_number(tally.drawn), 1
-        else:
-            lead = self.schedule.neediest()
-            paths, count = self.schedule.by_time(lead, self._recorder.backlog.paths_behind() - {lead})
-            if (batch := self.builds[lead].batch(lead)) > 1:
-                count = batches.size(batch, tally.paths[lead], (settings.seconds or 0) - tally.seconds)
-            options = dataclasses.replace(options, avoid=self._exhausted(paths))
-        first = tally.drawn
-        if backend := swept(paths):
-            first = tally.numbered[backend]
-            tally.numbered[backend] += count
-        tally.drawn += count
-        indices = [settings.case_number(first + offset) for offset in range(count)]
-        task = partial(fuzz, tally.seed, indices, dataclasses.replace(options, paths=paths))
-        return Assignment(task, paths, self._recorder.record_cases)
-
-    def _exhausted(self, paths: tuple[str, ...]) -> tuple[str, ...]:
-        """The operators and features that keep leading these paths to bugs that are already known."""
-        common = (name for name, seen in self._tally.findings.items() if seen.hits >= _HITS_TO_AVOID)
-        family = Path(paths[0]).family
-        entries = (e for e in map(self._corpus.entries.get, common) if e and Path(e.path).family == family)
-        operators = {name for entry in entries for name in needs.operators(entry.key.needs)}
-        return tuple(sorted(operators | self._recorder.feedback.exhausted(paths)))
 
 
 def _replay(entry: Entry, source: str, interpreters: Interpreters, _: object) -> list[Replayed]:

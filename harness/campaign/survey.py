@@ -7,11 +7,18 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from torchtrip.generators.base.options import GeneratorOptions
+from torchtrip.harness.campaign.settings import Settings
 from torchtrip.harness.triage.raw_failure import torch_label
 from torchtrip.harness.workers.build import Build
 from torchtrip.harness.workers.interpreters import Interpreters, Unavailable
-from torchtrip.oracles.stages.backends import avoided_by_settings
+from torchtrip.oracles.stages.backends import avoided_by_settings, covered
+from torchtrip.oracles.types.request import Input
 from torchtrip.oracles.types.stage import StageInfo
+
+# Packages that were installed without bytecode are compiled first.
+_READING_SECONDS = 600.0
+# Most users run Inductor, and it has as much code as the other compilers together.
+_NATIVE_WEIGHT = 2.5
 
 
 @dataclass(frozen=True)
@@ -55,7 +62,9 @@ def _weights(chains: dict[str, list[StageInfo]], known: Build) -> dict[str, floa
     }
     sizes = Counter(backends.values())
     return {
-        path: math.prod(stage.weight for stage in chain) / math.sqrt(sizes[backends[path]])
+        path: math.prod(stage.weight for stage in chain)
+        * (_NATIVE_WEIGHT if known.is_slow(path) else 1)
+        / math.sqrt(sizes[backends[path]])
         for path, chain in chains.items()
     }
 
@@ -64,10 +73,32 @@ def validate(options: GeneratorOptions, interpreters: Interpreters, _: object) -
     interpreters.generator.validate(options)
 
 
-def probe(path: str, interpreters: Interpreters, _: object) -> tuple[Build, str] | Unavailable:
-    """The build that will run the path and its label, or why none can."""
+@dataclass(frozen=True)
+class Probed:
+    build: Build
+    # The label of its torch.
+    torch: str
+    catalogues: dict[str, int] = field(default_factory=dict)
+    # By package, the lines in each function. None where the path is not guided.
+    sizes: dict[str, dict[str, int]] | None = None
+
+
+def probe(
+    path: str, settings: Settings, packages: list[str], interpreters: Interpreters, _: object
+) -> Probed | Unavailable:
+    """What will run the path, or why nothing can. The sizes of `packages` are known already."""
     try:
         executor = interpreters.executor_for(path)
     except Unavailable as unavailable:
         return unavailable
-    return executor.build, torch_label(executor, path)
+    if not settings.is_free:
+        return Probed(executor.build, torch_label(executor, path))
+    is_guided = settings.guide and covered(path) and not executor.saver(path)
+    return Probed(
+        executor.build,
+        torch_label(executor, path),
+        interpreters.generator.catalogues(GeneratorOptions((path,))),
+        executor.ask("function_sizes", Input(""), path, _READING_SECONDS, known=packages)
+        if is_guided
+        else None,
+    )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from torchtrip.harness.workers.generator_client import GeneratedCase
+from torchtrip.generators.base.generated import Generated
 from torchtrip.oracles.types.mismatch import Mismatch
 from torchtrip.oracles.types.records import Json
 from torchtrip.oracles.types.result import Result
@@ -13,6 +13,8 @@ from torchtrip.oracles.types.verdicts import Kind, Rank
 
 # The most pressing first.
 STATUSES = REGRESSED, NEW, FIXED, KNOWN = "regressed", "new", "fixed", "known"
+# Where cases come from, beside the catalogues. A repeat is a run that shows whether a case is a seed.
+SEEDS, MUTANTS, GENERATED, REPEATS = "seeds", "mutants", "generated", "repeats"
 
 
 @dataclass
@@ -30,11 +32,15 @@ class PathTally:
     features: Counter[str] = field(default_factory=Counter)
     # By "kind: name", the cases that used each entry of the backend's tables. A zero is a gap.
     reached: Counter[str] = field(default_factory=Counter)
+    # By the source of the cases: their CPU seconds, and the new seeds and the new bugs that they gave.
+    sources: dict[str, float] = field(default_factory=dict)
+    seeds: Counter[str] = field(default_factory=Counter)
+    bugs: Counter[str] = field(default_factory=Counter)
 
     def __post_init__(self) -> None:
-        self.cpu = defaultdict(float, self.cpu)
+        self.cpu, self.sources = defaultdict(float, self.cpu), defaultdict(float, self.sources)
 
-    def count(self, result: Result, written: GeneratedCase, cpu: float) -> None:
+    def count(self, result: Result, written: Generated, cpu: float) -> None:
         self.verdicts[str(result.verdict)] += 1
         self.cpu["run"] += cpu
         self.counts.update(result.counts)
@@ -56,6 +62,10 @@ class PathTally:
     @property
     def compared(self) -> int:
         return self.verdicts["pass"] + self.verdicts["finding"]
+
+    @property
+    def spent_on_cases(self) -> float:
+        return sum(self.sources.values())
 
     @property
     def spent(self) -> float:
@@ -103,8 +113,10 @@ class Tally:
     cases: int = 0
     seconds: float = 0.0
     paths: dict[str, PathTally] = field(default_factory=dict)
-    # How many numbers each swept backend has been given. The sweep walks by them, so they have no gaps.
+    # How many numbers each walk over a sweep or a catalogue has been given.
     numbered: Counter[str] = field(default_factory=Counter)
+    # The lines of the compilers that compared cases have run.
+    coverage: dict[str, int] = field(default_factory=dict)
     # By entry id.
     findings: dict[str, Seen] = field(default_factory=dict)
     replays: list[Json] = field(default_factory=list)

@@ -275,3 +275,24 @@ def fold(**arguments: Any) -> int:
 def merge(**arguments: Any) -> int:
     """Take in the entries of other corpora."""
     return _run("corpus:merge", arguments)
+
+
+@torchtrip.group()
+def pool() -> None:
+    """Show and merge seed pools."""
+
+
+@pool.command("show")
+@click.argument("file", required=False, type=options.UserPath(dir_okay=False))
+def show_pool(**arguments: Any) -> int:
+    """Count the seeds in FILE, or in the pool that comes with torchtrip."""
+    return _run("pool:show", arguments)
+
+
+@pool.command("merge")
+@click.argument("others", metavar="FILE...", nargs=-1, required=True, type=options.UserPath(dir_okay=False))
+@click.option("--out", required=True, type=options.UserPath(dir_okay=False), help="The pool to add them to.")
+@click.option("--newest", is_flag=True, help="Take only the seeds of the newest torch in the files.")
+def merge_pools(**arguments: Any) -> int:
+    """Join pools, and drop the seeds that others make needless."""
+    return _run("pool:merge", arguments)

@@ -17,7 +17,7 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
-_RELATIVE_TO_THE_FILE = ("corpus", "reports", "json", "python", "save-python")
+_RELATIVE_TO_THE_FILE = ("corpus", "reports", "json", "pool", "python", "save-python")
 
 
 def defaults(group: click.Group, start: Path) -> dict[str, Any]:

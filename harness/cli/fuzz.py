@@ -21,6 +21,7 @@ from torchtrip.harness.problems import BadInput, Problem
 from torchtrip.harness.reports.bundle import write_bundle
 from torchtrip.harness.reports.run import run_report
 from torchtrip.harness.reports.text import clock, count
+from torchtrip.harness.seeds import store
 from torchtrip.harness.workers.interpreters import Interpreters, usable_cores
 from torchtrip.oracles.types.verdicts import Rank
 
@@ -64,6 +65,9 @@ def fuzz(
     resume: bool,
     scheduler: str | None,
     json_file: Path | None,
+    guide: bool,
+    pool_file: Path | None,
+    shipped_pool: bool,
     reports: Path | None = None,
     **workers: Any,
 ) -> int:
@@ -80,6 +84,7 @@ def fuzz(
         shard=shard,
         pythons=setup.pythons,
         resume=resume,
+        guide=guide,
     )
     corpus = Corpus.writable(corpus_folder)
     warn_about(corpus)
@@ -92,13 +97,17 @@ def fuzz(
         cleanup.callback(pool.close)
         checkpoint = Checkpoint(corpus, settings)
         cleanup.callback(checkpoint.release)
+        pool_file = pool_file or corpus.work / store.NAME
+        given = (*([store.SHIPPED] if shipped_pool else []), pool_file)
+        is_guided = guide and checkpoint.settings.is_free
+        seeds = [seed for file in given if is_guided for seed in store.read_if_there(file)]
         with terminal.Progress() as progress:
             if resume:
                 earlier = (
                     f"carrying on seed {checkpoint.tally.seed} after {count(checkpoint.tally.cases, 'case')}"
                 )
                 progress.note(earlier if checkpoint.resumed else "nothing to resume: starting anew")
-            campaign = Campaign(checkpoint, corpus, pool, _Listener(progress), interrupted)
+            campaign = Campaign(checkpoint, corpus, pool, _Listener(progress), interrupted, seeds, pool_file)
             campaign.run()
         run = run_report(campaign, fail_on)
         if not isinstance(campaign.problem, BadInput):

@@ -220,6 +220,18 @@ def campaign(default_time: str) -> Decorator:
         paths,
         generator_options,
         click.option("--minimize/--no-minimize", default=True, help="Reduce each new finding."),
+        click.option("--guide/--no-guide", default=True, help="Use coverage, the seed pool and mutation."),
+        click.option(
+            "--pool",
+            "pool_file",
+            metavar="FILE",
+            type=UserPath(dir_okay=False),
+            show_default="in the corpus's .work",
+            help="The seed pool to start from and to add to.",
+        ),
+        click.option(
+            "--shipped-pool/--no-shipped-pool", default=True, help="Start from torchtrip's seeds too."
+        ),
         fail_on,
         workers("30s"),
         torch,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from torchtrip.harness.cli.terminal import say, table
 from torchtrip.harness.corpus.store import CASE
-from torchtrip.harness.reports import overview
+from torchtrip.harness.reports import coverage, overview
 from torchtrip.harness.reports.text import count, one_line
 from torchtrip.oracles.types.records import Json
 
@@ -23,6 +23,8 @@ def print_run(run: Json, corpus: Path) -> None:
             say(f"{path}: {count(fallbacks, 'CPU fallback')}, {count(recompiles, 'recompile')}.")
     for line in overview.unavailable(run):
         say(line, "dim")
+    if lines := coverage.summary(run):
+        say(lines)
     say(f"\n{overview.totals(run)}")
     for group in overview.groups(run["findings"]):
         for position, finding in enumerate(group.findings):

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from torchtrip.harness.reports import reached
+from torchtrip.harness.reports import coverage, reached
 from torchtrip.harness.reports.overview import has_collapsed
 from torchtrip.harness.reports.run import ranked
 from torchtrip.oracles.types.records import Json
@@ -29,13 +29,14 @@ def join(runs: Sequence[Json]) -> Json:
         "problem": next(filter(None, (run["problem"] for run in runs)), None),
         **{
             name: sum(run[name] for run in runs)
-            for name in ("cases", "unreduced", "unreplayed", "passing_troubles")
+            for name in ("cases", "unreduced", "unreplayed", "seeds_left", "passing_troubles")
         },
         "verdicts": verdicts,
         "paths": {
             p: _path([run["paths"][p] for run in runs if p in run["paths"]], verdicts[p]) for p in paths
         },
         "reached": reached.joined(runs),
+        "coverage": coverage.joined(runs),
         "findings": _findings(runs),
         "damaged": {name: reason for run in runs for name, reason in run["damaged"].items()},
         **{name: [item for run in runs for item in run[name]] for name in ("replay", "internal_errors")},
@@ -72,7 +73,7 @@ def _path(shares: Sequence[Json], verdicts: dict[str, int]) -> Json:
         "collapsed": has_collapsed(verdicts) or any(share["collapsed"] for share in shares),
         **{
             name: _summed([share[name] for share in shares])
-            for name in ("cpu", "rules", "counts", "operators", "features")
+            for name in ("cpu", "rules", "counts", "operators", "features", "sources", "seeds", "bugs")
         },
     }
 

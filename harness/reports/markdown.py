@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from torchtrip.harness.case_file import split_main_block
-from torchtrip.harness.reports import overview, reached
+from torchtrip.harness.reports import coverage, overview, reached
 from torchtrip.harness.reports.text import code_block, code_span, table
 from torchtrip.oracles.types.records import Json
 
@@ -35,6 +35,9 @@ def _paragraphs(run: Json) -> Iterator[str]:
     yield "### Paths"
     yield table(overview.PATH_HEADINGS, ((code_span(path), *rest) for path, *rest in overview.path_rows(run)))
     yield from map(code_span, overview.unavailable(run))
+    if packages := coverage.rows(run):
+        yield "### Lines run"
+        yield table(["Package", "Run", "The largest functions that never ran"], map(_coverage_row, packages))
     if shares := reached.rows(run):
         yield "### Reached"
         yield table(["Backend", "Of its", "Reached", "Missed"], map(_reach_row, shares))
@@ -54,3 +57,8 @@ def _row(group: overview.Group) -> list[str]:
 def _reach_row(row: Json) -> list[str]:
     share = f"{row['percent']}% ({len(row['reached'])} of {row['total']})"
     return [code_span(row["backend"]), code_span(row["kind"]), share, _some(row["missed"])]
+
+
+def _coverage_row(row: Json) -> list[str]:
+    never = ", ".join(map(code_span, list(row["never_run"])[:_NAMES_LISTED]))
+    return [code_span(row["package"]), f"{row['percent']}% ({row['run']:,} of {row['lines']:,})", never]

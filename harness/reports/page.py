@@ -7,7 +7,7 @@ from pathlib import Path
 import jinja2
 
 from torchtrip.harness.case_file import split_main_block
-from torchtrip.harness.reports import overview, reached
+from torchtrip.harness.reports import coverage, overview, reached
 from torchtrip.harness.reports.text import clock, plain
 from torchtrip.oracles.types.records import Json
 
@@ -37,6 +37,8 @@ def page(run: Json) -> str:
         most_cpu=max((sum(facts["cpu"].values()) for facts in paths.values()), default=0) or 1,
         plot=_plot(run),
         reached=reached.rows(run),
+        packages=coverage.rows(run),
+        growth=coverage.plot(run),
         coverage={part: _coverage(paths, part) for part in ("features", "operators")},
     )
 

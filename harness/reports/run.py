@@ -13,6 +13,7 @@ from torchtrip.harness.corpus.entry import Entry
 from torchtrip.harness.corpus.lookalikes import similar
 from torchtrip.harness.corpus.priority import newest_release, priority
 from torchtrip.harness.corpus.store import CASE, Corpus
+from torchtrip.harness.reports.coverage import by_package
 from torchtrip.harness.reports.issue import issue_text
 from torchtrip.harness.reports.overview import has_collapsed
 from torchtrip.harness.reports.reached import by_backend
@@ -52,6 +53,8 @@ def run_report(campaign: Campaign, fail_on: Rank) -> Json:
         verdicts=verdicts,
         paths={path: _path(campaign, path, tally.paths[path], verdicts[path]) for path in verdicts},
         reached=by_backend({path: tally.paths[path].reached for path in verdicts}),
+        coverage=by_package(campaign.sources.sizes, tally.coverage),
+        seeds_left=sum(map(len, campaign.guide.unreplayed.values())),
         findings=_findings(corpus, tally.findings, fail_on),
         unreduced=campaign.unreduced,
         damaged=corpus.damaged,
@@ -72,12 +75,13 @@ def run_report(campaign: Campaign, fail_on: Rank) -> Json:
 
 def _path(campaign: Campaign, path: str, tally: PathTally, verdicts: dict[str, int]) -> PathReport:
     build = campaign.sources.builds.get(path)
-    counters = ("rules", "counts", "operators", "features")
+    counters = ("rules", "counts", "operators", "features", "seeds", "bugs")
     return PathReport(
         torch=build.environment["torch"] if build else None,
         unavailable=campaign.sources.unavailable.get(path),
         collapsed=has_collapsed(verdicts),
         cpu={part: round(tally.cpu[part], 2) for part in ("generate", "run", "triage")},
+        sources={source: round(seconds, 2) for source, seconds in tally.sources.items() if seconds},
         **{name: dict(sorted(getattr(tally, name).items())) for name in counters},
     )
 

@@ -25,6 +25,22 @@ class PathReport:
     counts: dict[str, int]
     operators: dict[str, int]
     features: dict[str, int]
+    # By the source of the cases: their CPU seconds, and the new seeds and the new bugs that they gave.
+    sources: dict[str, float] = field(default_factory=dict)
+    seeds: dict[str, int] = field(default_factory=dict)
+    bugs: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """Of one package's lines that are inside functions."""
+
+    lines: int
+    run: int
+    # The largest functions that never ran, with their lines.
+    never_run: dict[str, int]
+    # Those that ran, with a bit for each line, in hexadecimal.
+    functions: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -75,6 +91,9 @@ class Run:
     paths: dict[str, PathReport]
     # By backend and by the kind of table: the names "reached" and "missed".
     reached: dict[str, dict[str, dict[str, list[str]]]] = field(default_factory=dict)
+    coverage: dict[str, Coverage] = field(default_factory=dict)
+    # Seeds that there was no time to run on this build.
+    seeds_left: int = 0
     findings: list[Finding]
     unreduced: int
     damaged: dict[str, str]

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import abc
 import dataclasses
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Container, Sequence
 from typing import Any
 
 from torchtrip.harness.workers.build import Build
@@ -144,13 +143,22 @@ class Cached(Wrapper):
 
 
 class Covered(Wrapper):
-    """Adds what each run reaches of its backend's tables to the tally of its path."""
+    """Has the runs of some paths say what they reached, and keeps that."""
 
-    def __init__(self, inner: Executor, tallies: Mapping[Path, Counter[str]]) -> None:
+    def __init__(self, inner: Executor, paths: Container[str], with_lines: Container[str]) -> None:
         super().__init__(inner)
-        self._tallies = tallies
+        self._paths, self._with_lines = paths, with_lines
+        self.reached: list[tuple[Path, Sequence[Input], dict[str, int]]] = []
+
+    def adapt(self, request: Request) -> Request:
+        path = request.path
+        return dataclasses.replace(request, coverage=path in self._paths, lines=path in self._with_lines)
 
     def run(self, request: Request) -> Outcome:
-        outcome = self.inner.run(dataclasses.replace(request, coverage=request.path in self._tallies))
-        self._tallies.get(request.path, Counter()).update(outcome.reached)
+        outcome = super().run(request)
+        if request.path in self._paths:
+            self.note(request.path, [request.input], outcome.reached)
         return outcome
+
+    def note(self, path: Path, cases: Sequence[Input], reached: dict[str, int]) -> None:
+        self.reached.append((path, cases, reached))

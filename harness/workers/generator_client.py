@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 import logging
 import threading
@@ -11,10 +12,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from torchtrip.generators.base import cache
+from torchtrip.generators.base.generated import Generated
 from torchtrip.generators.base.options import GeneratorOptions
 from torchtrip.harness.problems import BadInput, Problem
 from torchtrip.harness.workers.interpreter import Interpreter
 from torchtrip.harness.workers.process import Limits, Lost, Raised, Worker
+from torchtrip.oracles.types import records
 
 # Only workers import this module, since generating runs torch.
 _SERVICES = "torchtrip.generators.generate"
@@ -23,13 +26,6 @@ _LIMITS = Limits(seconds=20, gigabytes=4)
 _CASES_PER_WORKER = 2000
 
 FIRST_RUN_NOTE = "reading torch's operator database, once for each version: about a minute"
-
-
-@dataclass(frozen=True)
-class GeneratedCase:
-    source: str
-    operators: list[str]
-    features: list[str]
 
 
 class GeneratorFailure(Exception):
@@ -79,10 +75,22 @@ class GeneratorClient:
         if len(errors) == len(self._running):
             raise BadInput(errors[0])
 
-    def write(self, seed: int, index: int, options: GeneratorOptions) -> GeneratedCase:
-        return GeneratedCase(
-            **self.ask("generate", options, _LIMITS, seed=seed, index=index, options=options)
-        )
+    def write(self, seed: int, index: int, options: GeneratorOptions) -> Generated:
+        return self._case("generate", options, seed=seed, index=index)
+
+    def mutate(
+        self, seed: int, index: int, parent: Generated, donor: Generated, options: GeneratorOptions
+    ) -> Generated:
+        return self._case("mutate", options, seed=seed, index=index, parent=parent, donor=donor)
+
+    def catalogues(self, options: GeneratorOptions) -> dict[str, int]:
+        """The number of items in each that suits the options."""
+        aims = (dataclasses.replace(options, enable=(name,)) for name in self.ask("catalogue_names", options))
+        sizes = {aim.enable[0]: self.ask("catalogue_size", aim, options=aim) for aim in aims}
+        return {name: size for name, size in sizes.items() if size and name not in options.disable}
+
+    def _case(self, name: str, options: GeneratorOptions, **arguments: Any) -> Generated:
+        return records.load(Generated, self.ask(name, options, _LIMITS, options=options, **arguments))
 
     def ask(self, name: str, aim: GeneratorOptions, limits: Limits = Limits(), /, **arguments: Any) -> Any:
         """Call a function of generate.py, in the build that runs the paths of `aim`."""

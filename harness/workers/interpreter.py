@@ -47,6 +47,7 @@ class Interpreter:
         self._reasons: dict[tuple[str, bool], str | None] = {}
         # The paths for which new workers start with torch's lazy tables filled.
         self.warm: frozenset[str] = frozenset()
+        self._probed: set[str] = set()
         self._build: Build | None = None
         self._root = self._start()
 
@@ -111,13 +112,23 @@ class Interpreter:
     def fork_for(self, path: str) -> Worker:
         return self.fork(self.family(path), f"{SERVICES}:preload", path=path)
 
-    def warm_up(self, path: str) -> None:
-        if path not in self.warm:
-            # A backend that cannot convert even the tiny model shows it on the first case.
-            with contextlib.suppress(Lost, Raised):
-                self.fork(self.family(path), f"{SERVICES}:preload", path=path, warm=True).close()
-            with self._lock:
-                self.warm |= {path}
+    def warm_up(self, path: str, probes: bool = False) -> None:
+        if path in self.warm and (not probes or path in self._probed):
+            return
+        # A backend that cannot convert even the tiny model shows it on the first case.
+        with contextlib.suppress(Lost, Raised):
+            self.fork(self.family(path), f"{SERVICES}:preload", path=path, warm=True).close()
+        if probes:
+            try:
+                self.fork(self.family(path), f"{SERVICES}:prepare_probes", path=path).close()
+            except (Lost, Raised) as error:
+                self.check_open()
+                raise Problem(
+                    f"cannot measure coverage on {path}, which --no-guide leaves out: {error}"
+                ) from None
+        with self._lock:
+            self.warm |= {path}
+            self._probed |= {path} if probes else set()
 
     def trim_cache(self) -> None:
         scratch.trim_cache(self._root.scratch)

@@ -113,12 +113,12 @@ class Interpreters:
                 return executor
         raise Unavailable(path, str(reason))
 
-    def fastest_for(self, path: str) -> Executor:
+    def fastest_for(self, path: str, probes: bool = False) -> Executor:
         """The executor with which a campaign fuzzes and reduces: patched, if the path has speed patches."""
         executor = self.executor_for(path)
         if not (isinstance(executor, WorkerExecutor) and executor.build.has_speed_patches(path)):
             return executor
-        executor.interpreter.warm_up(path)
+        executor.interpreter.warm_up(path, probes)
         if executor.build.is_slow(path):
             executor.interpreter.trim_cache()
         return self._patched.setdefault(executor, Patched(executor))

@@ -8,6 +8,7 @@ import importlib.util
 LENT = (
     "expecttest",  # imported by torch's OpInfo database
     "filelock",
+    "slipcover",
 )
 
 

@@ -1,4 +1,4 @@
-"""The private tables of Dynamo and of ATen: what each holds, and where an entry's use is seen."""
+"""The private tables of ATen: what each holds, and where an entry's use is seen."""
 
 from __future__ import annotations
 
@@ -14,7 +14,6 @@ import torch
 from torchtrip.oracles.types.reach import Note, Table, Watch
 
 _module = importlib.import_module
-# An opcode that Python never runs, or that Dynamo's own code stands in for.
 _NO_BYTECODE = ("CACHE",)
 
 
@@ -86,6 +85,23 @@ def reachable(table: Any) -> set[str]:
         and not key._schema.is_mutable
         and not torch._C._dispatch_has_kernel_for_dispatch_key(key.name(), composite)
     )
+
+
+def watch_arguments(note: Note) -> Watch:
+    """Notes each argument that does something. Lines cannot tell `x * beta` from `x` while beta is 1."""
+
+    def seen(result: Any, mode: Any, operator: Any, args: Any = (), kwargs: Any = None, *_: Any) -> None:
+        declared = operator._schema.arguments if hasattr(operator, "_schema") else ()
+        given = dict(zip((each.name for each in declared), args, strict=False)) | (kwargs or {})
+        for each in declared:
+            value = given.get(each.name)
+            parts = value if isinstance(value, list | tuple) else [value]
+            if parts and all(type(part) in (bool, int, float, str) for part in parts):
+                is_default = each.has_default_value() and value == each.default_value
+                if not is_default and (isinstance(value, bool) or not set(parts) <= {0, 1}):
+                    note(f"{operator}({each.name}={value if isinstance(value, str | bool) else '...'})")
+
+    return after(_module("torch.fx.experimental.proxy_tensor"), "maybe_handle_decomp", seen)
 
 
 def _dynamo() -> tuple[Any, Any, Any]:

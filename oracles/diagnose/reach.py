@@ -1,4 +1,4 @@
-"""Which operators, decompositions, lowerings, patterns, translations and handlers a path's run reaches."""
+"""Which operators, decompositions, lowerings, patterns and translations a path's run reaches."""
 
 from __future__ import annotations
 
@@ -7,9 +7,10 @@ import functools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from torchtrip.oracles.compat.tables import watch_arguments
 from torchtrip.oracles.stages import registry
 from torchtrip.oracles.types import paths
-from torchtrip.oracles.types.reach import SEPARATOR, Names, Table
+from torchtrip.oracles.types.reach import ARGUMENTS, SEPARATOR, Names, Table
 
 # What a private table raises on a torch that has moved it. That kind then goes unreported.
 _MOVED = (ImportError, AttributeError, TypeError)
@@ -25,7 +26,7 @@ def _tables(path: str) -> Sequence[Table]:
 
 
 @contextlib.contextmanager
-def recording(path: str) -> Iterator[dict[str, set[str]]]:
+def recording(path: str, arguments: bool = False) -> Iterator[dict[str, set[str]]]:
     """Fills the names of each kind while `path` runs. A path with no such tables costs nothing."""
     reached: dict[str, set[str]] = {table.kind: set() for table in _tables(path)}
 
@@ -42,6 +43,8 @@ def recording(path: str) -> Iterator[dict[str, set[str]]]:
                 stack.enter_context(table.watch(reached[table.kind].add))
                 if table.around_setup:
                     stack.enter_context(table.around_setup(forgotten))
+        if arguments and reached:
+            stack.enter_context(watch_arguments(reached.setdefault(ARGUMENTS, set()).add))
         yield reached
 
 
@@ -56,7 +59,7 @@ def universe(path: str) -> dict[str, set[str]]:
 
 def counts(path: str, reached: Names) -> dict[str, int]:
     """A run's part of a tally: 1 for each name that it reached, and once in a process 0 for the others."""
-    found: dict[str, int] = {}
+    found = {f"{ARGUMENTS}{SEPARATOR}{name}": 1 for name in reached.get(ARGUMENTS, ())}
     for kind, names in universe(path).items():
         met = names.intersection(reached.get(kind, ()))
         found |= {

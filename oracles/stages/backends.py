@@ -8,7 +8,7 @@ import pkgutil
 from collections.abc import Collection, Iterable, Sequence
 
 from torchtrip.oracles import stages
-from torchtrip.oracles.types.backend import Backend, Component, Form, Profile, SavedFormat
+from torchtrip.oracles.types.backend import Backend, Component, Form, Package, Profile, SavedFormat
 from torchtrip.oracles.types.paths import Path
 
 
@@ -62,6 +62,16 @@ def last_backend(path: str) -> str:
         if last.name in backend.default_backends:
             return last.options.get("backend", backend.default_backends[last.name])
     return last.name
+
+
+@functools.lru_cache(maxsize=256)
+def covered(path: str) -> tuple[Package, ...]:
+    """The packages that the path runs, with that of its last compiler last."""
+    names = map(last_backend, (*Path(path).prefixes, path))
+    found = [
+        package for name in names for each in by_package().values() for package in each.covers.get(name, ())
+    ]
+    return tuple(reversed(dict.fromkeys(reversed(found))))
 
 
 @functools.lru_cache(maxsize=256)

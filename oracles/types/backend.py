@@ -48,6 +48,27 @@ class Component:
 
 
 @dataclass(frozen=True)
+class Package:
+    """Python sources whose coverage guides a campaign."""
+
+    name: str
+    # Folders and files, from the top package on.
+    sources: tuple[str, ...]
+
+
+DYNAMO = Package("Dynamo", ("torch/_dynamo",))
+SHAPES = Package(
+    "symbolic shapes",
+    ("torch/fx/experimental/symbolic_shapes.py", "torch/fx/experimental/sym_node.py", "torch/utils/_sympy"),
+)
+AOT_AUTOGRAD = Package(
+    "AOTAutograd", ("torch/_functorch", "torch/_higher_order_ops", "torch/_subclasses/functional_tensor.py")
+)
+DECOMPOSITIONS = Package("decompositions", ("torch/_decomp", "torch/_refs", "torch/_prims"))
+EXPORT = Package("export", ("torch/export", "torch/_export"))
+
+
+@dataclass(frozen=True)
 class OperatorList:
     """Where an installed package names its ATen operators. Reading files is quicker than importing it."""
 
@@ -112,6 +133,8 @@ class Backend:
     components: Mapping[tuple[str, ...], Component]
     # By the name of a stage, the value of its option `backend`, or a setting such as "freezing=true".
     profiles: Mapping[str, Profile] = field(default_factory=dict)
+    # By the name of a stage or the value of its option `backend`: what it runs, with its own package last.
+    covers: Mapping[str, tuple[Package, ...]] = field(default_factory=dict)
     # By the name of a stage with the option `backend`, the default of that.
     default_backends: Mapping[str, str] = field(default_factory=dict)
     # By the function of the folder that makes a stage of such a file, as "module:function".

@@ -9,6 +9,8 @@ from typing import Any
 
 # Between a kind and a name, where the two are one key.
 SEPARATOR = ": "
+# A kind that guides a campaign, and has no list to report a share of.
+ARGUMENTS = "arguments"
 
 # The names of each kind.
 Names = Mapping[str, Collection[str]]

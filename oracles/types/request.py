@@ -37,8 +37,9 @@ class Request:
     patched: bool = False
     # It may stop where it needs a compiler, so that others can share that run. The same request resumes it.
     may_pause: bool = False
-    # Fill `Outcome.reached`.
+    # Fill `Outcome.reached` with the backend's tables, and with the lines of its Python too.
     coverage: bool = False
+    lines: bool = False
     # A saved model to compare with eager. The path then only chooses the worker.
     file: str | None = None
     # What the path's last stage saved on another build. This build only loads and runs it.
@@ -48,7 +49,7 @@ class Request:
 @dataclass(frozen=True)
 class Outcome:
     result: Result
-    # By "kind: name", 1 for each entry of the backend's tables that the run used. A zero is a gap.
+    # The signal of a run that was compared. A zero is an entry of a table that it did not use.
     reached: dict[str, int] = field(default_factory=dict)
     # The last other cases that the same process had run.
     history: tuple[str, ...] = ()

@@ -14,6 +14,7 @@ import gc
 import getpass
 import importlib
 import os
+import pathlib
 import resource
 import shutil
 import signal
@@ -54,6 +55,11 @@ def retire() -> None:
 def work_in(folder: str | None) -> None:
     """A user's file expects the user's folder. Everything else stays in the scratch folder."""
     os.chdir(folder or _scratch)
+
+
+def cache_folder(name: str) -> pathlib.Path | None:
+    """It lasts between commands. None if there is none that can be written."""
+    return pathlib.Path(_headers).with_name(name) if _headers else None
 
 
 def serve_root(descriptor: int, scratch: str, headers: str, *lent: str) -> None:

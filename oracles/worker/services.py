@@ -22,6 +22,7 @@ from torchtrip.oracles.compat import export as compat_export
 from torchtrip.oracles.diagnose import (
     baseline,
     explain,
+    lines,
     lowering,
     reach,
     recording,
@@ -33,7 +34,7 @@ from torchtrip.oracles.gate import call_source, narrowing
 from torchtrip.oracles.gate.gate import Gate
 from torchtrip.oracles.run import batch_source, cross_version, together
 from torchtrip.oracles.run.judge import Judge
-from torchtrip.oracles.stages import registry
+from torchtrip.oracles.stages import backends, registry
 from torchtrip.oracles.types import error_text, paths, words
 from torchtrip.oracles.types.mismatch import Error, Mismatch
 from torchtrip.oracles.types.paths import Part, Path
@@ -42,13 +43,14 @@ from torchtrip.oracles.types.request import PAUSED, Input, Outcome, Request
 from torchtrip.oracles.types.result import Result
 from torchtrip.oracles.types.stage import package_name
 from torchtrip.oracles.types.verdicts import Verdict
-from torchtrip.oracles.worker.server import announce, retire, work_in
+from torchtrip.oracles.worker.server import announce, cache_folder, retire, work_in
 
 # The last case stays loaded, so that all its paths share one eager run.
 _loaded = contextlib.ExitStack()
 _last: tuple[Input, Judge, Case] | None = None
 _warm: set[Part] = set()
 _paused: dict[Request, turns.Turns[Result]] = {}
+_PROBES = "probes"
 
 
 def describe() -> Json:
@@ -86,6 +88,15 @@ def preload(path: Path, warm: bool = False) -> None:
             with warnings.catch_warnings(), speed_patches.keeping_fake_rules():
                 warnings.simplefilter("ignore")
                 stage.fuzzing.warm_up(options)
+
+
+def prepare_probes(path: Path) -> None:
+    lines.prepare(path, cache_folder(_PROBES))
+
+
+def function_sizes(request: Request, known: list[str]) -> dict[str, dict[str, int]]:
+    """Of the packages that the path covers, but for those that are `known`."""
+    return {each.name: lines.sizes(each) for each in backends.covered(request.path) if each.name not in known}
 
 
 def probe(path: Path, loads_only: bool) -> str | None:
@@ -127,6 +138,18 @@ def _retiring_if_spoiled(may_have_raised: Callable[[], bool] = lambda: True) -> 
             gc.collect()
         if dispatch.modes() != before:
             retire()
+
+
+@contextlib.contextmanager
+def _covering(request: Request) -> Iterator[Callable[[bool], dict[str, int]]]:
+    """Afterwards, the function gives what was reached, if it is told that the run counts."""
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(_serving(request))
+        names = stack.enter_context(reach.recording(request.path, request.lines))
+        ran = (
+            stack.enter_context(lines.recording(request.path, cache_folder(_PROBES))) if request.lines else {}
+        )
+        yield lambda counts: reach.counts(request.path, names if counts else {}) | (ran if counts else {})
 
 
 def _switch_to(case: Input) -> None:
@@ -206,10 +229,9 @@ def run(request: Request) -> Outcome:
 
     if not request.coverage:
         return Outcome(_judged(request, verdict))
-    with _serving(request), reach.recording(request.path) as reached:
+    with _covering(request) as reached:
         result = _judged(request, verdict)
-    counts = result.compared or result.rule == PAUSED
-    return Outcome(result, reach.counts(request.path, reached if counts else {}))
+    return Outcome(result, reached(result.compared or result.rule == PAUSED))
 
 
 def save(request: Request) -> str:
@@ -240,9 +262,9 @@ def join_batch(request: Request, sources: list[str]) -> str:
 
 def run_batch(request: Request) -> tuple[list[int], dict[str, int]] | None:
     """The programs that differ in a joined batch, and what it reached. None if it fails as a whole."""
-    with _loading(request, [request.input.source]) as (batch,), reach.recording(request.path) as reached:
+    with _loading(request, [request.input.source]) as (batch,), _covering(request) as reached:
         suspects = together.suspects(batch, request.path)
-    return None if suspects is None else (suspects, reach.counts(request.path, reached))
+    return None if suspects is None else (suspects, reached(True))
 
 
 def find_layers(request: Request, finding: Result) -> Result:

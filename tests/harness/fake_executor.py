@@ -6,9 +6,9 @@ import types
 from collections.abc import Callable
 
 from torchtrip import Stage
+from torchtrip.generators.base.generated import Generated
 from torchtrip.harness.workers.build import Build
 from torchtrip.harness.workers.executor import Executor, Patched
-from torchtrip.harness.workers.generator_client import GeneratedCase
 from torchtrip.harness.workers.interpreters import Interpreters, Setup
 from torchtrip.harness.workers.process import Limits
 from torchtrip.oracles.types import words
@@ -88,15 +88,18 @@ class FakeInterpreters(Interpreters):
     def __init__(self, executor):
         self._setup, self._started, self.executors = Setup(), {}, [executor]
         self.generator = types.SimpleNamespace(
-            validate=lambda options: None, write=_write, is_first_run=lambda: False
+            validate=lambda options: None,
+            write=_write,
+            is_first_run=lambda: False,
+            catalogues=lambda options: {},
         )
         self.has_speed_patches = False
 
-    def fastest_for(self, path):
+    def fastest_for(self, path, probes=False):
         executor = self.executor_for(path)
         return Patched(executor) if self.has_speed_patches else executor
 
 
 def _write(seed, index, options):
     operators = [OPERATORS[(seed + index * step) % len(OPERATORS)] for step in (1, 3)]
-    return GeneratedCase(program(*operators), operators, [])
+    return Generated(program(*operators), tuple(operators))

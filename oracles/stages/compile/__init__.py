@@ -3,11 +3,16 @@
 import dataclasses
 
 from torchtrip.oracles.types.backend import (
+    AOT_AUTOGRAD,
     COLLECT_ENV,
+    DECOMPOSITIONS,
+    DYNAMO,
     PYTORCH_FORM,
     REWRITTEN,
+    SHAPES,
     Backend,
     Component,
+    Package,
     Profile,
     SavedFormat,
     Sweep,
@@ -38,6 +43,7 @@ _INDUCTOR = Profile(
     python=0.3,
     sweep=Sweep(seconds=3, gradients=True),
 )
+_INDUCTOR_CODE = Package("Inductor", ("torch/_inductor",))
 
 BACKEND = Backend(
     modules=("compile", "aoti"),
@@ -80,5 +86,12 @@ BACKEND = Backend(
     },
     default_backends={"compile": "inductor"},
     saved_formats={"saved:stage": SavedFormat((), member="data/aotinductor/")},
+    covers={
+        "eager": (SHAPES, DYNAMO),
+        "aot_eager": (SHAPES, DYNAMO, AOT_AUTOGRAD),
+        "aot_eager_decomp_partition": (SHAPES, DYNAMO, AOT_AUTOGRAD, DECOMPOSITIONS),
+        "inductor": (SHAPES, DYNAMO, AOT_AUTOGRAD, DECOMPOSITIONS, _INDUCTOR_CODE),
+        "aoti": (_INDUCTOR_CODE,),
+    },
     order=7,
 )

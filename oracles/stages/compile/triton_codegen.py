@@ -18,7 +18,7 @@ from unittest import mock
 
 import torch
 
-from torchtrip.oracles.compat import dynamo
+from torchtrip.oracles.compat import dynamo, probes
 from torchtrip.oracles.stages.compile import inductor
 from torchtrip.oracles.types import error_text
 from torchtrip.oracles.types.mismatch import Mismatch
@@ -77,6 +77,9 @@ def interpreting(names: Sequence[str] = PATCHES) -> Iterator[None]:
             getattr(patches, name)(patch)
         autotuner = patches.triton_heuristics.CachingAutotuner
         patch(autotuner, "run", functools.partialmethod(_launch, autotuner.run))
+        rewriter = _module("triton.runtime.interpreter").FunctionRewriter
+        rewrite = rewriter.rewrite_ast
+        patch(rewriter, "rewrite_ast", lambda self: probes.add_to(rewrite(self)))
         launched.clear()
         yield
 

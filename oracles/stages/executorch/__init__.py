@@ -5,6 +5,7 @@ from torchtrip.oracles.types.backend import (
     Backend,
     Component,
     OperatorList,
+    Package,
     Profile,
     SavedFormat,
     Sweep,
@@ -28,6 +29,8 @@ _DELEGATED = OperatorList("executorch", "backends/xnnpack/partition/config/*.py"
 _COMPLEX = r"fft[2n]?$|stft|^c(float|double)$"
 # XNNPACK's passes fail on any program that has one of these, which would hide its other operators.
 _SIZED_BY_VALUES = r"^(nonzero\.default|masked_select\.default|repeat_interleave\.Tensor)$"
+_PASSES = Package("ExecuTorch", ("executorch/exir",))
+_DELEGATE = Package("XNNPACK delegate", ("executorch/backends/xnnpack",))
 
 BACKEND = Backend(
     modules=("executorch",),
@@ -53,5 +56,6 @@ BACKEND = Backend(
     saved_formats={"saved:stage": SavedFormat((".pte",))},
     # 1.5 does not say which torch it needs, so an installer would pick it for any.
     pins={"executorch<1.5": "<2.14"},
+    covers={"executorch": (_PASSES,), "xnnpack": (_PASSES, _DELEGATE)},
     order=6,
 )

@@ -1,6 +1,17 @@
 """torch.export, and the stages that keep an exported program one."""
 
-from torchtrip.oracles.types.backend import Backend, Component, Profile, SavedFormat, Sweep
+from torchtrip.oracles.types.backend import (
+    AOT_AUTOGRAD,
+    DECOMPOSITIONS,
+    DYNAMO,
+    EXPORT,
+    SHAPES,
+    Backend,
+    Component,
+    Profile,
+    SavedFormat,
+    Sweep,
+)
 
 BACKEND = Backend(
     modules=("export", "save", "decompose", "rebuild", "convert"),
@@ -19,5 +30,10 @@ BACKEND = Backend(
     },
     typical_paths=("export",),
     saved_formats={"saved:stage": SavedFormat((".pt2",), member=r"(archive_format|exported_program\.json)$")},
+    covers={
+        "export": (SHAPES, EXPORT),
+        "export-strict": (SHAPES, DYNAMO, EXPORT),
+        "decompose": (AOT_AUTOGRAD, DECOMPOSITIONS),
+    },
     order=3,
 )

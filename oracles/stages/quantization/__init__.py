@@ -1,6 +1,6 @@
 """Quantization of exported programs, with torchao."""
 
-from torchtrip.oracles.types.backend import Backend, Component, Form, Profile
+from torchtrip.oracles.types.backend import Backend, Component, Form, Package, Profile
 
 _PROFILE = Profile(
     favour=("fusions", "activation-patterns", "matmul-patterns", "conv-patterns"),
@@ -15,5 +15,6 @@ BACKEND = Backend(
         ("prepare",): Component("prepare_pt2e", "pytorch/ao", Form()),
     },
     profiles={"quantize": _PROFILE, "prepare": _PROFILE},
+    covers={"quantize": (Package("pt2e quantization", ("torchao/quantization/pt2e",)),)},
     order=4,
 )

@@ -1,18 +1,16 @@
 """A batch that fails only as a whole is a case like any other."""
 
-import types
 from collections import Counter
 
 import pytest
 from fake_executor import Bug, program
 
-from torchtrip.generators.base.options import GeneratorOptions
+from torchtrip.generators.base.generated import Generated
 from torchtrip.harness import reducer
 from torchtrip.harness.campaign import batches
 from torchtrip.harness.campaign.fuzzing import fuzz
 from torchtrip.harness.campaign.triaging import triage_raw
 from torchtrip.harness.workers.executor import Cached
-from torchtrip.harness.workers.generator_client import GeneratedCase
 from torchtrip.harness.workers.interpreters import Interpreters, Setup
 from torchtrip.oracles.types.paths import Path
 from torchtrip.oracles.types.request import Input
@@ -37,10 +35,7 @@ def test_a_fault_that_needs_two_programs_is_reduced_to_an_entry(model, tmp_path,
     path = "compile:backend=planted_backend.tanh_is_sigmoid_beside_erf"
     sources = [model(f"return torch.{name}(x.cos()) * 3") for name in ("erf", "exp", "tanh")]
     with Interpreters(Setup()) as interpreters:
-        interpreters.generator = types.SimpleNamespace(
-            write=lambda _, at, __: GeneratedCase(sources[at], [], [])
-        )
-        fuzzed = fuzz(0, range(3), GeneratorOptions((path,)), interpreters, lambda: False)
+        fuzzed = fuzz(list(map(Generated, sources)), (path,), (), interpreters, lambda: False)
         assert fuzzed.cases == 3 and fuzzed.paths[path].verdicts == Counter({"pass": 3, "finding": 1})
         (raw,) = fuzzed.raw_failures
         found = triage_raw(raw, (), True, interpreters, lambda: False).ending

@@ -157,7 +157,8 @@ def test_cheap_and_costly_paths_get_the_same_cpu_time():
     tallies = {path: PathTally() for path in costs}
     schedule = even_schedule(tallies)
     while sum(tally.spent for tally in tallies.values()) < 200:
-        (path,), cases = schedule.by_time(schedule.neediest())
+        (path,) = schedule.sharing_with(schedule.neediest())
+        cases = schedule.count((path,))
         tallies[path].verdicts["pass"] += cases
         tallies[path].cpu["run"] += cases * costs[path]
     assert tallies["trace"].spent == pytest.approx(tallies["export"].spent, abs=5)

@@ -54,8 +54,8 @@ def test_a_runtime_with_few_operators_gets_cases_of_its_own(executor):
     schedule = Schedule({}, plan)
     for path in paths:
         schedule.add(path)
-    assert schedule.by_time("export")[0] == schedule.by_number(0) == ("export", "export+save")
-    assert schedule.by_time("export+onnx")[0] == schedule.by_number(1) == ("export+onnx",)
+    assert schedule.sharing_with("export") == schedule.by_number(0) == ("export", "export+save")
+    assert schedule.sharing_with("export+onnx") == schedule.by_number(1) == ("export+onnx",)
 
 
 def test_the_pending_failures_and_the_checkpoint_of_format_1_are_taken_up(torchtrip, cases):

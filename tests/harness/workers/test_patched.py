@@ -1,7 +1,6 @@
 """The speed patches change no verdict, and never reach the workers that confirm a failure."""
 
 import os
-from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -51,13 +50,12 @@ def test_cases_that_share_the_compiler_keep_their_own_settings_graphs_and_faults
         planted("compile_error", second_graph),
     ]
     healthy = [Input(model(second_graph)), Input(model("return x.relu() + torch.rand(3)"))]
-    reached = Counter()
-    cached = Cached(Covered(Patched(executor), {paths.Path("compile"): reached}))
+    cached = Cached(covered := Covered(Patched(executor), ["compile"], []))
     executor.interpreter.warm_up("compile")
-    batches.clear(cached, paths.Path("compile"), [*faulty, *healthy], reached, lambda: False)
+    batches.clear(cached, paths.Path("compile"), [*faulty, *healthy], covered.note, lambda: False)
     assert [cached.known(case, "compile").result.verdict for case in healthy] == [Verdict.PASS] * 2
     assert not any(cached.known(case, "compile") for case in faulty)
-    assert any(count and "sin" in name for name, count in reached.items())
+    assert any(count and "sin" in name for *_, reached in covered.reached for name, count in reached.items())
     kinds = [cached.judge(case, "compile").kind for case in faulty]
     assert kinds == [Kind.VALUE, Kind.GRADIENT, Kind.EXCEPTION]
 

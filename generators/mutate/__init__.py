@@ -1,0 +1,1 @@
+"""Makes new cases of those in the seed pool."""

@@ -1,0 +1,84 @@
+"""Changes of one argument. A wrong condition in a compiler shows only on the values next to its boundary."""
+
+from __future__ import annotations
+
+import ast
+import copy
+
+from torchtrip.generators.base.journal import Reject, require
+from torchtrip.generators.mutate.draft import Draft, expression, places, reads, statement
+
+DTYPES = (
+    *("float32", "float64", "float16", "bfloat16"),
+    *("int64", "int32", "int16", "int8", "uint8", "bool"),
+)
+
+
+def change_argument(draft: Draft, donor: Draft) -> None:
+    """Of a call in forward, or of a layer."""
+    methods = (line for line in draft.model.body if isinstance(line, ast.FunctionDef))
+    _change_one(draft, donor, draft.pick([line for method in methods for line in method.body]))
+
+
+def add_variant(draft: Draft, donor: Draft) -> None:
+    """A statement once more, with one argument changed. It costs far less than a compile of its own."""
+    body = draft.forward.body
+    valued = [line for line in body if isinstance(line, ast.Assign | ast.Return) and line.value]
+    original = draft.pick([line for line in valued if not isinstance(line.value, ast.Tuple | ast.Name)])
+    name = draft.fresh_name()
+    variant = statement(f"{name} = {ast.unparse(original.value or original)}")
+    _change_one(draft, donor, variant)
+    text = ast.unparse(variant).partition(" = ")[2]
+    require(all(ast.unparse(line).partition(" = ")[2] != text for line in body))
+    body.insert(body.index(original), variant)
+    draft.also_return(name)
+
+
+def _change_one(draft: Draft, donor: Draft, line: ast.stmt) -> None:
+    before = ast.unparse(line)
+    for node, put in list(places(line)):
+        match node:
+            case ast.UnaryOp(ast.USub(), ast.Constant(int(number) | float(number))):
+                put(ast.Constant(-number))
+    options = [(put, others) for node, put in places(line) if (others := _others(node, line, draft, donor))]
+    put, others = draft.pick(options)
+    put(expression(draft.pick(others)))
+    if ast.unparse(line) == before:
+        raise Reject
+
+
+def _others(node: ast.expr, line: ast.stmt, draft: Draft, donor: Draft) -> list[str]:
+    """What could stand in the place of this part of a statement."""
+    match node:
+        case ast.Constant(bool(value)):
+            return [str(not value)]
+        case ast.Constant(int(n)):
+            return list(map(str, (n + 1, n + 1, n - 1, n - 1, -n, -n - 1, 2 * n, 0, 1, *_like(n, line))))
+        case ast.Constant(float(x)):
+            return list(map(str, (-x, 2 * x, x / 2, x + 1, 0.0, 0.5, 1.0, 2.5, round(x), *_like(x, line))))
+        case ast.Constant(str(word)):
+            return list(map(repr, _like(word, donor.model)))
+        case ast.Attribute(ast.Name("torch"), name) if name in DTYPES:
+            return [f"torch.{dtype}" for dtype in DTYPES]
+        case ast.List(items, ast.Load()) | ast.Tuple(items, ast.Load()) if len(items) > 1:
+            shuffled = copy.copy(node)
+            shuffled.elts = draft.chooser.shuffled(items)
+            return [] if any(isinstance(item, ast.Slice) for item in items) else [ast.unparse(shuffled)]
+        case ast.BinOp(left, operator, right):
+            return [ast.unparse(ast.BinOp(right, operator, left))]
+        case ast.Name(name, ast.Load()) if name in (known := _variables(draft)):
+            # Equal operands, or two in each other's place.
+            return [other.id for other in reads(line) if other.id in known and other.id != name]
+    return []
+
+
+def _like(value: object, root: ast.AST) -> list[object]:
+    """The other literals of its type."""
+    found = (node.value for node in ast.walk(root) if isinstance(node, ast.Constant))
+    return [other for other in found if type(other) is type(value) and other != value]
+
+
+def _variables(draft: Draft) -> set[str]:
+    names = (node for node in ast.walk(draft.forward) if isinstance(node, ast.Name))
+    stored = {node.id for node in names if isinstance(node.ctx, ast.Store)}
+    return stored | {parameter.arg for parameter in draft.forward.args.args[1:]}

@@ -1,0 +1,197 @@
+"""Turns the signal of a campaign's runs into seeds, and chooses the seeds to replay and to mutate."""
+
+from __future__ import annotations
+
+import functools
+import random
+import time
+import zlib
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from torchtrip.generators.base.generated import Generated
+from torchtrip.harness.campaign.fuzzing import Run
+from torchtrip.harness.campaign.settings import Settings
+from torchtrip.harness.seeds.pool import MOST_CHARACTERS, Seed, SeedPool
+from torchtrip.harness.workers.build import Build
+from torchtrip.oracles.stages import backends
+from torchtrip.oracles.types import signal as signals
+from torchtrip.oracles.types.paths import Path
+from torchtrip.oracles.types.signal import Signal
+
+# By path. Those with the least new signal are dropped, and it comes up again if it is common.
+_MOST_CANDIDATES = 64
+# Added to each seed's worth, so that one whose signal was never measured here is mutated too.
+_LEAST_WORTH = 1.0
+
+
+@dataclass
+class Candidate:
+    """A run that reached something new. One of its cases is a seed if it does so again."""
+
+    cases: list[Generated]
+    new: Signal
+    # The source of cases that it came from.
+    source: str
+
+
+class Guide:
+    def __init__(self, pool: SeedPool, settings: Settings) -> None:
+        self.pool, self._settings = pool, settings
+        self._random = random.Random(f"{settings.seed}/{settings.shard}")
+        self._builds: dict[str, Build] = {}
+        # By path, the seeds that have not run on its build, the next one last, and how many there were.
+        self.unreplayed: dict[str, list[Seed]] = {}
+        self._due: dict[str, int] = {}
+        self._candidates: dict[str, list[Candidate]] = defaultdict(list)
+        # What did not repeat, once and twice: the lines that fill a cache, or that only a batch runs.
+        self._doubted: Signal = {}
+        self._ignored: Signal = {}
+        # The seeds that have been added or measured since the pool was saved.
+        self.unsaved: list[Seed] = []
+
+    def __contains__(self, path: object) -> bool:
+        return path in self._builds
+
+    def add_path(self, path: str, build: Build, paths: Collection[str]) -> None:
+        """`paths` are all those of the campaign."""
+        self._builds[path] = build
+        (number, shards), release = self._settings.shard, str(build.release)
+        own = (seed for seed in self.pool if _home(seed.path, tuple(paths)) == path)
+        # Of one program's measurements, that of this release stands.
+        seeds = {seed.case.source: seed for seed in sorted(own, key=lambda seed: seed.torch == release)}
+        due = [
+            seed
+            for source, seed in seeds.items()
+            if zlib.crc32(source.encode(errors="replace")) % shards == number - 1
+            and not ((last := self.pool.find(release, path, source)) and last.build == build.fingerprint)
+        ]
+        # The best first, but short campaigns must not all replay the same few.
+        due.sort(key=lambda seed: self._random.random() ** (1 / (_LEAST_WORTH + seed.worth)))
+        self.unreplayed[path], self._due[path] = due, len(due)
+
+    def furthest_behind(self) -> str | None:
+        """The path with the largest share of its seeds still to replay."""
+        waiting = (path for path, seeds in self.unreplayed.items() if seeds)
+        return max(waiting, key=lambda path: len(self.unreplayed[path]) / self._due[path], default=None)
+
+    def take_seeds(self, path: str, count: int) -> list[Seed]:
+        return [self.unreplayed[path].pop() for _ in range(min(count, len(self.unreplayed[path])))]
+
+    def has_passed_here(self, seed: Seed, path: str) -> bool:
+        """If it fails now, something has changed since, and it is no bug that the release always had."""
+        return seed.path == path and seed.torch == str(self._builds[path].release)
+
+    def parents(self, path: str, count: int) -> list[Generated]:
+        """Any that was kept for the same compiler, whatever its settings were."""
+        seeds = [seed for seed in self.pool if _compiler(seed.path) == _compiler(path)]
+        weights = [_LEAST_WORTH + seed.worth for seed in seeds]
+        return [seed.case for seed in self._random.choices(seeds, weights, k=count)] if seeds else []
+
+    def note(self, run: Run, source: str) -> bool:
+        """Whether it has given a seed at once. Lines may run only to fill a cache, but tables are steady."""
+        cases, reached = [case for case in run.passed if len(case.source) <= MOST_CHARACTERS], _signal(run)
+        if not (cases and (new := self._new(run.path, reached))):
+            return False
+        if run.is_joined or new == signals.lines(new):
+            self._candidates[run.path].append(Candidate(cases, new, source))
+            return False
+        self._admit(run.path, cases[0], new, reached)
+        return True
+
+    def remeasure(self, path: str, seeds: Sequence[Seed], runs: Sequence[Run]) -> None:
+        """Each seed keeps as much of its signal as it has on this build."""
+        release = str(self._builds[path].release)
+        for run in runs:
+            reached = _signal(run)
+            for seed in (seed for seed in seeds if seed.case in (*run.passed, *run.refused)):
+                is_own = seed.torch == release and seed.case in run.passed
+                kept = signals.common(seed.signal, reached) if is_own else {}
+                self._put(path, seed.case, kept, [name for name in seed.functions if name in reached])
+
+    def take_candidates(self, path: str, count: int) -> list[Candidate]:
+        """Those that promise most for a run, each with its likeliest case first. No two promise one line."""
+        taken, left, claimed = list[Candidate](), list[Candidate](), Signal()
+        for candidate in self._candidates[path]:
+            candidate.new = self._new(path, candidate.new)
+        for candidate in sorted(
+            filter(lambda each: each.new, self._candidates[path]), key=_promise, reverse=True
+        ):
+            if len(taken) < count and signals.without(candidate.new, claimed):
+                signals.add(claimed, candidate.new)
+                names = "".join(candidate.new)
+                candidate.cases.sort(key=lambda case: -sum(name in names for name in case.operators))
+                taken.append(candidate)
+            else:
+                left.append(candidate)
+        self._candidates[path] = left[:_MOST_CANDIDATES]
+        return taken
+
+    def settle(self, path: str, candidate: Candidate, runs: Sequence[Run]) -> bool:
+        """After its first case has run again. Whether that is now a seed."""
+        case, *others = candidate.cases
+        reached = next((_signal(run) for run in runs if case in run.passed), {})
+        if repeated := self._new(path, signals.common(candidate.new, reached)):
+            self._admit(path, case, repeated, reached)
+        rest = self._new(path, candidate.new)
+        if others:
+            self._candidates[path].append(Candidate(others, rest, candidate.source))
+        else:
+            signals.add(self._ignored, signals.common(rest, self._doubted))
+            signals.add(self._doubted, rest)
+        return bool(repeated)
+
+    def _admit(self, path: str, case: Generated, new: Signal, reached: Signal) -> None:
+        release = str(self._builds[path].release)
+        if before := self.pool.find(release, path, case.source):
+            signals.add(new, before.signal)
+        self._put(
+            path, case, new, [name for name in self.pool.rare_functions(release, reached) if name not in new]
+        )
+
+    def _new(self, path: str, signal: Signal) -> Signal:
+        known = self.pool.known(str(self._builds[path].release))
+        return signals.without(signals.without(signal, known), self._ignored)
+
+    def _put(self, path: str, case: Generated, signal: Signal, functions: list[str]) -> None:
+        build = self._builds[path]
+        seed = Seed(case, path, str(build.release), build.fingerprint, time.time(), signal, tuple(functions))
+        self.pool.put(seed)
+        self.unsaved.append(seed)
+
+
+def _promise(candidate: Candidate) -> float:
+    return signals.size(candidate.new) / sum(len(case.source) for case in candidate.cases)
+
+
+def _compiler(path: str) -> str:
+    """The last package that the path goes through."""
+    return next((package.name for package in reversed(backends.covered(path))), "")
+
+
+def _signal(run: Run) -> Signal:
+    """A line is the same on any path, but one operator is a different matter to each compiler."""
+    lines, compiler = signals.lines(run.reached), _compiler(run.path)
+    return lines | {
+        f"{compiler}, {name}": 1 for name, used in run.reached.items() if used and name not in lines
+    }
+
+
+@functools.lru_cache(maxsize=256)
+def _home(path: str, paths: tuple[str, ...]) -> str | None:
+    """Where a campaign replays the seeds of a path: there, or else on one that goes through its compiler."""
+    if path in paths:
+        return path
+    through = (
+        each for each in paths if _compiler(path) in (package.name for package in backends.covered(each))
+    )
+    return min(
+        through,
+        key=lambda each: (
+            Path(each).family != Path(path).family,
+            _compiler(each) != _compiler(path),
+            len(each),
+        ),
+        default=None,
+    )

@@ -1,0 +1,138 @@
+"""Chooses what a path runs next: seeds, their mutants, a catalogue's cases, or generated programs."""
+
+from __future__ import annotations
+
+import dataclasses
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from operator import methodcaller
+
+from torchtrip.generators.base.options import GeneratorOptions
+from torchtrip.harness import needs
+from torchtrip.harness.campaign import batches
+from torchtrip.harness.campaign.fuzzing import Fuzzed, Order, fuzz
+from torchtrip.harness.campaign.pools import Assignment
+from torchtrip.harness.campaign.result_recorder import ResultRecorder
+from torchtrip.harness.campaign.schedule import Schedule
+from torchtrip.harness.campaign.settings import Settings
+from torchtrip.harness.campaign.tally import GENERATED, MUTANTS, REPEATS, SEEDS
+from torchtrip.harness.workers.build import Build
+from torchtrip.oracles.stages import backends
+from torchtrip.oracles.types.paths import Path
+
+# An operator is made rarer once its known bug has been met this often.
+_HITS_TO_AVOID = 3
+# Until they have all run on this build, seeds get this share of the time for cases on the paths they serve.
+_SEEDS_SHARE = 0.75
+# Of a path's own time, the most that goes to finding out which cases are seeds.
+_REPEATS_SHARE = 0.5
+# Beside these, each catalogue has a weight of 1.
+_WEIGHTS = {GENERATED: 1.5, MUTANTS: 1.5}
+
+
+class NewCases:
+    def __init__(
+        self, settings: Settings, recorder: ResultRecorder, schedule: Schedule, builds: Mapping[str, Build]
+    ) -> None:
+        self._settings, self._recorder, self._schedule, self._builds = settings, recorder, schedule, builds
+        self._tally, self._guide = recorder.tally, recorder.guide
+        # By path, the number of items in each catalogue that suits it.
+        self.catalogues: dict[str, dict[str, int]] = {}
+        # Cases that were under way when it was cut short never came back, so their numbers do not count.
+        self._lost = self._tally.drawn - self._tally.cases
+
+    def seeds(self) -> Assignment | None:
+        """They reach more for their time than anything else does."""
+        if not (path := self._guide.furthest_behind()):
+            return None
+        tallies = self._tally.paths.values()
+        share = _SEEDS_SHARE * self._schedule.share_of(self._guide)
+        if sum(t.sources[SEEDS] for t in tallies) > share * sum(t.spent_on_cases for t in tallies):
+            return None
+        seeds = self._guide.take_seeds(path, self._count(path))
+
+        def record(fuzzed: Fuzzed) -> None:
+            self._guide.remeasure(path, seeds, fuzzed.runs)
+            trusted = {seed.case.source for seed in seeds if self._guide.has_passed_here(seed, path)}
+            self._recorder.record_cases(fuzzed, SEEDS, urgent=trusted)
+
+        self._tally.drawn += len(seeds)
+        return self._assign([seed.case for seed in seeds], (path,), record)
+
+    def others(self) -> Assignment | None:
+        settings, tally = self._settings, self._tally
+        if not self._builds or (settings.cases and tally.drawn - self._lost >= settings.cases):
+            return None
+        if settings.cases:
+            return self._generated(self._schedule.by_number(tally.drawn), 1)
+        path = self._schedule.neediest()
+        if repeat := self._repeat(path):
+            return repeat
+        count = self._count(path)
+        parents = self._guide.parents(path, 2 * count) if path in self._guide else []
+        sources = (GENERATED, *self.catalogues.get(path, ()), *([MUTANTS] if parents else []))
+        source = self._schedule.neediest_source(path, {name: _WEIGHTS.get(name, 1) for name in sources})
+        if source == GENERATED:
+            paths = self._schedule.sharing_with(path, self._recorder.backlog.paths_behind() - {path})
+            return self._generated(paths, count if paths == (path,) else self._schedule.count(paths))
+        if source == MUTANTS:
+            options, numbers = self._options((path,)), self._numbers(count)
+            pairs = zip(numbers, parents[::2], parents[1::2], strict=True)
+            orders = [methodcaller("mutate", tally.seed, *pair, options) for pair in pairs]
+        else:
+            options = dataclasses.replace(self._options((path,)), enable=(source,))
+            # Paths into one compiler carry on one walk, and each compiler has an order of its own.
+            walk = f"{source} {self._kind(path)} {self.catalogues[path][source]}"
+            seed = tally.seed + zlib.crc32(walk.encode())
+            orders = [methodcaller("write", seed, number, options) for number in self._numbers(count, walk)]
+        return self._assign(orders, (path,), partial(self._recorder.record_cases, source=source))
+
+    def _repeat(self, path: str) -> Assignment | None:
+        tally = self._tally.paths[path]
+        if path not in self._guide or tally.sources[REPEATS] > _REPEATS_SHARE * tally.spent_on_cases:
+            return None
+        if not (candidates := self._guide.take_candidates(path, self._count(path))):
+            return None
+        task = partial(fuzz, [each.cases[0] for each in candidates], (path,), (path,), joins=False)
+        return Assignment(task, (path,), partial(self._recorder.record_repeats, path, candidates))
+
+    def _generated(self, paths: tuple[str, ...], count: int) -> Assignment:
+        options = self._options(paths)
+        numbers = self._numbers(count, backends.swept(paths))
+        orders = [methodcaller("write", self._tally.seed, number, options) for number in numbers]
+        return self._assign(orders, paths, partial(self._recorder.record_cases, source=GENERATED))
+
+    def _assign(
+        self, orders: Sequence[Order], paths: tuple[str, ...], record: Callable[[Fuzzed], None]
+    ) -> Assignment:
+        measured = tuple(path for path in paths if path in self._guide)
+        return Assignment(partial(fuzz, orders, paths, measured), paths, record)
+
+    def _count(self, path: str) -> int:
+        if (batch := self._builds[path].batch(path)) == 1:
+            return self._schedule.count((path,))
+        left = (self._settings.seconds or 0) - self._tally.seconds
+        return batches.size(batch, self._tally.paths[path], left)
+
+    def _kind(self, path: str) -> str:
+        return f"{backends.last_backend(path)} {Path(path).parts[-1].options.get('codegen', '')}"
+
+    def _numbers(self, count: int, walk: str = "") -> list[int]:
+        """A walk goes by the numbers of its cases, so they must have no gaps."""
+        first = self._tally.numbered[walk] if walk else self._tally.drawn
+        self._tally.numbered.update({walk: count} if walk else {})
+        self._tally.drawn += count
+        return [self._settings.case_number(first + offset) for offset in range(count)]
+
+    def _options(self, paths: tuple[str, ...]) -> GeneratorOptions:
+        avoid = () if self._settings.cases else self._exhausted(paths)
+        return dataclasses.replace(self._settings.generator_options, paths=paths, avoid=avoid)
+
+    def _exhausted(self, paths: tuple[str, ...]) -> tuple[str, ...]:
+        """The operators and features that keep leading these paths to bugs that are already known."""
+        common = (name for name, seen in self._tally.findings.items() if seen.hits >= _HITS_TO_AVOID)
+        family, known = Path(paths[0]).family, self._recorder.corpus.entries
+        entries = (e for e in map(known.get, common) if e and Path(e.path).family == family)
+        operators = {name for entry in entries for name in needs.operators(entry.key.needs)}
+        return tuple(sorted(operators | self._recorder.feedback.exhausted(paths)))

@@ -1,0 +1,33 @@
+"""`torchtrip pool`."""
+
+from __future__ import annotations
+
+from collections import Counter
+from pathlib import Path
+
+from packaging.version import Version
+
+from torchtrip.harness.cli import terminal
+from torchtrip.harness.reports.text import count
+from torchtrip.harness.seeds import store
+from torchtrip.harness.seeds.pool import SeedPool
+
+
+def merge(others: tuple[Path, ...], out: Path, newest: bool) -> int:
+    seeds = [seed for file in others for seed in store.read(file)]
+    if newest:
+        release = max({seed.torch for seed in seeds}, key=Version, default="")
+        seeds = [seed for seed in seeds if seed.torch == release]
+    _describe(out, store.add(out, seeds, pack=True))
+    return 0
+
+
+def show(file: Path | None) -> int:
+    _describe(file or store.SHIPPED, SeedPool(store.read(file or store.SHIPPED)))
+    return 0
+
+
+def _describe(file: Path, pool: SeedPool) -> None:
+    counts = Counter((seed.torch, seed.path) for seed in pool)
+    terminal.table(["torch", "Path", "Seeds"], [[*key, f"{n:,}"] for key, n in sorted(counts.items())])
+    terminal.say(f"{file}: {count(len(pool), 'seed')}, {file.stat().st_size / 1e6:.1f} MB")

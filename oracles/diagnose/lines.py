@@ -1,0 +1,129 @@
+"""Which lines of the compiler's own Python a run reaches."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import gc
+import importlib.util
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from inspect import CO_OPTIMIZED
+from pathlib import Path
+
+from torchtrip.oracles.compat import inlining, probes
+from torchtrip.oracles.compat.probes import Code
+from torchtrip.oracles.stages import backends
+from torchtrip.oracles.types.backend import Package
+from torchtrip.oracles.types.signal import Signal
+
+# The covered files whose lines are counted as Dynamo interprets them.
+_inlined: set[str] = set()
+# By path, the number of modules that had been imported when its probes were last brought up to date.
+_modules: dict[str, int] = {}
+
+
+@dataclass
+class _Index:
+    """Of one file. A function is `FILE:NAME`, and its lambdas and comprehensions are part of it."""
+
+    sizes: dict[str, int] = field(default_factory=dict)
+    # By line, its function and its bit.
+    places: dict[int, tuple[str, int]] = field(default_factory=dict)
+
+
+@functools.cache
+def _files(package: Package) -> dict[str, str]:
+    """By each one's place on this machine, its name from the top package on."""
+    found = {}
+    for source in package.sources:
+        top, _, rest = source.partition("/")
+        spec = importlib.util.find_spec(top)
+        for folder in map(Path, (spec and spec.submodule_search_locations) or ()):
+            for file in sorted(folder.glob(rest if rest.endswith(".py") else f"{rest}/**/*.py".lstrip("/"))):
+                name = f"{top}/{file.relative_to(folder).as_posix()}"
+                if not (name.endswith("_test.py") or "/test/" in name):
+                    found[str(file)] = name
+    return found
+
+
+@functools.cache
+def _covered(path: str) -> dict[str, str]:
+    return {file: name for package in backends.covered(path) for file, name in _files(package).items()}
+
+
+@functools.cache
+def _index(file: str, name: str) -> _Index:
+    index, names = _Index(), Counter[str]()
+
+    def visit(code: Code, prefix: str, function: str) -> None:
+        is_function = bool(code.co_flags & CO_OPTIMIZED)
+        is_anonymous = code.co_name.startswith("<")
+        if is_function and not (function and is_anonymous):
+            # Many lowerings are named `_`.
+            names[function := f"{name}:{prefix}{code.co_name}"] += 1
+            function += f"#{names[function]}" if names[function] > 1 else ""
+        if is_function:
+            first = None if is_anonymous else code.co_firstlineno
+            for line in sorted({line for *_, line in code.co_lines() if line and line != first}):
+                if line not in index.places:
+                    count = index.sizes.get(function, 0)
+                    index.places[line], index.sizes[function] = (function, 1 << count), count + 1
+        for inner in code.co_consts:
+            if isinstance(inner, Code):
+                visit(inner, prefix if is_anonymous else f"{prefix}{code.co_name}.", function)
+
+    # A file for another platform or Python may not compile.
+    with contextlib.suppress(SyntaxError):
+        visit(probes.module_code(file), "", "")
+    return index
+
+
+def sizes(package: Package) -> dict[str, int]:
+    """The lines of code in each function, whether or not its file is ever imported."""
+    indexes = (_index(file, name) for file, name in _files(package).items())
+    return {function: size for index in indexes for function, size in index.sizes.items()}
+
+
+def prepare(path: str, cache: Path | None) -> None:
+    """Call it before workers fork, and they share the result."""
+    for file, name in _covered(path).items():
+        _index(file, name)
+    # What a process had when it forked is hidden from the collector, and so from the search for functions.
+    gc.unfreeze()
+    probes.prepare(_probed(path), cache)
+
+
+@functools.cache
+def _probed(path: str) -> list[str]:
+    """Dynamo reads the bytecode of the files that it inlines, and would take a probe for part of it."""
+    return [file for file, name in _covered(path).items() if not inlining.reads_code_of(file, name)]
+
+
+@functools.cache
+def _watch_inlining() -> None:
+    def note(file: str, line: int) -> None:
+        if file in _inlined:
+            probes.seen[file].add(line)
+
+    inlining.watch_lines(note)
+
+
+@contextlib.contextmanager
+def recording(path: str, cache: Path | None) -> Iterator[Signal]:
+    """Fills the signal when the run ends. A file that the run is first to import counts from the next one."""
+    if _modules.get(path) != len(sys.modules):
+        _inlined.update(set(_covered(path)).difference(_probed(path)))
+        _watch_inlining()
+        probes.prepare(_probed(path), cache)
+        probes.start(inlining.never_compile)
+        _modules[path] = len(sys.modules)
+    probes.clear()
+    signal: Signal = {}
+    yield signal
+    for file, name in _covered(path).items():
+        if lines := probes.seen.get(file):
+            for function, bit in filter(None, map(_index(file, name).places.get, lines)):
+                signal[function] = signal.get(function, 0) | bit

@@ -1,0 +1,99 @@
+import contextlib
+import dataclasses
+
+import pytest
+import torch
+
+from torchtrip.generators.assembly import write_from
+from torchtrip.generators.base import sandbox
+from torchtrip.generators.base.chooser import SeededChooser
+from torchtrip.generators.base.generated import Generated
+from torchtrip.generators.base.journal import Reject
+from torchtrip.generators.base.options import GeneratorOptions
+from torchtrip.generators.generate import generate, mutate
+from torchtrip.generators.mutate import arguments, inputs, statements
+from torchtrip.generators.mutate.draft import Draft
+from torchtrip.oracles.eager.case import load_case
+
+OPTIONS = GeneratorOptions(("compile:backend=eager",))
+SOURCE = """import torch
+class Model(torch.nn.Module):
+    def forward(self, x, y):
+        a = (x - y).permute(1, 0)
+        b = a.unfold(0, 2, 2).sum(-1)
+        return b * 0.5
+def get_inputs():
+    return [torch.randn(3, 6), torch.randn(3, 6)]
+"""
+DONOR = SOURCE.replace("(x - y).permute(1, 0)", "x.cumsum(-1)")
+
+
+def drafts(mutator, tries=60):
+    """Those that eager takes."""
+    found = []
+    with sandbox.isolated():
+        for seed in range(tries):
+            with contextlib.suppress(Reject):
+                chooser = SeededChooser(seed, 0)
+                mutator(draft := Draft(SOURCE, chooser), Draft(DONOR, chooser))
+                draft.nans()
+                found.append(draft)
+    return found
+
+
+def has(mutator, *texts):
+    sources = [draft.source for draft in drafts(mutator, 200)]
+    return all(any(text in source for source in sources) for text in texts)
+
+
+def test_arguments_go_to_their_neighbours_and_operands_become_equal():
+    assert has(arguments.change_argument, "unfold(0, 2, 3)", "b * -0.5", "(y - x)", "(x - x)", ".sum(0)")
+
+
+def test_a_variant_is_returned_beside_the_original():
+    variants = drafts(arguments.add_variant)
+    assert variants and all(
+        "return (b * 0.5, t1)" in d.source and "unfold(0, 2, 2).sum(-1)" in d.source for d in variants
+    )
+
+
+def test_inputs_reach_the_boundaries():
+    def firsts(mutator, call=0):
+        return [draft.inputs()[call].args[0] for draft in drafts(mutator)]
+
+    later = firsts(inputs.add_boundary_call, -1)
+    assert any((x < 0).all() for x in later) and any((x % 1 == 0.5).any() for x in later)
+    sizes = {size for x in firsts(inputs.change_size) for size in x.shape}
+    assert sizes & {15, 17, 31, 33} and max(sizes) > 4096
+    assert {torch.float16, torch.int64} <= {x.dtype for x in firsts(inputs.change_dtype)}
+    assert not all(x.is_contiguous() for x in firsts(inputs.change_layout))
+    assert all(x.requires_grad and x.is_leaf for x in firsts(inputs.add_gradients))
+
+
+def test_statements_are_added_dropped_and_spliced():
+    assert has(statements.splice, "t1 = b.cumsum(-1)")
+    assert has(statements.return_intermediate, "return (b * 0.5, a)")
+    assert has(statements.insert_statement, "a = a.flip(0)") and has(statements.drop_statement, "b = a\n")
+
+
+def test_a_tape_writes_its_program_again_and_a_new_last_statement_keeps_the_others():
+    case = generate(0, 0, dataclasses.replace(OPTIONS, ops=6, only_ops=("sin", "cos", "tanh", "exp")))
+    assert write_from(case.tape) == case
+    tapes = (dataclasses.replace(case.tape, statements=(*case.tape.statements[:-1], n)) for n in range(8))
+    others = [write_from(tape).operators for tape in tapes]
+    assert {each[:5] for each in others} == {case.operators[:5]} and len(set(others)) > 1
+
+
+@pytest.mark.parametrize("index", range(6))
+def test_a_mutant_is_a_new_valid_case_and_the_same_each_time(index):
+    parent = Generated(SOURCE)
+    mutant = mutate(1, index, parent, Generated(DONOR), OPTIONS)
+    assert mutant == mutate(1, index, parent, Generated(DONOR), OPTIONS) != parent
+    with load_case(mutant.source) as case:
+        for call in case.calls():
+            case.model()(*call.args)
+
+
+def test_a_seed_that_this_torch_cannot_run_gives_a_new_program():
+    parent = Generated(SOURCE.replace(".permute", ".no_such_method"))
+    assert mutate(1, 0, parent, parent, OPTIONS) == generate(1, 0, OPTIONS)

@@ -1,0 +1,153 @@
+"""Guided campaigns on the fake executor, where each operator is one function of Dynamo."""
+
+import dataclasses
+from pathlib import Path
+
+import pytest
+from fake_executor import OPERATORS, Bug, program
+
+from torchtrip import Stage
+from torchtrip.generators.base.generated import Generated
+from torchtrip.harness.campaign import loop
+from torchtrip.harness.campaign.fuzzing import Run
+from torchtrip.harness.campaign.guide import Guide
+from torchtrip.harness.campaign.settings import Settings
+from torchtrip.harness.seeds import store
+from torchtrip.harness.seeds.pool import Seed, SeedPool
+
+PATH, POOL = "export", Path("corpus/.work/pool.json.gz")
+FUNCTIONS = {f"torch/export/ops.py:{name}": 2 for name in (*OPERATORS, "relu", "never")}
+_CASES = 60
+
+
+@pytest.fixture
+def guided(fake, fake_interpreters, monkeypatch, torchtrip):
+    """Runs a campaign that is limited by time, and stops it after a number of cases."""
+    stage = Stage(PATH, "module", "exported", warm_up=print)
+    fake.build = dataclasses.replace(fake.build, stages=(stage.info,))
+    fake_interpreters.has_speed_patches, run = True, fake.run
+
+    def covering(request):
+        ran = {name: 1 for name in FUNCTIONS if f".{name.partition(':')[2]}(" in request.input.source}
+        return dataclasses.replace(run(request), reached=ran if request.lines else {})
+
+    fake.run = covering
+    fake.call = lambda service, request, **_: {
+        "function_sizes": {"export": FUNCTIONS},
+        "record": {"runs": True},
+    }.get(service)
+    fake_interpreters.generator.mutate = lambda seed, index, parent, *_: Generated(
+        parent.source + "# mutant\n"
+    )
+    monkeypatch.setattr(store, "SHIPPED", Path("shipped"))
+    tick = loop.Campaign._tick
+
+    def counting(self):
+        tick(self)
+        self.tally.seconds += 1000 * (self.tally.cases >= _CASES)
+
+    monkeypatch.setattr(loop.Campaign, "_tick", counting)
+
+    def campaign(*more):
+        fake.requests.clear()
+        return torchtrip("fuzz", "--paths", PATH, "--time", 100, "--jobs", 1, "--json", "out.json", *more)
+
+    return campaign
+
+
+def relu(build="another", torch="2.9.0", path=PATH):
+    return Seed(Generated(program("relu")), path, torch, build, 1.0, {"torch/export/ops.py:relu": 1})
+
+
+def sources(fake):
+    return [request.input.source for request in fake.requests]
+
+
+def test_a_campaign_keeps_seeds_for_all_that_it_reached_and_mutates_them(guided, fake):
+    run = guided("--seed", 1).json()
+    seeds = SeedPool(store.read(POOL))
+    assert (
+        len(seeds.known("2.9.0")) == len(OPERATORS) >= len(seeds) == sum(run["paths"][PATH]["seeds"].values())
+    )
+    assert any(source.endswith("# mutant\n") for source in sources(fake))
+    coverage = run["coverage"]["export"]
+    assert (coverage["run"], coverage["lines"]) == (len(OPERATORS), 2 * len(FUNCTIONS))
+    assert set(coverage["never_run"]) == {"torch/export/ops.py:relu", "torch/export/ops.py:never"}
+    assert run["timeline"][-1]["lines"] == {"export": len(OPERATORS)}
+
+
+def test_seeds_are_replayed_once_on_each_build(guided, fake):
+    store.add(store.SHIPPED, [relu()])
+    guided("--seed", 1)
+    assert sources(fake)[0] == program("relu")
+    guided("--seed", 1)
+    assert program("relu") not in sources(fake)
+    assert store.read(store.SHIPPED) == [relu()]
+
+
+@pytest.mark.parametrize("flags", [("--no-guide",), ("--no-shipped-pool",), ("--ops", 2), ("--cases", 9)])
+def test_other_campaigns_take_no_shipped_seed(guided, fake, flags):
+    store.add(store.SHIPPED, [relu()])
+    assert guided(*flags).status == 0 and not any("relu" in source for source in sources(fake))
+
+
+def test_a_seed_that_now_fails_is_a_finding_and_stays_due(guided, fake):
+    store.add(store.SHIPPED, [relu()])
+    fake.bugs = [Bug(("relu",), PATH)]
+    ran = guided("--seed", 1)
+    assert ran.status == 1 and "relu" in ran.json()["findings"][0]["code"]
+    assert not any("relu" in seed.case.source for seed in store.read(POOL))
+
+
+def test_shards_share_out_the_seeds(guided, fake):
+    seeds = [dataclasses.replace(relu(), case=Generated(program("relu") + f"# {n}\n")) for n in range(6)]
+    store.add(store.SHIPPED, seeds)
+    replayed = []
+    for shard in ("1/2", "2/2"):
+        guided("--shard", shard, "--pool", shard[0])
+        replayed.append({seed.case.source for seed in seeds} & set(sources(fake)))
+    assert all(replayed) and sum(map(len, replayed)) == len(replayed[0] | replayed[1]) == 6
+
+
+def test_reports_show_coverage_and_join_that_of_shards(guided, torchtrip):
+    store.add(store.SHIPPED, [relu()])
+    guided("--json", "one.json")
+    guided("--json", "two.json", "--no-shipped-pool", "--pool", "other")
+    assert torchtrip("report", "two.json", "one.json").status == 0
+    assert "44% (8 of 18) | `torch/export/ops.py:never` |" in Path("reports/summary.md").read_text()
+    torchtrip("report", "one.json")
+    assert 'class="growth"' in Path("reports/index.html").read_text()
+
+
+@pytest.fixture
+def guide(fake):
+    made = Guide(SeedPool(), Settings(seed=1))
+    made.add_path(PATH, fake.build, [PATH])
+    return made
+
+
+def test_the_case_of_a_batch_that_has_the_signal_becomes_the_seed(guide):
+    cases = tuple(Generated(program(name), (name,)) for name in ("sin", "erf", "cos"))
+    guide.note(Run(PATH, {"f:erf": 1, "f:shared": 1}, cases, is_joined=True), "generated")
+    (candidate,) = guide.take_candidates(PATH, 5)
+    assert candidate.cases[0] == cases[1]
+    assert guide.settle(PATH, candidate, [Run(PATH, {"f:erf": 1}, cases[1:2])])
+    assert [seed.signal for seed in guide.pool] == [{"f:erf": 1}]
+    assert guide.take_candidates(PATH, 1)[0].new == {"f:shared": 1}
+
+
+def test_signal_that_does_not_repeat_gives_no_seed_and_is_soon_ignored(guide):
+    case = (Generated(program("sin")),)
+    for _ in range(2):
+        guide.note(Run(PATH, {"f:fills_a_cache": 1}, case), "generated")
+        assert not guide.settle(PATH, guide.take_candidates(PATH, 1)[0], [Run(PATH, {}, case)])
+    guide.note(Run(PATH, {"f:fills_a_cache": 1}, case), "generated")
+    assert not guide.take_candidates(PATH, 1) and not len(guide.pool)
+
+
+def test_seeds_of_a_path_that_is_left_out_go_to_one_with_their_compiler(fake):
+    seeds = [relu(path="compile"), dataclasses.replace(relu(path="export+onnx"), case=Generated("onnx"))]
+    guide, paths = Guide(SeedPool(seeds), Settings()), ["compile:backend=eager", "compile:codegen=triton"]
+    for path in paths:
+        guide.add_path(path, fake.build, paths)
+    assert guide.unreplayed == {paths[0]: [], paths[1]: seeds[:1]}
