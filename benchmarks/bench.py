@@ -26,7 +26,7 @@ from metering import Usage, measure
 from torchtrip.harness.workers.interpreters import Interpreters, Setup
 
 PATH = "trace+freeze+optimize"
-PARTS = ("speed", "yield", "start-up", "detection", "lookalikes", "maintained", "culprits")
+PARTS = ("speed", "yield", "start-up", "detection", "properties", "lookalikes", "maintained", "culprits")
 MAINTAINED_SECONDS = 180
 TORCHTRIP = [sys.executable, "-m", "torchtrip"]
 LIKE_THE_PEER = ["--paths", PATH, "--ops", "10"]
@@ -138,6 +138,17 @@ def detect(size: Size, scratch: Path, only: list[str]) -> None:
         print(f"  found {sum(side_by_side(*(partial(job, fault) for fault in faults)))} of {len(faults)}")
 
 
+def properties(size: Size, scratch: Path, only: list[str]) -> None:
+    limit, seeds = size.detection_seconds, range(1, 6 if size is FULL else 2)
+    print(f"\nThe five properties: CPU seconds to find a fault of each, by seed, up to {limit}")
+    faults = {name: path for name, path in detection.list_properties().items() if not only or name in only}
+    with Interpreters(Setup()) as healthy:
+        for fault, path in faults.items():
+            detect = partial(detection.detect, fault, path, healthy.executors[0], limit=limit)
+            found = side_by_side(*(partial(detect, scratch / f"{fault}-{seed}", seed=seed) for seed in seeds))
+            print(f"  {fault:28}{' '.join(map(_seconds, found))}", flush=True)
+
+
 def _seconds(found: detection.Detection) -> str:
     return "missed" if found.cpu is None else f"{found.cpu:6.0f}"
 
@@ -200,6 +211,7 @@ def main() -> None:
         "yield": yield_,
         "start-up": start_up,
         "detection": partial(detect, only=arguments.fault),
+        "properties": partial(properties, only=arguments.fault),
         "lookalikes": partial(lookalikes, only=arguments.fault),
         "maintained": partial(maintained_speed, only=arguments.path),
         "culprits": partial(culprits, only=arguments.fault),

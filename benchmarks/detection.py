@@ -38,6 +38,13 @@ def list_faults() -> dict[str, str]:
     return {name: path for name, (path, _) in faults.items()}
 
 
+def list_properties() -> dict[str, str]:
+    sys.path.insert(0, str(FAULTS))
+    from planted import PROPERTIES
+
+    return {name: path for name, (path, _) in PROPERTIES.items()}
+
+
 def list_lookalikes() -> dict[str, Any]:
     sys.path.insert(0, str(FAULTS))
     from lookalikes import LOOKALIKES
@@ -84,7 +91,13 @@ def is_kept_by_add(fault: str, path: str, case: str, healthy: Executor, folder: 
 
 
 def detect(
-    fault: str, path: str, healthy: Executor, folder: Path, limit: float, aim: Sequence[str] = ()
+    fault: str,
+    path: str,
+    healthy: Executor,
+    folder: Path,
+    limit: float,
+    aim: Sequence[str] = (),
+    seed: int = 1,
 ) -> Detection:
     """The campaign is stopped once it has the entry. It must then report that as new, and exit 1."""
     corpus = _shipped_corpus(folder)
@@ -100,7 +113,7 @@ def detect(
         return bool(found) or usage.cpu > limit
 
     # A hang uses no CPU, so the clock ends its search.
-    budget = ("--seed", 1, "--jobs", 1, "--time", 4 * limit, "--json", "run.json")
+    budget = ("--seed", seed, "--jobs", 1, "--time", 4 * limit, "--json", "run.json")
     command = [*TORCHTRIP, "fuzz", "--paths", path, *aim, *budget]
     usage = measure(command, folder, until=is_over, variables=_planting(fault))
     if usage.exit_status == 2:

@@ -163,8 +163,7 @@ _PROGRAM = torch.export.ExportedProgram
 _LITE = "_save_to_buffer_for_lite_interpreter"
 
 # By name: the path that it is on, and how to plant it.
-FAULTS: dict[str, tuple[str, Callable[[], None]]] = {
-    # The five properties.
+PROPERTIES: dict[str, tuple[str, Callable[[], None]]] = {
     "keywords-bound-by-position": ("trace", lambda: _replace(jit, "trace", _binds_keywords_by_position)),
     "var-keywords-rejected": ("trace", lambda: _replace(jit, "trace", _rejects_var_keywords)),
     "interface-left-in-fork": ("script+freeze", lambda: _replace(jit, "freeze", _leaves_interfaces_in_forks)),
@@ -182,6 +181,9 @@ FAULTS: dict[str, tuple[str, Callable[[], None]]] = {
     ),
     "zero_-does-not-write": ("script", lambda: after(jit, "script", swapping("aten::zero_", "aten::detach"))),
     "hidden-sync": ("xla", lambda: on_xla("sigmoid", _syncs)),
+}
+FAULTS: dict[str, tuple[str, Callable[[], None]]] = {
+    **PROPERTIES,
     # Wrong results.
     "mutation-dropped": (
         "script+freeze",

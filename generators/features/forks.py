@@ -88,14 +88,15 @@ def _hold(scope: Scope, interface: _Interface, implementation: str) -> str:
     return held
 
 
-def _route(scope: Scope, x: Variable, interface: _Interface, implementation: str) -> str:
+def _route(scope: Scope, x: Variable, interface: _Interface, implementation: str, style: int) -> str:
     """What to fork, with its arguments, so that the interface is called inside."""
     chooser, program = scope.chooser, scope.program
 
     def calling(inner: Scope) -> None:
         argument = inner.parameters[0]
         if inner.depth < 2 and chooser.chance(0.35):
-            text = f"torch.jit.wait(torch.jit.fork({_route(inner, argument, interface, implementation)}))"
+            route = _route(inner, argument, interface, implementation, chooser.below(2))
+            text = f"torch.jit.wait(torch.jit.fork({route}))"
         else:
             text = interface.call(_hold(inner, interface, implementation), argument.name)
         if chooser.chance(0.3):
@@ -104,7 +105,7 @@ def _route(scope: Scope, x: Variable, interface: _Interface, implementation: str
             text = argument.name
         inner.write(f"return {text}")
 
-    match chooser.below(4):
+    match style:
         case 0:
             return f"{modules.define_method(scope, [x], calling, pure=True)[0]}, {x.name}"
         case 1:
@@ -128,7 +129,11 @@ def interface_fork(scope: Scope) -> None:
     require(scope.owner and scope.depth < 2)
     x = steps.carried(scope)
     interface = _define_interface(scope, x)
-    routes = [_route(scope, x, interface, implementation) for implementation in interface.implementations]
+    # One way in for all, so that a bug in one way does not hide the others.
+    style = scope.chooser.below(4)
+    routes = [
+        _route(scope, x, interface, implementation, style) for implementation in interface.implementations
+    ]
     _wait_for(scope, x, [f"torch.jit.fork({route})" for route in routes])
 
 
