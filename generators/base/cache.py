@@ -25,6 +25,8 @@ _OPINFO = ("torch/testing/_internal/common_methods_invocations.py", "torch/testi
 _READS = {
     "opinfo": (*_ATEN, *_OPINFO, "torch/nn/functional.py"),
     "fragments": ("hypothesmith", "hypothesis", "libcst"),
+    "python_values": ("hypothesis",),
+    "expression_forms": ("hypothesmith", "hypothesis", "lark"),
 }
 
 _loaded: dict[str, Any] = {}
