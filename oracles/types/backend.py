@@ -114,6 +114,8 @@ class Profile:
     sweep: Sweep | None = None
     # Whether no path through it is swept, since it refuses most operators or changes their meaning.
     ends_sweep: bool = False
+    # As "module:function", what lists its patterns as `Rewrite`s. That module's `fires` tries a case on one.
+    rewrites: str = ""
 
 
 @dataclass(frozen=True)

@@ -42,6 +42,7 @@ _INDUCTOR = Profile(
     # Dynamo is the same on the cheap backends, so Inductor's time goes to programs that make kernels.
     python=0.3,
     sweep=Sweep(seconds=3, gradients=True),
+    rewrites=f"{__name__}.inductor_rewrites:without_freezing",
 )
 _INDUCTOR_CODE = Package("Inductor", ("torch/_inductor",))
 
@@ -59,6 +60,7 @@ BACKEND = Backend(
         "freezing=true": Profile(
             avoid=("gradients", "changing-attributes", "changing-grad-mode"),
             favour=("layers", "fusions", "shared-weights", "matmul-chains"),
+            rewrites=f"{__name__}.inductor_rewrites:with_freezing",
         ),
         "fullgraph=true": Profile(
             avoid=(
@@ -81,7 +83,7 @@ BACKEND = Backend(
             python=1 / _INDUCTOR.python,
         ),
         "aoti": dataclasses.replace(
-            _INDUCTOR, favour=(*_INDUCTOR.favour, "dynamic-offsets"), sweep=Sweep(seconds=10)
+            _INDUCTOR, rewrites="", favour=(*_INDUCTOR.favour, "dynamic-offsets"), sweep=Sweep(seconds=10)
         ),
     },
     default_backends={"compile": "inductor"},

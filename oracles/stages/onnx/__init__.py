@@ -41,6 +41,7 @@ BACKEND = Backend(
             # onnxruntime takes these for only some operators.
             rare=("double", "bfloat16", "small-integers", "complex", "empty"),
             sweep=Sweep(seconds=0.4, operators=_TRANSLATED),
+            rewrites=f"{__name__}.rewrites:default_rules",
         ),
         "onnx-legacy": Profile(ends_sweep=True),
     },

@@ -31,10 +31,14 @@ def has_two_exporters() -> bool:
     return "dynamo" in inspect.signature(importlib.import_module("torch.onnx").export).parameters
 
 
-def rewrite_rules() -> list[str]:
-    """The rules of the ONNX exporter's optimizer, by name."""
+def named_rules() -> dict[str, Any]:
+    """The rules of the ONNX exporter's optimizer."""
     rules = getattr(importlib.import_module(_REWRITER), _REWRITE_RULES, ())
-    return list(dict.fromkeys(map(_rule_name, rules)))
+    return {_rule_name(rule): rule for rule in rules}
+
+
+def rewrite_rules() -> list[str]:
+    return list(named_rules())
 
 
 def without_rewrite_rules(names: Collection[str]) -> contextlib.AbstractContextManager[Any]:
@@ -97,7 +101,7 @@ def _watch_translations(note: Note) -> Watch:
     )
 
 
-def _watch_rewrite_rules(note: Note) -> Watch:
+def watch_rewrite_rules(note: Note) -> Watch:
     def seen(result: Any, rule: Any, *_: Any) -> None:
         if result is not None:
             note(_rule_name(rule))
@@ -110,5 +114,5 @@ def _watch_rewrite_rules(note: Note) -> Watch:
 TABLES = (
     tables.CORE_ATEN,
     Table("ONNX translations", _translations, _watch_translations),
-    Table("ONNX rewrite rules", functools.cache(lambda: set(rewrite_rules())), _watch_rewrite_rules),
+    Table("ONNX rewrite rules", functools.cache(lambda: set(rewrite_rules())), watch_rewrite_rules),
 )

@@ -62,8 +62,8 @@ def test_onnx_notes_its_translations_and_rewrites():
 def test_inductor_notes_the_programs_operators_and_not_those_of_its_own_patterns():
     reached = recorded("compile")
     assert "aten.cos.default" in reached[LOWERINGS]
-    assert "pointless_permute_pair" in reached[PATTERNS]
-    assert "_sfdp_pattern_1" in reach.universe("compile")[PATTERNS]
+    assert "joint_graph.pointless_permute_pair: permute(permute(arg, perm1), perm2)" in reached[PATTERNS]
+    assert "_sfdp_pattern_1_training" in reach.universe("compile")[PATTERNS]
     assert "aten.bmm.default" not in reached[CORE_ATEN]
 
 

@@ -1,0 +1,151 @@
+"""The catalogue: finds a program that fires each rewrite, and writes it with some of its neighbours."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import functools
+import importlib
+import pkgutil
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from torchtrip.generators.base import cache, sandbox
+from torchtrip.generators.base.chooser import Chooser, SeededChooser
+from torchtrip.generators.base.generated import Generated
+from torchtrip.generators.base.journal import Reject, require
+from torchtrip.generators.base.options import GeneratorOptions
+from torchtrip.generators.mined.patterns import instances, neighbours
+from torchtrip.generators.mined.patterns.sketch import Sketch, is_valid
+from torchtrip.generators.mined.patterns.writing import case_file
+from torchtrip.generators.mined.register import Catalogue
+from torchtrip.generators.program.target import targets
+from torchtrip.oracles.eager.case import Case, load_case
+from torchtrip.oracles.types.rewrite import Rewrite
+
+_NAME = "mined-patterns"
+# A probe takes 0.1 to 0.5 s, and a case must be written within 20.
+_PROBES, _PROBES_OF_A_FUNCTION, _DRAWS = 20, 2, 60
+# A case grows by neighbours until it has this many calls.
+_STEPS, _MOST_PARTS = 20, 9
+# So that a rewrite with one entry is not lost beside one with a hundred.
+_ITEMS_OF_A_FAMILY = 2
+# What a private table raises on a torch that has moved it.
+_MOVED = (ImportError, AttributeError, TypeError, KeyError)
+
+
+@dataclass(frozen=True)
+class Item:
+    rewrite: Rewrite
+    fires: Callable[[Rewrite, Case], bool]
+
+
+def _items(options: GeneratorOptions) -> Sequence[Item]:
+    if options.ops or options.only_ops:
+        return ()
+    # The last profile is that of a setting, which knows better than that of its backend.
+    aimed = (each for each in targets(options.paths) if not each.names_device)
+    readers = (next((p.rewrites for p in reversed(each.profiles) if p.rewrites), "") for each in aimed)
+    items = [item for reader in dict.fromkeys(filter(None, readers)) for item in _read(reader)]
+    return [item for item in items if not (item.rewrite.gradients and "gradients" in options.disable)]
+
+
+@functools.cache
+def _read(reader: str) -> list[Item]:
+    try:
+        rewrites = [each for each in pkgutil.resolve_name(reader)() if instances.can_draw(each.outputs)]
+    except _MOVED:
+        return []
+    fires = importlib.import_module(reader.partition(":")[0]).fires
+    sizes = collections.Counter(each.family for each in rewrites)
+    return [
+        Item(each, fires) for each in rewrites for _ in range(_ITEMS_OF_A_FAMILY // sizes[each.family] or 1)
+    ]
+
+
+def _candidate(rewrite: Rewrite, number: int) -> tuple[Sketch, Mapping[str, Any]]:
+    """The same on every call. Raises Reject if the number gives no valid program."""
+    chooser = SeededChooser(zlib.crc32(rewrite.name.encode()), number)
+    return instances.draw(rewrite, chooser, number % 3 == 2), rewrite.settings[number % len(rewrite.settings)]
+
+
+def _search(item: Item) -> int:
+    """The number of a candidate that fires, or else of a valid one."""
+    rewrite, valid = item.rewrite, list[int]()
+    for number in range(_DRAWS):
+        with contextlib.suppress(Reject):
+            sketch, settings = _candidate(rewrite, number)
+            with load_case(case_file(rewrite, [sketch], settings, rewrite.gradients, ())) as case:
+                if item.fires(rewrite, case):
+                    return number
+            valid.append(number)
+        if len(valid) == (_PROBES_OF_A_FUNCTION if rewrite.function else _PROBES):
+            break
+    return valid[-1] if valid else 0
+
+
+@functools.cache
+def _folder() -> Path:
+    sources = b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))
+    return cache.folder() / f"patterns-{torch.__version__.partition('+')[0]}-{zlib.crc32(sources):08x}"
+
+
+@functools.cache
+def _found(item: Item) -> int:
+    file = _folder() / f"{zlib.crc32(item.rewrite.name.encode()):08x}-{item.rewrite.digest}"
+    with contextlib.suppress(OSError, ValueError):
+        return int(file.read_text())
+    number = _search(item)
+    with contextlib.suppress(OSError):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(str(number))
+    return number
+
+
+def _variations(rewrite: Rewrite, found: Sketch, chooser: Chooser, dtypes: bool) -> Iterator[Sketch]:
+    """Mostly neighbours. Among them are a neighbour of its square form, and another instance."""
+    square = neighbours.squared(found, chooser.between(3, 4))
+    for count, each in enumerate(neighbours.near(found, chooser, dtypes)):
+        yield each
+        if count % 3 == 1 and is_valid(square):
+            yield from chooser.shuffled(
+                list(zip(neighbours.near(square, chooser, dtypes), range(2), strict=False))
+            )[0][:1]
+        if count == 3:
+            with contextlib.suppress(Reject):
+                yield instances.draw(rewrite, chooser)
+
+
+def _write(item: Item, round_: int, chooser: Chooser, options: GeneratorOptions) -> Generated:
+    rewrite = item.rewrite
+    is_plain = any("half" in p.rare or "double" in p.rare for t in targets(options.paths) for p in t.profiles)
+    with sandbox.isolated():
+        found, settings = _candidate(rewrite, _found(item))
+        parts = [found]
+        if round_ and chooser.chance(0.5):
+            # Its neighbours are then two changes away, or those of an instance that may not fire.
+            parts = [chooser.pick([*_variations(rewrite, found, chooser, not is_plain), found])]
+        for each in _variations(rewrite, parts[0], chooser, not is_plain):
+            parts.append(each)
+            if len(parts) == _MOST_PARTS or sum(len(part.steps) for part in parts) >= _STEPS:
+                break
+        may_train = not (rewrite.constants or "no-grad" in options.enable or "gradients" in options.disable)
+        gradients = rewrite.gradients or bool(round_ and may_train and chooser.chance(0.3))
+        later = () if "later-calls" in options.disable else ("halves", "negative", "large")
+        source = case_file(rewrite, parts, settings, gradients, later)
+    operators = tuple(step.operator for part in parts for step in part.steps.values())
+    require(not {*operators} & {*options.disable})
+    return Generated(source, operators, ("gradients", _NAME) if gradients else (_NAME, "no-grad"))
+
+
+PATTERNS = Catalogue(
+    _NAME,
+    "What each pattern and rewrite rule of the compiler under test looks for, with near misses.",
+    _items,
+    _write,
+)
