@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ from torchtrip.oracles.compare.differences import Difference, pieces
 from torchtrip.oracles.compare.noise import CONTINUOUS, NORMS, operator_names
 from torchtrip.oracles.compat import dispatch
 from torchtrip.oracles.eager import trees
+from torchtrip.oracles.types.mismatch import Where
 
 # A path's mean distance from float64, in units of eager's. Correct runtimes are at 1 to 3.
 _AS_ACCURATE, _LESS_ACCURATE = 4, 8
@@ -18,14 +20,26 @@ _AS_ACCURATE, _LESS_ACCURATE = 4, 8
 _FEW, _LUCK = 64, 16
 # The worst of millions of errors is about 8 times the typical one.
 _TAIL = 8 * _AS_ACCURATE
-# An element that is this many times further off than eager's worst is wrong, whatever the mean is.
-_FAR = 1000
+# An element that is this many times further off than the worst of all runs is wrong, whatever the mean is.
+_FAR = 16
+# However far the model amplifies rounding, an error of more than this share of a value is left to the search.
+_MOST_AMPLIFIED = 1e-2
+# With fewer rows than this, a column's mean error is chance. This many columns give a row's median.
+_ROWS, _COLUMNS = 16, 256
+# A running sum of n terms is off by about this many ulps, times the root of n.
+_RUNNING_SUM = 0.2
+# A later call may differ this many times more than one that float64 has shown to be right.
+_LIKE_BEFORE = 2
+# The largest mean and worst difference, relative to the values, that later calls are allowed in that way.
+_MOST_LEARNED = 3e-5, 3e-3
 
 # These read only the shape of a tensor, or keep its values as they are.
 _HARMLESS = operator_names("""
     zeros_like ones_like full_like new_zeros new_ones new_full fill zero repeat flip roll tril triu gather
     _native_batch_norm_legit_no_training upsample_nearest2d pixel_shuffle reflection_pad2d softplus
 """)
+# By the operator, the position of the operand that tells how long its sums are.
+_PRODUCTS = {"mm": 0, "bmm": 0, "addmm": 1, "baddbmm": 1, "convolution": 1}
 _SUMS = operator_names("sum nansum mean cumsum var var_mean linalg_vector_norm")
 # Beyond these, a running sum or a one-pass variance is correct and still much less accurate than eager.
 _LONGEST_SUM, _MOST_DEVIATIONS = 8192, 4
@@ -49,7 +63,18 @@ class Accuracy:
             # Padding is the same on all sides, and lends nothing.
             size += float(truth.abs().masked_fill_(is_open | (wanted == actual), 0).sum())
         self._eps = torch.finfo(self._wanted.dtype).eps
-        self._ratio = path / max(eager, size * self._eps / 2, 1e-300)
+        self._exact, self._path_sum = exact, path
+        self._eager_sum = max(eager, size * self._eps / 2, 1e-300)
+
+    @property
+    def _ratio(self) -> float:
+        return self._path_sum / self._eager_sum
+
+    def add_run(self, result: torch.Tensor) -> None:
+        """A run under `RunningSums`. That is the least accurate that a kernel may be, so it counts half."""
+        error = (self._exact - result).abs_().float().nan_to_num_(0, 0, 0).div_(2)
+        self._eager_sum = max(self._eager_sum, float(error.sum()))
+        torch.maximum(self._eager, error, out=self._eager)
 
     def rounded(self, close_ulps: int, least_size: float) -> torch.Tensor:
         """The elements that are as accurate as eager's beside them, and within `close_ulps` too."""
@@ -62,35 +87,110 @@ class Accuracy:
             torch.minimum(piece.add_(own, alpha=_AS_ACCURATE), most, out=piece)
         return (self._path <= room) & (self._path >= 0)
 
-    def too_far(self) -> torch.Tensor:
+    def amplified(self) -> torch.Tensor:
+        """The elements that are as accurate as eager's in their row, as for a token that is hard to place."""
+        if self._ratio > _AS_ACCURATE or not self._eager.dim():
+            return torch.tensor(False)
+        rows = self._eager.view(-1, self._eager.size(-1))
+        # A channel with large values has large errors in every row, and lends them to no other.
+        columns = rows.mean(0).clamp_(min=1e-30) if len(rows) >= _ROWS else rows.new_ones(rows.size(1))
+        step = len(columns) // _COLUMNS | 1
+        room = (rows[:, ::step] / columns[::step]).median(1, keepdim=True).values.mul_(_TAIL) * columns
+        room = room.add_(rows, alpha=_AS_ACCURATE).view(self._eager.shape)
+        sizes = self._wanted.abs().clamp_(min=differences.median(self._wanted, torch.abs))
+        return (self._path <= torch.minimum(room, sizes.mul_(_MOST_AMPLIFIED))) & (self._path >= 0)
+
+    def too_far(self, close_ulps: int, least_size: float) -> torch.Tensor:
         """The elements that rounding does not explain, if the program is smooth."""
         worst = float(self._eager.max())
         if self._ratio > _LESS_ACCURATE * (_LUCK if self._path.numel() < _FEW else 1):
-            return self._path > _AS_ACCURATE * worst
-        return self._path > _FAR * max(worst, differences.median(self._wanted, torch.abs) * self._eps)
+            return self._path > min(_AS_ACCURATE * worst, _TAIL * self._eager_sum / self._path.numel())
+        size = max(differences.median(self._wanted, torch.abs), least_size)
+        return self._path > max(_FAR * worst, close_ulps * size * self._eps)
 
 
-class Smoothness(dispatch.TorchDispatchMode):
-    """Notes whether float64 shows all that rounding can do: no step, draw, tie or lossy way to sum."""
+@dataclass(frozen=True)
+class Spread:
+    """How far a path's tensor is from eager's, relative to the size of each element or of its neighbours."""
 
-    def __init__(self) -> None:
+    mean: float = 0.0
+    worst: float = 0.0
+
+    @classmethod
+    def of(cls, difference: Difference) -> Spread:
+        wanted, differs = difference.expected, difference.expected != difference.actual
+        sizes = wanted.abs().nan_to_num_(0, 0, 0).mul_(differs)
+        torch.maximum(sizes, differences.typical(sizes, differs), out=sizes)
+        gaps = (wanted - difference.actual).abs_().div_(sizes).masked_fill_(~differs, 0)
+        return cls(float(gaps.sum() / differs.sum()), float(gaps.max()))
+
+    def is_like(self, known: Spread) -> bool:
+        return self.mean <= _LIKE_BEFORE * known.mean and self.worst <= _LIKE_BEFORE * known.worst
+
+    def join(self, other: Spread) -> Spread:
+        pairs = zip((self.mean, self.worst), (other.mean, other.worst), _MOST_LEARNED, strict=True)
+        return Spread(*(min(max(first, second), most) for first, second, most in pairs))
+
+
+def family_of(key: Where) -> Where:
+    """The same for the tensors that a cache has for each layer."""
+    return tuple(step for at, step in enumerate(key) if at < 2 or not isinstance(step, int))
+
+
+class RunningSums(dispatch.TorchDispatchMode):
+    """Gives each matrix product and convolution the error of a kernel that keeps one running sum.
+
+    It also notes whether such runs and float64 show all that rounding can do: no step, draw or tie.
+    """
+
+    def __init__(self, seed: int) -> None:
         super().__init__()
-        self.is_smooth = True
+        self._random = torch.Generator().manual_seed(seed)
+        self.is_smooth, self.has_drawn = True, False
+        # The memory of floats that come from no weight and no input, as masks and tables of positions do.
+        self._constant: set[int] = set()
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = func(*args, **(kwargs or {}))
-        self.is_smooth = self.is_smooth and _is_smooth(func, args, kwargs or {}, trees.tensors(result))
+        kwargs = kwargs or {}
+        result = func(*args, **kwargs)
+        results, floats = trees.tensors(result), list(filter(_is_float, trees.tensors((args, kwargs))))
+        is_constant = all(dispatch.storage_id(x) in self._constant for x in floats)
+        (self._constant.update if is_constant else self._constant.difference_update)(
+            map(dispatch.storage_id, results)
+        )
+        self.has_drawn |= dispatch.draws_random_numbers(func, args, kwargs)
+        if self.is_smooth:
+            self.is_smooth = _is_smooth(func, args, kwargs, results, is_constant)
+        if (terms := _terms(dispatch.operator_name(func), args)) and result.dtype == torch.float32:
+            noise = torch.empty_like(result).normal_(generator=self._random)
+            result.addcmul_(
+                noise, result.clone(), value=_RUNNING_SUM * terms**0.5 * torch.finfo(result.dtype).eps
+            )
         return result
 
 
-def _is_smooth(func: Any, args: Any, kwargs: dict[str, Any], results: list[torch.Tensor]) -> bool:
+def _is_float(tensor: torch.Tensor) -> bool:
+    return tensor.is_floating_point() or tensor.is_complex()
+
+
+def _terms(name: str, args: Any) -> int:
+    """How many products each element of the result adds up. 0 for an operator that is no such sum."""
+    if name not in _PRODUCTS or not all(x.layout == torch.strided for x in trees.tensors(args)):
+        return 0
+    operand = args[_PRODUCTS[name]]
+    return int(operand.shape[1:].numel() if name == "convolution" else operand.size(-1))
+
+
+def _is_smooth(
+    func: Any, args: Any, kwargs: dict[str, Any], results: list[torch.Tensor], is_constant: bool
+) -> bool:
     name = dispatch.operator_name(func)
     if dispatch.draws_random_numbers(func, args, kwargs) or kwargs.get("rounding_mode"):
         return False
     if "empty" in name or name.startswith("resize"):
         return not results[0].numel()
-    floats = [x for x in trees.tensors(args) if x.is_floating_point() or x.is_complex()]
-    if not floats:
+    floats = list(filter(_is_float, trees.tensors(args)))
+    if is_constant:
         return name not in ("sort", "topk", "index_put", "scatter")
     if name in NORMS and results[1].numel():
         deviations = float((results[1] * results[2]).abs().max())

@@ -11,12 +11,14 @@ from typing import Any
 import torch
 
 from torchtrip.oracles.compare import tolerance
+from torchtrip.oracles.compare.accuracy import Spread
 from torchtrip.oracles.compare.differences import Difference, are_identical, compare, node_differences
-from torchtrip.oracles.compare.sensitivity import KEPT_BYTES, Judgement, Sensitivity, widened
+from torchtrip.oracles.compare.sensitivity import KEPT_BYTES, Judgement, Sensitivity
+from torchtrip.oracles.compare.shelf import Shelf
 from torchtrip.oracles.compare.undefined import Leeway
 from torchtrip.oracles.compat import dispatch
 from torchtrip.oracles.eager import trees
-from torchtrip.oracles.eager.case import Case, CaseError, require_values
+from torchtrip.oracles.eager.case import Call, Case, CaseError, copies_of, require_values
 from torchtrip.oracles.eager.copies import LARGE_BYTES, size_in_bytes
 from torchtrip.oracles.eager.observe import (
     REPEATS,
@@ -46,6 +48,8 @@ class Reference:
         self.is_large = any(size_in_bytes((call.args, call.kwargs)) >= LARGE_BYTES for call in calls)
         self._sensitivities: dict[tuple[Any, ...], Sensitivity] = {}
         self._with_parameters: dict[int, Observation] = {}
+        self._rounding: dict[Where, Spread] = {}
+        self.shelf = Shelf()
         # Only what forward writes to is worth a copy in each run, and that is known only afterwards.
         if (written := self._make_runs()).places:
             if any(place[0] == "parameter" for place in written.places):
@@ -76,6 +80,26 @@ class Reference:
     @functools.cached_property
     def _as_frozen(self) -> Reference:
         return Reference(dataclasses.replace(self.case.as_captured(), no_grad=True), self._device)
+
+    def with_call(self, call: Call) -> Reference:
+        """This reference with one more call, which alone is run. The model must keep no state."""
+        if self._device:
+            move = functools.partial(trees.move_to, device=self._device)
+            call = Call(*trees.map_tensors(move, (call.args, call.kwargs)))
+        model, calls, longer = self._spare_model, [*self.case.given_calls(), call], copy.copy(self)
+        for name in ("_as_captured", "_as_frozen"):
+            vars(longer).pop(name, None)
+        longer._moved, longer._sensitivities, longer._with_parameters = {}, {}, {}
+        longer.case = dataclasses.replace(self.case, calls=lambda: copies_of(calls))
+        longer.observer = dataclasses.replace(self.observer, case=longer.case)
+        run = longer.observer.run(model, len(calls) - 1)
+        longer.runs, longer.schedule = self.runs + [run] * REPEATS, self.schedule + [run.call] * REPEATS
+        self._sensitivities.clear()
+        return longer
+
+    @functools.cached_property
+    def _spare_model(self) -> torch.nn.Module:
+        return self.case.model()
 
     def _make_runs(self) -> Written:
         model = self.case.model()
@@ -117,6 +141,8 @@ class Reference:
             self.stateful |= drifts or run.used_python_random or bool(self.changed)
             self.has_hidden_state |= drifts and not self.changed
             is_repeat = repeat > 0 and not self.stateful and are_identical(self.runs[-1].output, run.output)
+            if self.is_large and call:
+                run.output = self.shelf.put(run.output)
             self.runs.append(self.runs[-1] if is_repeat and self.is_large else run)
         return Written(tuple(sorted(key for key in self.changed if key[0] != "buffer")), type(model))
 
@@ -156,7 +182,7 @@ class Reference:
         if key not in self._sensitivities:
             if self.is_large or sum(kept.kept_bytes for kept in self._sensitivities.values()) > KEPT_BYTES:
                 self._sensitivities.clear()
-            self._sensitivities[key] = Sensitivity(observer, schedule, leeway, self._in_float64)
+            self._sensitivities[key] = Sensitivity(observer, schedule, leeway, self._rounding)
         return self._sensitivities[key].judge(difference)
 
     def _judge_without_fast_path(self, position: int, difference: Difference, leeway: Leeway) -> Judgement:
@@ -177,16 +203,6 @@ class Reference:
             return self.judge(position, difference, leeway) if difference.wrong.any() else Judgement()  # type: ignore[union-attr]
         finally:
             torch.backends.mha.set_fastpath_enabled(True)
-
-    @functools.cached_property
-    def _in_float64(self) -> Case:
-        """Widening a large model costs more than running it, so one that keeps no state is widened once."""
-        wide = widened(self.case)
-        return (
-            dataclasses.replace(wide, model=functools.cache(wide.model))
-            if self.is_large and not self.stateful
-            else wide
-        )
 
     def forgetting(
         self, position: int, kinds: set[str], difference: Difference | None

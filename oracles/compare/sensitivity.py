@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from torchtrip.oracles.compare import differences, legal
-from torchtrip.oracles.compare.accuracy import Accuracy, Smoothness
+from torchtrip.oracles.compare.accuracy import Accuracy, RunningSums, Spread, family_of
 from torchtrip.oracles.compare.alternative_results import OneSidedSlopes, SignedZeros, SkippedCasts
 from torchtrip.oracles.compare.differences import Difference, as_reals, compare, same, tolerance
 from torchtrip.oracles.compare.noise import Noise
@@ -30,6 +30,8 @@ from torchtrip.oracles.types.verdicts import Kind
 # An element on the edge of a step stays put in all of 16 runs once in 65,536 times.
 NOISY_RUNS = 16
 _SKIPPING_RUNS = 8
+# With eager's own, these give four samples of what rounding does to a large case.
+_SUMMING_RUNS = 3
 # Room for kernels that are a few ulps off, and for errors that line up where the noise cancels.
 SPREAD_FACTOR = 4
 # A step of a quantization scale is a bound already: one step is excused, and two are not.
@@ -88,15 +90,15 @@ class Sensitivity:
         observer: Observer,
         schedule: Sequence[int],
         leeway: Leeway | None = None,
-        wide: Case | None = None,
+        rounding: dict[Where, Spread] | None = None,
     ) -> None:
-        """The last run of `schedule` is the one in question. The others build up its state."""
-        self._observer, self._schedule, self._leeway, self._wide_case = (
-            observer,
-            schedule,
-            leeway or Leeway(),
-            wide,
-        )
+        """The last run of `schedule` is the one in question. The others build up its state.
+
+        `rounding` has the differences that float64 has shown to be right on other calls. It is added to.
+        """
+        self._observer, self._schedule, self._leeway = observer, schedule, leeway or Leeway()
+        self._rounding = {} if rounding is None else rounding
+        self._rounding_before = dict(self._rounding) if schedule[-1] else {}
         self._kept: dict[Hashable, tuple[Any, Observation]] = {}
         self.kept_bytes = 0
         self._last: dict[tuple[str, Where], tuple[Difference, Judgement]] = {}
@@ -149,22 +151,33 @@ class Sensitivity:
         wanted = difference.expected
         if not (isinstance(wanted, torch.Tensor) and wanted.dtype == torch.float32):
             return None
+        if wanted.layout != torch.strided:
+            return None
+        spread, family = Spread.of(difference), family_of(difference.key)
+        if spread.is_like(known := self._rounding_before.get(family, Spread())):
+            return Judgement()
         exact = _node(self._wide(), difference)
         is_wide = isinstance(exact, torch.Tensor) and exact.dtype == torch.float64
-        if not (is_wide and exact.shape == wanted.shape and exact.layout == wanted.layout == torch.strided):
+        if not (is_wide and exact.shape == wanted.shape):
             return None
         accuracy = Accuracy(difference, exact)
-        del exact
         remaining &= ~accuracy.rounded(_CLOSE_ULPS, _LEAST_SIZE)
+        is_smooth = True
+        for seed in range(_SUMMING_RUNS):
+            if not remaining.any():
+                break
+            mode, run = self._under(RunningSums, seed)
+            other = _node(run, difference)
+            if mode.has_drawn or run.used_python_random or getattr(other, "shape", None) != wanted.shape:
+                return None
+            is_smooth &= mode.is_smooth
+            accuracy.add_run(other)
+            remaining &= ~(accuracy.rounded(_CLOSE_ULPS, _LEAST_SIZE) | accuracy.amplified())
         if not remaining.any():
+            self._rounding[family] = self._rounding.get(family, known).join(spread)
             return Judgement()
-        if (far := accuracy.too_far() & remaining).any():
-            del accuracy
-            mode = Smoothness()
-            run = self._observe(around=lambda: mode, copy=lambda tensor: None)
-            if mode.is_smooth and not (run.error or run.used_python_random):
-                return Judgement(dataclasses.replace(difference, wrong=far))
-        return None
+        far = accuracy.too_far(_CLOSE_ULPS, _LEAST_SIZE) & remaining
+        return Judgement(dataclasses.replace(difference, wrong=far)) if is_smooth and far.any() else None
 
     def _pairs(self) -> Iterator[tuple[str, Observation, Observation]]:
         """Runs that are both right, and what lets them differ."""
@@ -312,7 +325,7 @@ class Sensitivity:
 
     def _wide(self) -> Observation:
         def run() -> tuple[None, Observation]:
-            return None, in_float64(self._observer, self._schedule, self._wide_case)
+            return None, in_float64(self._observer, self._schedule)
 
         try:
             # It serves every output and gradient, of which a large model has hundreds.
@@ -379,8 +392,8 @@ class _Widened(Sequence[Call]):
         return _widen(self._calls()[index])
 
 
-def in_float64(observer: Observer, schedule: Sequence[int], case: Case | None = None) -> Observation:
-    wide = dataclasses.replace(observer, case=case or widened(observer.case), around=default_float64)
+def in_float64(observer: Observer, schedule: Sequence[int]) -> Observation:
+    wide = dataclasses.replace(observer, case=widened(observer.case), around=default_float64)
     if observer.initial is not None:
         # Nothing runs after it, so what it leaves needs no copy. Nor does autograd need to keep anything.
         case = dataclasses.replace(wide.case, no_grad=wide.case.no_grad or not observer.gradients)

@@ -167,10 +167,10 @@ class Planner:
         chosen = [wish.tries[0] for wish in wishes]
         plan = Plan(self._reference(chosen))
         example, *runs = plan.reference.first_runs
-        objections = [
-            None if example.error else _objection(lambda: example, run)
-            for run in runs[len(self._given) - 1 :]
-        ]
+        objections = []
+        for run in runs[len(self._given) - 1 :]:
+            objections.append(None if example.error else _objection(lambda: example, run))
+            plan.reference.shelf.release()
         if any(objections):
             chosen = []
             for wish, objection in zip(wishes, objections, strict=True):

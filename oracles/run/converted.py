@@ -15,6 +15,7 @@ from torchtrip.oracles.compare import differences
 from torchtrip.oracles.compare.reference import Reference
 from torchtrip.oracles.compare.undefined import Leeway
 from torchtrip.oracles.eager import trees
+from torchtrip.oracles.eager.case import Call
 from torchtrip.oracles.eager.observe import REPEATS, Nodes, Observation, Observer, parameters
 from torchtrip.oracles.run.conversion import Conversion, stages_inside
 from torchtrip.oracles.types.capture import Capture
@@ -87,9 +88,19 @@ class Converted:
         undefined = dict.fromkeys(hazard for part in parts for hazard in part.limits.undefined)
         return Leeway(self.lost, tuple(undefined), self.stages[-1].limits.skips_half_casts(self.capture))
 
+    def with_call(self, call: Call) -> Converted:
+        """With one more call, the last. Eager makes it at once."""
+        self.conversion.announce(None)
+        reference = self.reference.with_call(call)
+        conversion, capture = copy.copy(self.conversion), copy.copy(self.capture)
+        if self.conversion.reference is self.reference:
+            conversion.reference = reference
+        capture.calls = reference.case.given_calls()
+        return dataclasses.replace(self, conversion=conversion, reference=reference, capture=capture)
+
     def measuring(self, finding: Result) -> Converted:
         """For the runs after a finding, which stands whatever becomes of them."""
-        self.conversion.announce(finding)
+        self.conversion.announce(dataclasses.replace(finding, blamed=self.path))
         conversion = Conversion(self.conversion.reference, self.path, self.stages)
         return dataclasses.replace(self, conversion=conversion, parameters=())
 
@@ -110,6 +121,7 @@ class Converted:
             yield from range((index + 1) * REPEATS - runs, (index + 1) * REPEATS)
 
     def observe(self, position: int) -> Run:
+        self.reference.shelf.release()
         expected, trains = self.reference.runs[position], False
         if self._trains(position) and not expected.error:
             # Eager goes first, so that a crash in a backward kernel that both use is not the path's.

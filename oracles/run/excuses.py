@@ -104,11 +104,16 @@ def _raises_for_any_values(found: Discrepancy) -> bool:
 
 def rejected_by_the_program(found: Discrepancy) -> Result | Discrepancy | None:
     """An earlier stage's own result rejects this call. The last stage's has taken it, and is wrong."""
-    refusal = found.converted.capture.notes.get(REJECTED)
-    if not (refusal and found.difference and found.run.call):
+    ask = found.converted.capture.notes.get(REJECTED)
+    if not (ask and found.difference and found.run.call):
+        return found
+    # Asking costs a run of the program, which rounding alone is not worth.
+    if found.converted.reference.stateful and not ask():
         return found
     if (rest := no_single_answer(found)) is None or isinstance(rest, Result):
         return rest
+    if not (refusal := ask()):
+        return found
     return found.unsupported(
         refusal.rule, f"the file takes the call and is silently wrong: {rest.result.detail}"
     )

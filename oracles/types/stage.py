@@ -31,7 +31,7 @@ Cost = Literal["quick", "normal", "slow"]
 SettingChoices = Mapping[str, Sequence[Any]]
 # In the counts of a result.
 GRAPH_BREAKS = "graph breaks"
-# In a capture's `notes`: a guard's refusal of the last call, where the call was made all the same.
+# In a capture's `notes`: a function that gives a guard's refusal of the last call, which was made anyway.
 REJECTED = "rejected"
 OPTION_TYPES = {kind.__name__: kind for kind in (bool, int, str)}
 

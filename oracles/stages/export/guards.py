@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import re
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -16,7 +17,7 @@ from torchtrip.oracles.eager.observe import with_state_of
 from torchtrip.oracles.types import error_text
 from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.mismatch import Where
-from torchtrip.oracles.types.stage import REJECTED, Rule
+from torchtrip.oracles.types.stage import REJECTED, Rule, Unsupported
 
 INPUT_SPECIALIZED = Rule(
     "export-input-specialized",
@@ -48,22 +49,41 @@ def guarded(run: Callable[..., Any], capture: Capture, program: Any = None) -> C
     `program` is for a stage that exports inside its own work, and so has no such artifact.
     """
     accepted = [_form(capture.calls[capture.example_index])]
+    checks_inputs = capture.stages[-1].limits.checks_inputs
+    is_the_program = program is None and len(capture.stages) == 1
+
+    @functools.cache
+    def as_exported() -> tuple[torch.nn.Module, Callable[..., Any]]:
+        if program is not None:
+            return (module := program.module()), module
+        at = next(p for p, a in enumerate(capture.artifacts) if isinstance(a, torch.export.ExportedProgram))
+        module = capture.artifacts[at].module()
+        return module, capture.run(
+            capture.stages[at - 1].running.calling_code, {**capture.names, "model": module}
+        )
 
     def call(*args: Any, **kwargs: Any) -> Any:
         capture.notes[REJECTED] = None
         if (form := _form(Call(args, kwargs))) in accepted:
             return run(*args, **kwargs)
-        if not (rejection := _rejection(capture, program, *trees.map_tensors(torch.clone, (args, kwargs)))):
-            accepted.append(form)
-            return run(*args, **kwargs)
-        if not capture.stages[-1].limits.checks_inputs:
-            raise INPUT_SPECIALIZED.refusal(f"the exported program rejects the call: {rejection}")
-        capture.notes[REJECTED] = INPUT_SPECIALIZED.refusal(rejection)
+        copied = Call(*trees.map_tensors(torch.clone, (args, kwargs)))
+        ask = functools.cache(lambda: _rejection(*as_exported(), copied, capture.writes_state))
+        # What checks its inputs itself is run first, and mostly the program need not be asked then.
+        if capture.writes_state or not (checks_inputs or is_the_program):
+            if not (refusal := ask()):
+                accepted.append(form)
+                return run(*args, **kwargs)
+            if not checks_inputs:
+                raise refusal
+        capture.notes[REJECTED] = ask if checks_inputs else None
         try:
             return run(*args, **kwargs)
         except Exception as error:
-            raise INPUT_SPECIALIZED.refusal(
-                f"the file rejects the call: {error_text.describe(error).line[:200]}"
+            if not (refusal := ask()):
+                raise
+            line = error_text.describe(error).line[:200]
+            raise (
+                INPUT_SPECIALIZED.refusal(f"the file rejects the call: {line}") if checks_inputs else refusal
             ) from None
 
     return with_state_of(run, call)
@@ -77,20 +97,20 @@ def _form(call: Call) -> dict[Where, str]:
     return {key: repr(n.shape if isinstance(n, torch.Tensor) else n) for key, n in _nodes(call).items()}
 
 
-def _rejection(capture: Capture, program: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str | None:
-    if program is None:
-        at = next(p for p, a in enumerate(capture.artifacts) if isinstance(a, torch.export.ExportedProgram))
-        module = capture.artifacts[at].module()
-        call = capture.run(capture.stages[at - 1].running.calling_code, {**capture.names, "model": module})
-    else:
-        module = call = program.module()
-    with _restoring_state(module), torch.random.fork_rng(devices=[]):
+def _rejection(
+    module: torch.nn.Module, run: Callable[..., Any], call: Call, writes_state: bool
+) -> Unsupported | None:
+    with (
+        _restoring_state(module) if writes_state else contextlib.nullcontext(),
+        torch.random.fork_rng(devices=[]),
+    ):
         try:
-            call(*args, **kwargs)
+            run(*call.args, **call.kwargs)
         except Exception as error:
             # Any other error is for the real run to show.
             if re.search(REJECTION, message := error_text.text_of(error)):
-                return error_text.headline(message)[:200]
+                line = error_text.headline(message)[:200]
+                return INPUT_SPECIALIZED.refusal(f"the exported program rejects the call: {line}")
     return None
 
 
