@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from torchtrip.oracles.compat import jit
-from torchtrip.oracles.stages.torchscript import family, graphs
+from torchtrip.oracles.stages.torchscript import family
 from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.experiment import Experiment
 from torchtrip.oracles.types.mismatch import Audit
@@ -90,13 +90,21 @@ def _freeze_code(capture: Capture) -> str:
 
 def _audit_forks(module: Any, capture: Capture) -> None:
     """Freezing promises to inline every interface call, also those that a fork makes."""
-    for fork in module.graph.findAllNodes("prim::fork"):
-        for node in graphs.nodes(fork.g("Subgraph")):
-            if node.kind() == "prim::CallMethod" and node.inputsAt(0).type().kind() == "InterfaceType":
-                summary = "an interface call is left in a fork after freezing"
-                raise AuditFailure(
-                    Kind.METADATA, Audit(summary, f"{summary}: {node.s('name')}", _SHOWING_THE_CALL)
-                )
+    # torch skips the forks in branches and loops. That known bug must not hide one that skips the others.
+    for in_blocks, where in ((False, ", outside any branch or loop"), (True, "")):
+        for method in _interface_calls_in_forks(module.graph, in_blocks):
+            summary = f"an interface call is left in a fork after freezing{where}"
+            raise AuditFailure(Kind.METADATA, Audit(summary, f"{summary}: {method}", _SHOWING_THE_CALL))
+
+
+def _interface_calls_in_forks(graph: Any, in_blocks: bool) -> Iterator[str]:
+    for fork in graph.findAllNodes("prim::fork", in_blocks):
+        # The call may stand behind that of a method or a function.
+        torch._C._jit_pass_inline(body := fork.g("Subgraph").copy())
+        for call in body.findAllNodes("prim::CallMethod"):
+            if call.inputsAt(0).type().kind() == "InterfaceType":
+                yield call.s("name")
+        yield from _interface_calls_in_forks(body, in_blocks)
 
 
 def _freeze_passes() -> list[Pass]:

@@ -22,6 +22,7 @@ pytestmark = pytest.mark.slow
             "--enable=var-kwargs",
             "value shape dtype mutation exception",
         ),
+        ("interface-left-in-fork", "script+freeze", "--enable=interface-forks", "metadata"),
         ("instances-confused", "script+lite", "--enable=submodules", "metadata"),
         ("zero_-does-not-write", "script", "--only-ops=zero_,add", "value mutation state"),
         ("hidden-sync", "xla", "--only-ops=sigmoid", "host-sync"),
@@ -49,25 +50,6 @@ def test_a_campaign_finds_the_planted_fault(start, executor, tmp_path, fault, pa
                 return
         assert not ended, json.dumps(process.communicate())
         time.sleep(0.2)
-
-
-def test_a_campaign_finds_interface_calls_left_in_forks(start, torchtrip, tmp_path):
-    """torch itself leaves some, with the same message. So the same cases must hit it more often."""
-    campaign = ("fuzz", "--paths", "script+freeze", "--enable", "interface-forks", "--cases", 25, "--seed", 1)
-    faulty = start(
-        *campaign, "--jobs", 1, "--corpus", "a", "--json", "a.json", fault="interface-left-in-fork"
-    )
-    torchtrip(*campaign, "--jobs", 1, "--corpus", "b", "--json", "b.json")
-    faulty.communicate()
-    planted, real = (
-        sum(
-            f["hits"]
-            for f in json.loads((tmp_path / name).read_text())["findings"]
-            if f["kind"] == "metadata"
-        )
-        for name in ("a.json", "b.json")
-    )
-    assert planted > real
 
 
 def test_an_error_of_freezing_that_no_rule_covers_fails_the_night(start, cases, tmp_path):
