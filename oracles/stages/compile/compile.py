@@ -249,7 +249,7 @@ def _tables(options: Mapping[str, Any]) -> tuple[Table, ...]:
         "aot_eager_decomp_partition": (tables.CORE_ATEN, inductor_tables.DECOMPOSITIONS),
         "inductor": inductor_tables.ALL,
     }
-    return (*by_backend.get(options.get("backend", "inductor"), ()), tables.DYNAMO_HANDLERS)
+    return by_backend.get(options.get("backend", "inductor"), ())
 
 
 def _warm_up(options: Mapping[str, Any]) -> None:

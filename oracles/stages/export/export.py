@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 
-from torchtrip.oracles.compat import tables
 from torchtrip.oracles.stages import contexts
 from torchtrip.oracles.stages.export import exporting
 from torchtrip.oracles.types import error_text
@@ -43,6 +42,5 @@ EXPORT_STRICT = exporting.stage(
     rules=(_SORTED, _GRAPH_BREAK),
     watch=contexts.on_conversion_error(_refuse_in_strict),
     simpler="export",
-    tables=lambda options: (tables.DYNAMO_HANDLERS,),
     tags=("export", "static", "dynamo"),
 )

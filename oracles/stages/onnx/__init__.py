@@ -1,11 +1,13 @@
 """The two ONNX exporters, on onnxruntime."""
 
 from torchtrip.oracles.types.backend import (
+    EXPORT,
     REWRITTEN,
     Backend,
     Component,
     Form,
     OperatorList,
+    Package,
     Profile,
     SavedFormat,
     Sweep,
@@ -24,6 +26,13 @@ _RUNTIME_FORM = Form(
     ),
 )
 _TRANSLATED = OperatorList("onnxscript", "function_libs/torch_lib/ops/*.py", r'"aten::(\w+)')
+_EXPORTER = Package(
+    "ONNX export",
+    (
+        "torch/onnx/_internal/exporter",
+        *(f"onnxscript/{part}" for part in ("function_libs/torch_lib", "optimizer", "rewriter")),
+    ),
+)
 
 BACKEND = Backend(
     modules=("onnx", "onnx_legacy"),
@@ -47,5 +56,6 @@ BACKEND = Backend(
     },
     saved_formats={"saved:stage": SavedFormat((".onnx", ".ort"))},
     former_blame={("onnx", "onnxruntime kernel"): "translation"},
+    covers={"onnx": (EXPORT, _EXPORTER)},
     order=5,
 )

@@ -6,7 +6,7 @@ from torchtrip.oracles.diagnose import reach
 from torchtrip.oracles.run.judge import judge_source
 from torchtrip.oracles.stages.registry import why_unavailable
 
-CORE_ATEN, DECOMPOSITIONS, HANDLERS = "Core ATen operators", "decompositions", "Dynamo handlers"
+CORE_ATEN, DECOMPOSITIONS = "Core ATen operators", "decompositions"
 LOWERINGS, PATTERNS = "Inductor lowerings", "Inductor patterns"
 TRANSLATIONS, REWRITES = "ONNX translations", "ONNX rewrite rules"
 
@@ -42,13 +42,6 @@ def test_nothing_is_noted_once_the_recording_has_ended():
         pass
     judge_source(SOURCE, "export+decompose")
     assert not any(reached.values())
-
-
-def test_dynamo_notes_its_handlers():
-    reached = recorded("compile:backend=eager")
-    assert reached.keys() == {HANDLERS}
-    assert reached[HANDLERS] >= {"bytecode BUILD_LIST", "builtin len", "value ListVariable"}
-    assert "bytecode BUILD_SET" not in reached[HANDLERS]
 
 
 @pytest.mark.slow
