@@ -15,13 +15,12 @@ from torchtrip.generators.base.feature import FEATURES
 from torchtrip.generators.base.generated import Generated, Tape
 from torchtrip.generators.base.journal import Reject
 from torchtrip.generators.base.options import GeneratorOptions, OptionsError
-from torchtrip.generators.catalogue import library
-from torchtrip.generators.mined import register
+from torchtrip.generators.catalogue import library, sample_table
+from torchtrip.generators.mined import register, sweep
 from torchtrip.generators.mined.register import CATALOGUES
 from torchtrip.generators.mutate.mutation import mutated
 from torchtrip.generators.program import compiler_settings
 from torchtrip.generators.program.target import targets
-from torchtrip.generators.sweep import cases as sweep
 from torchtrip.oracles.stages import backends
 from torchtrip.oracles.types.paths import Path
 
@@ -40,8 +39,9 @@ def prepare(drawn: dict[str, Any] | None = None, options: GeneratorOptions | Non
     """
     cache.accept(drawn or cache.drawn())
     library.by_name()
-    if options and (catalogue := register.enabled(options)):
-        catalogue.items(options)
+    sample_table.by_operator()
+    if options:
+        (register.enabled(options) or sweep.CATALOGUE).items(options)
 
 
 def generate(seed: int, index: int, options: GeneratorOptions) -> Generated:
@@ -54,16 +54,16 @@ def generate(seed: int, index: int, options: GeneratorOptions) -> Generated:
                 return catalogue.case(seed, index, chooser, options)
         # Eager takes no case of this item, so an ordinary program has its number.
         options = dataclasses.replace(options, enable=tuple(n for n in options.enable if n not in CATALOGUES))
-    position = sweep.position(index, options)
-    if position is None and not (options.ops or options.only_ops):
+    elif (position := sweep.position(index, options)) is not None:
+        with contextlib.suppress(Reject):
+            return sweep.CATALOGUE.case(seed, position, chooser, options)
+    if not (options.ops or options.only_ops):
         stages = {name for path in options.paths for name in Path(path).names}
         needed = (profile.always for name, profile in backends.profiles().items() if name in stages)
         wanted = [name for name in needed if name and name not in options.disable][:1]
         options = dataclasses.replace(options, enable=(*options.enable, *wanted))
-    for attempt in range(_TRIES):
+    for _ in range(_TRIES):
         with contextlib.suppress(Reject):
-            if position is not None and (attempt == 0 or sweep.SWEEP in options.enable):
-                return sweep.write(seed, position + attempt, chooser, options)
             return write_from(Tape(options, chooser.below(2**32), ()))
     validate(options)
     raise OptionsError(
@@ -120,7 +120,7 @@ def validate(options: GeneratorOptions) -> None:
     ):
         raise OptionsError(f"{stray[0]!r} is enabled, but is not among the only operators to call")
     if sweep.SWEEP in options.enable:
-        if options.ops or any(name in FEATURES and name != sweep.SWEEP for name in options.enable):
+        if options.ops or any(name in FEATURES for name in options.enable):
             raise OptionsError("the sweep writes cases of its own, so it goes with no other feature or size")
     elif all(name in options.disable for name, feature in FEATURES.items() if feature.build):
         raise OptionsError("every feature that writes statements is disabled")

@@ -14,7 +14,7 @@ from torchtrip.generators.base.chooser import Chooser
 from torchtrip.generators.base.journal import Reject
 from torchtrip.generators.base.options import GeneratorOptions
 from torchtrip.generators.generate import prepare, validate
-from torchtrip.generators.sweep import cases as sweep
+from torchtrip.generators.mined import sweep
 from torchtrip.oracles.run.judge import judge_source
 from torchtrip.oracles.stages import registry
 from torchtrip.oracles.types.paths import expand
@@ -87,7 +87,7 @@ def cases(
         chooser = _DrawnChooser(draw)
         try:
             if sweep.SWEEP in options.enable:
-                return sweep.write(0, chooser.below(_SWEEP_POSITIONS), chooser, options).source
+                return sweep.CATALOGUE.case(0, chooser.below(_SWEEP_POSITIONS), chooser, options).source
             return write_case(chooser, options).source
         except Reject:
             hypothesis.reject()

@@ -20,10 +20,16 @@ import filelock
 _TIMEOUT = 900
 # The build's operators and their gradients. Its version is left out, since each commit has another.
 _ATEN = ("torchgen/packaged/ATen/native/*.yaml", "torchgen/packaged/autograd/derivatives.yaml")
-_OPINFO = ("torch/testing/_internal/common_methods_invocations.py", "torch/testing/_internal/opinfo/**/*.py")
+_SAMPLES = (
+    *_ATEN,
+    *(f"torch/testing/_internal/common_{name}.py" for name in ("methods_invocations", "modules")),
+    *("torch/testing/_internal/opinfo/**/*.py", "torch/nn/functional.py", "torch/nn/modules/*.py"),
+    "torchtrip/generators/catalogue/aten_call.py",
+)
 # For each job: packages, which count by their version, and patterns of a package's files.
 _READS = {
-    "opinfo": (*_ATEN, *_OPINFO, "torch/nn/functional.py"),
+    "opinfo": _SAMPLES,
+    "aten_samples": _SAMPLES,
     "fragments": ("hypothesmith", "hypothesis", "libcst"),
     "python_values": ("hypothesis",),
     "expression_forms": ("hypothesmith", "hypothesis", "lark"),
@@ -40,7 +46,7 @@ def folder() -> Path:
 
 
 def is_filled() -> bool:
-    return _file("opinfo").exists()
+    return all(_file(job).exists() for job, reads in _READS.items() if reads is _SAMPLES)
 
 
 def drawn() -> dict[str, Any]:

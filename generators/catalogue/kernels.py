@@ -5,12 +5,12 @@ from __future__ import annotations
 import functools
 import importlib.util
 import re
+from collections.abc import Collection
 from pathlib import Path
 
-import torch
-
-from torchtrip.generators.catalogue import sample_table
+from torchtrip.generators.base import cache
 from torchtrip.generators.catalogue.sample_table import Sample
+from torchtrip.oracles.compat import tables
 from torchtrip.oracles.stages import backends
 from torchtrip.oracles.types.backend import OperatorList, Sweep
 
@@ -44,66 +44,55 @@ def _listed(where: OperatorList) -> frozenset[str]:
 @functools.cache
 def _stem(operator: str) -> str:
     """One name for an operator's overloads, and for its in-place and copying forms."""
-    return operator.partition(".")[0].removesuffix("_").removesuffix("_copy")
-
-
-@functools.cache
-def is_core(operator: str) -> bool:
-    name, _, overload = operator.partition(".")
-    found = getattr(getattr(torch.ops.aten, name, None), overload, None)
-    return found is not None and torch.Tag.core in found.tags
+    return operator.removeprefix("aten.").partition(".")[0].removesuffix("_").removesuffix("_copy")
 
 
 @functools.cache
 def _kernels(where: OperatorList) -> frozenset[str]:
-    leaves = {leaf for samples in sample_table.by_operator() for sample in samples for leaf in sample.leaves}
-    names = _listed(where) or _BESIDE_CORE.union(map(_stem, filter(is_core, leaves))) - {*where.lacking}
+    names = _listed(where) or _BESIDE_CORE.union(map(_stem, tables.core_aten())) - {*where.lacking}
     return names | _REMOVED | _COMPOSITE
 
 
-def _reads_values(sample: Sample) -> bool:
+def _reads_values(called: Collection[str]) -> bool:
     """Whether it needs a tensor's value as a Python number, which export refuses."""
-    if sample.name == "tensor_split":
-        return len(sample.operands) > 1
-    return len(sample.called) > 1 and not {"_local_scalar_dense.default", "equal.default"}.isdisjoint(
-        sample.called
+    return len(called) > 1 and not {"aten._local_scalar_dense.default", "aten.equal.default"}.isdisjoint(
+        called
     )
 
 
-def takes(sweep: Sweep, sample: Sample) -> bool:
-    if not sweep.gradients and _reads_values(sample):
+def takes(sweep: Sweep, name: str, called: Collection[str], leaves: Collection[str]) -> bool:
+    """Whether it takes a call of `name`, which comes to these operators before and after decomposition."""
+    if not sweep.gradients and _reads_values(called):
         return False
     if sweep.operators is None:
         return True
     has = _kernels(sweep.operators).issuperset
-    is_refused = any(re.search(sweep.refused, name) for name in (sample.name, *sample.leaves))
-    return not is_refused and (has(map(_stem, sample.called)) or has(map(_stem, sample.leaves)))
+    is_refused = any(re.search(sweep.refused, each.removeprefix("aten.")) for each in (name, *leaves))
+    return not is_refused and any(has(map(_stem, each)) for each in ([name], called, leaves))
+
+
+def takes_sample(sweep: Sweep, sample: Sample) -> bool:
+    # tensor_split reads these without an operator.
+    is_read = "tensor_indices_or_sections" in sample.encoded and not sweep.gradients
+    return not is_read and takes(
+        sweep, sample.operator.removesuffix(".default"), sample.forward, sample.leaves
+    )
 
 
 @functools.cache
 def operators_taken(tags: frozenset[str]) -> dict[str, bool]:
-    """Where the target's backend has a list: by the name of each operator, whether it takes any sample."""
+    """Where the target's backend has a list: by the name of each operator, whether it takes any template."""
     sweep, taken = sweep_of(backends.slowest_swept(tags)), dict[str, bool]()
     if sweep.operators and not backends.ends_sweep(tags):
-        for samples in sample_table.by_operator():
-            name = samples[0].name
-            taken[name] = taken.get(name, False) or any(takes(sweep, sample) for sample in samples)
+        for each in cache.load("opinfo") or []:
+            name = each["name"]
+            taken[name] = taken.get(name, False) or takes(sweep, name, each["called"], each["leaves"])
     return taken
 
 
-@functools.cache
-def delegated(sweep: Sweep) -> list[list[Sample]]:
-    """By operator, the samples of which the delegate takes all but the views, in float32."""
-    if sweep.delegated is None:
-        return []
-    names = _listed(sweep.delegated) or _ALWAYS_DELEGATED
-
-    def is_delegated(sample: Sample) -> bool:
-        is_plain = all(0 < len(each.shape) < 5 and 0 not in each.shape for each in sample.operands)
-        stems = set(map(_stem, sample.leaves)) - _NOT_DELEGATED_ALONE
-        return bool(sample.operands and stems) and is_plain and "float32" in sample.dtypes and stems <= names
-
-    taken = (
-        [s for s in samples if is_delegated(s) and takes(sweep, s)] for samples in sample_table.by_operator()
-    )
-    return list(filter(None, taken))
+def is_delegated(where: OperatorList, sample: Sample) -> bool:
+    """Whether the delegate takes all of it but the views, in float32."""
+    stems = set(map(_stem, sample.leaves)) - _NOT_DELEGATED_ALONE - _REMOVED
+    if not (stems and sample.kind == "f" and stems <= (_listed(where) or _ALWAYS_DELEGATED)):
+        return False
+    return bool(sample.operands) and all(0 < len(x.shape) < 5 and 0 not in x.shape for x in sample.operands)

@@ -1,4 +1,7 @@
-"""The nn layers. A template's form builds the layer, and its `call` uses it."""
+"""The nn layers that passes rewrite, and those that ModuleInfo lacks. opinfo.py reads the others.
+
+A template's form builds the layer, and its `call` uses it.
+"""
 
 from __future__ import annotations
 
@@ -33,7 +36,6 @@ _CHANNELS = "{$C, $n, $kernel|$C, $n, $kernel|$C, $multiple, $kernel, groups=$gr
 _POOL = "{2|3|1}{|, stride={1|2}}{||, padding=1}{||, ceil_mode=True}"
 _RECURRENT = "($L, $n{|, num_layers=2}{|, batch_first=True}{||, bidirectional=True}" + _BIAS + ")"
 _PAIR = "$layer($x, $same)"
-_REDUCTION = '({|reduction="sum"|reduction="none"})'
 
 LINEAR = [layer("nn.Linear($L, $n" + _BIAS + ")", _SOME, weight=8)]
 
@@ -65,7 +67,6 @@ NORMS = [
     layer("nn.LayerNorm($L{|, eps=0.1}{||, elementwise_affine=False|, bias=False})", _SOME, weight=2),
     layer("nn.GroupNorm($groups, $C{|, affine=False})", (3, 5)),
     layer("nn.RMSNorm([$L]{|, eps=0.1})", _SOME),
-    layer("nn.LocalResponseNorm({2|3}{|, alpha=0.5}{|, k=2.0})", (3, 4)),
 ]
 
 POOLS = [
@@ -74,8 +75,6 @@ POOLS = [
     layer("nn.AvgPool2d(" + _POOL + ", divisor_override={1|3})", 4, weight=0.5),
     *_spatial("nn.AdaptiveAvgPool#d({1|2|$n})", weight=0.7),
     *_spatial("nn.AdaptiveMaxPool#d({1|2|$n})", weight=0.4, never="portable"),
-    layer("nn.LPPool1d(2, {2|1}{|, ceil_mode=True})", 3, weight=0.3),
-    layer("nn.LPPool2d(2, {2|1}{|, stride=1})", 4, weight=0.3),
 ]
 
 ACTIVATIONS = [
@@ -84,16 +83,10 @@ ACTIVATIONS = [
     layer("nn.LeakyReLU({|$float})"),
     layer('nn.GELU({|approximate="tanh"})'),
     layer("nn.PReLU({|$C, init=-0.5})", (2, 5)),
-    layer("nn.Softplus({|beta=2.0|threshold=1.0})", weight=0.5),
-    layer("nn.Threshold($float, $float2)", weight=0.5),
+    layer("nn.ELU({|0.25})", weight=0.4),
     *(layer(f"nn.{name}()", weight=0.6) for name in ("ReLU6", "Sigmoid", "Tanh", "SiLU", "Hardswish")),
-    *(
-        layer(f"nn.{name}()", weight=0.4)
-        for name in ("Hardsigmoid", "Mish", "SELU", "LogSigmoid", "Softsign")
-    ),
-    *(layer(f"nn.{name}()", weight=0.4) for name in ("Tanhshrink", "Identity")),
-    *(layer(f"nn.{name}({{|0.25}})", weight=0.4) for name in ("ELU", "CELU", "Hardshrink", "Softshrink")),
-    *(layer(f"nn.{name}($dim)", weight=0.5) for name in ("Softmax", "LogSoftmax", "Softmin")),
+    *(layer(f"nn.{name}()", weight=0.4) for name in ("Hardsigmoid", "Identity")),
+    *(layer(f"nn.{name}($dim)", weight=0.5) for name in ("Softmax", "LogSoftmax")),
     # These draw random numbers in training mode, which the policy gives as a tag.
     layer("nn.Dropout({|0.2})", never="training"),
     layer("nn.AlphaDropout()", weight=0.3, never="training"),
@@ -104,21 +97,15 @@ ACTIVATIONS = [
 RESHAPES = [
     layer("nn.Flatten({|0|$dim})", (2, 5)),
     layer("nn.Unflatten(-1, ({1, $L|$L, 1}))", (1, 4), weight=0.5),
-    layer("nn.GLU($dim)", _SOME, weight=0.5),
     layer("nn.PixelShuffle({2|1})", 4, weight=0.5),
     layer("nn.PixelUnshuffle({2|1})", 4, weight=0.5),
     layer("nn.ChannelShuffle($groups)", 4, weight=0.5, never="portable"),
-    layer("nn.Softmax2d()", 4, weight=0.3),
     layer("nn.Unfold($kernel{|, padding=1}{|, stride=2})", 4, weight=0.5),
     layer("nn.Upsample({scale_factor={2.0|1.5|0.5}|size=$n})", (3, 4)),
     layer('nn.Upsample(scale_factor={2.0|1.5}, mode={"bilinear"|"bicubic"}{|, align_corners=True})', 4),
     layer("nn.UpsamplingNearest2d(scale_factor=2.0)", 4, weight=0.3),
     layer("nn.UpsamplingBilinear2d(size=($n, $n2))", 4, weight=0.3),
-    *_spatial("nn.ZeroPad#d({1|2})", weight=0.3),
     *_spatial("nn.ConstantPad#d(1, $float)", weight=0.3),
-    *_spatial("nn.ReflectionPad#d(1)", weight=0.3),
-    *_spatial("nn.ReplicationPad#d({1|2})", weight=0.3),
-    *_spatial("nn.CircularPad#d(1)", weight=0.2),
 ]
 
 # Most of these take tens of milliseconds to script, hence their low weights.
@@ -150,15 +137,8 @@ SEQUENCES = [
 ]
 
 PAIRS = [
-    layer("nn.Bilinear($L, $L, $n" + _BIAS + ")", (1, 3), _PAIR, weight=0.5, never="portable"),
     layer("nn.CosineSimilarity($dim)", _SOME, _PAIR, weight=0.5),
     layer("nn.PairwiseDistance({|p=1.0})", (1, 2), _PAIR, weight=0.4),
-    *(
-        layer(f"nn.{name}{_REDUCTION}", call=_PAIR, weight=0.25)
-        for name in ("MSELoss", "L1Loss", "SmoothL1Loss", "HuberLoss", "BCEWithLogitsLoss", "SoftMarginLoss")
-    ),
-    layer("nn.CrossEntropyLoss" + _REDUCTION, 2, "$layer($x, $labels)", weight=0.4),
-    layer("nn.NLLLoss" + _REDUCTION, 2, "$layer($x, $labels)", weight=0.3),
 ]
 
 LAYERS = LINEAR + CONVOLUTIONS + BATCH_NORMS + NORMS + POOLS + ACTIVATIONS + RESHAPES + SEQUENCES + PAIRS

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -20,10 +19,10 @@ from torchtrip.generators.catalogue.op_template import MAX_RANK, OpTemplate
 OPINFO = "opinfo"
 # With this share, an operator from OpInfo comes up about a tenth as often as a written one.
 _OPINFO_SHARE = 5
+# That of a layer from ModuleInfo, beside those of layer_table.py.
+_LAYER_WEIGHT = 0.3
 # A template that one of the case's other paths refuses wastes that path's run.
 NEARBY_PENALTY = 0.25
-# A form with no dimension, size or index of its own fits an operand of any rank.
-_SHAPELESS = re.compile(r"[\w.]*\(?\$x[\w.(]*(, \$(same\d|mask\d|\{near:[^}]*\}))*\)")
 
 
 @dataclass(frozen=True)
@@ -38,16 +37,21 @@ class OpTable:
 
 @functools.cache
 def groups() -> dict[str, tuple[float, list[OpTemplate]]]:
-    entries = [form for entry in cache.load("opinfo") or [] for form in entry["templates"]]
+    return {**operator_table.GROUPS, OPINFO: (_OPINFO_SHARE, [each for each in _read() if not each.call])}
+
+
+@functools.cache
+def _read() -> list[OpTemplate]:
+    entries = cache.load("opinfo") or []
     forms = Counter(entry["name"] for entry in entries)
-    from_opinfo = [_from_opinfo(entry, 1 / forms[entry["name"]]) for entry in entries]
-    return {**operator_table.GROUPS, OPINFO: (_OPINFO_SHARE, from_opinfo)}
+    return [
+        _from_opinfo(each, (_LAYER_WEIGHT if each["call"] else 1) / forms[each["name"]]) for each in entries
+    ]
 
 
 def _from_opinfo(entry: dict[str, Any], weight: float) -> OpTemplate:
     shape = None if entry["shape"] is None else tuple(entry["shape"])
-    anywhere = shape is None or (not entry["exact"] and _SHAPELESS.fullmatch(entry["form"]))
-    ranks = (0, MAX_RANK) if anywhere or shape is None else (len(shape), len(shape))
+    ranks = (0, MAX_RANK) if entry["fits_any_rank"] or shape is None else (len(shape), len(shape))
     never = frozenset((*entry["never"], without(OPINFO), without(entry["name"])))
     return OpTemplate(
         entry["name"],
@@ -60,12 +64,13 @@ def _from_opinfo(entry: dict[str, Any], weight: float) -> OpTemplate:
         shape,
         entry["exact"],
         entry["scripts"],
+        entry["call"],
     )
 
 
 @functools.cache
 def layers() -> list[OpTemplate]:
-    return [template for template in layer_table.LAYERS if hasattr(torch.nn, template.name)]
+    return [each for each in (*layer_table.LAYERS, *_read()) if each.call and hasattr(torch.nn, each.name)]
 
 
 @functools.cache

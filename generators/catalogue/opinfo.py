@@ -1,8 +1,6 @@
-"""Reads torch's OpInfo database, and writes it as JSON.
+"""Reads OpInfo and ModuleInfo, and writes their samples as JSON: each as a template that fits other operands.
 
-Each sample is printed once. The sweep gets it with its own shapes, ranges and indices, and programs get a
-template of it that fits other operands. Run this in a process of its own: importing the database takes
-seconds, reseeds torch and freezes its flags.
+Run this in a process of its own: importing the databases takes seconds, reseeds torch and freezes its flags.
 """
 
 from __future__ import annotations
@@ -20,20 +18,14 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
+
+from torchtrip.generators.catalogue import aten_call
+from torchtrip.generators.catalogue.aten_call import Call, Decomposer, Recorder
 
 _SAMPLES_READ, _TEMPLATES_KEPT = 150, 12
-_MAX_ELEMENTS, _MAX_TEMPLATE_ELEMENTS = 2500, 400
-_MAX_LISTED_FLOATS, _MAX_LISTED_INTEGERS, _MAX_LITERAL = 4, 40, 12
-# For each kind of dtype: those to sample in, and how many samples to keep.
-# Integers are read as int32, which tells the data from the int64 indices beside it.
-_KINDS = {
-    "f": ((torch.float32,), 24),
-    "i": ((torch.int32, torch.int64), 10),
-    "b": ((torch.bool,), 5),
-    "c": ((torch.complex64,), 3),
-}
-_DTYPES = "float32 float64 float16 bfloat16 int64 int32 int16 int8 uint8 bool complex64"
+_MAX_ELEMENTS, _MAX_LITERAL = 400, 12
+# A program's integers are int64, and so must be those that index them.
+_KINDS = {"f": torch.float32, "i": torch.int64, "c": torch.complex64, "b": torch.bool}
 _LEFT_OUT = re.compile(
     # Uninitialized memory, memory outside the operand, or nothing that a graph can hold.
     r".*empty.*|resize.*|as_strided.*|.*_lowrank|.*sparse.*|jiterator.*|chalf|to|item|.*_backward|torch\..*|_.*"
@@ -49,8 +41,6 @@ _ILL_POSED = re.compile(
     r"(linalg\.)?(eig.*|svd|qr|lu.*|pinv.*|cond|matrix_rank|inv.*|solve.*|tensor(inv|solve))"
     r"|geqrf|mode|hash_tensor|nextafter|.*_solve|cholesky_inverse|logdet"
 )
-# Their operands have a structure that a range of values does not keep, or their results overflow.
-_NOT_SWEPT = re.compile(r".*ctc_loss|.*householder.*|ormqr|(linalg\.)?matrix_power|matrix_exp")
 # Other operands would give these repeated indices or hidden writes, or the catalogue has a better template.
 _NO_TEMPLATE = re.compile(
     r"unsafe_.*|scatter|index_put|.*fractional_max_pool.*|.*batch_norm|.*instance_norm|.*one_hot|.*\.embedding"
@@ -63,43 +53,17 @@ _EXACT = re.compile(
     r"|.*multi(label)?_margin_loss|unravel_index|lcm|gcd|.*grid_sample.*|combinations|.*quantile|i?stft"
     r"|linalg\.(eig.*|svd.*|pinv|cond|matrix_rank|matrix_norm|norm|tensor.*)|svd|pinverse|norm"
 )
+# These draw random numbers, or layer_table.py knows which targets take them.
+_NO_LAYER = re.compile(r"Lazy.*|Transformer.*|Multihead.*|RNN|LSTM|GRU|Fractional.*|CTCLoss")
+_EXACT_LAYER = re.compile(r"Multi(Label)?MarginLoss|BCELoss|.*NLLLoss|KLDivLoss|.*EmbeddingLoss")
 _FLOAT = re.compile(r"(?<![\w.$])-?\d+(\.\d+(e[-+]\d+)?|e[-+]\d+)")
+# A form with no dimension, size or index of its own fits an operand of any rank.
+_SHAPELESS = re.compile(r"[\w.]*\(?\$x[\w.(]*(, \$(same\d|mask\d|\{near:[^}]*\}))*\)")
 _NAMES = {"torch": torch, "F": torch.nn.functional, "Tensor": torch.Tensor}
 
 
 class _Unprintable(Exception):
     pass
-
-
-class _Recorder(TorchDispatchMode):
-    def __init__(self) -> None:
-        super().__init__()  # type: ignore[no-untyped-call, unused-ignore]
-        self.calls: list[tuple[Any, Any, Any]] = []
-
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        self.calls.append((func, args, kwargs or {}))
-        return func(*args, **(kwargs or {}))
-
-
-class _Decomposer:
-    """Finds the operators that are left of a call after export's decompositions. Each is tried once."""
-
-    def __init__(self) -> None:
-        from torch._decomp import core_aten_decompositions
-
-        self.table = dict(core_aten_decompositions().items())
-        self._known: dict[Any, set[Any]] = {}
-
-    def leaves(self, func: Any, args: Any, kwargs: Any) -> set[Any]:
-        if func not in self._known:
-            self._known[func] = {func}
-            if func in self.table and torch.Tag.core not in func.tags:
-                with contextlib.suppress(Exception):
-                    with _Recorder() as recorder:
-                        result = self.table[func](*args, **kwargs)
-                    if result is not NotImplemented:
-                        self._known[func] = set().union(*(self.leaves(*call) for call in recorder.calls))
-        return self._known[func]
 
 
 class _Printer:
@@ -134,23 +98,6 @@ class _Printer:
     def source(self, call: str) -> str:
         """As Python, over the tensors a0, a1..."""
         return call.replace("$T", str(self.dtype)).replace("$", "a")
-
-    def operand(self, tensor: torch.Tensor) -> list[Any]:
-        """Its shape, its dtype unless that is the one under test, and its values or their range."""
-        head = [list(tensor.shape), "" if tensor.dtype == self.dtype else str(tensor.dtype)]
-        if tensor.dtype == torch.bool or tensor.is_complex() or not tensor.numel():
-            return [*head, "any", []]
-        if tensor.is_floating_point():
-            if not tensor.isfinite().all():
-                raise _Unprintable
-            if tensor.numel() <= _MAX_LISTED_FLOATS:
-                return [*head, "listed", [round(value, 2) for value in tensor.flatten().tolist()]]
-            # Rounded inwards, so as to stay in the operator's domain.
-            low, high = math.ceil(tensor.min().item() * 10) / 10, math.floor(tensor.max().item() * 10) / 10
-            return [*head, "range", [low, max(low, high)]]
-        if tensor.numel() <= _MAX_LISTED_INTEGERS:
-            return [*head, "listed", tensor.flatten().tolist()]
-        return [*head, "range" if (tensor == 0).any() else "nonzero", [int(tensor.min()), int(tensor.max())]]
 
 
 def _function(name: str) -> Any:
@@ -206,12 +153,12 @@ def _printed(info: Any, dtype: torch.dtype) -> Iterator[tuple[str, _Printer]]:
     return filter(None, itertools.chain.from_iterable(turns))
 
 
-def _run(call: str, printer: _Printer) -> list[tuple[Any, Any, Any]]:
+def _run(call: str, printer: _Printer, **names: Any) -> list[Call]:
     """The ATen calls that it makes. Raises unless it gives a tensor, writes nothing and is not random."""
     copies = {f"a{at}": tensor.clone() for at, tensor in enumerate(printer.tensors)}
-    recorder = _Recorder()
+    recorder = Recorder()
     with recorder:
-        result = eval(printer.source(call), _NAMES | copies)
+        result = eval(printer.source(call), _NAMES | names | copies)
     first = result[0] if isinstance(result, list | tuple) else result
     is_random = any(torch.Tag.nondeterministic_seeded in func.tags for func, _, _ in recorder.calls)
     # A norm in training mode, for one, writes to its running statistics.
@@ -227,22 +174,9 @@ def _differs(one: torch.Tensor, other: torch.Tensor) -> bool:
     return not torch.allclose(one, other, rtol=0, atol=0, equal_nan=True)
 
 
-def _sample(call: str, printer: _Printer, decomposer: _Decomposer) -> list[Any]:
-    operands = [printer.operand(tensor) for tensor in printer.tensors]
-    made = _run(call, printer)
-    called, leaves = {func for func, _, _ in made}, set().union(*(decomposer.leaves(*each) for each in made))
-    return [
-        call,
-        operands,
-        *(sorted(str(func).removeprefix("aten.") for func in s) for s in (called, leaves)),
-    ]
-
-
 def _hole(at: int, tensors: list[torch.Tensor], exact: bool) -> str:
     """What stands for the operand at this position in a template. emit/holes.py fills it."""
     first, tensor = tensors[0], tensors[at]
-    if tensor.numel() > _MAX_TEMPLATE_ELEMENTS:
-        raise _Unprintable
     if at == 0:
         return "$x"
     sizes = ",".join(map(str, tensor.shape))
@@ -291,7 +225,7 @@ def _scripts(name: str, source: str) -> str | None:
     return "".join(letter for letter, other in others.items() if _compiles(other))
 
 
-def _limits(name: str, seen: set[Any], decomposer: _Decomposer) -> list[str]:
+def _limits(name: str, seen: set[Any], decomposer: Decomposer) -> list[str]:
     """The tags of the targets that cannot take it."""
     never = ["foreign"] if _ILL_POSED.fullmatch(name) or _BREAKS_TIES.fullmatch(name) else []
     tags = {tag for operator in seen for tag in operator.tags}
@@ -303,20 +237,19 @@ def _limits(name: str, seen: set[Any], decomposer: _Decomposer) -> list[str]:
     return never
 
 
-def _templates(info: Any, kinds: dict[str, torch.dtype], decomposer: _Decomposer) -> Iterator[dict[str, Any]]:
+def _templates(info: Any, decomposer: Decomposer) -> Iterator[dict[str, Any]]:
     name, exact = info.name.rpartition(".")[2], bool(_EXACT.fullmatch(info.name))
-    kind = next(kind for kind in "ficb" if kind in kinds)
+    kinds = [kind for kind, dtype in _KINDS.items() if dtype in info.supported_dtypes("cpu")]
     seen: set[tuple[str, int]] = set()
     scripts: dict[str, str | None] = {}
-    # A program's integers are int64, and so must be those that index them.
-    for call, printer in _printed(info, torch.int64 if kind == "i" else kinds[kind]):
+    for call, printer in _printed(info, _KINDS[kinds[0]]):
         shape = list(printer.tensors[0].shape) if printer.tensors else None
         try:
             form = _form(call, printer, exact)
             if (form, len(shape or ())) in seen:
                 continue
             seen.add((form, len(shape or ())))
-            called = {func for func, _, _ in _run(call, printer)}
+            calls = _run(call, printer)
         except Exception:
             continue
         if (pattern := re.sub(r"-?\b\d+|True|False", "0", call)) not in scripts:
@@ -324,46 +257,93 @@ def _templates(info: Any, kinds: dict[str, torch.dtype], decomposer: _Decomposer
         yield {
             "name": name,
             "form": form,
-            "takes": "".join(kinds) if printer.tensors and not exact else kind,
+            "takes": "".join(kinds) if printer.tensors and not exact else kinds[0],
             "shape": shape,
             "exact": exact,
-            "never": _limits(info.name, called, decomposer)
+            "never": _limits(info.name, {func for func, _, _ in calls}, decomposer)
             + (["script"] if scripts[pattern] is None else []),
             "scripts": scripts[pattern] or "",
+            "call": "",
+            "fits_any_rank": shape is None or bool(not exact and _SHAPELESS.fullmatch(form)),
+            "called": aten_call.names(calls),
+            "leaves": decomposer.leaves(calls),
         }
 
 
-def _operator(info: Any, decomposer: _Decomposer) -> dict[str, Any]:
-    supported = info.supported_dtypes("cpu")
-    # For each kind, the first of its dtypes that the operator takes.
-    kinds = {k: dtype for k, (dtypes, _) in _KINDS.items() for dtype in dtypes[::-1] if dtype in supported}
-    is_swept = not (_ILL_POSED.fullmatch(info.name) or _NOT_SWEPT.fullmatch(info.name))
-    samples: dict[str, list[Any]] = {}
-    templates: list[dict[str, Any]] = []
-    # An entry that this build cannot sample costs only itself.
-    for kind in kinds if is_swept else ():
-        with contextlib.suppress(Exception):
-            for call, printer in itertools.islice(_printed(info, kinds[kind]), _KINDS[kind][1]):
-                with contextlib.suppress(Exception):
-                    sample = _sample(call, printer, decomposer)
-                    samples.setdefault(kind, []).append(sample)
-    if not _NO_TEMPLATE.fullmatch(info.name):
-        with contextlib.suppress(Exception):
-            templates += itertools.islice(_templates(info, kinds, decomposer), _TEMPLATES_KEPT)
+def _listed(printer: _Printer, given: Any) -> str:
+    options = {name: value for name, value in given.kwargs.items() if name not in ("device", "dtype")}
+    return ", ".join(
+        [*map(printer.show, given.args), *(f"{k}={printer.show(v)}" for k, v in options.items())]
+    )
+
+
+def _layer(name: str, sample: Any, decomposer: Decomposer) -> dict[str, Any]:
+    options, printer, exact = (
+        _Printer(torch.float32),
+        _Printer(torch.float32),
+        bool(_EXACT_LAYER.fullmatch(name)),
+    )
+    form = f"nn.{name}({_listed(options, sample.constructor_input)})"
+    call = f"layer({_listed(printer, sample.forward_input)})"
+    x = printer.tensors[0]
+    if options.tensors or "inplace=True" in form or not (x.is_floating_point() and x.numel()):
+        raise _Unprintable
+    layer = eval(form, {"nn": torch.nn})
+    calls = _run(call, printer, layer=layer)
     return {
-        "name": info.name.rpartition(".")[2],
-        "dtypes": [name for name in _DTYPES.split() if getattr(torch, name) in supported],
-        "differentiable": bool(info.supports_autograd),
-        "samples": samples,
-        "templates": templates,
+        "name": name,
+        "form": form,
+        "call": "$" + _form(call, printer, exact),
+        "takes": "f",
+        "shape": list(x.shape),
+        "exact": exact,
+        "never": _limits(name, {func for func, _, _ in calls}, decomposer),
+        "scripts": "",
+        "fits_any_rank": not exact and _takes_any_rank(layer, printer.tensors),
+        "called": aten_call.names(calls),
+        "leaves": decomposer.leaves(calls),
     }
+
+
+def _takes_any_rank(layer: torch.nn.Module, operands: list[torch.Tensor]) -> bool:
+    if any(each.shape != operands[0].shape for each in operands):
+        return False
+    with contextlib.suppress(Exception):
+        for shape in ((), (2, 3, 1, 2, 3)):
+            layer(*(torch.rand(shape) for _ in operands))
+        return True
+    return False
+
+
+def _layers(info: Any, decomposer: Decomposer) -> Iterator[dict[str, Any]]:
+    """One for each set of options and rank. Those with the most options come first."""
+    torch.default_generator.manual_seed(0)
+    samples = info.module_inputs_func(info, "cpu", torch.float32, False, training=False)[:_SAMPLES_READ]
+    seen: set[Any] = set()
+    for sample in sorted(samples, key=lambda each: -len(each.constructor_input.kwargs)):
+        with contextlib.suppress(Exception):
+            template = _layer(info.module_cls.__name__, sample, decomposer)
+            if (key := (template["form"], template["fits_any_rank"] or len(template["shape"]))) not in seen:
+                seen.add(key)
+                try:
+                    torch.jit._script.script(eval(template["form"], {"nn": torch.nn}))
+                except Exception:
+                    template["never"].append("script")
+                yield template
 
 
 def harvest() -> list[dict[str, Any]]:
     from torch.testing._internal.common_methods_invocations import op_db
+    from torch.testing._internal.common_modules import module_db
 
-    decomposer = _Decomposer()
-    return [_operator(info, decomposer) for info in op_db if not _LEFT_OUT.fullmatch(info.name)]
+    decomposer, templates = Decomposer(), list[dict[str, Any]]()
+    operators = (i for i in op_db if not (_LEFT_OUT.fullmatch(i.name) or _NO_TEMPLATE.fullmatch(i.name)))
+    layers = (i for i in module_db if not _NO_LAYER.fullmatch(i.module_cls.__name__))
+    for found in (*(_templates(i, decomposer) for i in operators), *(_layers(i, decomposer) for i in layers)):
+        # An entry that this build cannot sample costs only itself.
+        with contextlib.suppress(Exception):
+            templates += itertools.islice(found, _TEMPLATES_KEPT)
+    return templates
 
 
 if __name__ == "__main__":

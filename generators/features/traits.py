@@ -3,7 +3,6 @@
 from torchtrip.generators.base.feature import trait
 
 trait("ordinary", 0.55, "Only float32 and int64, with everyday values, shapes and names.")
-trait("sweep", 0, "A few of OpInfo's samples, from a walk over every operator and dtype.")
 
 trait("integers", 0.3, "int64 tensors.")
 trait("bools", 0.18, "bool tensors.")

@@ -1,1 +1,1 @@
-"""Every operator on every backend: a walk over samples and dtypes, and the cases that it gives."""
+"""One ATen operator at a time, with its arguments off their defaults. mined/sweep.py chooses which."""

@@ -99,6 +99,9 @@ class NewCases:
 
     def _generated(self, paths: tuple[str, ...], count: int) -> Assignment:
         options = self._options(paths)
+        # A catalogue that has its own turns takes no share of these.
+        walked = tuple(self.catalogues.get(paths[0], ()))
+        options = dataclasses.replace(options, disable=(*options.disable, *walked))
         numbers = self._numbers(count, backends.swept(paths))
         orders = [methodcaller("write", self._tally.seed, number, options) for number in numbers]
         return self._assign(orders, paths, partial(self._recorder.record_cases, source=GENERATED))

@@ -124,8 +124,10 @@ def canonical(name: str) -> str:
 
 def function_operator(path: str) -> str | None:
     """The operator that a dotted name under `torch` stands for."""
-    home, _, name = path.removesuffix(".default").rpartition(".")
-    if home in ("torch", "torch.nn.functional", "torch.special", "torch.Tensor", "torch.ops.aten"):
+    if direct := re.fullmatch(r"torch\.ops\.(?:aten|prims)\.(\w+)(\.\w+)?", path):
+        return canonical(direct[1])
+    home, _, name = path.rpartition(".")
+    if home in ("torch", "torch.nn.functional", "torch.special", "torch.Tensor"):
         return canonical(name) if not name[0].isupper() else None
     if home in ("torch.linalg", "torch.fft"):
         return canonical(f"{home.removeprefix('torch.')}_{name}")

@@ -64,7 +64,7 @@ def _watch_tracing(is_noted: Callable[[Any, Any], bool], note: Note) -> Watch:
 
 def decompositions(table: Callable[[], Any]) -> Table:
     watch = functools.partial(_watch_tracing, lambda operator, result: result is not NotImplemented)
-    return Table("decompositions", functools.cache(lambda: reachable(table())), watch)
+    return Table("decompositions", functools.cache(lambda: reachable(table())), watch, has_operators=True)
 
 
 def _export_decompositions() -> Any:
@@ -73,16 +73,27 @@ def _export_decompositions() -> Any:
     return getattr(tables, "_core_aten_decompositions_post_autograd", tables.core_aten_decompositions)()
 
 
+def runs_on_cpu(operator: Any) -> bool:
+    """Whether eager has a kernel for it there."""
+    name, has_kernel = operator.name(), torch._C._dispatch_has_computed_kernel_for_dispatch_key
+    return torch._C._dispatch_has_kernel(name) and any(has_kernel(name, key) for key in ("CPU", "MkldnnCPU"))
+
+
 def reachable(table: Any) -> set[str]:
-    """A graph is functional by the time that it is decomposed or lowered."""
+    """Those that a graph on the CPU can still have when it is decomposed or lowered.
+
+    By then it is functional, and what is composite has been taken apart.
+    """
     composite = torch._C.DispatchKey.CompositeImplicitAutograd
     return overloads(
         key
         for key in table
         if isinstance(key, torch._ops.OpOverload)
         and key.namespace in ("aten", "prims")
-        and torch._C._dispatch_has_kernel(key.name())
+        and runs_on_cpu(key)
         and not key._schema.is_mutable
+        # Functionalization refuses the views among the prims.
+        and not (key.namespace == "prims" and key.is_view)
         and not torch._C._dispatch_has_kernel_for_dispatch_key(key.name(), composite)
     )
 
@@ -150,6 +161,7 @@ CORE_ATEN = Table(
     "Core ATen operators",
     core_aten,
     functools.partial(_watch_tracing, lambda operator, result: torch.Tag.core in operator.tags),
+    has_operators=True,
 )
 DECOMPOSED = (CORE_ATEN, decompositions(_export_decompositions))
 DYNAMO_HANDLERS = Table("Dynamo handlers", _handlers, _watch_handlers)

@@ -31,3 +31,5 @@ class Table:
     # Gives a context in which the backend fills this table inside the context that it is given.
     # What it reaches of any table meanwhile is not the program's.
     around_setup: Callable[[Callable[[], Watch]], Watch] | None = None
+    # Whether its entries are operators, as in aten.add.Tensor. The sweep calls each of those.
+    has_operators: bool = False

@@ -1,26 +1,41 @@
 import itertools
+import re
 
 import pytest
 import torch
 
+from torchtrip.generators.base.chooser import SeededChooser
 from torchtrip.generators.base.options import GeneratorOptions, OptionsError
-from torchtrip.generators.catalogue import kernels, sample_table
+from torchtrip.generators.catalogue import aten_call
 from torchtrip.generators.generate import generate, validate
-from torchtrip.generators.sweep import cases
-from torchtrip.generators.sweep.walk import Extent, walk
+from torchtrip.generators.mined import sweep
 from torchtrip.oracles.compat import tables
 from torchtrip.oracles.eager.case import load_case
+from torchtrip.oracles.run.judge import judge_source
+from torchtrip.oracles.stages.compile import inductor_tables
+from torchtrip.oracles.types.verdicts import Verdict
 
 DECOMPOSE = ("export+decompose",)
-
-
-def steps(seed, count, stage="decompose"):
-    return [step for at in range(count) for step in walk(seed, Extent(kernels.sweep_of(stage)))[at]]
+TRAINED = "compile:backend=aot_eager_decomp_partition"
 
 
 def positions(indices, paths=DECOMPOSE, **aim):
-    found = (cases.position(index, GeneratorOptions(paths, **aim)) for index in indices)
+    found = (sweep.position(index, GeneratorOptions(paths, **aim)) for index in indices)
     return [position for position in found if position is not None]
+
+
+def source_for(entry, path="compile", **aim):
+    options = GeneratorOptions((path,), enable=("sweep",), **aim)
+    (item,) = (item for item in sweep.items(options) if entry in item)
+    return sweep.write(item, 0, SeededChooser(0, 0), options).source
+
+
+def calls_of(entry, **aim):
+    """The arguments with which the first round's case calls this operator, in all its calls."""
+    with load_case(source_for(entry, **aim)) as case, aten_call.Recorder() as recorder:
+        for call in case.calls():
+            case.model()(*call.args)
+    return [aten_call.named(*call) for call in recorder.calls if str(call[0]) == entry]
 
 
 @pytest.mark.parametrize(
@@ -51,61 +66,83 @@ def test_other_paths_and_aimed_campaigns_are_not_swept():
         assert not positions(range(30), **aim)
 
 
-def test_a_row_of_options_is_spelled_as_keywords():
-    calls = [s.call for samples in sample_table.by_operator() for s in samples if s.name == "avg_pool2d"]
-    assert any("count_include_pad=True, divisor_override=" in call for call in calls)
+def test_the_items_are_the_entries_of_the_backends_tables():
+    items = sweep.items(GeneratorOptions(("compile",)))
+    entries = set(itertools.chain(*items))
+    assert len(items) <= 600
+    for table in (inductor_tables._lowerings(), inductor_tables.DECOMPOSITIONS.entries(), tables.core_aten()):
+        assert len(entries & table) >= 0.9 * len(table)
 
 
-def test_every_operator_comes_once_before_any_comes_twice():
-    operator_of = {sample: at for at, samples in enumerate(sample_table.by_operator()) for sample in samples}
-    count = sum(
-        any(kernels.takes(kernels.sweep_of("decompose"), s) for s in samples)
-        for samples in sample_table.by_operator()
-    )
-    assert count > 500
-    assert len({operator_of[step.sample] for step in steps(0, count)[:count]}) == count
+def test_a_delegate_is_given_only_what_it_takes():
+    entries = set(itertools.chain(*sweep.items(GeneratorOptions(("export+xnnpack",)))))
+    assert "aten.sigmoid.default" in entries and "aten.cumsum.default" not in entries
 
 
-def test_no_sample_comes_twice_in_one_dtype_and_the_unusual_dtypes_come_later():
-    walked = steps(0, 1500)
-    assert len(set(walked)) == len(walked)
-    assert {step.dtype for step in walked[:500]} <= {"float32", "int64", "bool", "complex64"}
-    assert len({step.dtype for step in walked}) == 11
+def test_every_argument_leaves_its_default_for_a_value_of_its_own():
+    first = calls_of("aten.elu.default")[0]
+    assert len({first["alpha"], first["scale"], first["input_scale"], 1}) == 4
+    assert {call["step"] > call["size"] for call in calls_of("aten.unfold.default")} == {True, False}
+    bounds = [(call.get("min_val"), call.get("max_val")) for call in calls_of("aten.hardtanh.default")[:3]]
+    assert [(low < 0, high > 1) for low, high in bounds] == [(True, False), (False, True), (True, False)]
+    assert {call["reduce"] for call in calls_of("aten.scatter_reduce.two")} == {
+        "sum",
+        "prod",
+        "mean",
+        "amax",
+        "amin",
+    }
 
 
-def test_the_first_cases_call_most_of_core_aten():
-    leaves = {f"aten.{leaf}" for step in steps(0, 50) for leaf in step.sample.leaves}
-    assert len(leaves & tables.core_aten()) >= 0.9 * len(tables.core_aten())
+def test_sizes_have_vectors_and_a_tail_and_reductions_are_also_long():
+    shapes = [call["self"].shape for call in calls_of("aten.cumsum.default")]
+    assert any(shape[-1] > 32 and shape[-1] % 8 for shape in shapes) and max(map(max, shapes)) > 4096
 
 
-def test_nights_differ():
-    assert len(set(steps(0, 150)) & set(steps(1, 150))) < 0.6 * len(steps(0, 150))
+def test_later_calls_have_ties_halves_and_only_negatives():
+    operands = [(call["self"], call["other"]) for call in calls_of("aten.maximum.default")]
+    floats = [(x, y) for x, y in operands if x.is_floating_point()]
+    assert not any(torch.equal(x, y) for x, y in floats)
+    assert any((x == y).any() and (x % 1 == 0.5).any() for x, y in floats)
+    assert any((x < 0).all() and (y < 0).all() for x, y in floats)
 
 
-def test_its_cases_run_eagerly():
-    for index in range(0, 900, 3):
-        with load_case(generate(0, index, GeneratorOptions(DECOMPOSE, enable=("sweep",))).source) as case:
-            output = case.model()(*case.calls()[0].args)
-        assert all(map(torch.is_tensor, output if isinstance(output, tuple) else [output]))
+def test_a_public_function_is_called_where_one_makes_the_call():
+    assert "F.softplus(x1, beta=" in source_for("aten.softplus_backward.default")
+    assert "torch.ops.prims.sin(" in source_for("prims.sin.default")
 
 
-def test_later_calls_have_other_values_in_the_same_shapes_and_dtypes():
-    options = GeneratorOptions(DECOMPOSE, enable=("sweep",), only_ops=("cumsum",))
-    largest = []
-    for index in range(10):
-        with load_case(generate(0, index, options).source) as case:
-            calls = [call.args for call in case.calls()]
-        assert len({tuple((x.shape, x.dtype) for x in args) for args in calls}) == 1
-        later = [x for args in calls[1:] for x in args if x.dtype is torch.float32 and x.numel()]
-        largest += [x.abs().max().item() for x in later]
-    assert min(largest) < 1e-3 and max(largest) > 50
+def test_a_backward_is_called_itself_where_there_are_no_gradients():
+    assert "requires_grad" in source_for("aten.elu_backward.default")
+    direct = source_for("aten.elu_backward.default", disable=("gradients",))
+    assert "aten.elu_backward(" in direct and "requires_grad" not in direct
+
+
+def test_a_backward_decomposition_that_ignores_an_argument_is_caught(monkeypatch):
+    from torch._inductor import decomposition
+
+    operator, source = torch.ops.aten.softplus_backward.default, source_for("aten.softplus_backward.default")
+    assert judge_source(source, TRAINED).verdict is Verdict.PASS
+    table = decomposition.select_decomp_table()
+    real = table[operator]
+    monkeypatch.setitem(table, operator, lambda grad, x, beta, threshold: real(grad, x, beta, 20))
+    assert judge_source(source, TRAINED).verdict is Verdict.FINDING
+
+
+@pytest.mark.parametrize("step", [29, pytest.param(3, marks=pytest.mark.slow)])
+def test_its_cases_run_eagerly(step):
+    for index in range(0, 900, step):
+        written = generate(0, index, GeneratorOptions(("compile",), enable=("sweep",)))
+        with load_case(written.source) as case:
+            assert all(case.model()(*call.args) is not None for call in case.calls())
+        assert "sweep" in written.features
 
 
 def test_it_can_be_aimed():
     options = GeneratorOptions(DECOMPOSE, enable=("sweep",), only_ops=("cumsum",), disable=("half",))
     written = [generate(0, index, options) for index in range(40)]
     assert {name for case in written for name in case.operators} == {"cumsum"}
-    assert not any("torch.float16" in case.source for case in written)
+    assert not any(re.search(r"torch\.float16", case.source) for case in written)
     assert any("torch.bfloat16" in case.source for case in written)
 
 

@@ -49,6 +49,6 @@ DECOMPOSITIONS = tables.decompositions(lambda: _module("torch._inductor.decompos
 ALL = (
     tables.CORE_ATEN,
     DECOMPOSITIONS,
-    Table("Inductor lowerings", _lowerings, _watch_lowerings),
+    Table("Inductor lowerings", _lowerings, _watch_lowerings, has_operators=True),
     Table("Inductor patterns", inductor_patterns.names, inductor_patterns.watch, _around_pattern_setup),
 )

@@ -113,6 +113,6 @@ def watch_rewrite_rules(note: Note) -> Watch:
 
 TABLES = (
     tables.CORE_ATEN,
-    Table("ONNX translations", _translations, _watch_translations),
+    Table("ONNX translations", _translations, _watch_translations, has_operators=True),
     Table("ONNX rewrite rules", functools.cache(lambda: set(rewrite_rules())), watch_rewrite_rules),
 )

@@ -12,8 +12,6 @@ from torchtrip.generators.generate import generate
 from torchtrip.oracles.run.judge import judge_source
 
 TRIES = 16
-# The sweep writes cases of its own: see test_sweep.py.
-OF_PROGRAMS = [name for name in FEATURES if name != "sweep"]
 # A trait shows only where some statement consults it.
 CONTEXT = {
     "break": ("for",),
@@ -51,14 +49,14 @@ def first_tries(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", OF_PROGRAMS)
+@pytest.mark.parametrize("name", FEATURES)
 def test_an_enabled_feature_is_reached(name):
     reached = sum(name in case.features for case in first_tries(name))
     assert reached >= (0.7 * TRIES if FEATURES[name].build else 1)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", OF_PROGRAMS)
+@pytest.mark.parametrize("name", FEATURES)
 def test_a_feature_rarely_makes_a_case_invalid(name):
     assert len(first_tries(name)) >= 0.8 * TRIES
 
@@ -68,7 +66,7 @@ def test_every_feature_is_reached_unasked():
     own = (
         generate(0, index, GeneratorOptions((path,))) for path in OWN_PATHS.values() for index in range(10)
     )
-    missing = set(OF_PROGRAMS) - {
+    missing = set(FEATURES) - {
         name for case in own for name in case.features if FEATURES[name].only & {*OWN_PATHS}
     }
     for index in range(3000):
