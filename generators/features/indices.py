@@ -96,11 +96,12 @@ _ARENA = """
     $rows = torch.randn($size, 3)
     #forward
     $length = $rows.size(0)
-    $arena = {$rows.new_zeros(2 * $length, 3)|torch.cat([$rows, $plain($rows)])|$rows.repeat(2, 1)}
-    $part = $arena{[$length:]|[$length - 1 : -1]|.narrow(0, $length, $length)|.view(2, -1, 3)[1]
-        |.view(-1)[3 * $length :].view($length, 3)|[1::2]}
+    $arena = {$rows.new_zeros(6 * $length)|$rows.new_zeros({2 * $length, 3|2, $length, 3})
+        |torch.{cat|stack}([$rows, $plain($rows)])|$rows.flatten().repeat(2)}
+    $part = $arena{.view(-1)[3 * $length :].view($length, 3)|.view(2, -1, 3)[1]
+        |.view(-1, 3){[$length:]|[$length - 1 : -1]|.narrow(0, $length, $length)|[1::2]}}
 """
-_READ = "    $y = {$arena + 1|$arena.cumsum(0)|$arena[:$length] - $part}\n"
+_READ = "    $y = {$arena + 1|$arena.cumsum(0)|$arena.view(-1, 3)[:$length] - $part}\n"
 family(
     "dynamic-offsets",
     0.04,

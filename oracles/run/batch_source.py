@@ -114,6 +114,9 @@ def _renamed(source: str, suffix: str) -> list[ast.stmt]:
             node.id = names.get(node.id, node.id)
         elif isinstance(node, ast.arg):
             node.arg = names.get(node.arg, node.arg)
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str) and node.value.startswith("::"):
+            # The name of a custom operator, after that of the file.
+            node.value += suffix
         elif isinstance(node, ast.Global):
             node.names = [names.get(name, name) for name in node.names]
         elif isinstance(node, ast.ClassDef | ast.FunctionDef) and node not in methods:
