@@ -312,7 +312,17 @@ VIEW_WRITES = [
 ]
 
 _OTHERS = "{[$like, $like2]|2.0|[0.5, 2.0]|[$2, $1]|[$1, $1]|[$x, $x]}"
+_ITEM = "{$_ * 2|$_.cos()|$_ * 2|$_.cos()|$_|$x}"
 FOREACH = [
+    # One after another, as in an optimizer. What lies between them is fused into either.
+    pattern(
+        "torch._foreach_{mul|add}([$x, $like], {[$like, $x]|[$x, $like]|2.0})",
+        "$_[0] {+|*} $_[1]",
+        "torch._foreach_{mul|add|sub}([@, @], [@, @])".replace("@", _ITEM),
+        "$3[0] + 1",
+        "$3[1] * 2",
+        weight=3,
+    ),
     pattern(
         "torch._foreach_{add|sub|mul|maximum|minimum}([$x, $like], {[$like, $x]|2.0|[0.5, 2.0]})",
         "$_[0] + $_[1]",

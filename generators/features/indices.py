@@ -104,7 +104,7 @@ _ARENA = """
 _READ = "    $y = {$arena + 1|$arena.cumsum(0)|$arena.view(-1, 3)[:$length] - $part}\n"
 family(
     "dynamic-offsets",
-    0.04,
+    0.05,
     "Views that start at a size which every call changes, written by torch's operators and by custom ones.",
     _ARENA + "    {$part.add_($rows)|$part.copy_($rows * 2)|$part.zero_()|$part[0] = 7}\n" + _READ,
     *[_STORE + _ARENA + "    $store($rows, $part)\n" + _READ] * 2,

@@ -42,6 +42,7 @@ _COMPANIONS = (
     ("var-args", "keywords", 0.7),
     ("keyword-only", "defaults", 0.7),
     ("buffer-updates", "gradients", 0.4),
+    ("foreach", "gradients", 0.4),
     ("loss", "gradients", 0.8),
     ("gradients", "loss", 0.2),
     ("checkpointing", "dropout", 0.4),
