@@ -91,6 +91,8 @@ def operand_shape(chooser: Chooser, name: str, context: Context) -> Shape:
         **{each: [last] for each in ("key", "value")},
         **{each: [last[:1], last[:2][-1:], (channels,)] for each in ("bias", "running_mean", "running_var")},
     }
+    if name == "weight" and kernel and channels % 2 == 0:
+        by_name[name].append((4, channels // 2, *kernel))
     if name in by_name:
         return chooser.pick(by_name[name])
     if context.operator.endswith(("mm", "matmul")):

@@ -6,6 +6,7 @@ import collections
 import contextlib
 import functools
 import importlib
+import itertools
 import pkgutil
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -21,7 +22,7 @@ from torchtrip.generators.base.generated import Generated
 from torchtrip.generators.base.journal import Reject, require
 from torchtrip.generators.base.options import GeneratorOptions
 from torchtrip.generators.mined.patterns import instances, neighbours
-from torchtrip.generators.mined.patterns.sketch import Sketch, is_valid
+from torchtrip.generators.mined.patterns.sketch import LATER_VALUES, Sketch, is_valid
 from torchtrip.generators.mined.patterns.writing import case_file
 from torchtrip.generators.mined.register import Catalogue
 from torchtrip.generators.program.target import targets
@@ -29,10 +30,10 @@ from torchtrip.oracles.eager.case import Case, load_case
 from torchtrip.oracles.types.rewrite import Rewrite
 
 _NAME = "mined-patterns"
-# A probe takes 0.1 to 0.5 s, and a case must be written within 20.
-_PROBES, _PROBES_OF_A_FUNCTION, _DRAWS = 20, 2, 60
+# A probe takes about 0.05 s for each call, and a case must be written within 20 s. A function has few holes.
+_PROBES, _PROBED_STEPS, _PROBES_OF_A_FUNCTION, _DRAWS = 20, 90, 2, 40
 # A case grows by neighbours until it has this many calls.
-_STEPS, _MOST_PARTS = 20, 9
+_STEPS, _MOST_PARTS = 24, 10
 # So that a rewrite with one entry is not lost beside one with a hundred.
 _ITEMS_OF_A_FAMILY = 2
 # What a private table raises on a torch that has moved it.
@@ -76,7 +77,7 @@ def _candidate(rewrite: Rewrite, number: int) -> tuple[Sketch, Mapping[str, Any]
 
 def _search(item: Item) -> int:
     """The number of a candidate that fires, or else of a valid one."""
-    rewrite, valid = item.rewrite, list[int]()
+    rewrite, valid, steps = item.rewrite, list[int](), 0
     for number in range(_DRAWS):
         with contextlib.suppress(Reject):
             sketch, settings = _candidate(rewrite, number)
@@ -84,7 +85,8 @@ def _search(item: Item) -> int:
                 if item.fires(rewrite, case):
                     return number
             valid.append(number)
-        if len(valid) == (_PROBES_OF_A_FUNCTION if rewrite.function else _PROBES):
+            steps += len(sketch.steps)
+        if len(valid) == (_PROBES_OF_A_FUNCTION if rewrite.function else _PROBES) or steps > _PROBED_STEPS:
             break
     return valid[-1] if valid else 0
 
@@ -108,17 +110,16 @@ def _found(item: Item) -> int:
 
 
 def _variations(rewrite: Rewrite, found: Sketch, chooser: Chooser, dtypes: bool) -> Iterator[Sketch]:
-    """Mostly neighbours. Among them are a neighbour of its square form, and another instance."""
+    """Its neighbours, and among them some of its square form and another instance."""
     square = neighbours.squared(found, chooser.between(3, 4))
-    for count, each in enumerate(neighbours.near(found, chooser, dtypes)):
+    of_square = neighbours.near(square, chooser, dtypes=False) if is_valid(square) else iter(())
+    for count, each in enumerate(neighbours.near(found, chooser, dtypes), 1):
         yield each
-        if count % 3 == 1 and is_valid(square):
-            yield from chooser.shuffled(
-                list(zip(neighbours.near(square, chooser, dtypes), range(2), strict=False))
-            )[0][:1]
-        if count == 3:
+        if count % 3 == 0:
+            yield from itertools.islice(of_square, 1)
+        if count == 5:
             with contextlib.suppress(Reject):
-                yield instances.draw(rewrite, chooser)
+                yield instances.draw(rewrite, chooser, chooser.chance(0.3))
 
 
 def _write(item: Item, round_: int, chooser: Chooser, options: GeneratorOptions) -> Generated:
@@ -136,7 +137,7 @@ def _write(item: Item, round_: int, chooser: Chooser, options: GeneratorOptions)
                 break
         may_train = not (rewrite.constants or "no-grad" in options.enable or "gradients" in options.disable)
         gradients = rewrite.gradients or bool(round_ and may_train and chooser.chance(0.3))
-        later = () if "later-calls" in options.disable else ("halves", "negative", "large")
+        later = () if "later-calls" in options.disable else LATER_VALUES
         source = case_file(rewrite, parts, settings, gradients, later)
     operators = tuple(step.operator for part in parts for step in part.steps.values())
     require(not {*operators} & {*options.disable})

@@ -241,7 +241,8 @@ class _Builder:
                 (),
                 {key: named[key] for key in inspect.signature(python).parameters if key in named},
             )
-        return self.add(Step(function, args, kwargs))
+        holes = frozenset(key for key in slots if isinstance(given.get(key, Hole()), Hole))
+        return self.add(Step(function, args, kwargs, holes))
 
     def context(self, operator: str, name: str, operands: list[Any], dim: int) -> arguments.Context:
         shapes = {key: tuple(x.shape) for key, x in self.values.items() if torch.is_tensor(x)}
@@ -291,11 +292,13 @@ class _Builder:
         values = "positive" if name.endswith("var") or "sqrt" in context.operator else "any"
         integers = [each for each in self.rewrite.dtypes if not each.is_floating_point]
         if name == "index":
-            dtype, values = torch.int64, name
+            dtype, values = torch.int64, "positive"
         elif context.operator.startswith("dequantize"):
             dtype = torch.uint8
         elif context.operator in ("to", "permute") and integers and chooser.chance(0.8):
             dtype = chooser.pick(integers)
+        elif context.operator == "to" and not self.rewrite.dtypes and chooser.chance(0.5):
+            dtype = chooser.pick((torch.float16, torch.int32))
         elif name == "bias" and self.is_extreme:
             values = "zeros"
         is_residual = name in ("self", "other") and shape in context.operands and chooser.chance(0.8)

@@ -27,8 +27,8 @@ _MOST_TRIED = 12
 def near(sketch: Sketch, chooser: Chooser, dtypes: bool) -> Iterator[Sketch]:
     """Valid ones, of each kind of change in turn. Most conditions are about arguments and shapes."""
     kinds: list[Callable[[Sketch, Values, Chooser], Iterator[Sketch]]]
-    kinds = [_argument, _argument, _shape, _operand, _second_user, _option, _tensor]
-    kinds = [_argument, _shape, *chooser.shuffled(kinds + [_dtype] * dtypes)]
+    kinds = [_argument, _shape, _operand, _second_user, _option, _tensor, _constant, *[_dtype] * dtypes]
+    kinds = [*chooser.shuffled([_argument, _shape, _argument]), *chooser.shuffled(kinds)]
     values, seen = sketch.run(), [sketch]
     changes = {kind: kind(sketch, values, chooser) for kind in kinds}
     for kind in kinds * 2:
@@ -65,6 +65,11 @@ def _slots(sketch: Sketch) -> Iterator[tuple[str, int | str, Any]]:
         yield from ((name, key, value) for key, value in (*enumerate(step.args), *step.kwargs.items()))
 
 
+def _is_open(sketch: Sketch, name: str, key: int | str, value: Any) -> bool:
+    """A list of tensors is too, since a pattern says only what each item looks like."""
+    return key in sketch.steps[name].holes or (isinstance(value, list) and bool(Step("", (value,)).refs()))
+
+
 def _with(sketch: Sketch, name: str, key: int | str, value: Any) -> Sketch:
     step = sketch.steps[name]
     if isinstance(key, str):
@@ -75,8 +80,8 @@ def _with(sketch: Sketch, name: str, key: int | str, value: Any) -> Sketch:
 
 
 def _argument(sketch: Sketch, values: Values, chooser: Chooser) -> Iterator[Sketch]:
-    """First the value of a like argument elsewhere, and then each argument's other values in turn."""
-    slots = [slot for slot in chooser.shuffled(_slots(sketch)) if sketch.steps[slot[0]].function != "getitem"]
+    """Of those that the pattern leaves open. First it is made equal to a like argument elsewhere."""
+    slots = [slot for slot in chooser.shuffled(_slots(sketch)) if _is_open(sketch, *slot)]
     borrowed = (
         _with(sketch, name, key, other)
         for (name, key, value), (source, at, other) in itertools.permutations(slots, 2)
@@ -85,6 +90,16 @@ def _argument(sketch: Sketch, values: Values, chooser: Chooser) -> Iterator[Sket
         and not Step("", (value,)).refs()
     )
     yield from itertools.islice(borrowed, 1)
+    yield from _each_in_turn(sketch, slots, values, chooser)
+
+
+def _constant(sketch: Sketch, values: Values, chooser: Chooser) -> Iterator[Sketch]:
+    """An argument that the pattern spells out."""
+    slots = [slot for slot in chooser.shuffled(_slots(sketch)) if not _is_open(sketch, *slot)]
+    yield from _each_in_turn(sketch, slots, values, chooser)
+
+
+def _each_in_turn(sketch: Sketch, slots: list[Any], values: Values, chooser: Chooser) -> Iterator[Sketch]:
     others = [
         [
             _with(sketch, name, key, each)
@@ -92,7 +107,7 @@ def _argument(sketch: Sketch, values: Values, chooser: Chooser) -> Iterator[Sket
         ]
         for name, key, value in slots
         # Real dropout could be compared only by its distribution.
-        if key not in ("p", "training", "train", "dropout_p")
+        if key not in ("p", "training") and sketch.steps[name].operator not in ("getitem", "dropout")
     ]
     yield from filter(None, itertools.chain(*itertools.zip_longest(*others)))
 
@@ -108,7 +123,7 @@ def _others(value: Any, rank: int, chooser: Chooser) -> list[Any]:
         return [not value]
     if isinstance(value, int):
         # The last is the same dimension, counted from the other end.
-        return [value + 1, value - 1, -value, 0, value + rank if value < 0 else value - rank]
+        return [value + 1, value - 1, value + 3, -value, 0, value + rank if value < 0 else value - rank]
     if isinstance(value, float):
         return [-value, value + 0.25, value * 3, 0.0, 1.0] if abs(value) < 1e9 else [-5.0, -value]
     if isinstance(value, torch.dtype):
@@ -130,13 +145,14 @@ def _shape(sketch: Sketch, values: Values, chooser: Chooser) -> Iterator[Sketch]
         for name in step.refs()
         if name in sketch.tensors and torch.is_tensor(values[user])
     ]
-    while pairs:
+    for _ in range(4 * _MOST_TRIED if pairs else 0):
         name, result = chooser.pick(pairs)
         tensor = sketch.tensors[name]
         kept = tuple(size if chooser.chance(0.5) else 1 for size in result)
         shapes = [kept, kept[chooser.below(len(kept) + 1) :], (chooser.between(1, 2), *result), tuple(result)]
-        yield sketch.with_tensors({name: dataclasses.replace(tensor, shape=chooser.pick(shapes))})
-        if tensor.shape and chooser.chance(0.5):
+        if len(sketch.tensors) > 1:
+            yield sketch.with_tensors({name: dataclasses.replace(tensor, shape=chooser.pick(shapes))})
+        if tensor.shape:
             old, new = chooser.pick(tensor.shape), chooser.pick((1, 1, 7, 17))
             resized = _resized(sketch, {old: new})
             spared = {key: each for key, each in sketch.tensors.items() if chooser.chance(0.3)}

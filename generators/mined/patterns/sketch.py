@@ -23,6 +23,7 @@ _FLOATS = {
     "large": "torch.randn({shape}{dtype}) * 8",
     "zeros": "torch.zeros({shape}{dtype})",
 }
+LATER_VALUES = ("halves", "negative", "large")
 _MOST_ELEMENTS = 50_000
 
 
@@ -35,7 +36,7 @@ class Ref:
 class Tensor:
     shape: tuple[int, ...]
     dtype: torch.dtype = torch.float32
-    # A key of _FLOATS, or "index".
+    # A key of _FLOATS. Integers are of any sign, or else 0 and 1, which are valid indices.
     values: str = "any"
     is_constant: bool = False
     is_transposed: bool = False
@@ -43,16 +44,16 @@ class Tensor:
 
     def source(self) -> str:
         is_transposed = self.is_transposed and len(self.shape) > 1
-        shape = (*self.shape[:-2], *self.shape[:-3:-1]) if is_transposed else self.shape
+        shape = (*self.shape[1::-1], *self.shape[2:]) if is_transposed else self.shape
         dtype = "" if self.dtype in (torch.float32, torch.int64) else f", dtype={self.dtype}"
         if self.dtype is torch.bool:
             text = f"torch.rand({shape}) > 0.3"
         elif self.dtype.is_floating_point:
             text = _FLOATS[self.values].format(shape=shape, dtype=dtype)
         else:
-            low, high = (0, 2) if self.values == "index" else (-9 * self.dtype.is_signed, 10)
+            low, high = (-9 * self.dtype.is_signed, 10) if self.values in ("any", *LATER_VALUES) else (0, 2)
             text = f"torch.randint({low}, {high}, {shape}{dtype})"
-        suffix = ".mT" if is_transposed else ""
+        suffix = ".transpose(0, 1)" if is_transposed else ""
         if self.requires_grad and self.dtype.is_floating_point and not self.is_constant:
             suffix += ".requires_grad_()"
         is_call = text.startswith("torch.") and text.endswith(")")
@@ -65,6 +66,8 @@ class Step:
     function: str
     args: tuple[Any, ...]
     kwargs: Mapping[str, Any] = field(default_factory=dict)
+    # The positions and keywords that the pattern leaves open. A rewrite's conditions are about these.
+    holes: frozenset[int | str] = frozenset()
 
     @property
     def operator(self) -> str:
@@ -76,7 +79,8 @@ class Step:
         def each(value: Any) -> Any:
             return list(map(each, value)) if isinstance(value, list | tuple) else change(value)
 
-        return Step(self.function, tuple(each(self.args)), {k: each(v) for k, v in self.kwargs.items()})
+        kwargs = {key: each(value) for key, value in self.kwargs.items()}
+        return dataclasses.replace(self, args=tuple(each(self.args)), kwargs=kwargs)
 
     def refs(self) -> list[str]:
         found: list[Any] = []

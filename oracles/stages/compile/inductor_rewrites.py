@@ -29,7 +29,11 @@ _ORIGINS = {
     "aten.max_pool2d_with_indices": "aten.max_pool2d",
     "aten._scaled_dot_product_flash_attention_for_cpu": "aten.scaled_dot_product_attention",
 }
-_OPT_IN = {"PRE_GRAD_PATTERNS": "pre_grad_fusion_options", "POST_GRAD_PATTERNS": "post_grad_fusion_options"}
+# By the global that holds opt-in passes: their setting, and the one that gives calls the form most expect.
+_OPT_IN = {
+    "PRE_GRAD_PATTERNS": ("pre_grad_fusion_options", "normalization_pass"),
+    "POST_GRAD_PATTERNS": ("post_grad_fusion_options", "normalization_aten_pass"),
+}
 # Settings that are options of a path.
 _BY_PATH = ("freezing", "cpp_wrapper", "fx_wrapper")
 
@@ -103,9 +107,8 @@ def _settings(registered: Registered, code: str) -> tuple[dict[str, Any], ...]:
     if registered.holder in _OPT_IN:
         # Some wait for ten operands, which would make long programs.
         own = {registered.key: dict.fromkeys(re.findall(r'\.get\(\s*"(threshold\w+)"', code), 2)}
-        # That pass gives calls the form that most others expect.
-        first = {"normalization_pass": {}} if registered.holder == "PRE_GRAD_PATTERNS" else {}
-        return tuple({f"{_CONFIG}.{_OPT_IN[registered.holder]}": passes} for passes in (first | own, own))
+        setting, normalization = _OPT_IN[registered.holder]
+        return tuple({f"{_CONFIG}.{setting}": passes} for passes in ({normalization: {}} | own, own))
     switches = {}
     for name in re.findall(r"config\.((?:cpp\.)?\w+)", code):
         with contextlib.suppress(AttributeError):
