@@ -41,6 +41,8 @@ _CAPTURING = {
     "torch._dynamo.config.capture_dynamic_output_shape_ops": True,
     "torch._dynamo.config.capture_scalar_outputs": True,
 }
+# A drawn dtype may be one that eager refuses.
+_TRIES = 5
 # Of later rounds.
 _OTHER_CALLER_ODDS, _GRADIENT_ODDS, _SPECIAL_ODDS = 0.4, 0.25, 0.25
 
@@ -229,7 +231,7 @@ def write(item: tuple[str, ...], round_: int, chooser: Chooser, options: Generat
     start = everything.index(item)
     with sandbox.isolated():
         for each in (*everything[start:], *everything[:start]):
-            for _ in range(2):
+            for _ in range(_TRIES):
                 with contextlib.suppress(Reject):
                     return _case(each, round_, chooser, options)
     raise Reject

@@ -180,6 +180,8 @@ def modes(sample: Sample, name: str) -> list[Any]:
     """Those of this argument in any sample of the operator, and last its default."""
     found = list(_modes_seen().get((aten_call.stem(sample.operator), name), ()))
     parameter = sample.parameters[name]
+    if _type(parameter) not in ("str", "int"):
+        return []
     if name == "reduction":
         found += (0, 2, 1) if _type(parameter) != "str" else ()
     defaults = [parameter.default_value] if found and parameter.has_default_value() else []

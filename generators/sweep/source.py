@@ -154,6 +154,9 @@ class _Writer:
         if "empty" in variant.sample.operator:
             # New memory shows only its shape, dtype and strides.
             call += ".fill_(1)"
+        if "embedding_bag" in variant.sample.operator and isinstance(result, tuple):
+            # The others are scratch memory for its backward.
+            call, result = f"{call}[0]", result[0]
         if result is None:
             self.lines.append(call)
             return

@@ -166,13 +166,11 @@ class Picker:
         if "shift" in wish.caller.samples[0].operator and wish.dtype in ("int8", "uint8"):
             return None
         for sample in self._samples(wish)[:_SAMPLES_TRIED]:
-            reaches = wish.caller.entries & {
-                *sample.forward,
-                *(sample.backward if wish.caller.gradients else ()),
-            }
-            aim = moves.Aim(wish.dtype, reaches, wish.caller.gradients)
-            if moves.run(sample, aim) is None:
+            aim = moves.Aim(wish.dtype, (), wish.caller.gradients)
+            if not (traced := moves.run(sample, aim)):
                 continue
+            reached = aten_call.names(traced.forward + traced.backward)
+            aim = moves.Aim(wish.dtype, wish.caller.entries.intersection(reached), wish.caller.gradients)
             self._seen |= self._novelty(sample)
             moved = self._moved(sample, aim, wish)
             if wish.is_long and not any(size in _LONG_LENGTHS for x in moved.operands for size in x.shape):
