@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import collections
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from torchtrip.harness import reducer
 from torchtrip.harness.campaign.tally import PathTally
-from torchtrip.harness.workers.executor import Cached, Paused
+from torchtrip.harness.workers import turns
+from torchtrip.harness.workers.executor import Cached
 from torchtrip.oracles.types import paths
 from torchtrip.oracles.types.paths import Path
-from torchtrip.oracles.types.request import Input, Request
+from torchtrip.oracles.types.request import Input
 from torchtrip.oracles.types.result import Result
 from torchtrip.oracles.types.stage import GRAPH_BREAKS
 from torchtrip.oracles.types.verdicts import Verdict
@@ -21,8 +21,6 @@ from torchtrip.oracles.types.verdicts import Verdict
 _OPERATORS = 10
 # A smaller batch that has failed is not halved: its cases alone cost about the same.
 _LEAST_TO_HALVE = 4
-# More would save little, and a crash loses the work of all that have paused.
-_MOST_PAUSED = 48
 
 # Is told what the cases of a joined batch have reached between them.
 Note = Callable[[Path, Sequence[Input], dict[str, int]], None]
@@ -58,34 +56,10 @@ def clear(
     if executor.build.batch(path) < 2 or len(cases) < 2:
         return []
     failed = _join(executor, path, cases, note, should_stop) if note else []
-    if executor.build.resolve(path)[-1].gives == "compiled":
+    if executor.build.takes_turns(path):
         suspects = {case for batch in failed for case in batch.suspects}
-        _take_turns(executor, path, [case for case in cases if case not in suspects], should_stop)
+        turns.run(executor, path, [case for case in cases if case not in suspects], should_stop)
     return failed
-
-
-def _take_turns(
-    executor: Cached, path: Path, cases: Sequence[Input], should_stop: Callable[[], bool]
-) -> None:
-    """Each case has its own graphs and verdict. It pauses, so that its kernels are built with others."""
-    new = collections.deque(dict.fromkeys(cases))
-    paused: list[Input] = []
-    has_shared = False
-    while new or paused:
-        round_, paused = collections.deque(paused), []
-        while round_ or (new and len(paused) < _MOST_PAUSED):
-            if should_stop():
-                return
-            case = (round_ or new).popleft()
-            try:
-                verdict = executor.run(Request(case, path, may_pause=True)).result.verdict
-            except Paused:
-                paused.append(case)
-                has_shared = True
-                continue
-            if has_shared and verdict not in (Verdict.PASS, Verdict.INCONCLUSIVE):
-                # Another case may have had a hand in it.
-                executor.forget(case, path)
 
 
 def _join(

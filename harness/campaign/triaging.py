@@ -12,7 +12,7 @@ from torchtrip.harness.triage.known_entries import Known
 from torchtrip.harness.triage.minimizing import Minimizer
 from torchtrip.harness.triage.raw_failure import RawFailure
 from torchtrip.harness.triage.triage import Ending, Stopped, Triage
-from torchtrip.harness.workers.executor import Fresh
+from torchtrip.harness.workers.executor import Cached, Fresh
 from torchtrip.harness.workers.interpreters import Interpreters
 from torchtrip.harness.workers.process import cpu_seconds
 from torchtrip.oracles.types.request import Input
@@ -43,7 +43,14 @@ def triage_raw(
             return Triaged(Stopped.POSTPONED, raw, cpu_seconds() - started)
         failure = here
     steps = triage.CAMPAIGN if minimize else triage.CAMPAIGN_NO_MINIMIZE
-    attempt = Triage(failure, Minimizer(fastest, should_stop=should_stop), known, unpatched)
+    minimizer = Minimizer(fastest, should_stop=should_stop)
+    if fastest is not unpatched:
+        minimizer = Minimizer(Cached(fastest), should_stop=should_stop, is_patched=True)
+        other = fastest.build.stand_in(failure.path) if minimize else None
+        if other and not fastest.why_unavailable(other):
+            # This warms its workers up.
+            interpreters.fastest_for(other)
+    attempt = Triage(failure, minimizer, known, unpatched)
     ending = attempt.run(steps)
     # The patches can change how it fails, as when kernels that are built together give another error.
     if ending is Stopped.NEEDS_PATCHES and (

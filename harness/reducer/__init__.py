@@ -3,12 +3,14 @@
 from torchtrip.harness.reducer.causes import cause, needs_its_values
 from torchtrip.harness.reducer.driver import DEEPEST, Reduction, reduce, require_shallow
 from torchtrip.harness.reducer.features import used as needs
+from torchtrip.harness.reducer.guesses import Intermediates, smallest_with
 from torchtrip.harness.reducer.measure import Size, size
 from torchtrip.harness.reducer.program import Recorder
 from torchtrip.harness.reducer.search import Predicate
 
 __all__ = [
     "DEEPEST",
+    "Intermediates",
     "Predicate",
     "Recorder",
     "Reduction",
@@ -19,4 +21,5 @@ __all__ = [
     "reduce",
     "require_shallow",
     "size",
+    "smallest_with",
 ]

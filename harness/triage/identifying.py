@@ -27,10 +27,14 @@ class Identity:
 
 def identify(minimizer: Minimizer, failure: Failure) -> Identity:
     executor, symptom, source = minimizer.executor, failure.symptom, failure.case.source
-    experiment = source, minimizer.same_failure(failure), minimizer.recorder(failure)
-    cause = tuple(reducer.cause(*experiment))
-    has_numbers = symptom.effect[0] in (Kind.VALUE, Kind.GRADIENT) and not _SPECIAL_VALUES.intersection(cause)
-    rare_values = has_numbers and reducer.needs_its_values(*experiment)
+
+    def experiments(still_fails: reducer.Predicate) -> tuple[Cause, bool]:
+        cause = reducer.cause(source, still_fails, recorder := minimizer.recorder(failure))
+        has_numbers = symptom.effect[0] in (Kind.VALUE, Kind.GRADIENT) and _SPECIAL_VALUES.isdisjoint(cause)
+        return cause, has_numbers and reducer.needs_its_values(source, still_fails, recorder)
+
+    minimizer.run_ahead(failure, experiments)
+    cause, rare_values = experiments(minimizer.same_failure(failure))
     passes = culprit(executor, failure)[1:]
     key = key_of(
         failure.path, symptom, failure.mismatch, cause, passes=passes, rare_values=rare_values, source=source

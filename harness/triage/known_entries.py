@@ -12,6 +12,7 @@ from torchtrip.harness.corpus import version_status
 from torchtrip.harness.corpus.entry import Entry, Status
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.identity.key import Key
+from torchtrip.harness.identity.signature import Cause
 from torchtrip.harness.problems import Problem
 from torchtrip.harness.triage.failure import Failure
 from torchtrip.harness.workers.build import Build
@@ -74,6 +75,17 @@ class KnownEntries:
         """A fixed entry does not count: a failure like it is news either way."""
         keys = (key for entry in self.entries if entry.status is not Status.FIXED for key in entry.keys)
         return failure.symptom.effect in (key.symptom.effect for key in keys)
+
+    def may_have(self, failure: Failure, present: frozenset[str]) -> bool:
+        """Whether a key has its symptom, and needs no operator that is not `present` in its case."""
+        keys = (key for entry in self.entries for key in entry.keys)
+        alike = (key for key in keys if key.symptom.effect == failure.symptom.effect)
+        return any(present.issuperset(needs.operators(key.needs)) for key in alike)
+
+    def causes_like(self, failure: Failure) -> set[Cause]:
+        """Of the entries that have its symptom."""
+        alike = (entry for entry in self.entries if entry.key.symptom.effect == failure.symptom.effect)
+        return {cause for e in alike if e.key.stage == failure.symptom.stage for cause in e.causes}
 
     def set_apart(self, entry: Entry) -> Entry:
         """Where an entry of the same key passes on this torch, the new one is named after the release."""

@@ -10,8 +10,10 @@ from collections.abc import Callable, Iterator
 from torchtrip.harness import needs, reducer
 from torchtrip.harness.identity.key import SLIGHT
 from torchtrip.harness.triage.failure import Failure
-from torchtrip.harness.workers.executor import Executor
+from torchtrip.harness.workers import turns
+from torchtrip.harness.workers.executor import Cached, Executor
 from torchtrip.oracles.types import paths, words
+from torchtrip.oracles.types.mismatch import Mismatch
 from torchtrip.oracles.types.paths import Part, Path, PathError
 from torchtrip.oracles.types.request import Input
 from torchtrip.oracles.types.result import Result
@@ -21,12 +23,25 @@ from torchtrip.oracles.types.verdicts import Kind, Rank, Verdict
 _PATIENCE = 20
 # A relative error stays above each of these. Shrunk until it barely fails, it would read as rounding.
 _ERROR_STEPS = (SLIGHT, 1e-2)
+# What an earlier operator can get wrong, so that later ones fail in any way.
+_UPSTREAM = (Kind.VALUE, Kind.DTYPE, Kind.SHAPE, Kind.STRUCTURE, Kind.ALIASING)
 
 
 def _grossness(result: Result) -> int:
     elements = result.mismatch and result.mismatch.elements
     error = math.inf if not elements or elements.relative is None else elements.relative
     return sum(error >= step for step in _ERROR_STEPS)
+
+
+def _are_alike(first: Result, second: Result) -> bool:
+    """Whether the same elements are wrong, by about as much. Other kernels round in other ways."""
+
+    def outline(mismatch: Mismatch) -> object:
+        elements = mismatch.elements
+        error = elements and (elements.wrong, elements.index, f"{elements.absolute or 0:.1e}")
+        return mismatch.call, mismatch.where, error or mismatch.actual
+
+    return bool(first.mismatch and second.mismatch and outline(first.mismatch) == outline(second.mismatch))
 
 
 def _operators(source: str) -> set[str]:
@@ -56,6 +71,8 @@ class Minimizer:
     jobs: int = 1
     should_stop: Callable[[], bool] = lambda: False
     on_improvement: Callable[[str, str], None] = lambda source, step: None
+    # For a campaign, whose runs need not be those of stock torch.
+    is_patched: bool = False
     # False once `should_stop` has cut a reduction short.
     finished: bool = True
 
@@ -63,14 +80,26 @@ class Minimizer:
         return recorder(self.executor, failure.case, failure.path)
 
     def same_failure(self, failure: Failure) -> reducer.Predicate:
-        return self._predicate(failure, failure.is_repeated_by)
+        return self._predicate(failure, failure.is_repeated_by, self._cheapest_for(failure))
 
-    def _predicate(self, failure: Failure, accepts: Callable[[Result], bool]) -> reducer.Predicate:
-        seconds, earlier = short_wait(self.executor, failure), failure.path.prefixes[-1:]
+    def _cheapest_for(self, failure: Failure) -> Path:
+        """Its own path, or the stand-in if the case fails there in the very same way."""
+        path, executor = failure.path, self.executor
+        other = executor.build.stand_in(path) if self.is_patched else None
+        if not other or failure.result.rank is Rank.CRASH or executor.why_unavailable(other):
+            return path
+        result = executor.judge(failure.case, other)
+        is_same = result.verdict is Verdict.FINDING and failure.is_repeated_by(result)
+        return other if is_same and _are_alike(result, failure.result) else path
+
+    def _predicate(
+        self, failure: Failure, accepts: Callable[[Result], bool], path: Path
+    ) -> reducer.Predicate:
+        seconds, earlier = short_wait(self.executor, failure), path.prefixes[-1:]
 
         def still_fails(source: str) -> bool:
             case = failure.with_source(source)
-            result = self.executor.judge(case, failure.path, seconds)
+            result = self.executor.judge(case, path, seconds)
             # If the stage before fails too, this has become another stage's bug.
             return (
                 result.verdict is Verdict.FINDING
@@ -80,7 +109,20 @@ class Minimizer:
 
         return still_fails
 
-    def _moved(self, failure: Failure, case: Input, path: str) -> Failure | None:
+    def run_ahead(self, failure: Failure, experiments: Callable[[reducer.Predicate], object]) -> None:
+        """Runs in one compile the cases that the experiments would try if each of them passed."""
+        executor, path, sources = self.executor, failure.path, list[str]()
+        is_worth_it = executor.build.takes_turns(path) and failure.result.rank is not Rank.CRASH
+        if isinstance(executor, Cached) and is_worth_it and self._cheapest_for(failure) == path:
+
+            def note(source: str) -> bool:
+                sources.append(source)
+                return False
+
+            experiments(note)
+            turns.run(executor, path, map(failure.with_source, sources), self.should_stop)
+
+    def moved(self, failure: Failure, case: Input, path: str) -> Failure | None:
         """How a variant of the case or of the path fails."""
         result = self.executor.blame(case, path, short_wait(self.executor, failure))
         if result.kind is Kind.HANG is failure.result.kind:
@@ -95,25 +137,44 @@ class Minimizer:
     def reduce(self, failure: Failure, *, rough: bool = False) -> Failure:
         # One of several operators may only magnify another's error, and must be free to go.
         least = _grossness(failure.result) if reducer.size(failure.case.source).operators == 1 else 0
-        stays = self._predicate(failure, lambda r: failure.is_repeated_by(r) and _grossness(r) >= least)
-        reduced = self._reduce(failure, stays, rough)
+        reduced = self._reduce(failure, lambda r: failure.is_repeated_by(r) and _grossness(r) >= least, rough)
         if failure.is_repeated_by(reduced.result):
             return reduced
         # A bug that reads stale memory fails in other ways in a process that has run much.
         return Failure(reduced.case, failure.result).again(self.executor) or failure
 
-    def _reduce(self, failure: Failure, predicate: reducer.Predicate, rough: bool) -> Failure:
-        reduction = reducer.reduce(
-            failure.case.source,
-            predicate,
-            self.recorder(failure),
-            jobs=self.jobs,
-            should_stop=self.should_stop,
-            on_improvement=self.on_improvement,
-            rough=rough,
-        )
-        self.finished &= reduction.finished
-        return self._moved(failure, failure.with_source(reduction.source), failure.path) or failure
+    def _reduce(self, failure: Failure, accepts: Callable[[Result], bool], rough: bool) -> Failure:
+        # What is left after a reduction on the stand-in may fail only there.
+        for path in dict.fromkeys((self._cheapest_for(failure), failure.path)):
+            reduction = reducer.reduce(
+                failure.case.source,
+                self._predicate(failure, accepts, path),
+                self.recorder(failure),
+                jobs=self.jobs,
+                should_stop=self.should_stop,
+                on_improvement=self.on_improvement,
+                rough=rough,
+            )
+            self.finished &= reduction.finished
+            if reduced := self.moved(failure, failure.with_source(reduction.source), failure.path):
+                return reduced
+        return failure
+
+    def first_wrong_statement(self, failure: Failure) -> Failure:
+        """One run returns every intermediate. The first that differs is then tried alone."""
+        call, source = failure.mismatch.call, failure.case.source
+        is_result = failure.result.kind in (Kind.VALUE, Kind.DTYPE, Kind.SHAPE, Kind.STATE, Kind.MUTATION)
+        if not is_result or call is None or failure.mismatch.audit or reducer.size(source).operators < 3:
+            return failure
+        tensors = reducer.Intermediates(source, self.recorder(failure), call)
+        if not (watching := tensors.returning_all()):
+            return failure
+        found = self.executor.judge(failure.with_source(watching), failure.path)
+        where = found.mismatch.where if found.mismatch and found.kind in _UPSTREAM else ()
+        if not (len(where) == 2 and where[0] == "output" and (alone := tensors.only(int(where[1])))):
+            return failure
+        moved = self.moved(failure, failure.with_source(alone), failure.path)
+        return moved if moved and moved.path == failure.path and moved.result.kind in _UPSTREAM else failure
 
     def trace_back(self, failure: Failure) -> Failure:
         """Prefer the first thing that differs: a wrong dtype or shape makes later operators fail too."""
@@ -127,11 +188,7 @@ class Minimizer:
         is_stored = failure.result.kind in (Kind.STATE, Kind.MUTATION)
         if operators < 2 - is_stored or not downstream:
             return failure
-        upstream = (Kind.VALUE, Kind.DTYPE, Kind.SHAPE, Kind.STRUCTURE, Kind.ALIASING)
-        differs = self._predicate(
-            failure, lambda result: result.kind in upstream or failure.is_repeated_by(result)
-        )
-        found = self._reduce(failure, differs, rough=True)
+        found = self._reduce(failure, lambda r: r.kind in _UPSTREAM or failure.is_repeated_by(r), rough=True)
         left = reducer.size(found.case.source)
         is_simpler = left.operators < operators or (is_stored and left < reducer.size(failure.case.source))
         return found if is_simpler else failure
@@ -143,7 +200,7 @@ class Minimizer:
         for source in reversed(self.executor.ask("lowered", failure.case, failure.path) or ()):
             if _operators(source) <= _operators(failure.case.source) or self.should_stop():
                 continue
-            again = self._moved(failure, failure.with_source(source), failure.path)
+            again = self.moved(failure, failure.with_source(source), failure.path)
             if again and failure.is_repeated_exactly_by(again.result):
                 reduced = self.trace_back(self.reduce(again, rough=True))
                 # What a half-reduced case needs is no cause.
@@ -155,7 +212,7 @@ class Minimizer:
         for path in self._simpler_paths(failure.path, swap):
             if self.should_stop():
                 break
-            found = self._moved(failure, failure.case, path)
+            found = self.moved(failure, failure.case, path)
             if found and (
                 failure.is_shown_by(found) if exactly else found.symptom.effect == failure.symptom.effect
             ):

@@ -7,9 +7,10 @@ import enum
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+from torchtrip.harness import reducer
 from torchtrip.harness.corpus.entry import Entry
 from torchtrip.harness.identity.key import flaky_mark, unreduced_mark
-from torchtrip.harness.triage import sharing
+from torchtrip.harness.triage import recognising, sharing
 from torchtrip.harness.triage.describing import describe, with_source
 from torchtrip.harness.triage.failure import Failure
 from torchtrip.harness.triage.identifying import Identity, identify, unreduced, with_aten_key
@@ -17,9 +18,9 @@ from torchtrip.harness.triage.known_entries import Known, KnownEntries
 from torchtrip.harness.triage.minimizing import Minimizer
 from torchtrip.harness.triage.reproducing import reproducer
 from torchtrip.harness.workers import crashes
-from torchtrip.harness.workers.executor import Executor, Fresh
+from torchtrip.harness.workers.executor import Cached, Executor, Fresh
 from torchtrip.oracles.types.request import Input
-from torchtrip.oracles.types.verdicts import Kind, Verdict
+from torchtrip.oracles.types.verdicts import Kind, Rank, Verdict
 
 # Runs in new processes behind a reproduction rate: a few if it always fails, and more if not.
 _STEADY_TRIALS, _FLAKY_TRIALS = 2, 5
@@ -66,6 +67,8 @@ class Triage:
         self.is_patched = self.unpatched is not minimizer.executor
         self.known = KnownEntries(self.unpatched, known)
         self.identity: Identity | None = None
+        # What the case had in it when it was last looked up.
+        self.looked_up: frozenset[str] | None = None
         self.rate = 1.0
 
     def run(self, steps: Sequence[Callable[[Triage], Ending | None]]) -> Ending | None:
@@ -76,6 +79,27 @@ def drop_slow_stages(t: Triage) -> None:
     """A reduction runs its path a hundred times, so a slow path is shortened first."""
     if t.is_patched:
         t.failure = t.minimizer.cheapest_path(t.failure)
+
+
+def go_to_first_wrong_statement(t: Triage) -> None:
+    """On a quick path, a reduction costs no more than this."""
+    if t.is_patched and not t.minimizer.should_stop():
+        t.failure = t.minimizer.first_wrong_statement(t.failure)
+
+
+def recognise(t: Triage) -> Hit | None:
+    """Guess where a reduction to a known bug would end. The key is then found there, as for any other."""
+    executor = t.minimizer.executor
+    if not isinstance(executor, Cached) or t.failure.result.rank is Rank.CRASH or t.minimizer.should_stop():
+        return None
+    t.failure, cause = recognising.narrowed(t.minimizer, t.failure, t.known)
+    if not cause:
+        return None
+    identity = recognising.as_polished(executor.inner, t.minimizer, t.failure, cause)
+    if hit := identity and _hit(t, identity):
+        return hit
+    blame(t)
+    return look_up_early(t)
 
 
 def confirm(t: Triage) -> Ending | None:
@@ -117,9 +141,11 @@ def hide_private_data(t: Triage) -> None:
 
 def look_up_early(t: Triage) -> Hit | None:
     """Most hits have their key already, which saves the rest of the reduction."""
-    if t.minimizer.finished and t.known.looks_familiar(t.failure):
-        return _hit(t, identify(t.minimizer, t.failure))
-    return None
+    present = reducer.needs(t.failure.case.source)
+    if not t.minimizer.finished or present == t.looked_up or not t.known.may_have(t.failure, present):
+        return None
+    t.looked_up = present
+    return _hit(t, identify(t.minimizer, t.failure))
 
 
 def key(t: Triage) -> None:
@@ -214,6 +240,8 @@ def _keep_flaky(t: Triage, failure: Failure) -> Ending:
 
 CAMPAIGN = (
     drop_slow_stages,
+    go_to_first_wrong_statement,
+    recognise,
     confirm,
     reduce_roughly,
     blame,

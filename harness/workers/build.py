@@ -59,6 +59,18 @@ class Build:
         parts = zip(self.resolve(path), paths.Path(path).parts, strict=True)
         return any(s.cost == "slow" and set(part.settings).isdisjoint(s.settings[:-1]) for s, part in parts)
 
+    def takes_turns(self, path: str) -> bool:
+        """Whether its cases may pause for a compiler, which they then share."""
+        last = self.resolve(path)[-1]
+        is_stand_in = last.stand_in in paths.Path(path).parts[-1].settings
+        return self.is_slow(path) and last.gives == "compiled" and not is_stand_in
+
+    def stand_in(self, path: str) -> paths.Path | None:
+        """A cheaper path that does most of this one's work. It may be unavailable."""
+        setting = self.resolve(path)[-1].stand_in
+        other = paths.Path(path).with_options(paths.Part("", (setting,)).options) if setting else path
+        return paths.Path(other) if self.is_slow(path) and other != path else None
+
     def has_speed_patches(self, path: str) -> bool:
         return any(stage.has_speed_patches for stage in self.resolve(path))
 

@@ -234,6 +234,8 @@ class Fuzzing:
     batch: int = 1
     # Given the options, whether those are joined into one model.
     joins: Callable[[Mapping[str, Any]], bool] = lambda options: True
+    # A setting with which it does most of its work for less. Reductions use it where it fails alike.
+    stand_in: str = ""
     # Speed patches: each patches the backend for the rest of the process. Only campaigns use them.
     savings: tuple[Callable[[], None], ...] = ()
     # Given the options, converts a tiny model before workers fork, to fill lazy tables. It starts no thread.
@@ -338,6 +340,7 @@ class StageInfo:
     weight: float
     cost: Cost
     batch: int
+    stand_in: str
     has_culprit: bool
     has_speed_patches: bool
 

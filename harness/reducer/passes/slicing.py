@@ -15,7 +15,7 @@ def _result(program: Program) -> ast.expr | None:
     return last.value if isinstance(last, ast.Return) else None
 
 
-def _leaves(node: ast.expr, records: Collection[str]) -> list[ast.expr]:
+def leaves(node: ast.expr, records: Collection[str]) -> list[ast.expr]:
     if isinstance(node, ast.Tuple | ast.List):
         parts = node.elts
     elif isinstance(node, ast.Dict):
@@ -24,10 +24,10 @@ def _leaves(node: ast.expr, records: Collection[str]) -> list[ast.expr]:
         parts = [*node.args, *(keyword.value for keyword in node.keywords)]
     else:
         return [node.value if isinstance(node, ast.Starred) else node]
-    return [leaf for part in parts for leaf in _leaves(part, records)]
+    return [leaf for part in parts for leaf in leaves(part, records)]
 
 
-def _returning(program: Program, lines: Sequence[ast.stmt], outputs: Sequence[ast.expr]) -> ast.Module:
+def returning(program: Program, lines: Sequence[ast.stmt], outputs: Sequence[ast.expr]) -> ast.Module:
     assert program.forward is not None
     result = outputs[0] if len(outputs) == 1 else ast.Tuple(list(outputs), ast.Load())
     # A new result need not have the annotated type.
@@ -39,11 +39,11 @@ def fewer_outputs(program: Program) -> Iterator[ast.Module]:
     result = _result(program)
     if program.forward is None or result is None:
         return
-    leaves = _leaves(result, layout.classes(program.tree))
-    for gone in trees.parts(leaves):
-        yield _returning(program, program.forward.body[:-1], [leaf for leaf in leaves if leaf not in gone])
-    if leaves:
-        yield _returning(program, program.forward.body[:-1], leaves)
+    outputs = leaves(result, layout.classes(program.tree))
+    for gone in trees.parts(outputs):
+        yield returning(program, program.forward.body[:-1], [leaf for leaf in outputs if leaf not in gone])
+    if outputs:
+        yield returning(program, program.forward.body[:-1], outputs)
 
 
 def cut_statements(program: Program) -> Iterator[ast.Module]:
@@ -57,7 +57,7 @@ def cut_statements(program: Program) -> Iterator[ast.Module]:
     outputs = result.elts if isinstance(result, ast.Tuple) else [result]
     units = [*program.forward.body[:-1], *(output for output in outputs if not isinstance(output, ast.Name))]
     for gone in trees.parts(units):
-        if tree := _cut(program, program.forward, outputs, set(gone)):
+        if tree := cut(program, program.forward, outputs, set(gone)):
             yield tree
 
 
@@ -84,7 +84,7 @@ def empty_unused_functions(program: Program) -> Iterator[ast.Module]:
 def _results(line: ast.stmt) -> list[ast.expr]:
     found: list[ast.expr | None] = []
     if isinstance(line, ast.Return):
-        found += _leaves(line.value, ()) if isinstance(line.value, ast.Tuple | ast.List | ast.Dict) else []
+        found += leaves(line.value, ()) if isinstance(line.value, ast.Tuple | ast.List | ast.Dict) else []
     elif isinstance(line, ast.Assign | ast.AnnAssign):
         found.append(line.value)
     elif isinstance(line, ast.If | ast.While | ast.Assert):
@@ -110,7 +110,7 @@ def _first_reads(*roots: ast.AST) -> dict[str, ast.expr]:
     return {n.id: n for n in [*updated, *reversed(loads)]}
 
 
-def _cut(
+def cut(
     program: Program, forward: ast.FunctionDef, results: Sequence[ast.expr], gone: set[ast.AST]
 ) -> ast.Module | None:
     lines, stand_ins, taken = forward.body[:-1], StandIns(program), trees.identifiers(forward)
@@ -144,7 +144,7 @@ def _cut(
     outputs = outputs or [trees.name(a.arg) for a in forward.args.args[1:2]]
     if not outputs:
         return None
-    return stand_ins.apply(_returning(program, _without_copies(body[::-1], stand_ins), outputs))
+    return stand_ins.apply(returning(program, _without_copies(body[::-1], stand_ins), outputs))
 
 
 def _without_copies(body: Sequence[ast.stmt], stand_ins: StandIns) -> list[ast.stmt]:

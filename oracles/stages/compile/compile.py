@@ -328,6 +328,7 @@ STAGE: Stage = Stage(
     batch=32,
     # Under Inductor's Python wrapper, cases keep their own graphs and share only the C++ compiler.
     joins=lambda options: options.get("cpp_wrapper") or options.get("backend", "inductor") != "inductor",
+    stand_in="codegen=triton",
     # It has the most users, and three layers of its own to get wrong.
     weight=1.5,
     savings=(

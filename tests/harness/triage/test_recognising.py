@@ -1,0 +1,72 @@
+"""A known bug costs few runs, and a bug beside it is still new."""
+
+import dataclasses
+import functools
+
+import pytest
+from fake_executor import Bug, FakeInterpreters, program
+
+from torchtrip.harness import reducer
+from torchtrip.harness.campaign.triaging import triage_raw
+from torchtrip.harness.triage.known_entries import Known
+from torchtrip.harness.triage.raw_failure import RawFailure
+from torchtrip.harness.triage.triage import Found, Hit
+from torchtrip.harness.workers.executor import Patched
+from torchtrip.oracles.diagnose import recording
+from torchtrip.oracles.types.request import Input
+
+
+@pytest.fixture
+def triage(fake):
+    interpreters, patched = FakeInterpreters(fake), functools.cache(lambda: Patched(fake))
+    interpreters.fastest_for = lambda path: patched()
+
+    def run(source, *known, path="trace"):
+        raw = RawFailure(source, fake.blame(Input(source), path))
+        fake.requests.clear()
+        known = tuple(Known(found.entry) for found in known)
+        return triage_raw(raw, known, True, interpreters, lambda: False).ending
+
+    return run
+
+
+def test_a_bug_that_keeps_coming_costs_one_run_each_time(fake, triage):
+    fake.bugs = [Bug(("tanh",))]
+    first = triage(program("sin", "tanh", "exp"))
+    assert triage(program("cos", "tanh"), first) == Hit(first.entry.id)
+    assert triage(program("abs", "neg", "tanh", "exp", "erf"), first) == Hit(first.entry.id)
+    assert len(fake.requests) == 1
+
+
+@pytest.mark.parametrize("needed", [("exp",), ("tanh", "exp")], ids=str)
+def test_a_known_operator_that_is_right_here_hides_no_other_bug(fake, triage, needed):
+    fake.bugs = [Bug(("tanh",))]
+    first = triage(program("tanh"))
+    fake.bugs = [Bug(needed)]
+    found = triage(program("sin", "tanh", "exp"), first)
+    assert isinstance(found, Found) and set(found.entry.key.needs) == set(needed)
+
+
+@pytest.mark.parametrize("is_shared", [True, False])
+def test_a_reduction_runs_on_the_stand_in_only_as_far_as_that_fails_alike(fake, triage, is_shared):
+    slow = dataclasses.replace(fake.build.stages[0], cost="slow", options={"cheap": "bool"})
+    fake.build = dataclasses.replace(fake.build, stages=(dataclasses.replace(slow, stand_in="cheap=true"),))
+    fake.bugs = [Bug(("tanh",), when=lambda request: is_shared or "cheap" not in request.path)]
+    if not is_shared:
+        fake.bugs.append(Bug(("sin",), when=lambda request: "cheap" in request.path))
+    entry = triage(program("sin", "cos", "tanh", "exp", "abs", "erf")).entry
+    assert (entry.path, entry.key.needs) == ("trace", ("tanh",))
+    cheap = sum("cheap" in request.path for request in fake.requests)
+    assert not is_shared or cheap > len(fake.requests) / 2
+
+
+def test_each_intermediate_is_returned_as_it_was_and_can_be_had_alone(model):
+    source = model("a = x.cos()\nb = a.exp()\na.mul_(2)\nreturn b + a.sin()", "torch.zeros(2)")
+    tensors, names = reducer.Intermediates(source, recording.record, 0), {}
+    exec(tensors.returning_all(), names)
+    seen = [float(x[0]) for x in names["Model"]()(*names["get_inputs"]())]
+    assert seen == pytest.approx([1, 2.71828, 2, 3.62758], rel=1e-5)
+    for number, operators in enumerate((["cos"], ["exp"], ["mul"], ["add", "sin"])):
+        exec(alone := tensors.only(number), names)
+        assert float(names["Model"]()(*names["get_inputs"]())[0]) == pytest.approx(seen[number])
+        assert sorted(need for need in reducer.needs(alone) if need.is_operator) == operators
