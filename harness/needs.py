@@ -220,6 +220,11 @@ NON_ASCII_NAME = _register(
     rare=True,
     alone=True,
 )
+_PARAMETRIZING = (
+    *(f"torch.nn.utils.parametrizations.{name}" for name in ("weight_norm", "spectral_norm", "orthogonal")),
+    "torch.nn.utils.parametrize.register_parametrization",
+)
+_register("py:parametrization", "a parametrized weight", _calls(*_PARAMETRIZING))
 _register("py:sequential", "a Sequential", _calls("torch.nn.Sequential"), "unpacked")
 _register("py:module-list", "a ModuleList", _calls("torch.nn.ModuleList"), "unpacked")
 _register("py:module-dict", "a ModuleDict", _calls("torch.nn.ModuleDict"), "unpacked")

@@ -73,7 +73,9 @@ def vmap(scope: Scope) -> None:
     require(x.value.numel())
     function = _function(scope, Variable("", x.value.select(dim, 0)))
     dims = f", in_dims={dim}" if dim else ""
-    _bind(scope, f"torch.vmap({{@|@|torch.func.grad({_LOSS})}}{dims}{{||, out_dims=-1}})($x)", function, x)
+    _bind(
+        scope, f"torch.func.vmap({{@|@|torch.func.grad({_LOSS})}}{dims}{{||, out_dims=-1}})($x)", function, x
+    )
 
 
 @feature("derivatives", 0.05, weight=3, size=2, only="compile")
@@ -115,6 +117,8 @@ def caller_mode(scope: Scope) -> None:
     """A function that is compiled under its caller's autocast or grad mode, which changes between calls."""
     x = operands.operand(scope, "f", (2, 4))
     require(x.value.dtype == torch.float32)
+    # The snippet counts as one more call, for which the function must leave room.
+    scope.journal.assign(scope.program, "size", scope.program.size - 1)
     function = _function(scope, x, first="{$x @ $x.mT|$x.mT @ $x.cos()}")
-    statements.make_room(scope, 1)
+    scope.journal.assign(scope.program, "size", scope.program.size + 1)
     snippets.write(scope, _CALLER.replace("FUNCTION", function), x)

@@ -184,6 +184,8 @@ def _setup(node: ast.AST) -> Iterator[Need]:
         if writes_in_place(node):
             yield needs.IN_PLACE
     path = trees.callee(node)
+    if path.startswith("torch.optim."):
+        yield needs.library_class(path.rpartition(".")[2])
     if path in needs.RUNNING_CALLS and "." in path:
         yield needs.RUNNING_CALLS[path]
     if isinstance(node, ast.Call):

@@ -34,6 +34,8 @@ def sample(*features, count=12, ops=3):
         ("autograd-functions", "py:autograd-function"),
         ("custom-operators", "py:custom-op"),
         ("checkpointing", "py:checkpoint"),
+        ("parametrizations", "py:parametrization"),
+        ("vmap", "py:func-vmap"),
         ("graph-breaks", "py:graph-break"),
     ],
 )
