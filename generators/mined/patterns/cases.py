@@ -7,6 +7,7 @@ import contextlib
 import functools
 import importlib
 import itertools
+import math
 import pkgutil
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -32,8 +33,8 @@ from torchtrip.oracles.types.rewrite import Rewrite
 _NAME = "mined-patterns"
 # A probe takes about 0.05 s for each call, and a case must be written within 20 s. A function has few holes.
 _PROBES, _PROBED_STEPS, _PROBES_OF_A_FUNCTION, _DRAWS = 20, 90, 2, 40
-# A case grows by neighbours until it has this many calls.
-_STEPS, _MOST_PARTS = 24, 10
+# A case grows by neighbours until it has this many calls, parts or elements of tensors.
+_STEPS, _MOST_PARTS, _ELEMENTS = 24, 10, 12_000
 # So that a rewrite with one entry is not lost beside one with a hundred.
 _ITEMS_OF_A_FAMILY = 2
 # What a private table raises on a torch that has moved it.
@@ -127,18 +128,22 @@ def _write(item: Item, round_: int, chooser: Chooser, options: GeneratorOptions)
     is_plain = any("half" in p.rare or "double" in p.rare for t in targets(options.paths) for p in t.profiles)
     with sandbox.isolated():
         found, settings = _candidate(rewrite, _found(item))
+        # A random result is compared over many runs of each call, so such a case stays small.
+        is_random = any(step.is_random for step in found.steps.values())
         parts = [found]
         if round_ and chooser.chance(0.5):
             # Its neighbours are then two changes away, or those of an instance that may not fire.
             parts = [chooser.pick([*_variations(rewrite, found, chooser, not is_plain), found])]
         for each in _variations(rewrite, parts[0], chooser, not is_plain):
             parts.append(each)
-            if len(parts) == _MOST_PARTS or sum(len(part.steps) for part in parts) >= _STEPS:
+            steps = sum(len(part.steps) for part in parts)
+            elements = sum(math.prod(x.shape) for part in parts for x in part.tensors.values())
+            if len(parts) == (2 if is_random else _MOST_PARTS) or steps >= _STEPS or elements >= _ELEMENTS:
                 break
         may_train = not (rewrite.constants or "no-grad" in options.enable or "gradients" in options.disable)
         gradients = rewrite.gradients or bool(round_ and may_train and chooser.chance(0.3))
-        later = () if "later-calls" in options.disable else LATER_VALUES
-        source = case_file(rewrite, parts, settings, gradients, later)
+        later = () if is_random or "later-calls" in options.disable else LATER_VALUES
+        source = case_file(rewrite, parts, settings, gradients, later[: 1 if gradients else None])
     operators = tuple(step.operator for part in parts for step in part.steps.values())
     require(not {*operators} & {*options.disable})
     return Generated(source, operators, ("gradients", _NAME) if gradients else (_NAME, "no-grad"))

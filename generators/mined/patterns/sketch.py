@@ -73,6 +73,10 @@ class Step:
     def operator(self) -> str:
         return self.function.split(".")[3 if self.function.startswith("torch.ops.") else -1]
 
+    @property
+    def is_random(self) -> bool:
+        return self.operator.startswith("rand") or bool(self.operator == "dropout" and self.kwargs.get("p"))
+
     def map(self, change: Callable[[Any], Any]) -> Step:
         """With every argument changed, and in a list every item."""
 
