@@ -64,7 +64,7 @@ def _strategies() -> dict[str, Any]:
         "bytearray": text.map(lambda v: f"bytearray({v.encode()!r})"),
         "slice": st.builds(slice, end, end, st.sampled_from([None, None, 1, 2, -1, -2])).map(repr),
         "range": st.builds(range, st.integers(-4, 6), st.integers(-4, 8), st.sampled_from([1, 2, 3, -1, -2]))
-        .filter(len)
+        .filter(lambda steps: len(steps) > 2)
         .map(repr),
         "list": written("[{}]", elements),
         "ordered": in_order.map(repr) | in_order.map(lambda v: repr(v[::-1])),

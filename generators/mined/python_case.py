@@ -95,13 +95,13 @@ def described(value: Any) -> Any:
     if isinstance(value, torch.Tensor):
         require(value.numel() <= LONGEST and not value.is_nested)
         return value.dtype, str(value.tolist())
-    if isinstance(value, int | float | complex | str | bytes | bytearray | range | torch.dtype | None):
+    if isinstance(value, int | float | complex | str | bytes | bytearray | torch.dtype | None):
         text = repr(value)
         require(len(text) < 60 and not _UNSTEADY.search(text))
         return text
     if kind in ("Item", "Row"):
         return kind, described(vars(value))
-    require(isinstance(value, list | tuple | dict | set | frozenset | collections.deque))
+    require(isinstance(value, list | tuple | dict | set | frozenset | range | collections.deque))
     require(len(value) <= LONGEST)
     if isinstance(value, set | frozenset):
         # Of 1 and 1.0, a set operation may keep either.

@@ -7,7 +7,7 @@ import contextlib
 import dataclasses
 import itertools
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -52,6 +52,20 @@ class Outcome:
     changed: dict[int | str, Any]
     values: dict[int | str, Any] = dataclasses.field(compare=False)
     has_type_of_first: bool = dataclasses.field(compare=False)
+
+    @property
+    def sort(self) -> Hashable:
+        result = self.result
+        if isinstance(result, tuple):
+            result = min(len(result), 3)
+        elif result not in ("None", "True", "False", "0"):
+            result = "negative" if result.startswith("-") else "other"
+        return self.error, result, bool(self.changed)
+
+    @property
+    def is_telling(self) -> bool:
+        is_empty = self.result == "None" or (isinstance(self.result, tuple) and len(self.result) == 1)
+        return not self.error and (bool(self.changed) or not is_empty)
 
 
 class Unread(Reject):
@@ -152,6 +166,14 @@ def with_sequences_reversed(value: Any) -> Any:
     if isinstance(value, Iterator):
         return iter(list(value)[::-1])
     return value[::-1] if type(value) in (list, tuple) else value
+
+
+class NoValues(torch.overrides.TorchFunctionMode):
+    """Refuses to make a number of a tensor. There Dynamo breaks the graph, and leaves the call to Python."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        require(func.__name__ not in ("__bool__", "__int__", "__float__", "__index__", "__contains__"))
+        return func(*args, **(kwargs or {}))
 
 
 @contextlib.contextmanager
