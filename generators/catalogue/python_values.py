@@ -22,7 +22,7 @@ _TENSORS = (
     *("x * 2", "y + 1", "x - y", "x.sum()", "y.long()", "x.long().sum()", "x > 0", "x.outer(y)[:2]"),
     *("x.outer(y)[1:].t()", "torch.complex(x, y).outer(y)", "x.abs().long()"),
 )
-_WORDS = ("real", "rank", "tag", "shape", "count", "index", "tag.shape", "utf-8", "<2b", ">4d", "{}-{!r}")
+_WORDS = ("real", "rank", "tag", "shape", "count", "index", "tag.shape", "utf-8", "<2b", ">h", "b", "{}-{!r}")
 
 
 def _strategies() -> dict[str, Any]:
@@ -59,7 +59,8 @@ def _strategies() -> dict[str, Any]:
         "float": st.integers(-14, 14).map(lambda v: str(v / 4)) | among("-0.0", "math.inf", "2.675"),
         "constant": among("None", "True", "False"),
         "symbol": among("n", "-n", "n + 1", "n * 3", "n / 2", "n - 2"),
-        "str": (text | st.sampled_from(_WORDS)).map(repr) | among("''", "'a'", "'b'", "'c'", "'12'"),
+        "str": text.map(repr) | among("''", "'a'", "'b'", "'c'", "'12'"),
+        "word": st.sampled_from(_WORDS).map(repr),
         "bytes": text.map(lambda v: repr(v.encode())) | among("b'a'", "b','", "b''"),
         "bytearray": text.map(lambda v: f"bytearray({v.encode()!r})"),
         "slice": st.builds(slice, end, end, st.sampled_from([None, None, 1, 2, -1, -2])).map(repr),

@@ -55,8 +55,8 @@ def reasons(search: Search, call: Call, outcome: Outcome) -> Reasons:
     if any(isinstance(value, set | frozenset) for value in outcome.values.values()):
         require(not _differs(search, outcome, call, prepare=python_trial.with_sets_reversed))
     if has_symbol := python_case.uses("n", text):
-        for number in python_case.NUMBERS[1:]:
-            require(python_trial.run(call, {**search.names, "n": number}).error in ("", outcome.error))
+        # Arithmetic on a symbol runs in the graph, where the program cannot catch its errors.
+        require(not any(python_trial.run(call, {**search.names, "n": n}).error for n in python_case.NUMBERS))
     traits, slots = python_search.traits(call, outcome), frozenset(call.arguments)
     last = max(at for at in slots if isinstance(at, int))
     optional = [at for at in slots if isinstance(at, str) or at == last >= max(1, call.function.operands)]
@@ -73,6 +73,7 @@ def reasons(search: Search, call: Call, outcome: Outcome) -> Reasons:
         (*traits.items(), outcome.sort): 1,
         # The last trait says how an argument is related to the first.
         **{(at, trait[-1], outcome.sort): 3 for at, trait in traits.items() if at and trait[-1]},
+        **{(traits[0], at, trait[0], outcome.sort): 1.5 for at, trait in traits.items() if at},
         **{(at, trait[0], is_off_default): 1.5 for at, trait in traits.items()},
         **{(at, trait, is_off_default): 1 + is_off_default for at, trait in traits.items()},
     }
@@ -100,7 +101,7 @@ def _sensible(calls: list[tuple[Call, Outcome]]) -> Iterator[tuple[Call, Outcome
     reading = next((call.reading for call, _ in telling if not call.reading.startswith("next")), "r")
     for call, outcome in calls:
         types = {(at, type(value)) for at, value in outcome.values.items()}
-        if not outcome.error and (types <= usual or not usual):
+        if not outcome.error and (types <= usual or (not usual and len(types) == 1)):
             yield call, outcome
         # Dynamo leaves an operator's errors for later, and a generator's until it is read.
         elif types <= usual and not any(kind is torch.Tensor for _, kind in types):

@@ -83,7 +83,9 @@ def _best(form: str, operands: list[str], names: dict[str, Any], chooser: Choose
     for _ in range(_TRIES):
         with contextlib.suppress(Reject):
             text = _filled(form, operands, chooser)
-            found[text] = len({*re.findall(r"[\w.]+", str(described(_value(text, names))))})
+            value = _value(text, names)
+            text = f"list({text})" if isinstance(value, range) else text
+            found[text] = len({*re.findall(r"[\w.]+", str(described(value)))})
             if len(found) > 3:
                 break
     return max(found, key=found.__getitem__, default="")

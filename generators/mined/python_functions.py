@@ -27,7 +27,7 @@ _TORCH_MODULES = (
 _NEVER = re.compile(
     # These run code, wait, or change the process or a function.
     r"^(eval|exec|compile|breakpoint|input|print|open|help|exit|quit|copyright|credits|license)$|wrap|dispatch"
-    r"|^_*(set|use|push|pop|skip)_|crement|cuda|stream|torch_function|^total_ordering$|share_memory|^backward$"
+    r"|^_*(set|use|push|pop|skip)_|crement|cuda|stream|stack_at|torch_function|^total_ordering$|share_memory|^backward$"
     # Python or torch leaves the results of these open.
     r"|^(id|hash|dir|vars|locals|globals|is_|is_not|length_hint|new|random_|uniform_|_version)$|ptr$|resize"
     # Whether a size is a symbol is what these ask.

@@ -24,8 +24,10 @@ _MOST_POSITIONS = 4
 _MOST_TRIES, _PATIENCE = 1500, 200
 # Against the 1 of each other kind of value.
 _WEIGHTS = {"int": 20, "list": 14, "function": 16, "symbol": 10, "iterator": 6, "constant": 5, "slice": 5}
-_WEIGHTS |= {"str": 3, "ordered": 4, "tensor": 2, "tuple": 2, "float": 2, "empty": 2, "dict": 2}
-_FOR_TORCH = {"tensor": 40, "tensors": 15, "float": 8, "option": 5, "Size": 5}
+_WEIGHTS |= {"str": 3, "word": 3, "ordered": 4, "tensor": 2, "tuple": 2, "float": 2, "empty": 2, "dict": 2}
+# Torch's functions get no other kinds.
+_FOR_TORCH = {"tensor": 16, "tensors": 6, "int": 8, "symbol": 4, "float": 3, "option": 2, "Size": 2}
+_FOR_TORCH |= {"ordered": 2, "constant": 2, "slice": 2, "list": 1, "tuple": 1, "function": 1}
 
 
 @functools.lru_cache(maxsize=1024)
@@ -86,9 +88,12 @@ class Search:
         self.stock, self.names = python_case.stock(), python_case.new_names()
         if function.module:
             self.names[function.module.partition(".")[0]] = importlib.__import__(function.module)
-        weights = _WEIGHTS | (_FOR_TORCH if function.name.startswith(("torch.", "Tensor.")) else {})
-        weights["symbol"] *= has_symbols
-        self.kinds = Table((kind, weights.get(kind, 1)) for kind in self.stock)
+        is_torchs = function.name.startswith(("torch.", "Tensor."))
+        weights = _FOR_TORCH if is_torchs else dict.fromkeys(self.stock, 1) | _WEIGHTS
+        if function.module == "math":
+            # A product of bytes, which starts at a list, would repeat it billions of times.
+            weights = weights | {"bytes": 0, "bytearray": 0}
+        self.kinds = Table(pair for pair in weights.items() if has_symbols or pair[0] != "symbol")
 
     def _value(self, others: Sequence[str] = ()) -> str:
         if others and self.chooser.chance(0.25):
@@ -139,7 +144,8 @@ class Search:
             with contextlib.suppress(Reject):
                 call, outcome = self.run(self._next_call(self.chooser.pick([*valid.values()] or [[]])))
                 own = traits(call, outcome)
-                if (sort := (*own.items(), outcome.sort, call.reading[:4])) in found:
+                functions = [call.arguments[at] for at, each in own.items() if each[0] == "function"]
+                if (sort := (*own.items(), *functions, outcome.sort, call.reading[:4])) in found:
                     continue
                 found[sort] = call, outcome
                 # A call that does nothing takes any nonsense, so none is made from it.

@@ -132,6 +132,10 @@ def _read(reading: str, result: Any, names: dict[str, Any]) -> Any:
             raise Unread(*["list(r)"] * 5, "next(iter(r), None)")
         if isinstance(result, tuple) and any(map(is_lazy, result)):
             raise Unread("[list(v) for v in r]")
+        if isinstance(result, range):
+            raise Unread("list(r)")
+        if isinstance(result, type):
+            raise Unread("r.__name__")
         if isinstance(result, slice):
             raise Unread("r.indices(4)")
         if isinstance(result, Mapping) and not isinstance(result, dict):

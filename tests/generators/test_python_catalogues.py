@@ -44,6 +44,8 @@ def test_nothing_that_changes_the_process_is_called():
     found = functions()
     assert {"sorted", "itertools.islice", "deque.rotate", "Tensor.stride", "math.radians"} <= found.keys()
     unsafe = {"eval", "exec", "open", "print", "sys.set_int_max_str_digits", "torch.set_default_device"}
+    # This one kills the process for an index out of range.
+    assert "torch.overrides._get_function_stack_at" not in found
     assert not found.keys() & {*unsafe, "torch.use_deterministic_algorithms", "torch.compile"}
 
 
@@ -61,6 +63,11 @@ def test_a_call_that_depends_on_the_order_of_a_set_is_left_out():
     for name in "list", "set.pop":
         with pytest.raises(Reject):
             reasons(name)
+
+
+def test_math_gets_no_bytes_to_multiply_by():
+    search = python_search.Search(functions()["math.prod"], SeededChooser(0, 0), has_symbols=False)
+    assert "list" in search.kinds.items and not {"bytes", "bytearray"} & {*search.kinds.items}
 
 
 def test_a_mistake_in_a_polyfill_is_found(monkeypatch):
