@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 import random
 import sys
@@ -17,16 +18,19 @@ from torchtrip.oracles.eager.case import (
     Case,
     CaseError,
     as_arguments,
+    calls_in,
     copies_of,
     in_mode,
     read_dynamic_dims,
+    read_file_names,
 )
 from torchtrip.oracles.eager.copies import copy_model
+from torchtrip.oracles.eager.data_set import DataSet
 from torchtrip.oracles.eager.models import Models
 from torchtrip.oracles.gate.gate import Gate
 from torchtrip.oracles.stages.registry import all_stages, ignored_plugins, why_unavailable
 from torchtrip.oracles.types import failing, words
-from torchtrip.oracles.types.layers import first_wrong
+from torchtrip.oracles.types.layers import at_fault
 from torchtrip.oracles.types.paths import expand
 from torchtrip.oracles.types.result import ARTIFACT_MISFIT, Result
 from torchtrip.oracles.types.settings import GateOptions, Settings
@@ -58,6 +62,11 @@ def check(
     vary: bool = True,
     allow: str | Iterable[str] = (),
     ignore_outputs: str | int | Iterable[str | int] = (),
+    data: Iterable[Any] | None = None,
+    generate: int = 0,
+    file_names: Mapping[str, str | torch.Tensor] | None = None,
+    providers: str | Iterable[str] = (),
+    session_options: Mapping[str, Any] | None = None,
 ) -> list[Result]:
     """Compare eager with each path on this call, and on calls with new values. There is one result a path.
 
@@ -68,6 +77,10 @@ def check(
     `compare` set your own tolerance for the outputs. With `vary=False`, only this call is made. `allow` names
     rules that are not to fail `assert_roundtrip`, and `ignore_outputs` outputs that are not to be compared.
 
+    `data` has more calls, as a DataLoader does, over which the metrics add up. `generate` feeds a language
+    model its own cache for that many steps. `file_names` maps a file's names to the model's. `providers` and
+    `session_options` are for the runtime of a path or a file that has such.
+
     This runs in the caller's process, on deep copies of the model and the inputs. It has no crash
     isolation: a segfault or a hang in torch takes the caller with it. `torchtrip check` has that.
     """
@@ -75,7 +88,8 @@ def check(
         raise TypeError(f"the model must be a torch.nn.Module, not {type(model).__name__}")
     if not (compare is None or callable(compare)):
         raise TypeError(f"compare must be a function, not {type(compare).__name__}")
-    files, settings = _files(artifact), Settings.of(atol, rtol, metric, allow, ignore_outputs)
+    files = _files(artifact)
+    settings = Settings.of(atol, rtol, metric, allow, ignore_outputs, generate, providers, session_options)
     chosen, folder = _expand(paths, files), os.getcwd()
     for reason in ignored_plugins():
         warnings.warn(f"torchtrip: {reason}", stacklevel=2)
@@ -91,9 +105,15 @@ def check(
         warnings.simplefilter("ignore")
         try:
             dims, expressions = read_dynamic_dims(dynamic_dims or {})
+            first = [example] if example.args or example.kwargs or data is None else []
+            batches = DataSet(
+                lambda: first if data is None else itertools.chain(first, calls_in(data, models, "data"))
+            )
             case = Case(
                 model=models,
-                calls=lambda: copies_of([example]),
+                calls=lambda: copies_of(batches.head),
+                data=batches,
+                file_names=read_file_names(file_names or {}),
                 training=training,
                 no_grad=not torch.is_grad_enabled(),
                 dynamic_dims=dims,
@@ -109,6 +129,10 @@ def check(
         results += [gate.with_layers(gate.run_artifact(file, folder), True, folder) for file in files]
     if misfit := next((result for result in results if result.rule == ARTIFACT_MISFIT), None):
         raise ValueError(misfit.detail)
+    if any(result.verdict == "pass" for result in results) and (
+        why := failing.unused_runtime(settings, results)
+    ):
+        raise ValueError(why)
     return results
 
 
@@ -145,8 +169,8 @@ def assert_roundtrip(
             lines.append(
                 f"  {result.path}: {result.verdict}{f' ({cause})' if cause else ''}: {result.detail}"
             )
-            if layer := first_wrong(result.layers):
-                lines.append(f"    first wrong layer: {words.layer(layer)}")
+            if layer := at_fault(result.layers):
+                lines.append(f"    {words.fault_label(layer).lower()}: {words.layer(layer)}")
             lines += [f"    {note}" for note in result.notes]
         raise AssertionError("\n".join(lines))
 

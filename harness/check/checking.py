@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -12,7 +13,8 @@ from typing import Any
 from torchtrip.harness.identity.signature import Symptom
 from torchtrip.harness.triage.explaining import culprit, with_layers
 from torchtrip.harness.triage.failure import Failure
-from torchtrip.harness.workers.executor import Cached, Executor, Fresh
+from torchtrip.harness.workers import allowance
+from torchtrip.harness.workers.executor import PLAIN, Cached, Executor, Fresh
 from torchtrip.harness.workers.interpreters import Interpreters
 from torchtrip.oracles.types import failing, records
 from torchtrip.oracles.types.paths import Path
@@ -48,6 +50,11 @@ class Status:
     finished: list[Checked] = field(default_factory=list)
     # By thread.
     under_way: dict[int, str] = field(default_factory=dict)
+    progress: dict[int, str] = field(default_factory=dict)
+
+    def doing(self) -> str:
+        parts = ((what, self.progress.get(thread)) for thread, what in list(self.under_way.items()))
+        return "; ".join(", ".join(filter(None, pair)) for pair in parts)
 
 
 def check_files(
@@ -112,22 +119,41 @@ class _Check:
             elif self._hopeless:
                 results.append(self._finish(dataclasses.replace(self._hopeless, path=path)))
             else:
-                result = executor.blame(self._case, path)
-                if result.verdict is Verdict.INVALID and (result.rule or "").endswith("-limit"):
-                    self._hopeless = result
-                if result.verdict is Verdict.FINDING:
-                    if (blamed := result.blamed or path) not in explained:
-                        explained[blamed] = self._explain(result, is_file=False)
-                    result = dataclasses.replace(explained[blamed], path=path)
-                results.append(self._finish(self._searched(result, is_file=False)))
+                with self._within_the_limit(path):
+                    results.append(self._finish(self._path(executor, path, explained)))
         return results
+
+    def _path(self, executor: Cached, path: str, explained: dict[str, Result]) -> Result:
+        result = executor.blame(self._case, path)
+        for prefix in Path(path).prefixes:
+            # It had only what this path left of the time.
+            if (known := executor.known(self._case, prefix)) and known.result.is_over_a_limit:
+                executor.forget(self._case, prefix)
+        if result.verdict is Verdict.INVALID and result.is_over_a_limit:
+            self._hopeless = result
+        if result.verdict is Verdict.FINDING:
+            if (blamed := result.blamed or path) not in explained:
+                explained[blamed] = self._explain(result, is_file=False)
+            result = dataclasses.replace(explained[blamed], path=path)
+        return self._searched(result, is_file=False)
 
     def artifact(self, file: str) -> list[Checked]:
         self._doing(file)
-        result = Fresh(self._executor).judge_file(self._case, file)
-        if result.verdict is Verdict.FINDING:
-            result = self._explain(result, is_file=True)
-        return [self._finish(self._searched(result, is_file=True))]
+        with self._within_the_limit(PLAIN):
+            result = Fresh(self._executor).judge_file(self._case, file)
+            if result.verdict is Verdict.FINDING:
+                result = self._explain(result, is_file=True)
+            return [self._finish(self._searched(result, is_file=True))]
+
+    def _within_the_limit(self, path: str) -> contextlib.AbstractContextManager[None]:
+        """One limit for the verdict, its blame, its layers and its culprit together."""
+
+        def report(progress: str) -> None:
+            self._status.progress[threading.get_ident()] = progress
+
+        if not self._case.gate:
+            return contextlib.nullcontext()
+        return allowance.of(self._executor.seconds_for(path), report)
 
     def _searched(self, result: Result, is_file: bool) -> Result:
         if not self._search:
@@ -150,6 +176,7 @@ class _Check:
         return finding
 
     def _doing(self, what: str) -> None:
+        self._status.progress.pop(threading.get_ident(), None)
         self._status.under_way[threading.get_ident()] = f"{self._name}: {what}"
 
     def _checked(self, result: Result) -> Checked:

@@ -12,7 +12,7 @@ from hypothesis import strategies
 
 from torchtrip.harness.workers.executor import PLAIN, Executor
 from torchtrip.oracles.types.request import Input
-from torchtrip.oracles.types.result import Errors, Result
+from torchtrip.oracles.types.result import TIME_LIMIT, Errors, Result
 from torchtrip.oracles.types.settings import GateOptions, Variation
 from torchtrip.oracles.types.verdicts import Verdict
 
@@ -30,11 +30,17 @@ _STYLES = {
 }
 
 
+class _OverALimit(BaseException):
+    """Ends the search at once. Hypothesis would try to shrink an Exception."""
+
+
 def search(
     executor: Executor, case: Input, result: Result, is_file: bool, *, examples: int, seed: int
 ) -> tuple[Result, Input]:
     """`result`, or a worse one on inputs that the search found. A finding is worse than a baked-in branch."""
-    if result.verdict not in (Verdict.PASS, Verdict.INCONCLUSIVE) and not result.is_baked_in:
+    if result.is_over_a_limit or not (
+        result.verdict in (Verdict.PASS, Verdict.INCONCLUSIVE) or result.is_baked_in
+    ):
         return result, case
 
     def with_calls(*variations: Variation) -> Input:
@@ -43,14 +49,22 @@ def search(
         )
 
     if not (inputs := executor.ask("describe_inputs", with_calls(), PLAIN if is_file else result.path)):
-        return result, case
+        detail = "the search for more inputs could not start, for lack of time or memory"
+        return (
+            Result(result.path, Verdict.INCONCLUSIVE, detail, rule=TIME_LIMIT) if result.compared else result
+        ), case
     tried: dict[str, Result] = {}
+    order: list[tuple[Variation, Result]] = []
 
     def run(variation: Variation) -> Result:
         if repr(variation) not in tried:
             tried[repr(variation)] = (executor.judge_file if is_file else executor.blame)(
                 with_calls(variation), result.path
             )
+            order.append((variation, tried[repr(variation)]))
+        # A run that was cut short has found nothing, which must not count as a pass.
+        if tried[repr(variation)].is_over_a_limit:
+            raise _OverALimit(tried[repr(variation)])
         return tried[repr(variation)]
 
     # Both searches draw the same examples, so the second runs nothing new until it shrinks.
@@ -67,6 +81,9 @@ def search(
             )
         except hypothesis.errors.NoSuchExample:
             continue
+        except _OverALimit as error:
+            if not (variation := next((v for v, found in order if goal(found)), None)):
+                return dataclasses.replace(error.args[0], verdict=Verdict.INCONCLUSIVE), case
         found = run(variation)
         found = dataclasses.replace(found, detail=f"when {_explain(variation, inputs)}: {found.detail}")
         return found, with_calls(variation)

@@ -23,7 +23,7 @@ from torchtrip.harness.workers.interpreters import Interpreters, usable_cores
 from torchtrip.harness.workers.worker_executor import INTERNAL_ERROR
 from torchtrip.oracles.stages.backends import saved_suffixes
 from torchtrip.oracles.types import failing, words
-from torchtrip.oracles.types.layers import first_wrong
+from torchtrip.oracles.types.layers import at_fault
 from torchtrip.oracles.types.request import Input
 from torchtrip.oracles.types.result import ARTIFACT_MISFIT, SIZES_UNTRIED, Result
 from torchtrip.oracles.types.settings import NOT_COMPARED, GateOptions, Settings
@@ -60,9 +60,8 @@ def check(
 
     def show_progress() -> None:
         total = len(cases) * len(environments) * len(chosen)
-        doing = "; ".join(list(status.under_way.values()))
         progress.update(
-            f"[{clock(time.monotonic() - started)}] {len(status.finished)} of {total} done. {doing}"
+            f"[{clock(time.monotonic() - started)}] {len(status.finished)} of {total} done. {status.doing()}"
         )
 
     def finish(results: list[Checked]) -> None:
@@ -98,6 +97,9 @@ def check(
             Checked(name, environments[0]["torch"], Result(p, Verdict.INVALID, reason)) for p in chosen
         ]
     problem = problem or _problem(checked, chosen, unread)
+    if not (problem or any(item.fails for item in checked)):
+        reason = failing.unused_runtime(settings, [item.result for item in checked])
+        problem = BadInput(reason) if reason else None
     facts = {"environment": next(iter(environments), {}), "environments": environments, "finished": is_whole}
     cause = str(problem) if problem else None
     terminal.write_json(json_file, {**facts, "results": [item.to_json() for item in checked]})
@@ -156,9 +158,12 @@ def _print(results: list[Checked], saved: Sequence[str], settings: Settings) -> 
     terminal.say(f"{results[0].file} on torch {results[0].torch}", "bold")
     terminal.table(("path", "verdict", "detail"), (_row(item.result) for item in results))
     for result in {item.result.blamed: item.result for item in results}.values():
-        if layer := first_wrong(result.layers):
-            terminal.say(f"\nFirst wrong layer on {result.blamed}: {words.layer(layer)}", "bold")
-            terminal.table(gate.HEADINGS, gate.short_table(result.layers))
+        if layer := at_fault(result.layers):
+            terminal.say(f"\n{words.fault_label(layer)} on {result.blamed}: {words.layer(layer)}", "bold")
+            terminal.table(*gate.short_table(result.layers))
+    _print_by_path(
+        "Worst samples", [(c.result.path, line) for c in results for line in gate.samples(c.result)]
+    )
     accepted, failed = ([item for item in results if item.fails == fails] for fails in (False, True))
     _print_by_path("Tried", [(c.result.path, line) for c in accepted for line in c.result.tried])
     _print_by_path("Notes", [(c.result.path, f"{note}.") for c in results for note in c.result.notes])
@@ -209,6 +214,8 @@ def _next_step(file: str, result: Result, is_file: bool, settings: Settings) -> 
         return "if it is meant to differ, as a quantized file is, give --metric or --atol."
     if result.verdict is Verdict.UNAVAILABLE:
         return "install what it lacks, or give another interpreter with --python."
+    if result.is_over_a_limit:
+        return "raise --timeout or --memory, or give fewer or smaller calls."
     if result.rule == NOT_COMPARED:
         return "have both sides return it as a tensor. If you do not ship it, give --ignore-output NAME."
     if result.is_baked_in and is_file:

@@ -175,6 +175,26 @@ tolerances = together(
         multiple=True,
         help="Judge by top1, 'top5>=0.99', 'cosine>=0.999' or 'sqnr>=40'. May be repeated.",
     ),
+    click.option(
+        "--generate",
+        metavar="N",
+        type=click.IntRange(min=0),
+        help="Feed a language model its own cache for N steps.",
+    ),
+    click.option(
+        "--provider",
+        "providers",
+        metavar="NAME[:KEY=VALUE]",
+        multiple=True,
+        help="Run ONNX on this execution provider, such as CUDA. May be repeated, the preferred first.",
+    ),
+    click.option(
+        "--session-option",
+        "session_options",
+        metavar="KEY=VALUE",
+        multiple=True,
+        help="An option of ONNX Runtime's session, such as intra_op_num_threads=4. May be repeated.",
+    ),
 )
 
 
@@ -183,9 +203,13 @@ def with_settings(arguments: dict[str, Any]) -> dict[str, Any]:
     atol, rtol = (
         dict(text.rpartition("=")[::2] for text in arguments.pop(name)) for name in ("atol", "rtol")
     )
-    others = (arguments.pop(name, ()) for name in ("metric", "allow", "ignore_outputs"))
+    others = [
+        arguments.pop(name, ()) for name in ("metric", "allow", "ignore_outputs", "generate", "providers")
+    ]
+    texts = arguments.pop("session_options")
+    session = dict(text.partition("=")[::2] if "=" in text else ("", text) for text in texts)
     try:
-        return {"settings": Settings.of(atol, rtol, *others), **arguments}
+        return {"settings": Settings.of(atol, rtol, *others, session_options=session), **arguments}
     except SettingError as error:
         raise click.UsageError(str(error)) from None
 
@@ -197,6 +221,9 @@ def tolerance_flags(given: Settings) -> list[str]:
         for output, value in pairs
     ]
     flags += [("--metric", text) for text in given.arguments()["metric"]]
+    flags += [("--generate", str(given.generate))] if given.generate else []
+    flags += [("--provider", text) for text in given.providers]
+    flags += [("--session-option", "=".join(pair)) for pair in given.session_options]
     return [word for pair in flags for word in pair]
 
 

@@ -11,7 +11,7 @@ from torchtrip.harness.check.checking import Checked
 from torchtrip.harness.reports import gate, overview
 from torchtrip.harness.reports.text import one_line, plain
 from torchtrip.oracles.types import words
-from torchtrip.oracles.types.layers import first_wrong
+from torchtrip.oracles.types.layers import at_fault
 from torchtrip.oracles.types.records import Json
 from torchtrip.oracles.types.verdicts import Verdict
 
@@ -44,9 +44,11 @@ def _result(item: Checked, names_torch: bool) -> Element:
     result = item.result
     outcome = "failure" if item.fails else None if result.verdict is Verdict.PASS else "skipped"
     lines = [result.detail, *([words.worst_error(result.errors)] if result.errors else []), *result.notes]
-    if layer := first_wrong(result.layers):
-        rows = (gate.HEADINGS, *gate.short_table(result.layers))
-        lines += [f"First wrong layer: {words.layer(layer)}", *map("\t".join, rows)]
+    lines += gate.samples(result)
+    if layer := at_fault(result.layers):
+        headings, rest = gate.short_table(result.layers)
+        rows = (headings, *rest)
+        lines += [f"{words.fault_label(layer)}: {words.layer(layer)}", *map("\t".join, rows)]
     name = f"{result.path} on torch {item.torch}" if names_torch else result.path
     message = "; waived by ".join((f"{result.verdict}: {result.detail}", *item.waivers))
     kind = str(result.kind or result.rule or result.verdict)

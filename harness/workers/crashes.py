@@ -26,12 +26,23 @@ BAD_MEMORY = "bad memory access"
 KILLED = "SIGKILL"
 
 
-def judge_loss(path: str, lost: Lost, limits: Limits) -> Result:
+def judge_loss(path: str, lost: Lost, limits: Limits, is_gate: bool = False) -> Result:
     error = describe(lost, limits)
+    if (found := lost.standing) and found.blamed:
+        return dataclasses.replace(
+            found, path=path, notes=(f"measuring the later calls {words.ending(error)}",)
+        )
+    # Where one limit holds for many steps, only a step that has used most of it hangs.
+    is_late = lost.limit == "time" and lost.seconds_in_step < limits.seconds / 2
+    if is_gate and lost.limit and lost.left_eager and (is_late or not lost.step):
+        detail = f"the check {words.ending(error)}"
+        if found:
+            detail += f", before it knew whether this is only rounding: {found.detail}"
+        return Result(path, Verdict.INCONCLUSIVE, detail, rule=f"{lost.limit}-limit")
     if step := lost.step:
         kind = Kind.HANG if lost.limit == "time" else Kind.CRASH
         return words.finding(path, Mismatch(kind, step.stage, step.phase, step.call, error=error), Rank.CRASH)
-    if found := lost.standing:
+    if found:
         detail = f"{found.detail} (the search for an excuse {words.ending(error)})"
         return dataclasses.replace(found, path=path, detail=detail)
     if lost.left_eager:

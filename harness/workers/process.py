@@ -22,6 +22,7 @@ import psutil
 
 import torchtrip
 from torchtrip.harness.workers import lending
+from torchtrip.harness.workers.allowance import Allowance
 from torchtrip.harness.workers.output import Output
 from torchtrip.harness.workers.scratch import headers
 from torchtrip.oracles.worker.channel import Channel
@@ -69,6 +70,7 @@ def _shared_memory() -> IO[bytes]:
 class Limits:
     seconds: float = float("inf")
     gigabytes: float = float("inf")
+    allowance: Allowance | None = None
 
 
 class Lost(Exception):
@@ -79,6 +81,7 @@ class Lost(Exception):
         # `limit` is "time", "memory" or None. `exit_code` is None if its parent has gone too.
         self.limit, self.exit_code, self.output = limit, exit_code, output
         self.step, self.left_eager = (steps.last, steps.left_eager) if steps else (None, False)
+        self.seconds_in_step = steps.seconds_in_last if steps else 0.0
         # The finding for which it was looking for an excuse.
         self.standing = steps.standing if steps else None
 
@@ -173,7 +176,9 @@ class Worker:
                 except TimeoutError:
                     if self.gigabytes() > limits.gigabytes:
                         raise self._lose("memory", started) from None
-                    if time.monotonic() - started > limits.seconds:
+                    if (shared := limits.allowance) and self._steps:
+                        shared.report(self._steps.progress)
+                    if time.monotonic() > (shared.deadline if shared else started + limits.seconds):
                         raise self._lose("time", started) from None
                 except (EOFError, OSError, ValueError):
                     raise self._lose(None, started) from None

@@ -8,7 +8,7 @@ import threading
 from typing import Any
 
 from torchtrip.harness.problems import Problem
-from torchtrip.harness.workers import crashes, scratch
+from torchtrip.harness.workers import allowance, crashes, scratch
 from torchtrip.harness.workers.executor import Executor, Paused
 from torchtrip.harness.workers.interpreter import SERVICES, Interpreter
 from torchtrip.harness.workers.process import Limits, Lost, Raised, Worker
@@ -47,7 +47,7 @@ class WorkerExecutor(Executor):
         try:
             outcome = records.load(Outcome, self._ask(slot, "run", request))
         except Lost as lost:
-            outcome = Outcome(crashes.judge_loss(name, lost, self._limits(request)))
+            outcome = Outcome(crashes.judge_loss(name, lost, self._limits(request), bool(request.input.gate)))
         except Raised as error:
             outcome = Outcome(_invalid(name, error))
         if request.may_pause:
@@ -71,7 +71,9 @@ class WorkerExecutor(Executor):
             raise
 
     def _limits(self, request: Request) -> Limits:
-        return Limits(self.seconds_for(request.path, request.seconds), self.limits.gigabytes)
+        shared = allowance.current.get()
+        seconds = shared.seconds if shared else self.seconds_for(request.path, request.seconds)
+        return Limits(seconds, self.limits.gigabytes, shared)
 
     def _slot(self, request: Request) -> _Slot:
         slots: dict[object, _Slot] = vars(self._local).setdefault("slots", {})

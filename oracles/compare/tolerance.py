@@ -16,7 +16,7 @@ from torchtrip.oracles.eager.observe import Nodes, Observation
 from torchtrip.oracles.eager.trees import Branch
 from torchtrip.oracles.types import words
 from torchtrip.oracles.types.mismatch import Where
-from torchtrip.oracles.types.settings import EVERY, Metric, Score
+from torchtrip.oracles.types.settings import EVERY, WORST_SAMPLES, Metric, Sample, Score
 from torchtrip.oracles.types.stage import Aspect
 from torchtrip.oracles.types.verdicts import Kind
 
@@ -33,6 +33,8 @@ class Held:
     # Each difference with the words for the tolerance that it exceeds.
     missed: list[tuple[Difference, str]] = field(default_factory=list)
     scores: list[Score] = field(default_factory=list)
+    # Those of the missed whose metric is a share that other calls may still make up for.
+    shortfalls: list[tuple[Score, Difference]] = field(default_factory=list)
 
 
 def why_compare_is_unusable(case: Case, output: Nodes) -> str | None:
@@ -130,12 +132,10 @@ def _hold_tensor(case: Case, where: Where, wanted: torch.Tensor, given: torch.Te
     for metric in case.settings.metrics:
         if _applies(metric.output, where, wanted):
             held.covered.add(where)
-            value = _measure(metric, where, wanted.to_dense(), given.to_dense())
-            finite = value if math.isfinite(value) else None
-            score = Score(metric.name, words.place(where), finite, metric.least, value >= metric.least)
-            held.scores.append(score)
+            held.scores.append(score := _score(metric, where, wanted.to_dense(), given.to_dense()))
             if not score.is_met:
-                held.missed.append((_difference(where, wanted, given), words.score(score)))
+                held.missed.append((difference := _difference(where, wanted, given), words.score(score)))
+                held.shortfalls += [(score, difference)] if score.is_share and score.least < 1 else []
 
 
 def _difference(where: Where, wanted: torch.Tensor, given: torch.Tensor) -> Difference:
@@ -155,9 +155,31 @@ def _beyond(wanted: torch.Tensor, given: torch.Tensor, atol: float, rtol: float)
     return wrong[..., None].expand(*wrong.shape, 2) if wanted.is_complex() else wrong
 
 
-def _measure(metric: Metric, where: Where, wanted: torch.Tensor, given: torch.Tensor) -> float:
+def _score(metric: Metric, where: Where, wanted: torch.Tensor, given: torch.Tensor) -> Score:
     if metric.name.startswith("top"):
-        return _top(int(metric.name[3:]), where, wanted, given)
+        values = _top(int(metric.name[3:]), where, wanted, given).flatten()
+        value, is_flawed = float((values == 0).double().mean()), values != 0
+    else:
+        values = _similarity(metric, wanted, given)
+        value, is_flawed = float(values.min()), values != (1 if metric.name == "cosine" else math.inf)
+    rows = values.nan_to_num(-math.inf).topk(min(WORST_SAMPLES, int(is_flawed.sum())), largest=False).indices
+    worst = tuple(Sample(int(row), _finite(float(values[row]))) for row in rows)
+    return Score(
+        metric.name,
+        words.place(where),
+        _finite(value),
+        metric.least,
+        value >= metric.least,
+        len(values),
+        worst,
+    )
+
+
+def _finite(value: float) -> float | None:
+    return value if math.isfinite(value) else None
+
+
+def _similarity(metric: Metric, wanted: torch.Tensor, given: torch.Tensor) -> torch.Tensor:
     has_samples = wanted.dim() > 1 and wanted[0].numel() >= _LEAST_SAMPLE
     rows = [x.reshape(len(x) if has_samples else 1, -1) for x in (wanted, given)]
     step = max(1, 2**16 // rows[0].size(1))
@@ -173,15 +195,15 @@ def _measure(metric: Metric, where: Where, wanted: torch.Tensor, given: torch.Te
         else:
             score, best = 20 * (a.norm(dim=1) / (a - b).norm(dim=1)).log10(), math.inf
         scores.append(score.masked_fill(is_equal.all(1), best))
-    return float(torch.cat(scores).min())
+    return torch.cat(scores)
 
 
 def _masking_size(tensor: torch.Tensor) -> float:
     return min(1e9, torch.finfo(tensor.dtype).max) if tensor.is_floating_point() else math.inf
 
 
-def _top(count: int, where: Where, wanted: torch.Tensor, given: torch.Tensor) -> float:
-    """The share of rows in which eager's best class is among the path's `count` best."""
+def _top(count: int, where: Where, wanted: torch.Tensor, given: torch.Tensor) -> torch.Tensor:
+    """For each row, 0 if eager's best class is among the path's `count` best, or else how far they miss."""
     if wanted.is_complex() or not wanted.dim() or wanted.size(-1) <= count:
         raise CaseError(
             f"top{count} needs more than {count} real scores in the last dimension, and "
@@ -192,7 +214,8 @@ def _top(count: int, where: Where, wanted: torch.Tensor, given: torch.Tensor) ->
         wanted, given = wanted.float(), given.float()
     chosen = wanted.gather(-1, given.topk(count).indices).amax(-1)
     has_new_nan = (given.isnan() & ~wanted.isnan()).any(-1)
-    return float((same(chosen, wanted.amax(-1)) & ~has_new_nan).double().mean())
+    best = wanted.amax(-1)
+    return (chosen - best).double().masked_fill_(same(chosen, best), 0).masked_fill_(has_new_nan, math.nan)
 
 
 def _objection(case: Case, expected: Nodes, actual: Nodes) -> str | None:

@@ -28,6 +28,15 @@ def map_leaves(change: Any, value: Any) -> Any:
     return torch.utils._pytree.tree_map(change, value)
 
 
+def children(spec: Any) -> list[Any]:
+    return list(spec.children() if hasattr(spec, "children") else spec.children_specs)
+
+
+def load_program(file: str, name: str) -> Any:
+    """torch.export.load takes only the program that is named "model"."""
+    return importlib.import_module("torch.export.pt2_archive._package").load_pt2(file).exported_programs[name]
+
+
 def infers_dynamic_dims() -> bool:
     """Whether export can work out the ranges of dimensions, and their relations, by itself."""
     return hasattr(torch.export.Dim, "AUTO")

@@ -14,7 +14,7 @@ import random
 import re
 import sys
 import types
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -22,6 +22,7 @@ import torch
 
 from torchtrip.oracles.eager import copies, trees
 from torchtrip.oracles.eager.before_call import BeforeCall
+from torchtrip.oracles.eager.data_set import DataSet, UsedUp
 from torchtrip.oracles.eager.models import Models, WeightsSpoiled
 from torchtrip.oracles.types import words
 from torchtrip.oracles.types.mismatch import Where
@@ -33,10 +34,17 @@ RUN_SEED = 2
 
 _serial = itertools.count()
 # The names that a case file may set, besides its model and its calls.
-_SETTINGS = (
-    *("TRAINING", "NO_GRAD", "DYNAMIC_DIMS", "COMPILER_SETTINGS"),
-    *("ATOL", "RTOL", "METRIC", "ALLOW", "IGNORE_OUTPUTS"),
+_OF_THE_GATE = (
+    "ATOL",
+    "RTOL",
+    "METRIC",
+    "ALLOW",
+    "IGNORE_OUTPUTS",
+    "GENERATE",
+    "PROVIDERS",
+    "SESSION_OPTIONS",
 )
+_SETTINGS = ("TRAINING", "NO_GRAD", "DYNAMIC_DIMS", "COMPILER_SETTINGS", "FILE_NAMES", *_OF_THE_GATE)
 _COMPILER_SETTING = re.compile(r"torch\._(inductor|functorch|dynamo)\.config(\.\w+)+")
 
 
@@ -85,6 +93,12 @@ class Case:
     misspelt: Mapping[str, str] = field(default_factory=dict)
     # To be called once forward is seen to write to its weights, which the models of a large case share.
     stop_sharing: Callable[[], None] = lambda: None
+    # The same calls, for the gate, which does not keep them all.
+    data: DataSet[Call] | None = None
+    # By a saved file's name for an input or an output, the model's. Or a tensor, for an input that it lacks.
+    file_names: Mapping[str, Any] = field(default_factory=dict)
+    # The caches that the calls hold as plain tensors, as `eager.caches` has them.
+    caches: Mapping[tuple[str | int, bool], Any] = field(default_factory=dict)
 
     @property
     def has_tolerance(self) -> bool:
@@ -216,7 +230,7 @@ def _describe(names: dict[str, Any], is_users: bool) -> Case:
         unused.append("compare does not take (expected, actual)")
         del given["compare"]
     try:
-        settings = Settings.of(*map(given.get, ("ATOL", "RTOL", "METRIC", "ALLOW", "IGNORE_OUTPUTS")))
+        settings = Settings.of(*map(given.get, _OF_THE_GATE))
     except SettingError as error:
         raise CaseError(str(error)) from None
     holds_module = any(isinstance(value, torch.nn.Module) for value in names.values())
@@ -225,7 +239,8 @@ def _describe(names: dict[str, Any], is_users: bool) -> Case:
         is_repeatable=not (is_users or holds_module or "get_model" in names),
         may_share=not training and "before_call" not in names,
     )
-    originals = functools.cache(lambda: build_calls(names))
+    data = DataSet(lambda: _read_calls(names, models))
+    originals = functools.cache(lambda: list(each_call(data)))
     case = Case(
         model=_blaming("building the model")(models),
         calls=lambda: copies_of(originals()),
@@ -238,6 +253,8 @@ def _describe(names: dict[str, Any], is_users: bool) -> Case:
         settings=settings,
         compare=given.get("compare"),
         unused=tuple(unused),
+        data=data,
+        file_names=read_file_names(names.get("FILE_NAMES", {})),
         stop_sharing=_blaming("building the model")(models.stop_sharing),
     )
     if "before_call" not in names:
@@ -293,6 +310,16 @@ def _read_compiler_settings(given: Any) -> dict[str, Any]:
     )
 
 
+def read_file_names(given: Any) -> Mapping[str, Any]:
+    if isinstance(given, Mapping) and all(
+        isinstance(name, str) and isinstance(meant, str | torch.Tensor) for name, meant in given.items()
+    ):
+        return given
+    raise CaseError(
+        'FILE_NAMES must map the names in a file to those of the model, as in {"k_*": "cache.*.key"}'
+    )
+
+
 def read_dynamic_dims(given: Any) -> tuple[dict[str | int, list[int]], dict[tuple[str | int, int], Any]]:
     """The dimensions of each input, and their expressions. Export's own forms are taken too."""
     problem = CaseError(
@@ -340,17 +367,60 @@ def in_mode(model: torch.nn.Module, training: bool) -> torch.nn.Module:
 
 
 def build_calls(names: Mapping[str, Any]) -> list[Call]:
+    return list(_read_calls(names, lambda: build_model(names)))
+
+
+def _read_calls(names: Mapping[str, Any], model: Callable[[], torch.nn.Module]) -> Iterable[Call]:
     seed(INPUT_SEED)
     if "get_calls" not in names:
         with _blaming("get_inputs()"):
             return [Call(as_arguments(names["get_inputs"]()), {})]
     with _blaming("get_calls()"):
-        pairs = list(names["get_calls"]())
-    if not pairs:
-        raise CaseError("get_calls() returned no call")
+        pairs = names["get_calls"]()
+    if not (isinstance(pairs, Sequence | Mapping | torch.Tensor) and len(pairs)):
+        return calls_in(pairs, model)
     if not all(isinstance(p, list | tuple) and len(p) == 2 and isinstance(p[1], Mapping) for p in pairs):
         raise CaseError("get_calls() must return a list of (args, kwargs) pairs")
     return [Call(as_arguments(args), dict(kwargs)) for args, kwargs in pairs]
+
+
+def calls_in(
+    batches: Iterable[Any], model: Callable[[], torch.nn.Module], source: str = "get_calls()"
+) -> Iterator[Call]:
+    """Each item is a pair of args and kwargs, or else a DataLoader's batch: a tensor, a list or a dict."""
+
+    @functools.cache
+    def room() -> int | None:
+        """A batch may end in labels that forward has no parameter for."""
+        kinds = [parameter.kind for parameter in inspect.signature(model().forward).parameters.values()]
+        is_open = inspect.Parameter.VAR_POSITIONAL in kinds
+        return None if is_open else sum(kind <= inspect.Parameter.POSITIONAL_OR_KEYWORD for kind in kinds)
+
+    count = 0
+    with _blaming(source):
+        items = iter(batches)
+    while True:
+        with _blaming(source):
+            item = next(items, items)
+        if item is items:
+            break
+        if isinstance(item, Mapping):
+            yield Call((), dict(item))
+        elif isinstance(item, list | tuple) and len(item) == 2 and isinstance(item[1], Mapping):
+            yield Call(as_arguments(item[0]), dict(item[1]))
+        else:
+            yield Call(as_arguments(item)[: room()], {})
+        # Each run of a model seeds the generators too, which would make every random batch the same.
+        seed(INPUT_SEED + RUN_SEED + (count := count + 1))
+    if not count:
+        raise CaseError(f"{source} returned no call. An iterator can be read only once.")
+
+
+def each_call(data: DataSet[Call]) -> Iterator[Call]:
+    try:
+        yield from data
+    except UsedUp as error:
+        raise CaseError(f"{error}. Each path and file needs a new pass over it.") from None
 
 
 def as_arguments(inputs: Any) -> tuple[Any, ...]:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import collections
+import inspect
 
 import torch
 
-from torchtrip.oracles.eager import trees
+from torchtrip.oracles.eager import caches, trees
 from torchtrip.oracles.eager.case import Case
 
 # A larger call is written only if it is the example, or the one that fails.
@@ -35,11 +36,29 @@ def calls_source(case: Case, failing: int | None = None) -> str:
         return Source(name)
 
     body = f"return {trees.map_tensors(write, calls)!r}"
-    text = "import torch\n\n\ndef get_calls():\n" + "".join(f"    {line}\n" for line in (*statements, body))
+    text = f"import torch\n{_taking_plain_caches(case)}\n\ndef get_calls():\n" + "".join(
+        f"    {line}\n" for line in (*statements, body)
+    )
     if case.before_call:
         guard = f"if index < {case.before_call.count()}:\n        given(model, index)"
         text += f"\n\ndef before_call(model, index, given=before_call):\n    {guard}\n"
     return text
+
+
+def _taking_plain_caches(case: Case) -> str:
+    if not case.caches:
+        return ""
+    given = case.namespace
+    build = (
+        "get_model"
+        if "get_model" in given
+        else f"lambda: Model({'*get_init_inputs()' * ('get_init_inputs' in given)})"
+    )
+    calls = "get_calls" if "get_calls" in given else "lambda: [(get_inputs(), {})]"
+    return (
+        f"{inspect.getsource(caches)}\n\ndef get_model(build={build}, calls={calls}):\n"
+        "    return taking_plain_caches(build(), cache_templates(calls()))\n"
+    )
 
 
 class Source(str):

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
+import math
 import os
 import re
 from collections.abc import Iterator
@@ -11,19 +13,23 @@ import torch
 
 from torchtrip.oracles.compare import differences, tolerance
 from torchtrip.oracles.compare.tolerance import Held
-from torchtrip.oracles.eager.observe import REPEATS, Observation, Observer
+from torchtrip.oracles.eager.case import Call
+from torchtrip.oracles.eager.observe import REPEATS, Nodes, Observation, Observer
 from torchtrip.oracles.gate import outputs, tried
 from torchtrip.oracles.gate.further_calls import FurtherCall, Plan, Planner
+from torchtrip.oracles.gate.generation import Generation
+from torchtrip.oracles.gate.preparing import Data
+from torchtrip.oracles.gate.tally import Pool, Tally
 from torchtrip.oracles.run import path_run, verdict
 from torchtrip.oracles.run.converted import Converted, Run
-from torchtrip.oracles.run.verdict import Judged
-from torchtrip.oracles.stages.saved_file import FILE, REMARKS
-from torchtrip.oracles.types import words
+from torchtrip.oracles.run.verdict import Discrepancy, Judged
+from torchtrip.oracles.stages.saved_file import CAST, FILE, REMARKS, is_other_precision
+from torchtrip.oracles.types import error_text, words
 from torchtrip.oracles.types.mismatch import Where
 from torchtrip.oracles.types.result import UNJUDGED, Errors, Result
-from torchtrip.oracles.types.settings import NOT_COMPARED
-from torchtrip.oracles.types.stage import Unsupported
-from torchtrip.oracles.types.verdicts import Verdict
+from torchtrip.oracles.types.settings import NOT_COMPARED, Score
+from torchtrip.oracles.types.stage import Aspect, Unsupported
+from torchtrip.oracles.types.verdicts import Kind, Verdict
 
 # Outputs that are further off than this share of their size do not come from float32's rounding.
 _LOSSY = 1e-4
@@ -32,10 +38,14 @@ _BELOW_TWO = re.compile(r"too small at \d+, expected it to be >= 2, but got: 1\b
 _MOST_NAMED = 8
 # 256 ulps of float32, as a share of a tensor's largest element.
 _LAST_DIGITS = 2**-15
+# A further call may be this many times further off than the user's own, and still count as one of them.
+_AS_USUAL = 4
+# Steps that are each right may add up to this share of an output's size, or to this many ulps.
+_DRIFT, _DRIFT_ULPS = 1e-3, 32
 
 
 class Comparison:
-    def __init__(self, converted: Converted, planner: Planner, plan: Plan) -> None:
+    def __init__(self, converted: Converted, planner: Planner, plan: Plan, data: Data | None = None) -> None:
         if FILE in converted.capture.notes:
             case = converted.reference.case
             converted = dataclasses.replace(converted, pair=lambda *sides: outputs.pair(case, *sides).nodes)
@@ -49,6 +59,16 @@ class Comparison:
         self._ignored: dict[Where, None] = {}
         self._gradients: set[Where] = set()
         self._has_compared = self._is_lossy = False
+        self._data, self._tally, self._own_error = data, Tally(), 0.0
+        # For each metric that is a share: the call that falls shortest of it, by its name.
+        self._shortest: dict[tuple[str, str, float], tuple[Score, str, Discrepancy]] = {}
+        # The path's outputs on call 0, from which it generates.
+        self._first_output: Nodes = {}
+        self._unjudged: list[str] = []
+        # What else was compared, in words.
+        self._also: list[str] = []
+        # The batch or the step of a finding, which no plan holds. It counts as the call after the last.
+        self.failing_call: Call | None = None
 
     def result(self) -> Result:
         converted = self._converted
@@ -56,10 +76,20 @@ class Comparison:
         finding = runs[-1].finding if runs else None
         if finding and finding.is_wrong_output and not converted.reference.stateful:
             runs += self._measure_after(runs[-1].call, finding)
+        if self._data and self._goes_on(runs, to_measure=bool(self._case.settings.metrics)):
+            runs.append(self._on_the_data(self._data, finding))
+        if self._case.settings.generate and self._goes_on(runs):
+            runs.append(self._generating(self._case.settings.generate))
+        runs += self._scored(runs)
         gaps = [
             Result(converted.path, Verdict.INCONCLUSIVE, text, rule=rule) for rule, text in self._gaps(runs)
         ]
         result = path_run.conclude(converted, runs, gaps)
+        if self._also and result.verdict is Verdict.PASS:
+            first, _, rest = result.detail.partition(";")
+            result = dataclasses.replace(
+                result, detail=f"{' and '.join((first, *self._also))};{rest}".rstrip(";")
+            )
         calls = self._case.given_calls()
         lines = tried.inputs([self._planner.dimensions.tensors(calls[index]) for index in result.calls])
         self._notes.update(converted.capture.notes.get(REMARKS, {}))
@@ -70,7 +100,7 @@ class Comparison:
         return dataclasses.replace(
             result,
             notes=tuple(self._notes),
-            tried=(*lines, tried.gradients(self._gradients)) if result.calls else (),
+            tried=(*lines, *self._also, tried.gradients(self._gradients)) if result.calls else (),
             ignored_outputs=tuple(map(words.place, self._ignored)),
         )
 
@@ -78,14 +108,146 @@ class Comparison:
         further = self._plan.calls.get(run.call)
         if further and self._is_outside_the_range(further, run):
             return Judged(run.call)
-        run = self._paired(run)
+        if self._case.settings.generate and not (run.call or run.has_raised):
+            self._first_output = self._converted.outputs_of(run.expected, run.actual)
         if further and further.has_far_values:
-            return self._judge_far_values(further, run)
-        judged = verdict.judge(self._converted, run, self._excuses)
-        self._is_lossy |= self._case.has_tolerance and bool(
-            judged.errors and (judged.errors.scaled or 0) > _LOSSY
+            return self._judge_far_values(further, self._paired(run))
+        return self._judge_call(self._converted, run, self._pool_of(run.call), f"call {run.call}")
+
+    def _pool_of(self, call: int) -> Pool | None:
+        """The first calls of a data set count once, when the whole is read."""
+        return Pool.FURTHER if call in self._plan.calls else None if self._data else Pool.OWN
+
+    def _judge_call(
+        self, converted: Converted, run: Run, pool: Pool | None, name: str, only_measures: bool = False
+    ) -> Judged:
+        held = verdict.held_to_tolerance(converted, run := self._paired(run))
+        if pool:
+            self._tally.add(pool, name, held.scores)
+        if only_measures:
+            return Judged(run.call, errors=None if run.has_raised else self._errors(run))
+        # A share is judged over all calls. Made-up calls are few, so one that is far off fails by itself.
+        if held.shortfalls and (
+            pool is not Pool.FURTHER or _scaled(self._errors(run)) <= _AS_USUAL * self._own_error
+        ):
+            for score, difference in held.shortfalls:
+                held.missed = [pair for pair in held.missed if pair[0] is not difference]
+                if pool and (
+                    score.key not in self._shortest or score.height() < self._shortest[score.key][0].height()
+                ):
+                    self._shortest[score.key] = score, name, Discrepancy(converted, run, difference)
+        is_planned = converted is self._converted
+        judged = verdict.judge(
+            converted, run, self._excuses if is_planned else path_run.excuses_for(converted), held
         )
-        return judged
+        if judged.errors and self._case.has_tolerance:
+            self._is_lossy |= (judged.errors.scaled or 0) > _LOSSY
+            if pool is not Pool.FURTHER:
+                self._own_error = max(self._own_error, judged.errors.scaled or 0)
+        results = tuple(self._named(result, converted, run, name) for result in judged.results)
+        return dataclasses.replace(judged, results=results, scores=())
+
+    def _errors(self, run: Run) -> Errors:
+        return differences.errors(run.expected, run.actual, self._converted.lost)
+
+    def _named(self, result: Result, converted: Converted, run: Run, name: str) -> Result:
+        """With the name of the batch or the step, and with the outputs that a flat list lacks."""
+        detail, number = result.detail, f"call {run.call}"
+        if name != number:
+            detail = detail.replace(number, name, 1) if number in detail else f"{detail}; on {name}"
+            if result.verdict is Verdict.FINDING:
+                self.failing_call = converted.reference.case.given_calls()[run.call]
+        if result.kind is Kind.STRUCTURE and Aspect.STRUCTURE in converted.lost:
+            ours, theirs = (
+                {k: x for k, x in side.output.items() if torch.is_tensor(x)}
+                for side in (run.expected, run.actual)
+            )
+            pairs = outputs.alike_in_order(ours, theirs)
+            if lacking := dict.fromkeys(key for key in ours if key not in pairs):
+                detail += f"; it lacks {_listed(lacking)}"
+            if surplus := dict.fromkeys(key for key in theirs if key not in pairs.values()):
+                detail += f"; eager has nothing like its {_listed(surplus)}"
+        return dataclasses.replace(result, detail=detail)
+
+    def _scored(self, runs: list[Judged]) -> list[Judged]:
+        """The metrics over all calls, with a finding for a share that is too low."""
+        if not (scores := tuple(self._tally.scores())):
+            return []
+        results = []
+        for score in scores if not any(run.finding for run in runs) else ():
+            if not (score.is_met or results) and score.key in self._shortest:
+                _, name, worst = self._shortest[score.key]
+                found = dataclasses.replace(worst, exceeds=words.score(score)).result
+                results.append(self._named(found, worst.converted, worst.run, name))
+        return [Judged(len(self._converted.reference.first_runs), results=tuple(results), scores=scores)]
+
+    def _goes_on(self, runs: list[Judged], to_measure: bool = False) -> bool:
+        """Long runs are not made for a result that fails already, unless they tell how badly."""
+        if not any(run.errors for run in runs):
+            return False
+        results = [result for run in runs for result in run.results]
+        if findings := [result for result in results if result.verdict is Verdict.FINDING]:
+            return to_measure and findings[0].is_wrong_output
+        return all(result.rule in self._case.settings.allow for result in results)
+
+    def _one_more(self, call: Call, finding: Result | None = None) -> tuple[Converted, Run]:
+        converted = (self._converted.measuring(finding) if finding else self._converted).with_call(call)
+        return converted, converted.observe(len(converted.reference.runs) - 1)
+
+    def _on_the_data(self, data: Data, finding: Result | None) -> Judged:
+        """Each batch is dropped once it is judged."""
+        total, number = Judged(len(self._converted.reference.first_runs)), -1
+        for number, call in enumerate(data()):
+            self._converted.conversion.announce(name := f"batch {number}")
+            converted, run = self._one_more(call, finding)
+            if run.expected.error:
+                self._unjudged.append(
+                    f"on {name}, eager raised {error_text.describe(run.expected.error).line}"
+                )
+                break
+            total = _joined(total, self._judge_call(converted, run, Pool.OWN, name, bool(finding)))
+            finding = finding or total.finding
+            if finding and not (finding.is_wrong_output and self._case.settings.metrics):
+                break
+        self._also.append(f"{number + 1} batches of data")
+        return total
+
+    def _generating(self, steps: int) -> Judged:
+        """Both sides get the tokens that eager chooses, and each its own cache."""
+        reference, total = self._converted.reference, Judged(len(self._converted.reference.first_runs))
+        generation = Generation(self._planner.dimensions, wanted := reference.first_runs[0].output)
+        ours = theirs = reference.case.given_calls()[0]
+        given, has_parted = self._first_output, False
+        for step in range(1, steps + 1):
+            self._converted.conversion.announce(name := f"step {step} of generation")
+            tokens = generation.choice(wanted)
+            ours, theirs = (
+                generation.next_call(ours, wanted, tokens),
+                generation.next_call(theirs, given, tokens),
+            )
+            self._converted.conversion.announce(None)
+            true = reference.with_call(ours).runs[-1]
+            converted, run = self._one_more(theirs)
+            if error := true.error or run.expected.error:
+                self._unjudged.append(f"at {name}, eager raised {error_text.describe(error).line}")
+                break
+            wanted, given = true.output, converted.outputs_of(true, run.actual)
+            # Rounding is judged on equal inputs. A tolerance holds for all that the steps have added up to.
+            drifted = Run(run.position, dataclasses.replace(true, inputs={}), run.actual)
+            judged = self._judge_call(
+                converted, drifted if self._case.has_tolerance else run, Pool.GENERATED, name
+            )
+            total = _joined(total, judged)
+            if run.has_raised or judged.finding:
+                break
+            if not self._case.has_tolerance and (drift := _drift(wanted, given)):
+                self._unjudged.append(f"each step is right for its inputs, and by {name} {drift}")
+                break
+            if not has_parted and (has_parted := generation.parts_from(wanted, given)):
+                self._notes[f"at {name} it would first choose another token than eager"] = None
+        else:
+            self._also.append(f"{steps} steps of generation")
+        return total
 
     def _paired(self, run: Run) -> Run:
         """The run with the outputs that are to be compared. It notes those that are not."""
@@ -97,10 +259,12 @@ class Comparison:
             paired = outputs.pair(self._case, expected, actual)
             own += paired.extra
             self._extra.update({key: None for key in paired.extra if not self._case.ignores(key)})
-            if pairs := [
-                f"{words.place(ours)} with {words.place(theirs)}" for ours, theirs in paired.by_position
-            ]:
+            if pairs := [" with ".join(map(words.place, places)) for places in paired.by_position]:
                 self._notes[f"outputs are paired by position: {', '.join(pairs)}"] = None
+            for theirs, ours in paired.casts:
+                self._notes[f"outputs are cast from {theirs} to {ours}".replace("torch.", "")] = None
+            if paired.casts or CAST in self._converted.capture.notes:
+                self._is_lossy, run = True, _without_cast_state(run)
             expected, actual = outputs.with_numbers_alike(expected, paired.nodes)
             sides = (
                 dataclasses.replace(run.expected, output=expected),
@@ -195,9 +359,8 @@ class Comparison:
             further = self._plan.calls.get(later)
             if further and (further.has_far_values or further.is_refusable_by_files):
                 continue
-            if not (run := self._paired(quiet.observe((later + 1) * REPEATS - 1))).has_raised:
-                errors = differences.errors(run.expected, run.actual, quiet.lost)
-                yield Judged(later, errors=errors, scores=tuple(verdict.held_to_tolerance(quiet, run).scores))
+            run = quiet.observe((later + 1) * REPEATS - 1)
+            yield self._judge_call(quiet, run, self._pool_of(later), f"call {later}", only_measures=True)
 
     def _gaps(self, runs: list[Judged]) -> Iterator[tuple[str, str]]:
         """What was to be compared and was not, each as a rule and a sentence."""
@@ -216,12 +379,50 @@ class Comparison:
             yield NOT_COMPARED, f"eager gives nothing to compare with {_listed(self._extra)} of {self._file}"
         if (self._file or self._ignored) and not (self._has_compared or self._missing or self._extra):
             yield NOT_COMPARED, "no output is left to compare"
-        if (last := runs[-1].call) < self._converted.reference.schedule[-1]:
+        yield from ((UNJUDGED, text) for text in self._unjudged)
+        if (last := max(run.call for run in runs if not run.scores)) < self._converted.reference.schedule[-1]:
             yield (
                 UNJUDGED,
                 f"call {last} leaves the two models in different states, so no later call was made",
             )
         yield from self._plan.gaps
+
+
+def _scaled(errors: Errors) -> float:
+    return math.inf if errors.scaled is None else errors.scaled
+
+
+def _joined(total: Judged, judged: Judged) -> Judged:
+    """It keeps the first result under each rule, and so does not grow."""
+    known = {result.rule for result in total.results}
+    errors = [found for found in (total.errors, judged.errors) if found]
+    return Judged(
+        total.call,
+        results=(*total.results, *(result for result in judged.results if result.rule not in known)),
+        errors=functools.reduce(Errors.join, errors) if errors else None,
+    )
+
+
+def _drift(expected: Nodes, actual: Nodes) -> str | None:
+    for key, x in expected.items():
+        if (info := torch.is_tensor(x) and differences.precision(x)) and key in actual and x.numel():
+            error = _scaled(differences.tensor_errors(x, actual[key]))
+            if error > max(_DRIFT, _DRIFT_ULPS * info.eps):
+                return f"{words.place(key)} has drifted from eager's by {error:.1e} of its size"
+    return None
+
+
+def _without_cast_state(run: Run) -> Run:
+    """The buffers of a file in another precision show in its outputs."""
+    state = {
+        key: node
+        for key, node in run.actual.state.items()
+        if not (
+            torch.is_tensor(ours := run.expected.state.get(key))
+            and is_other_precision(ours.dtype, node.dtype)
+        )
+    }
+    return dataclasses.replace(run, actual=dataclasses.replace(run.actual, state=state))
 
 
 def _barely_different(converted: Converted, run: Run) -> set[Where]:

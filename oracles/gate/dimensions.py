@@ -12,7 +12,7 @@ import torch
 
 from torchtrip.oracles.eager import trees
 from torchtrip.oracles.eager.case import Call, Case, CaseError
-from torchtrip.oracles.types import words
+from torchtrip.oracles.types import names, words
 from torchtrip.oracles.types.mismatch import Where
 
 # An input, and one of its dimensions.
@@ -71,7 +71,7 @@ class Dimensions:
             name for name, dims in marked.items() if dims and all(key[0] != name for key in self.example)
         ]
         expressions = {(self._name(key), dim): value for (key, dim), value in case.dim_expressions.items()}
-        groups: dict[tuple[int, ...], list[Place]] = {}
+        groups: dict[tuple[tuple[int, ...], str], list[Place]] = {}
         # For a marked place, export's hint, such as Dim.AUTO(max=8), or else None.
         self._hints: dict[Place, Any] = {}
         for key, tensor in self.example.items():
@@ -85,10 +85,32 @@ class Dimensions:
                 if set(forms) & set(marked.get(str(key[0]), ())):
                     self._hints[key, dim] = given
                 if len(set(sizes)) > 1 or (key, dim) in self._hints:
-                    groups.setdefault(sizes, []).append((key, dim))
-        for sizes in sorted(groups, key=sum):
-            formula = next(self._relations(sizes), None) or self._add(groups[sizes], sizes)
-            self.formulas.update(dict.fromkeys(groups[sizes], formula))
+                    groups.setdefault((sizes, self._role(key, dim)), []).append((key, dim))
+        for (sizes, _), places in sorted(groups.items(), key=lambda group: sum(group[0][0])):
+            formula = (
+                self._past_and_new(places) or next(self._relations(sizes), None) or self._add(places, sizes)
+            )
+            self.formulas.update(dict.fromkeys(places, formula))
+
+    def _role(self, key: Where, dim: int) -> str:
+        """With a cache, sizes that are equal by chance must stay apart, since the mask's is their sum."""
+        if not any(map(_is_past, self.example)):
+            return ""
+        return "batch" if not dim else "past" if _is_past(key) else "new"
+
+    def _past_and_new(self, places: Sequence[Place]) -> Formula | None:
+        """A mask covers the cache and the new tokens, which one call is enough to show."""
+        past = next((place for place in self.formulas if self._role(*place) == "past"), None)
+        if not past or not all(
+            "mask" in str(key[0]) and dim == self.example[key].dim() - 1 for key, dim in places
+        ):
+            return None
+        count = self.example[places[0][0]].size(-1) - self.example[past[0]].size(past[1])
+        for key, x in self.example.items():
+            if x.dim() > 1 and x.size(1) == count and not (_is_past(key) or "mask" in str(key[0])):
+                first, second = self.formulas[past], self.formulas.get((key, 1), Formula((), count))
+                return Formula(first.factors + second.factors, first.constant + second.constant)
+        return None
 
     def tensors(self, call: Call) -> dict[Where, torch.Tensor]:
         arguments = {**{self._name(i): value for i, value in enumerate(call.args)}, **call.kwargs}
@@ -119,8 +141,8 @@ class Dimensions:
         return sorted(found, key=lambda places: not places[0][1])
 
     def _name(self, key: str | int) -> str:
-        names = [p.name for p in self._parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
-        return key if isinstance(key, str) else names[key] if key < len(names) else f"argument {key}"
+        first = [p.name for p in self._parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
+        return key if isinstance(key, str) else first[key] if key < len(first) else f"argument {key}"
 
     def _check_mark(self, name: str, dims: Sequence[int]) -> None:
         """A mark that fits nothing would let a check pass without a new size ever being tried."""
@@ -177,6 +199,10 @@ class Dimensions:
             # Two calls fit too many formulas that have both a factor and a constant.
             if len(rest) == 1 and (is_offset or rest == {0} or len(set(sizes)) > 2):
                 yield Formula(factors, rest.pop())
+
+
+def _is_past(key: Where) -> bool:
+    return len(key) > 1 and names.is_cache(str(key[0])) and "encoder" not in key
 
 
 def _likely_factors(

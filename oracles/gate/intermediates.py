@@ -12,6 +12,7 @@ from torchtrip.oracles.compat import jit
 from torchtrip.oracles.eager import trees
 from torchtrip.oracles.stages import saved_file
 from torchtrip.oracles.types.capture import Capture
+from torchtrip.oracles.types.names import leaves_module
 from torchtrip.oracles.types.stage import Intermediate
 
 # What the last call computed.
@@ -47,6 +48,8 @@ def _exported(program: Any, seen: Seen) -> Any:
 
     for node in [node for node in module.graph.nodes if node.op == "call_function"]:
         facts = node, scope(node), tuple(map(scope, node.users))
+        if not leaves_module(*facts[1:]):
+            continue
         with module.graph.inserting_after(node):
             module.graph.call_function(record, facts)
     module.recompile()

@@ -24,7 +24,8 @@ from torchtrip.oracles.types.stage import Aspect, Rule, Stage
 
 # Is told each step before it starts, so that a crash can be pinned to it. None stands for eager.
 # A result is the verdict should the process now be lost, while it looks for an excuse.
-Announce = Callable[[Step | Result | None], None]
+# Text says how far a long run has come.
+Announce = Callable[[Step | Result | str | None], None]
 
 
 def stages_inside(stage: Stage) -> list[Stage]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
@@ -141,8 +140,8 @@ def conclude(converted: Converted, runs: Sequence[Judged], gaps: Sequence[Result
     calls = tuple(sorted(right_runs.keys() - {run.call for run in runs if run.results}))
     measured = [run.errors for run in runs if run.errors]
     worst = functools.reduce(Errors.join, measured) if measured else None
-    scores = sorted((score for run in runs for score in run.scores), key=_height, reverse=True)
-    lowest = {(score.metric, score.output, score.least): score for score in scores}
+    scores = [score for run in runs for score in run.scores]
+    lowest = {score.key: score for score in sorted(scores, key=Score.height, reverse=True)}
     results = [*(result for run in runs for result in run.results), *gaps]
     allow = converted.reference.case.settings.allow
     if failed := next((run for run in runs if run.finding), None):
@@ -150,7 +149,9 @@ def conclude(converted: Converted, runs: Sequence[Judged], gaps: Sequence[Result
     elif results:
         result = max(results, key=lambda excused: (excused.rule not in allow, _weight(excused)))
     else:
-        result = Result(converted.path, Verdict.PASS, _passing(converted, calls, worst, scores))
+        result = Result(
+            converted.path, Verdict.PASS, _passing(converted, calls, worst, list(lowest.values()))
+        )
         if any(run.is_by_distribution for run in runs):
             result = dataclasses.replace(
                 result, detail=f"{result.detail}; random results have eager's distribution"
@@ -170,8 +171,10 @@ def _passing(
 ) -> str:
     case, capture = converted.reference.case, converted.capture
     count = capture.counts.get(REWRITTEN)
+    word = "accepted" if case.has_tolerance and worst and worst.scaled != 0 else "equal"
+    scores = sorted(scores, key=Score.height, reverse=True)
     parts = [
-        "equal on call 0" if calls == (0,) else f"equal on {len(calls)} calls",
+        f"{word} on call 0" if calls == (0,) else f"{word} on {len(calls)} calls",
         capture.flat and "output tensors only",
         words.agreement(worst),
         *map(words.score, {score.metric: score for score in scores}.values()),
@@ -181,10 +184,6 @@ def _passing(
         converted.conversion.is_snapshot and "as before_call left the model for call 0",
     ]
     return "; ".join(str(part) for part in parts if part)
-
-
-def _height(score: Score) -> float:
-    return (math.inf if score.is_met else -math.inf) if score.value is None else score.value
 
 
 def _weight(excused: Result) -> int:

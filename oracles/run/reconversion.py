@@ -30,9 +30,13 @@ class Reconversion:
 
     def __init__(self, converted: Converted) -> None:
         self._converted, self._reference, self._stages = converted, converted.reference, converted.stages
-        self._started = functools.cache(self._start)
-        self._converted_for = functools.cache(self._convert_for)
-        self._finding_when_converted_for = functools.cache(self._judge_converted)
+
+    # Each cache is a cycle, which would keep a batch of data in memory. So it is made only when it is needed.
+    _started = functools.cached_property(lambda self: functools.cache(self._start))
+    _converted_for = functools.cached_property(lambda self: functools.cache(self._convert_for))
+    _finding_when_converted_for = functools.cached_property(
+        lambda self: functools.cache(self._judge_converted)
+    )
 
     def earlier_rule(self, found: Discrepancy) -> Result | Discrepancy:
         """An earlier stage's rule excuses an error only if that stage's own result raises it too."""

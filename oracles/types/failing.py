@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from torchtrip.oracles.types.result import Result
+from torchtrip.oracles.types.result import SESSIONS, Result
+from torchtrip.oracles.types.settings import Settings
 from torchtrip.oracles.types.verdicts import Rank, Verdict
 
 
@@ -30,6 +31,13 @@ def has_compared(results: Sequence[Result]) -> bool:
     return any(
         result.compared or result.calls or result.verdict is Verdict.INCONCLUSIVE for result in results
     )
+
+
+def unused_runtime(settings: Settings, results: Sequence[Result]) -> str | None:
+    """A check that passes without ever using the provider that it was given says nothing of that one."""
+    if (settings.providers or settings.session_options) and not any(SESSIONS in r.counts for r in results):
+        return "providers or session options are given, and no path or file ran with them"
+    return None
 
 
 def waivers(result: Result, is_failing: bool) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from torchtrip.oracles.types.verdicts import Word
@@ -32,7 +33,17 @@ class Layer:
     before: str | None = None
     # The modules that ran since the last row, whose results the converted model does not hold.
     merged: tuple[str, ...] = ()
+    # Under a user's tolerance: its part of the output's error. Negative where it offsets other layers.
+    share: float | None = None
 
 
-def first_wrong(layers: tuple[Layer, ...]) -> Layer | None:
-    return next((layer for layer in layers if layer.standing is Standing.WRONG), None)
+def ranked(layers: Sequence[Layer]) -> list[Layer]:
+    """Those that add to the output's error, the worst first. Empty unless the user has set a tolerance."""
+    return sorted(
+        (layer for layer in layers if (layer.share or 0) > 0), key=lambda layer: -(layer.share or 0)
+    )
+
+
+def at_fault(layers: Sequence[Layer]) -> Layer | None:
+    """Where many layers are meant to differ, the first of them says nothing."""
+    return next(iter(ranked(layers) or [layer for layer in layers if layer.standing is Standing.WRONG]), None)

@@ -15,6 +15,10 @@ TAKEN, OFFERED = "operators taken", "operators offered"
 ARTIFACT_MISFIT = "artifact-misfit"
 # As `rule`: declared sizes, or values other than zero, could not be tried. Or some calls could not be judged.
 SIZES_UNTRIED, VALUES_UNTRIED, UNJUDGED = "sizes-untried", "values-untried", "unjudged"
+# As `rule`: a limit was passed before there was a verdict.
+TIME_LIMIT, MEMORY_LIMIT = "time-limit", "memory-limit"
+# In `counts`: the sessions that were made with the user's providers or session options.
+SESSIONS = "sessions as asked"
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,7 @@ class Result:
     errors: Errors | None = None
     # For a finding that `check` reports: the parts at fault, from the stage down.
     culprit: tuple[str, ...] = ()
-    # For each of the user's metrics and each output, the worst over all calls.
+    # For each of the user's metrics and each output, what it came to over all calls.
     scores: tuple[Score, ...] = ()
     # For a wrong output that `check` reports: the layers of the failing call, in the order that they ran.
     layers: tuple[Layer, ...] = ()
@@ -73,6 +77,10 @@ class Result:
     @property
     def compared(self) -> bool:
         return self.verdict in (Verdict.PASS, Verdict.FINDING)
+
+    @property
+    def is_over_a_limit(self) -> bool:
+        return self.rule in (TIME_LIMIT, MEMORY_LIMIT)
 
     @property
     def is_allowed(self) -> bool:

@@ -17,6 +17,8 @@ Ranges = dict[str, list[tuple[int, int]]]
 _METRIC = re.compile(r"(?:(.+):)?\s*(top[1-9]\d{0,8}|cosine|sqnr)\s*(?:>=\s*(\S+))?", re.IGNORECASE)
 # The rule of a result with an output that was not compared. Only ignoring that output waives it.
 NOT_COMPARED = "output-not-compared"
+WORST_SAMPLES = 5
+_PROVIDER = re.compile(r"\w+(:\w+=[^:]*)*")
 
 
 class SettingError(ValueError):
@@ -32,6 +34,17 @@ class Metric:
 
 
 @dataclass(frozen=True)
+class Sample:
+    """One row of an output."""
+
+    row: int
+    # Its own score. For top-k, how far below its best eager puts the class that was chosen, as a negative.
+    value: float | None
+    # The call, batch or step.
+    source: str = ""
+
+
+@dataclass(frozen=True)
 class Score:
     """What a metric came to on one output. None where that is not a finite number."""
 
@@ -40,6 +53,20 @@ class Score:
     value: float | None
     least: float
     is_met: bool
+    samples: int = 0
+    worst: tuple[Sample, ...] = ()
+
+    @property
+    def key(self) -> tuple[str, str, float]:
+        return self.metric, self.output, self.least
+
+    def height(self) -> float:
+        return (math.inf if self.is_met else -math.inf) if self.value is None else self.value
+
+    @property
+    def is_share(self) -> bool:
+        """Whether `value` is a share of the samples. Otherwise it is that of the worst one."""
+        return self.metric.startswith("top")
 
 
 @dataclass(frozen=True)
@@ -51,6 +78,11 @@ class Settings:
     # The rules under which `unsupported` and `inconclusive` do not fail.
     allow: tuple[str, ...] = ()
     ignore_outputs: tuple[str, ...] = ()
+    # The steps for which a language model is fed its own cache.
+    generate: int | None = None
+    # For a runtime that has such: its providers as "NAME:KEY=VALUE", the preferred first, and its options.
+    providers: tuple[str, ...] = ()
+    session_options: tuple[tuple[str, str], ...] = ()
 
     @property
     def has_tolerance(self) -> bool:
@@ -64,15 +96,24 @@ class Settings:
         metric: Any = None,
         allow: Any = None,
         ignore_outputs: Any = None,
+        generate: Any = None,
+        providers: Any = None,
+        session_options: Any = None,
     ) -> Settings:
         """A tolerance is a number, or maps outputs to numbers. A metric is text such as "cosine>=0.999"."""
         rules = tuple(rule.strip().lower() for text in _texts(allow) for rule in text.split(","))
         if NOT_COMPARED in rules:
             raise SettingError(f"{NOT_COMPARED} cannot be allowed. Name the output with --ignore-output.")
         metrics = tuple(map(_metric, _texts(metric)))
-        return cls(
-            _tolerances("atol", atol), _tolerances("rtol", rtol), metrics, rules, _texts(ignore_outputs)
-        )
+        if not (generate is None or (type(generate) is int and generate >= 0)):
+            raise SettingError(f"generate must be a number of steps, not {generate!r}")
+        if bad := [text for text in _texts(providers) if not _PROVIDER.fullmatch(text)]:
+            raise SettingError(f"{bad[0]!r} is not a provider such as CUDA or CUDA:device_id=1")
+        if not isinstance(options := session_options or {}, Mapping) or not all(options):
+            raise SettingError("each session option needs a name and a value, as in intra_op_num_threads=4")
+        tolerances = _tolerances("atol", atol), _tolerances("rtol", rtol)
+        pairs = tuple((str(name), str(value)) for name, value in options.items())
+        return cls(*tolerances, metrics, rules, _texts(ignore_outputs), generate, _texts(providers), pairs)
 
     def over(self, other: Settings) -> Settings:
         """Each kind of tolerance that this one has replaces the other's. Waivers add up."""
@@ -82,15 +123,20 @@ class Settings:
             self.metrics or other.metrics,
             (*self.allow, *other.allow),
             (*self.ignore_outputs, *other.ignore_outputs),
+            other.generate if self.generate is None else self.generate,
+            self.providers or other.providers,
+            (*other.session_options, *self.session_options),
         )
 
     def with_atol_times(self, factor: float) -> Settings:
         return dataclasses.replace(self, atol=tuple((name, atol * factor) for name, atol in self.atol))
 
     def arguments(self) -> dict[str, Any]:
-        """The tolerances, as `of` takes them."""
+        """All but the waivers, as `of` takes them."""
         metrics = [f"{m.output}:{m.name}>={m.least!r}".removeprefix(":") for m in self.metrics]
-        return {"atol": dict(self.atol), "rtol": dict(self.rtol), "metric": metrics}
+        runtime = {"providers": list(self.providers), "session_options": dict(self.session_options)}
+        tolerances = {"atol": dict(self.atol), "rtol": dict(self.rtol), "metric": metrics}
+        return {**tolerances, "generate": self.generate, **runtime}
 
 
 @dataclass(frozen=True)

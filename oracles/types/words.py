@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from torchtrip.oracles.types.layers import Layer
 from torchtrip.oracles.types.mismatch import Error, Mismatch, Phase, Value, Where
 from torchtrip.oracles.types.result import Errors, Result
-from torchtrip.oracles.types.settings import Score
+from torchtrip.oracles.types.settings import Sample, Score
 from torchtrip.oracles.types.verdicts import Kind, Rank, Verdict
 
 _WHAT = {
@@ -87,6 +87,8 @@ def agreement(worst: Errors | None) -> str:
     """For a pass. An element's own relative error is huge wherever a sum cancels, so it is left out."""
     if worst is None or worst.scaled is None:
         return ""
+    if worst.scaled >= 1e-3:
+        return f"outputs differ by up to {100 * worst.scaled:.3g}% of their largest element"
     return f"outputs agree to {worst.scaled:.0e} of their size" if worst.scaled else "outputs are identical"
 
 
@@ -99,7 +101,21 @@ def worst_error(worst: Errors) -> str:
 def score(found: Score) -> str:
     infinite = "infinite" if found.is_met else "undefined"
     value = infinite if found.value is None else f"{found.value:.7g}{' dB' * (found.metric == 'sqnr')}"
-    return f"{found.metric} of {found.output} is {value}" + f", below {found.least:g}" * (not found.is_met)
+    over = f" over {found.samples} samples" if found.is_share and found.samples > 1 else ""
+    return f"{found.metric} of {found.output} is {value}{over}" + f", below {found.least:g}" * (
+        not found.is_met
+    )
+
+
+def sample(found: Sample, of: Score) -> str:
+    if found.value is None:
+        return f"{found.source}, row {found.row}: not finite"
+    value = f"a class that eager scores {-found.value:.3g} lower" if of.is_share else f"{found.value:.6g}"
+    return f"{found.source}, row {found.row}: {value}"
+
+
+def fault_label(found: Layer) -> str:
+    return "First wrong layer" if found.share is None else "Largest share of the error"
 
 
 def layer(found: Layer) -> str:

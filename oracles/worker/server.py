@@ -40,7 +40,7 @@ _scratch = _headers = ""
 _retires = False
 
 
-def announce(step: Step | Result | None) -> None:
+def announce(step: Step | Result | str | None) -> None:
     """Say what is about to run, so that a crash or a hang can be pinned to it."""
     if _steps:
         _steps.announce(step)

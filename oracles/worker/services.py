@@ -17,6 +17,7 @@ from collections.abc import Callable, Iterator
 
 import torch
 
+from torchtrip.oracles.compare.reference import Reference
 from torchtrip.oracles.compat import dispatch, dynamo, jit, speed_patches, turns
 from torchtrip.oracles.compat import export as compat_export
 from torchtrip.oracles.diagnose import (
@@ -185,6 +186,10 @@ def _may_have_raised(result: Result | None, judge: Judge) -> bool:
     return not result or result.verdict is not Verdict.PASS or any(run.error for run in judge.reference.runs)
 
 
+def _reference_with(judge: Judge, request: Request, call: int | None) -> Reference:
+    return judge.reference_with(request.path, call) if isinstance(judge, Gate) else judge.reference
+
+
 def _judged(request: Request, verdict: Callable[[Judge], Result]) -> Result:
     if request.may_pause:
         _prepare(request.path, request.patched)
@@ -279,7 +284,7 @@ def layer_cases(request: Request, module: str, call: int) -> list[str]:
 
 def find_culprit(request: Request, mismatch: Mismatch) -> tuple[str, ...]:
     with _judging(request) as judge, _retiring_if_spoiled():
-        return culprit(judge.reference, request.path, mismatch, announce)
+        return culprit(_reference_with(judge, request, mismatch.call), request.path, mismatch, announce)
 
 
 def in_float64(request: Request, mismatch: Mismatch) -> float | None:
@@ -309,7 +314,7 @@ def describe_inputs(request: Request) -> Json:
 
 def calls_source(request: Request, failing: int | None) -> str:
     with _judging(request) as judge:
-        return call_source.calls_source(judge.reference.case, failing)
+        return call_source.calls_source(_reference_with(judge, request, failing).case, failing)
 
 
 def reproducers(request: Request, mismatch: Mismatch, timeout: float, crosses: bool) -> list[dict[str, str]]:

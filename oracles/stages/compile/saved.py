@@ -12,6 +12,7 @@ from unittest import mock
 
 import torch.utils._pytree as pytree
 
+from torchtrip.oracles.compat import export as compat_export
 from torchtrip.oracles.stages import saved_file
 from torchtrip.oracles.stages.compile import inductor
 from torchtrip.oracles.stages.export import guards
@@ -24,16 +25,18 @@ _REJECTED = rf"input_handles\[\d+\]: |{guards.REJECTION}"
 
 
 def stage(file: str) -> Stage:
+    name = saved_file.model_name(file, r"data/aotinductor/([^/]+)/")
+
     def load(capture: Capture) -> Any:
         # The loader uses this module without importing it.
         importlib.import_module("torch._inductor.codecache")
-        return importlib.import_module("torch._inductor").aoti_load_package(file)
+        return importlib.import_module("torch._inductor.package").load_package(file, name)
 
     def runner(model: Any, capture: Capture) -> Callable[..., Any]:
         spec = pytree.treespec_loads(model.loader.get_call_spec()[0])
-        args, keywords = pytree.tree_unflatten([None] * spec.num_leaves, spec)
-        slots = [*(Slot() for _ in args), *map(Slot, keywords)]
-        return by_spec(capture, slots, list(keywords), _explaining_errors()(model), _REJECTED)
+        args, keywords = compat_export.children(spec)
+        slots = [*(Slot() for _ in compat_export.children(args)), *map(Slot, keywords.context)]
+        return by_spec(capture, slots, spec, _explaining_errors()(model), _REJECTED)
 
     return saved_file.stage(
         file,

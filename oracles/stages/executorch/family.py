@@ -26,7 +26,7 @@ from torchtrip.oracles.types.mismatch import Phase
 from torchtrip.oracles.types.stage import Aspect, Rule, Stage
 
 _EXIR = "executorch.exir"
-_BINDINGS = "executorch.extension.pybindings.portable_lib"
+BINDINGS = "executorch.extension.pybindings.portable_lib"
 _INITIAL_STATE = "executorch.exir.passes.init_mutable_pass"
 
 TAGS = ("executorch", "foreign", "portable", "few-operators")
@@ -117,7 +117,7 @@ def stage(name: str, partitioner: str = "", **fields: Any) -> Stage:
 
 
 def probe() -> str | None:
-    return compat_export.why_not_importable(_BINDINGS)
+    return compat_export.why_not_importable(BINDINGS)
 
 
 def _warm_up(partitioner: str) -> None:
@@ -129,7 +129,7 @@ def _warm_up(partitioner: str) -> None:
 
 @functools.cache
 def _keep_to_one_thread() -> None:
-    importlib.import_module(_BINDINGS)._unsafe_reset_threadpool(1)
+    importlib.import_module(BINDINGS)._unsafe_reset_threadpool(1)
 
 
 def _code(capture: Capture, partitioner: str) -> str:

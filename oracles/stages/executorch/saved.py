@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib
+import types
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -29,10 +32,15 @@ def stage(file: str) -> Stage:
     def load(capture: Capture) -> Any:
         runtime = importlib.import_module("executorch.runtime").Runtime.get()
         with family.explaining_errors():
+            if data := _data_beside(Path(file)):
+                saved_file.remark(capture, f"it is loaded with {data.name}")
+                module = importlib.import_module(family.BINDINGS)._load_for_executorch(file, str(data))
+                name = _method_name(module.method_names())
+                execute = functools.partial(module.run_method, name)
+                return types.SimpleNamespace(metadata=module.method_meta(name), execute=execute)
             # The method reads the program's memory, and does not keep it alive.
             program = capture.names["program"] = runtime.load_program(file)
-            names = sorted(program.method_names)
-            return program.load_method(names[0] if len(names) == 1 else "forward")
+            return program.load_method(_method_name(list(program.method_names)))
 
     def runner(method: Any, capture: Capture) -> Callable[..., Any]:
         slots = [_slot(method.metadata, n) for n in range(method.metadata.num_inputs())]
@@ -58,6 +66,18 @@ def stage(file: str) -> Stage:
         rules=family.RULES,
         undefined=family.UNDEFINED,
     )
+
+
+def _method_name(names: list[str]) -> str:
+    return names[0] if len(names) == 1 else "forward"
+
+
+def _data_beside(file: Path) -> Path | None:
+    """The file with its weights. ExecuTorch's own name for it does not follow that of the program."""
+    if (namesake := file.with_suffix(".ptd")).is_file():
+        return namesake
+    others = [other for other in file.parent.glob("*.ptd") if not other.with_suffix(".pte").exists()]
+    return others[0] if len(others) == 1 else None
 
 
 def _slot(metadata: Any, position: int) -> Slot:

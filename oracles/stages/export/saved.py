@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-import torch.utils._pytree as pytree
 
 from torchtrip.oracles.compat import export as compat_export
+from torchtrip.oracles.eager import caches
 from torchtrip.oracles.stages import saved_file
 from torchtrip.oracles.stages.export import guards
 from torchtrip.oracles.stages.saved_file import Inputs, Slot
@@ -17,44 +17,61 @@ from torchtrip.oracles.types.stage import Stage
 
 
 def by_spec(
-    capture: Capture, slots: Sequence[Slot], keywords: Sequence[str], model: Any, rejected: str
+    capture: Capture, slots: Sequence[Slot], spec: Any, model: Any, rejected: str
 ) -> Callable[..., Any]:
-    """An export takes some inputs by position, and the last ones by keyword."""
+    """An export takes some inputs by position, and the last ones by keyword. `spec` is the tree of them."""
+    keywords, parts = compat_export.children(spec)[1].context, arguments(spec)
+    templates = {template[0]: template for template in capture.case.caches.values()}
 
     def run(values: dict[int, Any]) -> Any:
-        given, count = list(values.values()), len(slots) - len(keywords)
-        return model(*given[:count], **dict(zip(keywords, given[count:], strict=True)))
+        given = [
+            caches.restored_cache(templates[part.type], value) if part.type in templates else value
+            for part, value in zip(parts, values.values(), strict=True)
+        ]
+        count = len(slots) - len(keywords)
+        result = model(*given[:count], **dict(zip(keywords, given[count:], strict=True)))
+        return caches.with_plain_caches(result) if templates else result
 
     return Inputs(capture, slots, takes_containers=True).calling(run, rejected)
 
 
+def arguments(spec: Any) -> list[Any]:
+    """The tree of each argument, the positional ones first."""
+    return [part for half in compat_export.children(spec) for part in compat_export.children(half)]
+
+
 def stage(file: str) -> Stage:
+    name = saved_file.model_name(file, r"/models/([^/]+)\.json$")
+
     def load(capture: Capture) -> Any:
         with compat_export.raising_what_was_logged():
-            return torch.export.load(file)
+            return torch.export.load(file) if name == "model" else compat_export.load_program(file, name)
 
     def runner(program: Any, capture: Capture) -> Callable[..., Any]:
-        names, keywords, examples = _inputs(program)
+        names, examples = _inputs(program)
         slots = [
             Slot(name, x.dtype, tuple(n if isinstance(n, int) else None for n in x.shape))
             if isinstance(x, torch.Tensor)
             else Slot(name)
             for name, x in zip(names, examples, strict=True)
         ]
-        return by_spec(capture, slots, keywords, program.module(), guards.REJECTION)
+        return by_spec(capture, slots, program.call_spec.in_spec, program.module(), guards.REJECTION)
 
     return saved_file.stage(
         file, "exported", load, runner=runner, settings=compat_export.size_guards_in_python
     )
 
 
-def _inputs(program: Any) -> tuple[list[str], list[str], list[Any]]:
-    """The names of an export's arguments, those that are keywords, and a fake value of each."""
+def _inputs(program: Any) -> tuple[list[str], list[Any]]:
+    """The names of an export's arguments, and a fake value of each that is one tensor."""
     nodes = [node for node in program.graph.nodes if node.op == "placeholder"]
     specs = zip(program.graph_signature.input_specs, nodes, strict=True)
     given = [node for spec, node in specs if spec.kind.name == "USER_INPUT"]
-    args, kwargs = pytree.tree_unflatten(given, program.call_spec.in_spec)
+    leaves = []
+    for part in arguments(tree := program.call_spec.in_spec):
+        leaves.append(given[0] if part.type is None else None)
+        del given[: part.num_leaves]
+    keywords = compat_export.children(tree)[1].context
     declared = getattr(program.module_call_graph[0].signature, "forward_arg_names", None)
-    names = list(declared or (getattr(node, "name", "") for node in args))[: len(args)]
-    fakes = [getattr(node, "meta", {}).get("val") for node in (*args, *kwargs.values())]
-    return [*names, *kwargs], list(kwargs), fakes
+    names = list(declared or (getattr(node, "name", "") for node in leaves))[: len(leaves) - len(keywords)]
+    return [*names, *keywords], [node and node.meta.get("val") for node in leaves]

@@ -60,6 +60,7 @@ def stage(name: str, takes: str, options: Mapping[str, Any], rules: Sequence[Rul
         options={"opset": int, **options, "level": tuple(_LEVELS)},
         setup_code=SETUP,
         load_code=_loading,
+        runner=_on_the_providers,
         rules=(NO_KERNEL, OPSET, *rules),
         loses=frozenset(Aspect),
         undefined=UNDEFINED,
@@ -73,13 +74,15 @@ def stage(name: str, takes: str, options: Mapping[str, Any], rules: Sequence[Rul
 
 def _loading(capture: Capture) -> str:
     level = _LEVELS.get(capture.options.get("level", ""))
-    return lines(
-        "import onnxruntime",
-        "options = onnxruntime.SessionOptions()",
-        "options.intra_op_num_threads, options.log_severity_level = 1, 4",
+    return sessions.code(
+        capture,
         level and f"options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_{level}",
-        'session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])',
     )
+
+
+def _on_the_providers(model: Any, capture: Capture) -> Any:
+    sessions.require_providers(capture.names["session"], capture)
+    return model
 
 
 def running(capture: Capture, *feeding: str) -> str:

@@ -15,16 +15,23 @@ from torchtrip.oracles.stages import saved_file
 from torchtrip.oracles.stages.onnx import family, sessions
 from torchtrip.oracles.stages.onnx.undefined import UNDEFINED
 from torchtrip.oracles.types.capture import Capture
+from torchtrip.oracles.types.names import renamed
 from torchtrip.oracles.types.stage import Aspect, Stage
 
 _DTYPES = {"float": "float32", "double": "float64"}
 
 
 def stage(file: str) -> Stage:
+    def load(capture: Capture) -> Any:
+        capture.run(sessions.code(capture), variables := {"model": file})
+        capture.names["session"] = variables["session"]
+        sessions.require_providers(variables["session"], capture)
+        return variables["session"]
+
     return saved_file.stage(
         file,
         "onnx",
-        lambda capture: sessions.session(file),
+        load,
         loses=Aspect,
         undefined=UNDEFINED,
         runner=_runner,
@@ -45,7 +52,9 @@ def _slot(node: Any) -> saved_file.Slot:
 
 
 def _runner(loaded: Any, capture: Capture) -> Callable[..., Any]:
-    slots = list(map(_slot, loaded.get_inputs()))
+    meant = {node.name: renamed(node.name, capture.case.file_names) for node in loaded.get_inputs()}
+    constants = {name: value for name, value in meant.items() if isinstance(value, torch.Tensor)}
+    slots = [_slot(node) for node in loaded.get_inputs() if node.name not in constants]
     inputs = saved_file.Inputs(capture, slots)
     names = [node.name for node in loaded.get_outputs()]
     has_bfloat16 = any("bfloat16" in node.type for node in (*loaded.get_inputs(), *loaded.get_outputs()))
@@ -54,7 +63,7 @@ def _runner(loaded: Any, capture: Capture) -> Callable[..., Any]:
 
     def call(*args: Any, **kwargs: Any) -> dict[str, Any]:
         values = inputs.values(Call(args, kwargs))
-        feed = {slots[at].name: value.detach().contiguous() for at, value in values.items()}
+        feed = {slots[at].name: value.detach().contiguous() for at, value in values.items()} | constants
         if has_bfloat16:
             results = loaded.run_with_ort_values(
                 None, {name: convert["to_runtime"](x) for name, x in feed.items()}

@@ -141,3 +141,24 @@ def test_an_interrupted_check_writes_what_it_has(start, model, wait_for, tmp_pat
     report = json.loads((tmp_path / "out.json").read_text())
     assert (process.returncode, report["finished"]) == (3, False)
     assert [(result["file"], result["verdict"]) for result in report["results"]] == [("a.py", "pass")]
+
+
+@pytest.mark.slow
+def test_a_check_that_runs_out_of_time_says_so_and_calls_nothing_wrong(torchtrip, model):
+    top = "import time\nfrom torch.utils._python_dispatch import _get_current_dispatch_mode as is_rerun"
+    Path("m.py").write_text(
+        model("if is_rerun():\n    time.sleep(600)\nreturn x + torch.jit.is_tracing() * 2", top=top)
+    )
+    flags = "--paths", "trace", "--vary", 0, "--timeout", 3, "--json", "out.json", "--allow", "time-limit"
+    ran = torchtrip("check", "m.py", *flags)
+    (result,) = ran.json()["results"]
+    assert (ran.status, result["verdict"], result["rule"]) == (1, "inconclusive", "time-limit"), ran.out
+
+
+@pytest.mark.slow
+def test_one_limit_holds_for_an_endless_data_set_which_shows_its_progress(torchtrip, model, monkeypatch):
+    monkeypatch.setattr("torchtrip.harness.cli.terminal._LOG_SECONDS", 0.2)
+    endless = "\n\ndef get_calls():\n    while True:\n        yield torch.rand(3)\n"
+    Path("m.py").write_text(model("return x + 1") + endless)
+    ran = torchtrip("check", "m.py", "--paths", "trace", "--timeout", 3)
+    assert ran.status == 1 and "time-limit" in ran.out and re.search(r"trace, batch \d+", ran.err)

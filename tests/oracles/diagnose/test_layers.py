@@ -64,3 +64,73 @@ def test_a_second_fault_is_not_taken_for_inherited():
 def test_a_correct_model_has_no_layers():
     result = checked((), "export")
     assert (result.verdict, result.layers) == ("pass", ())
+
+
+def test_a_model_with_no_submodules_has_no_table():
+    with torch.no_grad():
+        (result,) = torchtrip.check(Norm(is_faulty=True), torch.randn(4, 16), paths="trace", vary=False)
+    assert (result.kind, result.layers, result.notes) == ("value", (), ())
+
+
+class Scaled(torch.nn.Linear):
+    """Traced, its weights are off by about `error` of their size."""
+
+    def __init__(self, error):
+        super().__init__(16, 16)
+        self.register_buffer("noise", 1 + error * torch.randn(16, 16))
+
+    def forward(self, x):
+        return torch.nn.functional.linear(
+            x, self.weight * (self.noise if torch.jit.is_tracing() else 1), self.bias
+        )
+
+
+class Branches(torch.nn.Module):
+    """`damped` has the largest error of its own, and the least effect."""
+
+    def __init__(self, error=0.02):
+        super().__init__()
+        self.first, self.damped, self.last = Scaled(0.005), Scaled(0.2), Scaled(error)
+
+    def forward(self, x):
+        x = self.first(x)
+        return self.last(x + 0.001 * self.damped(x))
+
+
+@pytest.mark.parametrize("error", [0.02, 5], ids=["slight", "gross"])
+def test_under_a_tolerance_layers_are_ranked_by_their_effect(error):
+    torch.manual_seed(0)
+    with torch.no_grad():
+        (result,) = torchtrip.check(
+            Branches(error), torch.randn(64, 16), paths="trace", vary=False, atol=1e-6
+        )
+    layers = {layer.module: layer for layer in result.layers if layer.share is not None}
+    assert result.mismatch.module == "last" and layers["last"].share > 0.85
+    assert abs(layers["damped"].share) < 0.01 and 0.1 < layers["damped"].own_error < 0.4
+
+
+class Attention(torch.nn.Module):
+    """Its heads are held in two orders, which only values tell apart once the names are gone."""
+
+    def __init__(self):
+        super().__init__()
+        self.qkv, self.out = torch.nn.Linear(32, 96), torch.nn.Linear(32, 32, bias=False)
+
+    def forward(self, x):
+        q, k, v = self.qkv(x).view(2, 8, 3, 4, 8).permute(2, 0, 3, 1, 4)
+        return x + self.out(((q @ k.mT).softmax(-1) @ v).transpose(1, 2).flatten(2))
+
+
+@pytest.mark.slow
+def test_the_layers_of_a_quantized_file_have_their_true_errors(tmp_path):
+    onnx, quantization = map(pytest.importorskip, ("onnx", "onnxruntime.quantization"))
+    torch.manual_seed(0)
+    model, x = torch.nn.Sequential(*(Attention() for _ in range(3))).eval(), torch.randn(2, 8, 32)
+    exported = torch.onnx.export(model, (x,), dynamo=True, verbose=False).model_proto
+    exported.graph.ClearField("value_info")
+    onnx.save(exported, file := str(tmp_path / "m.onnx"))
+    quantization.quantize_dynamic(file, file, weight_type=quantization.QuantType.QUInt8)
+    (result,) = torchtrip.check(model, x, artifact=file, vary=False, metric="sqnr>=80")
+    errors = {layer.module: layer.own_error for layer in result.layers if layer.type == "Linear"}
+    assert len(errors) == 6 and all(1e-3 < error < 0.03 for error in errors.values()), result.layers
+    assert all(layer.own_error < 1e-5 for layer in result.layers if layer.type != "Linear")

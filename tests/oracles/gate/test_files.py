@@ -297,3 +297,83 @@ def test_a_package_with_a_dynamic_batch_passes(model, inputs, tmp_path):
     file = str(tmp_path / "m.pt2")
     importlib.import_module("torch._inductor").aoti_compile_and_package(program, package_path=file)
     torchtrip.assert_roundtrip(model.first, inputs[:1], artifact=file, dynamic_dims={0: [0]}, strict=True)
+
+
+def as_legacy_onnx(model, inputs, file):
+    torch.onnx.export(model, inputs, file, dynamo=False)
+
+
+@pytest.mark.parametrize(
+    ("save", "suffix"), [(as_torchscript, "pt"), (as_export, "pt2"), (as_legacy_onnx, "onnx")]
+)
+def test_a_half_file_is_cast_compared_and_said_so(inputs, tmp_path, save, suffix):
+    needs("onnx-legacy" if suffix == "onnx" else "export+save")
+    torch.manual_seed(0)
+    model = torch.nn.Sequential(torch.nn.Linear(6, 24), torch.nn.BatchNorm1d(24)).eval()
+    save(copy.deepcopy(model).half(), (inputs[0].half(),), file := str(tmp_path / f"m.{suffix}"))
+    (result,) = torchtrip.check(model, inputs[0], artifact=file, metric="cosine>=0.999")
+    assert result.verdict == "pass" and "inputs are cast from float32 to float16" in " ".join(result.notes), (
+        result
+    )
+    assert torchtrip.check(model, inputs[0], artifact=file, vary=False)[0].kind == "value"
+    model[0].bias.data += 0.3
+    assert torchtrip.check(model, inputs[0], artifact=file, metric="cosine>=0.999")[0].kind == "value"
+
+
+def test_a_program_in_an_archive_may_have_any_name(model, inputs, tmp_path):
+    package = pytest.importorskip("torch.export.pt2_archive._package").package_pt2
+    program, file = torch.export.export(model, inputs), str(tmp_path / "m.pt2")
+    package(file, exported_programs={"encoder": program})
+    torchtrip.assert_roundtrip(model, inputs, artifact=file, vary=False)
+    package(file, exported_programs={"encoder": program, "decoder": program})
+    with pytest.raises(ValueError, match="holds decoder, encoder"):
+        torchtrip.check(model, inputs, artifact=file)
+
+
+@pytest.mark.slow
+def test_a_pte_file_finds_its_weights_beside_it(model, inputs, tmp_path):
+    needs("export+executorch")
+    exir = importlib.import_module("executorch.exir")
+    edge = exir.to_edge(torch.export.export(model, inputs))
+    program = edge.to_executorch(exir.ExecutorchBackendConfig(external_constants=True))
+    (file := tmp_path / "m.pte").write_bytes(program.buffer)
+    program.write_tensor_data_to_file(str(tmp_path))
+    (result,) = torchtrip.check(model, inputs, artifact=file)
+    assert result.verdict == "pass" and ".ptd" in result.notes[0], result
+    model.second.bias.data += 0.01
+    assert torchtrip.check(model, inputs, artifact=file)[0].kind == "value"
+
+
+@pytest.mark.slow
+def test_an_onnx_file_takes_and_gives_complex_numbers_as_pairs(tmp_path):
+    needs("export+onnx")
+    x, model = torch.randn(3, 4, dtype=torch.complex64), Returning(lambda x: x * x).eval()
+    as_onnx(model, (x,), file := str(tmp_path / "m.onnx"))
+    torchtrip.assert_roundtrip(model, x, artifact=file)
+    assert torchtrip.check(Returning(lambda x: x * x.conj()), x, artifact=file)[0].kind == "value"
+
+
+@pytest.mark.parametrize("is_file", [True, False], ids=["file", "path"])
+def test_a_provider_that_leaves_the_model_to_the_cpu_has_not_passed(model, inputs, tmp_path, is_file):
+    needs("onnx-legacy")
+    as_legacy_onnx(model, inputs, file := str(tmp_path / "m.onnx"))
+    target = {"artifact": file} if is_file else {"paths": "onnx-legacy"}
+
+    def checked(**settings):
+        return torchtrip.check(model, inputs, vary=False, **target, **settings)[0]
+
+    # Each build has Azure's provider, which takes no ordinary node, or else lacks it.
+    for providers in ("NoSuch", "Azure", ["Azure", "CPU"]):
+        assert checked(providers=providers).rule == "provider-fallback"
+    options = {
+        "optimized_model_filepath": tmp_path / "optimized.onnx",
+        "graph_optimization_level": "ORT_ENABLE_BASIC",
+    }
+    assert checked(providers="cpu", session_options=options).verdict == "pass"
+    assert (tmp_path / "optimized.onnx").exists()
+    assert "no session option threads" in checked(session_options={"threads": 2}).detail
+
+
+def test_a_provider_that_nothing_used_is_refused(model, inputs):
+    with pytest.raises(ValueError, match="no path or file ran with them"):
+        torchtrip.check(model, inputs, paths="trace", vary=False, providers="CUDA")

@@ -238,3 +238,10 @@ def test_zeros_are_replaced_with_values_that_eager_takes(source):
 def test_values_that_are_too_large_to_judge_do_not_fail_a_right_model(source):
     body = "return torch.sin(x * 0.1 * 3 if torch.jit.is_tracing() else x * 0.3).mul(1e3).floor()"
     assert checked(source(body, "torch.tensor([0.123, 1.7, 2.9])")).verdict == "pass"
+
+
+def test_a_dynamic_size_of_1_is_refused_before_the_conversion(source):
+    text = source("assert not torch.compiler.is_compiling()\nreturn x", "torch.rand(1, 3)")
+    result = checked(text + "DYNAMIC_DIMS = {'x': [0]}", "export")
+    assert result.rule == "export-input-specialized" and "larger example" in result.detail
+    assert checked(text + "DYNAMIC_DIMS = {'x': [0]}", "trace").verdict == "pass"

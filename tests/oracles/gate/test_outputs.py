@@ -8,6 +8,9 @@ import pytest
 import torch
 
 import torchtrip
+from torchtrip.oracles.eager.case import Call, Case
+from torchtrip.oracles.gate.gate import Gate
+from torchtrip.oracles.types.settings import GateOptions
 
 
 class Slotted:
@@ -124,3 +127,15 @@ def test_many_views_of_one_memory_are_told_from_copies():
 
     found = torchtrip.check(Returning(lambda x: tuple(views(x))), torch.rand(4), paths="trace", vary=False)[0]
     assert (found.kind, found.mismatch.where) == ("aliasing", ("output", 1, 1999))
+
+
+def test_the_output_that_a_flat_list_lacks_is_named():
+    class Drops(torch.nn.Module):
+        def forward(self, x):
+            return x + 1, x * 2, -x, x * x
+
+    code = "whole = model\nmodel = lambda x: (whole(x)[0], *whole(x)[2:])"
+    stage = torchtrip.Stage("drops", "module", "module", code=code, loses=[torchtrip.Aspect.STRUCTURE])
+    case = Case(Drops, lambda: [Call((torch.arange(4.0),), {})])
+    found = Gate(case, GateOptions(variations=())).run_stages("drops", [stage])
+    assert found.detail.endswith("it lacks output[1]"), found.detail
