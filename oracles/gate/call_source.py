@@ -36,7 +36,7 @@ def calls_source(case: Case, failing: int | None = None) -> str:
         return Source(name)
 
     body = f"return {trees.map_tensors(write, calls)!r}"
-    text = f"import torch\n{_taking_plain_caches(case)}\n\ndef get_calls():\n" + "".join(
+    text = f"import torch\n{plain_caches_source(case)}\n\ndef get_calls():\n" + "".join(
         f"    {line}\n" for line in (*statements, body)
     )
     if case.before_call:
@@ -45,7 +45,8 @@ def calls_source(case: Case, failing: int | None = None) -> str:
     return text
 
 
-def _taking_plain_caches(case: Case) -> str:
+def plain_caches_source(case: Case) -> str:
+    """What follows the case's own text, for its model to take the calls as the gate has them."""
     if not case.caches:
         return ""
     given = case.namespace
@@ -54,10 +55,10 @@ def _taking_plain_caches(case: Case) -> str:
         if "get_model" in given
         else f"lambda: Model({'*get_init_inputs()' * ('get_init_inputs' in given)})"
     )
-    calls = "get_calls" if "get_calls" in given else "lambda: [(get_inputs(), {})]"
+    calls = "get_calls()" if "get_calls" in given else "[(get_inputs(), {})]"
     return (
-        f"{inspect.getsource(caches)}\n\ndef get_model(build={build}, calls={calls}):\n"
-        "    return taking_plain_caches(build(), cache_templates(calls()))\n"
+        f"{inspect.getsource(caches)}\n\nCACHE_TEMPLATES = cache_templates({calls})\n\n\n"
+        f"def get_model(build={build}):\n    return taking_plain_caches(build(), CACHE_TEMPLATES)\n"
     )
 
 
