@@ -1,4 +1,4 @@
-"""What the passes of compilers, exporters and runtimes look for.
+"""What the passes of compilers, exporters and runtimes look for, where mined/patterns cannot read them.
 
 In each choice the first alternatives match the pass. The others are near misses, which it must leave alone.
 """
@@ -39,12 +39,6 @@ IDENTITIES = [
     ),
     pattern("$x.{floor|ceil|round|trunc}()", "$_ / 2", takes="if"),
     pattern("$x.to($dtype)", "$_.to({$x.dtype|$fdtype})", _USE, takes="bi"),
-    pattern(
-        "$x.to(torch.{float64|float16|bfloat16|int32|bool})",
-        "$_.to(torch.{float32|float32|float16})",
-        never="float32",
-    ),
-    pattern("$x.permute($permutation)", "$_.permute({$permutation|$permutation2})", "$_ * 2", ranks=_MATRIX),
     pattern("$x.transpose($dim, $dim2)", "{|$_.relu()}", "$_.transpose($dim2, {$dim|$dim3})", ranks=_MATRIX),
     pattern("$x.reshape($shape)", "{|$_.t()|$_.relu()}", "$_.reshape({$sizes|$shape2})", "$_ + 1"),
     pattern(
@@ -53,10 +47,6 @@ IDENTITIES = [
     pattern("$x[..., {1:|:-1|::2|1::2}]", "$_[..., {1:|:-1|::2|-2:|:100}]", "$_ + 1"),
     pattern("$x.flip($dims)", "$_.flip({$dims|$dims2})", "$_ + $x"),
     pattern("$x[..., :1]", "$_.expand($sizes)", "$_ {+|*|-} {${new:1}|${new:L}|$x}"),
-    pattern("$x.abs()", "$_ + 0.5", "$_.sqrt()", "{$_.reciprocal()|1 / $_|2 / $_|$x / $_|$_ ** 2}"),
-    pattern(
-        "torch.full([2, $L], {1|2|0.5|True}{|, dtype=$dtype}$device)", "$_.cumsum({1|0|-1})", "$_[1] + $x"
-    ),
     pattern("torch.full($sizes, {2|0.5|-1.5|0}$device)", "$_.to($dtype)", "$x {+|*} $_"),
     pattern("torch.arange($length$device)", "$_ {* 2|// 2|% 3|- 2|/ 2|* 0.5}", "$x {+|*|>} $_", takes="if"),
     pattern("torch.arange($length$device)", "{|$_.flip(0)|$_ // 2|$_ - 1}", "$x[..., $_]", "$_ * 2"),
@@ -133,7 +123,6 @@ NORMS = [
     pattern(
         "$x.{sum|amax|mean}($dim, keepdim=True)", "$x - $_", "$_.{sum|amin|mean}({$dim|$dim2})", weight=2
     ),
-    pattern("$x.{amax|amin}($dims{|, keepdim=True})", "$x.{max|min}()", ranks=_MATRIX),
     pattern("$x.mean({[2, 3]|[-1, -2]|[1, 2]|[3]}{, keepdim=True|})", "$_ * 2", ranks=4),
     pattern(
         "$x.reshape($x.size(0), $groups, -1)",
@@ -153,29 +142,11 @@ SPLITS = [
         weight=3,
     ),
     pattern(_PARTS, "$1[0].{relu|tanh|sigmoid}()", "$1[-1].{relu|tanh|neg}()", "torch.cat([$2, $3], $dim)"),
-    pattern(_PARTS, "$_[0].split({1|2}, " + _ALONG + ")", "torch.cat([$_[-1], $1[-1]], $dim)"),
-    pattern("$x.unbind($dim)", "torch.{stack|stack|cat}({$_|$_[::-1]|$_[1:]}, {$dim|0|-1})", weight=2),
-    pattern("$x.split(1, $dim)", "torch.stack([part.squeeze($dim) for part in $_], " + _ALONG + ")"),
-    pattern(
-        "torch.cat([$x, $like{|, $x}], -1)",
-        "$_.{split($L, -1)|split([$L, $_.size(-1) - $L], -1)|split([1, $_.size(-1) - 1], -1)|chunk(2, 0)}",
-        "$2[0] * 2",
-        "$2[-1] + 1",
-        weight=2,
-    ),
-    pattern(
-        "torch.cat([$x, $like], 1)",
-        "$_[:, {:$C|:1|:$C + 1|:-1|1:|:100}]",
-        "torch.cat([{$1, $_|$1, $_|$_, $1}], 1)",
-        ranks=_MATRIX,
-        weight=2,
-    ),
     pattern("$x[..., {:$half|:$half|1:$half}]", "$x[..., {$half:|$half:|$half:-1|-$half:}]"),
     pattern("torch.cat([$x, $like], $dim)", "torch.cat([$_, $x], " + _ALONG + ")", "{|$_.relu()}"),
     pattern("torch.cat([$x, $like, $x, $same, $like{|, $x|, $x, $same}], $dim)"),
     pattern("torch.cat([$x, $x[..., :0]{|, $like}], -1)", "$_ * 2"),
     pattern("$x.sin()", "$x.sum($dim, keepdim=True)", "torch.cat([$1, $2{|, $1}], $dim)", "{|$_ + 1}"),
-    pattern("torch.stack([$x.select($dim, 0), $x.select($dim, {1|-1|0})], {0|-1})", ranks=_MATRIX),
 ]
 
 _BIAS = "{${new:n}|${new:n}|${new:1,n}|${new:1}|${new:}|${new:2,1,n}|1.5}"
@@ -187,7 +158,6 @@ PRODUCTS = [
         ranks=2,
         weight=3,
     ),
-    pattern("$x @ ${new:L,n}", "{$like|$x} @ ${new2:L,n}", "$1 {+|+|-} $2", ranks=2),
     pattern(
         "torch.addmm(${new:n}, $x, ${new:L,n}{|, beta={0|0.5}}{|, alpha={2|0}})",
         _ACTIVATION,
@@ -219,7 +189,6 @@ PRODUCTS = [
         "{|${linear3:L,n}($x)}",
         "{$1 * $_|torch.cat([$1, $_], -1)}",
     ),
-    pattern("${bytes:L,n}.to($x.dtype)", "$x @ $_", "$_ * ${new:n}", ranks=2),
     pattern("$x @ ${new:L,n}", "F.batch_norm($_, ${new:n}, ${positive:n}, ${new2:n}, ${new3:n})", ranks=2),
     pattern('torch.einsum({"bij,bkj->bik"|"bij,bij->bi"|"bij,bik->bjk"|"bij,bkl->bil"}, $x, $like)', ranks=3),
 ]

@@ -27,7 +27,7 @@ family(
 family(
     "split-cat",
     0.05,
-    "Splits that are joined again and joins that are split, whole, in part or in another order.",
+    "Splits that are joined again, whole, in part or in another order, and joins of joins.",
     pattern_table.SPLITS,
 )
 family(

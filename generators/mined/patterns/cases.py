@@ -123,6 +123,10 @@ def _variations(rewrite: Rewrite, found: Sketch, chooser: Chooser, dtypes: bool)
                 yield instances.draw(rewrite, chooser, chooser.chance(0.3))
 
 
+def _dtypes(sketch: Sketch) -> set[torch.dtype]:
+    return {each.dtype for each in sketch.tensors.values()}
+
+
 def _write(item: Item, round_: int, chooser: Chooser, options: GeneratorOptions) -> Generated:
     rewrite = item.rewrite
     is_plain = any("half" in p.rare or "double" in p.rare for t in targets(options.paths) for p in t.profiles)
@@ -135,6 +139,9 @@ def _write(item: Item, round_: int, chooser: Chooser, options: GeneratorOptions)
             # Its neighbours are then two changes away, or those of an instance that may not fire.
             parts = [chooser.pick([*_variations(rewrite, found, chooser, not is_plain), found])]
         for each in _variations(rewrite, parts[0], chooser, not is_plain):
+            # Freezing fails on most dtypes, which would hide the rest of the one case that the pool keeps.
+            if rewrite.constants and not round_ and not _dtypes(each) & _dtypes(found) and each.tensors:
+                continue
             parts.append(each)
             steps = sum(len(part.steps) for part in parts)
             elements = sum(math.prod(x.shape) for part in parts for x in part.tensors.values())

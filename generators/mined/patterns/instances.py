@@ -131,7 +131,9 @@ class _Builder:
                     called = f"torch.ops.{called}" if called.startswith("aten.") else spelled(called)
                     kept = {key: value for key, value in (kwargs or {}).items() if key not in _IMPLIED}
                     step = Step(called, args, kept).map(lambda x: refs[id(x)] if torch.is_tensor(x) else x)
-                    refs[id(result)] = builder.add(step)
+                    # A traced pattern takes any number in place of its own.
+                    holes = frozenset(at for at, each in enumerate(args) if isinstance(each, float))
+                    refs[id(result)] = builder.add(dataclasses.replace(step, holes=holes))
                     # Its id must stay its own.
                     builder.values[refs[id(result)].name] = result
                 return result

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 import inspect
@@ -47,7 +48,7 @@ def closure(function: Any) -> dict[str, Any]:
 
 def function_of(entry: Any) -> Any:
     """Its handler, or the function that it searches for."""
-    function = getattr(entry, "handler", None) or closure(entry.extra_check)["search_fn"]
+    function = getattr(entry, "handler", None) or closure(entry.extra_check).get("search_fn")
     return getattr(function, "func", function)
 
 
@@ -56,10 +57,18 @@ def family(entry: Any) -> str:
     return f"{function.__module__.rpartition('.')[2]}.{function.__name__}"
 
 
+def traced_from(entry: Any) -> tuple[Any, ...] | None:
+    """The search function, its examples, its tracer and its scalars, if the pattern ships ready-made."""
+    for known in getattr(matcher(), "_known_precompiled_patterns", ()):
+        *origin, pattern = known if isinstance(known, tuple) else vars(known).values()
+        if pattern is entry.pattern:
+            return tuple(origin)
+    return None
+
+
 def name(entry: Any) -> str:
     """One handler may have a hundred entries, which differ in what they look for."""
-    known = getattr(matcher(), "_known_precompiled_patterns", ())
-    if any(each.search_fn_pattern is entry.pattern for each in known):
+    if traced_from(entry):
         serialized = sys.modules[f"{PASSES}.serialized_patterns.{function_of(entry).__name__}"]
         return next(key for key, value in vars(serialized).items() if value is entry.pattern)
     if not hasattr(entry, "handler"):
@@ -142,8 +151,10 @@ def watch(note: Note) -> Watch:
         def apply(entry: Any, match: Any, graph: Any, node: Any) -> None:
             before = nodes(graph)
             real(entry, match, graph, node)
-            if nodes(graph) != before:
-                note(name(entry))
+            # On a torch whose entries cannot be named, the compile must still go on.
+            with contextlib.suppress(AttributeError, LookupError, StopIteration):
+                if nodes(graph) != before:
+                    note(name(entry))
 
         return apply
 

@@ -53,18 +53,19 @@ def _rewrites() -> list[Rewrite]:
 
 
 def _rewrite(name: str, registered: Registered) -> Rewrite:
-    entry, known = registered.entry, getattr(matcher(), "_known_precompiled_patterns", ())
+    entry = registered.entry
     family = inductor_patterns.family(entry)
-    if searched := next((each for each in known if each.search_fn_pattern is entry.pattern), None):
-        scalars, tensors = searched.scalar_workaround or {}, iter(searched.example_inputs)
-        parameters = inspect.signature(searched.search_fn).parameters
+    if origin := inductor_patterns.traced_from(entry):
+        search, examples, tracer, scalars = origin
+        scalars, tensors = scalars or {}, iter(examples)
+        parameters = inspect.signature(search).parameters
         return Rewrite(
             name,
             family,
-            _digest(_source(searched.search_fn)),
-            function=searched.search_fn,
+            _digest(_source(search)),
+            function=search,
             examples={key: scalars[key] if key in scalars else next(tensors) for key in parameters},
-            gradients=searched.trace_fn is matcher().joint_fwd_bwd,
+            gradients=tracer is matcher().joint_fwd_bwd,
         )
     check = closure(entry.extra_check).get("extra_check", entry.extra_check)
     code = _source(inductor_patterns.function_of(entry)) + _source(check)
