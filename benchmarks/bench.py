@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -23,6 +23,7 @@ import mutation
 import peer
 from metering import Usage, measure
 
+from torchtrip.harness import reducer
 from torchtrip.harness.workers.interpreters import Interpreters, Setup
 
 PATH = "trace+freeze+optimize"
@@ -30,17 +31,33 @@ PARTS = ("speed", "yield", "start-up", "detection", "properties", "lookalikes", 
 MAINTAINED_SECONDS = 180
 TORCHTRIP = [sys.executable, "-m", "torchtrip"]
 LIKE_THE_PEER = ["--paths", PATH, "--ops", "10"]
+TEN = ("--ops", "10")
+# Any option of the generator keeps the seed pool and the catalogues out, and this one changes no length.
+ANY_LENGTH = ("--disable", "sweep")
+# As NNSmith's programs are.
+ONE_CALL = (*TEN, "--enable", "no-grad", "--disable", "gradients,later-calls,graph-breaks,value-branches")
+# By NNSmith's backend, what is set beside it: a path, its programs in words, and their options.
+RACES = {
+    "compile": (
+        ("compile", "10 operators", TEN),
+        ("compile:codegen=triton", "10 operators", TEN),
+        ("compile", "10 operators, one call, inference", ONE_CALL),
+        ("compile", "a campaign's length", ANY_LENGTH),
+    ),
+    "torchjit": ((PATH, "10 operators", TEN),),
+}
 
 
 @dataclass(frozen=True)
 class Size:
     seeds: tuple[int, ...]
     speed_seconds: int
+    inductor_seconds: int
     yield_seconds: int
     detection_seconds: int
 
 
-FULL, QUICK = Size((1, 2, 3), 60, 120, 120), Size((1,), 30, 45, 30)
+FULL, QUICK = Size((1, 2, 3), 60, 300, 120, 120), Size((1,), 45, 100, 45, 30)
 
 
 def side_by_side(*jobs: Callable[[], Any]) -> list[Any]:
@@ -59,19 +76,55 @@ def fuzz(folder: Path, *arguments: object, **options: Any) -> tuple[dict[str, An
 
 
 def speed(size: Size, scratch: Path) -> None:
-    nnsmith = peer.install()
-    print(f"\nSpeed: programs per CPU second on {PATH}, 10 operators, {size.speed_seconds} s with start-up")
+    print("\nSpeed: programs and operators a CPU second, with start-up, and against NNSmith's programs")
+    with Interpreters(Setup()) as interpreters:
+        reasons = {
+            p: interpreters.executors[0].why_unavailable(p) for rows in RACES.values() for p, *_ in rows
+        }
+    for path, reason in reasons.items():
+        if reason:
+            print(f"  {path} is left out: {reason}")
+    for backend, rows in RACES.items():
+        if rows := tuple(row for row in rows if not reasons[row[0]]):
+            race(backend, rows, size, scratch / backend)
+    if size is FULL and not reasons[PATH]:
+        limits(size, scratch)
+
+
+def race(backend: str, rows: Sequence[tuple[str, str, tuple[str, ...]]], size: Size, scratch: Path) -> None:
+    seconds = size.inductor_seconds if backend == "compile" else size.speed_seconds
+    peer.install(backend)
+    # This builds Inductor's headers, which is not timed for NNSmith either.
+    fuzz(scratch / "first", "--paths", rows[0][0], "--cases", 1, "--seed", 0, "--no-minimize")
+
+    def theirs(seed: int) -> float:
+        run = peer.run(backend, scratch / f"peer-{seed}", seed, seconds)
+        print(f"  (NNSmith made {run.reports} reports on {run.programs} programs)", flush=True)
+        return run.programs / run.usage.cpu
+
+    def ours(number: int, seed: int) -> float:
+        path, _, options = rows[number]
+        flags = "--paths", path, *options, "--no-minimize", "--time", seconds, "--seed", seed, "--jobs", 1
+        run, usage = fuzz(scratch / f"{number}-{seed}", *flags)
+        return float(run["cases"] / usage.cpu)
+
+    jobs = [theirs, *(partial(ours, number) for number in range(len(rows)))]
+    rates = side_by_side(*(partial(job, seed) for seed in size.seeds for job in jobs))
+    other, *own = (statistics.mean(rates[at :: len(jobs)]) for at in range(len(jobs)))
+    print(f"  {f'NNSmith, {backend}, {seconds} s':60}{other:6.2f}{10 * other:7.1f}")
+    for number, ((path, programs, options), rate) in enumerate(zip(rows, own, strict=True)):
+        length = mean_operators(scratch / f"cases-{number}", "--paths", path, *options)
+        print(f"  {f'{path}, {programs}':60}{rate:6.2f}{length * rate:7.1f}{rate / other:6.2f}x", flush=True)
+
+
+def mean_operators(folder: Path, *flags: str) -> float:
+    """As the minimizer counts them, with the casts and reshapes that `--ops` leaves out."""
+    measure([*TORCHTRIP, "generate", *flags, "--cases", 60, "--seed", 1, "--out", "."], folder)
+    return statistics.mean(reducer.size(file.read_text()).operators for file in folder.glob("*.py"))
+
+
+def limits(size: Size, scratch: Path) -> None:
     flags = [*LIKE_THE_PEER, "--no-minimize", "--time", size.speed_seconds]
-    ours, theirs = [], []
-    for seed in size.seeds:
-        (run, usage), other = side_by_side(
-            partial(fuzz, scratch / f"speed-{seed}", *flags, "--seed", seed, "--jobs", 1),
-            partial(peer.run, nnsmith, scratch / f"peer-speed-{seed}", seed, size.speed_seconds),
-        )
-        ours.append(run["cases"] / usage.cpu)
-        theirs.append(other.programs / other.usage.cpu)
-        print(f"  seed {seed}: torchtrip {ours[-1]:.1f}, NNSmith {theirs[-1]:.1f}")
-    print(f"  ratio of the means: {statistics.mean(ours) / statistics.mean(theirs):.2f}")
     measure(
         [*TORCHTRIP, "generate", *LIKE_THE_PEER, "--cases", 400, "--seed", 1, "--out", "."], scratch / "bare"
     )
@@ -95,9 +148,10 @@ def yield_(size: Size, scratch: Path) -> None:
     budget = size.yield_seconds
     print(f"\nYield: distinct confirmed findings in {budget} CPU seconds, from an empty corpus")
     flags = ["--seed", 1, "--jobs", 1, "--time", budget]
+    peer.install("torchjit")
     (run, usage), other = side_by_side(
         partial(fuzz, scratch / "yield", *flags, *LIKE_THE_PEER),
-        partial(peer.run, peer.install(), scratch / "peer-yield", 1, budget),
+        partial(peer.run, "torchjit", scratch / "peer-yield", 1, budget),
     )
     print(f"  NNSmith: {other.reports} reports, not deduplicated, in {other.usage.cpu:.0f} s")
     print(f"  torchtrip on {PATH}: {confirmed(run)} in {usage.cpu:.0f} s")

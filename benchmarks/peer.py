@@ -1,4 +1,4 @@
-"""NNSmith 0.1.0, in an environment of its own with the same torch as ours."""
+"""NNSmith 0.1.0, in a folder of its own. It runs in our interpreter, and so on the same torch."""
 
 from __future__ import annotations
 
@@ -14,6 +14,9 @@ from metering import Usage, measure
 
 from torchtrip.generators.base import cache
 
+# The solver of its day. With z3 5, its probe of `reshape` fails an assertion.
+_REQUIREMENTS = ("nnsmith==0.1.0", "z3-solver==4.12.6.0", "setuptools<81")
+
 
 @dataclass(frozen=True)
 class PeerRun:
@@ -22,29 +25,41 @@ class PeerRun:
     usage: Usage
 
 
-def install() -> Path:
-    torch = importlib.metadata.version("torch").partition("+")[0]
-    folder = cache.folder() / "environments" / f"nnsmith-torch-{torch}"
-    python = str(folder / "bin" / "python")
-    if not (folder / "installed").exists():
-        print(f"Installing NNSmith and torch {torch} in {folder}", file=sys.stderr)
-        subprocess.run([sys.executable, "-m", "venv", str(folder)], check=True)
+def _home() -> Path:
+    versions = f"{importlib.metadata.version('torch')}-{sys.implementation.cache_tag}"
+    return cache.folder().absolute() / "environments" / f"nnsmith-{versions}"
+
+
+def install(backend: str) -> None:
+    """`backend` is torchjit or compile."""
+    home = _home()
+    if not (home / "packages" / "nnsmith").exists():
+        print(f"Installing NNSmith in {home}", file=sys.stderr)
         uv = shutil.which("uv")
-        installer = [uv, "pip", "install", "--python", python] if uv else [python, "-m", "pip", "install"]
-        subprocess.run(
-            [*installer, "-q", "nnsmith==0.1.0", f"torch=={torch}", "numpy", "setuptools"], check=True
-        )
-        # Its first run compiles bytecode and probes every operator's dtypes, and neither is to be timed.
-        run(folder, folder / "first-run", seed=0, seconds=2)
-        (folder / "installed").touch()
-    return folder
+        with_uv = [str(uv), "pip", "install", "--compile-bytecode", "--python", sys.executable]
+        installer = with_uv if uv else [sys.executable, "-m", "pip", "install"]
+        subprocess.run([*installer, "-q", "--target", str(home / "packages"), *_REQUIREMENTS], check=True)
+    if not (stamp := home / f"{backend}.ready").exists():
+        # Its first run probes every operator's dtypes and builds Inductor's headers. That is not to be timed.
+        shutil.rmtree(first := home / backend, ignore_errors=True)
+        run(backend, first, seed=1000, seconds=2)
+        stamp.touch()
 
 
-def run(environment: Path, folder: Path, seed: int, seconds: float) -> PeerRun:
+def run(backend: str, folder: Path, seed: int, seconds: float) -> PeerRun:
+    # Inductor's cache starts with its probe of the CPU, as in a campaign, and with no program of this seed.
+    if (probed := _home() / backend / "inductor").exists():
+        shutil.copytree(probed, folder / "inductor")
+    variables = {
+        "XDG_CACHE_HOME": str(_home() / "cache"),
+        "TORCHINDUCTOR_CACHE_DIR": str(folder / "inductor"),
+        "TORCHINDUCTOR_COMPILE_THREADS": "1",
+    }
+    command = [sys.executable, Path(__file__).with_name("peer_fuzz.py"), _home() / "packages"]
     options = (
-        f"fuzz.time={seconds:.0f}s fuzz.root=reports fuzz.seed={seed} model.type=torch backend.type=torchjit"
+        f"fuzz.time={seconds:.0f}s fuzz.root=reports fuzz.seed={seed} mgen.max_nodes=10 model.type=torch"
     )
-    usage = measure([environment / "bin" / "nnsmith.fuzz", *options.split(), "mgen.max_nodes=10"], folder)
+    usage = measure([*command, *options.split(), f"backend.type={backend}"], folder, variables=variables)
     log = (folder / "log").read_text()
     totals = re.search(r"Total (\d+) testcases generated.*Total (\d+) bugs found", log, re.DOTALL)
     if not totals:

@@ -22,6 +22,7 @@ def _code(capture: Capture) -> str:
 
 
 def _warm_up(options: Mapping[str, Any]) -> None:
+    inductor.probe_cpu()
     with inductor.in_this_process():
         importlib.import_module("torch._inductor").aoti_compile_and_package(warm.exported())
 
@@ -47,7 +48,7 @@ STAGE = Stage(
     tables=lambda options: inductor_tables.ALL,
     tags=("foreign", "settings"),
     cost="slow",
-    batch=12,
+    batch=20,
     savings=(inductor.leave_aoti_wrapper_unoptimized,),
     warm_up=_warm_up,
     groups={"maintained": ("export+aoti",)},

@@ -261,6 +261,8 @@ def _warm_up(options: Mapping[str, Any]) -> None:
     # A user's own backend may do anything.
     if not backend.startswith(("inductor", "aot_eager")) or "." in backend:
         backend = "eager"
+    if backend == "inductor" and not inductor.why_no_compiler():
+        inductor.probe_cpu()
     wrapper: Any = {"cpp_wrapper": True} if options.get("cpp_wrapper") else None
     with inductor.in_this_process(), compat_export.size_guards_in_python(), _option_settings(options):
         torch.compile(model, backend=backend, dynamic=True, options=wrapper)(*inputs)

@@ -9,6 +9,7 @@ import os
 import shutil
 from contextlib import AbstractContextManager
 from typing import Any
+from unittest import mock
 
 import torch
 
@@ -32,6 +33,16 @@ def why_no_aoti() -> str | None:
 def in_this_process() -> Any:
     """By default Inductor starts a pool of compilers, one for each core."""
     return importlib.import_module("torch._inductor.config").patch(compile_threads=1)
+
+
+def probe_cpu() -> None:
+    """Inductor tries a library for each instruction set. Beside its headers, those outlast a command."""
+    headers = getattr(importlib.import_module("torch._inductor.codecache"), "_HEADER_DIR", "")
+    if os.path.isdir(headers):
+        with mock.patch.dict(
+            os.environ, TORCHINDUCTOR_CACHE_DIR=os.path.join(os.path.realpath(headers), "cpu")
+        ):
+            importlib.import_module("torch._inductor.cpu_vec_isa").pick_vec_isa()
 
 
 def restoring_settings() -> AbstractContextManager[None]:
