@@ -66,7 +66,7 @@ def form(text: str) -> str | None:
     ):
         return None
     # One power or shift, or two repeats.
-    growth = {ast.Pow: 2, ast.LShift: 2, ast.Mult: 1}
+    growth: dict[type, int] = {ast.Pow: 2, ast.LShift: 2, ast.Mult: 1}
     if sum(growth.get(type(node), 0) for node in nodes) > 2:
         return None
     bound, keywords = itertools.cycle(_PARAMETERS), itertools.cycle(_PARAMETERS[::-1])

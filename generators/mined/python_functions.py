@@ -70,7 +70,7 @@ class Function:
 
 def _keywords(*functions: Any) -> tuple[str, ...]:
     """Any word that may be one. Many functions in C have no signature, but their docstring shows a call."""
-    words = []
+    words: list[str] = []
     for function in filter(None, functions):
         try:
             parameters = inspect.signature(function).parameters.values()

@@ -58,9 +58,9 @@ def alike() -> dict[str, list[str]]:
 def _trait(value: Any, first: Any) -> tuple[Hashable, ...]:
     """A broad class, and then where mistakes lie: signs, zero, and the length of the first argument."""
     if isinstance(value, slice | range):
-        return type(value), *(each and each < 0 for each in (value.start, value.stop, value.step))
+        return type(value).__name__, *(each and each < 0 for each in (value.start, value.stop, value.step))
     if isinstance(value, int | float):
-        length = len(first) if isinstance(first, Sized) and getattr(first, "ndim", 1) else 3
+        length = len(first) if isinstance(first, Sized) and getattr(first, "ndim", None) != 0 else 3
         return isinstance(value, float), value < 0, value == 0, abs(value) >= length
     if isinstance(value, torch.Tensor):
         return "tensor", value.ndim > 0

@@ -15,7 +15,7 @@ def _variable(name: str) -> Any:
 
 def polyfills() -> dict[Function, Function]:
     """For each function, the Python that Dynamo traces in its place."""
-    registered = getattr(_variable("PolyfilledFunctionVariable"), "_get_polyfill_handlers", dict)()
+    registered: Any = getattr(_variable("PolyfilledFunctionVariable"), "_get_polyfill_handlers", dict)()
     return {each.__torch_dynamo_original__: each.__torch_dynamo_polyfill__ for each in registered.values()}
 
 
