@@ -20,6 +20,7 @@ _AFFIXES = re.compile(
     r"^_*(native_|special_)?|(?<=[^_])__$"
     r"|_(backward(_data)?|forward|functional|legit|no_training|with_indices|kernel|dense(?=_)|copy(?<!index_copy))"
 )
+_TAKES_ANY_VALUE = re.compile(r"aten\.(?!.*(backward|assert|bitwise|shift|local_scalar)).*")
 
 
 @dataclass(frozen=True)
@@ -88,9 +89,19 @@ def family(operator: str) -> str:
     return _AFFIXES.sub("", aten_call.stem(operator))
 
 
+def _widened(sample: Sample) -> Sample:
+    """Inside another call, the range of a first operand is only what that call happened to compute."""
+    if sample.is_public or sample.kind != "f" or not _TAKES_ANY_VALUE.fullmatch(sample.operator):
+        return sample
+    first = sample.arguments.get("self")
+    if not isinstance(first, Operand) or (first.dtype and ".Scalar" not in sample.operator):
+        return sample
+    return sample.with_arguments({"self": Operand(first.shape)})
+
+
 @functools.cache
 def by_operator() -> dict[str, list[Sample]]:
     found: dict[str, list[Sample]] = {}
     for fields in cache.load("aten_samples") or []:
-        found.setdefault(fields["operator"], []).append(Sample(**fields))
+        found.setdefault(fields["operator"], []).append(_widened(Sample(**fields)))
     return found

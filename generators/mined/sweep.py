@@ -34,7 +34,7 @@ _INTERNAL = re.compile(
     r"mkldnn_rnn|\._embedding_bag|rrelu_with_noise|_efficientzerotensor|_foobar|prims\._.*token"
 )
 # These give a Python value, which is a constant of the graph or ends it.
-_QUERY = re.compile(r"\.(sym_(?!constrain)|equal\.|allclose|is_nonzero)")
+_QUERY = re.compile(r"\.(sym_|equal\.|allclose|is_nonzero)")
 _FOR_SPECIAL_VALUES = re.compile(r"nan|is(pos|neg)?inf|finite|\.fm(ax|in)|close")
 # Without these, Dynamo leaves to eager an operator whose sizes depend on values.
 _CAPTURING = {
@@ -206,8 +206,9 @@ def _chosen(item: Sequence[str], extent: _Extent, gradients: bool, picker: Picke
         callers = _callers(entry, extent, gradients)
         if not picker.is_first and callers and chooser.chance(_OTHER_CALLER_ODDS):
             callers = [chooser.pick([each for each in callers if each[0].is_public] or callers)]
-        # A public form that is called itself also shows the results that its caller drops.
-        own = [each for each in callers[1:] if each[0].operator == entry and each[0].is_public]
+        # Called itself, it shows the results that its caller drops. A translator may take the caller whole.
+        is_listed = picker.sweep.operators and entry in _listed(extent.path)
+        own = [each for each in callers[1:] if each[0].operator == entry and (each[0].is_public or is_listed)]
         for samples in (*callers[:1], *own):
             chosen.setdefault(samples[0].operator, (list(samples), set()))[1].add(entry)
     for operator, (samples, entries) in chosen.items():
@@ -248,7 +249,12 @@ def _gives_sizes(operator: str) -> bool:
 def _case(item: Sequence[str], round_: int, chooser: Chooser, options: GeneratorOptions) -> Generated:
     extent, sweep = _Extent.of(options), kernels.sweep_of(backends.swept(options.paths))
     disabled = _avoided(extent)
-    picker = Picker(sweep, chooser, round_ == 0, disabled)
+    # A runtime with a list of operators lacks many kernels for integers, and a refusal would hide the floats.
+    has_integers = any(
+        s.kind == "i" for entry in item for s in _reaching(extent).get(entry, {}).get(entry, ())
+    )
+    of_integers = bool(sweep.operators) and round_ == 1 and has_integers
+    picker = Picker(sweep, chooser, round_ == 0 or of_integers, disabled, "int64" if of_integers else "")
     gradients = bool(extent.path) and sweep.gradients and "gradients" not in disabled
     # The second round calls each backward itself, since a compiler may differentiate its forward in parts.
     callers = list(

@@ -38,7 +38,7 @@ def _choices(parameter: Any, kind: str, operator: str) -> list[Any]:
     number = 3 if kind == "i" else 1.75
     by_type: dict[str, list[Any]] = {
         "Tensor": tensors,
-        "List[Tensor]": [[x, dataclasses.replace(x, shape=(37,))] for x in tensors if x.shape],
+        "List[Tensor]": [[x, dataclasses.replace(x, shape=(2, 19))] for x in tensors if x.shape],
         "number": [number, 3],
         "List[number]": [[number, 0.25 if kind == "f" else 2]],
         "float": [0.25, 1.75],

@@ -118,6 +118,14 @@ def _spelled(variant: Variant, arguments: Arguments, names: Sequence[str]) -> st
     return f"torch.ops.{sample.operator}({', '.join(next(_argument_lists(sample, arguments)))})"
 
 
+def _has_open_results(sample: Sample) -> bool:
+    """After the first: scratch memory for its backward, or what it was not asked for."""
+    is_unasked = any(
+        name.startswith("return_") and not sample.arguments.get(name) for name in sample.parameters
+    )
+    return is_unasked or "embedding_bag" in sample.operator
+
+
 class _Writer:
     def __init__(self, calls: int) -> None:
         self._calls = range(calls)
@@ -154,8 +162,7 @@ class _Writer:
         if "empty" in variant.sample.operator:
             # New memory shows only its shape, dtype and strides.
             call += ".fill_(1)"
-        if "embedding_bag" in variant.sample.operator and isinstance(result, tuple):
-            # The others are scratch memory for its backward.
+        if isinstance(result, tuple) and _has_open_results(variant.sample):
             call, result = f"{call}[0]", result[0]
         if result is None:
             self.lines.append(call)

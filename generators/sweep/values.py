@@ -64,6 +64,9 @@ def tensor(sample: Sample, operand: Operand, tested: str, call: int = 0) -> str:
         shift = f" {'-' if low < 0 else '+'} {abs(low):g}" if low else ""
         return f"torch.rand({sizes}{option}) * {high - low:g}{shift}"
     call = 0 if _FIRST_VALUES_ONLY.search(sample.operator) else call
+    # A norm may fold its weights and statistics, and then makes another NaN or infinity of theirs.
+    if call == FINITE_CALLS and "_norm" in sample.operator and operand is not sample.operands[0]:
+        call = 0
     if dtype.is_floating_point:
         text = forms.fill(_FLOATS[call], {"sizes": sizes, "shape": str(shape), "dtype": option}.__getitem__)
     else:

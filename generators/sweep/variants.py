@@ -64,6 +64,8 @@ class Picker:
     # The first round has the most telling calls. Later ones are drawn.
     is_first: bool
     disabled: Sequence[str]
+    # For all calls, where their samples have its kind.
+    dtype: str = ""
     _seen: set[str] = field(default_factory=set)
 
     def variants(self, callers: Sequence[Caller]) -> list[Variant]:
@@ -71,7 +73,7 @@ class Picker:
         callers = sorted(
             callers, key=lambda c: (-len(moves.movable(c.samples[0])), not c.samples[0].is_public)
         )
-        dtype = "" if self.is_first else self._drawn_dtype(callers[0])
+        dtype = self.dtype if self.is_first else self._drawn_dtype(callers[0])
         wishes = [list(self._wishes(caller, dtype)) for caller in callers]
         further = [wish for each in wishes for wish in each[1:]]
         further = further if self.is_first else self.chooser.shuffled(further)
@@ -89,7 +91,9 @@ class Picker:
             variant.sample.arguments == each.sample.arguments and variant.dtype == each.dtype
             for each in found
         )
-        return not (is_repeated or (self.is_first and variant.sample.kind in "ib" and is_promoted))
+        return not (
+            is_repeated or (self.is_first and not self.dtype and variant.sample.kind in "ib" and is_promoted)
+        )
 
     def _drawn_dtype(self, caller: Caller) -> str:
         kinds = {sample.kind for sample in caller.samples}
@@ -110,13 +114,14 @@ class Picker:
         }
         is_movable = bool(moves.movable(sample)) or len(options) > 1
         yield from (_Wish(caller, dtype, turn) for turn in range(max(modes, 1 + is_movable)))
-        if "i" in kinds[1:] and not drawn:
+        mixes = not (drawn or self.sweep.operators)
+        if "i" in kinds[1:] and mixes:
             yield from (_Wish(caller, "int64", turn) for turn in range(1 + (modes > 1)))
         if self._runs_along(sample):
             yield _Wish(caller, dtype, is_long=True)
         if is_movable or drawn:
             yield _Wish(caller, dtype, None)
-        if "b" in kinds[1:] and not drawn and not is_movable:
+        if "b" in kinds[1:] and mixes and not is_movable:
             yield _Wish(caller, "bool")
 
     @staticmethod

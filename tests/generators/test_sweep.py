@@ -1,5 +1,4 @@
 import itertools
-import re
 
 import pytest
 import torch
@@ -40,7 +39,7 @@ def calls_of(entry, **aim):
 
 @pytest.mark.parametrize(
     ("path", "count"),
-    [("export+onnx", 189), ("export+executorch", 189)]
+    [pytest.param("export+onnx", 189, marks=pytest.mark.slow), ("export+executorch", 189)]
     + [(path, 110) for path in ("export+xnnpack", "export+aoti", "compile", *DECOMPOSE)],
 )
 def test_a_share_of_a_backends_cases_walk_on_without_a_gap(path, count):
@@ -77,6 +76,19 @@ def test_the_items_are_the_entries_of_the_backends_tables():
 def test_a_delegate_is_given_only_what_it_takes():
     entries = set(itertools.chain(*sweep.items(GeneratorOptions(("export+xnnpack",)))))
     assert "aten.sigmoid.default" in entries and "aten.cumsum.default" not in entries
+
+
+def test_a_runtime_with_a_list_of_operators_gets_integers_in_a_case_of_their_own():
+    options = GeneratorOptions(("export+executorch",), enable=("sweep",), only_ops=("remainder",))
+    dtypes = []
+    for round_ in (0, 1):
+        with load_case(generate(0, round_, options).source) as case:
+            dtypes.append({x.dtype for x in case.calls()[0].args})
+    assert dtypes == [{torch.float32}, {torch.int64}]
+
+
+def test_a_view_is_used_inside_the_graph():
+    assert "y1 + 1" in source_for("aten.unfold_backward.default")
 
 
 def test_every_argument_leaves_its_default_for_a_value_of_its_own():
@@ -118,6 +130,7 @@ def test_a_backward_is_called_itself_where_there_are_no_gradients():
     assert "aten.elu_backward(" in direct and "requires_grad" not in direct
 
 
+@pytest.mark.slow
 def test_a_backward_decomposition_that_ignores_an_argument_is_caught(monkeypatch):
     from torch._inductor import decomposition
 
@@ -142,7 +155,7 @@ def test_it_can_be_aimed():
     options = GeneratorOptions(DECOMPOSE, enable=("sweep",), only_ops=("cumsum",), disable=("half",))
     written = [generate(0, index, options) for index in range(40)]
     assert {name for case in written for name in case.operators} == {"cumsum"}
-    assert not any(re.search(r"torch\.float16", case.source) for case in written)
+    assert not any("torch.float16" in case.source for case in written)
     assert any("torch.bfloat16" in case.source for case in written)
 
 
