@@ -68,7 +68,10 @@ def stem(operator: str) -> str:
 @functools.cache
 def overload(name: str) -> Any:
     """For a name such as aten.add.Tensor. None if this torch has no such operator."""
-    return functools.reduce(lambda owner, part: getattr(owner, part, None), name.split("."), torch.ops)
+    found: Any = torch.ops
+    for part in name.split("."):
+        found = getattr(found, part, None)
+    return found
 
 
 @functools.cache

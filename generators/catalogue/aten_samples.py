@@ -202,9 +202,9 @@ def _collect_public(found: _Collection) -> None:
             for dtype in [dtype for dtype in dtypes if dtype in supported][:1]:
                 for calls in _public_calls(_operator_runs(info, dtype), most):
                     found.add_public(calls, name, kind, dtype)
-    for info in (info for info in module_db if not _LEFT_OUT.fullmatch(info.name)):
-        for calls in _public_calls(_module_runs(info), _MODULE_SAMPLES):
-            found.add_public(calls, info.module_cls.__name__, "f", torch.float32)
+    for layer in (layer for layer in module_db if not _LEFT_OUT.fullmatch(layer.name)):
+        for calls in _public_calls(_module_runs(layer), _MODULE_SAMPLES):
+            found.add_public(calls, layer.module_cls.__name__, "f", torch.float32)
     names = {"torch": torch, "F": torch.nn.functional}
     for calls in _public_calls((functools.partial(eval, text, names) for text in _MORE), len(_MORE)):
         found.add(calls[-1], _WHOLE, aten_call.stem(str(calls[-1][0])), "f", torch.float32)
@@ -219,7 +219,8 @@ def _decomposition_calls(func: Any, arguments: Arguments) -> list[Call]:
     kwargs = {
         each.name: arguments[each.name] for each in declared if each.kwarg_only and each.name in arguments
     }
-    with contextlib.suppress(Exception), torch.no_grad(), Recorder() as recorder:
+    recorder = Recorder()
+    with contextlib.suppress(Exception), torch.no_grad(), recorder:
         decomposition_table[func](*args, **kwargs)
     return recorder.calls
 

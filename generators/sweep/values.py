@@ -39,6 +39,8 @@ _COUNTING = re.compile("shift|pow|ldexp|polynomial|gamma|zeta|exp|lcm")
 _DIVIDING = re.compile("div|remainder|fmod")
 # A transform's rounding grows with its largest element. A backward takes only what its forward can give.
 _FIRST_VALUES_ONLY = re.compile(r"fft|stft|linalg_(?!vector_norm|cross)|backward")
+# Over many repeated or tiny values, the roundings of a running variance add up and pass for a bug.
+_VARIANCE, _LONG = re.compile(r"\.(var|std)|(batch|group|layer|instance)_norm"), 500
 
 
 def tensor(sample: Sample, operand: Operand, tested: str, call: int = 0) -> str:
@@ -64,6 +66,8 @@ def tensor(sample: Sample, operand: Operand, tested: str, call: int = 0) -> str:
         shift = f" {'-' if low < 0 else '+'} {abs(low):g}" if low else ""
         return f"torch.rand({sizes}{option}) * {high - low:g}{shift}"
     call = 0 if _FIRST_VALUES_ONLY.search(sample.operator) else call
+    if _VARIANCE.search(sample.operator) and max(shape, default=0) > _LONG:
+        call = 0
     # A norm may fold its weights and statistics, and then makes another NaN or infinity of theirs.
     if call == FINITE_CALLS and "_norm" in sample.operator and operand is not sample.operands[0]:
         call = 0

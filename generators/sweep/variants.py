@@ -190,6 +190,9 @@ class Picker:
             return sample
         chooser = None if self.is_first else self.chooser
         if wish.is_long:
+            # Across rows a variance is one long chain, whose rounding would pass for a bug.
+            if aten_call.stem(sample.operator).startswith(("var", "std")) and "dim" in sample.arguments:
+                sample = sample.with_arguments({"dim": [len(sample.operands[0].shape) - 1]})
             return moves.resized(
                 sample, aim, chooser.pick(_LONG_LENGTHS) if chooser else _LONG_LENGTHS[0], True
             )
