@@ -11,6 +11,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from torchtrip.generators.base.generated import Generated
+from torchtrip.harness.campaign.aim import RUNS_A_CALLER, Aim
 from torchtrip.harness.campaign.fuzzing import Run
 from torchtrip.harness.campaign.settings import Settings
 from torchtrip.harness.seeds.pool import MOST_CHARACTERS, Seed, SeedPool
@@ -37,8 +38,8 @@ class Candidate:
 
 
 class Guide:
-    def __init__(self, pool: SeedPool, settings: Settings) -> None:
-        self.pool, self._settings = pool, settings
+    def __init__(self, pool: SeedPool, settings: Settings, aim: Aim | None = None) -> None:
+        self.pool, self._settings, self.aim = pool, settings, aim
         self._random = random.Random(f"{settings.seed}/{settings.shard}")
         self._builds: dict[str, Build] = {}
         # By path, the seeds that have not run on its build, the next one last, and how many there were.
@@ -58,17 +59,21 @@ class Guide:
         """`paths` are all those of the campaign."""
         self._builds[path] = build
         (number, shards), release = self._settings.shard, str(build.release)
-        own = (seed for seed in self.pool if _home(seed.path, tuple(paths)) == path)
+        near = functools.partial(self.aim.nearness, path=path) if self.aim else lambda seed: 0
+        own = (s for s in self.pool if _home(s.path, tuple(paths)) == path or near(s) >= RUNS_A_CALLER)
         # Of one program's measurements, that of this release stands.
         seeds = {seed.case.source: seed for seed in sorted(own, key=lambda seed: seed.torch == release)}
         due = [
             seed
             for source, seed in seeds.items()
             if zlib.crc32(source.encode(errors="replace")) % shards == number - 1
-            and not ((last := self.pool.find(release, path, source)) and last.build == build.fingerprint)
+            and (
+                self.aim
+                or not ((last := self.pool.find(release, path, source)) and last.build == build.fingerprint)
+            )
         ]
         # The best first, but short campaigns must not all replay the same few.
-        due.sort(key=lambda seed: self._random.random() ** (1 / (_LEAST_WORTH + seed.worth)))
+        due.sort(key=lambda seed: (near(seed), self._random.random() ** (1 / (_LEAST_WORTH + seed.worth))))
         self.unreplayed[path], self._due[path] = due, len(due)
 
     def furthest_behind(self) -> str | None:
@@ -85,6 +90,8 @@ class Guide:
 
     def parents(self, path: str, count: int) -> list[Generated]:
         """Any that was kept for the same compiler, whatever its settings were."""
+        if self.aim and (aimed := self.aim.parents(path, count, self._random)):
+            return aimed
         seeds = [seed for seed in self.pool if _compiler(seed.path) == _compiler(path)]
         weights = [_LEAST_WORTH + seed.worth for seed in seeds]
         return [seed.case for seed in self._random.choices(seeds, weights, k=count)] if seeds else []

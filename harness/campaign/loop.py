@@ -20,6 +20,7 @@ from torchtrip.harness.campaign.pools import Assignment, Pool, Task
 from torchtrip.harness.campaign.result_recorder import ResultRecorder
 from torchtrip.harness.campaign.sources import Sources
 from torchtrip.harness.campaign.survey import Plan, plan, validate
+from torchtrip.harness.campaign.versus import Versus
 from torchtrip.harness.corpus.entry import Entry
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.problems import Problem
@@ -59,15 +60,17 @@ class Campaign:
         pool: Pool,
         listener: Listener,
         interrupted: threading.Event,
-        seeds: Iterable[Seed] = (),
-        pool_file: Path | None = None,
+        seeds: Iterable[Seed],
+        pool_file: Path,
+        versus: Versus,
     ) -> None:
         """It starts from `seeds`, and adds what it finds to `pool_file`."""
         self.settings, self.tally, self.corpus = checkpoint.settings, checkpoint.tally, corpus
         self._checkpoint, self._pool = checkpoint, pool
         self._listener, self._interrupted = listener, interrupted
-        self.guide, self._pool_file = Guide(SeedPool(seeds), self.settings), pool_file
-        self._recorder = ResultRecorder(corpus, checkpoint, self.guide, listener.finding)
+        self.guide, self.versus = Guide(SeedPool(seeds), self.settings, versus.aim), versus
+        self._pool_file = None if versus.is_change else pool_file
+        self._recorder = ResultRecorder(corpus, checkpoint, self.guide, versus, listener.finding)
         self._started = time.monotonic() - self.tally.seconds
         self._saved = self._sampled = self._pooled = self.tally.seconds
         self._running: dict[concurrent.futures.Future[Any], Assignment] = {}
@@ -90,6 +93,8 @@ class Campaign:
         try:
             self._prepare()
             self._work()
+            if self.versus.baseline:
+                self._recorder.keep_unreduced(self.sources.builds)
         except _Interrupted:
             self.stopped = "interrupted"
         except Problem as problem:

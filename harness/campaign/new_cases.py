@@ -25,6 +25,8 @@ from torchtrip.oracles.types.paths import Path
 _HITS_TO_AVOID = 3
 # Until they have all run on this build, seeds get this share of the time for cases on the paths they serve.
 _SEEDS_SHARE = 0.75
+# Under an aim, that share goes by how many of them run the change, down to this part of it.
+_LEAST_AIMED_SHARE = 0.1
 # Of a path's own time, the most that goes to finding out which cases are seeds.
 _REPEATS_SHARE = 0.5
 # Beside these, each catalogue has a weight of 1.
@@ -39,6 +41,7 @@ class NewCases:
         self._tally, self._guide = recorder.tally, recorder.guide
         # By path, the number of items in each catalogue that suits it.
         self.catalogues: dict[str, dict[str, int]] = {}
+        self._replayed = 0
         # Cases that were under way when it was cut short never came back, so their numbers do not count.
         self._lost = self._tally.drawn - self._tally.cases
 
@@ -48,11 +51,14 @@ class NewCases:
             return None
         tallies = self._tally.paths.values()
         share = _SEEDS_SHARE * self._schedule.share_of(self._guide)
+        if self._guide.aim and self._replayed:
+            share *= max(sum(t.on_target[SEEDS] for t in tallies) / self._replayed, _LEAST_AIMED_SHARE)
         if sum(t.sources[SEEDS] for t in tallies) > share * sum(t.spent_on_cases for t in tallies):
             return None
         seeds = self._guide.take_seeds(path, self._count(path))
 
         def record(fuzzed: Fuzzed) -> None:
+            self._replayed += len(seeds)
             self._guide.remeasure(path, seeds, fuzzed.runs)
             trusted = {seed.case.source for seed in seeds if self._guide.has_passed_here(seed, path)}
             self._recorder.record_cases(fuzzed, SEEDS, urgent=trusted)
@@ -70,7 +76,11 @@ class NewCases:
         if repeat := self._repeat(path):
             return repeat
         count = self._count(path)
-        parents = self._guide.parents(path, 2 * count) if path in self._guide else []
+        parents = (
+            self._guide.parents(path, 2 * count)
+            if path in self._guide and settings.is_free and settings.guide
+            else []
+        )
         sources = (GENERATED, *self.catalogues.get(path, ()), *([MUTANTS] if parents else []))
         source = self._schedule.neediest_source(path, {name: _WEIGHTS.get(name, 1) for name in sources})
         if source == GENERATED:
@@ -110,7 +120,9 @@ class NewCases:
         self, orders: Sequence[Order], paths: tuple[str, ...], record: Callable[[Fuzzed], None]
     ) -> Assignment:
         measured = tuple(path for path in paths if path in self._guide)
-        return Assignment(partial(fuzz, orders, paths, measured), paths, record)
+        # A joined batch has one verdict and one signal for all its cases.
+        joins = not (self._recorder.versus.baseline or self._guide.aim)
+        return Assignment(partial(fuzz, orders, paths, measured, joins=joins), paths, record)
 
     def _count(self, path: str) -> int:
         if (batch := self._builds[path].batch(path)) == 1:

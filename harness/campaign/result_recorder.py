@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import random
 import traceback
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Mapping
 
 from torchtrip.harness.campaign.backlog import Backlog, awaits_reduction
 from torchtrip.harness.campaign.checkpoint import Checkpoint
@@ -24,20 +24,29 @@ from torchtrip.harness.campaign.tally import (
     Seen,
 )
 from torchtrip.harness.campaign.triaging import Triaged
+from torchtrip.harness.campaign.versus import Versus
 from torchtrip.harness.corpus import version_status
 from torchtrip.harness.corpus.entry import Entry, Status
 from torchtrip.harness.corpus.lookalikes import similar
 from torchtrip.harness.corpus.store import Corpus
+from torchtrip.harness.identity.key import unreduced_key, unreduced_mark
 from torchtrip.harness.problems import Problem
 from torchtrip.harness.triage import replaying
-from torchtrip.harness.triage.describing import stable, stable_mismatch
+from torchtrip.harness.triage.describing import describe, stable, stable_mismatch, with_source
+from torchtrip.harness.triage.failure import Failure
+from torchtrip.harness.triage.identifying import Identity
 from torchtrip.harness.triage.merging import fold_entry, with_edits
 from torchtrip.harness.triage.raw_failure import RawFailure
 from torchtrip.harness.triage.replaying import Outcome, Replayed
+from torchtrip.harness.triage.reproducing import with_last_resort
 from torchtrip.harness.triage.saving import save
 from torchtrip.harness.triage.triage import Ending, Found, Hit, Stopped
+from torchtrip.harness.workers import crashes
 from torchtrip.harness.workers.build import Build
 from torchtrip.oracles.types import signal as signals
+from torchtrip.oracles.types.change import Changed
+from torchtrip.oracles.types.request import Input
+from torchtrip.oracles.types.verdicts import Kind, Verdict
 
 _FAULTS_KEPT = 5
 _FAULTS_TO_GIVE_UP = 20
@@ -46,13 +55,20 @@ _EXAMPLES_KEPT = 5
 
 class ResultRecorder:
     def __init__(
-        self, corpus: Corpus, checkpoint: Checkpoint, guide: Guide, on_finding: Callable[[Entry, str], None]
+        self,
+        corpus: Corpus,
+        checkpoint: Checkpoint,
+        guide: Guide,
+        versus: Versus,
+        on_finding: Callable[[Entry, str], None],
     ) -> None:
         self.corpus, self._checkpoint, self._on_finding = corpus, checkpoint, on_finding
         self.tally = tally = checkpoint.tally
         self._faults_in_a_row = 0
         self.backlog = Backlog(corpus)
-        self.feedback, self.guide = Feedback(), guide
+        self.feedback, self.guide, self.versus = Feedback(), guide, versus
+        # New entries for which one of several changed functions is at fault.
+        self.unblamed: list[str] = []
         # By the name of a raw failure, the source of its case.
         self._sources: dict[str, str] = {}
         self._sampler = random.Random(tally.seed)
@@ -94,7 +110,12 @@ class ResultRecorder:
             self.feedback.note(trial)
         for run in fuzzed.runs:
             signals.add(self.tally.coverage, signals.lines(run.reached))
-            if run.path in self.guide:
+            if self.versus.aim:
+                ran, exactly = self.versus.aim.note(run)
+                self.tally.change_runs.update(each.name for each in ran)
+                self.tally.changed_line_runs.update(each.name for each in exactly)
+                self.tally.paths[run.path].on_target[source] += bool(exactly)
+            elif run.path in self.guide and not self.versus.is_change:
                 self.tally.paths[run.path].seeds[source] += self.guide.note(run, source)
         self.tally.cases += fuzzed.cases
         self.tally.unwritten.update(fuzzed.unwritten)
@@ -111,7 +132,7 @@ class ResultRecorder:
 
     def _record_runs(self, fuzzed: Fuzzed, source: str, urgent: Container[str] = ()) -> None:
         for raw in fuzzed.raw_failures:
-            self.backlog.add(raw, raw.source in urgent)
+            self.backlog.add(raw, raw.source in urgent or bool(self.versus.baseline))
             self._sources[raw.name] = source
         for path, tally in fuzzed.paths.items():
             self.tally.paths[path].sources[source] += tally.spent
@@ -151,6 +172,8 @@ class ResultRecorder:
                     tally.news[str(entry.rank)] += is_novel
         if (source := self._sources.pop(raw.name, "")) and is_novel:
             tally.bugs[source] += 1
+        if source and ending is Stopped.POSTPONED:
+            self._sources[rest.name] = source
         self.feedback.settle(raw.name, is_new=is_novel)
         if ending is Stopped.POSTPONED:
             self.backlog.pending.save(rest)
@@ -185,12 +208,44 @@ class ResultRecorder:
             self.tally.findings[entry.id] = dataclasses.replace(self._first_seen(entry, status), hits=1)
             self._checkpoint.save()
 
+        found = dataclasses.replace(found, entry=self._with_baseline(found.entry, raw))
         entry, is_new = save(self.corpus, found, build, history=raw.history, before_writing=note)
+        if is_new and self.versus.baseline and self.versus.changes and not self.versus.only_suspect:
+            self.unblamed.append(entry.id)
         if is_new:
             self._on_finding(entry, status)
         else:
             self._count(raw, entry.id, build)
         return entry, is_new
+
+    def _with_baseline(self, entry: Entry, raw: RawFailure) -> Entry:
+        baseline, suspect = self.versus.baseline, self.versus.only_suspect
+        if baseline and not self.versus.is_change and raw.result.baseline is Verdict.PASS:
+            entry = dataclasses.replace(entry, passes_on=(baseline.versions(entry.path),))
+        return dataclasses.replace(entry, culprit=(*entry.culprit, suspect.name)) if suspect else entry
+
+    def record_blame(self, name: str, change: Changed | None) -> None:
+        with self.corpus.writing():
+            if change and (entry := self.corpus.reread(name)):
+                self.corpus.update(dataclasses.replace(entry, culprit=(*entry.culprit, change.name)))
+
+    def keep_unreduced(self, builds: Mapping[str, Build]) -> None:
+        """At the end, under a baseline: a regression must fail the run, reduced or not."""
+        if any(seen.hits for seen in self.tally.findings.values()):
+            return
+        waiting = filter(None, map(self.backlog.pending.load, self._sources))
+        # A timeout or a kill that nothing has confirmed may be the machine's doing.
+        sure = (
+            r for r in waiting if r.result.kind is not Kind.HANG and crashes.KILLED not in r.result.detail
+        )
+        if raw := min(sure, key=lambda raw: len(raw.source), default=None):
+            failure, build = Failure(Input(raw.source), raw.result), builds[raw.result.path]
+            key = unreduced_key(failure.path, failure.symptom, unreduced_mark(raw.source))
+            source = with_last_resort(raw.source, failure.path)
+            self._save(
+                raw, Found(with_source(describe(failure, Identity(key), build), source), source), NEW, build
+            )
+            self.backlog.pending.discard(raw.name)
 
     def _first_seen(self, entry: Entry, status: str) -> Seen:
         return Seen(status, 0, self.tally.seconds, entry.signature)

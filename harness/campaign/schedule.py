@@ -13,8 +13,8 @@ _TASK_SECONDS = 0.5
 _MOST_CASES = 16
 # A path joins in another's cases, and shares their eager runs, unless it is this many seconds ahead.
 _LEAD_ALLOWED = 1.0
-# Each new bug and each new seed earns its path and its source this much time, up to this many times the
-# share of one that yields nothing.
+# Each new bug, and each new seed or run of changed code, earns its path and its source this much time,
+# up to this many times the share of one that yields nothing.
 _BUG_SECONDS, _SEED_SECONDS, _MOST_GAIN = 30.0, 3.0, 6
 
 
@@ -43,7 +43,11 @@ class Schedule:
     def usage(self, path: str) -> float:
         """The pool's seeds have a share of their own."""
         tally = self._tallies[path]
-        charged = _charged(tally.spent - tally.sources[SEEDS], tally.news.total(), tally.seeds.total())
+        charged = _charged(
+            tally.spent - tally.sources[SEEDS],
+            tally.news.total(),
+            (tally.seeds + tally.on_target).total() - tally.on_target[SEEDS],
+        )
         return (charged + self.running[path] * _TASK_SECONDS) / self._plan.weights[path]
 
     def neediest(self) -> str:
@@ -52,7 +56,10 @@ class Schedule:
     def neediest_source(self, path: str, weights: Mapping[str, float]) -> str:
         tally = self._tallies[path]
         return min(
-            weights, key=lambda s: _charged(tally.sources[s], tally.bugs[s], tally.seeds[s]) / weights[s]
+            weights,
+            key=lambda s: (
+                _charged(tally.sources[s], tally.bugs[s], tally.seeds[s] + tally.on_target[s]) / weights[s]
+            ),
         )
 
     def sharing_with(self, lead: str, backlogged: Container[str] = ()) -> tuple[str, ...]:

@@ -28,6 +28,8 @@ class Settings:
     pythons: tuple[str, ...] = ()
     resume: bool = False
     guide: bool = True
+    # Whether it aims at changed code.
+    is_aimed: bool = False
 
     @property
     def is_free(self) -> bool:

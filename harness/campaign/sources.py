@@ -8,7 +8,7 @@ import zlib
 from collections import defaultdict
 from functools import partial
 
-from torchtrip.harness.campaign import survey
+from torchtrip.harness.campaign import survey, versus
 from torchtrip.harness.campaign.new_cases import NewCases
 from torchtrip.harness.campaign.pools import Assignment
 from torchtrip.harness.campaign.result_recorder import ResultRecorder
@@ -55,6 +55,7 @@ class Sources:
         order = (
             self._replays,
             partial(self._probes, slots),
+            self._culprits,
             self._failures,
             self._leftovers,
             self._cases.seeds,
@@ -106,11 +107,19 @@ class Sources:
             if probed.sizes is not None:
                 self.sizes |= probed.sizes
                 self._recorder.guide.add_path(path, probed.build, self._plan.paths)
-            if self._settings.minimize:
+            # What an earlier campaign left has not been compared with this baseline.
+            if self._settings.minimize and not self._recorder.versus.baseline:
                 self._recorder.backlog.inherit(path, self._plan.stages[path], probed.torch)
 
         self._unprobed.remove(path)
         return Assignment(partial(survey.probe, path, self._settings, list(self.sizes)), (_PROBING,), record)
+
+    def _culprits(self) -> Assignment | None:
+        recorder = self._recorder
+        if not (recorder.unblamed and (entry := self._corpus.entries.get(recorder.unblamed.pop(0)))):
+            return None
+        task = partial(versus.blame, recorder.versus.changes, self._corpus.source(entry), entry.path)
+        return Assignment(task, (), partial(recorder.record_blame, entry.id))
 
     def _served(self) -> list[str]:
         """The paths whose failures may be triaged now."""

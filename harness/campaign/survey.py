@@ -42,7 +42,7 @@ def plan(names: tuple[str, ...], interpreters: Interpreters, _: object) -> Plan:
     return Plan(
         paths,
         {path: {n for s in chain for n in (s.name, s.label, *s.simpler)} for path, chain in chains.items()},
-        [executor.build.environment for executor in interpreters.executors],
+        [executor.build.described for executor in interpreters.executors],
         interpreters.generator.is_first_run(),
         {path: _sharing(path, chain, everything) for path, chain in chains.items()},
         _weights(chains, everything),
@@ -91,14 +91,13 @@ def probe(
         executor = interpreters.executor_for(path)
     except Unavailable as unavailable:
         return unavailable
-    if not settings.is_free:
-        return Probed(executor.build, torch_label(executor, path))
-    is_guided = settings.guide and covered(path) and not executor.saver(path)
+    is_guided = settings.is_free and settings.guide and covered(path) and not executor.saver(path)
+    is_measured = is_guided or settings.is_aimed
     return Probed(
         executor.build,
         torch_label(executor, path),
-        interpreters.generator.catalogues(GeneratorOptions((path,))),
+        interpreters.generator.catalogues(GeneratorOptions((path,))) if settings.is_free else {},
         executor.ask("function_sizes", Input(""), path, _READING_SECONDS, known=packages)
-        if is_guided
+        if is_measured
         else None,
     )

@@ -36,6 +36,8 @@ class PathTally:
     sources: dict[str, float] = field(default_factory=dict)
     seeds: Counter[str] = field(default_factory=Counter)
     bugs: Counter[str] = field(default_factory=Counter)
+    # By source too: the cases that ran changed code.
+    on_target: Counter[str] = field(default_factory=Counter)
 
     def __post_init__(self) -> None:
         self.cpu, self.sources = defaultdict(float, self.cpu), defaultdict(float, self.sources)
@@ -117,6 +119,9 @@ class Tally:
     numbered: Counter[str] = field(default_factory=Counter)
     # The lines of the compilers that compared cases have run.
     coverage: dict[str, int] = field(default_factory=dict)
+    # By the name of a change, the compared cases that ran its function, and those that ran a changed line.
+    change_runs: Counter[str] = field(default_factory=Counter)
+    changed_line_runs: Counter[str] = field(default_factory=Counter)
     # By entry id.
     findings: dict[str, Seen] = field(default_factory=dict)
     replays: list[Json] = field(default_factory=list)

@@ -180,7 +180,7 @@ class _Check:
         self._status.under_way[threading.get_ident()] = f"{self._name}: {what}"
 
     def _checked(self, result: Result) -> Checked:
-        return Checked(self._name, self._executor.build.environment["torch"], result)
+        return Checked(self._name, self._executor.build.name, result)
 
     def _finish(self, result: Result) -> Checked:
         self._status.finished.append(checked := self._checked(result))

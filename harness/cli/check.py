@@ -79,7 +79,7 @@ def check(
         with Interpreters(setup_from(**workers)) as interpreters, terminal.Progress() as progress:
             by_path = interpreters.expand(paths) if paths or not saved else {}
             chosen = {**by_path, **dict.fromkeys(saved, True)}
-            environments = [executor.build.environment for executor in interpreters.executors]
+            environments = [executor.build.described for executor in interpreters.executors]
             search, jobs = _search(vary, seed), jobs or usable_cores()
             for results in check_files(
                 interpreters, cases, list(by_path), jobs, search, show_progress, saved, status

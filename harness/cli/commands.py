@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import importlib
+import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +34,13 @@ def _require_outputs(arguments: dict[str, Any]) -> None:
 
 def _run(function: str, arguments: dict[str, Any]) -> int:
     _require_outputs(arguments)
-    if releases := arguments.pop("torch", ()):
+    baseline = arguments.get("baseline") or ""
+    if arguments.get("scheduler") and (baseline or arguments["changed"]):
+        raise click.UsageError(
+            "--baseline and --changed read the sources on this machine, so they cannot go with --scheduler"
+        )
+    is_release = bool(re.fullmatch(r"\d+(\.\d+)+|latest|own", baseline)) and not os.path.exists(baseline)
+    if releases := (*arguments.pop("torch", ()), *([baseline] if is_release else [])):
         if arguments.get("scheduler"):
             raise click.UsageError("--torch installs on this machine, so it cannot go with --scheduler")
         # A corpus may have entries of any path.
@@ -40,7 +48,10 @@ def _run(function: str, arguments: dict[str, Any]) -> int:
         if arguments.get("artifacts") and arguments["paths"]:
             paths += ("export-all",)
         pythons_for = importlib.import_module("torchtrip.harness.cli.environments").pythons_for
-        arguments["python"] += pythons_for(releases, paths)
+        pythons = list(pythons_for(releases, paths))
+        if is_release:
+            arguments["baseline"] = pythons.pop()
+        arguments["python"] += tuple(pythons)
     module, _, name = function.partition(":")
     return int(getattr(importlib.import_module(f"torchtrip.harness.cli.{module}"), name)(**arguments))
 
@@ -105,6 +116,7 @@ def nightly(**arguments: Any) -> int:
 @options.jobs
 @options.workers("10m", memory=None)
 @options.torch
+@options.baseline
 @options.save_python
 @options.max_file_size
 @options.json_file
@@ -147,6 +159,7 @@ def minimize(**arguments: Any) -> int:
 @options.jobs
 @options.workers("60s")
 @options.torch
+@options.baseline
 @options.save_python
 @options.json_file
 def replay(**arguments: Any) -> int:

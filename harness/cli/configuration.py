@@ -70,6 +70,8 @@ def _checked(file: Path, key: str, option: click.Parameter, value: Any, context:
         texts = [str(item) for item in items]
         if key in _RELATIVE_TO_THE_FILE:
             texts = [_anchored(file.parent, text, is_command="python" in key) for text in texts]
+        if key == "baseline":
+            texts = [_anchored(file.parent, text, is_command=True) for text in texts]
         given = texts if option.multiple else texts[0]
         option.process_value(context, given)
     except click.BadParameter as error:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
+import time
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -13,7 +15,8 @@ from torchtrip.harness.campaign.cluster import ClusterPool
 from torchtrip.harness.campaign.loop import Campaign
 from torchtrip.harness.campaign.pools import LocalPool, Pool
 from torchtrip.harness.campaign.settings import Settings
-from torchtrip.harness.cli import summary, terminal
+from torchtrip.harness.campaign.versus import Versus
+from torchtrip.harness.cli import change, summary, terminal
 from torchtrip.harness.cli.setup import require_whole, setup_from, warn_about
 from torchtrip.harness.corpus.entry import Entry
 from torchtrip.harness.corpus.store import Corpus
@@ -68,6 +71,7 @@ def fuzz(
     guide: bool,
     pool_file: Path | None,
     shipped_pool: bool,
+    changed: tuple[str, ...],
     reports: Path | None = None,
     **workers: Any,
 ) -> int:
@@ -89,29 +93,49 @@ def fuzz(
     corpus = Corpus.writable(corpus_folder)
     warn_about(corpus)
     with terminal.catching_interrupts() as interrupted, contextlib.ExitStack() as cleanup:
-        pool: Pool = (
-            ClusterPool(scheduler, setup)
-            if scheduler
-            else LocalPool(Interpreters(setup), jobs or usable_cores())
-        )
-        cleanup.callback(pool.close)
-        checkpoint = Checkpoint(corpus, settings)
-        cleanup.callback(checkpoint.release)
+        started, versus = time.monotonic(), Versus()
         pool_file = pool_file or corpus.work / store.NAME
         given = (*([store.SHIPPED] if shipped_pool else []), pool_file)
-        is_guided = guide and checkpoint.settings.is_free
-        seeds = [seed for file in given if is_guided for seed in store.read_if_there(file)]
+        if scheduler:
+            pool: Pool = ClusterPool(scheduler, setup)
+        else:
+            pool = LocalPool(interpreters := Interpreters(setup), jobs or usable_cores())
+        cleanup.callback(pool.close)
+        is_guided = guide and settings.is_free
+        seeds = [
+            seed
+            for file in given
+            if is_guided or changed or setup.baseline
+            for seed in store.read_if_there(file)
+        ]
+        if changed or setup.baseline:
+            versus = change.examine(interpreters, changed, paths)
+            settings = dataclasses.replace(
+                change.with_paths(settings, versus, seeds, interpreters), is_aimed=bool(versus.aim)
+            )
+            corpus = (
+                change.corpus_for(corpus, interpreters, settings)
+                if setup.baseline and versus.is_change
+                else corpus
+            )
+        checkpoint = Checkpoint(corpus, settings)
+        cleanup.callback(checkpoint.release)
+        seeds = seeds if is_guided and checkpoint.settings.is_free else []
+        # Comparing the builds is part of the budget.
+        checkpoint.tally.seconds += time.monotonic() - started if versus.baseline or changed else 0
         with terminal.Progress() as progress:
             if resume:
                 earlier = (
                     f"carrying on seed {checkpoint.tally.seed} after {count(checkpoint.tally.cases, 'case')}"
                 )
                 progress.note(earlier if checkpoint.resumed else "nothing to resume: starting anew")
-            campaign = Campaign(checkpoint, corpus, pool, _Listener(progress), interrupted, seeds, pool_file)
+            campaign = Campaign(
+                checkpoint, corpus, pool, _Listener(progress), interrupted, seeds, pool_file, versus
+            )
             campaign.run()
         run = run_report(campaign, fail_on)
         if not isinstance(campaign.problem, BadInput):
-            _report(run, corpus_folder, json_file, reports, campaign.problem)
+            _report(run, corpus.folder, json_file, reports, campaign.problem)
         # Only now: until it is in a report, a new finding is new only in the checkpoint.
         if not campaign.is_resumable:
             checkpoint.discard()
@@ -147,4 +171,6 @@ def _exit_status(campaign: Campaign, run: dict[str, Any]) -> int:
         reason = "" if campaign.sources.builds else next(iter(campaign.sources.unavailable.values()), "")
         late = "It stopped before a case was done." if not campaign.tally.cases else "No path took any case."
         raise Problem(f"nothing was compared. {reason or late}")
+    if run["changed"] and not any(row["runs"] for row in run["changed"]):
+        raise Problem("no compared case ran any of the changed code, so nothing is known of the change")
     return 0

@@ -127,6 +127,12 @@ json_file = output_file("--json", "json_file", "Write the results as JSON.")
 corpus = folder("--corpus", "corpus_folder", "corpus", "The corpus.")
 seed = click.option("--seed", type=int, show_default="random", help="The seed of the cases.")
 torch = names("--torch", "Run cases with this release, which is installed if need be: 2.16, latest, or own.")
+baseline = click.option(
+    "--baseline",
+    callback=not_empty,
+    metavar="EXE|RELEASE",
+    help="Fail only for what does not fail so on this interpreter, or on this release of torch.",
+)
 save_python = click.option(
     "--save-python",
     callback=not_empty,
@@ -262,6 +268,14 @@ def campaign(default_time: str) -> Decorator:
         fail_on,
         workers("30s"),
         torch,
+        baseline,
+        click.option(
+            "--changed",
+            metavar="WHAT",
+            multiple=True,
+            callback=_split,
+            help="Aim at this: FILE.py, FILE.py:FUNCTION, an operator such as aten.elu, or a diff.",
+        ),
         save_python,
         click.option(
             "--shard",

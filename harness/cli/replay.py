@@ -17,6 +17,7 @@ from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.problems import BadInput, Problem
 from torchtrip.harness.triage import replaying
 from torchtrip.harness.triage.replaying import Outcome, Replayed
+from torchtrip.harness.workers.build import Build
 from torchtrip.harness.workers.executor import Executor
 from torchtrip.harness.workers.interpreter import Interpreter
 from torchtrip.harness.workers.interpreters import Interpreters, usable_cores
@@ -38,12 +39,17 @@ def replay(
     **workers: Any,
 ) -> int:
     corpus, setup = Corpus.existing(corpus_folder), setup_from(**workers)
-    if record and setup.save_python:
-        raise BadInput("--record writes down what one torch does, so it cannot go with --save-python")
+    if record and (setup.save_python or setup.baseline):
+        raise BadInput(
+            "--record writes down what one torch does, so it goes with no --save-python or --baseline"
+        )
     warn_about(corpus)
     jobs = jobs or usable_cores()
     with Interpreters(setup) as interpreters, terminal.Progress() as progress:
-        environments = [executor.build.environment for executor in interpreters.executors]
+        builds = [executor.build for executor in interpreters.executors]
+        environments = [build.described for build in builds]
+        if record and any(build.has_twin for build in builds):
+            raise BadInput("--record writes down what a release does, and --python gives two builds of one")
         entries = _chosen(interpreters, corpus, paths)
         replays = _in_parallel(
             [(r, entry) for entry in entries for r in interpreters.executors], corpus, jobs, progress
@@ -52,7 +58,7 @@ def replay(
             for replayed in replays:
                 replaying.record(corpus, replayed)
             _record_instruction_sets(interpreters, corpus, replays, jobs, progress)
-    _print(replays, environments)
+    _print(replays, builds)
     results = [replayed.to_json(corpus) for replayed in replays]
     facts = {"environment": environments[0], "environments": environments, "damaged": corpus.damaged}
     terminal.write_json(json_file, {**facts, "results": results})
@@ -121,15 +127,13 @@ def _record_instruction_sets(
                         corpus.update(dataclasses.replace(entry, needs_cpu=environment["cpu"]))
 
 
-def _print(replays: list[Replayed], environments: list[dict[str, str]]) -> None:
-    if len(environments) == 1:
+def _print(replays: list[Replayed], builds: list[Build]) -> None:
+    if len(builds) == 1:
         terminal.table(("entry", "status", "detail"), ((r.entry.id, r.outcome, r.reason) for r in replays))
     else:
-        rows = [
-            replays[start : start + len(environments)] for start in range(0, len(replays), len(environments))
-        ]
+        rows = [replays[start : start + len(builds)] for start in range(0, len(replays), len(builds))]
         terminal.table(
-            ("entry", *(f"torch {environment['torch']}" for environment in environments)),
+            ("entry", *(f"torch {build.name}" for build in builds)),
             ((row[0].entry.id, *map(_cell, row)) for row in rows),
         )
         for replayed in replays:

@@ -18,9 +18,17 @@ from torchtrip.oracles.types.request import Input
 
 
 def setup_from(
-    python: tuple[str, ...], timeout: float, memory: float | None, save_python: str | None = None
+    python: tuple[str, ...],
+    timeout: float,
+    memory: float | None,
+    save_python: str | None = None,
+    baseline: str | None = None,
 ) -> Setup:
-    return Setup(python, save_python, Limits(timeout, memory or psutil.virtual_memory().total / 2e9))
+    if baseline and save_python:
+        raise BadInput("--baseline and --save-python each add a second build. Give only one of them.")
+    return Setup(
+        python, save_python, Limits(timeout, memory or psutil.virtual_memory().total / 2e9), baseline
+    )
 
 
 def warn_about(corpus: Corpus) -> None:

@@ -23,7 +23,10 @@ def print_run(run: Json, corpus: Path) -> None:
             say(f"{path}: {count(fallbacks, 'CPU fallback')}, {count(recompiles, 'recompile')}.")
     for line in overview.unavailable(run):
         say(line, "dim")
-    if lines := coverage.summary(run):
+    if run["changed"]:
+        say()
+        table(overview.CHANGE_HEADINGS, overview.change_rows(run))
+    elif lines := coverage.summary(run):
         say(lines)
     say(f"\n{overview.totals(run)}")
     for group in overview.groups(run["findings"]):
@@ -31,6 +34,8 @@ def print_run(run: Json, corpus: Path) -> None:
             start = "    possibly the same: " if position else "  "
             labels = ", ".join(overview.labels(finding))
             say(f"{start}[{labels}] {one_line(finding['title'])}", "bold" if finding["fails_run"] else "")
+            if cause := overview.changed_culprit(finding):
+                say(f"      caused by {cause}")
             say(f"      {corpus / finding['id'] / CASE}")
         if group.known:
             say(f"    possibly the same as the older {one_line(group.known['title'])}", "dim")

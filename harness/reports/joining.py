@@ -37,6 +37,7 @@ def join(runs: Sequence[Json]) -> Json:
         },
         "reached": reached.joined(runs),
         "coverage": coverage.joined(runs),
+        "changed": _changed(runs),
         "findings": _findings(runs),
         "damaged": {name: reason for run in runs for name, reason in run["damaged"].items()},
         **{name: [item for run in runs for item in run[name]] for name in ("replay", "internal_errors")},
@@ -47,6 +48,14 @@ def join(runs: Sequence[Json]) -> Json:
         "missing_shards": _missing_shards(runs),
         "generator_failures": _summed([run["generator_failures"] for run in runs]),
     }
+
+
+def _changed(runs: Sequence[Json]) -> list[Json]:
+    rows: dict[tuple[str, str], Json] = {}
+    for row in (row for run in runs for row in run["changed"]):
+        kept = rows.setdefault((row["file"], row["function"]), {**row, "runs": 0, "line_runs": 0})
+        kept |= {name: kept[name] + row[name] for name in ("runs", "line_runs")}
+    return list(rows.values())
 
 
 def _missing_shards(runs: Sequence[Json]) -> list[str]:

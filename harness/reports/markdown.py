@@ -30,8 +30,13 @@ def _paragraphs(run: Json) -> Iterator[str]:
     for finding in failing[:_FINDINGS_WITH_CODE]:
         lines = split_main_block(finding["code"])[0].split("\n")
         yield f"### {code_span(finding['title'])}"
+        if cause := overview.changed_culprit(finding):
+            yield f"Caused by {code_span(cause)}."
         yield code_block("\n".join(lines[:_LINES_OF_CODE]), "python")
         yield code_block(finding["detail"], "text")
+    if changes := overview.change_rows(run)[:_GROUPS_LISTED]:
+        yield "### The change"
+        yield table(overview.CHANGE_HEADINGS, ((code_span(name), *runs) for name, *runs in changes))
     yield "### Paths"
     yield table(overview.PATH_HEADINGS, ((code_span(path), *rest) for path, *rest in overview.path_rows(run)))
     yield from map(code_span, overview.unavailable(run))

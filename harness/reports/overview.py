@@ -12,6 +12,7 @@ from torchtrip.oracles.types.records import Json
 
 VERDICTS = ("pass", "finding", "unsupported", "inconclusive", "invalid")
 PATH_HEADINGS = ("path", "sent", "compared", *VERDICTS)
+CHANGE_HEADINGS = ("changed", "cases that ran it", "cases that ran a changed line")
 # A healthy path compares over 80% of its cases. Below half, with enough cases to tell, something is broken.
 _COLLAPSED_SHARE, _ENOUGH_CASES = 0.5, 20
 
@@ -34,10 +35,29 @@ def headline(run: Json) -> str:
 
 
 def scope(run: Json) -> str:
-    versions = " and ".join(environment["torch"] for environment in run["environments"])
+    versions = " and ".join(map(_build, run["environments"]))
+    if run["baseline"]:
+        versions += f" against {_build(run['baseline'])}"
     comparisons = count(sum(map(compared, run["verdicts"].values())), "comparison")
     cases, time = count(run["cases"], "case"), clock(run["seconds"])
     return f"{cases} and {comparisons} in {time} on torch {versions}, seed {run['seed']}."
+
+
+def _build(environment: dict[str, str]) -> str:
+    return environment["torch"] + (f" (build {environment['build']})" if "build" in environment else "")
+
+
+def change_rows(run: Json) -> list[tuple[str, int, int]]:
+    """What never ran comes first, since nothing is known of it."""
+    rows = (
+        (":".join(filter(None, (c["file"], c["function"]))), c["runs"], c["line_runs"])
+        for c in run["changed"]
+    )
+    return sorted(rows, key=lambda row: (row[2], row[1], row[0]))
+
+
+def changed_culprit(finding: Json) -> str | None:
+    return next((part for part in finding["culprit"][-1:] if ".py:" in part), None)
 
 
 def totals(run: Json) -> str:
@@ -72,6 +92,10 @@ def warnings(run: Json) -> list[str]:
             why = f" The commonest reason is {commonest[0][0]}." if commonest else ""
             share = f"{compared(verdicts)} of {sum(verdicts.values())} cases"
             found.append(f"Comparisons on {path} have collapsed: {share}.{why}")
+    if idle := sum(not row["line_runs"] for row in run["changed"]):
+        found.append(
+            f"No case ran the changed lines of {count(idle, 'function')}. Nothing is known of those."
+        )
     found += [f"The entry {name} was skipped: {reason}" for name, reason in run["damaged"].items()]
     found += [equal_keys(names) for names in run["equal_keys"]]
     found += [f"Shard {shard} has no report." for shard in run["missing_shards"]]
@@ -111,11 +135,13 @@ def groups(findings: list[Json]) -> list[Group]:
     for finding in sorted(new, key=lambda finding: not finding["fails_run"]):
         known = next((other for other in finding["similar"] if other["id"] not in ids), None)
         names = [known["id"]] if known else [other["id"] for other in finding["similar"]]
+        if cause := changed_culprit(finding):
+            known, names = None, [cause]
         group = next((group_of[name] for name in names if name in group_of), None)
         if group is None:
             found.append(group := Group([], known))
         group.findings.append(finding)
-        group_of[known["id"] if known else finding["id"]] = group
+        group_of[cause or (known["id"] if known else finding["id"])] = group
     regressed, fixed = ([Group([f]) for f in findings if f["status"] == s] for s in ("regressed", "fixed"))
     return [*regressed, *sorted(found, key=lambda group: group.known is not None), *fixed]
 

@@ -17,7 +17,7 @@ from torchtrip.harness.reports.coverage import by_package
 from torchtrip.harness.reports.issue import issue_text
 from torchtrip.harness.reports.overview import has_collapsed
 from torchtrip.harness.reports.reached import by_backend
-from torchtrip.harness.reports.run_format import Finding, PathReport, Run
+from torchtrip.harness.reports.run_format import ChangedFunction, Finding, PathReport, Run
 from torchtrip.harness.triage.describing import publishable
 from torchtrip.oracles.types import records
 from torchtrip.oracles.types.records import Json
@@ -37,13 +37,18 @@ def ranked(findings: list[Json]) -> list[Json]:
 
 
 def run_report(campaign: Campaign, fail_on: Rank) -> Json:
-    tally, corpus = campaign.tally, campaign.corpus
+    tally, corpus, baseline = campaign.tally, campaign.corpus, campaign.versus.baseline
     verdicts = {
         path: {str(v): tally.paths[path].verdicts[v] for v in Verdict} for path in campaign.plan.paths
     }
     run = Run(
         environment=next(iter(campaign.plan.environments), {}),
         environments=campaign.plan.environments,
+        baseline=baseline.described if baseline else None,
+        changed=[
+            ChangedFunction(c.file, c.function, tally.change_runs[c.name], tally.changed_line_runs[c.name])
+            for c in campaign.versus.changes
+        ],
         seed=tally.seed,
         shard="{}/{}".format(*campaign.settings.shard),
         seconds=round(tally.seconds, 1),
@@ -67,6 +72,9 @@ def run_report(campaign: Campaign, fail_on: Rank) -> Json:
         internal_errors=tally.faults,
     )
     fields = records.dump(run)
+    for row in fields["findings"] if baseline else ():
+        # Each hit has been compared with the baseline, whether or not the corpus has its entry.
+        row["fails_run"] |= bool(row["hits"] and not row["flaky"] and Rank(row["rank"]).reaches(fail_on))
     for row in (*fields["findings"], *fields["replay"]):
         row["file"] = str(privacy.folder_seen_from(corpus.folder) / row["id"] / CASE)
     fields = privacy.json_without_paths(fields)
@@ -77,7 +85,7 @@ def _path(campaign: Campaign, path: str, tally: PathTally, verdicts: dict[str, i
     build = campaign.sources.builds.get(path)
     counters = ("rules", "counts", "operators", "features", "seeds", "bugs")
     return PathReport(
-        torch=build.environment["torch"] if build else None,
+        torch=build.name if build else None,
         unavailable=campaign.sources.unavailable.get(path),
         collapsed=has_collapsed(verdicts),
         cpu={part: round(tally.cpu[part], 2) for part in ("generate", "run", "triage")},

@@ -44,6 +44,16 @@ class Coverage:
 
 
 @dataclass(frozen=True)
+class ChangedFunction:
+    # Empty for an operator.
+    file: str
+    function: str
+    # The compared cases that ran it, and those that ran one of its changed lines.
+    runs: int
+    line_runs: int
+
+
+@dataclass(frozen=True)
 class Finding:
     id: str
     file: str
@@ -81,6 +91,8 @@ class Run:
     format: int = FORMAT
     environment: dict[str, str]
     environments: list[dict[str, str]]
+    baseline: dict[str, str] | None = None
+    changed: list[ChangedFunction] = field(default_factory=list)
     seed: int
     shard: str
     seconds: float

@@ -12,7 +12,7 @@ from torchtrip.harness.identity.signature import Symptom, operators_named
 from torchtrip.harness.triage import titles
 from torchtrip.harness.triage.failure import Failure
 from torchtrip.harness.triage.identifying import Identity
-from torchtrip.harness.workers.executor import Executor
+from torchtrip.harness.workers.build import Build
 from torchtrip.oracles.types.mismatch import Mismatch
 from torchtrip.oracles.types.result import Result
 from torchtrip.oracles.types.verdicts import Rank, Verdict
@@ -53,7 +53,7 @@ def stable_mismatch(mismatch: Mismatch) -> Mismatch:
     )
 
 
-def describe(failure: Failure, identity: Identity, executor: Executor) -> Entry:
+def describe(failure: Failure, identity: Identity, build: Build) -> Entry:
     result, mismatch, key = failure.result, stable_mismatch(failure.mismatch), identity.key
     named = (*needs.operators(identity.cause), *operators_named(mismatch.message), mismatch.operator)
     entry = Entry(
@@ -69,7 +69,7 @@ def describe(failure: Failure, identity: Identity, executor: Executor) -> Entry:
         expected=short(result.expected),
         actual=short(result.actual),
         mismatch=mismatch,
-        fails_on=(executor.build.versions(failure.path),),
+        fails_on=(build.versions(failure.path),),
         minimized=not key.unreduced,
         causes=(identity.cause,) if identity.cause else (),
         operators=tuple(sorted(set(filter(None, named)))),

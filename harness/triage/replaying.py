@@ -15,6 +15,7 @@ from torchtrip.harness.workers.build import Build, release
 from torchtrip.harness.workers.cross_version import CrossVersion
 from torchtrip.harness.workers.executor import Executor, Fresh
 from torchtrip.oracles.types import records
+from torchtrip.oracles.types.change import AS_ON_BASELINE
 from torchtrip.oracles.types.request import Input
 from torchtrip.oracles.types.result import Result
 from torchtrip.oracles.types.verdicts import Kind, Verdict, Word
@@ -65,7 +66,7 @@ class Replayed:
             "mismatch": records.dump(result)["mismatch"],
             "status": self.outcome,
             "reason": self.reason,
-            "torch": self.environment["torch"],
+            "torch": self.build.name,
         }
 
 
@@ -99,8 +100,15 @@ def _interpret(entry: Entry, build: Build, result: Result) -> Replayed:
 
 def _outcome(entry: Entry, build: Build, result: Result) -> tuple[Outcome, str]:
     environment = build.environment
-    torch, expects_pass = f"torch {release(environment)}", version_status.expects_pass(entry, build)
+    torch, expects_pass = (
+        f"torch {build.name if build.has_twin else release(environment)}",
+        version_status.expects_pass(entry, build),
+    )
+    if result.rule == AS_ON_BASELINE:
+        return Outcome.KNOWN, result.detail
     if result.verdict is Verdict.FINDING:
+        if result.baseline:
+            return Outcome.REGRESSED, f"it fails on {torch}, and not so on the baseline: {result.detail}"
         if expects_pass:
             return Outcome.REGRESSED, f"it is on record as fixed, and fails on {torch}: {result.detail}"
         if _fails_alike(entry, build, Symptom.of(result)):

@@ -30,9 +30,7 @@ if __name__ == "__main__":
 
 def reproducer(executor: Executor, failure: Failure) -> str:
     """A block must fail in the right way, and its control, which converts nothing, must pass."""
-    body = split_main_block(failure.case.source)[0].rstrip() + "\n\n\n"
-    if "import torch\n" not in body:
-        body = body + "import torch\n\n"
+    body = _body(failure.case.source)
     path = failure.path
     timeout, crosses = executor.seconds_for(path) + 30, bool(executor.saver(path))
     offers = executor.ask(
@@ -43,7 +41,16 @@ def reproducer(executor: Executor, failure: Failure) -> str:
         block, control = start + offer["block"], start + offer["control"]
         if _shows(failure, _run(executor, failure, block)) and _run(executor, failure, control) is None:
             return str(block)
-    return body + _LAST_RESORT.format(path=path)
+    return with_last_resort(failure.case.source, path)
+
+
+def with_last_resort(source: str, path: str) -> str:
+    return _body(source) + _LAST_RESORT.format(path=path)
+
+
+def _body(source: str) -> str:
+    body = split_main_block(source)[0].rstrip() + "\n\n\n"
+    return body if "import torch\n" in body else body + "import torch\n\n"
 
 
 def _with_header(source: str, header: str) -> str:

@@ -210,7 +210,7 @@ def verify_if_patched(t: Triage) -> Ending | None:
 def write_entry(t: Triage) -> Found:
     assert t.identity
     source = reproducer(t.unpatched, t.failure)
-    entry = with_source(describe(t.failure, t.identity, t.unpatched), source)
+    entry = with_source(describe(t.failure, t.identity, t.unpatched.build), source)
     return Found(t.known.set_apart(dataclasses.replace(entry, reproduction_rate=t.rate)), source)
 
 

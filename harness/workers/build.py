@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import hashlib
 import pathlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from packaging.version import Version
 
@@ -24,9 +24,26 @@ class Build:
     environment: dict[str, str]
     stages: tuple[StageInfo, ...]
     python: str = ""
-    # The folders of torch and of those packages.
-    sources: tuple[str, ...] = ()
+    # By module, the folders or the one file of torch, of those packages and of the plug-ins.
+    sources: dict[str, list[str]] = field(default_factory=dict)
+    # By a plug-in's name, its top module.
+    plugins: dict[str, str] = field(default_factory=dict)
     ignored_plugins: tuple[str, ...] = ()
+    # Whether the command has another build with the same version of torch.
+    has_twin: bool = False
+
+    @property
+    def name(self) -> str:
+        """What tables and records call it."""
+        return (
+            f"{self.environment['torch']} (build {self.fingerprint})"
+            if self.has_twin
+            else self.environment["torch"]
+        )
+
+    @property
+    def described(self) -> dict[str, str]:
+        return {**self.environment, "build": self.fingerprint} if self.has_twin else self.environment
 
     @property
     def release(self) -> Version:
@@ -36,9 +53,9 @@ class Build:
     def fingerprint(self) -> str:
         """Tells two builds of one release apart. It reads their Python files, on the build's own machine."""
         digest = hashlib.sha256(repr(sorted(self.environment.items())).encode())
-        for folder in map(pathlib.Path, self.sources):
-            for file in filter(pathlib.Path.is_file, sorted(folder.rglob("*.py"))):
-                digest.update(bytes(file.relative_to(folder)) + file.read_bytes())
+        for place in (pathlib.Path(place) for places in self.sources.values() for place in places):
+            for file in filter(pathlib.Path.is_file, sorted((place, *place.rglob("*.py")))):
+                digest.update(bytes(file.relative_to(place)) + file.read_bytes())
         return digest.hexdigest()[:12]
 
     def resolve(self, path: str) -> list[StageInfo]:

@@ -9,6 +9,7 @@ import shutil
 import signal
 import sys
 import threading
+from collections.abc import Mapping
 from typing import Any
 
 from torchtrip.harness.problems import BadInput, Problem
@@ -112,7 +113,8 @@ class Interpreter:
     def fork_for(self, path: str) -> Worker:
         return self.fork(self.family(path), f"{SERVICES}:preload", path=path)
 
-    def warm_up(self, path: str, probes: bool = False) -> None:
+    def warm_up(self, path: str, probes: bool = False, watched: Mapping[str, str] = {}) -> None:
+        """With `probes`, it readies the path for measuring lines, in the `watched` files too."""
         if path in self.warm and (not probes or path in self._probed):
             return
         # A backend that cannot convert even the tiny model shows it on the first case.
@@ -120,7 +122,7 @@ class Interpreter:
             self.fork(self.family(path), f"{SERVICES}:preload", path=path, warm=True).close()
         if probes:
             try:
-                self.fork(self.family(path), f"{SERVICES}:prepare_probes", path=path).close()
+                self.fork(self.family(path), f"{SERVICES}:prepare_probes", path=path, watched=watched).close()
             except (Lost, Raised) as error:
                 self.check_open()
                 raise Problem(

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 import os
 import sys
 import threading
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from torchtrip.harness.problems import BadInput, Problem
+from torchtrip.harness.workers.baseline import AgainstBaseline
 from torchtrip.harness.workers.cross_version import CrossVersion
 from torchtrip.harness.workers.executor import Executor, Patched
 from torchtrip.harness.workers.generator_client import GeneratorClient
@@ -28,6 +31,7 @@ class Setup:
     pythons: tuple[str, ...] = ()
     save_python: str | None = None
     limits: Limits = Limits(seconds=30, gigabytes=4)
+    baseline: str | None = None
 
 
 class Unavailable(Problem):
@@ -51,7 +55,10 @@ class Interpreters:
         self._started: dict[str | None, Interpreter] = {}
         self._patched: dict[Executor, Patched] = {}
         self._lock = threading.Lock()
+        # By their places, the changed files, whose lines are measured on every path.
+        self.watched: dict[str, str] = {}
         try:
+            self._old = self._start(setup.baseline) if setup.baseline else None
             self._saving = self._start(setup.save_python) if setup.save_python else None
             self._running = list(dict.fromkeys(map(self._start, setup.pythons or (None,))))
         except BaseException:
@@ -79,9 +86,27 @@ class Interpreters:
         return min(runners, key=lambda interpreter: interpreter.build.release)
 
     @functools.cached_property
+    def _workers(self) -> dict[Interpreter, WorkerExecutor]:
+        every = dict.fromkeys(filter(None, (*self._running, self._old)))
+        versions = Counter(each.build.environment["torch"] for each in every)
+        made = {each: WorkerExecutor(each, self._setup.limits) for each in every}
+        for executor in made.values():
+            if versions[executor.build.environment["torch"]] > 1:
+                executor.build = dataclasses.replace(executor.build, has_twin=True)
+        return made
+
+    @property
+    def baseline(self) -> WorkerExecutor | None:
+        return self._workers[self._old] if self._old else None
+
+    @functools.cached_property
     def executors(self) -> list[Executor]:
         """One for each build, in the order of `--python`."""
-        executors = [WorkerExecutor(interpreter, self._setup.limits) for interpreter in self._running]
+        executors = [self._workers[interpreter] for interpreter in self._running]
+        if self.baseline in executors:
+            raise BadInput("--baseline is the build under test itself. Give that one with --python.")
+        if self.baseline:
+            return [AgainstBaseline(new, self.baseline) for new in executors]
         if self._saving is None:
             return list(executors)
         saving = WorkerExecutor(self._saving, self._setup.limits)
@@ -116,11 +141,12 @@ class Interpreters:
     def fastest_for(self, path: str, probes: bool = False) -> Executor:
         """The executor with which a campaign fuzzes and reduces: patched, if the path has speed patches."""
         executor = self.executor_for(path)
-        if not (isinstance(executor, WorkerExecutor) and executor.build.has_speed_patches(path)):
+        own = executor.new if isinstance(executor, AgainstBaseline) else executor
+        if not (isinstance(own, WorkerExecutor) and (probes or own.build.has_speed_patches(path))):
             return executor
-        executor.interpreter.warm_up(path, probes)
+        own.interpreter.warm_up(path, probes, self.watched)
         if executor.build.is_slow(path):
-            executor.interpreter.trim_cache()
+            own.interpreter.trim_cache()
         return self._patched.setdefault(executor, Patched(executor))
 
     def close(self) -> None:

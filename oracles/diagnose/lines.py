@@ -8,7 +8,7 @@ import gc
 import importlib.util
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from inspect import CO_OPTIMIZED
 from pathlib import Path
@@ -21,17 +21,21 @@ from torchtrip.oracles.types.signal import Signal
 
 # The covered files whose lines are counted as Dynamo interprets them.
 _inlined: set[str] = set()
+# Files that have changed, and are covered on every path.
+_watched: dict[str, str] = {}
 # By path, the number of modules that had been imported when its probes were last brought up to date.
 _modules: dict[str, int] = {}
 
 
 @dataclass
-class _Index:
+class Index:
     """Of one file. A function is `FILE:NAME`, and its lambdas and comprehensions are part of it."""
 
     sizes: dict[str, int] = field(default_factory=dict)
     # By line, its function and its bit.
     places: dict[int, tuple[str, int]] = field(default_factory=dict)
+    # By its first line, which may be a decorator's, each function that has a name.
+    starts: dict[int, str] = field(default_factory=dict)
 
 
 @functools.cache
@@ -51,12 +55,14 @@ def _files(package: Package) -> dict[str, str]:
 
 @functools.cache
 def _covered(path: str) -> dict[str, str]:
-    return {file: name for package in backends.covered(path) for file, name in _files(package).items()}
+    return {
+        file: name for package in backends.covered(path) for file, name in _files(package).items()
+    } | _watched
 
 
 @functools.cache
-def _index(file: str, name: str) -> _Index:
-    index, names = _Index(), Counter[str]()
+def index(file: str, name: str) -> Index:
+    found, names = Index(), Counter[str]()
 
     def visit(code: Code, prefix: str, function: str) -> None:
         is_function = bool(code.co_flags & CO_OPTIMIZED)
@@ -65,12 +71,14 @@ def _index(file: str, name: str) -> _Index:
             # Many lowerings are named `_`.
             names[function := f"{name}:{prefix}{code.co_name}"] += 1
             function += f"#{names[function]}" if names[function] > 1 else ""
+            if not is_anonymous:
+                found.starts[code.co_firstlineno] = function
         if is_function:
             first = None if is_anonymous else code.co_firstlineno
             for line in sorted({line for *_, line in code.co_lines() if line and line != first}):
-                if line not in index.places:
-                    count = index.sizes.get(function, 0)
-                    index.places[line], index.sizes[function] = (function, 1 << count), count + 1
+                if line not in found.places:
+                    count = found.sizes.get(function, 0)
+                    found.places[line], found.sizes[function] = (function, 1 << count), count + 1
         for inner in code.co_consts:
             if isinstance(inner, Code):
                 visit(inner, prefix if is_anonymous else f"{prefix}{code.co_name}.", function)
@@ -78,19 +86,20 @@ def _index(file: str, name: str) -> _Index:
     # A file for another platform or Python may not compile.
     with contextlib.suppress(SyntaxError):
         visit(probes.module_code(file), "", "")
-    return index
+    return found
 
 
 def sizes(package: Package) -> dict[str, int]:
     """The lines of code in each function, whether or not its file is ever imported."""
-    indexes = (_index(file, name) for file, name in _files(package).items())
-    return {function: size for index in indexes for function, size in index.sizes.items()}
+    indexes = (index(file, name) for file, name in _files(package).items())
+    return {function: size for each in indexes for function, size in each.sizes.items()}
 
 
-def prepare(path: str, cache: Path | None) -> None:
+def prepare(path: str, cache: Path | None, watched: Mapping[str, str]) -> None:
     """Call it before workers fork, and they share the result."""
+    _watched.update(watched)
     for file, name in _covered(path).items():
-        _index(file, name)
+        index(file, name)
     # What a process had when it forked is hidden from the collector, and so from the search for functions.
     gc.unfreeze()
     probes.prepare(_probed(path), cache)
@@ -125,5 +134,5 @@ def recording(path: str, cache: Path | None) -> Iterator[Signal]:
     yield signal
     for file, name in _covered(path).items():
         if lines := probes.seen.get(file):
-            for function, bit in filter(None, map(_index(file, name).places.get, lines)):
+            for function, bit in filter(None, map(index(file, name).places.get, lines)):
                 signal[function] = signal.get(function, 0) | bit

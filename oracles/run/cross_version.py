@@ -36,12 +36,12 @@ def save(reference: Reference, path: str) -> str:
         capture = conversion.start()
         conversion.convert(capture)
     names = {name: capture.names[name] for name in stages[-1].running.saves if name in capture.names}
-    return base64.b64encode(pickle.dumps((names, capture.flat, _eager_tensors(reference)))).decode()
+    return base64.b64encode(pickle.dumps((names, capture.flat, eager_tensors(reference)))).decode()
 
 
 def judge(reference: Reference, path: str, saved: str, announce: Announce) -> Result:
     names, flat, there = pickle.loads(base64.b64decode(saved))
-    here = _eager_tensors(reference)
+    here = eager_tensors(reference)
     if here.keys() != there.keys() or any(node_differences("output", there, here)):
         reason = "eager itself gives other results under the torch that saved the file"
         return Result(path, Verdict.INCONCLUSIVE, reason, rule="eager-differs")
@@ -68,7 +68,7 @@ def _done_there(stage: Stage, code: Code = "", **changes: Any) -> Stage:
     return stage.changed(code=code, apply=None, audit=None, fingerprint=None, **changes)
 
 
-def _eager_tensors(reference: Reference) -> Nodes:
+def eager_tensors(reference: Reference) -> Nodes:
     return {
         (run.call, *key): node
         for run in reference.first_runs

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from torchtrip.oracles.types.change import AS_ON_BASELINE
 from torchtrip.oracles.types.result import SESSIONS, Result
 from torchtrip.oracles.types.settings import Settings
 from torchtrip.oracles.types.verdicts import Rank, Verdict
@@ -42,7 +43,7 @@ def unused_runtime(settings: Settings, results: Sequence[Result]) -> str | None:
 
 def waivers(result: Result, is_failing: bool) -> list[str]:
     """What would have failed, and the flag that waives it."""
-    found = [f"--allow {rule}" for rule in result.allowed]
+    found = ["--baseline" if rule == AS_ON_BASELINE else f"--allow {rule}" for rule in result.allowed]
     found += [f"--ignore-output: {place}" for place in result.ignored_outputs]
     return (
         [*found, f"--fail-on: a finding of rank {result.rank}"] if result.rank and not is_failing else found

@@ -73,6 +73,8 @@ class Result:
     # In `check`: the rules that applied and that the user allows, and the outputs that the user ignores.
     allowed: tuple[str, ...] = ()
     ignored_outputs: tuple[str, ...] = ()
+    # For a finding under `--baseline`: the verdict there, which is not this failure.
+    baseline: Verdict | None = None
 
     @property
     def compared(self) -> bool:

@@ -27,6 +27,7 @@ import typing
 from torchtrip.oracles.types import records
 from torchtrip.oracles.types.mismatch import Step
 from torchtrip.oracles.types.result import Result
+from torchtrip.oracles.worker import overlay
 from torchtrip.oracles.worker.channel import Channel, Message
 from torchtrip.oracles.worker.steps import Steps
 
@@ -71,6 +72,7 @@ def serve_root(descriptor: int, scratch: str, headers: str, *lent: str) -> None:
     os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", os.path.join(scratch, "inductor"))
     try:
         os.mkdir(scratch, 0o700)
+        overlay.install()
         _borrow(lent, os.path.join(scratch, "lent"))
         _serve(descriptor, scratch)
     except Exception:

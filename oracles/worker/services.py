@@ -6,7 +6,7 @@ import contextlib
 import dataclasses
 import functools
 import gc
-import importlib.util
+import importlib.metadata
 import os
 import platform
 import runpy
@@ -22,6 +22,7 @@ from torchtrip.oracles.compat import dispatch, dynamo, jit, speed_patches, turns
 from torchtrip.oracles.compat import export as compat_export
 from torchtrip.oracles.diagnose import (
     baseline,
+    changes,
     explain,
     lines,
     lowering,
@@ -67,13 +68,15 @@ def describe() -> Json:
     infos = [stage.info for stage in registry.all_stages()]
     packages = [package_name(name) for info in infos for name in (*info.packages, *info.other_packages)]
     versions = {package: version for package in packages if (version := registry.version_of(package))}
-    modules = filter(str.isidentifier, (name.replace("-", "_") for name in ("torch", *versions)))
-    specs = filter(None, map(importlib.util.find_spec, modules))
+    entries = importlib.metadata.entry_points(group=registry.ENTRY_POINT)
+    plugins = {entry.name: entry.module.partition(".")[0] for entry in entries}
+    modules = (name.replace("-", "_") for name in ("torch", *versions, *plugins.values()))
     return {
         "environment": environment | versions,
         "stages": infos,
         "python": sys.executable,
-        "sources": [folder for spec in specs for folder in spec.submodule_search_locations or ()],
+        "sources": changes.locate(modules),
+        "plugins": plugins,
         "ignored_plugins": registry.ignored_plugins(),
     }
 
@@ -91,8 +94,8 @@ def preload(path: Path, warm: bool = False) -> None:
                 stage.fuzzing.warm_up(options)
 
 
-def prepare_probes(path: Path) -> None:
-    lines.prepare(path, cache_folder(_PROBES))
+def prepare_probes(path: Path, watched: dict[str, str]) -> None:
+    lines.prepare(path, cache_folder(_PROBES), watched)
 
 
 def function_sizes(request: Request, known: list[str]) -> dict[str, dict[str, int]]:
@@ -122,7 +125,7 @@ def _serving(request: Request) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _judging(request: Request) -> Iterator[Judge]:
+def judging(request: Request) -> Iterator[Judge]:
     with _serving(request):
         yield _judge_of(request.input)
 
@@ -197,7 +200,7 @@ def _judged(request: Request, verdict: Callable[[Judge], Result]) -> Result:
             return _take_turn(request, verdict)
     result = None
     try:
-        with _judging(request) as judge, _retiring_if_spoiled(lambda: _may_have_raised(result, judge)):
+        with judging(request) as judge, _retiring_if_spoiled(lambda: _may_have_raised(result, judge)):
             return (result := verdict(judge))
     except CaseError as error:
         return Result(request.file or request.path, Verdict.INVALID, str(error))
@@ -240,7 +243,7 @@ def run(request: Request) -> Outcome:
 
 
 def save(request: Request) -> str:
-    with _judging(request) as judge:
+    with judging(request) as judge:
         return cross_version.save(judge.reference, request.path)
 
 
@@ -278,12 +281,12 @@ def find_layers(request: Request, finding: Result) -> Result:
 
 
 def layer_cases(request: Request, module: str, call: int) -> list[str]:
-    with _judging(request) as judge:
+    with judging(request) as judge:
         return narrowing.sources(judge.reference, module, call)
 
 
 def find_culprit(request: Request, mismatch: Mismatch) -> tuple[str, ...]:
-    with _judging(request) as judge, _retiring_if_spoiled():
+    with judging(request) as judge, _retiring_if_spoiled():
         return culprit(_reference_with(judge, request, mismatch.call), request.path, mismatch, announce)
 
 
@@ -291,34 +294,34 @@ def in_float64(request: Request, mismatch: Mismatch) -> float | None:
     stages = registry.resolve(request.path)
     if any(stage.running.replaces_eager for stage in stages):
         return None
-    with _judging(request) as judge:
+    with judging(request) as judge:
         return baseline.in_float64(judge.reference.for_path(request.path, stages), mismatch)
 
 
 def graph(request: Request) -> str | None:
-    with _judging(request) as judge:
+    with judging(request) as judge:
         return explain.graph(judge.reference, request.path)
 
 
 def lowered(request: Request) -> list[str]:
-    with _judging(request) as judge:
+    with judging(request) as judge:
         return lowering.lowered(judge.reference.case)
 
 
 def describe_inputs(request: Request) -> Json:
     """What a search can vary: the example's tensors, and the sizes that are free."""
-    with _judging(request) as judge:
+    with judging(request) as judge:
         dimensions = _gate(judge).planner.dimensions
         return {"inputs": list(map(words.input_name, dimensions.example)), "dimensions": dimensions.free}
 
 
 def calls_source(request: Request, failing: int | None) -> str:
-    with _judging(request) as judge:
+    with judging(request) as judge:
         return call_source.calls_source(_reference_with(judge, request, failing).case, failing)
 
 
 def reproducers(request: Request, mismatch: Mismatch, timeout: float, crosses: bool) -> list[dict[str, str]]:
-    with _judging(request) as judge:
+    with judging(request) as judge:
         source = request.input.source
         return reproducer.candidates(judge.reference, source, request.path, mismatch, timeout, crosses)
 

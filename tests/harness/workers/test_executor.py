@@ -49,4 +49,4 @@ def test_a_build_has_its_full_version_and_knows_its_sources(executor):
     torch = pytest.importorskip("torch")
     build = executor.build
     assert (build.environment["torch"], build.python) == (torch.__version__, sys.executable)
-    assert torch.__path__[0] in build.sources and "+" not in build.versions("trace")["torch"]
+    assert torch.__path__[0] in build.sources["torch"] and "+" not in build.versions("trace")["torch"]

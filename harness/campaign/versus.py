@@ -1,0 +1,46 @@
+"""What a campaign that checks a change knows of it, and the task of naming the function at fault."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from torchtrip.harness.campaign.aim import Aim
+from torchtrip.harness.triage.blaming_change import at_fault
+from torchtrip.harness.workers.baseline import AgainstBaseline
+from torchtrip.harness.workers.build import Build
+from torchtrip.harness.workers.interpreters import Interpreters
+from torchtrip.oracles.types.change import Changed
+from torchtrip.oracles.types.request import Input
+
+
+@dataclass(frozen=True)
+class Versus:
+    baseline: Build | None = None
+    # Whether the build under test is work in progress, and no release. Nothing is learnt from it for good.
+    is_change: bool = False
+    aim: Aim | None = None
+    # Whether the aim has all that differs between the two builds.
+    is_whole: bool = False
+
+    @property
+    def changes(self) -> Sequence[Changed]:
+        return self.aim.changes if self.aim else ()
+
+    @property
+    def only_suspect(self) -> Changed | None:
+        return self.changes[0] if self.is_whole and len(self.changes) == 1 else None
+
+
+def blame(
+    changes: Sequence[Changed],
+    source: str,
+    path: str,
+    interpreters: Interpreters,
+    should_stop: Callable[[], bool],
+) -> Changed | None:
+    stock = interpreters.executor_for(path)
+    assert isinstance(stock, AgainstBaseline)
+    return at_fault(
+        changes, interpreters.fastest_for(path, probes=True), stock, Input(source), path, should_stop
+    )

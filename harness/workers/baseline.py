@@ -1,0 +1,116 @@
+"""`--baseline`: a finding is what fails on the new build, and does not fail so on the old one."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import re
+
+from packaging.version import Version
+
+from torchtrip.harness.workers.build import Build
+from torchtrip.harness.workers.executor import PLAIN, Fresh, Wrapper
+from torchtrip.harness.workers.worker_executor import INTERNAL_ERROR, WorkerExecutor
+from torchtrip.oracles.types import records, words
+from torchtrip.oracles.types.change import AS_ON_BASELINE
+from torchtrip.oracles.types.mismatch import Error, Mismatch, Phase
+from torchtrip.oracles.types.paths import PathError
+from torchtrip.oracles.types.request import Outcome, Request
+from torchtrip.oracles.types.result import Result
+from torchtrip.oracles.types.verdicts import Kind, Rank, Verdict
+
+SERVICES = "torchtrip.oracles.worker.change_services"
+# A reduction asks for the same case again soon, or not at all.
+_RESULTS_KEPT = 64
+
+
+def is_change(new: Build, old: Build) -> bool:
+    """Whether the new build is someone's work in progress, whose faults are no bugs of a release."""
+    version = Version(new.environment["torch"])
+    return new.release == old.release or version.is_prerelease or "git" in (version.local or "")
+
+
+class AgainstBaseline(Wrapper):
+    """What the baseline shows too is waived. What the new build newly refuses is a finding."""
+
+    def __init__(self, new: WorkerExecutor, old: WorkerExecutor) -> None:
+        super().__init__(new)
+        self.new, self.old = new, old
+        self._remembered = functools.lru_cache(_RESULTS_KEPT)(self._on_baseline)
+
+    def run(self, request: Request) -> Outcome:
+        outcome = self.new.run(request)
+        return dataclasses.replace(outcome, result=self._compared(request, outcome.result))
+
+    def _compared(self, request: Request, new: Result) -> Result:
+        if new.verdict is Verdict.PASS:
+            return self._eager_change(request) or new
+        # The program leaves such a result open, so only a gate fails for it.
+        is_open = new.verdict is Verdict.INCONCLUSIVE and not request.input.gate
+        if is_open or new.verdict is Verdict.UNAVAILABLE or new.rule == INTERNAL_ERROR:
+            return new
+        plain = dataclasses.replace(request, may_pause=False, coverage=False, lines=False)
+        old = self._on_baseline(plain) if request.fresh or request.input.gate else self._remembered(plain)
+        if new.verdict is Verdict.FINDING:
+            return _waived(new) if _fail_alike(new, old) else dataclasses.replace(new, baseline=old.verdict)
+        if old.verdict is Verdict.PASS:
+            return new if new.verdict is Verdict.INCONCLUSIVE else self._refusal(request, new)
+        is_same = (old.verdict, old.rule) == (new.verdict, new.rule) and new.verdict is not Verdict.INVALID
+        return _waived(new) if is_same and request.input.gate else new
+
+    def _on_baseline(self, request: Request) -> Result:
+        try:
+            self.old.build.resolve(request.path)
+        except PathError as error:
+            return Result(request.path, Verdict.UNAVAILABLE, str(error))
+        if reason := not request.file and self.old.why_unavailable(request.path):
+            return Result(request.path, Verdict.UNAVAILABLE, reason)
+        if request.patched:
+            self.old.interpreter.warm_up(request.path)
+        return self.old.run(request).result
+
+    def _refusal(self, request: Request, new: Result) -> Result:
+        is_eagers = new.verdict is Verdict.INVALID
+        stage = "eager" if is_eagers else self.build.resolve(request.path)[-1].label
+        headline = new.detail.partition("\n")[0] if is_eagers else f"newly refused under the rule {new.rule}"
+        error = Error("Regression", headline, new.detail)
+        finding = words.finding(
+            new.path, Mismatch(Kind.EXCEPTION, stage, Phase.CONVERT, error=error), Rank.EXCEPTION
+        )
+        return dataclasses.replace(finding, baseline=Verdict.PASS)
+
+    def _eager_change(self, request: Request) -> Result | None:
+        """A mistake in code that eager shares leaves the two sides equal. Releases differ so by design."""
+        if request.file or not is_change(self.build, self.old.build):
+            return None
+        case = dataclasses.replace(request.input, gate=None)
+        old = self.old.ask(f"{SERVICES}:eager", case, PLAIN)
+        if not (found := old and self.new.ask(f"{SERVICES}:eager_mismatch", case, PLAIN, old=old)):
+            return None
+        # Uninitialized memory differs between any two processes.
+        if Fresh(self.old).ask(f"{SERVICES}:eager_mismatch", case, PLAIN, old=old):
+            return None
+        finding = words.finding(request.path, records.load(Mismatch, found), Rank.WRONG_RESULT)
+        detail = f"eager itself differs from the baseline's: {finding.detail}"
+        return dataclasses.replace(finding, detail=detail, baseline=Verdict.PASS)
+
+
+def _fail_alike(new: Result, old: Result) -> bool:
+    if not (old.verdict is Verdict.FINDING and old.mismatch and new.mismatch):
+        return False
+    # How a bad access ends depends on what the memory happens to hold.
+    if new.rank is old.rank is Rank.CRASH:
+        return True
+    # Numbers and paths differ between two installations.
+    ours, theirs = (
+        (each.kind, each.where, re.sub(r"\S*[\d/]\S*", "", each.message))
+        for each in (new.mismatch, old.mismatch)
+    )
+    return ours == theirs
+
+
+def _waived(result: Result) -> Result:
+    detail = f"as on the baseline: {result.detail}"
+    if result.verdict is Verdict.UNSUPPORTED:
+        return dataclasses.replace(result, detail=detail, allowed=(*result.allowed, result.rule or ""))
+    return Result(result.path, Verdict.INCONCLUSIVE, detail, rule=AS_ON_BASELINE, allowed=(AS_ON_BASELINE,))

@@ -1,0 +1,55 @@
+"""What differs between the Python sources of two builds."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+# Stands for the statements of a file that are in no function.
+MODULE = "<module>"
+# As `rule`: it is no pass, and it is none on the baseline either.
+AS_ON_BASELINE = "as-on-baseline"
+
+
+@dataclass(frozen=True)
+class Hunk:
+    """The lines from `start` up to `end` of the new file, counted from 0, and those that were there."""
+
+    start: int
+    end: int
+    old: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Changed:
+    """A function, or an ATen operator that the user has named. An operator has no file."""
+
+    file: str
+    function: str
+    # Where the new build has the file.
+    place: str = ""
+    hunks: tuple[Hunk, ...] = ()
+    # The functions that count as running it, with the bits of the changed lines. It is itself, unless it is
+    # a statement outside any function: then they are those that use its names.
+    signal: tuple[tuple[str, int], ...] = ()
+    # The ATen operators that its decorators and its changed lines name, as "aten.elu".
+    operators: tuple[str, ...] = ()
+    # The functions that mention it. They lead to one that no seed has run yet.
+    callers: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return f"{self.file}:{self.function}" if self.file else self.function
+
+    def ran(self, reached: Mapping[str, int]) -> bool:
+        if not self.file:
+            return self.has_operator_in(name for name, used in reached.items() if used)
+        return any(name in reached for name, _ in self.signal)
+
+    def lines_ran(self, reached: Mapping[str, int]) -> bool:
+        return (
+            any(reached.get(name, 0) & bits for name, bits in self.signal) if self.file else self.ran(reached)
+        )
+
+    def has_operator_in(self, entries: Iterable[str]) -> bool:
+        return any(f": {operator}." in f"{entry}." for entry in entries for operator in self.operators)

@@ -1,0 +1,61 @@
+import dataclasses
+import types
+
+import pytest
+from fake_executor import Bug, FakeExecutor, program
+
+from torchtrip.harness.triage.replaying import replay
+from torchtrip.harness.workers.baseline import AgainstBaseline, is_change
+from torchtrip.oracles.types.mismatch import Error
+from torchtrip.oracles.types.request import Input, Outcome
+from torchtrip.oracles.types.result import Result
+from torchtrip.oracles.types.verdicts import Kind, Verdict
+
+WRONG = Bug(("sin",))
+RAISES = Bug(("sin",), kind=Kind.EXCEPTION, error=Error("KeyError", "no lowering"))
+
+
+def pair(new, old):
+    """Each side has a bug, or gives a verdict, or passes."""
+    sides = FakeExecutor(), FakeExecutor()
+    for executor, does in zip(sides, (new, old), strict=True):
+        executor.bugs = [does] if isinstance(does, Bug) else []
+        if isinstance(does, Verdict):
+            executor.run = types.MethodType(
+                lambda self, request, verdict=does: Outcome(Result(request.path, verdict, rule="limit")),
+                executor,
+            )
+    return AgainstBaseline(*sides)
+
+
+@pytest.mark.parametrize(
+    ("new", "old", "verdict"),
+    [
+        (WRONG, None, "finding"),
+        (WRONG, WRONG, "inconclusive"),
+        (WRONG, RAISES, "finding"),
+        (WRONG, Verdict.UNSUPPORTED, "finding"),
+        (None, WRONG, "pass"),
+        (Verdict.UNSUPPORTED, None, "finding"),
+        (Verdict.INVALID, None, "finding"),
+        (Verdict.UNSUPPORTED, Verdict.UNSUPPORTED, "unsupported"),
+        (Verdict.INCONCLUSIVE, None, "inconclusive"),
+    ],
+)
+def test_only_what_is_worse_than_on_the_baseline_is_a_finding(new, old, verdict):
+    assert pair(new, old).judge(Input(program("sin")), "trace").verdict == verdict
+
+
+def test_replay_calls_an_open_entry_regressed_if_the_baseline_passes(entry):
+    outcomes = (
+        replay(pair(WRONG, old), entry(path="trace"), program("sin")).outcome for old in (None, WRONG)
+    )
+    assert list(outcomes) == ["regressed", "known"]
+
+
+@pytest.mark.parametrize(
+    ("new", "expected"), [("2.13.0+cpu", True), ("2.16.0+cu132", False), ("2.17.0a0+git1a2b3c4", True)]
+)
+def test_only_a_release_has_bugs_of_its_own(fake, new, expected):
+    builds = (dataclasses.replace(fake.build, environment={"torch": version}) for version in (new, "2.13.0"))
+    assert is_change(*builds) is expected
