@@ -18,7 +18,7 @@ from torchtrip.generators.base.options import GeneratorOptions, OptionsError
 from torchtrip.generators.catalogue import library, sample_table
 from torchtrip.generators.mined import register, sweep
 from torchtrip.generators.mined.register import CATALOGUES
-from torchtrip.generators.mutate.mutation import mutated
+from torchtrip.generators.mutate.mutation import changed, mutated
 from torchtrip.generators.program import compiler_settings
 from torchtrip.generators.program.target import targets
 from torchtrip.oracles.stages import backends
@@ -84,6 +84,13 @@ def mutate(
     chooser = SeededChooser(seed, -1 - index // _WITH_EQUAL_SETTINGS)
     settings = compiler_settings.draw(chooser, target.path) if chooser.chance(_SETTINGS_ODDS) else {}
     return dataclasses.replace(case, source=compiler_settings.added(case.source, settings))
+
+
+def neighbour(index: int, source: str, options: GeneratorOptions) -> str | None:
+    """The case with a change or two, and nothing added."""
+    with contextlib.suppress(Reject):
+        return changed(source, source, SeededChooser(0, index), targets(options.paths)[0])
+    return None
 
 
 def catalogue_names() -> list[str]:

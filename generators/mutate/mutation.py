@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from torchtrip.generators.assembly import write_from
 from torchtrip.generators.base import sandbox
@@ -42,28 +42,36 @@ def mutated(parent: Generated, donor: Generated, chooser: Chooser, target: Targe
         case = write_from(_retaped(parent.tape, donor.tape or parent.tape, chooser))
         require(case.source != parent.source)
         return case
+    return dataclasses.replace(
+        parent, source=changed(parent.source, donor.source, chooser, target, _ADDITIONS), tape=None
+    )
+
+
+def changed(
+    source: str, donor: str, chooser: Chooser, target: Target, additions: Sequence[_Mutator] = ()
+) -> str:
     table = Table(
         (each, weight) for each, weight, never in _MUTATORS if target.tags.isdisjoint(never.split())
     )
     with sandbox.isolated():
-        draft = Draft(parent.source, chooser)
+        draft = Draft(source, chooser)
         source, nans = draft.source, draft.nans()
 
-        def changed(source: str, table: Table[_Mutator]) -> str:
+        def once(source: str, table: Table[_Mutator]) -> str:
             for _ in range(_TRIES):
                 # A change to a part that is no ordinary expression gives text that does not parse.
                 with contextlib.suppress(Reject, SyntaxError):
-                    chooser.weighted(table)(draft := Draft(source, chooser), Draft(donor.source, chooser))
+                    chooser.weighted(table)(draft := Draft(source, chooser), Draft(donor, chooser))
                     require(draft.nans() <= nans)
                     return draft.source
             return source
 
         for _ in range(chooser.between(1, _MOST_CHANGES)):
-            source = changed(source, table)
-        for addition in _ADDITIONS:
-            source = changed(source, Table([(addition, 1)]))
+            source = once(source, table)
+        for addition in additions:
+            source = once(source, Table([(addition, 1)]))
     require(source != draft.source)
-    return dataclasses.replace(parent, source=source, tape=None)
+    return source
 
 
 def _retaped(tape: Tape, other: Tape, chooser: Chooser) -> Tape:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import random
 import traceback
+from collections import Counter
 from collections.abc import Callable, Container, Mapping
 
 from torchtrip.harness.campaign.backlog import Backlog, awaits_reduction
@@ -67,8 +68,10 @@ class ResultRecorder:
         self._faults_in_a_row = 0
         self.backlog = Backlog(corpus)
         self.feedback, self.guide, self.versus = Feedback(), guide, versus
-        # New entries for which one of several changed functions is at fault.
-        self.unblamed: list[str] = []
+        # By function, the passing cases that ran it.
+        self.passing_runs: Counter[str] = Counter()
+        # New entries for which no function has been named yet, each with the path that found it.
+        self.unblamed: list[tuple[str, str]] = []
         # By the name of a raw failure, the source of its case.
         self._sources: dict[str, str] = {}
         self._sampler = random.Random(tally.seed)
@@ -110,6 +113,7 @@ class ResultRecorder:
             self.feedback.note(trial)
         for run in fuzzed.runs:
             signals.add(self.tally.coverage, signals.lines(run.reached))
+            self.passing_runs.update(signals.lines(run.reached).keys() if run.passed else ())
             if self.versus.aim:
                 ran, exactly = self.versus.aim.note(run)
                 self.tally.change_runs.update(each.name for each in ran)
@@ -210,8 +214,9 @@ class ResultRecorder:
 
         found = dataclasses.replace(found, entry=self._with_baseline(found.entry, raw))
         entry, is_new = save(self.corpus, found, build, history=raw.history, before_writing=note)
-        if is_new and self.versus.baseline and self.versus.changes and not self.versus.only_suspect:
-            self.unblamed.append(entry.id)
+        is_measured = raw.result.path in self.guide and entry.minimized and not entry.flaky
+        if is_new and is_measured and not self.versus.only_suspect:
+            self.unblamed.append((entry.id, raw.result.path))
         if is_new:
             self._on_finding(entry, status)
         else:
@@ -228,6 +233,13 @@ class ResultRecorder:
         with self.corpus.writing():
             if change and (entry := self.corpus.reread(name)):
                 self.corpus.update(dataclasses.replace(entry, culprit=(*entry.culprit, change.name)))
+
+    def record_suspects(self, name: str, path: str, found: tuple[list[str], float]) -> None:
+        suspects, cpu = found
+        self.tally.paths[path].cpu["triage"] += cpu
+        with self.corpus.writing():
+            if suspects and (entry := self.corpus.reread(name)):
+                self.corpus.update(dataclasses.replace(entry, suspects=tuple(suspects)))
 
     def keep_unreduced(self, builds: Mapping[str, Build]) -> None:
         """At the end, under a baseline: a regression must fail the run, reduced or not."""

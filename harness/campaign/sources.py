@@ -7,6 +7,7 @@ import random
 import zlib
 from collections import defaultdict
 from functools import partial
+from typing import Any
 
 from torchtrip.harness.campaign import survey, versus
 from torchtrip.harness.campaign.new_cases import NewCases
@@ -20,9 +21,13 @@ from torchtrip.harness.problems import Problem
 from torchtrip.harness.triage.known_entries import known
 from torchtrip.harness.triage.raw_failure import RawFailure
 from torchtrip.harness.triage.replaying import Replayed, replay
+from torchtrip.harness.triage.suspecting import suspects
 from torchtrip.harness.workers.build import Build
 from torchtrip.harness.workers.interpreters import Interpreters, Unavailable
+from torchtrip.harness.workers.process import cpu_seconds
+from torchtrip.oracles.stages.backends import covered
 from torchtrip.oracles.types.paths import Path
+from torchtrip.oracles.types.verdicts import Rank
 
 # Replay may take this share of a night, and the leftovers of earlier ones this share of a path's time.
 _CHORES_SHARE = 0.5
@@ -116,10 +121,19 @@ class Sources:
 
     def _culprits(self) -> Assignment | None:
         recorder = self._recorder
-        if not (recorder.unblamed and (entry := self._corpus.entries.get(recorder.unblamed.pop(0)))):
-            return None
-        task = partial(versus.blame, recorder.versus.changes, self._corpus.source(entry), entry.path)
-        return Assignment(task, (), partial(recorder.record_blame, entry.id))
+        while recorder.unblamed:
+            name, path = recorder.unblamed.pop(0)
+            if not (entry := self._corpus.entries.get(name)):
+                continue
+            source, changes = self._corpus.source(entry), recorder.versus.changes
+            if recorder.versus.baseline and changes:
+                task = partial(versus.blame, changes, source, entry.path)
+                return Assignment(task, (), partial(recorder.record_blame, name))
+            # A crash leaves no signal.
+            if covered(entry.path) and entry.rank is not Rank.CRASH:
+                search = partial(_suspects, source, entry.path, dict(recorder.passing_runs))
+                return Assignment(search, (path,), partial(recorder.record_suspects, name, path))
+        return None
 
     def _served(self) -> list[str]:
         """The paths whose failures may be triaged now."""
@@ -168,6 +182,11 @@ class Sources:
             self._recorder.record_triage(raw, triaged, build)
 
         return Assignment(partial(triage_raw, raw, near, self._settings.minimize), (path,), record)
+
+
+def _suspects(*arguments: Any) -> tuple[list[str], float]:
+    started = cpu_seconds()
+    return suspects(*arguments), cpu_seconds() - started
 
 
 def _replay(entry: Entry, source: str, interpreters: Interpreters, _: object) -> list[Replayed]:

@@ -36,6 +36,8 @@ def print_run(run: Json, corpus: Path) -> None:
             say(f"{start}[{labels}] {one_line(finding['title'])}", "bold" if finding["fails_run"] else "")
             if cause := overview.changed_culprit(finding):
                 say(f"      caused by {cause}")
+            elif finding["suspects"]:
+                say(f"      look first at {finding['suspects'][0]}", "dim")
             say(f"      {corpus / finding['id'] / CASE}")
         if group.known:
             say(f"    possibly the same as the older {one_line(group.known['title'])}", "dim")

@@ -24,7 +24,7 @@ Environment = dict[str, Any]
 _NOT_STORED = ("id", "folded_keys")
 _LEFT_OUT_IF_EMPTY = (
     *("aten_key", "since", "needs_cpu", "saved_with", "symptoms"),
-    *("times_marked", "former_upstream", "private"),
+    *("times_marked", "former_upstream", "private", "suspects"),
 )
 
 
@@ -52,6 +52,8 @@ class Entry:
     # The release on which it was found though an entry of the same key passed there.
     since: str | None = None
     culprit: tuple[str, ...] = ()
+    # Places in the compiler that its case runs and passing ones seldom do. They are only hints.
+    suspects: tuple[str, ...] = ()
     rank: Rank = Rank.EXCEPTION
     title: str = ""
     status: Status = Status.OPEN

@@ -141,6 +141,8 @@ def _outcome(result: Result) -> str:
 def _facts(entry: Entry, explanation: Explanation) -> Iterator[str]:
     if parts := entry.key.culprit[1:]:
         yield f"Switching parts of the stage off points to {', '.join(map(code_span, parts))}."
+    if entry.suspects:
+        yield f"It runs {', '.join(map(code_span, entry.suspects))}, as few passing programs do."
     if explanation.first_divergence:
         yield f"The first operation that diverges is {code_span(explanation.first_divergence)}."
     if entry.aliases:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -137,11 +138,15 @@ def groups(findings: list[Json]) -> list[Group]:
         names = [known["id"]] if known else [other["id"] for other in finding["similar"]]
         if cause := changed_culprit(finding):
             known, names = None, [cause]
+        suspect = re.sub(r":\d+ in ", ":", next(iter(finding["suspects"]), ""))
+        names += [suspect] if suspect and not known else []
         group = next((group_of[name] for name in names if name in group_of), None)
         if group is None:
             found.append(group := Group([], known))
         group.findings.append(finding)
         group_of[cause or (known["id"] if known else finding["id"])] = group
+        if suspect and not known:
+            group_of.setdefault(suspect, group)
     regressed, fixed = ([Group([f]) for f in findings if f["status"] == s] for s in ("regressed", "fixed"))
     return [*regressed, *sorted(found, key=lambda group: group.known is not None), *fixed]
 

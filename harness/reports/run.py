@@ -25,7 +25,7 @@ from torchtrip.oracles.types.verdicts import Rank, Verdict
 
 _FROM_THE_ENTRY = (
     *("id", "kind", "signature", "rank", "title", "detail", "expected", "actual", "mismatch", "culprit"),
-    *("flaky", "minimized", "upstream", "operators"),
+    *("flaky", "minimized", "upstream", "operators", "suspects"),
 )
 
 

@@ -77,6 +77,7 @@ class Finding:
     issue: str
     mismatch: Mismatch | None = None
     culprit: tuple[str, ...] = ()
+    suspects: tuple[str, ...] = ()
     # The "id" and "title" of each entry that is possibly the same bug.
     similar: tuple[dict[str, str], ...] = ()
     examples: tuple[Example, ...] = ()

@@ -95,6 +95,14 @@ def sizes(package: Package) -> dict[str, int]:
     return {function: size for each in indexes for function, size in each.sizes.items()}
 
 
+def place(path: str, function: str, bit: int) -> str:
+    """For a reader."""
+    name, _, short = function.partition(":")
+    file = next(file for file, each in _covered(path).items() if each == name)
+    line = next(line for line, found in index(file, name).places.items() if found == (function, bit))
+    return f"{name}:{line} in {short.partition('#')[0]}"
+
+
 def prepare(path: str, cache: Path | None, watched: Mapping[str, str]) -> None:
     """Call it before workers fork, and they share the result."""
     _watched.update(watched)

@@ -1,4 +1,4 @@
-"""What the controller can ask a worker when it compares two builds."""
+"""What the controller can ask a worker about its sources, and when it compares two builds."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import torch
 
 from torchtrip.oracles.compare import summary
 from torchtrip.oracles.compare.differences import are_identical, node_differences
-from torchtrip.oracles.diagnose import changes
+from torchtrip.oracles.diagnose import changes, lines
 from torchtrip.oracles.eager import trees
 from torchtrip.oracles.eager.observe import Nodes
 from torchtrip.oracles.run.cross_version import eager_tensors
@@ -70,6 +70,10 @@ def _with_callers(found: list[Changed], files: dict[str, Path]) -> list[Changed]
 
 def _top(name: str) -> str:
     return name.partition("/")[0].removesuffix(".py")
+
+
+def places(request: Request, bits: dict[str, int]) -> list[str]:
+    return [lines.place(request.path, function, bit) for function, bit in bits.items()]
 
 
 def eager(request: Request) -> str:

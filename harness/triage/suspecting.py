@@ -1,0 +1,73 @@
+"""Ranks the compiler's functions that a reproducer runs, and that its passing neighbours do not."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Callable, Mapping, Sequence
+
+from torchtrip.generators.base.options import GeneratorOptions
+from torchtrip.harness.workers.baseline import SERVICES
+from torchtrip.harness.workers.executor import Executor
+from torchtrip.harness.workers.generator_client import GeneratorFailure
+from torchtrip.harness.workers.interpreters import Interpreters
+from torchtrip.oracles.stages import backends
+from torchtrip.oracles.types import signal as signals
+from torchtrip.oracles.types.paths import Path
+from torchtrip.oracles.types.request import Input, Request
+from torchtrip.oracles.types.signal import Signal
+from torchtrip.oracles.types.verdicts import Verdict
+
+_NEIGHBOURS, _SHOWN = 5, 3
+
+
+def suspects(
+    source: str,
+    path: str,
+    passing_runs: Mapping[str, int],
+    interpreters: Interpreters,
+    should_stop: Callable[[], bool],
+) -> list[str]:
+    """Each as `FILE:LINE in FUNCTION`. `passing_runs` counts the campaign's passing cases, by function."""
+    executor = interpreters.fastest_for(path, probes=True)
+    # The first run also fills caches.
+    runs = [_run(executor, source, path) for _ in range(2)]
+    if any(verdict is not Verdict.FINDING for verdict, _ in runs):
+        return []
+    del runs[0]
+    for index in range(_NEIGHBOURS):
+        with contextlib.suppress(GeneratorFailure):
+            options = GeneratorOptions((path,))
+            other = interpreters.generator.ask(
+                "neighbour", options, index=index, source=source, options=options
+            )
+            if other and not should_stop():
+                runs.append(_run(executor, other, path))
+    failing, passing = ([ran for v, ran in runs if v is wanted] for wanted in (Verdict.FINDING, Verdict.PASS))
+    # The plainer backends pass, so the fault is in the last one.
+    sources = tuple(backends.covered(path)[-1].sources)
+    own = {name: bits for name, bits in failing[0].items() if name.startswith(sources)}
+    best = ranked(own or failing[0], failing, passing, passing_runs)[:_SHOWN]
+    return list(executor.ask(f"{SERVICES}:places", Input(""), path, bits=dict(best)) or ())
+
+
+def ranked(
+    ran: Signal, failing: Sequence[Signal], passing: Sequence[Signal], passing_runs: Mapping[str, int]
+) -> list[tuple[str, int]]:
+    """Each function with the bit of its most suspect line, by Ochiai's measure."""
+
+    def score(name: str, bit: int) -> float:
+        failed, passed = (sum(bool(run.get(name, 0) & bit) for run in runs) for runs in (failing, passing))
+        elsewhere = math.log2(1 + passing_runs.get(name, 0))
+        return failed / math.sqrt(len(failing) * (failed + passed + elsewhere))
+
+    best = {}
+    for name, bits in ran.items():
+        each = (1 << at for at in range(bits.bit_length()) if bits >> at & 1)
+        best[name] = max((score(name, bit), bit) for bit in each)
+    return [(name, best[name][1]) for name in sorted(best, key=lambda name: (-best[name][0], name))]
+
+
+def _run(executor: Executor, source: str, path: str) -> tuple[Verdict, Signal]:
+    outcome = executor.run(Request(Input(source), Path(path), coverage=True, lines=True))
+    return outcome.result.verdict, signals.lines(outcome.reached)
