@@ -14,7 +14,6 @@ import torch
 from torchtrip.oracles.types.reach import Note, Table, Watch
 
 _module = importlib.import_module
-_NO_BYTECODE = ("CACHE",)
 
 
 def after(owner: Any, name: str, seen: Callable[..., object]) -> Watch:
@@ -115,48 +114,6 @@ def watch_arguments(note: Note) -> Watch:
     return after(_module("torch.fx.experimental.proxy_tensor"), "maybe_handle_decomp", seen)
 
 
-def _dynamo() -> tuple[Any, Any, Any]:
-    variables = _module("torch._dynamo.variables")
-    translator = _module("torch._dynamo.symbolic_convert").InstructionTranslatorBase
-    return translator, variables.BuiltinVariable, variables.base.VariableTracker
-
-
-@functools.cache
-def _handlers() -> set[str]:
-    """What it has for each bytecode, each builtin function and each kind of Python value."""
-    translator, builtin, variable = _dynamo()
-    functions = {*vars(_module("builtins")), *vars(_module("operator"))}
-    kinds, unseen = set(), [variable]
-    while unseen:
-        kind = unseen.pop()
-        unseen += kind.__subclasses__()
-        kinds.add(kind.__name__)
-    opcodes = (name for name in _module("dis").opmap if name not in _NO_BYTECODE)
-    return {
-        *(f"bytecode {name}" for name in opcodes if hasattr(translator, name)),
-        *(f"builtin {name}" for name in functions if hasattr(builtin, f"call_{name}")),
-        *(f"value {name}" for name in kinds - {variable.__name__}),
-    }
-
-
-def _watch_handlers(note: Note) -> Watch:
-    translator, builtin, variable = _dynamo()
-    kinds: set[type] = set()
-
-    def made(result: Any, value: Any, *_: Any) -> None:
-        # The type's own, since a lazy value that is asked for anything is realized.
-        if (kind := type(value)) not in kinds:
-            kinds.add(kind)
-            for base in kind.__mro__:
-                note(f"value {base.__name__}")
-
-    return all_of(
-        after(translator, "step", lambda result, self: note(f"bytecode {self.current_instruction.opname}")),
-        after(builtin, "call_function", lambda result, self, *_: note(f"builtin {self.fn.__name__}")),
-        after(variable, "__init__", made),
-    )
-
-
 CORE_ATEN = Table(
     "Core ATen operators",
     core_aten,
@@ -164,4 +121,3 @@ CORE_ATEN = Table(
     has_operators=True,
 )
 DECOMPOSED = (CORE_ATEN, decompositions(_export_decompositions))
-DYNAMO_HANDLERS = Table("Dynamo handlers", _handlers, _watch_handlers)
