@@ -11,9 +11,10 @@ from typing import Any
 _ONLY_RUN = ("torch/_decomp/", "torch/_refs/", "torch/_prims", "torch/export/unflatten.py")
 # Dynamo knows its functions by their code objects.
 _ENTRY = "torch/_dynamo/eval_frame.py"
+_DISASSEMBLING = ("bytecode_transformation", "symbolic_convert")
 
 
-def reads_code_of(file: str, name: str) -> bool:
+def may_inline(file: str, name: str) -> bool:
     """`name` is the file's from the top package on."""
     if not name.startswith("torch/") or name.startswith(_ONLY_RUN):
         return False
@@ -33,6 +34,16 @@ def watch_lines(note: Callable[[str, int], None]) -> None:
             note(self.f_code.co_filename, self.lineno)
 
     translator.step = watched
+
+
+def read_as(original: Callable[[types.CodeType], types.CodeType]) -> None:
+    """From now on Dynamo disassembles this in place of any code, such as that of its own templates."""
+    owners = [importlib.import_module(f"torch._dynamo.{name}") for name in _DISASSEMBLING]
+    disassemble = owners[0].cleaned_instructions
+    for owner in owners:
+        vars(owner)["cleaned_instructions"] = lambda code, *args, **kwargs: disassemble(
+            original(code), *args, **kwargs
+        )
 
 
 def never_compile(code: types.CodeType) -> None:

@@ -31,6 +31,8 @@ _files: set[str] = set()
 _waiting: list[tuple[types.FunctionType, Code]] = []
 _visited: set[str] = set()
 _started = False
+# By the id of code with probes: that code, which keeps the id its own, and the code without them.
+_originals: dict[int, tuple[Code, Code]] = {}
 # Stands for the function that a probe calls, in code that is kept on disk.
 _NOTE = "torchtrip: note this line"
 
@@ -83,6 +85,10 @@ def add_to(function: types.FunctionType) -> types.FunctionType:
     return function
 
 
+def without_probes(code: Code) -> Code:
+    return _originals.get(id(code), (code, code))[1]
+
+
 def clear() -> None:
     for lines in seen.values():
         lines.clear()
@@ -130,6 +136,7 @@ def _bound(original: Code, probed: Code, table: dict[Code, Code]) -> Code:
     constants = [_bound(old, new, table) if isinstance(old, Code) else new for old, new in own]
     added = (seen[file].add if each == _NOTE else each for each in probed.co_consts[len(constants) :])
     table[original] = probed.replace(co_consts=(*constants, *added), co_filename=file)
+    _originals[id(table[original])] = table[original], original
     return table[original]
 
 

@@ -19,8 +19,8 @@ from torchtrip.oracles.stages import backends
 from torchtrip.oracles.types.backend import Package
 from torchtrip.oracles.types.signal import Signal
 
-# The covered files whose lines are counted as Dynamo interprets them.
-_inlined: set[str] = set()
+# The covered files. Their lines count when Dynamo interprets them, too.
+_measured: set[str] = set()
 # Files that have changed, and are covered on every path.
 _watched: dict[str, str] = {}
 # By path, the number of modules that had been imported when its probes were last brought up to date.
@@ -115,25 +115,23 @@ def prepare(path: str, cache: Path | None, watched: Mapping[str, str]) -> None:
 
 @functools.cache
 def _probed(path: str) -> list[str]:
-    """Dynamo reads the bytecode of the files that it inlines, and would take a probe for part of it."""
-    return [file for file, name in _covered(path).items() if not inlining.reads_code_of(file, name)]
+    """Dynamo marks some functions that it may inline by their code objects, so those stay as they are."""
+    files = _covered(path).items()
+    return [file for file, name in files if file in _watched or not inlining.may_inline(file, name)]
 
 
 @functools.cache
-def _watch_inlining() -> None:
-    def note(file: str, line: int) -> None:
-        if file in _inlined:
-            probes.seen[file].add(line)
-
-    inlining.watch_lines(note)
+def _watch_dynamo() -> None:
+    inlining.watch_lines(lambda file, line: probes.seen[file].add(line) if file in _measured else None)
+    inlining.read_as(probes.without_probes)
 
 
 @contextlib.contextmanager
 def recording(path: str, cache: Path | None) -> Iterator[Signal]:
     """Fills the signal when the run ends. A file that the run is first to import counts from the next one."""
     if _modules.get(path) != len(sys.modules):
-        _inlined.update(set(_covered(path)).difference(_probed(path)))
-        _watch_inlining()
+        _measured.update(_covered(path))
+        _watch_dynamo()
         probes.prepare(_probed(path), cache)
         probes.start(inlining.never_compile)
         _modules[path] = len(sys.modules)

@@ -35,6 +35,11 @@ def test_each_case_gets_all_its_own_lines_and_dynamo_does_as_without_them():
         first, other, again = map(
             run, ("torch.nn.functional.softplus(x, 2)", inlined, "torch.nn.functional.softplus(x)")
         )
+        # Dynamo builds the code that resumes inside a `with` from a template in its own sources.
+        resumed = SOURCE.replace(
+            "return {}", "with torch.no_grad():\n            print(end='')\n            return x + 1"
+        )
+        assert executor.run(Request(Input(resumed), PATH, coverage=True, lines=True)).result.verdict == "pass"
         sizes = executor.ask("function_sizes", Input(""), PATH, known=["Dynamo"])
     assert other.result == stock.result and ISLICE not in stock.reached
     assert ISLICE in other.reached and SOFTPLUS not in other.reached and ISLICE not in again.reached
