@@ -64,10 +64,7 @@ class WorkerExecutor(Executor):
     def _ask(self, slot: _Slot, service: str, request: Request, **arguments: Any) -> Any:
         try:
             return slot.worker.ask(
-                service if ":" in service else f"{SERVICES}:{service}",
-                self._limits(request),
-                request=request,
-                **arguments,
+                f"{SERVICES}:{service}", self._limits(request), request=request, **arguments
             )
         except Lost:
             self.interpreter.check_open()
