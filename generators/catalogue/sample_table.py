@@ -54,7 +54,7 @@ class Sample:
 
     @functools.cached_property
     def arguments(self) -> Arguments:
-        return {name: _decoded(value) for name, value in self.encoded.items()}
+        return {name: _unequal(name, _decoded(value)) for name, value in self.encoded.items()}
 
     @functools.cached_property
     def operands(self) -> list[Operand]:
@@ -72,6 +72,14 @@ class Sample:
             name: value for name, value in given if not aten_call.is_default(self.parameters[name], value)
         }
         return dataclasses.replace(self, encoded=kept)
+
+
+def _unequal(name: str, value: Any) -> Any:
+    """A new layer's weights and statistics are all 0 or all 1, which would hide a mistake in their use."""
+    is_neutral = isinstance(value, Operand) and value.kind == "range" and value.values[0] == value.values[1]
+    if is_neutral and name in ("weight", "bias", "running_mean", "running_var"):
+        return dataclasses.replace(value, values=(0.5, 2))
+    return value
 
 
 def _decoded(value: Any) -> Any:

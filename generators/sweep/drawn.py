@@ -96,9 +96,15 @@ def _attempts(operator: str, kind: str) -> Iterator[Arguments]:
         }
         return {n: v for n, v in given.items() if n in types and types[n] in str(sample.parameters[n].type)}
 
-    borrowed = filter(None, map(lent, _relatives(operator, kind)[:_MOST_TRIES]))
+    # One that trusts its caller may read a tensor that its relative can do without.
+    whole = [
+        s
+        for s in _relatives(operator, kind)
+        if moves.is_checked(operator) or None not in s.arguments.values()
+    ]
+    borrowed = filter(None, map(lent, whole[:_MOST_TRIES]))
     yield from itertools.chain.from_iterable(itertools.islice(completed(given), 2) for given in borrowed)
-    # One that trusts its caller is given no sizes of our own, unless all its operands are alike.
+    # Nor is it given sizes of our own, unless all its operands are alike.
     if moves.is_checked(operator) or not any("int" in str(each.type) for each in parameters.values()):
         yield from itertools.islice(completed({}), _MOST_TRIES)
 

@@ -5,7 +5,7 @@ import torch
 
 from torchtrip.generators.base.chooser import SeededChooser
 from torchtrip.generators.base.options import GeneratorOptions, OptionsError
-from torchtrip.generators.catalogue import aten_call
+from torchtrip.generators.catalogue import aten_call, sample_table
 from torchtrip.generators.generate import generate, validate
 from torchtrip.generators.mined import sweep
 from torchtrip.oracles.compat import tables
@@ -85,6 +85,14 @@ def test_a_runtime_with_a_list_of_operators_gets_integers_in_a_case_of_their_own
         with load_case(generate(0, round_, options).source) as case:
             dtypes.append({x.dtype for x in case.calls()[0].args})
     assert dtypes == [{torch.float32}, {torch.int64}]
+
+
+def test_no_sample_has_the_neutral_weights_of_a_new_layer():
+    samples = sample_table.by_operator()["aten.batch_norm.default"]
+    weights = [
+        s.arguments["weight"] for s in samples if s.name.startswith("BatchNorm") and s.arguments["weight"]
+    ]
+    assert weights and all(x.values[0] < x.values[1] for x in weights)
 
 
 def test_a_view_is_used_inside_the_graph():
