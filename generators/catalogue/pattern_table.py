@@ -189,7 +189,6 @@ PRODUCTS = [
         "{|${linear3:L,n}($x)}",
         "{$1 * $_|torch.cat([$1, $_], -1)}",
     ),
-    pattern("$x @ ${new:L,n}", "F.batch_norm($_, ${new:n}, ${positive:n}, ${new2:n}, ${new3:n})", ranks=2),
     pattern('torch.einsum({"bij,bkj->bik"|"bij,bij->bi"|"bij,bik->bjk"|"bij,bkl->bil"}, $x, $like)', ranks=3),
 ]
 

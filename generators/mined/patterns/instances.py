@@ -195,7 +195,7 @@ class _Builder:
         given = {key: self.fill(value) for key, value in (*enumerate(args), *node.kwargs.items())}
         if node.function == "getitem":
             is_tensor = torch.is_tensor(self.values[given[0].name])
-            return given[0] if is_tensor else self.add(Step("getitem", (given[0], 0)))  # type: ignore[no-any-return]
+            return given[0] if is_tensor else self.add(Step("getitem", (given[0], 0)))
         return self.retry(_ARGUMENT_TRIES, lambda: self.complete(node, given))  # type: ignore[no-any-return]
 
     def complete(self, node: Node, given: dict[Any, Any]) -> Ref:
@@ -251,7 +251,7 @@ class _Builder:
         own = [shapes[key] for key in Step("", tuple(operands)).refs() if key in shapes]
         dtypes = [torch.uint8] if "quantize" in operator else [self.dtype]
         if operator == "to":
-            dtypes += [each for each in self.rewrite.dtypes if each.is_floating_point] or arguments.FLOATS
+            dtypes += [each for each in self.rewrite.dtypes if each.is_floating_point] or [*arguments.FLOATS]
         return arguments.Context(
             operator,
             own,

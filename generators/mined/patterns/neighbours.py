@@ -18,6 +18,8 @@ from torchtrip.generators.mined.patterns.sketch import Ref, Sketch, Step, Tensor
 
 Values = Mapping[str, Any]
 _SIBLINGS = (("add", "sub"), ("mul", "div"), ("amax", "amin"), ("cat", "stack"), ("maximum", "minimum"))
+# Others take a tensor for a number only by reading its value, which no export can follow.
+_BINARY = ("add", "sub", "mul", "div", "clamp", "clamp_min", "clamp_max")
 _OPTIONS = {"alpha": 2, "beta": 0.5, "keepdim": True, "rounding_mode": "floor"}
 _DTYPES = (torch.float16, torch.float64, torch.int64, torch.bool)
 # Each needs a run in eager.
@@ -62,7 +64,8 @@ def _resized(sketch: Sketch, sizes: Mapping[int, int]) -> Sketch:
 
 def _slots(sketch: Sketch) -> Iterator[tuple[str, int | str, Any]]:
     for name, step in sketch.steps.items():
-        yield from ((name, key, value) for key, value in (*enumerate(step.args), *step.kwargs.items()))
+        yield from ((name, at, value) for at, value in enumerate(step.args))
+        yield from ((name, key, value) for key, value in step.kwargs.items())
 
 
 def _is_open(sketch: Sketch, name: str, key: int | str, value: Any) -> bool:
@@ -125,7 +128,7 @@ def _others(value: Any, rank: int, chooser: Chooser) -> list[Any]:
         # The last is the same dimension, counted from the other end.
         return [value + 1, value - 1, value + 3, -value, 0, value + rank if value < 0 else value - rank]
     if isinstance(value, float):
-        return [-value, value + 0.25, value * 3, 0.0, 1.0] if abs(value) < 1e9 else [-5.0, -value]
+        return [-value, round(value + 0.25, 6), value * 2, 0.0, 1.0] if abs(value) < 1e9 else [-5.0, -value]
     if isinstance(value, torch.dtype):
         return [*arguments.FLOATS, torch.int32, torch.bool]
     if not (isinstance(value, list) and value):
@@ -175,7 +178,9 @@ def _operand(sketch: Sketch, values: Values, chooser: Chooser) -> Iterator[Sketc
                 tensor = Tensor(tuple(like.shape), like.dtype)
                 found.append(_with(sketch, name, key, Ref(new)).with_tensors({new: tensor}))
             found += [_with(sketch, name, key, chooser.pick(arguments.REALS))] if key == 1 else []
-        elif isinstance(value, float) and torch.is_tensor(result := values[name]):
+        elif (
+            isinstance(value, float) and step.operator in _BINARY and torch.is_tensor(result := values[name])
+        ):
             tensor = Tensor(tuple(result.shape[result.dim() - chooser.below(2) :]), result.dtype)
             found.append(_with(sketch, name, key, Ref(new)).with_tensors({new: tensor}))
     yield from chooser.shuffled(found)

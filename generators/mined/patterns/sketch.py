@@ -134,8 +134,9 @@ class Sketch:
         """Every value, by name. Raises Reject unless there is an input, and the outputs are finite."""
         require(not all(each.is_constant for each in self.tensors.values()) or not self.tensors)
         values: dict[str, Any] = {}
-        for name, each in (*self.tensors.items(), *self.steps.items()):
-            values[name] = evaluate(each, values)
+        parts: dict[str, Tensor | Step] = {**self.tensors, **self.steps}
+        for name, part in parts.items():
+            values[name] = evaluate(part, values)
         outputs = [values[name] for name in self.outputs]
         require(all(isinstance(each, torch.Tensor) and each.isfinite().all() for each in outputs))
         return values
@@ -163,7 +164,7 @@ def schemas(function: str) -> Iterator[Any]:
     namespace, name, *overload = (*function.removeprefix("torch.ops.").split("."),)
     if namespace in ("", "torch", "F"):
         namespace, name, overload = "aten", function.rpartition(".")[2], []
-    packet = getattr(getattr(torch.ops, namespace), name, None)
+    packet: Any = getattr(getattr(torch.ops, namespace), name, None)
     for each in overload or (packet.overloads() if hasattr(packet, "overloads") else ()):
         operator = getattr(packet, each)
         is_plain = not operator._schema.is_mutable and "name" not in each.lower()

@@ -109,7 +109,7 @@ def _settings(registered: Registered, code: str) -> tuple[dict[str, Any], ...]:
         # Some wait for ten operands, which would make long programs.
         own = {registered.key: dict.fromkeys(re.findall(r'\.get\(\s*"(threshold\w+)"', code), 2)}
         setting, normalization = _OPT_IN[registered.holder]
-        return tuple({f"{_CONFIG}.{setting}": passes} for passes in ({normalization: {}} | own, own))
+        return {f"{_CONFIG}.{setting}": {normalization: {}, **own}}, {f"{_CONFIG}.{setting}": own}
     switches = {}
     for name in re.findall(r"config\.((?:cpp\.)?\w+)", code):
         with contextlib.suppress(AttributeError):
