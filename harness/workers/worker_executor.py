@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import dataclasses
 import threading
+import time
 from typing import Any
 
 from torchtrip.harness.problems import Problem
@@ -22,13 +23,17 @@ INTERNAL_ERROR = "internal-error"
 # A fork and its cold caches cost about five cases, and torch leaks a little with each one.
 _CASES_PER_WORKER = 400
 _HISTORY_KEPT = 20
+# A compiler leaks megabytes with each case, so a worker may grow only this much after its first.
+_MOST_GROWTH_GIGABYTES = 0.25
+# Each family has up to two workers for each job, and one that is seldom needed would only hold its memory.
+_IDLE_SECONDS = 120.0
 
 
 class _Slot:
     def __init__(self, worker: Worker, warm: frozenset[str]) -> None:
         # `warm` has the paths that were warmed up before the worker was forked.
         self.worker, self.warm = worker, warm
-        self.cases = 0
+        self.cases, self.last_used, self.first_gigabytes = 0, time.monotonic(), 0.0
         self.history: collections.deque[str] = collections.deque(maxlen=_HISTORY_KEPT)
         # The requests that have paused, and what each has reached so far.
         self.paused: dict[Request, dict[str, int]] = {}
@@ -83,6 +88,10 @@ class WorkerExecutor(Executor):
             if slot:
                 slot.worker.close()
             slot = slots[key] = self._start(request.path)
+        slot.last_used = time.monotonic()
+        for other in slots.values():
+            if other.last_used < slot.last_used - _IDLE_SECONDS:
+                other.worker.close()
         is_resumed = request.may_pause and request in slot.paused
         if not (is_resumed or (slot.history and slot.history[-1] == source)):
             slot.cases += 1
@@ -95,10 +104,13 @@ class WorkerExecutor(Executor):
             return False
         if slot.paused and request.may_pause:
             return True
+        if slot.history[-1] == request.input.source:
+            return True
+        gigabytes = slot.worker.gigabytes()
+        slot.first_gigabytes = slot.first_gigabytes or gigabytes
         # What earlier cases have left behind must not count against the next one's limit.
-        return slot.history[-1] == request.input.source or (
-            slot.cases < _CASES_PER_WORKER and slot.worker.gigabytes() <= self.limits.gigabytes / 2
-        )
+        most = min(self.limits.gigabytes / 2, slot.first_gigabytes + _MOST_GROWTH_GIGABYTES)
+        return slot.cases < _CASES_PER_WORKER and gigabytes <= most
 
     def _start(self, path: str) -> _Slot:
         try:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import difflib
+import functools
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -221,7 +222,12 @@ def blame(path: str, chain: Sequence[StageInfo], run: Callable[[str], Result]) -
     result = run(path)
     if result.verdict is not Verdict.FINDING:
         return _with_exact_parts(result, Path(path), chain, run)
-    for prefix in (*Path(path).prefixes, *plainer(path, chain[-1])):
+    run, settings = functools.cache(run), plainer(path, chain[-1])
+    # Each setting does the work of those before it, so one that passes clears them.
+    fullest = len(chain[-1].settings) - 2
+    if 0 < fullest < len(settings) and run(settings[fullest]).verdict is Verdict.PASS:
+        settings = settings[fullest + 1 :]
+    for prefix in (*Path(path).prefixes, *settings):
         earlier = run(prefix)
         if earlier.verdict is Verdict.FINDING:
             return dataclasses.replace(earlier, path=path, blamed=prefix)

@@ -37,8 +37,10 @@ _INDUCTOR = Profile(
     favour=(
         *REWRITTEN,
         *("scatter-patterns", "foreach", "vector-sizes", "vector-reductions", "long-reductions", "tiles"),
-        *("reindexing", "shifts"),
+        *("reindexing", "shifts", "no-grad"),
     ),
+    # Each costs another graph, in which Inductor meets the same operators again or can fuse fewer.
+    rare=("graph-breaks", "sizes-0-and-1", "new-dtypes", "new-requires-grad"),
     # Dynamo is the same on the cheap backends, so Inductor's time goes to programs that make kernels.
     python=0.3,
     sweep=Sweep(seconds=3, gradients=True),

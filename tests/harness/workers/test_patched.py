@@ -1,12 +1,13 @@
 """The speed patches change no verdict, and never reach the workers that confirm a failure."""
 
+import itertools
 import os
 from pathlib import Path
 
 import pytest
 
 from torchtrip.harness.campaign import batches
-from torchtrip.harness.workers import scratch
+from torchtrip.harness.workers import scratch, worker_executor
 from torchtrip.harness.workers.executor import Cached, Covered, Fresh, Patched
 from torchtrip.harness.workers.process import cpu_seconds
 from torchtrip.oracles.types import paths
@@ -102,3 +103,20 @@ def test_headers_are_kept_up_to_a_size_unless_a_kill_has_cut_them_short(tmp_path
     scratch.headers(most_bytes=12)
     assert {file.name for file in folder.glob("*.gch")} == {"whole.h.gch", "older.h.gch"}
     assert len(list(folder.glob("*.h"))) == 4
+
+
+def test_a_worker_that_has_grown_or_been_idle_is_replaced(executor, model, monkeypatch):
+    def finds_leak(worker, leaves=0):
+        top = f"import sys\nseen = hasattr(sys, 'leak')\nsys.leak = torch.ones({leaves})\nassert not seen"
+        return (
+            worker.judge(Input(model(f"return x + {next(serial)}", top=top)), "trace").verdict
+            is Verdict.INVALID
+        )
+
+    serial = itertools.count()
+    monkeypatch.setattr(worker_executor, "_MOST_GROWTH_GIGABYTES", 0.05)
+    assert not finds_leak(Fresh(executor)) and finds_leak(executor, 25_000_000)
+    assert not finds_leak(executor) and finds_leak(executor)
+    monkeypatch.setattr(worker_executor, "_IDLE_SECONDS", 0)
+    finds_leak(Patched(executor))
+    assert not finds_leak(executor)
