@@ -49,6 +49,9 @@ def _choices(parameter: Any, kind: str, operator: str) -> list[Any]:
         "ScalarType": [torch.float64, torch.int64],
         "Device": ["cpu"],
     }
+    if name == "Optional[Tensor]" and not moves.is_checked(operator):
+        # It may read the tensor all the same.
+        return []
     if name.startswith("Optional"):
         # A generator cannot be an argument in a graph, and without one this is another overload.
         return [] if "Generator" in name else [None]

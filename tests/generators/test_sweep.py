@@ -95,6 +95,11 @@ def test_no_sample_has_the_neutral_weights_of_a_new_layer():
     assert weights and all(x.values[0] < x.values[1] for x in weights)
 
 
+def test_an_operator_that_trusts_its_caller_is_given_all_its_tensors():
+    calls = calls_of("aten._batch_norm_no_update.default")
+    assert calls and all(call["running_var"] is not None for call in calls)
+
+
 def test_a_view_is_used_inside_the_graph():
     assert "y1 + 1" in source_for("aten.unfold_backward.default")
 
