@@ -1,4 +1,4 @@
-"""The generator as a Hypothesis strategy, and the assertion that goes with it."""
+"""The generator as a Hypothesis strategy."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
 import hypothesis
-import torch
 from hypothesis import strategies as st
 
 from torchtrip.generators.assembly import write_case
@@ -15,11 +14,6 @@ from torchtrip.generators.base.journal import Reject
 from torchtrip.generators.base.options import GeneratorOptions
 from torchtrip.generators.generate import prepare, validate
 from torchtrip.generators.mined import sweep
-from torchtrip.oracles.run.judge import judge_source
-from torchtrip.oracles.stages import registry
-from torchtrip.oracles.types.paths import expand
-from torchtrip.oracles.types.result import Result
-from torchtrip.oracles.types.verdicts import Verdict
 
 T = TypeVar("T")
 
@@ -93,42 +87,6 @@ def cases(
             hypothesis.reject()
 
     return case()
-
-
-def assert_case(source: str, *, paths: Iterable[str] = ("default",)) -> list[Result]:
-    """Compare a case file's source with eager on each path, and raise AssertionError on a finding.
-
-    It also raises on a path that was named and is unavailable, and if no path was compared. Under `@given`
-    such a case is discarded instead, and Hypothesis fails the test if most are. There is one result a path.
-
-    This runs the source in the caller's process, and has no crash isolation.
-    """
-    __tracebackhide__ = True
-    if not isinstance(source, str):
-        raise TypeError(f"source must be the text of a case file, not {type(source).__name__}")
-    by_name = expand((name.strip() for name in _names(paths)), registry.all_stages())
-    if not by_name:
-        raise ValueError("paths is empty, so nothing would be compared")
-    for path in by_name:
-        # Probing starts devices, which must come before eager's first backward.
-        registry.why_unavailable(path)
-    with torch.random.fork_rng(devices=()):
-        results = [judge_source(source, path) for path in by_name]
-    failed = [
-        result
-        for result in results
-        if result.verdict is Verdict.FINDING
-        or (result.verdict is Verdict.UNAVAILABLE and by_name[result.path])
-    ]
-    if not failed and not any(result.compared for result in results):
-        if hypothesis.currently_in_test_context():
-            hypothesis.reject()
-        failed = results
-    if failed:
-        lines = (f"  {result.path}: {result.verdict}: {result.detail}" for result in failed)
-        heading = f"the case does not pass on {len(failed)} of {len(results)} paths:"
-        raise AssertionError("\n".join((heading, *lines, "", source)))
-    return results
 
 
 def _names(given: Iterable[str]) -> tuple[str, ...]:

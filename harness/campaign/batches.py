@@ -10,7 +10,7 @@ from torchtrip.harness import reducer
 from torchtrip.harness.campaign.tally import PathTally
 from torchtrip.harness.workers import turns
 from torchtrip.harness.workers.executor import Cached
-from torchtrip.oracles.types import paths
+from torchtrip.oracles.types import paths, upstream
 from torchtrip.oracles.types.paths import Path
 from torchtrip.oracles.types.request import Input
 from torchtrip.oracles.types.result import Result
@@ -119,7 +119,7 @@ def _passes_cheaply(executor: Cached, case: Input, path: Path) -> bool:
     """One bad case would cost the batch its run of the compiler, so the cheapest part goes first."""
     first, *_ = *paths.plainer(path, executor.build.resolve(path)[-1]), *path.prefixes, path
     result = executor.judge(case, first)
-    if result.verdict is Verdict.FINDING:
+    if result.verdict is Verdict.FINDING and upstream.first_own(path, executor.build.stages) is None:
         # The whole path might not compare what is wrong here.
         executor.remember(case, dataclasses.replace(result, path=path))
     return result.verdict is Verdict.PASS and not result.counts.get(GRAPH_BREAKS)

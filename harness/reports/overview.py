@@ -10,6 +10,7 @@ from typing import Any
 
 from torchtrip.harness.reports.text import clock, count
 from torchtrip.oracles.types.records import Json
+from torchtrip.oracles.types.upstream import SET_ASIDE
 
 VERDICTS = ("pass", "finding", "unsupported", "inconclusive", "invalid")
 PATH_HEADINGS = ("path", "sent", "compared", *VERDICTS)
@@ -93,6 +94,10 @@ def warnings(run: Json) -> list[str]:
             why = f" The commonest reason is {commonest[0][0]}." if commonest else ""
             share = f"{compared(verdicts)} of {sum(verdicts.values())} cases"
             found.append(f"Comparisons on {path} have collapsed: {share}.{why}")
+        for name, number in facts["counts"].items():
+            if (other := name.removeprefix(SET_ASIDE)) != name:
+                cases = count(number, "case was", "cases were")
+                found.append(f"On {path}, {cases} set aside for bugs of {other}. Fuzz that path to see them.")
     if idle := sum(not row["line_runs"] for row in run["changed"]):
         found.append(
             f"No case ran the changed lines of {count(idle, 'function')}. Nothing is known of those."

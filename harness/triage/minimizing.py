@@ -12,7 +12,7 @@ from torchtrip.harness.identity.key import SLIGHT
 from torchtrip.harness.triage.failure import Failure
 from torchtrip.harness.workers import turns
 from torchtrip.harness.workers.executor import Cached, Executor
-from torchtrip.oracles.types import paths, words
+from torchtrip.oracles.types import paths, upstream, words
 from torchtrip.oracles.types.mismatch import Mismatch
 from torchtrip.oracles.types.paths import Part, Path, PathError
 from torchtrip.oracles.types.request import Input
@@ -95,7 +95,8 @@ class Minimizer:
     def _predicate(
         self, failure: Failure, accepts: Callable[[Result], bool], path: Path
     ) -> reducer.Predicate:
-        seconds, earlier = short_wait(self.executor, failure), path.prefixes[-1:]
+        seconds = short_wait(self.executor, failure)
+        earlier = [prefix for prefix in path.prefixes[-1:] if self._has_same_owner(prefix, path)]
 
         def still_fails(source: str) -> bool:
             case = failure.with_source(source)
@@ -108,6 +109,11 @@ class Minimizer:
             )
 
         return still_fails
+
+    def _has_same_owner(self, other: Path, path: Path) -> bool:
+        """A finding on the user's stage is free of the other stages' faults, and never moves to those."""
+        stages = self.executor.build.stages
+        return (upstream.first_own(other, stages) is None) == (upstream.first_own(path, stages) is None)
 
     def run_ahead(self, failure: Failure, experiments: Callable[[reducer.Predicate], object]) -> None:
         """Runs in one compile the cases that the experiments would try if each of them passed."""
@@ -222,6 +228,7 @@ class Minimizer:
     def cheapest_path(self, failure: Failure) -> Failure:
         """For a case that is not reduced yet: a cheaper path that gives the very same wrong result."""
         swaps = paths.swaps(failure.path, self.executor.build.stages)
+        swaps = [path for path in swaps if self._has_same_owner(path, failure.path)]
         other = next((path for path in swaps if path.family != failure.path.family), None)
         if other and len(failure.path.parts) == 2 and not self.executor.why_unavailable(other):
             found = Failure.of(self.executor, failure.case, other)
@@ -244,6 +251,8 @@ class Minimizer:
             try:
                 executor.build.resolve(other)
             except PathError:
+                continue
+            if not self._has_same_owner(other, path):
                 continue
             if executor.saver(other) == executor.saver(path) and not executor.why_unavailable(other):
                 yield other

@@ -9,7 +9,7 @@ from typing import Any
 
 from torchtrip.harness.workers.build import Build
 from torchtrip.harness.workers.process import Limits, Lost, Raised
-from torchtrip.oracles.types import paths
+from torchtrip.oracles.types import paths, upstream
 from torchtrip.oracles.types.paths import Path
 from torchtrip.oracles.types.request import Input, Outcome, Request
 from torchtrip.oracles.types.result import Result
@@ -67,8 +67,17 @@ class Executor(abc.ABC):
         return dataclasses.replace(result, blamed=file, culprit=("artifact",)) if result.kind else result
 
     def blame(self, case: Input, path: str, seconds: float | None = None) -> Result:
-        """The verdict, with a finding traced to the shortest prefix of the path that has one."""
-        return paths.blame(path, self.build.resolve(path), lambda part: self.judge(case, part, seconds))
+        """The verdict, with a finding traced to the shortest prefix of the path that has one.
+
+        Outside the gate, a path with a stage of the user's own has only the findings of that stage.
+        """
+
+        def run(part: str) -> Result:
+            return self.judge(case, part, seconds)
+
+        if case.gate:
+            return paths.blame(path, self.build.resolve(path), run)
+        return upstream.blame(path, self.build.stages, run)
 
 
 class Wrapper(Executor):

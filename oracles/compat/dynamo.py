@@ -22,6 +22,11 @@ def operators_captured() -> int:
     return int(counters()["stats"]["calls_captured"])
 
 
+def graphs_compiled() -> int:
+    """Those for which the backend has returned."""
+    return int(counters()["stats"]["unique_graphs"])
+
+
 def graph_breaks() -> int:
     return int(sum(counters()["graph_break"].values()))
 

@@ -29,6 +29,9 @@ from torchtrip.oracles.types.verdicts import Verdict
 
 
 class Gate(Judge):
+    # Whoever ships a model has to know of every fault on its path.
+    sets_aside = False
+
     def __init__(self, case: Case, options: GateOptions, announce: Announce = lambda step: None) -> None:
         case, self._data = prepared(case)
         super().__init__(dataclasses.replace(case, settings=options.settings.over(case.settings)), announce)

@@ -41,8 +41,8 @@ def excuses_for(converted: Converted) -> list[Excuse]:
     ]
 
 
-def compare(converted: Converted) -> Result:
-    tried = excuses_for(converted)
+def compare(converted: Converted, further: Sequence[Excuse] = ()) -> Result:
+    tried = [*excuses_for(converted), *further]
 
     def judge(run: Run) -> Judged:
         return verdict.judge(converted, converted.without_ignored_outputs(run), tried)

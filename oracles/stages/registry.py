@@ -63,7 +63,9 @@ def _load_plugin(entry: importlib.metadata.EntryPoint) -> Stage:
         stage = entry.load()
     except (Exception, SystemExit) as error:
         return _broken(entry, f"importing {entry.value} raised {type(error).__name__}: {error}")
-    return stage if isinstance(stage, Stage) else _broken(entry, f"{entry.value} is not a torchtrip.Stage")
+    if not isinstance(stage, Stage):
+        return _broken(entry, f"{entry.value} is not a torchtrip.Stage")
+    return stage.changed(is_plugin=True)
 
 
 def _broken(entry: importlib.metadata.EntryPoint, problem: str) -> Stage:

@@ -109,6 +109,10 @@ class Setup:
     # None where the stage works, or works with the options that a path gives. Else the reason and the remedy.
     probe: Callable[[], str | None] = lambda: None
     probe_options: Callable[[Mapping[str, Any]], str | None] = lambda options: None
+    # A case file of which it takes something, where it takes nothing of an ordinary model.
+    example: str = ""
+    # The registry sets this.
+    is_plugin: bool = False
 
     def code_for(self, source: str | None) -> str:
         return self.setup_code if isinstance(self.setup_code, str) else self.setup_code(source)
@@ -204,6 +208,8 @@ class Diagnosis:
     preamble: Callable[[Mapping[str, Any], Mismatch, Callable[..., bool]], str] | None = None
     # The options that are left out where a setting of `simpler` is tried.
     own_options: tuple[str, ...] = ()
+    # The first settings of `simpler`, whose faults are not those of a later one, or of a user's backend.
+    upstream: tuple[str, ...] = ()
     # An exported program in the operators that the backend sees, where those are not the core ATen ones.
     decompose: Callable[[Any], Any] | None = None
     # The artifact as text, for a bug report. A function with a parameter named `capture` is given that too.
@@ -330,6 +336,9 @@ class StageInfo:
     simpler: tuple[str, ...]
     groups: Mapping[str, tuple[str, ...]] = field(hash=False)
     own_options: tuple[str, ...]
+    upstream: tuple[str, ...]
+    example: str
+    is_plugin: bool
     packages: tuple[str, ...]
     other_packages: tuple[str, ...]
     imports: tuple[str, ...]

@@ -10,7 +10,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from torchtrip.generators.strategy import assert_case, cases
+    from torchtrip.assertion import assert_case
+    from torchtrip.generators.strategy import cases
     from torchtrip.oracles.api import assert_roundtrip, check
     from torchtrip.oracles.types.result import Result
     from torchtrip.oracles.types.stage import Aspect, Rule, Stage
@@ -22,7 +23,7 @@ _HOMES = {
     "Result": "oracles.types.result",
     "Rule": "oracles.types.stage",
     "Stage": "oracles.types.stage",
-    "assert_case": "generators.strategy",
+    "assert_case": "assertion",
     "assert_roundtrip": "oracles.api",
     "cases": "generators.strategy",
     "check": "oracles.api",

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from hypothesis.errors import Unsatisfiable
 from hypothesis.internal.conjecture import providers
 
+from torchtrip import assert_case, cases
 from torchtrip.generators.base.options import OptionsError
-from torchtrip.generators.strategy import assert_case, cases
 
 
 def forward_of(source):
@@ -67,7 +67,7 @@ def test_the_assertion_checks_what_the_strategy_draws():
 
     @seed(0)
     @settings(max_examples=10, database=None, deadline=None)
-    @given(cases(paths=["trace"], only_ops=["tanh", "add"]))
+    @given(cases(paths=["trace"], only_ops=["tanh", "add"], disable=["complex"]))
     def passes(source):
         verdicts.extend(result.verdict for result in assert_case(source, paths=["trace"]))
 

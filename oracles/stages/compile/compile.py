@@ -142,6 +142,7 @@ def _watch(capture: Capture, phase: Phase) -> Iterator[None]:
         # On disk too, where a graph for other inputs would keep a reduced case failing.
         dynamo.forget_cached_graphs()
         capture.notes["cache hits"] = inductor.cache_hits()
+    graphs = dynamo.graphs_compiled()
     captured, breaks, limits = (
         dynamo.operators_captured(),
         dynamo.graph_breaks(),
@@ -154,9 +155,9 @@ def _watch(capture: Capture, phase: Phase) -> Iterator[None]:
             raise FULLGRAPH.refusal(error_text.describe(error).line[:200]) from error
         raise
     if phase is Phase.CALL:
-        capture.notes.setdefault(
-            "first call", (dynamo.operators_captured() - captured, dynamo.graph_breaks() - breaks)
-        )
+        # After some errors of a backend, Dynamo runs in eager what it has captured.
+        taken = dynamo.operators_captured() - captured if dynamo.graphs_compiled() > graphs else 0
+        capture.notes.setdefault("first call", (taken, dynamo.graph_breaks() - breaks))
         if dynamo.recompile_limits_reached() > limits:
             raise RECOMPILE_LIMIT.refusal()
 
@@ -287,6 +288,8 @@ STAGE: Stage = Stage(
     },
     simpler=tuple(f"backend={backend}" for backend in _BACKENDS),
     own_options=(*_TUNING, "codegen"),
+    # Not Inductor: a user's module changes that for the whole process, by registering a pass or a lowering.
+    upstream=("backend=eager", "backend=aot_eager"),
     preamble=_preamble,
     culprit=_culprit,
     tables=_tables,
