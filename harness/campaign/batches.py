@@ -21,6 +21,9 @@ from torchtrip.oracles.types.verdicts import Verdict
 _OPERATORS = 10
 # A smaller batch that has failed is not halved: its cases alone cost about the same.
 _LEAST_TO_HALVE = 4
+# Beside this, a run of the C++ compiler costs little, and the schedule still hears back often.
+_BATCH_SECONDS = 30.0
+_FIRST_OF_A_SOURCE = 5
 
 # Is told what the cases of a joined batch have reached between them.
 Note = Callable[[Path, Sequence[Input], dict[str, int]], None]
@@ -34,12 +37,15 @@ class Failed:
     suspects: list[Input]
 
 
-def size(most: int, tally: PathTally, seconds_left: float) -> int:
+def size(most: int, tally: PathTally, source: str, seconds_left: float) -> int:
     """How many cases to send. A first result should come soon, and what has paused at the end is lost."""
     if not tally.sent:
         return 2
-    cost = max(tally.cpu["run"] / tally.sent, 1e-3)
-    return max(2, min(most, int(seconds_left / cost * 0.7))) if seconds_left > 0 else most
+    if not tally.cases[source]:
+        return min(most, _FIRST_OF_A_SOURCE)
+    seconds = min(_BATCH_SECONDS, 0.7 * seconds_left) if seconds_left > 0 else _BATCH_SECONDS
+    cost = max(tally.sources[source] / tally.cases[source], 1e-3)
+    return max(2, min(most, int(seconds / cost)))
 
 
 def clear(

@@ -29,8 +29,6 @@ _SEEDS_SHARE = 0.75
 _LEAST_AIMED_SHARE = 0.1
 # Of a path's own time, the most that goes to finding out which cases are seeds.
 _REPEATS_SHARE = 0.5
-# Beside these, each catalogue has a weight of 1.
-_WEIGHTS = {GENERATED: 1.5, MUTANTS: 1.5}
 
 
 class NewCases:
@@ -55,7 +53,7 @@ class NewCases:
             share *= max(sum(t.on_target[SEEDS] for t in tallies) / self._replayed, _LEAST_AIMED_SHARE)
         if sum(t.sources[SEEDS] for t in tallies) > share * sum(t.spent_on_cases for t in tallies):
             return None
-        seeds = self._guide.take_seeds(path, self._count(path))
+        seeds = self._guide.take_seeds(path, self._count(path, SEEDS))
 
         def record(fuzzed: Fuzzed) -> None:
             self._replayed += len(seeds)
@@ -75,19 +73,16 @@ class NewCases:
         path = self._schedule.neediest()
         if repeat := self._repeat(path):
             return repeat
-        count = self._count(path)
-        parents = (
-            self._guide.parents(path, 2 * count)
-            if path in self._guide and settings.is_free and settings.guide
-            else []
-        )
-        sources = (GENERATED, *self.catalogues.get(path, ()), *([MUTANTS] if parents else []))
-        source = self._schedule.neediest_source(path, {name: _WEIGHTS.get(name, 1) for name in sources})
+        mutates = settings.is_free and settings.guide and path in self._guide and self._guide.parents(path, 1)
+        sources = (*self.catalogues.get(path, ()), GENERATED, *([MUTANTS] if mutates else []))
+        source = self._schedule.neediest_source(path, sources)
+        count = self._count(path, source)
         if source == GENERATED:
             paths = self._schedule.sharing_with(path, self._recorder.backlog.paths_behind() - {path})
             return self._generated(paths, count if paths == (path,) else self._schedule.count(paths))
         if source == MUTANTS:
             options, numbers = self._options((path,)), self._numbers(count)
+            parents = self._guide.parents(path, 2 * count)
             pairs = zip(numbers, parents[::2], parents[1::2], strict=True)
             orders = [methodcaller("mutate", tally.seed, *pair, options) for pair in pairs]
         else:
@@ -102,7 +97,7 @@ class NewCases:
         tally = self._tally.paths[path]
         if path not in self._guide or tally.sources[REPEATS] > _REPEATS_SHARE * tally.spent_on_cases:
             return None
-        if not (candidates := self._guide.take_candidates(path, self._count(path))):
+        if not (candidates := self._guide.take_candidates(path, self._count(path, REPEATS))):
             return None
         task = partial(fuzz, [each.cases[0] for each in candidates], (path,), (path,), joins=False)
         return Assignment(task, (path,), partial(self._recorder.record_repeats, path, candidates))
@@ -124,11 +119,11 @@ class NewCases:
         joins = not (self._recorder.versus.baseline or self._guide.aim)
         return Assignment(partial(fuzz, orders, paths, measured, joins=joins), paths, record)
 
-    def _count(self, path: str) -> int:
+    def _count(self, path: str, source: str) -> int:
         if (batch := self._builds[path].batch(path)) == 1:
             return self._schedule.count((path,))
         left = (self._settings.seconds or 0) - self._tally.seconds
-        return batches.size(batch, self._tally.paths[path], left)
+        return batches.size(batch, self._tally.paths[path], source, left)
 
     def _kind(self, path: str) -> str:
         return f"{backends.last_backend(path)} {Path(path).parts[-1].options.get('codegen', '')}"

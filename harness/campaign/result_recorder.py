@@ -140,6 +140,7 @@ class ResultRecorder:
             self._sources[raw.name] = source
         for path, tally in fuzzed.paths.items():
             self.tally.paths[path].sources[source] += tally.spent
+            self.tally.paths[path].cases[source] += fuzzed.cases
         self._faults_in_a_row = 0
         self._note_faults(*fuzzed.faults)
 

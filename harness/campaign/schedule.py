@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Container, Mapping
+from collections.abc import Container, Sequence
 
 from torchtrip.harness.campaign.survey import Plan
 from torchtrip.harness.campaign.tally import SEEDS, PathTally
@@ -43,24 +43,21 @@ class Schedule:
     def usage(self, path: str) -> float:
         """The pool's seeds have a share of their own."""
         tally = self._tallies[path]
-        charged = _charged(
-            tally.spent - tally.sources[SEEDS],
-            tally.news.total(),
-            (tally.seeds + tally.on_target).total() - tally.on_target[SEEDS],
-        )
+        spent, gains = tally.spent - tally.sources[SEEDS], (tally.seeds + tally.on_target).total()
+        charged = max(spent - _earned(tally.news.total(), gains - tally.on_target[SEEDS]), spent / _MOST_GAIN)
         return (charged + self.running[path] * _TASK_SECONDS) / self._plan.weights[path]
 
     def neediest(self) -> str:
         return min(self.paths, key=self.usage)
 
-    def neediest_source(self, path: str, weights: Mapping[str, float]) -> str:
+    def neediest_source(self, path: str, sources: Sequence[str]) -> str:
+        """Within a path, time goes by what a second has yielded."""
         tally = self._tallies[path]
-        return min(
-            weights,
-            key=lambda s: (
-                _charged(tally.sources[s], tally.bugs[s], tally.seeds[s] + tally.on_target[s]) / weights[s]
-            ),
-        )
+        earned = {s: _earned(tally.bugs[s], tally.seeds[s] + tally.on_target[s]) for s in sources}
+        # One that has not been tried is taken to be good.
+        rates = {s: (earned[s] + _SEED_SECONDS) / (tally.sources[s] + _SEED_SECONDS) for s in sources}
+        least = max(rates.values()) / _MOST_GAIN
+        return min(sources, key=lambda s: tally.sources[s] / max(rates[s], least))
 
     def sharing_with(self, lead: str, backlogged: Container[str] = ()) -> tuple[str, ...]:
         """The paths that join in the cases of this one. A path with a backlog saves its time for that."""
@@ -84,5 +81,5 @@ class Schedule:
         return groups[index % len(groups)]
 
 
-def _charged(seconds: float, bugs: int, seeds: int) -> float:
-    return max(seconds - bugs * _BUG_SECONDS - seeds * _SEED_SECONDS, seconds / _MOST_GAIN)
+def _earned(bugs: int, seeds: int) -> float:
+    return bugs * _BUG_SECONDS + seeds * _SEED_SECONDS

@@ -36,7 +36,8 @@ class PathTally:
     sources: dict[str, float] = field(default_factory=dict)
     seeds: Counter[str] = field(default_factory=Counter)
     bugs: Counter[str] = field(default_factory=Counter)
-    # By source too: the cases that ran changed code.
+    # By source too: the cases, and those that ran changed code.
+    cases: Counter[str] = field(default_factory=Counter)
     on_target: Counter[str] = field(default_factory=Counter)
 
     def __post_init__(self) -> None:
