@@ -55,10 +55,8 @@ def run(backend: str, folder: Path, seed: int, seconds: float) -> PeerRun:
         "TORCHINDUCTOR_CACHE_DIR": str(folder / "inductor"),
         "TORCHINDUCTOR_COMPILE_THREADS": "1",
     }
-    command = [sys.executable, Path(__file__).with_name("peer_fuzz.py"), _home() / "packages"]
-    options = (
-        f"fuzz.time={seconds:.0f}s fuzz.root=reports fuzz.seed={seed} mgen.max_nodes=10 model.type=torch"
-    )
+    command = [sys.executable, Path(__file__).with_name("peer_fuzz.py"), _home() / "packages", seconds]
+    options = f"fuzz.root=reports fuzz.seed={seed} mgen.max_nodes=10 model.type=torch"
     usage = measure([*command, *options.split(), f"backend.type={backend}"], folder, variables=variables)
     log = (folder / "log").read_text()
     totals = re.search(r"Total (\d+) testcases generated.*Total (\d+) bugs found", log, re.DOTALL)

@@ -1,7 +1,7 @@
 """NNSmith's command `nnsmith.fuzz`, with the backend `compile`, which its last release lacks.
 
 Like the one in NNSmith's repository, it compiles an FX trace of the model as one graph, and makes one call.
-The first argument is the folder that NNSmith is installed in.
+The first two arguments are the folder that NNSmith is installed in, and the seconds to run.
 """
 
 from __future__ import annotations
@@ -9,9 +9,11 @@ from __future__ import annotations
 import importlib
 import site
 import sys
+import time
 from collections.abc import Callable
 from typing import Any
 
+import psutil
 import torch
 
 # Last on the path, so that it gets our torch and NumPy.
@@ -58,4 +60,7 @@ if __name__ == "__main__":
         # It would try each operator and dtype on the backend, at seconds a compile. Eager's list serves.
         operators = fuzz.auto_opset
         fuzz.auto_opset = lambda model, factory, **options: operators(model, None, **options)
+    # A campaign's time includes its start-up, so NNSmith's does too.
+    left = float(sys.argv.pop(1)) - (time.time() - psutil.Process().create_time())
+    sys.argv.append(f"fuzz.time={max(left, 2):.0f}s")
     fuzz.main()
