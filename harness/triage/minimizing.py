@@ -61,6 +61,8 @@ def short_wait(executor: Executor, failure: Failure) -> float | None:
         return None
     started = time.monotonic()
     recorder(executor, failure.case, failure.path)({"ask": "runs", "source": failure.case.source})
+    if executor.build.is_slow(failure.path):
+        return executor.limits.seconds
     floor = 1.0 if executor.build.is_quick(failure.path) else 5.0
     return min(executor.limits.seconds, max(floor, _PATIENCE * (time.monotonic() - started)))
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from torchtrip.harness.workers.executor import Cached, Paused
 from torchtrip.oracles.types.paths import Path
 from torchtrip.oracles.types.request import Input, Request
-from torchtrip.oracles.types.verdicts import Verdict
+from torchtrip.oracles.types.verdicts import Kind, Verdict
 
 # More would save little, and a crash loses the work of all that have paused.
 _MOST_PAUSED = 48
@@ -26,11 +26,13 @@ def run(executor: Cached, path: Path, cases: Iterable[Input], should_stop: Calla
                 return
             case = (resumed or new).popleft()
             try:
-                verdict = executor.run(Request(case, path, may_pause=True)).result.verdict
+                result = executor.run(Request(case, path, may_pause=True)).result
             except Paused:
                 paused.append(case)
                 has_shared = True
                 continue
-            if has_shared and verdict not in (Verdict.PASS, Verdict.INCONCLUSIVE):
+            # A hang would cost its whole wait again, and triage confirms it anyway.
+            is_settled = result.verdict in (Verdict.PASS, Verdict.INCONCLUSIVE) or result.kind is Kind.HANG
+            if has_shared and not is_settled:
                 # Another case may have had a hand in it.
                 executor.forget(case, path)

@@ -77,7 +77,9 @@ class WorkerExecutor(Executor):
 
     def _limits(self, request: Request) -> Limits:
         shared = allowance.current.get()
-        seconds = shared.seconds if shared else self.seconds_for(request.path, request.seconds)
+        # A patched worker is warm, so a wait that is asked for needs no room for a compiler's first use.
+        asked = request.seconds if request.patched else None
+        seconds = shared.seconds if shared else asked or self.seconds_for(request.path, request.seconds)
         return Limits(seconds, self.limits.gigabytes, shared)
 
     def _slot(self, request: Request) -> _Slot:
