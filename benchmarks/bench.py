@@ -108,7 +108,7 @@ def race(backend: str, rows: Sequence[tuple[str, str, tuple[str, ...]]], size: S
         run, usage = fuzz(scratch / f"{number}-{seed}", *flags)
         return float(run["cases"] / usage.cpu)
 
-    jobs = [theirs, *(partial(ours, number) for number in range(len(rows)))]
+    jobs: list[Callable[[int], float]] = [theirs, *(partial(ours, number) for number in range(len(rows)))]
     rates = side_by_side(*(partial(job, seed) for seed in size.seeds for job in jobs))
     other, *own = (statistics.mean(rates[at :: len(jobs)]) for at in range(len(jobs)))
     print(f"  {f'NNSmith, {backend}, {seconds} s':60}{other:6.2f}{10 * other:7.1f}")

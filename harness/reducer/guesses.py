@@ -20,7 +20,8 @@ class Intermediates:
                 program.derive(layout.with_calls(program.tree, program.calls[: last_call + 1])) or program
             )
         self._program = program
-        *self._lines, last = program.forward.body if program.forward else [ast.Pass()]
+        body: list[ast.stmt] = program.forward.body if program.forward else [ast.Pass()]
+        self._lines, last = body[:-1], body[-1]
         # Each with the number of statements that come before it.
         self._values: list[tuple[int, ast.expr]] = []
         if not (program.calls and isinstance(last, ast.Return) and last.value):
