@@ -10,14 +10,15 @@ from typing import Any
 
 from torchtrip.generators.assembly import write_from
 from torchtrip.generators.base import cache
-from torchtrip.generators.base.chooser import SeededChooser
+from torchtrip.generators.base.chooser import Chooser, SeededChooser
 from torchtrip.generators.base.feature import FEATURES
 from torchtrip.generators.base.generated import Generated, Tape
-from torchtrip.generators.base.journal import Reject
+from torchtrip.generators.base.journal import Reject, require
 from torchtrip.generators.base.options import GeneratorOptions, OptionsError
 from torchtrip.generators.catalogue import library, sample_table
-from torchtrip.generators.mined import register, sweep
+from torchtrip.generators.mined import own_operators, register, sweep
 from torchtrip.generators.mined.register import CATALOGUES
+from torchtrip.generators.mutate.inputs import add_call_of_other_layouts
 from torchtrip.generators.mutate.mutation import changed, mutated
 from torchtrip.generators.program import compiler_settings
 from torchtrip.generators.program.target import targets
@@ -48,6 +49,11 @@ def generate(seed: int, index: int, options: GeneratorOptions) -> Generated:
     """The same case in any process, for the same arguments and installed versions."""
     # Each swept backend has numbers of its own, which must not give the programs of another.
     chooser = SeededChooser(seed + zlib.crc32(backends.swept(options.paths).encode()), index)
+    if options.has_own_operators:
+        for _ in range(_CATALOGUE_TRIES):
+            with contextlib.suppress(Reject):
+                return for_own_operator(seed, index, chooser, options)
+        raise OptionsError("eager takes no case of this operator with these options")
     if catalogue := register.enabled(options):
         for _ in range(_CATALOGUE_TRIES):
             with contextlib.suppress(Reject):
@@ -69,6 +75,17 @@ def generate(seed: int, index: int, options: GeneratorOptions) -> Generated:
     raise OptionsError(
         "no valid program fits these options; allow more operators or features, or ask for fewer calls"
     )
+
+
+def for_own_operator(seed: int, index: int, chooser: Chooser, options: GeneratorOptions) -> Generated:
+    """Every other round is mutated. That brings other layouts, mixed dtypes and users of the result."""
+    case = own_operators.CATALOGUE.case(seed, index, chooser, options)
+    if index // len(own_operators.items(options)) % 2:
+        target = targets(options.paths)[0]
+        source = changed(case.source, case.source, chooser, target, [add_call_of_other_layouts])
+        require(case.operators[0] in source)
+        return dataclasses.replace(case, source=source)
+    return case
 
 
 def mutate(
@@ -118,6 +135,11 @@ def validate(options: GeneratorOptions) -> None:
     callable_names = [*library.operator_names(), *library.layer_names()]
     for name in (*options.enable, *options.disable):
         _require_known(name, [*FEATURES, *CATALOGUES, *callable_names], "feature, operator or layer")
+    if options.has_own_operators:
+        if options.ops or options.enable:
+            raise OptionsError("an operator of your own gets cases of its own, with no other feature or size")
+        own_operators.items(options)
+        return
     for name in options.only_ops:
         _require_known(name, callable_names, "operator or layer")
     if both := sorted({*options.enable, *options.only_ops} & {*options.disable}):

@@ -12,7 +12,7 @@ from torchtrip.generators.assembly import write_case
 from torchtrip.generators.base.chooser import Chooser
 from torchtrip.generators.base.journal import Reject
 from torchtrip.generators.base.options import GeneratorOptions
-from torchtrip.generators.generate import prepare, validate
+from torchtrip.generators.generate import for_own_operator, prepare, validate
 from torchtrip.generators.mined import sweep
 
 T = TypeVar("T")
@@ -69,7 +69,8 @@ def cases(
     """The source of case files. They shrink towards fewer statements, fewer features and plain operators.
 
     `paths` are the paths that the cases should suit, and `ops` is the number of operator calls in each.
-    `enable` and `disable` name features, operators or layers; `only_ops` names the only operators to call.
+    `enable` and `disable` name features, operators or layers; `only_ops` names the only operators to call,
+    or operators of your own, as in `my_ops:scale`.
     """
     options = GeneratorOptions(_names(paths), ops, _names(enable), _names(disable), _names(only_ops))
     # Here and not in the first draw, which Hypothesis would report as too slow.
@@ -80,6 +81,8 @@ def cases(
     def case(draw: st.DrawFn) -> str:
         chooser = _DrawnChooser(draw)
         try:
+            if options.has_own_operators:
+                return for_own_operator(0, chooser.below(_SWEEP_POSITIONS), chooser, options).source
             if sweep.SWEEP in options.enable:
                 return sweep.CATALOGUE.case(0, chooser.below(_SWEEP_POSITIONS), chooser, options).source
             return write_case(chooser, options).source

@@ -6,8 +6,9 @@ import secrets
 import pytest
 from hypothesis import HealthCheck, settings
 
-# onnxruntime reports to its makers unless this is set before it starts.
+# onnxruntime and OpenVINO report to their makers unless these are set before they start.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 # OpenMP's idle threads spin, which slows tests that share cores many times over.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 # A busy machine must not fail a test either.

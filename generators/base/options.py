@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from torchtrip.oracles.types import own_operators
+
 
 class OptionsError(ValueError):
     """The options name something unknown, or leave nothing to generate."""
@@ -26,4 +28,9 @@ class GeneratorOptions:
     def __post_init__(self) -> None:
         # An operator's in-place form goes by the operator's name.
         for field in "enable", "disable", "only_ops":
-            object.__setattr__(self, field, tuple(name.removesuffix("_") for name in getattr(self, field)))
+            names = (n if own_operators.is_named_by(n) else n.removesuffix("_") for n in getattr(self, field))
+            object.__setattr__(self, field, tuple(names))
+
+    @property
+    def has_own_operators(self) -> bool:
+        return any(map(own_operators.is_named_by, self.only_ops))

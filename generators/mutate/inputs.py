@@ -103,6 +103,17 @@ def change_layout(draft: Draft, donor: Draft) -> None:
     _rewrite(draft, draft.calls, lambda place, value, text: layout.format(text) if place == chosen else text)
 
 
+def add_call_of_other_layouts(draft: Draft, donor: Draft) -> None:
+    """Most of its inputs are transposed or have gaps, each in its own way."""
+
+    def change(place: int, value: torch.Tensor, text: str) -> str:
+        fitting = [*_LAYOUTS[:2] * 2, _LAYOUTS[-1], "{}"] if value.dim() > 1 else [_LAYOUTS[-1], "{}"]
+        return draft.chooser.pick(fitting).format(text) if value.dim() else text
+
+    draft.calls.append(copy.deepcopy(draft.calls[0]))
+    _rewrite(draft, draft.calls[-1:], change)
+
+
 def add_gradients(draft: Draft, donor: Draft) -> None:
     require(_GRADIENT not in draft.source)
     draft.set_flag("NO_GRAD", False)

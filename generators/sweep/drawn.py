@@ -6,7 +6,7 @@ import contextlib
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
@@ -30,7 +30,7 @@ def can_draw(operator: str) -> bool:
     return tables.runs_on_cpu(func) and not func._schema.is_mutable
 
 
-def _choices(parameter: Any, kind: str, operator: str) -> list[Any]:
+def choices(parameter: Any, kind: str, operator: str) -> list[Any]:
     """For a parameter with no default."""
     name = str(parameter.real_type).replace("SymInt", "int")
     tensors = [Operand(_SHAPE), Operand(_SHAPE, "", "range", (1, 5)), Operand((), "", "listed", [3])]
@@ -77,7 +77,7 @@ def _relatives(operator: str, kind: str) -> list[Sample]:
 def _attempts(operator: str, kind: str) -> Iterator[Arguments]:
     parameters = aten_call.parameters(aten_call.overload(operator))
     required = {
-        name: _choices(each, kind, operator)
+        name: choices(each, kind, operator)
         for name, each in parameters.items()
         if not each.has_default_value()
     }
@@ -112,8 +112,9 @@ def _attempts(operator: str, kind: str) -> Iterator[Arguments]:
         yield from itertools.islice(completed({}), _MOST_TRIES)
 
 
-def _valid(operator: str, kind: str) -> Iterator[tuple[int, Sample]]:
-    for arguments in _attempts(operator, kind):
+def valid(operator: str, kind: str, attempts: Iterable[Arguments]) -> Iterator[tuple[int, Sample]]:
+    """Those that eager takes, each with its merit."""
+    for arguments in attempts:
         sample = Sample(operator, aten_call.stem(operator), kind, arguments, False, (), (), (), ())
         with contextlib.suppress(Exception):
             given = values.evaluated(sample, values.PLAIN[kind])
@@ -134,6 +135,6 @@ def samples(operator: str) -> list[Sample]:
     found = []
     with sandbox.isolated():
         for kind in "fi":
-            valid = sorted(_valid(operator, kind), key=lambda pair: -pair[0])[:_MOST_SAMPLES]
-            found += [sample for merit, sample in valid if merit == valid[0][0]]
+            best = sorted(valid(operator, kind, _attempts(operator, kind)), key=lambda pair: -pair[0])
+            found += [sample for merit, sample in best[:_MOST_SAMPLES] if merit == best[0][0]]
     return found

@@ -100,7 +100,8 @@ def _spelled(variant: Variant, arguments: Arguments, names: Sequence[str]) -> st
         }
         return str(sorted(aten_call.replaced(kept, torch.Tensor, lambda x: (x.data_ptr(), x.shape)).items()))
 
-    for text in _spellings(sample, arguments):
+    # A user's operator may have the name of any function of torch, such as `save`.
+    for text in _spellings(sample, arguments) if func.namespace in ("aten", "prims") else ():
         with contextlib.suppress(Exception):
             with torch.inference_mode(), aten_call.Recorder() as recorder:
                 result = eval(

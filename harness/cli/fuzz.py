@@ -26,6 +26,7 @@ from torchtrip.harness.reports.run import run_report
 from torchtrip.harness.reports.text import clock, count
 from torchtrip.harness.seeds import store
 from torchtrip.harness.workers.interpreters import Interpreters, usable_cores
+from torchtrip.oracles.types import own_operators
 from torchtrip.oracles.types.verdicts import Rank
 
 
@@ -77,10 +78,13 @@ def fuzz(
 ) -> int:
     """With `reports` it is a night, which begins by replaying the corpus."""
     setup = setup_from(**workers)
+    options = GeneratorOptions(ops=ops, enable=enable, disable=disable, only_ops=only_ops)
+    if options.has_own_operators:
+        paths = (*paths, own_operators.CHECK) if paths else (own_operators.GROUP,)
     settings = Settings(
         seed=seed,
         paths=paths,
-        generator_options=GeneratorOptions(ops=ops, enable=enable, disable=disable, only_ops=only_ops),
+        generator_options=options,
         seconds=seconds,
         cases=cases,
         minimize=minimize,

@@ -239,7 +239,7 @@ generator_options = together(
     ),
     names("--enable", "Features or operators to have in every program: see `torchtrip features`."),
     names("--disable", "Features or operators to leave out."),
-    names("--only-ops", "Call only these operators and layers."),
+    names("--only-ops", "Call only these operators and layers, or your own: MODULE:OPERATOR[=SAMPLES]."),
 )
 
 

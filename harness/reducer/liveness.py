@@ -6,9 +6,11 @@ The analysis is approximate. It only proposes candidates, and the predicate judg
 from __future__ import annotations
 
 import ast
+import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from torchtrip.harness.reducer import layout, operations, trees, vocabulary
+from torchtrip.oracles.types import own_operators
 
 _ROOTS = {"get_model", "get_init_inputs", layout.HOOK, *layout.INPUT_FUNCTIONS, *layout.SETTINGS}
 _COMPOUND = (ast.If, ast.For, ast.While, ast.With)
@@ -146,6 +148,9 @@ class Sweep:
     def _globals(self, tree: ast.Module) -> Iterator[ast.AST]:
         read = {line: {n.id for n in trees.every(ast.Name, line) if trees.is_load(n)} for line in tree.body}
         roots = _ROOTS | (set() if layout.function(tree, "get_model") else {"Model"})
+        if any(own_operators.CALL.fullmatch(trees.callee(call)) for call in trees.every(ast.Call, tree)):
+            # One of these registers the operator. A worker that has imported it once would not miss it.
+            roots |= _imported_from_others(tree)
         for line in tree.body:
             used = roots.union(*(names for other, names in read.items() if other is not line))
             if isinstance(line, ast.Import | ast.ImportFrom):
@@ -159,6 +164,18 @@ class Sweep:
             empty = bound == {"get_init_inputs"} and ast.unparse(line).endswith(":\n    return []")
             if bound and (empty or not bound & used) and self._take(f"global:{sorted(bound)}"):
                 yield line
+
+
+def _imported_from_others(tree: ast.Module) -> set[str]:
+    """The names that come from neither torch nor the standard library."""
+    return {
+        (alias.asname or alias.name).partition(".")[0]
+        for line in tree.body
+        if isinstance(line, ast.Import | ast.ImportFrom)
+        for alias in line.names
+        if (getattr(line, "module", "") or alias.name).partition(".")[0]
+        not in {"torch", *sys.stdlib_module_names}
+    }
 
 
 def without_inputs(tree: ast.Module, names: Collection[str]) -> ast.Module:

@@ -6,6 +6,7 @@ import ast
 import re
 
 from torchtrip.harness.reducer import trees
+from torchtrip.oracles.types import own_operators
 
 
 def _words(text: str) -> frozenset[str]:
@@ -126,6 +127,8 @@ def function_operator(path: str) -> str | None:
     """The operator that a dotted name under `torch` stands for."""
     if direct := re.fullmatch(r"torch\.ops\.(?:aten|prims)\.(\w+)(\.\w+)?", path):
         return canonical(direct[1])
+    if own := own_operators.CALL.fullmatch(path):
+        return own[1]
     home, _, name = path.rpartition(".")
     if home in ("torch", "torch.nn.functional", "torch.special", "torch.Tensor"):
         return canonical(name) if not name[0].isupper() else None

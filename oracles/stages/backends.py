@@ -55,6 +55,12 @@ def avoided_by_settings(path: str) -> list[str]:
     return [name for setting in settings for name in profiles().get(setting, Profile()).avoid]
 
 
+def setup_of(backend: str) -> str:
+    """For a value of the option `backend`."""
+    package = backend.partition(".")[0]
+    return "\n".join(filter(None, (each.setup_of_backends.get(package) for each in by_package().values())))
+
+
 def last_backend(path: str) -> str:
     """The name of the path's last stage, or of the backend that this stage is given."""
     last = Path(path).parts[-1]

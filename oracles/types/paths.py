@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+from torchtrip.oracles.types import own_operators
 from torchtrip.oracles.types.result import Result
 from torchtrip.oracles.types.stage import Stage, StageInfo
 from torchtrip.oracles.types.verdicts import Verdict
@@ -18,8 +19,8 @@ MODULE = "module"
 # What a plug-in that did not load takes and gives, so that any path with it can say why it is unavailable.
 ANYTHING = "*"
 
-# These run compilers or repeat an export, and `all` stays quick without them.
-_BESIDE_ALL = ("maintained", "maintained-cheap")
+# These run compilers, repeat an export or need a custom operator, and `all` is better without them.
+_BESIDE_ALL = ("maintained", "maintained-cheap", own_operators.GROUP)
 
 S = TypeVar("S", Stage, StageInfo)
 

@@ -13,10 +13,21 @@ if TYPE_CHECKING:
     from torchtrip.assertion import assert_case
     from torchtrip.generators.strategy import cases
     from torchtrip.oracles.api import assert_roundtrip, check
+    from torchtrip.oracles.stages.flat import flat_stage
     from torchtrip.oracles.types.result import Result
     from torchtrip.oracles.types.stage import Aspect, Rule, Stage
 
-__all__ = ["Aspect", "Result", "Rule", "Stage", "assert_case", "assert_roundtrip", "cases", "check"]
+__all__ = [
+    "Aspect",
+    "Result",
+    "Rule",
+    "Stage",
+    "assert_case",
+    "assert_roundtrip",
+    "cases",
+    "check",
+    "flat_stage",
+]
 
 _HOMES = {
     "Aspect": "oracles.types.stage",
@@ -27,6 +38,7 @@ _HOMES = {
     "assert_roundtrip": "oracles.api",
     "cases": "generators.strategy",
     "check": "oracles.api",
+    "flat_stage": "oracles.stages.flat",
 }
 
 

@@ -14,6 +14,7 @@ from torchtrip.harness.triage.failure import Failure
 from torchtrip.oracles.diagnose import recording
 from torchtrip.oracles.run.judge import judge_source
 from torchtrip.oracles.stages import registry
+from torchtrip.oracles.types import own_operators
 from torchtrip.oracles.types.paths import expand
 from torchtrip.oracles.types.request import Input
 from torchtrip.oracles.types.result import Result
@@ -30,7 +31,8 @@ def assert_case(source: str, *, paths: Iterable[str] = ("default",), reduce_for:
 
     Only the faults of a path's own stage count: your plug-in or backend, or else the last one. What goes
     wrong in the same way without that stage is set aside with a warning. A failing case is reduced for up
-    to `reduce_for` seconds. With 0, Hypothesis shrinks it instead.
+    to `reduce_for` seconds. With 0, Hypothesis shrinks it instead. A case that calls a custom
+    operator through `torch.ops` also gets the path `opcheck`.
 
     It also raises on a path that was named and is unavailable, and if no path was compared. Under `@given`
     such a case is discarded instead, and Hypothesis fails the test if most are. There is one result a path.
@@ -43,8 +45,11 @@ def assert_case(source: str, *, paths: Iterable[str] = ("default",), reduce_for:
     asked = [name.strip() for name in (paths.split(",") if isinstance(paths, str) else paths)]
     if not (by_name := expand(asked, registry.all_stages())):
         raise ValueError("paths is empty, so nothing would be compared")
+    named = set(by_name)
     # A fault of the user's operator shows in whichever stage first runs it.
-    is_for_stage = True
+    is_for_stage = not own_operators.CALL.search(source)
+    if not is_for_stage:
+        by_name.setdefault(own_operators.CHECK, False)
     for path in by_name:
         # Probing starts devices, which must come before eager's first backward.
         registry.why_unavailable(path)
@@ -58,7 +63,7 @@ def assert_case(source: str, *, paths: Iterable[str] = ("default",), reduce_for:
             heading = f"Reduced, it gives on {small.path}: {small.result.detail}"
             raise CaseFailure(_message(findings, results, f"{heading}\n\n{small.case.source}"))
     failed = findings + [r for r in results if r.verdict is Verdict.UNAVAILABLE and by_name[r.path]]
-    if not failed and not any(result.compared for result in results):
+    if not failed and not any(result.compared for result in results if result.path in named):
         if hypothesis.currently_in_test_context():
             hypothesis.reject()
         # Where a run was compared and then set aside, the stage has done what it was given.

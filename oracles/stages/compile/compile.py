@@ -15,7 +15,7 @@ from torchtrip.oracles.compat import dynamo, tables
 from torchtrip.oracles.compat import export as compat_export
 from torchtrip.oracles.eager import trees
 from torchtrip.oracles.eager.observe import Observer
-from torchtrip.oracles.stages import source, warm
+from torchtrip.oracles.stages import backends, source, warm
 from torchtrip.oracles.stages.compile import (
     bisector,
     case_settings,
@@ -27,7 +27,7 @@ from torchtrip.oracles.stages.compile import (
 )
 from torchtrip.oracles.stages.export import decompose
 from torchtrip.oracles.stages.source import lines
-from torchtrip.oracles.types import error_text
+from torchtrip.oracles.types import error_text, own_operators
 from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.experiment import Context, Experiment
 from torchtrip.oracles.types.mismatch import Mismatch, Phase
@@ -96,6 +96,7 @@ def _code(capture: Capture) -> str:
     config = {"cpp_wrapper": options["cpp_wrapper"]} if "cpp_wrapper" in options else None
     backend = ", backend=backend" if module else ""
     return lines(
+        backends.setup_of(options.get("backend", "")),
         module and f"from {module} import {function} as backend",
         any(map(options.get, _GLOBAL)) and "import torch._inductor.config",
         options.get("freezing") and "torch._inductor.config.freezing = True",
@@ -206,6 +207,7 @@ def _audit(compiled: Any, capture: Capture) -> None:
 
 def _probe(options: Mapping[str, Any]) -> str | None:
     backend = options.get("backend", "inductor")
+    exec(backends.setup_of(backend), {})
     if "device" in options and "codegen" in options:
         return "on a GPU, Inductor writes Triton kernels anyway. Leave out codegen."
     if "device" in options and not torch.cuda.is_available():
@@ -296,6 +298,7 @@ STAGE: Stage = Stage(
     groups={
         "maintained": (*_CHEAP, "compile:backend=eager:fullgraph=true", *_SLOW),
         "maintained-cheap": _CHEAP,
+        own_operators.GROUP: "compile:backend=aot_eager:dynamic=true",
     },
     code=_code,
     runner_code=_runner_code,

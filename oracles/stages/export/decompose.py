@@ -14,6 +14,7 @@ from torchtrip.oracles.compat import export as compat_export
 from torchtrip.oracles.compat import tables
 from torchtrip.oracles.stages import warm
 from torchtrip.oracles.stages.export import family
+from torchtrip.oracles.types import own_operators
 from torchtrip.oracles.types.experiment import Experiment, needed
 from torchtrip.oracles.types.stage import Rule
 
@@ -87,5 +88,5 @@ STAGE = family.stage(
     retraces=True,
     undefined=WHEN_DECOMPOSED,
     warm_up=lambda options: warm.exported().run_decompositions(),
-    groups=dict.fromkeys(("default", "export-all", "maintained"), "export+decompose"),
+    groups=dict.fromkeys(("default", "export-all", "maintained", own_operators.GROUP), "export+decompose"),
 )

@@ -5,17 +5,16 @@ from __future__ import annotations
 import contextlib
 import importlib
 import re
-import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
 
 from torchtrip.oracles.eager import trees
-from torchtrip.oracles.stages import source
+from torchtrip.oracles.stages import flat, source
 from torchtrip.oracles.stages.onnx import evaluator, sessions
 from torchtrip.oracles.stages.onnx.undefined import UNDEFINED
-from torchtrip.oracles.stages.source import PYTREE, lines
+from torchtrip.oracles.stages.source import lines
 from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.experiment import Context, Experiment
 from torchtrip.oracles.types.mismatch import Phase
@@ -92,24 +91,21 @@ def running(capture: Capture, *feeding: str) -> str:
     has_bfloat16 = any(x.dtype == torch.bfloat16 for x in (*given, *returned))
     # ONNX has no complex numbers, and the exporters write each as a pair.
     pairs = {position: x.dim() for position, x in enumerate(returned) if x.is_complex()}
-    body = lines(
-        f"inputs = [x for x in {source.leaves(capture)} if torch.is_tensor(x)]",
+    runner = flat.runner(
+        capture,
         any(x.is_complex() for x in given)
-        and "inputs = [torch.view_as_real(x.resolve_conj()) if x.is_complex() else x for x in inputs]",
-        has_bfloat16 and "inputs = [x.detach().resolve_neg().contiguous() for x in inputs]",
+        and "inputs = [torch.view_as_real(x) if x.is_complex() else x for x in inputs]",
         *feeding,
         "outputs = session.run_with_ort_values(None, {name: to_runtime(x) for name, x in feed.items()})"
         if has_bfloat16
-        else "outputs = session.run(None, {name: x.numpy(force=True) for name, x in feed.items()})",
+        else "outputs = session.run(None, {name: x.numpy() for name, x in feed.items()})",
         pairs and f"outputs = [{'to_torch' if has_bfloat16 else 'torch.tensor'}(y) for y in outputs]",
         f"is_pair = lambda n, y: n in {pairs} and y.is_floating_point() and y.shape[{pairs}[n] :] == (2,)\n"
         "return [torch.complex(*y.unbind(-1)) if is_pair(n, y) else y for n, y in enumerate(outputs)]"
         if pairs
         else f"return [{'to_torch' if has_bfloat16 else 'torch.tensor'}(y) for y in outputs]",
     )
-    return lines(
-        PYTREE, has_bfloat16 and BFLOAT16, "def model(*args, **kwargs):", textwrap.indent(body, "    ")
-    )
+    return lines(has_bfloat16 and BFLOAT16, runner)
 
 
 def in_the_runtime(fails: Experiment) -> Iterator[str]:

@@ -11,11 +11,11 @@ import torch
 from torchtrip.oracles.compare.differences import node_differences
 from torchtrip.oracles.compat import export as compat_export
 from torchtrip.oracles.eager import observe
-from torchtrip.oracles.stages import source
+from torchtrip.oracles.stages import flat, source
 from torchtrip.oracles.stages.export import dynamic
 from torchtrip.oracles.stages.export.family import NO_TENSOR_OUTPUT
 from torchtrip.oracles.stages.onnx import family, internals
-from torchtrip.oracles.stages.source import PYTREE, lines
+from torchtrip.oracles.stages.source import lines
 from torchtrip.oracles.stages.torchscript import trace
 from torchtrip.oracles.types import words
 from torchtrip.oracles.types.capture import Capture
@@ -55,16 +55,6 @@ _UNTRANSLATED = """
     HuberLoss SoftMarginLoss RMSNorm count_nonzero slice_scatter rms_norm cond
 """
 _SIGNATURES = ("defaults", "optional-inputs", "keywords", "keyword-only", "var-args", "var-kwargs")
-# This exporter turns Python values into tensors, even defaults. The outer module keeps them from it.
-_TENSORS_ONLY = """class TensorsOnly(torch.nn.Module):
-    def forward(self, *tensors):
-        given = iter(tensors)
-        positional, named = pytree.tree_map_only(torch.Tensor, lambda _: next(given), (args, kwargs))
-        output = self.inner(*positional, **named)
-        return {tensors}
-inner, model = model, TensorsOnly().train(model.training)
-model.inner = inner
-inputs = tuple(x for x in pytree.tree_leaves((args, kwargs)) if torch.is_tensor(x))"""
 # It drops the inputs that the model does not use.
 _FEEDING = "feed = {node.name: inputs[names.index(node.name)] for node in session.get_inputs()}"
 
@@ -86,7 +76,8 @@ def _code(capture: Capture) -> str:
         chosen += ", training=torch.onnx.TrainingMode.PRESERVE, do_constant_folding=False"
     return lines(
         "import io",
-        not is_plain and lines(PYTREE, _TENSORS_ONLY.format(tensors=source.output_tensors(capture))),
+        # This exporter turns Python values into tensors, even defaults. An outer module keeps them from it.
+        not is_plain and flat.tensors_only("model", source.output_tensors(capture), ".train(model.training)"),
         f"file, names = io.BytesIO(), {names}",
         f"torch.onnx.export(model, {'args' if is_plain else 'inputs'}, file, input_names=names{chosen})",
         "model = file.getvalue()",
