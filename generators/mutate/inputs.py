@@ -50,7 +50,7 @@ def _rewrite(draft: Draft, calls: list[ast.expr], change: _Change) -> None:
                 ]
             case _:
                 raise Reject
-        tensors = [slot for slot in slots if isinstance(slot[2], torch.Tensor)]
+        tensors = [(holder, at, value) for holder, at, value in slots if isinstance(value, torch.Tensor)]
         for place, (holder, at, value) in enumerate(tensors):
             text = ast.unparse(holder[at])
             # An input must stay a leaf.

@@ -59,7 +59,10 @@ class Guide:
         """`paths` are all those of the campaign."""
         self._builds[path] = build
         (number, shards), release = self._settings.shard, str(build.release)
-        near = functools.partial(self.aim.nearness, path=path) if self.aim else lambda seed: 0
+
+        def near(seed: Seed) -> int:
+            return self.aim.nearness(seed, path) if self.aim else 0
+
         own = (s for s in self.pool if _home(s.path, tuple(paths)) == path or near(s) >= RUNS_A_CALLER)
         # Of one program's measurements, that of this release stands.
         seeds = {seed.case.source: seed for seed in sorted(own, key=lambda seed: seed.torch == release)}

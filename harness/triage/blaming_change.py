@@ -59,7 +59,9 @@ def _passes_without(changes: Sequence[Changed], stock: AgainstBaseline, case: In
     with tempfile.TemporaryDirectory(prefix="torchtrip-") as folder:
         overlay = Path(folder, "overlay.json")
         overlay.write_text(json.dumps({place: reverted(place, own) for place, own in hunks.items()}))
-        with contextlib.closing(Interpreter(stock.build.python, {VARIABLE: str(overlay)})) as interpreter:
+        with contextlib.closing(
+            Interpreter(stock.new.interpreter.python, {VARIABLE: str(overlay)})
+        ) as interpreter:
             try:
                 executor = AgainstBaseline(WorkerExecutor(interpreter, stock.limits), stock.old)
                 return (

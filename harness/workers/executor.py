@@ -37,7 +37,10 @@ class Executor(abc.ABC):
 
     @abc.abstractmethod
     def call(self, service: str, request: Request, **arguments: Any) -> Any:
-        """Call a function of oracles.worker.services where the request would run. Raises Lost or Raised."""
+        """Call `module:function`, or one of oracles.worker.services, where the request would run.
+
+        Raises Lost or Raised.
+        """
 
     def why_unavailable(self, path: str) -> str | None:
         return None

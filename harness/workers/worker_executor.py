@@ -67,10 +67,9 @@ class WorkerExecutor(Executor):
         return self._ask(self._slot(request), service, request, **arguments)
 
     def _ask(self, slot: _Slot, service: str, request: Request, **arguments: Any) -> Any:
+        function = service if ":" in service else f"{SERVICES}:{service}"
         try:
-            return slot.worker.ask(
-                f"{SERVICES}:{service}", self._limits(request), request=request, **arguments
-            )
+            return slot.worker.ask(function, self._limits(request), request=request, **arguments)
         except Lost:
             self.interpreter.check_open()
             raise

@@ -74,7 +74,8 @@ def start(hide: Callable[[Code], None]) -> None:
         hide(_note.__code__)
         _monitor()
     while _waiting:
-        function, function.__code__ = _waiting.pop()
+        function, code = _waiting.pop()
+        function.__code__ = code
 
 
 def add_to(function: types.FunctionType) -> types.FunctionType:

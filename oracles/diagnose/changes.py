@@ -27,7 +27,7 @@ def locate(modules: Iterable[str]) -> dict[str, list[str]]:
 
 def files_of(sources: Mapping[str, list[str]]) -> dict[str, Path]:
     """By each one's name from the top package on."""
-    found = {}
+    found: dict[str, Path] = {}
     for top, places in sources.items():
         for place in map(Path, places):
             inside = {f"{top}/{file.relative_to(place).as_posix()}": file for file in place.rglob("*.py")}

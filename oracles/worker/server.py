@@ -114,7 +114,7 @@ def _link_headers() -> None:
 
 
 def _answer(request: Message) -> Message:
-    *_, module, name = request["function"].split(":")
+    module, _, name = request["function"].partition(":")
     # A compiler's time is the request's own. That of a worker which is reaped has been counted already.
     counted = [resource.RUSAGE_SELF]
     if name != reap.__name__:
