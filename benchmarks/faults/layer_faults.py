@@ -38,6 +38,12 @@ def _without_mask(layer: Any, real: Any, x: Any, attention_mask: Any = None, **r
     return real(layer, x, **rest)
 
 
+def _at_position_15(layer: Any, real: Any, *args: Any, **kwargs: Any) -> Any:
+    """As at the end of a page of the cache. Only generation makes that the last position."""
+    result, *rest = real(layer, *args, **kwargs)
+    return result * (1 + 0.01 * (kwargs["position_ids"].max() == 15)), *rest
+
+
 @dataclass(frozen=True)
 class Fault:
     model: str
@@ -61,6 +67,10 @@ FAULTS = {
     ),
     "exact-gelu": Fault("distilgpt2_prefill", _ONNX, "transformer.h.2.mlp.act", _gelu("none")),
     "large-eps": Fault("distilgpt2_decode", "export", "lm.transformer.h.4.ln_1", _layer_norm_eps(1e-3)),
+    "whisper-gelu": Fault("whisper_tiny", "onnx", "model.encoder.layers.2.activation_fn", _gelu("tanh")),
+    "t5-half": Fault("t5_small", "onnx", "decoder.block.3.layer.2.DenseReluDense.wi", _linear_in_half),
+    "dinov2-eps": Fault("dinov2_small", "onnx", "encoder.layer.5.norm2", _layer_norm_eps(1e-5)),
+    "smollm2-page": Fault("smollm2", "export", "model.layers.12.self_attn", _at_position_15),
 }
 
 

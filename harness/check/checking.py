@@ -25,6 +25,9 @@ from torchtrip.oracles.types.verdicts import Verdict
 # Given a result, and whether it is a saved file's, it gives the worst that it finds, and that one's case.
 Search = Callable[[Executor, Input, Result, bool], tuple[Result, Input]]
 
+# The search for a culprit converts a model many times. For one with more layers, `minimize` does it on one.
+_MANY_LAYERS = 50
+
 
 @dataclass(frozen=True)
 class Checked:
@@ -169,7 +172,9 @@ class _Check:
         if case.gate and finding.is_wrong_output:
             self._doing(f"{finding.path}, looking for the first wrong layer")
             finding = with_layers(self._executor, Failure(case, finding), is_file)
-        if not is_file:
+        if not is_file and len(finding.layers) > _MANY_LAYERS:
+            finding = dataclasses.replace(finding, culprit=(Failure(case, finding).mismatch.stage,))
+        elif not is_file:
             self._doing(f"{finding.path}, looking for the part at fault")
             finding = dataclasses.replace(finding, culprit=culprit(self._executor, Failure(case, finding)))
         self._status.finished.remove(early)

@@ -28,10 +28,12 @@ _MOST_AMPLIFIED = 1e-2
 _ROWS, _COLUMNS = 16, 256
 # A running sum of n terms is off by about this many ulps, times the root of n.
 _RUNNING_SUM = 0.2
-# A later call may differ this many times more than one that float64 has shown to be right.
-_LIKE_BEFORE = 2
+# A later call may differ this many times more than one that float64 has shown to be right: in the mean, and
+# in its worst element, which varies much more.
+_MEAN_AS_BEFORE, _WORST_AS_BEFORE = 2, 8
 # The largest mean and worst difference, relative to the values, that later calls are allowed in that way.
-_MOST_LEARNED = 3e-5, 3e-3
+_MOST_LEARNED = 3e-5, 1e-3
+_MASKING = 1e9
 
 # These read only the shape of a tensor, or keep its values as they are.
 _HARMLESS = operator_names("""
@@ -119,13 +121,14 @@ class Spread:
     @classmethod
     def of(cls, difference: Difference) -> Spread:
         wanted, differs = difference.expected, difference.expected != difference.actual
-        sizes = wanted.abs().nan_to_num_(0, 0, 0).mul_(differs)
-        torch.maximum(sizes, differences.typical(sizes, differs), out=sizes)
+        # Masked scores have no size to lend.
+        sizes = (sizes := wanted.abs()).masked_fill_(~(sizes < _MASKING), 0)
+        torch.maximum(sizes, differences.typical(sizes, sizes > 0), out=sizes)
         gaps = (wanted - difference.actual).abs_().div_(sizes).masked_fill_(~differs, 0)
         return cls(float(gaps.sum() / differs.sum()), float(gaps.max()))
 
     def is_like(self, known: Spread) -> bool:
-        return self.mean <= _LIKE_BEFORE * known.mean and self.worst <= _LIKE_BEFORE * known.worst
+        return self.mean <= _MEAN_AS_BEFORE * known.mean and self.worst <= _WORST_AS_BEFORE * known.worst
 
     def join(self, other: Spread) -> Spread:
         pairs = zip((self.mean, self.worst), (other.mean, other.worst), _MOST_LEARNED, strict=True)

@@ -48,7 +48,8 @@ class Reference:
         self.is_large = any(size_in_bytes((call.args, call.kwargs)) >= LARGE_BYTES for call in calls)
         self._sensitivities: dict[tuple[Any, ...], Sensitivity] = {}
         self._with_parameters: dict[int, Observation] = {}
-        self._rounding: dict[Where, Spread] = {}
+        # The differences that float64 has shown to be only rounding, which spare later calls that run.
+        self.rounding: dict[Where, Spread] = {}
         self.shelf = Shelf()
         # Only what forward writes to is worth a copy in each run, and that is known only afterwards.
         if (written := self._make_runs()).places:
@@ -182,7 +183,7 @@ class Reference:
         if key not in self._sensitivities:
             if self.is_large or sum(kept.kept_bytes for kept in self._sensitivities.values()) > KEPT_BYTES:
                 self._sensitivities.clear()
-            self._sensitivities[key] = Sensitivity(observer, schedule, leeway, self._rounding)
+            self._sensitivities[key] = Sensitivity(observer, schedule, leeway, self.rounding)
         return self._sensitivities[key].judge(difference)
 
     def _judge_without_fast_path(self, position: int, difference: Difference, leeway: Leeway) -> Judgement:

@@ -111,7 +111,12 @@ class Comparison:
         if self._case.settings.generate and not (run.call or run.has_raised):
             self._first_output = self._converted.outputs_of(run.expected, run.actual)
         if further and further.has_far_values:
-            return self._judge_far_values(further, self._paired(run))
+            # How such values round says nothing about the user's.
+            known = dict(rounding := self._converted.reference.rounding)
+            judged = self._judge_far_values(further, self._paired(run))
+            rounding.clear()
+            rounding.update(known)
+            return judged
         return self._judge_call(self._converted, run, self._pool_of(run.call), f"call {run.call}")
 
     def _pool_of(self, call: int) -> Pool | None:
@@ -217,7 +222,7 @@ class Comparison:
         reference, total = self._converted.reference, Judged(len(self._converted.reference.first_runs))
         generation = Generation(self._planner.dimensions, wanted := reference.first_runs[0].output)
         ours = theirs = reference.case.given_calls()[0]
-        given, has_parted = self._first_output, False
+        given, has_parted, is_same = self._first_output, False, True
         for step in range(1, steps + 1):
             self._converted.conversion.announce(name := f"step {step} of generation")
             tokens = generation.choice(wanted)
@@ -225,9 +230,10 @@ class Comparison:
                 generation.next_call(ours, wanted, tokens),
                 generation.next_call(theirs, given, tokens),
             )
-            self._converted.conversion.announce(None)
-            true = reference.with_call(ours).runs[-1]
             converted, run = self._one_more(theirs)
+            self._converted.conversion.announce(None)
+            is_same = is_same and differences.are_identical(wanted, given)
+            true = run.expected if is_same else reference.with_call(ours).runs[-1]
             if error := true.error or run.expected.error:
                 self._unjudged.append(f"at {name}, eager raised {error_text.describe(error).line}")
                 break

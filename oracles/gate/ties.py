@@ -1,7 +1,8 @@
 """Tells whether eager takes two inputs of unequal lengths on purpose, or only by accident.
 
 An encoder's and a decoder's lengths are free of each other, and a file that ties them is wrong. A mask that
-is longer than its tokens is only cut to fit, and a file need not take it.
+is longer than its tokens is only cut to fit, and a file need not take it. Nor need it take two batches
+of unequal sizes whose samples belong together.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ from torchtrip.oracles.compare.differences import node_differences
 from torchtrip.oracles.eager.case import Call
 from torchtrip.oracles.eager.observe import Observation
 from torchtrip.oracles.gate.dimensions import Dimensions, Place, name_of
+from torchtrip.oracles.types.mismatch import Where
 from torchtrip.oracles.types.settings import Variation
 
 # Far enough to win a maximum or a minimum.
@@ -47,7 +49,23 @@ def is_accident(
         reads(part, [place for place in longer if place not in part]) is False for part in _by_input(longer)
     )
     # Eager may also pad an input that it would otherwise cut.
-    return is_cut or any(reads(part, []) is False and reads(part, longer) for part in _by_input(shorter))
+    if is_cut or any(reads(part, []) is False and reads(part, longer) for part in _by_input(shorter)):
+        return True
+    if any(dim for _, dim in (*longer, *shorter)):
+        return False
+    call = make(Variation({"*": "fresh"}))
+    first, second = (_changed_by_last_row(call, dimensions, places, run) for places in (longer, shorter))
+    return bool(first & second)
+
+
+def _changed_by_last_row(
+    call: Call, dimensions: Dimensions, places: Sequence[Place], run: Callable[[Call], Observation]
+) -> set[Where]:
+    """The outputs that change with the last row of these inputs. None do, if another row of any does."""
+    _, same, other, _ = _with_other_ends(call, dimensions, places)
+    found = list(node_differences("output", run(same).output, run(other).output))
+    is_apart = all(one.wrong is not None and one.wrong.dim() and not one.wrong[:-1].any() for one in found)
+    return {one.key for one in found} if is_apart else set()
 
 
 def _by_input(places: Sequence[Place]) -> list[list[Place]]:

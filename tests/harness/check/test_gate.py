@@ -42,16 +42,18 @@ def test_the_guide_runs_as_it_says(torchtrip, executor):
         pytest.skip(reason)
     Path("examples").symlink_to(ROOT / "examples")
     guide = (ROOT / "docs/gate.md").read_text()
-    assert Path("examples/gate/model.py").read_text() in guide
-    for line in "".join(re.findall(r"(?ms)^```sh\n(.*?)^```", guide)).splitlines():
+    for example in ("huggingface/dinov2_small.py", "huggingface/smollm2.py"):
+        assert Path("examples", example).read_text() in guide
+    # benchmarks/gate.py runs the others, which download models.
+    for line in re.findall(r"(?m)^(?:python|torchtrip) .*examples/gate.*", guide):
         program, *arguments = shlex.split(line, comments=True)
         if program == "python":
             subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
         else:
             ran = torchtrip(*arguments)
-            assert ran.status == line.endswith("# exits 1"), ran.out + ran.err
-            assert ("First wrong layer" in ran.out) == bool(ran.status)
-    assert json.loads(Path("gate.json").read_text())["results"][0]["errors"]["absolute"] < 1e-5
+            assert ran.status == ("# exits 1" in line), ran.out + ran.err
+            assert ("Worst samples" in ran.out) == ("--metric" in line)
+            assert ("provider-fallback" in ran.out) == ("CUDA" in line)
 
 
 def test_the_first_wrong_layer_is_in_every_report(wrong):

@@ -168,6 +168,21 @@ def test_a_mask_that_eager_cuts_may_also_be_refused_where_eager_pads_it(tmp_path
     assert result.verdict == "pass" and sum("is refused" in note for note in result.notes) == 2
 
 
+@pytest.mark.parametrize(
+    ("memory", "verdict"),
+    [(lambda x, y: x.view(y.size(0), -1).mean(1, True), "pass"), (lambda x, y: x.mean(), "finding")],
+    ids=["a batch that a view lets through", "sequences"],
+)
+def test_only_samples_that_belong_together_need_not_part(tmp_path, memory, verdict):
+    class Reads(torch.nn.Module):
+        def forward(self, x, y):
+            return y + memory(x + (y * 0 if torch.jit.is_tracing() else 0), y)
+
+    as_torchscript(Reads(), inputs := (torch.rand(2, 6), torch.rand(2, 6)), file := str(tmp_path / "m.pt"))
+    (result,) = torchtrip.check(Reads(), inputs, artifact=file, dynamic_dims={0: [0], 1: [0]})
+    assert result.verdict == verdict, result.detail
+
+
 def test_an_export_that_ties_two_free_lengths_is_no_pass():
     inputs, dims = (torch.rand(2, 5), torch.rand(2, 5)), {0: [1], 1: [1]}
     (result,) = torchtrip.check(TiesWhenExported(False), inputs, paths="export", dynamic_dims=dims)
