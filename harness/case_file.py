@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import importlib.util
 import os
 import re
 import shlex
+import symtable
+import textwrap
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -18,6 +21,13 @@ from torchtrip.oracles.types.request import Input
 DEFAULT_MAX_MEGABYTES = 5.0
 
 _REFERENCE = re.compile(r"([^\W\d]\w*(?:\.\w+)*):(\w+)")
+_FENCED = re.compile(r"^[ \t]*```+ *(?P<language>\w*).*\n(?P<code>(?:.*\n)*?)[ \t]*```", re.MULTILINE)
+_AROUND_FUNCTION = """
+
+class Model(torch.nn.Module):
+    def forward(self, {}):
+        return {}({})
+"""
 _FROM_REFERENCE = """\
 import torch
 
@@ -103,8 +113,7 @@ def read_case(name: str, max_megabytes: float = DEFAULT_MAX_MEGABYTES) -> Input:
     if b"\0" in data:
         raise BadInput(f"{name} has null bytes, as a file in UTF-16 does. Python needs it saved as UTF-8.")
     try:
-        source = importlib.util.decode_source(data)
-        syntax.parse(source)
+        source = _with_function_as_model(_as_pasted(importlib.util.decode_source(data)))
     except SyntaxError as error:
         where = f" on line {error.lineno}" if error.lineno else ""
         raise BadInput(f"{name}: syntax error{where}: {error.msg}") from None
@@ -113,6 +122,54 @@ def read_case(name: str, max_megabytes: float = DEFAULT_MAX_MEGABYTES) -> Input:
             f"{name} is not Python source in UTF-8 or in the coding that it declares: {error}"
         ) from None
     return Input(source, os.path.abspath(name), os.getcwd())
+
+
+def _as_pasted(text: str) -> str:
+    """The Python in a text that was copied from a web page. Each line keeps its number."""
+    try:
+        syntax.parse(text)
+    except SyntaxError:
+        lines = [""] * (text.count("\n") + 1)
+        for block in _FENCED.finditer(text):
+            # An untagged block may be a traceback, or a list of versions.
+            if block["language"].startswith("py") or re.search(r"(?m)^\s*(import|from) torch", block["code"]):
+                start, code = text.count("\n", 0, block.start("code")), textwrap.dedent(block["code"])
+                with contextlib.suppress(SyntaxError if any(lines) else ()):
+                    syntax.parse("\n" * start + code)
+                    lines[start : start + code.count("\n")] = code.split("\n")[:-1]
+        text = "\n".join(lines) if any(lines) else textwrap.dedent(text)
+        syntax.parse(text)
+    return text
+
+
+def _top_names(source: str) -> set[str]:
+    symbols = symtable.symtable(source, "case", "exec").get_symbols()
+    return {symbol.get_name() for symbol in symbols if symbol.is_assigned() or symbol.is_imported()}
+
+
+def defines_case(source: str) -> bool:
+    names = _top_names(source)
+    return bool(names & {"Model", "get_model"} and names & {"get_inputs", "get_calls"})
+
+
+def _with_function_as_model(source: str) -> str:
+    """The reducer works on a class, so one is written around a function `forward`, or that of `get_model`."""
+    functions = {s.name: s for s in syntax.parse(source).body if isinstance(s, ast.FunctionDef)}
+    names, lines = _top_names(source), source.split("\n")
+    function = functions.get("forward")
+    if builder := functions.get("get_model"):
+        returned = ast.unparse(builder).removeprefix("def get_model():\n    return ")
+        function = functions.get(returned)
+        del lines[builder.lineno - 1 : builder.end_lineno]
+    if not function or "Model" in names or not names & {"get_inputs", "get_calls"}:
+        return source
+    given = function.args
+    passed = [parameter.arg for parameter in (*given.posonlyargs, *given.args)]
+    passed += [f"*{given.vararg.arg}"] if given.vararg else []
+    passed += [f"{parameter.arg}={parameter.arg}" for parameter in given.kwonlyargs]
+    passed += [f"**{given.kwarg.arg}"] if given.kwarg else []
+    lines += [] if "torch" in names else ["import torch"]
+    return "\n".join(lines) + _AROUND_FUNCTION.format(ast.unparse(given), function.name, ", ".join(passed))
 
 
 def split_main_block(source: str) -> tuple[str, str]:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 from torchtrip.harness.case_file import split_main_block
 from torchtrip.harness.check.checking import check_files
+from torchtrip.harness.check.scripts import Script, described
 from torchtrip.harness.problems import BadInput, Problem
 from torchtrip.harness.triage.explaining import with_layers
 from torchtrip.harness.triage.failure import Failure
@@ -22,12 +23,12 @@ from torchtrip.oracles.types.verdicts import Rank, Verdict
 
 
 def failure_in(
-    interpreters: Interpreters, name: str, case: Input, path: str | None, jobs: int
+    interpreters: Interpreters, name: str, case: Input, path: str | None, jobs: int, varies: bool = True
 ) -> tuple[Executor, Failure]:
     """The worst finding on `path`, or on the default paths. Raises BadInput if there is none."""
     paths = interpreters.expand(path.split(",") if path else ())
     results: list[tuple[Executor, Result]] = []
-    for gate in (None, GateOptions()):
+    for gate in (None, GateOptions()) if varies else (None,):
         varied = dataclasses.replace(case, gate=gate)
         rounds = zip(
             interpreters.executors, check_files(interpreters, {name: varied}, list(paths), jobs), strict=True
@@ -41,6 +42,52 @@ def failure_in(
     raise _no_finding(name, [result for _, result in results])
 
 
+def failure_in_script(
+    interpreters: Interpreters,
+    script: Script,
+    path: str | None,
+    jobs: int,
+    say: Callable[[str], None],
+    settings: Settings | None = None,
+) -> tuple[Executor, Failure]:
+    """The finding with the script's own error, or else that of its first conversion to have one."""
+    found, reasons = [], []
+    for each in script.conversions:
+        if each.problem:
+            reasons.append(f"line {each.line}: {each.problem}")
+            continue
+        case = with_tolerances(script.case(each.exact), settings or Settings())
+        try:
+            where = f"line {each.line}"
+            found.append(
+                (each, *failure_in(interpreters, where, case, path or each.path, jobs, varies=False))
+            )
+        except BadInput as problem:
+            reasons.append("; ".join((str(problem).rstrip("."), *each.gaps, *each.value_gaps)))
+    if not found:
+        listed = "".join(f"\n  {reason}." for reason in reasons)
+        raise BadInput(
+            f"{script.name}: torchtrip's comparison shows no failure. {script.how_it_ends()}{listed}"
+        )
+
+    def has_its_error(failure: Failure) -> bool:
+        ours, theirs = failure.mismatch.error, script.ending and script.ending.error
+        return bool(ours and theirs and (ours.type, ours.frame) == (theirs.type, theirs.frame))
+
+    taken, executor, failure = max(found, key=lambda item: has_its_error(item[2]))
+    say(script.how_it_ends())
+    say(f"Its {described(taken)} There torchtrip finds: {failure.result.detail}")
+    for each, _, other in found:
+        if each is not taken:
+            say(f"Left aside: line {each.line} fails too, on {other.path}: {other.result.detail}")
+    for reason in reasons:
+        say(f"Left aside: {reason}.")
+    plain = Failure.of(
+        executor, with_tolerances(script.case(taken.plain), settings or Settings()), failure.path
+    )
+    return executor, plain if plain and failure.is_repeated_by(plain.result) else failure
+
+
 def with_tolerances(case: Input, settings: Settings) -> Input:
     """Write those of the command line into the file."""
     lines = [f"{name.upper()} = {value!r}\n" for name, value in settings.arguments().items() if value]
@@ -49,14 +96,17 @@ def with_tolerances(case: Input, settings: Settings) -> Input:
 
 
 def narrowed(
-    executor: Executor, failure: Failure, should_stop: Callable[[], bool]
+    executor: Executor, failure: Failure, should_stop: Callable[[], bool], whole: str | None = None
 ) -> tuple[Failure, str] | None:
-    """The failure of the first wrong layer alone, and that layer's name, where it fails in the same way."""
+    """The failure of the first wrong layer alone, and that layer's name, where it fails in the same way.
+
+    The layer named `whole` is all of the model.
+    """
     if not failure.result.is_wrong_output:
         return None
     gated = dataclasses.replace(failure.case, gate=GateOptions(variations=()))
     found = with_layers(executor, Failure(gated, failure.result)).mismatch
-    if not (found and found.module):
+    if not (found and found.module) or found.module == whole:
         return None
     endings = executor.ask("layer_cases", failure.case, failure.path, module=found.module, call=found.call)
     for ending in itertools.takewhile(lambda _: not should_stop(), endings or ()):

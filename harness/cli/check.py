@@ -14,6 +14,7 @@ from typing import Any
 from torchtrip.harness import files
 from torchtrip.harness.case_file import find_cases, read_case
 from torchtrip.harness.check.checking import Checked, Search, Status, check_files
+from torchtrip.harness.check.scripts import Script, with_scripts
 from torchtrip.harness.cli import options, terminal
 from torchtrip.harness.cli.setup import setup_from
 from torchtrip.harness.problems import BadInput, Problem
@@ -56,6 +57,7 @@ def check(
     checked: list[Checked] = []
     chosen: dict[str, bool] = {}
     environments: list[dict[str, str]] = []
+    scripts: list[Script] = []
     status, started, problem = Status(), time.monotonic(), None
 
     def show_progress() -> None:
@@ -81,10 +83,15 @@ def check(
             chosen = {**by_path, **dict.fromkeys(saved, True)}
             environments = [executor.build.described for executor in interpreters.executors]
             search, jobs = _search(vary, seed), jobs or usable_cores()
-            for results in check_files(
-                interpreters, cases, list(by_path), jobs, search, show_progress, saved, status
-            ):
-                finish(results)
+            runs, scripts = with_scripts(
+                interpreters, cases, by_path, bool(paths or saved), unread, terminal.say
+            )
+            for some, own in runs:
+                chosen = {**own, **chosen}
+                for results in check_files(
+                    interpreters, some, list(own), jobs, search, show_progress, saved, status
+                ):
+                    finish(results)
     except KeyboardInterrupt:
         done = {(item.file, item.torch) for item in checked}
         for key in dict.fromkeys((item.file, item.torch) for item in list(status.finished)):
@@ -99,6 +106,8 @@ def check(
     problem = problem or _problem(checked, chosen, unread)
     if not (problem or any(item.fails for item in checked)):
         reason = failing.unused_runtime(settings, [item.result for item in checked])
+        shown = {item.file for item in checked if item.result.verdict is not Verdict.PASS}
+        reason = reason or "\n".join(filter(None, (s.unchecked(s.name in shown) for s in scripts)))
         problem = BadInput(reason) if reason else None
     facts = {"environment": next(iter(environments), {}), "environments": environments, "finished": is_whole}
     cause = str(problem) if problem else None

@@ -147,7 +147,7 @@ def check(**arguments: Any) -> int:
 @options.max_file_size
 @options.json_file
 def minimize(**arguments: Any) -> int:
-    """Shrink a failing case file, keeping the same failure."""
+    """Shrink a failing case file, or a script that compiles or exports, keeping the same failure."""
     return _run("minimize:minimize", options.with_settings(arguments))
 
 

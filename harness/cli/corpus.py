@@ -8,7 +8,8 @@ from typing import Any
 
 from torchtrip.harness import privacy, reducer
 from torchtrip.harness.case_file import read_case
-from torchtrip.harness.check.locating import failure_in
+from torchtrip.harness.check.locating import failure_in, failure_in_script
+from torchtrip.harness.check.scripts import read_script
 from torchtrip.harness.cli import terminal
 from torchtrip.harness.cli.setup import path_of_entry, require_whole, setup_from, warn_about
 from torchtrip.harness.corpus.entry import Entry, Status
@@ -90,12 +91,17 @@ def add(
     corpus = Corpus.writable(corpus_folder)
     warn_about(corpus)
     with Interpreters(setup_from(**workers)) as interpreters, terminal.Progress() as progress:
-        executor, failure = failure_in(interpreters, name, case, path or path_of_entry(case), jobs)
+        if script := read_script(interpreters, name, case):
+            executor, failure = failure_in_script(interpreters, script, path, jobs, terminal.say)
+        else:
+            executor, failure = failure_in(interpreters, name, case, path or path_of_entry(case), jobs)
         minimizer = Minimizer(
             executor, jobs=jobs, on_improvement=lambda source, step: progress.update(f"reducing: {step}")
         )
         entries = known(corpus, corpus.entries.values(), executor.build)
-        triage = Triage(failure, minimizer, entries, users_source=case.source)
+        triage = Triage(
+            failure, minimizer, entries, users_source=script.whole_source if script else case.source
+        )
         found = triage.run(ADD if minimize else ADD_NO_MINIMIZE)
         if not (isinstance(found, Found) and found.entry.minimized):
             raise BadInput(

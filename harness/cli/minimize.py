@@ -14,7 +14,8 @@ from typing import Any
 from torchtrip.harness import files, privacy, reducer
 from torchtrip.harness.case_file import read_case, split_main_block
 from torchtrip.harness.check.checking import Checked
-from torchtrip.harness.check.locating import failure_in, narrowed, with_tolerances
+from torchtrip.harness.check.locating import failure_in, failure_in_script, narrowed, with_tolerances
+from torchtrip.harness.check.scripts import read_script
 from torchtrip.harness.cli import terminal
 from torchtrip.harness.cli.setup import path_of_entry, setup_from
 from torchtrip.harness.problems import BadInput, Problem
@@ -26,6 +27,7 @@ from torchtrip.harness.triage.triage import MINIMIZE, Triage
 from torchtrip.harness.triage.user_test import UserTest
 from torchtrip.harness.workers.interpreters import Interpreters, usable_cores
 from torchtrip.oracles.types.request import Input
+from torchtrip.oracles.types.script import WRAPPED
 from torchtrip.oracles.types.settings import Settings
 
 # After Ctrl-C or the budget's end, the candidate under way and the reproducer get this long.
@@ -39,6 +41,8 @@ class _Session:
         self.output, self._interrupted = output, interrupted
         self._started, self._seconds = time.monotonic(), seconds
         self._deadline = float("inf")
+        # What the result's size is set against, where that is not the case as it was read.
+        self.given: str | None = None
         self.best: str | None = None
         self.step = "looking for the failure"
         self.finished = False
@@ -92,7 +96,6 @@ def minimize(
         )
     case, jobs = read_case(name, max_file_size), jobs or usable_cores()
     reducer.require_shallow(name, case.source)
-    case = with_tolerances(case, settings)
     output = minimized_file or _free_name(name)
     outputs.require([(output, outputs.MINIMIZED)])
     with terminal.catching_interrupts() as interrupted, Interpreters(setup_from(**workers)) as interpreters:
@@ -101,7 +104,9 @@ def minimize(
             session.watch(lambda: _by_test(interpreters, session, case, test, jobs))
         else:
             session.watch(
-                lambda: _by_path(interpreters, session, name, case, path or path_of_entry(case), jobs)
+                lambda: _by_path(
+                    interpreters, session, name, case, path or path_of_entry(case), settings, jobs
+                )
             )
         if session.best is None:
             raise Problem("interrupted before the failure was found, so nothing was written")
@@ -110,7 +115,9 @@ def minimize(
         result = session.checked.result
         terminal.say(f"{result.blamed}: {result.kind}: {result.detail}")
     stopped = "" if session.finished else " It was stopped early: minimize the result to go on."
-    terminal.say(f"Wrote {output}: {_size(session.best)}, from {_size(case.source)}.{stopped}")
+    terminal.say(
+        f"Wrote {output}: {_size(session.best)}, from {_size(session.given or case.source)}.{stopped}"
+    )
     results = [session.checked.to_json()] if session.checked else []
     facts = {
         "environment": environment,
@@ -123,19 +130,30 @@ def minimize(
 
 
 def _by_path(
-    interpreters: Interpreters, session: _Session, name: str, case: Input, path: str | None, jobs: int
+    interpreters: Interpreters,
+    session: _Session,
+    name: str,
+    case: Input,
+    path: str | None,
+    settings: Settings,
+    jobs: int,
 ) -> None:
-    executor, failure = failure_in(interpreters, name, case, path, jobs)
+    if script := read_script(interpreters, name, case):
+        executor, failure = failure_in_script(interpreters, script, path, jobs, terminal.say, settings)
+        session.given = script.whole_source
+    else:
+        case = with_tolerances(case, settings)
+        executor, failure = failure_in(interpreters, name, case, path, jobs)
     torch = executor.build.environment["torch"]
     session.checked = Checked(str(session.output), torch, failure.result)
     session.begin(failure.case.source)
     session.step = "looking for the first wrong layer"
-    if (narrow := narrowed(executor, failure, session.should_stop)) is not None:
+    if narrow := narrowed(executor, failure, session.should_stop, whole=WRAPPED if script else None):
         failure, module = narrow
         session.keep(failure.case.source, f"starting from the layer {module}")
         terminal.say(f"Starting from the first wrong layer, {module}.")
     minimizer = Minimizer(executor, jobs=jobs, should_stop=session.should_stop, on_improvement=session.keep)
-    triage = Triage(failure, minimizer, users_source=case.source)
+    triage = Triage(failure, minimizer, users_source=script.whole_source if script else case.source)
     triage.run(MINIMIZE)
     failure = triage.failure
     session.is_private = privacy.is_marked(failure.case.source)

@@ -7,6 +7,7 @@ reason, and whose control (the same block with nothing converted) passes.
 from __future__ import annotations
 
 import ast
+import inspect
 import re
 import sys
 import textwrap
@@ -19,7 +20,16 @@ import torch
 from torchtrip.oracles.compare.differences import node_differences
 from torchtrip.oracles.compare.reference import Reference
 from torchtrip.oracles.eager import trees
-from torchtrip.oracles.eager.case import INPUT_SEED, MODEL_SEED, RUN_SEED, build_calls, build_model, seed
+from torchtrip.oracles.eager.case import (
+    INPUT_SEED,
+    MODEL_SEED,
+    RUN_SEED,
+    Case,
+    build_calls,
+    build_model,
+    seed,
+)
+from torchtrip.oracles.eager.functions import as_module
 from torchtrip.oracles.eager.observe import REPEATS
 from torchtrip.oracles.run.conversion import Conversion, code_of
 from torchtrip.oracles.run.path_run import run_path
@@ -78,21 +88,31 @@ def candidates(
     stages = registry.resolve(path)
     preamble = _preamble(reference, path, mismatch)
 
+    helper = f"{inspect.getsource(as_module)}\n" if _is_function(reference.case) else ""
+
     def setup(text: str) -> str:
         return lines(*dict.fromkeys(stage.setup.code_for(text) for stage in stages), preamble)
 
     def offer(body: Callable[[bool], str]) -> dict[str, str]:
-        converting, is_needed_early = prefix + body(True), setup(source) != setup("")
+        converting, is_needed_early = prefix + helper + body(True), setup(source) != setup("")
         first = setup(source + converting)
         if is_needed_early:
-            return {"header": _block(first), "block": _block(converting), "control": _block(body(False))}
+            return {
+                "header": _block(first),
+                "block": _block(converting),
+                "control": _block(helper + body(False)),
+            }
         return {
             "header": "",
             "block": _block(lines(first and first + "\n", converting)),
-            "control": _block(body(False)),
+            "control": _block(helper + body(False)),
         }
 
     return list(map(offer, _Writer(reference, path, mismatch, cross_version).bodies()))
+
+
+def _is_function(case: Case) -> bool:
+    return "get_model" in case.namespace and hasattr(case.model(), "is_function")
 
 
 def _preamble(reference: Reference, path: str, mismatch: Mismatch) -> str:
@@ -233,6 +253,7 @@ class _Writer:
         initial = "*get_init_inputs()" if "get_init_inputs" in names else ""
         build = "get_model()" if "get_model" in names else f"Model({initial})"
         hook_runs_once = self._has_hook and not self._case.before_call
+        build = f"as_module({build})" if _is_function(self._case) else build
         return lines(
             self._globals and f"{', '.join(self._globals)} = copy.deepcopy(initial)",
             self._has_hook and f"torch.set_grad_enabled({not names.get('NO_GRAD')})",

@@ -23,6 +23,7 @@ import torch
 from torchtrip.oracles.eager import copies, trees
 from torchtrip.oracles.eager.before_call import BeforeCall
 from torchtrip.oracles.eager.data_set import DataSet, UsedUp
+from torchtrip.oracles.eager.functions import as_module
 from torchtrip.oracles.eager.models import Models, WeightsSpoiled
 from torchtrip.oracles.types import words
 from torchtrip.oracles.types.mismatch import Where
@@ -45,6 +46,8 @@ _OF_THE_GATE = (
     "SESSION_OPTIONS",
 )
 _SETTINGS = ("TRAINING", "NO_GRAD", "DYNAMIC_DIMS", "COMPILER_SETTINGS", "FILE_NAMES", *_OF_THE_GATE)
+_FUNCTIONS = "get_model get_init_inputs get_inputs get_calls before_call compare"
+CASE_NAMES = frozenset(("Model", *_FUNCTIONS.split(), *_SETTINGS))
 _COMPILER_SETTING = re.compile(r"torch\._(inductor|functorch|dynamo)\.config(\.\w+)+")
 
 
@@ -352,8 +355,10 @@ def build_model(names: Mapping[str, Any]) -> torch.nn.Module:
             model = names["get_model"]()
         else:
             model = names["Model"](*names.get("get_init_inputs", list)())
+        if callable(model) and not isinstance(model, torch.nn.Module | type):
+            model = as_module(model)  # type: ignore[no-untyped-call]
     if not isinstance(model, torch.nn.Module):
-        raise CaseError(f"the model must be a torch.nn.Module, not {type(model).__name__}")
+        raise CaseError(f"the model must be a torch.nn.Module or a function, not {type(model).__name__}")
     return model
 
 

@@ -1,0 +1,1 @@
+"""Turns a plain script, such as a bug report, into case files."""

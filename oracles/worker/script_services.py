@@ -1,0 +1,26 @@
+"""What the controller can ask a worker about a plain script. The worker retires afterwards."""
+
+from __future__ import annotations
+
+from torchtrip.oracles.compat import export as compat_export
+from torchtrip.oracles.script import capturing
+from torchtrip.oracles.script.running import Script
+from torchtrip.oracles.types.request import Request
+from torchtrip.oracles.types.script import Captured, Ending
+from torchtrip.oracles.worker.server import retire, work_in
+
+
+def _script(request: Request) -> Script:
+    retire()
+    work_in(request.input.folder)
+    return Script(request.input.source, request.input.origin or "script.py")
+
+
+def capture(request: Request, converts: bool) -> Captured:
+    return capturing.capture(_script(request), converts)
+
+
+def run(request: Request) -> Ending | None:
+    """As it is, with the real converters."""
+    with compat_export.raising_what_was_logged():
+        return _script(request).run()
