@@ -41,8 +41,8 @@ class _Session:
         self.output, self._interrupted = output, interrupted
         self._started, self._seconds = time.monotonic(), seconds
         self._deadline = float("inf")
-        # What the result's size is set against, where that is not the case as it was read.
-        self.given: str | None = None
+        # A script's size: the operators of its case, and its own lines.
+        self.given_size: str | None = None
         self.best: str | None = None
         self.step = "looking for the failure"
         self.finished = False
@@ -116,7 +116,7 @@ def minimize(
         terminal.say(f"{result.blamed}: {result.kind}: {result.detail}")
     stopped = "" if session.finished else " It was stopped early: minimize the result to go on."
     terminal.say(
-        f"Wrote {output}: {_size(session.best)}, from {_size(session.given or case.source)}.{stopped}"
+        f"Wrote {output}: {_size(session.best)}, from {session.given_size or _size(case.source)}.{stopped}"
     )
     results = [session.checked.to_json()] if session.checked else []
     facts = {
@@ -140,7 +140,7 @@ def _by_path(
 ) -> None:
     if script := read_script(interpreters, name, case):
         executor, failure = failure_in_script(interpreters, script, path, jobs, terminal.say, settings)
-        session.given = script.whole_source
+        session.given_size = _size(failure.case.source, len(case.source.rstrip().split("\n")))
     else:
         case = with_tolerances(case, settings)
         executor, failure = failure_in(interpreters, name, case, path, jobs)
@@ -194,6 +194,6 @@ def _free_name(name: str) -> Path:
     return next(candidate for candidate in candidates if not candidate.exists())
 
 
-def _size(source: str) -> str:
+def _size(source: str, lines: int | None = None) -> str:
     size = reducer.size(source)
-    return f"{count(size.operators, 'operator')} in {count(size.lines, 'line')}"
+    return f"{count(size.operators, 'operator')} in {count(lines or size.lines, 'line')}"
