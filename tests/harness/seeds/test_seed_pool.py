@@ -62,6 +62,7 @@ def test_merging_shards_drops_only_what_others_reach(torchtrip):
         (gzip.compress(json.dumps({"format": 1, "seeds": []}).encode())[:-9], "damaged"),
         (gzip.compress(json.dumps({"format": 2}).encode()), "Upgrade"),
     ],
+    ids=["text", "other json", "cut short", "newer"],
 )
 @pytest.mark.usefixtures("fake_interpreters")
 def test_a_file_that_is_no_pool_is_refused_and_left_alone(torchtrip, content, cause):
