@@ -12,6 +12,7 @@ from torchtrip.harness.triage.raw_failure import torch_label
 from torchtrip.harness.workers.build import Build
 from torchtrip.harness.workers.interpreters import Interpreters, Unavailable
 from torchtrip.oracles.stages.backends import avoided_by_settings, covered
+from torchtrip.oracles.types import own_operators
 from torchtrip.oracles.types.request import Input
 from torchtrip.oracles.types.stage import StageInfo
 
@@ -39,12 +40,14 @@ def plan(names: tuple[str, ...], interpreters: Interpreters, _: object) -> Plan:
     paths = interpreters.expand(names or ("default", "maintained-cheap"))
     everything = Build({}, tuple(interpreters.stages))
     chains = {path: everything.resolve(path) for path in paths}
+    # No case of a user's operator may go without its check.
+    together = own_operators.GROUP if own_operators.CHECK in paths else ""
     return Plan(
         paths,
         {path: {n for s in chain for n in (s.name, s.label, *s.simpler)} for path, chain in chains.items()},
         [executor.build.described for executor in interpreters.executors],
         interpreters.generator.is_first_run(),
-        {path: _sharing(path, chain, everything) for path, chain in chains.items()},
+        {path: together or _sharing(path, chain, everything) for path, chain in chains.items()},
         _weights(chains, everything),
     )
 

@@ -107,7 +107,7 @@ def _state(results: _Results) -> tuple[str, str]:
     if smoke.verdict is Verdict.UNAVAILABLE:
         return "unavailable", smoke.detail
     if smoke.verdict is not Verdict.PASS:
-        return "fails", f"on one linear layer: {smoke.detail}"
+        return "fails", f"on a small model: {smoke.detail}"
     verdicts = Counter(result.verdict for result in probes)
     if verdicts[Verdict.FINDING]:
         return "fails", f"its glue fails {verdicts[Verdict.FINDING]} of {len(probes)} probes"

@@ -118,12 +118,13 @@ def _beyond(
     controls: Sequence[_Control], reference: Reference, finding: Result, announce: Announce
 ) -> Result:
     """Judges the path again, with one more excuse. So a fault beside another stage's is still found."""
+    # The controls that have the finding itself. One that merely does not come again must stay.
     used: list[str] = []
 
     def as_upstream(found: Discrepancy) -> Result | Discrepancy:
         for control in controls:
             if (rest := control.rest(found)) is None:
-                used.append(control.path)
+                used.extend([control.path] if _are_alike(finding, found.result) else [])
                 return upstream.set_aside(found.result, control.path)
             found = rest
         return found

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import torch
 
@@ -23,6 +24,9 @@ _NO_TRANSLATION = Rule(
     r"|\[PyTorch Frontend\] [^\n]*(not support|doesn't (allow|support)|[Uu]nsupported)",
 )
 _FLOAT64 = Rule("openvino-float64", "OpenVINO's CPU plug-in computes float64 in float32")
+_INT64 = Rule(
+    "openvino-int64", "OpenVINO's CPU plug-in computes int64 in int32, which cannot hold this input"
+)
 _COMPLEX = Rule("openvino-complex", "OpenVINO has no complex type for an input or an output")
 # Left to itself it computes in bfloat16 where the CPU has that.
 _CONVERTING = """import openvino
@@ -63,16 +67,26 @@ def _refuse_dtypes(program: torch.export.ExportedProgram) -> None:
                 raise _COMPLEX.refusal()
 
 
+def _refusing_wide_integers(model: Callable[..., Any], capture: Capture) -> Callable[..., Any]:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if any(x.dtype == torch.int64 and (x.int() != x).any() for x in trees.tensors((args, kwargs))):
+            raise _INT64.refusal()
+        return model(*args, **kwargs)
+
+    return call
+
+
 STAGE = flat_stage(
     "openvino",
     code=_CONVERTING,
     call=_CALLING,
     arrays=True,
-    rules=(_NO_TRANSLATION, _FLOAT64, _COMPLEX),
+    rules=(_NO_TRANSLATION, _FLOAT64, _INT64, _COMPLEX),
     packages="openvino",
     setup_code=SETUP,
     imports="openvino",
     watch=_watch,
+    runner=_refusing_wide_integers,
     tags=("foreign", "portable", "stateless", "float32"),
     avoid=("opinfo", "complex"),
     own_cases=True,

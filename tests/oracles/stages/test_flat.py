@@ -1,8 +1,10 @@
 """The adapter for runtimes that know only tensors, the probes of a stage's glue, and OpenVINO."""
 
 import os
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -100,3 +102,9 @@ def test_the_stage_and_its_reproducers_switch_the_telemetry_off_first(path, sour
         block = reproducer.candidates(Reference(case), text, path, mismatch, 60, False)[0]["block"]
     before = block.partition("import openvino" if "export" in path else "torch.compile(")
     assert before[1] and all(line in before[0] for line in SETUP.splitlines())
+
+
+def test_the_manuals_flat_stage_takes_keywords():
+    text, names = (Path(__file__).parents[3] / "docs" / "architecture.md").read_text(), {}
+    exec(re.search(r"```python\n(from torchtrip import flat_stage.*?)```", text, re.DOTALL)[1], names)
+    assert run(BY_NAME["keywords"], names["STAGE"]).verdict is Verdict.PASS
