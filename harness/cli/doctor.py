@@ -91,8 +91,8 @@ def _checks(
     stages, users = interpreters.stages, dict[tuple[Probe | None, str], list[str]]()
     for path in paths:
         users.setdefault((None, resolve(path, stages)[-1].example or _SMOKE_TEST), []).append(path)
-        for probe in PROBES if upstream.first_own(path, stages) is not None else ():
-            users.setdefault((probe, probe.source), []).append(path)
+        for each in PROBES if upstream.first_own(path, stages) is not None else ():
+            users.setdefault((each, each.source), []).append(path)
     found: list[dict[str, _Results]] = [{path: {} for path in paths} for _ in interpreters.executors]
     for (probe, source), some in users.items():
         rounds = check_files(interpreters, {"": Input(source)}, some, jobs or usable_cores())
