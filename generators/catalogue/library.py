@@ -70,7 +70,9 @@ def _from_opinfo(entry: dict[str, Any], weight: float) -> OpTemplate:
 
 @functools.cache
 def layers() -> list[OpTemplate]:
-    return [each for each in (*layer_table.LAYERS, *_read()) if each.call and hasattr(torch.nn, each.name)]
+    # BCELoss takes only probabilities, which an operand hardly ever holds.
+    known = (each for each in (*layer_table.LAYERS, *_read()) if each.name != "BCELoss")
+    return [each for each in known if each.call and hasattr(torch.nn, each.name)]
 
 
 @functools.cache

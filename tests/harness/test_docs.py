@@ -91,9 +91,12 @@ def test_links_and_flags_exist(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
         file = page.parent / target if target else page
         assert file.exists()
-        assert not anchor or re.search(rf"(?im)^#+ {anchor.replace('-', '[.]? ')}$", file.read_text()), anchor
+        assert not anchor or re.search(
+            rf"(?im)^#+ {anchor.replace('-', '(?:[.]? |-)')}$", file.read_text()
+        ), anchor
     for name, rest in re.findall(r"(?m)^(?:\$ )?torchtrip (\w+) (.*)", "\n".join(blocks(page, "console"))):
-        flags = {flag for option in group.commands[name].params for flag in option.opts}
+        command = getattr(group.commands[name], "commands", {}).get(rest.split()[0], group.commands[name])
+        flags = {flag for option in command.params for flag in option.opts}
         assert set(re.findall(r"--[\w-]+", rest)) <= flags
 
 

@@ -45,7 +45,9 @@ def test_every_flag_that_names_an_output_is_tried():
             if isinstance(option, click.Option) and isinstance(option.type, UserPath):
                 yield words[-1], option.opts[0]
 
-    outputs = {pair for pair in flags(group, ()) if pair[1] not in ("--corpus", "--artifact")}
+    # A pool is added to, and test_seed_pool.py tries a file of another kind in its place.
+    pools = {("fuzz", "--pool"), ("nightly", "--pool"), ("merge", "--out")}
+    outputs = {pair for pair in flags(group, ()) if pair[1] not in ("--corpus", "--artifact")} - pools
     tried = {(word, line.split()[-2]) for line, _ in WRITING for word in line.split()[:2]}
     assert outputs and outputs <= tried
 

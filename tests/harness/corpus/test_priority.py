@@ -20,4 +20,5 @@ def test_the_order_in_which_entries_are_read(entry):
 
 
 def test_every_built_in_stage_belongs_to_a_project(interpreter):
-    assert [stage.label for stage in interpreter.build.stages if not component([stage.label]).project] == []
+    # What opcheck finds is for the operator's own author.
+    assert [s.label for s in interpreter.build.stages if not component([s.label]).project] == ["opcheck"]

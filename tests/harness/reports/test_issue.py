@@ -97,6 +97,8 @@ def test_a_report_goes_by_priority_and_leaves_nothing_out():
             "rank": rank,
             "status": "new",
             "similar": [],
+            "culprit": [],
+            "suspects": [],
             "fails_run": True,
         }
 

@@ -87,7 +87,8 @@ def test_report_reads_an_earlier_releases_run_and_keeps_unknown_fields(torchtrip
     run["later"] = run["findings"][1]["later"] = {"a": [1]}
     Path("run.json").write_text(json.dumps(run))
     again = torchtrip("report", "run.json").json("reports/run.json")
-    assert all(again[name] == value for name, value in run.items() if name != "findings")
+    assert all(again[name] == value for name, value in run.items() if name not in ("findings", "paths"))
+    assert all(facts.items() <= again["paths"][path].items() for path, facts in run["paths"].items())
     assert all(
         old.items() <= new.items() for old, new in zip(run["findings"], again["findings"], strict=True)
     )

@@ -40,7 +40,7 @@ def test_two_builds_of_one_release_differ_by_their_sources(fake, tmp_path):
     def fingerprint(name, source):
         (folder := tmp_path / name / "_inductor").mkdir(parents=True)
         (folder / "lowering.py").write_text(source)
-        return dataclasses.replace(fake.build, sources=(str(folder.parent),)).fingerprint
+        return dataclasses.replace(fake.build, sources={"torch": [str(folder.parent)]}).fingerprint
 
     assert fingerprint("base", "a + b") == fingerprint("copy", "a + b") != fingerprint("change", "a - b")
 

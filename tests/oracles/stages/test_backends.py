@@ -23,6 +23,11 @@ EXCEPTIONS = {
     "harness/identity/signature.py": "stored keys were made with these patterns",
     "oracles/types/error_text.py": "stored keys were made with these patterns",
     "harness/privacy.py": "what may be published is listed in one place, to be reviewed",
+    "generators/mined/patterns/instances.py": "the quantize operators in Inductor's patterns, not the stage",
+    "generators/mined/patterns/writing.py": "the quantize operators in Inductor's patterns, not the stage",
+    "oracles/script/capturing.py": "torch's own functions, which a user's script calls",
+    "oracles/compat/user_state.py": "torch's own functions, which a user's script calls",
+    "harness/check/scripts.py": "torch's own functions, which a user's script calls",
 }
 
 
