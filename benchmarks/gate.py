@@ -153,7 +153,7 @@ def ranking(scratch: Path, only: list[str]) -> None:
     )
     with load_case(text_of("dinov2_small")) as case, torch.no_grad():
         torch.manual_seed(7)
-        images = torch.cat([case.namespace["get_calls"]()[0][1]["pixel_values"] for _ in range(2)])
+        images = torch.cat([case.namespace["get_calls"]()[0][1]["pixel_values"] for _ in range(4)])
         model = case.model()
         wanted = model(images).last_hidden_state
     linear = [name for name, module in model.named_modules() if isinstance(module, torch.nn.Linear)]
@@ -172,8 +172,9 @@ def ranking(scratch: Path, only: list[str]) -> None:
         quantize_dynamic(exported, file, ["MatMul"], weight_type=QuantType.QUInt8, nodes_to_exclude=nodes)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
-        given = onnxruntime.InferenceSession(file, options).run(None, {"pixel_values": images.numpy()})[0]
-        return float(20 * (wanted.norm() / (wanted - torch.from_numpy(given)).norm()).log10())
+        session = onnxruntime.InferenceSession(file, options)
+        given = [torch.from_numpy(session.run(None, {"pixel_values": x.numpy()})[0]) for x in images.split(2)]
+        return float(20 * (wanted.norm() / (wanted - torch.cat(given)).norm()).log10())
 
     for layer in layers[:3]:
         print(f"{layer['module']}: share {layer['share']:.1%}, own error {layer['own_error']:.3f}")

@@ -39,8 +39,8 @@ from torchtrip.oracles.types.stage import Stage
 _ROUNDINGS = 16
 # An error that is this many times over its limit is no borderline one.
 _CLEARLY = 10
-# The slopes along the way from eager to the converted model are taken at these shares of it.
-_ON_THE_WAY = (0.2, 0.8)
+# These many backward passes tell roughly what each layer's error does. The worst layers then get a run each.
+_PROBES, _RUN_ALONE = 4, 8
 
 
 def with_layers(
@@ -235,38 +235,37 @@ class _Search:
         return errors
 
     def _share_out(self, sighted: list[Sighted], errors: dict[Key, torch.Tensor], output: Where) -> None:
-        """Each layer's own error, carried to the output and measured along the error that is seen there.
-
-        These add up to the whole, and one backward pass gives them all.
-        """
-        theirs = next((found.match for found in sighted if found.returned == output), None)
+        """A layer's share is the squared error that the output has when only that layer is off."""
         ours = self._reference.first_runs[self._call].output.get(output)
-        if theirs is None or ours is None or not ours.is_floating_point():
+        if not (isinstance(ours, torch.Tensor) and ours.is_floating_point()):
             return
-        direction, parts = (
-            (theirs.reshape(ours.shape) - ours).nan_to_num_(0, 0, 0),
-            dict.fromkeys(errors, 0.0),
-        )
-        observer = dataclasses.replace(
-            self._observer, case=dataclasses.replace(self._observer.case, no_grad=False)
-        )
+        parts, kept = dict.fromkeys(errors, 0.0), list[torch.Tensor]()
+
+        def result(replace: Replace, no_grad: bool) -> Any:
+            case = dataclasses.replace(self._observer.case, no_grad=no_grad)
+            returned = self._run_replacing(sighted, replace, dataclasses.replace(self._observer, case=case))
+            return dict(trees.walk(returned, ("output",))).get(output, ours)
 
         def note(key: Key, slope: torch.Tensor | None) -> None:
-            parts[key] += 0 if slope is None else float((slope.double() * errors[key]).sum())
+            # In the mean, the square of a random projection is the squared length.
+            parts[key] += 0 if slope is None else float((slope.double() * errors[key]).sum()) ** 2 / _PROBES
 
-        def part_of_the_way(share: float, moved: list[torch.Tensor], found: Sighted, x: torch.Tensor) -> Any:
-            if (key := found.point.key) not in errors:
-                return None
-            moved.append(x if x.requires_grad else x.requires_grad_())
-            x.register_hook(functools.partial(note, key))
-            return x.detach() + share * errors[key]
+        def watch(found: Sighted, x: torch.Tensor) -> None:
+            if found.point.key in errors:
+                kept.append(x if x.requires_grad else x.requires_grad_())
+                x.register_hook(functools.partial(note, found.point.key))
 
-        for share in _ON_THE_WAY:
-            moved: list[torch.Tensor] = []
-            result = self._run_replacing(sighted, functools.partial(part_of_the_way, share, moved), observer)
-            if (root := dict(trees.walk(result, ("output",))).get(output)) is None:
-                return
-            torch.autograd.grad(root, moved, direction, allow_unused=True)
+        def with_error(key: Key, found: Sighted, x: torch.Tensor) -> torch.Tensor | None:
+            return x + errors[key] if found.point.key == key else None
+
+        root, generator = result(watch, no_grad=False), torch.Generator().manual_seed(0)
+        for _ in range(_PROBES):
+            probe = torch.randn(root.shape, generator=generator).to(root)
+            torch.autograd.grad(root, kept, probe, retain_graph=True, allow_unused=True)
+        del root, kept[:]
+        for key in sorted(parts, key=parts.__getitem__, reverse=True)[:_RUN_ALONE]:
+            moved = result(functools.partial(with_error, key), no_grad=True)
+            parts[key] = float((moved - ours).nan_to_num(0, 0, 0).double().square().sum())
         for found in sighted if 0 < (total := sum(parts.values())) < math.inf else ():
             found.share = parts[found.point.key] / total if found.point.key in parts else None
 

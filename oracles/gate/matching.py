@@ -21,7 +21,7 @@ from torchtrip.oracles.gate.points import Key, Point
 from torchtrip.oracles.types.mismatch import Where
 from torchtrip.oracles.types.stage import Intermediate
 
-_SKETCH = 8192
+_SKETCH = 2048
 # Within this many ulps, two tensors differ only by rounding.
 EXACT_ULPS = 64
 # A tensor this near is the one. Up to the second distance it is, if no other comes within three times that.
@@ -101,6 +101,16 @@ class Matcher:
             )
             for count in self._columns.keys() & {spot.shape.numel() for spot in sighted}
         }
+        # A graph holds one tensor under many names and shapes, which get one number here.
+        self._identity = {
+            column: (count, identity)
+            for count, rows in self._sketches.items()
+            for column, identity in zip(
+                self._columns[count],
+                rows.nan_to_num().unique(dim=0, return_inverse=True)[1].tolist(),
+                strict=True,
+            )
+        }
         # By a point: how near each tensor is to any later point of eager's own run.
         self._later: dict[Key, torch.Tensor] = {}
         nearest = {count: torch.full([len(rows)], math.inf) for count, rows in self._sketches.items()}
@@ -159,14 +169,11 @@ class Matcher:
             return min(
                 (columns[n] for n in ties), key=lambda column: distance(tensor, self._values[column].tensor)
             )
-        # A graph holds one tensor under many names and shapes.
-        owners: list[tuple[Key, float]] = []
-        is_free = torch.ones(len(columns), dtype=torch.bool)
-        for other, (column, own_error) in found.items():
-            if self._values[column].tensor.numel() == count:
-                is_copy = same(sketches, sketches[columns.index(column)]).all(1)
-                is_free &= ~is_copy
-                owners += [(other, own_error)] if is_copy[distances.argmin()] else []
+        taken = {
+            self._identity.get(column): (other, error) for other, (column, error) in reversed(found.items())
+        }
+        is_free = torch.tensor([self._identity[column] not in taken for column in columns])
+        owners = list(filter(None, [taken.get(self._identity[columns[int(distances.argmin())]])]))
         self._fused.update(
             other for other, error in owners if other not in fixed and least <= _STANDS_OUT * error
         )

@@ -33,7 +33,7 @@ class Layer:
     before: str | None = None
     # The modules that ran since the last row, whose results the converted model does not hold.
     merged: tuple[str, ...] = ()
-    # Under a user's tolerance: its part of the output's error. Negative where it offsets other layers.
+    # Under a user's tolerance: its part of the output's error.
     share: float | None = None
 
 

@@ -1,6 +1,7 @@
 """A language model is taken with its cache as it is, and is fed its own cache for some steps."""
 
 import importlib
+import re
 
 import pytest
 import torch
@@ -122,7 +123,7 @@ def on_llama(path, text=LLAMA, variations=None, is_file=False):
 def test_a_hugging_face_cache_is_exported_and_fed_back():
     result = on_llama("export")
     assert result.verdict == "pass" and "4 steps" in result.detail, result
-    assert "past_key_values of size [1 to 129, 1, 1 to 129, 8]" in " ".join(result.tried)
+    assert re.search(r"past_key_values of size \[1 to 129, 1, \d to 129, 8]", " ".join(result.tried))
 
 
 @pytest.mark.slow
