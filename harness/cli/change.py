@@ -42,9 +42,8 @@ def examine(interpreters: Interpreters, asked: Sequence[str], paths: Sequence[st
     )
 
 
-def with_paths(
-    settings: Settings, versus: Versus, seeds: Sequence[Seed], interpreters: Interpreters
-) -> Settings:
+def aimed(settings: Settings, versus: Versus, seeds: Sequence[Seed], interpreters: Interpreters) -> Settings:
+    settings = dataclasses.replace(settings, is_aimed=bool(versus.aim))
     if settings.paths or not versus.aim:
         return settings
     executor = interpreters.executors[0]
@@ -54,8 +53,10 @@ def with_paths(
     )
 
 
-def corpus_for(corpus: Corpus, interpreters: Interpreters, settings: Settings) -> Corpus:
+def corpus_for(corpus: Corpus, versus: Versus, interpreters: Interpreters, settings: Settings) -> Corpus:
     """A change's faults are no bugs of its release, so they go into a corpus of their own."""
+    if not (versus.baseline and versus.is_change):
+        return corpus
     folder = corpus.work / "changes" / interpreters.executors[0].build.fingerprint
     with files.explaining(f"write to the corpus {corpus.folder}"):
         # A night replays the entries, and a change may bring back one that was fixed.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import time
 from collections import Counter
 from pathlib import Path
@@ -25,6 +24,7 @@ from torchtrip.harness.reports.bundle import write_bundle
 from torchtrip.harness.reports.run import run_report
 from torchtrip.harness.reports.text import clock, count
 from torchtrip.harness.seeds import store
+from torchtrip.harness.seeds.pool import Seed
 from torchtrip.harness.workers.interpreters import Interpreters, usable_cores
 from torchtrip.oracles.types import own_operators
 from torchtrip.oracles.types.verdicts import Rank
@@ -97,36 +97,25 @@ def fuzz(
     corpus = Corpus.writable(corpus_folder)
     warn_about(corpus)
     with terminal.catching_interrupts() as interrupted, contextlib.ExitStack() as cleanup:
-        started, versus = time.monotonic(), Versus()
-        pool_file = pool_file or corpus.work / store.NAME
-        given = (*([store.SHIPPED] if shipped_pool else []), pool_file)
+        started, versus, pool_file = time.monotonic(), Versus(), pool_file or corpus.work / store.NAME
         if scheduler:
             pool: Pool = ClusterPool(scheduler, setup)
         else:
             pool = LocalPool(interpreters := Interpreters(setup), jobs or usable_cores())
         cleanup.callback(pool.close)
-        is_guided = guide and settings.is_free
-        seeds = [
-            seed
-            for file in given
-            if is_guided or changed or setup.baseline
-            for seed in store.read_if_there(file)
-        ]
+        seeds = _seeds(pool_file, shipped_pool) if guide and settings.is_free else []
         if changed or setup.baseline:
             versus = change.examine(interpreters, changed, paths)
-            settings = dataclasses.replace(
-                change.with_paths(settings, versus, seeds, interpreters), is_aimed=bool(versus.aim)
-            )
-            corpus = (
-                change.corpus_for(corpus, interpreters, settings)
-                if setup.baseline and versus.is_change
-                else corpus
-            )
+            settings = change.aimed(settings, versus, seeds or _seeds(pool_file, shipped_pool), interpreters)
+            corpus = change.corpus_for(corpus, versus, interpreters, settings)
         checkpoint = Checkpoint(corpus, settings)
         cleanup.callback(checkpoint.release)
-        seeds = seeds if is_guided and checkpoint.settings.is_free else []
-        # Comparing the builds is part of the budget.
-        checkpoint.tally.seconds += time.monotonic() - started if versus.baseline or changed else 0
+        if not checkpoint.settings.is_free:
+            # It carries on a campaign that had options.
+            seeds = []
+        if changed or setup.baseline:
+            # Comparing the builds is part of the budget.
+            checkpoint.tally.seconds += time.monotonic() - started
         with terminal.Progress() as progress:
             if resume:
                 earlier = (
@@ -144,6 +133,10 @@ def fuzz(
         if not campaign.is_resumable:
             checkpoint.discard()
     return _exit_status(campaign, run)
+
+
+def _seeds(pool_file: Path, shipped: bool) -> list[Seed]:
+    return [*(store.read_if_there(store.SHIPPED) if shipped else ()), *store.read_if_there(pool_file)]
 
 
 def _report(
