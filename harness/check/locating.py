@@ -54,13 +54,12 @@ def failure_in_script(
     found, reasons = [], []
     for each in script.conversions:
         if each.problem:
-            reasons.append(f"line {each.line}: {each.problem}")
+            reasons.append(f"{each.label}: {each.problem}")
             continue
         case = with_tolerances(script.case(each.exact), settings or Settings())
         try:
-            where = f"line {each.line}"
             found.append(
-                (each, *failure_in(interpreters, where, case, path or each.path, jobs, varies=False))
+                (each, *failure_in(interpreters, each.label, case, path or each.path, jobs, varies=False))
             )
         except BadInput as problem:
             reasons.append("; ".join((str(problem).rstrip("."), *each.gaps, *each.value_gaps)))
@@ -76,10 +75,10 @@ def failure_in_script(
 
     taken, executor, failure = max(found, key=lambda item: has_its_error(item[2]))
     say(script.how_it_ends())
-    say(f"Its {described(taken)} There torchtrip finds: {failure.result.detail}")
+    say(f"{described(taken)} There torchtrip finds: {failure.result.detail}")
     for each, _, other in found:
         if each is not taken:
-            say(f"Left aside: line {each.line} fails too, on {other.path}: {other.result.detail}")
+            say(f"Left aside: {each.label} fails too, on {other.result.path}: {other.result.detail}")
     for reason in reasons:
         say(f"Left aside: {reason}.")
     plain = Failure.of(

@@ -63,11 +63,11 @@ class Script:
 
     def unchecked(self, is_waived: bool) -> str | None:
         """Why a pass of its cases would not be a pass of the script. A waived verdict explains its error."""
-        reasons = [f"line {each.line}: {each.problem}." for each in self.conversions if each.problem]
+        reasons = [f"{each.label}: {each.problem}." for each in self.conversions if each.problem]
         for each in self.conversions:
             # Values that the script only drew at random are no better than others.
             gaps = (*each.gaps, *(each.value_gaps if self.is_private else ()))
-            reasons += [f"line {each.line} is not checked as it is: {gap}." for gap in gaps]
+            reasons += [f"{each.label} is not checked as it is: {gap}." for gap in gaps]
         if self.ending and not is_waived:
             reasons.append(f"torchtrip's comparison does not show the script's failure. {self.how_it_ends()}")
         return f"{self.name}: {' '.join(reasons)}" if reasons else None
@@ -118,7 +118,7 @@ def read_script(interpreters: Interpreters, name: str, given: Input) -> Script |
             f"it {how} a function or module through {_CONVERTERS}."
         )
     if all(each.problem for each in captured.conversions):
-        problems = (f"{name}, line {each.line}: {each.problem}." for each in captured.conversions)
+        problems = (f"{name}: {each.label}: {each.problem}." for each in captured.conversions)
         raise BadInput(f"{' '.join(dict.fromkeys(problems))} Write a case file that builds it.")
     conversions = tuple(dataclasses.replace(each, gaps=(*gaps, *each.gaps)) for each in captured.conversions)
     seconds = max(executor.seconds_for(each.path) for each in conversions)
@@ -187,7 +187,7 @@ def with_scripts(
             continue
         scripts.append(script)
         for each in (each for each in script.conversions if not each.problem):
-            say(f"{name}, {described(each)}")
+            say(f"{name}: {described(each)}")
             made = dataclasses.replace(script.case(each.exact), gate=case.gate)
             runs.append(({name: made}, paths if is_named else interpreters.expand([each.path])))
     return [(plain, paths), *runs] if plain else runs, scripts
@@ -195,4 +195,4 @@ def with_scripts(
 
 def described(conversion: Conversion) -> str:
     gaps = "".join(f", but {gap}" for gap in (*conversion.gaps, *conversion.value_gaps))
-    return f"line {conversion.line} converts on {conversion.path}{gaps}."
+    return f"{conversion.label} is converted on {conversion.path}{gaps}."

@@ -44,10 +44,12 @@ class Settings:
 
     def __init__(self) -> None:
         self._first, self._defaults, self._environment = _current(), _defaults(), dict(os.environ)
+        self._by_variables: dict[str, Any] = {}
 
     def changed(self) -> dict[str, Any]:
-        by_variables = _changed(self._defaults, _defaults()) if os.environ != self._environment else {}
-        return by_variables | _changed(self._first, _current())
+        if os.environ != self._environment:
+            self._by_variables, self._environment = _changed(self._defaults, _defaults()), dict(os.environ)
+        return self._by_variables | _changed(self._first, _current())
 
 
 def aoti_function() -> tuple[Any, str]:

@@ -66,13 +66,12 @@ class _Record:
             pass
 
     def conversions(self) -> Iterator[Conversion]:
-        made = Conversion(self.line, "")
+        name = getattr(self.target, "__name__", type(self.target).__name__)
+        made = Conversion(self.line, name, "", gaps=tuple(self.options.gaps))
         with self._writing():
             if not self._problem:
                 exact, plain = (writer.source(self.options.settings) for writer in self._writers)
-                made = Conversion(
-                    self.line, "", exact, plain, tuple(self.options.gaps), self._writers[0].gaps
-                )
+                made = dataclasses.replace(made, exact=exact, plain=plain, value_gaps=self._writers[0].gaps)
         for path in dict.fromkeys(self.paths):
             if not any(other.startswith(f"{path}+") for other in self.paths):
                 yield dataclasses.replace(made, path=path, problem=self._problem)
@@ -167,11 +166,12 @@ class _Capture:
                 return model(*args, **kwargs)
             with self._inside():
                 target, own = _bound(model, run, args)
-                chosen = options.of_compile(given, self._settings.changed(), (own, kwargs))
+                settings = self._settings.changed()
                 # Dynamo keeps its graphs by the code, so compiling the same thing again goes on from them.
                 owner, name = getattr(target, "__self__", target), getattr(target, "__name__", "")
-                key = id(owner), name, repr(chosen), user_state.autocast()
+                key = id(owner), name, repr((given, settings)), user_state.autocast()
                 if key not in self.records:
+                    chosen = options.of_compile(given, settings, (own, kwargs))
                     self.records[key] = _Record(self.births, target, line, chosen)
                 with self.records[key].call(own, kwargs):
                     return model(*args, **kwargs)
@@ -183,10 +183,14 @@ class _Capture:
 
     def _exporting(self, model: Any, args: Any, kwargs: Kwargs, path: str, shapes: Any) -> _Record:
         model = uncompiled(model)
-        if hasattr(shapes, "dynamic_shapes"):
-            shapes = shapes.dynamic_shapes(model, args, kwargs)
-        dims = options.dynamic_dims(shapes, positional_names(model, len(args)), args, kwargs)
-        record = _Record(self.births, model, self._script.line(), Options(path, dims))
+        chosen = Options(path)
+        try:
+            if hasattr(shapes, "dynamic_shapes"):
+                shapes = shapes.dynamic_shapes(model, args, kwargs)
+            chosen.settings = options.dynamic_dims(shapes, positional_names(model, len(args)), args, kwargs)
+        except (LookupError, TypeError, ValueError):
+            chosen.gaps.append("its dynamic shapes do not fit the inputs, and are left out")
+        record = _Record(self.births, model, self._script.line(), chosen)
         record.add_call(args, kwargs)
         self.records[record] = record
         return record
@@ -296,5 +300,6 @@ def capture(script: Script, converts: bool) -> Captured:
     capturing.intercept()
     with capturing.births.watching():
         ending = script.run()
-    records = capturing.records.values()
-    return Captured(tuple(made for record in records for made in record.conversions()), ending)
+    # A loop may build the same thing many times.
+    found = dict.fromkeys(made for record in capturing.records.values() for made in record.conversions())
+    return Captured(tuple(found), ending)

@@ -23,6 +23,8 @@ class Conversion:
     """One function or module that the script converts in one way."""
 
     line: int
+    # Of the function, or of the module's class.
+    name: str
     path: str
     # The case with the script's own values, and with random ones, which reads better.
     exact: str = ""
@@ -32,6 +34,10 @@ class Conversion:
     value_gaps: tuple[str, ...] = ()
     # Why there is no case.
     problem: str | None = None
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} (line {self.line})"
 
 
 @dataclass(frozen=True)

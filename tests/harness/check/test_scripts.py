@@ -119,6 +119,14 @@ def test_an_optimizer_keeps_the_weights_of_its_module(captured):
     assert "[self.net.weight, self.net.bias]" in conversion.plain
 
 
+def test_calls_stay_together_when_only_the_first_is_marked_dynamic(captured):
+    (conversion,) = captured(
+        "import torch\nf, x = torch.compile(lambda x: -x), torch.randn(3)\n"
+        "torch._dynamo.mark_dynamic(x, 0)\nf(x), f(torch.randn(4))\n"
+    )
+    assert conversion.path == "compile:dynamic=true" and "randn(4)" in conversion.plain
+
+
 def test_an_export_that_kills_the_process_is_still_captured(captured):
     (conversion,) = captured(
         "import os, torch\nclass M(torch.nn.Module):\n    def forward(self, x):\n        os.abort()\n"
