@@ -134,7 +134,8 @@ def _as_pasted(text: str) -> str:
             # An untagged block may be a traceback, or a list of versions.
             if block["language"].startswith("py") or re.search(r"(?m)^\s*(import|from) torch", block["code"]):
                 start, code = text.count("\n", 0, block.start("code")), textwrap.dedent(block["code"])
-                with contextlib.suppress(SyntaxError if any(lines) else ()):
+                # A later block that is no Python is output.
+                with contextlib.suppress(*([SyntaxError] if any(lines) else [])):
                     syntax.parse("\n" * start + code)
                     lines[start : start + code.count("\n")] = code.split("\n")[:-1]
         text = "\n".join(lines) if any(lines) else textwrap.dedent(text)

@@ -109,7 +109,11 @@ def narrowed(
         return None
     endings = executor.ask("layer_cases", failure.case, failure.path, module=found.module, call=found.call)
     for ending in itertools.takewhile(lambda _: not should_stop(), endings or ()):
-        case = failure.with_source(f"{split_main_block(failure.case.source)[0]}\n\n{ending}")
+        body = split_main_block(failure.case.source)[0]
+        has_torch = re.search(r"(?m)^import torch$", body)
+        case = failure.with_source(
+            f"{body}\n\n{ending.removeprefix('import torch') if has_torch else ending}"
+        )
         result = executor.blame(case, failure.path)
         if result.verdict is Verdict.FINDING and failure.is_repeated_by(result):
             return Failure(case, result), found.module

@@ -99,10 +99,8 @@ def check(
                 finish([item for item in list(status.finished) if (item.file, item.torch) == key])
         problem = Problem(f"interrupted, with {len(checked)} of the results finished")
     is_whole = problem is None
-    for name, reason in unread.items() if environments else ():
-        checked += [
-            Checked(name, environments[0]["torch"], Result(p, Verdict.INVALID, reason)) for p in chosen
-        ]
+    for name, why in unread.items() if environments else ():
+        checked += [Checked(name, environments[0]["torch"], Result(p, Verdict.INVALID, why)) for p in chosen]
     problem = problem or _problem(checked, chosen, unread)
     if not (problem or any(item.fails for item in checked)):
         reason = failing.unused_runtime(settings, [item.result for item in checked])

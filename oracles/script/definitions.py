@@ -48,8 +48,8 @@ class Definitions(Values):
             return name
         if definition.__module__ == "__main__":
             raise Unprintable
-        if getattr(builtins, definition.__name__, None) is definition:
-            return str(definition.__name__)
+        if vars(builtins).get(name := str(definition.__name__)) is definition:
+            return name
         if (name := super()._name(definition)) in CASE_NAMES:
             line = next(line for line in self.imports if line.endswith(f" import {name}"))
             self.imports ^= {line, f"{line} as {name}_"}

@@ -9,7 +9,7 @@ import dataclasses
 import enum
 import inspect
 import re
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 import torch
@@ -134,7 +134,7 @@ class Values(SourcePrinter, abc.ABC):
         if kind is dict:
             items = (f"{self.source(key)}: {self.source(item)}" for key, item in value.items())
             return self.temporary(value, f"{{{', '.join(items)}}}")
-        if callable(value) and kind.__hash__ and (name := torch.overrides.resolve_name(value)):
+        if callable(value) and isinstance(value, Hashable) and (name := torch.overrides.resolve_name(value)):
             return str(name if name.startswith("torch.") else f"torch.ops.{name}")
         with contextlib.suppress(Unprintable):
             return super().source(value)
@@ -143,9 +143,10 @@ class Values(SourcePrinter, abc.ABC):
     def _object(self, value: Any) -> str:
         """As pickle would build it."""
         try:
-            build, arguments, state, items, pairs, *_ = (*value.__reduce_ex__(4), None, None, None)
+            recipe: list[Any] = [*value.__reduce_ex__(4), None, None, None, None]
         except TypeError:
             raise Unprintable from None
+        build, arguments, state, items, pairs = recipe[:5]
         if not callable(build) or isinstance(value, type) or inspect.isroutine(value):
             raise Unprintable
         if dataclasses.is_dataclass(value) and not hasattr(value, "__post_init__"):
@@ -230,7 +231,7 @@ class Values(SourcePrinter, abc.ABC):
         self, name: str, module: torch.nn.Module, before: Looks, now: Looks, all_weights: bool = False
     ) -> None:
         """The statements that take a module from one look to another."""
-        known, replaced = self.block.known, []
+        known, replaced = self.block.known, list[str]()
         for part, value in modules.parts(module):
             owner = modules.member(name, part.owner)
             target, is_changed = modules.member(owner, part.name), before.get(part) != now[part]

@@ -46,6 +46,15 @@ def descend(program: Program) -> Iterator[ast.Module]:
     limit = program.submodules.get("modules", 0)
     if program.forward is None and entries and not entries[0]["path"] and entries[0]["in_case"]:
         yield from _as_model(program, entries[0], pinned=False)
+    elif (
+        program.forward is None
+        and entries
+        and limit == 1
+        and entries[0]["constructor"]
+        and layout.classes(program.tree)
+    ):
+        # The model is one layer that was taken out of the file's own classes, which can then go.
+        yield next(_as_model(program, entries[0], pinned=False))
     # The class that wraps a library's module is one more module.
     wrapper = program.forward is not None
     smaller = [e for e in entries if e["modules"] < limit - (wrapper and not e["in_case"])]

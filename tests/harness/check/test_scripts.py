@@ -9,6 +9,7 @@ from torchtrip.harness.case_file import read_case
 from torchtrip.harness.check.scripts import capture
 from torchtrip.harness.problems import BadInput
 from torchtrip.harness.triage.failure import Failure
+from torchtrip.harness.triage.minimizing import recorder
 from torchtrip.harness.triage.reproducing import reproducer
 from torchtrip.oracles.types.paths import Path as CasePath
 from torchtrip.oracles.types.request import Input, Request
@@ -125,6 +126,24 @@ def test_calls_stay_together_when_only_the_first_is_marked_dynamic(captured):
         "torch._dynamo.mark_dynamic(x, 0)\nf(x), f(torch.randn(4))\n"
     )
     assert conversion.path == "compile:dynamic=true" and "randn(4)" in conversion.plain
+
+
+def test_one_layer_of_a_report_is_reduced_without_the_classes_around_it(captured, executor):
+    (conversion,) = captured(
+        "import torch\nclass Down(torch.nn.Module):\n    def __init__(self):\n        super().__init__()\n"
+        "        self.pool = torch.nn.AvgPool2d(2, divisor_override=3)\n"
+        "    def forward(self, x):\n        return self.pool(x)\n"
+        "torch.compile(Down())(torch.randn(2, 2, 2))\n"
+    )
+    narrowed = f"{conversion.plain}def get_model():\n    return Model().get_submodule('net.pool')\n"
+    record = recorder(executor, Input(narrowed), EAGER)
+
+    def runs_the_layer(source):
+        ran = (record({"ask": "submodules", "source": source}) or {}).get("submodules", ())
+        return any("divisor_override=3" in (entry["constructor"] or "") for entry in ran)
+
+    source = reducer.reduce(narrowed, runs_the_layer, record, rough=True).source
+    assert "Down" not in source and "get_submodule" not in source
 
 
 def test_an_export_that_kills_the_process_is_still_captured(captured):
