@@ -246,7 +246,9 @@ class Comparison:
             total = _joined(total, judged)
             if run.has_raised or judged.finding:
                 break
-            if not self._case.has_tolerance and (drift := _drift(wanted, given)):
+            if not self._case.has_tolerance and (
+                drift := _drift(wanted, {k: x for k, x in given.items() if not self._case.ignores(k)})
+            ):
                 self._unjudged.append(f"each step is right for its inputs, and by {name} {drift}")
                 break
             if not has_parted and (has_parted := generation.parts_from(wanted, given)):

@@ -16,7 +16,6 @@ from torchtrip.oracles.compare.differences import node_differences
 from torchtrip.oracles.eager.case import Call
 from torchtrip.oracles.eager.observe import Observation
 from torchtrip.oracles.gate.dimensions import Dimensions, Place, name_of
-from torchtrip.oracles.types.mismatch import Where
 from torchtrip.oracles.types.settings import Variation
 
 # Far enough to win a maximum or a minimum.
@@ -36,6 +35,9 @@ def is_accident(
     if {key for key, _ in longer} & {key for key, _ in shorter}:
         # A height and a width.
         return False
+    is_first = not any(dim for _, dim in (*longer, *shorter))
+    if is_first and _are_one_batch(make(Variation({"*": "fresh"})), dimensions, (longer, shorter), run):
+        return True
 
     def reads(extra: Sequence[Place], others: Sequence[Place]) -> bool | None:
         """Whether the last elements of `extra` change the result. None if eager raises."""
@@ -49,23 +51,21 @@ def is_accident(
         reads(part, [place for place in longer if place not in part]) is False for part in _by_input(longer)
     )
     # Eager may also pad an input that it would otherwise cut.
-    if is_cut or any(reads(part, []) is False and reads(part, longer) for part in _by_input(shorter)):
-        return True
-    if any(dim for _, dim in (*longer, *shorter)):
-        return False
-    call = make(Variation({"*": "fresh"}))
-    first, second = (_changed_by_last_row(call, dimensions, places, run) for places in (longer, shorter))
-    return bool(first & second)
+    return is_cut or any(reads(part, []) is False and reads(part, longer) for part in _by_input(shorter))
 
 
-def _changed_by_last_row(
-    call: Call, dimensions: Dimensions, places: Sequence[Place], run: Callable[[Call], Observation]
-) -> set[Where]:
-    """The outputs that change with the last row of these inputs. None do, if another row of any does."""
-    _, same, other, _ = _with_other_ends(call, dimensions, places)
-    found = list(node_differences("output", run(same).output, run(other).output))
-    is_apart = all(one.wrong is not None and one.wrong.dim() and not one.wrong[:-1].any() for one in found)
-    return {one.key for one in found} if is_apart else set()
+def _are_one_batch(
+    call: Call, dimensions: Dimensions, sides: Sequence[Sequence[Place]], run: Callable[[Call], Observation]
+) -> bool:
+    """Whether the last row of each side changes the last row of one output, and no other row of any."""
+    same, changed = run(call).output, []
+    for places in sides:
+        _, _, other, _ = _with_other_ends(call, dimensions, places)
+        found = list(node_differences("output", same, run(other).output))
+        if any(one.wrong is None or not one.wrong.dim() or one.wrong[:-1].any() for one in found):
+            return False
+        changed.append({one.key for one in found})
+    return bool(set.intersection(*changed))
 
 
 def _by_input(places: Sequence[Place]) -> list[list[Place]]:

@@ -17,6 +17,8 @@ ARTIFACT_MISFIT = "artifact-misfit"
 SIZES_UNTRIED, VALUES_UNTRIED, UNJUDGED = "sizes-untried", "values-untried", "unjudged"
 # As `rule`: a limit was passed before there was a verdict.
 TIME_LIMIT, MEMORY_LIMIT = "time-limit", "memory-limit"
+# As `rule`: the runtime has left the model to another provider than the user asked for.
+PROVIDER_FALLBACK = "provider-fallback"
 # In `counts`: the sessions that were made with the user's providers or session options.
 SESSIONS = "sessions as asked"
 
