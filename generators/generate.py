@@ -14,7 +14,7 @@ from torchtrip.generators.base.chooser import Chooser, SeededChooser
 from torchtrip.generators.base.feature import FEATURES
 from torchtrip.generators.base.generated import Generated, Tape
 from torchtrip.generators.base.journal import Reject, require
-from torchtrip.generators.base.options import GeneratorOptions, OptionsError
+from torchtrip.generators.base.options import SWEEP, GeneratorOptions, OptionsError
 from torchtrip.generators.catalogue import library, sample_table
 from torchtrip.generators.mined import own_operators, register, sweep
 from torchtrip.generators.mined.register import CATALOGUES
@@ -141,14 +141,17 @@ def validate(options: GeneratorOptions) -> None:
         own_operators.items(options)
         return
     for name in options.only_ops:
-        _require_known(name, callable_names, "operator or layer")
+        if name not in options.aten_names:
+            _require_known(name, callable_names, "operator or layer")
+        elif not sweep.items(dataclasses.replace(options, only_ops=(name,))):
+            raise OptionsError(f"no call is known that reaches {name} on these paths")
     if both := sorted({*options.enable, *options.only_ops} & {*options.disable}):
         raise OptionsError(f"{both[0]!r} is both asked for and disabled")
     if options.only_ops and (
         stray := [n for n in options.enable if n not in (*FEATURES, *CATALOGUES, *options.only_ops)]
     ):
         raise OptionsError(f"{stray[0]!r} is enabled, but is not among the only operators to call")
-    if sweep.SWEEP in options.enable:
+    if SWEEP in options.enable:
         if options.ops or any(name in FEATURES for name in options.enable):
             raise OptionsError("the sweep writes cases of its own, so it goes with no other feature or size")
     elif all(name in options.disable for name, feature in FEATURES.items() if feature.build):

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from torchtrip.generators.assembly import write_case
 from torchtrip.generators.base.chooser import Chooser
 from torchtrip.generators.base.journal import Reject
-from torchtrip.generators.base.options import GeneratorOptions
+from torchtrip.generators.base.options import SWEEP, GeneratorOptions
 from torchtrip.generators.generate import for_own_operator, prepare, validate
 from torchtrip.generators.mined import sweep
 
@@ -83,7 +83,7 @@ def cases(
         try:
             if options.has_own_operators:
                 return for_own_operator(0, chooser.below(_SWEEP_POSITIONS), chooser, options).source
-            if sweep.SWEEP in options.enable:
+            if SWEEP in options.enable:
                 return sweep.CATALOGUE.case(0, chooser.below(_SWEEP_POSITIONS), chooser, options).source
             return write_case(chooser, options).source
         except Reject:

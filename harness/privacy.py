@@ -137,7 +137,9 @@ def without_values(result: Result) -> Result:
     """A private case's result. Dtypes, shapes and the class of an error stay."""
     if result.mismatch and result.rank:
         finding = words.finding(result.path, mismatch_without_values(result.mismatch), result.rank)
-        return dataclasses.replace(finding, verdict=result.verdict, blamed=result.blamed)
+        return dataclasses.replace(
+            finding, verdict=result.verdict, blamed=result.blamed, baseline=result.baseline
+        )
     return Result(result.path, result.verdict, LEFT_OUT, blamed=result.blamed, rule=result.rule)
 
 

@@ -102,14 +102,14 @@ jobs:
         run: |
           torchtrip pool merge shards/*/pool.json.gz --out pool.json.gz
           if [ "$(date +%u)" = 7 ]; then
-            torchtrip pool merge pool.json.gz harness/seeds/pool.json.gz --newest --out newest.json.gz
-            mv newest.json.gz harness/seeds/pool.json.gz
+            torchtrip pool merge pool.json.gz --newest --out harness/seeds/pool.json.gz
           fi
       - uses: actions/cache/save@v5
         with:
           path: pool.json.gz
           key: pool-${{ github.run_id }}
       - name: Propose the new entries
+        if: ${{ !cancelled() }}
         env:
           GH_TOKEN: ${{ github.token }}
           BRANCH: corpus/${{ github.run_id }}-${{ github.run_attempt }}

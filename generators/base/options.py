@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from torchtrip.oracles.types import own_operators
 
+SWEEP = "sweep"
+
 
 class OptionsError(ValueError):
     """The options name something unknown, or leave nothing to generate."""
@@ -30,6 +32,13 @@ class GeneratorOptions:
         for field in "enable", "disable", "only_ops":
             names = (n if own_operators.is_named_by(n) else n.removesuffix("_") for n in getattr(self, field))
             object.__setattr__(self, field, tuple(names))
+        if self.aten_names and SWEEP not in self.enable:
+            object.__setattr__(self, "enable", (*self.enable, SWEEP))
+
+    @property
+    def aten_names(self) -> tuple[str, ...]:
+        """Those of `only_ops` such as aten.elu_backward. The sweep knows the calls that reach them."""
+        return tuple(name for name in self.only_ops if name.startswith(("aten.", "prims.")))
 
     @property
     def has_own_operators(self) -> bool:

@@ -15,7 +15,7 @@ from torchtrip.generators.base import sandbox
 from torchtrip.generators.base.chooser import Chooser
 from torchtrip.generators.base.generated import Generated
 from torchtrip.generators.base.journal import Reject
-from torchtrip.generators.base.options import GeneratorOptions
+from torchtrip.generators.base.options import SWEEP, GeneratorOptions
 from torchtrip.generators.catalogue import aten_call, kernels, sample_table
 from torchtrip.generators.catalogue.sample_table import Sample, family
 from torchtrip.generators.mined.register import Catalogue, register
@@ -26,7 +26,7 @@ from torchtrip.oracles.compat import tables
 from torchtrip.oracles.stages import backends, registry
 from torchtrip.oracles.types import paths
 
-SWEEP, _INFERENCE = "sweep", "no-grad"
+_INFERENCE = "no-grad"
 # About a third. It is irrational, so that each shard of a campaign has the same share.
 _SHARE = 1 / math.e
 # Only reached through other operators. These give scratch memory or need it, or no graph may have them.
@@ -92,11 +92,15 @@ class _Extent:
     def allows(self, *names: str) -> bool:
         return {*names}.isdisjoint(self.disabled) and not (self.only and {*names}.isdisjoint(self.only))
 
+    def names(self, operator: str) -> bool:
+        """Whether it was asked for as an ATen operator, with or without its overload."""
+        return operator in self.only or operator.rpartition(".")[0] in self.only
+
     def takes(self, sample: Sample) -> bool:
         sweep = kernels.sweep_of(backends.swept((self.path,)) if self.path else "")
-        if not (
-            self.allows(sample.name, aten_call.stem(sample.operator)) and kernels.takes_sample(sweep, sample)
-        ):
+        is_named = any(map(self.names, (sample.operator, *sample.forward, *sample.backward)))
+        is_allowed = is_named or self.allows(sample.name, aten_call.stem(sample.operator))
+        if not (is_allowed and kernels.takes_sample(sweep, sample)):
             return False
         if sweep.delegated and not self.only and not kernels.is_delegated(sweep.delegated, sample):
             return False
@@ -144,7 +148,8 @@ def _items(extent: _Extent) -> list[tuple[str, ...]]:
     }
     listed = _listed(extent.path)
     if extent.only:
-        entries, listed = {sample.operator for sample in taken}, frozenset()
+        own = (s.operator for s in taken if extent.allows(s.name, aten_call.stem(s.operator)))
+        entries, listed = {*own, *filter(extent.names, reaching)}, frozenset()
     for operator in listed:
         stand_in = Sample(operator, "", "f", {}, False, (), [operator], (), [operator])
         is_drawn = operator not in sample_table.by_operator() and drawn.can_draw(operator)

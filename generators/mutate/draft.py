@@ -17,7 +17,7 @@ from torchtrip.oracles.eager import case, trees
 
 T = TypeVar("T")
 # A reduction over this many elements is past every threshold that a CPU has, and still quick.
-_MOST_ELEMENTS = 150_000
+MOST_ELEMENTS = 150_000
 
 
 def expression(text: str) -> ast.expr:
@@ -110,16 +110,19 @@ class Draft:
     def inputs(self) -> list[case.Call]:
         return self._guarded(case.build_calls, self._names())
 
+    def weights(self) -> list[torch.Tensor]:
+        return list(trees.tensors(self._guarded(case.build_model, self._names()).state_dict()))
+
     def results(self) -> Iterator[Any]:
         """Of each call in turn. Raises Reject where eager fails."""
         names = self._names()
         model = self._guarded(case.build_model, names).train(bool(names.get("TRAINING")))
         for index, call in enumerate(self._guarded(case.build_calls, names)):
-            require(all(tensor.numel() <= _MOST_ELEMENTS for tensor in trees.tensors(call.args)))
+            require(all(tensor.numel() <= MOST_ELEMENTS for tensor in trees.tensors(call.args)))
             with torch.set_grad_enabled(not names.get("NO_GRAD")):
                 self._guarded(names.get("before_call", lambda *_: None), model, index)
                 result = self._guarded(model, *call.args, **call.kwargs)
-            require(all(tensor.numel() <= _MOST_ELEMENTS for tensor in trees.tensors(result)))
+            require(all(tensor.numel() <= MOST_ELEMENTS for tensor in trees.tensors(result)))
             yield result
 
     def nans(self) -> int:

@@ -10,7 +10,7 @@ import torch
 
 from torchtrip.generators.base.journal import Reject, require
 from torchtrip.generators.mutate.arguments import DTYPES
-from torchtrip.generators.mutate.draft import Draft, expression
+from torchtrip.generators.mutate.draft import MOST_ELEMENTS, Draft, expression
 
 # Around the widths of vectors and blocks, and past the lengths at which reductions change their algorithm.
 _SIZES = (
@@ -135,9 +135,15 @@ def add_call_of_another_size(draft: Draft, donor: Draft) -> None:
 
 def _resize(draft: Draft, roots: list[ast.AST]) -> None:
     first = draft.inputs()[0]
-    tensors = (value for value in (*first.args, *first.kwargs.values()) if isinstance(value, torch.Tensor))
+    tensors = [value for value in (*first.args, *first.kwargs.values()) if isinstance(value, torch.Tensor)]
     old = draft.pick([size for tensor in tensors for size in tensor.shape if size > 1])
-    new = draft.pick([size for size in _SIZES if size != old])
+    if any(isinstance(root, ast.FunctionDef) for root in roots):
+        tensors += draft.weights()
+
+    def fits(size: int) -> bool:
+        return all(x.numel() * (size / old) ** list(x.shape).count(old) <= MOST_ELEMENTS for x in tensors)
+
+    new = draft.pick([size for size in _SIZES if size != old and fits(size)])
     literals = [node for root in roots for node in ast.walk(root) if isinstance(node, ast.Constant)]
     require(found := [node for node in literals if type(node.value) is int and node.value == old])
     for node in found:

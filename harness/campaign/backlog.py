@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 import dataclasses
 from collections import Counter, defaultdict, deque
+from collections.abc import Container
 
 from torchtrip.harness.corpus.entry import Entry, Status
 from torchtrip.harness.corpus.store import Corpus
@@ -22,7 +23,7 @@ def awaits_reduction(entry: Entry) -> bool:
     return entry.status is Status.OPEN and not (entry.minimized or entry.flaky or entry.saved_with)
 
 
-def _raw_failure_of(corpus: Corpus, entry: Entry) -> RawFailure:
+def raw_failure_of(corpus: Corpus, entry: Entry) -> RawFailure:
     """Triage runs it again, so its result need only say where."""
     result = Result(entry.path, Verdict.FINDING, blamed=entry.path)
     torch = entry.fails_on[0]["torch"] if entry.fails_on else ""
@@ -47,7 +48,7 @@ class Backlog:
                 # What looks like no entry is surely new, and goes first.
                 queue.insert(len(queue) if Symptom.of(raw.result).effect in familiar else 0, name)
         for entry in filter(awaits_reduction, corpus.entries.values()):
-            raw = _raw_failure_of(corpus, entry)
+            raw = raw_failure_of(corpus, entry)
             # Before any other case of its bug, which would be reported as new once more.
             self._leftovers[entry.path, raw.torch].insert(0, raw)
 
@@ -73,6 +74,14 @@ class Backlog:
 
     def paths_behind(self) -> set[str]:
         return {path for path, queue in self._own.items() if queue}
+
+    def regressions(self, builds: Container[str]) -> list[RawFailure]:
+        """The waiting failures of these builds that a baseline did not have."""
+        waiting = filter(None, map(self.pending.load, self.pending.names())) if builds else ()
+        return [raw for raw in waiting if raw.result.baseline and raw.build in builds]
+
+    def put_first(self, raw: RawFailure, path: str) -> None:
+        self._urgent.appendleft(dataclasses.replace(raw, result=dataclasses.replace(raw.result, path=path)))
 
     def take_urgent(self) -> RawFailure | None:
         return self._urgent.popleft() if self._urgent else None

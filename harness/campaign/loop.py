@@ -85,6 +85,13 @@ class Campaign:
         return len(self._recorder.backlog.pending.names())
 
     @property
+    def unconfirmed_regressions(self) -> int:
+        builds = (
+            {build.fingerprint for build in self.sources.builds.values()} if self.versus.baseline else set()
+        )
+        return len(self._recorder.backlog.regressions(builds))
+
+    @property
     def is_resumable(self) -> bool:
         return self.stopped in ("interrupted", "error") and bool(self.tally.cases or self.tally.findings)
 
@@ -93,8 +100,6 @@ class Campaign:
         try:
             self._prepare()
             self._work()
-            if self.versus.baseline:
-                self._recorder.keep_unreduced(self.sources.builds)
         except _Interrupted:
             self.stopped = "interrupted"
         except Problem as problem:

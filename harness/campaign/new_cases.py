@@ -16,7 +16,7 @@ from torchtrip.harness.campaign.pools import Assignment
 from torchtrip.harness.campaign.result_recorder import ResultRecorder
 from torchtrip.harness.campaign.schedule import Schedule
 from torchtrip.harness.campaign.settings import Settings
-from torchtrip.harness.campaign.tally import GENERATED, MUTANTS, REPEATS, SEEDS
+from torchtrip.harness.campaign.tally import GENERATED, MUTANTS, OPERATORS, REPEATS, SEEDS
 from torchtrip.harness.workers.build import Build
 from torchtrip.oracles.stages import backends
 from torchtrip.oracles.types.paths import Path
@@ -86,7 +86,8 @@ class NewCases:
             pairs = zip(numbers, parents[::2], parents[1::2], strict=True)
             orders = [methodcaller("mutate", tally.seed, *pair, options) for pair in pairs]
         else:
-            options = dataclasses.replace(self._options((path,)), enable=(source,))
+            aim = {"only_ops": settings.aimed_operators} if source == OPERATORS else {"enable": (source,)}
+            options = dataclasses.replace(self._options((path,)), **aim)
             # Paths into one compiler carry on one walk, and each compiler has an order of its own.
             walk = f"{source} {self._kind(path)} {self.catalogues[path][source]}"
             seed = tally.seed + zlib.crc32(walk.encode())

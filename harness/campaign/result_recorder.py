@@ -6,9 +6,9 @@ import dataclasses
 import random
 import traceback
 from collections import Counter
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container
 
-from torchtrip.harness.campaign.backlog import Backlog, awaits_reduction
+from torchtrip.harness.campaign.backlog import Backlog, awaits_reduction, raw_failure_of
 from torchtrip.harness.campaign.checkpoint import Checkpoint
 from torchtrip.harness.campaign.feedback import Feedback
 from torchtrip.harness.campaign.fuzzing import Fuzzed
@@ -30,24 +30,18 @@ from torchtrip.harness.corpus import version_status
 from torchtrip.harness.corpus.entry import Entry, Status
 from torchtrip.harness.corpus.lookalikes import similar
 from torchtrip.harness.corpus.store import Corpus
-from torchtrip.harness.identity.key import unreduced_key, unreduced_mark
 from torchtrip.harness.problems import Problem
 from torchtrip.harness.triage import replaying
-from torchtrip.harness.triage.describing import describe, stable, stable_mismatch, with_source
-from torchtrip.harness.triage.failure import Failure
-from torchtrip.harness.triage.identifying import Identity
+from torchtrip.harness.triage.describing import stable, stable_mismatch
 from torchtrip.harness.triage.merging import fold_entry, with_edits
 from torchtrip.harness.triage.raw_failure import RawFailure
 from torchtrip.harness.triage.replaying import Outcome, Replayed
-from torchtrip.harness.triage.reproducing import with_last_resort
 from torchtrip.harness.triage.saving import save
 from torchtrip.harness.triage.triage import Ending, Found, Hit, Stopped
-from torchtrip.harness.workers import crashes
 from torchtrip.harness.workers.build import Build
 from torchtrip.oracles.types import signal as signals
 from torchtrip.oracles.types.change import Changed
-from torchtrip.oracles.types.request import Input
-from torchtrip.oracles.types.verdicts import Kind, Verdict
+from torchtrip.oracles.types.verdicts import Verdict
 
 _FAULTS_KEPT = 5
 _FAULTS_TO_GIVE_UP = 20
@@ -68,6 +62,8 @@ class ResultRecorder:
         self._faults_in_a_row = 0
         self.backlog = Backlog(corpus)
         self.feedback, self.guide, self.versus = Feedback(), guide, versus
+        # The paths whose lines are reported.
+        self.counted: set[str] = set()
         # By function, the passing cases that ran it.
         self.passing_runs: Counter[str] = Counter()
         # New entries for which no function has been named yet, each with the path that found it.
@@ -112,7 +108,7 @@ class ResultRecorder:
         for trial in fuzzed.trials:
             self.feedback.note(trial)
         for run in fuzzed.runs:
-            signals.add(self.tally.coverage, signals.lines(run.reached))
+            signals.add(self.tally.coverage, signals.lines(run.reached) if run.path in self.counted else {})
             self.passing_runs.update(signals.lines(run.reached).keys() if run.passed else ())
             if self.versus.aim:
                 ran, exactly = self.versus.aim.note(run)
@@ -168,17 +164,25 @@ class ResultRecorder:
             self._count(raw, ending.entry, build)
         elif isinstance(ending, Found):
             with self.corpus.writing():
-                if awaits_reduction(ending.entry) and self._has_lookalike(ending.entry):
+                if (
+                    awaits_reduction(ending.entry)
+                    and not self.awaits_a_regression
+                    and self._has_lookalike(ending.entry)
+                ):
                     # Another task has saved one since this began.
                     ending = Stopped.POSTPONED
                 else:
                     entry, is_new = self._save(raw, ending, NEW, build)
                     is_novel = is_new and not entry.flaky and not similar(entry, self.corpus.entries.values())
                     tally.news[str(entry.rank)] += is_novel
+                    if (
+                        self.versus.baseline
+                        and awaits_reduction(entry)
+                        and self._checkpoint.settings.minimize
+                    ):
+                        self.backlog.put_first(raw_failure_of(self.corpus, entry), raw.result.path)
         if (source := self._sources.pop(raw.name, "")) and is_novel:
             tally.bugs[source] += 1
-        if source and ending is Stopped.POSTPONED:
-            self._sources[rest.name] = source
         self.feedback.settle(raw.name, is_new=is_novel)
         if ending is Stopped.POSTPONED:
             self.backlog.pending.save(rest)
@@ -242,23 +246,11 @@ class ResultRecorder:
             if suspects and (entry := self.corpus.reread(name)):
                 self.corpus.update(dataclasses.replace(entry, suspects=tuple(suspects)))
 
-    def keep_unreduced(self, builds: Mapping[str, Build]) -> None:
-        """At the end, under a baseline: a regression must fail the run, reduced or not."""
-        if any(seen.hits for seen in self.tally.findings.values()):
-            return
-        waiting = filter(None, map(self.backlog.pending.load, self._sources))
-        # A timeout or a kill that nothing has confirmed may be the machine's doing.
-        sure = (
-            r for r in waiting if r.result.kind is not Kind.HANG and crashes.KILLED not in r.result.detail
-        )
-        if raw := min(sure, key=lambda raw: len(raw.source), default=None):
-            failure, build = Failure(Input(raw.source), raw.result), builds[raw.result.path]
-            key = unreduced_key(failure.path, failure.symptom, unreduced_mark(raw.source))
-            source = with_last_resort(raw.source, failure.path)
-            self._save(
-                raw, Found(with_source(describe(failure, Identity(key), build), source), source), NEW, build
-            )
-            self.backlog.pending.discard(raw.name)
+    @property
+    def awaits_a_regression(self) -> bool:
+        """Whether it checks a change, and nothing fails that yet."""
+        met = (self.corpus.entries.get(name) for name, seen in self.tally.findings.items() if seen.hits)
+        return bool(self.versus.baseline and self.versus.is_change) and all(not e or e.flaky for e in met)
 
     def _first_seen(self, entry: Entry, status: str) -> Seen:
         return Seen(status, 0, self.tally.seconds, entry.signature)
@@ -267,7 +259,11 @@ class ResultRecorder:
         if not (entry := self.corpus.entries.get(name)):
             return
         if entry.id not in self.tally.findings:
-            status = REGRESSED if version_status.expects_pass(entry, build) else KNOWN
+            # Under a baseline, this very case has just done worse than there.
+            is_worse = version_status.expects_pass(entry, build) or bool(
+                self.versus.baseline and not entry.flaky
+            )
+            status = REGRESSED if is_worse else KNOWN
             self.tally.findings[entry.id] = self._first_seen(entry, status)
             if status == REGRESSED:
                 self._checkpoint.save()

@@ -26,10 +26,13 @@ class Settings:
     shard: tuple[int, int] = (1, 1)
     # Only to tell campaigns apart: the pool has the interpreters.
     pythons: tuple[str, ...] = ()
+    # Likewise, what `--baseline` and `--changed` were given.
+    versus: tuple[str, ...] = ()
     resume: bool = False
     guide: bool = True
-    # Whether it aims at changed code.
+    # Whether it aims at changed code, and the ATen operators that this names.
     is_aimed: bool = False
+    aimed_operators: tuple[str, ...] = ()
 
     @property
     def is_free(self) -> bool:
@@ -49,7 +52,9 @@ class Settings:
 
     def continues(self, earlier: Settings) -> bool:
         """Whether it is that campaign again. What is left unsaid now is taken from it."""
-        same = all(getattr(self, name) == getattr(earlier, name) for name in ("replay", "shard", "pythons"))
+        same = all(
+            getattr(self, name) == getattr(earlier, name) for name in ("replay", "shard", "pythons", "versus")
+        )
         said = [
             name
             for name in ("seed", "paths", "generator_options")

@@ -22,7 +22,8 @@ from torchtrip.harness.triage.known_entries import known
 from torchtrip.harness.triage.raw_failure import RawFailure
 from torchtrip.harness.triage.replaying import Replayed, replay
 from torchtrip.harness.triage.suspecting import suspects
-from torchtrip.harness.workers.build import Build
+from torchtrip.harness.workers.baseline import BROKEN
+from torchtrip.harness.workers.build import Build, release
 from torchtrip.harness.workers.interpreters import Interpreters, Unavailable
 from torchtrip.harness.workers.process import cpu_seconds
 from torchtrip.oracles.stages.backends import covered
@@ -104,17 +105,25 @@ class Sources:
         def record(probed: survey.Probed | Unavailable) -> None:
             if isinstance(probed, Unavailable):
                 self.unavailable[path] = probed.reason
-                if self._plan.paths[path]:
+                if self._plan.paths[path] or probed.reason.startswith(BROKEN):
                     raise probed
                 return
             self.builds[path], self._cases.catalogues[path] = probed.build, probed.catalogues
             self.schedule.add(path)
             if probed.sizes is not None:
-                self.sizes |= probed.sizes
+                # Builds number their lines differently, so only the newest has its coverage reported.
+                if probed.build.release == max(map(release, self._plan.environments)):
+                    self.sizes |= probed.sizes
+                    self._recorder.counted.add(path)
                 self._recorder.guide.add_path(path, probed.build, self._plan.paths)
-            # What an earlier campaign left has not been compared with this baseline.
-            if self._settings.minimize and not self._recorder.versus.baseline:
-                self._recorder.backlog.inherit(path, self._plan.stages[path], probed.torch)
+            backlog = self._recorder.backlog
+            if self._recorder.versus.baseline:
+                # The other failures that an earlier campaign left have not been compared with a baseline.
+                for raw in backlog.regressions([probed.build.fingerprint]):
+                    if raw.result.path == path:
+                        backlog.put_first(raw, path)
+            elif self._settings.minimize:
+                backlog.inherit(path, self._plan.stages[path], probed.torch)
 
         self._unprobed.remove(path)
         return Assignment(partial(survey.probe, path, self._settings, list(self.sizes)), (_PROBING,), record)
@@ -181,6 +190,9 @@ class Sources:
                 self._spent_on_leftovers[path] += triaged.cpu
             self._recorder.record_triage(raw, triaged, build)
 
+        if self._recorder.awaits_a_regression and not raw.entry:
+            # A reduction may outlast the campaign, so the first is saved before it is reduced.
+            return Assignment(partial(triage_raw, raw, (), False), (path,), record)
         return Assignment(partial(triage_raw, raw, near, self._settings.minimize), (path,), record)
 
 

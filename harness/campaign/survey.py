@@ -6,8 +6,9 @@ import math
 from collections import Counter
 from dataclasses import dataclass, field
 
-from torchtrip.generators.base.options import GeneratorOptions
+from torchtrip.generators.base.options import SWEEP, GeneratorOptions
 from torchtrip.harness.campaign.settings import Settings
+from torchtrip.harness.campaign.tally import OPERATORS
 from torchtrip.harness.triage.raw_failure import torch_label
 from torchtrip.harness.workers.build import Build
 from torchtrip.harness.workers.interpreters import Interpreters, Unavailable
@@ -94,12 +95,19 @@ def probe(
         executor = interpreters.executor_for(path)
     except Unavailable as unavailable:
         return unavailable
+    # It reads the build's files, which a Dask worker has and the controller may not.
+    _ = executor.build.fingerprint
     is_guided = settings.is_free and settings.guide and covered(path) and not executor.saver(path)
     is_measured = is_guided or settings.is_aimed
+    catalogues = interpreters.generator.catalogues(GeneratorOptions((path,))) if settings.is_free else {}
+    if settings.aimed_operators and SWEEP in catalogues:
+        aimed = GeneratorOptions((path,), only_ops=settings.aimed_operators)
+        if size := interpreters.generator.ask("catalogue_size", aimed, options=aimed):
+            catalogues = {OPERATORS: size, **catalogues}
     return Probed(
         executor.build,
         torch_label(executor, path),
-        interpreters.generator.catalogues(GeneratorOptions((path,))) if settings.is_free else {},
+        catalogues,
         executor.ask("function_sizes", Input(""), path, _READING_SECONDS, known=packages)
         if is_measured
         else None,

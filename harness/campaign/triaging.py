@@ -58,5 +58,6 @@ def triage_raw(
     ):
         attempt = Triage(again, Minimizer(unpatched, should_stop=should_stop), known)
         ending = attempt.run(steps)
-    rest = dataclasses.replace(raw, source=attempt.failure.case.source, result=attempt.failure.result)
+    result = dataclasses.replace(attempt.failure.result, path=path, blamed=attempt.failure.path)
+    rest = dataclasses.replace(raw, source=attempt.failure.case.source, result=result)
     return Triaged(ending, rest, cpu_seconds() - started)

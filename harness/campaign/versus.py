@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from torchtrip.harness.campaign.aim import Aim
 from torchtrip.harness.triage.blaming_change import at_fault
-from torchtrip.harness.workers.baseline import AgainstBaseline
 from torchtrip.harness.workers.build import Build
 from torchtrip.harness.workers.interpreters import Interpreters
 from torchtrip.oracles.types.change import Changed
@@ -20,7 +19,7 @@ class Versus:
     # Whether the build under test is work in progress, and no release. Nothing is learnt from it for good.
     is_change: bool = False
     aim: Aim | None = None
-    # Whether the aim has all that differs between the two builds.
+    # Whether the aim is one function, and nothing else differs between the two builds.
     is_whole: bool = False
 
     @property
@@ -29,7 +28,7 @@ class Versus:
 
     @property
     def only_suspect(self) -> Changed | None:
-        return self.changes[0] if self.is_whole and len(self.changes) == 1 else None
+        return self.changes[0] if self.is_whole else None
 
 
 def blame(
@@ -39,8 +38,4 @@ def blame(
     interpreters: Interpreters,
     should_stop: Callable[[], bool],
 ) -> Changed | None:
-    stock = interpreters.executor_for(path)
-    assert isinstance(stock, AgainstBaseline)
-    return at_fault(
-        changes, interpreters.fastest_for(path, probes=True), stock, Input(source), path, should_stop
-    )
+    return at_fault(changes, interpreters, Input(source), path, should_stop)

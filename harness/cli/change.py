@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import os
 import shutil
 from collections.abc import Sequence
 
@@ -16,7 +17,7 @@ from torchtrip.harness.problems import BadInput
 from torchtrip.harness.reports.text import count
 from torchtrip.harness.seeds.pool import Seed
 from torchtrip.harness.workers import changes
-from torchtrip.harness.workers.baseline import is_change
+from torchtrip.harness.workers.baseline import BROKEN, is_change, is_in_development
 from torchtrip.harness.workers.interpreters import Interpreters
 
 
@@ -32,34 +33,34 @@ def examine(interpreters: Interpreters, asked: Sequence[str], paths: Sequence[st
     else:
         terminal.warn(f"aiming at {count(len(found), 'changed function')}")
     interpreters.watched = {each.place: each.file for each in found or () if each.file}
-    # Then nothing else can be the cause: the binaries and all the other packages are the same.
-    is_whole = bool(old and not asked and old.build.environment == new.build.environment)
-    return Versus(
-        old.build if old else None,
-        is_change=not old or is_change(new.build, old.build),
-        aim=Aim(found) if found else None,
-        is_whole=is_whole,
-    )
+    if not old:
+        has_diff = any(os.path.isfile(word) and not word.endswith(".py") for word in asked)
+        return Versus(None, has_diff or is_in_development(new.build), Aim(found or ()))
+    is_alone = not asked and len(found or ()) == 1 and old.build.environment == new.build.environment
+    is_whole = is_alone and not changes.differ_beyond_python(new, old, paths)
+    return Versus(old.build, is_change(new.build, old.build), Aim(found) if found else None, is_whole)
 
 
 def aimed(settings: Settings, versus: Versus, seeds: Sequence[Seed], interpreters: Interpreters) -> Settings:
-    settings = dataclasses.replace(settings, is_aimed=bool(versus.aim))
-    if settings.paths or not versus.aim:
+    if not versus.aim:
+        return settings
+    settings = dataclasses.replace(settings, is_aimed=True, aimed_operators=versus.aim.operators)
+    if settings.paths:
         return settings
     executor = interpreters.executors[0]
     found = versus.aim.paths(seeds, executor.build)
-    return dataclasses.replace(
-        settings, paths=tuple(path for path in found if not executor.why_unavailable(path))
-    )
+    # One that the change has broken stays, and ends the campaign.
+    usable = (path for path in found if (executor.why_unavailable(path) or BROKEN).startswith(BROKEN))
+    return dataclasses.replace(settings, paths=tuple(usable))
 
 
 def corpus_for(corpus: Corpus, versus: Versus, interpreters: Interpreters, settings: Settings) -> Corpus:
     """A change's faults are no bugs of its release, so they go into a corpus of their own."""
-    if not (versus.baseline and versus.is_change):
+    if not versus.is_change:
         return corpus
     folder = corpus.work / "changes" / interpreters.executors[0].build.fingerprint
     with files.explaining(f"write to the corpus {corpus.folder}"):
-        # A night replays the entries, and a change may bring back one that was fixed.
-        for name in corpus.entries if settings.replay else ():
+        # A night replays the entries. With no baseline, only they can say what is old.
+        for name in corpus.entries if settings.replay or not versus.baseline else ():
             shutil.copytree(corpus.folder / name, folder / name, dirs_exist_ok=True)
     return Corpus.writable(folder)

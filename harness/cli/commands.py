@@ -305,7 +305,7 @@ def show_pool(**arguments: Any) -> int:
 @pool.command("merge")
 @click.argument("others", metavar="FILE...", nargs=-1, required=True, type=options.UserPath(dir_okay=False))
 @click.option("--out", required=True, type=options.UserPath(dir_okay=False), help="The pool to add them to.")
-@click.option("--newest", is_flag=True, help="Take only the seeds of the newest torch in the files.")
+@click.option("--newest", is_flag=True, help="Keep only the seeds of the newest torch.")
 def merge_pools(**arguments: Any) -> int:
     """Join pools, and drop the seeds that others make needless."""
     return _run("pool:merge", arguments)

@@ -91,6 +91,7 @@ def fuzz(
         replay=reports is not None,
         shard=shard,
         pythons=setup.pythons,
+        versus=tuple(filter(None, (setup.baseline, *changed))),
         resume=resume,
         guide=guide,
     )
@@ -164,6 +165,10 @@ def _exit_status(campaign: Campaign, run: dict[str, Any]) -> int:
     if any(finding["fails_run"] for finding in run["findings"]):
         return 1
     require_whole(campaign.corpus)
+    if waiting := campaign.unconfirmed_regressions:
+        raise Problem(
+            f"{count(waiting, 'case')} did worse than on the baseline, with no time left to confirm it"
+        )
     if not any(tally.compared for tally in campaign.tally.paths.values()):
         reason = "" if campaign.sources.builds else next(iter(campaign.sources.unavailable.values()), "")
         late = "It stopped before a case was done." if not campaign.tally.cases else "No path took any case."

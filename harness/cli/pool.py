@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from pathlib import Path
 
-from packaging.version import Version
-
 from torchtrip.harness.cli import terminal
 from torchtrip.harness.reports.text import count
 from torchtrip.harness.seeds import store
@@ -15,10 +13,7 @@ from torchtrip.harness.seeds.pool import SeedPool
 
 def merge(others: tuple[Path, ...], out: Path, newest: bool) -> int:
     seeds = [seed for file in others for seed in store.read(file)]
-    if newest:
-        release = max({seed.torch for seed in seeds}, key=Version, default="")
-        seeds = [seed for seed in seeds if seed.torch == release]
-    _describe(out, store.add(out, seeds, pack=True))
+    _describe(out, store.add(out, seeds, lambda pool: (pool.of_newest() if newest else pool).packed()))
     return 0
 
 

@@ -98,6 +98,8 @@ def warnings(run: Json) -> list[str]:
             if (other := name.removeprefix(SET_ASIDE)) != name:
                 cases = count(number, "case was", "cases were")
                 found.append(f"On {path}, {cases} set aside for bugs of {other}. Fuzz that path to see them.")
+    if run["baseline"] and not run["changed"]:
+        found.append("No changed function was aimed at, so the campaign may not have run the change at all.")
     if idle := sum(not row["line_runs"] for row in run["changed"]):
         found.append(
             f"No case ran the changed lines of {count(idle, 'function')}. Nothing is known of those."

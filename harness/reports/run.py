@@ -72,9 +72,6 @@ def run_report(campaign: Campaign, fail_on: Rank) -> Json:
         internal_errors=tally.faults,
     )
     fields = records.dump(run)
-    for row in fields["findings"] if baseline else ():
-        # Each hit has been compared with the baseline, whether or not the corpus has its entry.
-        row["fails_run"] |= bool(row["hits"] and not row["flaky"] and Rank(row["rank"]).reaches(fail_on))
     for row in (*fields["findings"], *fields["replay"]):
         row["file"] = str(privacy.folder_seen_from(corpus.folder) / row["id"] / CASE)
     fields = privacy.json_without_paths(fields)

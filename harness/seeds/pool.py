@@ -7,6 +7,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
+from packaging.version import Version
+
 from torchtrip.generators.base.generated import Generated
 from torchtrip.oracles.types import signal as signals
 from torchtrip.oracles.types.signal import Signal
@@ -95,6 +97,10 @@ class SeedPool:
             ranked = sorted(self, key=lambda s: (bool(s.signal), latest[s.torch], s.worth), reverse=True)
             self._seeds = {_key(seed): seed for seed in ranked[:MOST_SEEDS]}
         self._known.clear()
+
+    def of_newest(self) -> SeedPool:
+        newest = max({seed.torch for seed in self}, key=Version, default="")
+        return SeedPool(seed for seed in self if seed.torch == newest)
 
     def packed(self) -> SeedPool:
         """Without the seeds that others make needless, as happens where shards have found the same lines."""

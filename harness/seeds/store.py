@@ -5,7 +5,7 @@ from __future__ import annotations
 import gzip
 import json
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import filelock
@@ -44,13 +44,14 @@ def read_if_there(file: Path) -> list[Seed]:
     return read(file) if file.exists() else []
 
 
-def add(file: Path, seeds: Iterable[Seed], pack: bool = False) -> SeedPool:
+def add(
+    file: Path, seeds: Iterable[Seed], then: Callable[[SeedPool], SeedPool] = lambda pool: pool
+) -> SeedPool:
     """Merge them into the file, which other campaigns may be adding to as well."""
     with files.explaining(f"write the seed pool {file}"):
         file.parent.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(file.with_name(f".{file.name}.lock")):
-            pool = SeedPool([*seeds, *read_if_there(file)])
-            pool = pool.packed() if pack else pool
+            pool = then(SeedPool([*seeds, *read_if_there(file)]))
             rows = [{**records.dump(seed), "signal": to_hex(seed.signal)} for seed in pool]
             text = json.dumps({"format": FORMAT, "seeds": rows})
             files.replace(file, gzip.compress(text.encode(), compresslevel=6, mtime=0))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import tempfile
 import tokenize
@@ -11,10 +10,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from torchtrip.harness.problems import Problem
-from torchtrip.harness.workers.baseline import AgainstBaseline
-from torchtrip.harness.workers.executor import Executor
-from torchtrip.harness.workers.interpreter import Interpreter
-from torchtrip.harness.workers.worker_executor import WorkerExecutor
+from torchtrip.harness.workers.interpreters import Interpreters
 from torchtrip.oracles.types.change import Changed, Hunk
 from torchtrip.oracles.types.paths import Path as Stages
 from torchtrip.oracles.types.request import Input, Request
@@ -24,19 +20,19 @@ from torchtrip.oracles.worker.overlay import VARIABLE
 
 def at_fault(
     changes: Sequence[Changed],
-    measuring: Executor,
-    stock: AgainstBaseline,
+    interpreters: Interpreters,
     case: Input,
     path: str,
     should_stop: Callable[[], bool],
 ) -> Changed | None:
     """The one without which the case passes. None if that takes several, or if time runs out."""
+    measuring = interpreters.fastest_for(path, probes=True)
     reached = measuring.run(Request(case, Stages(path), fresh=True, coverage=True, lines=True)).reached
     revertible = [each for each in changes if each.hunks]
     ran = [each for each in revertible if each.lines_ran(reached)]
 
     def cures(some: Sequence[Changed]) -> bool:
-        return not should_stop() and _passes_without(some, stock, case, path)
+        return not should_stop() and _passes_without(some, interpreters, case, path)
 
     # Code that runs only on import, or that crashes, leaves no signal.
     return search(ran, cures) or search([each for each in revertible if each not in ran], cures)
@@ -51,7 +47,7 @@ def search(suspects: Sequence[Changed], cures: Callable[[Sequence[Changed]], boo
     return suspects[0] if suspects and (is_shown or cures(suspects)) else None
 
 
-def _passes_without(changes: Sequence[Changed], stock: AgainstBaseline, case: Input, path: str) -> bool:
+def _passes_without(changes: Sequence[Changed], interpreters: Interpreters, case: Input, path: str) -> bool:
     """It takes a new interpreter, since a function may have done its work on import."""
     hunks: dict[str, set[Hunk]] = defaultdict(set)
     for each in changes:
@@ -59,17 +55,14 @@ def _passes_without(changes: Sequence[Changed], stock: AgainstBaseline, case: In
     with tempfile.TemporaryDirectory(prefix="torchtrip-") as folder:
         overlay = Path(folder, "overlay.json")
         overlay.write_text(json.dumps({place: reverted(place, own) for place, own in hunks.items()}))
-        with contextlib.closing(
-            Interpreter(stock.new.interpreter.python, {VARIABLE: str(overlay)})
-        ) as interpreter:
-            try:
-                executor = AgainstBaseline(WorkerExecutor(interpreter, stock.limits), stock.old)
+        try:
+            with interpreters.another({VARIABLE: str(overlay)}) as executor:
                 return (
                     not executor.why_unavailable(path) and executor.judge(case, path).verdict is Verdict.PASS
                 )
-            except Problem:
-                # The rest of the change does not import without this part.
-                return False
+        except Problem:
+            # The rest of the change does not import without this part.
+            return False
 
 
 def reverted(place: str, hunks: set[Hunk]) -> str:

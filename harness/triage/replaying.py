@@ -11,6 +11,7 @@ from torchtrip.harness.corpus.entry import Entry, Environment, Status
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.identity.signature import SCHEME, Symptom
 from torchtrip.harness.workers import crashes
+from torchtrip.harness.workers.baseline import BROKEN
 from torchtrip.harness.workers.build import Build, release
 from torchtrip.harness.workers.cross_version import CrossVersion
 from torchtrip.harness.workers.executor import Executor, Fresh
@@ -75,9 +76,8 @@ def replay(executor: Executor, entry: Entry, source: str) -> Replayed:
         executor = executor.inner
     build = executor.build
     if reason := _why_not(executor, entry):
-        return Replayed(
-            entry, build, Result(entry.path, Verdict.UNAVAILABLE, reason), Outcome.SKIPPED, reason
-        )
+        outcome = Outcome.REGRESSED if reason.startswith(BROKEN) else Outcome.SKIPPED
+        return Replayed(entry, build, Result(entry.path, Verdict.UNAVAILABLE, reason), outcome, reason)
     seconds = min(executor.limits.seconds, _HANG_SECONDS) if entry.kind is Kind.HANG else None
     replayed = _interpret(entry, build, executor.blame(Input(source), entry.path, seconds))
     if replayed.outcome in (Outcome.KNOWN, Outcome.PASSES):

@@ -13,10 +13,12 @@ from torchtrip.harness.triage.minimizing import short_wait
 from torchtrip.harness.workers.executor import Executor
 from torchtrip.harness.workers.process import Lost
 from torchtrip.oracles.types import records
+from torchtrip.oracles.types.change import EAGER
 from torchtrip.oracles.types.mismatch import Error
 from torchtrip.oracles.types.request import Request
 from torchtrip.oracles.types.verdicts import Kind
 
+_NEEDS_A_BASELINE = "# Eager itself has changed, so give this script --baseline and the old interpreter.\n"
 _LAST_RESORT = """\
 if __name__ == "__main__":
     # Plain torch has no short way to show this one.
@@ -30,7 +32,9 @@ if __name__ == "__main__":
 
 def reproducer(executor: Executor, failure: Failure) -> str:
     """A block must fail in the right way, and its control, which converts nothing, must pass."""
-    body = _body(failure.case.source)
+    body = split_main_block(failure.case.source)[0].rstrip() + "\n\n\n"
+    if "import torch\n" not in body:
+        body = body + "import torch\n\n"
     path = failure.path
     timeout, crosses = executor.seconds_for(path) + 30, bool(executor.saver(path))
     offers = executor.ask(
@@ -41,16 +45,8 @@ def reproducer(executor: Executor, failure: Failure) -> str:
         block, control = start + offer["block"], start + offer["control"]
         if _shows(failure, _run(executor, failure, block)) and _run(executor, failure, control) is None:
             return str(block)
-    return with_last_resort(failure.case.source, path)
-
-
-def with_last_resort(source: str, path: str) -> str:
-    return _body(source) + _LAST_RESORT.format(path=path)
-
-
-def _body(source: str) -> str:
-    body = split_main_block(source)[0].rstrip() + "\n\n\n"
-    return body if "import torch\n" in body else body + "import torch\n\n"
+    note = _NEEDS_A_BASELINE if failure.mismatch.stage == EAGER else ""
+    return body + note + _LAST_RESORT.format(path=path)
 
 
 def _with_header(source: str, header: str) -> str:

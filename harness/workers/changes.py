@@ -25,12 +25,7 @@ def find(
     new: Executor, old: Executor | None, asked: Sequence[str], paths: Iterable[str]
 ) -> list[Changed] | None:
     """None if nothing is asked for, and the builds differ in too many files to aim at."""
-    # A backend of the user's own is named by its module.
-    values = (value for path in paths for part in Path(path).parts for value in part.options.values())
-    modules = [value for value in values if "." in value]
-    places, *earlier = (
-        {**each.build.sources, **_call(each, "locate", modules=modules)} for each in (new, old) if each
-    )
+    places, *earlier = _places(new, old, paths)
     compared = _call(new, "changed", new=places, old=earlier[0]) if earlier else None
     found = None if compared is None else [records.load(Changed, each) for each in compared]
     if not asked:
@@ -38,7 +33,21 @@ def find(
     # The comparison knows the old text, which it takes to tell which function is at fault.
     known = {each.name: each for each in found or ()}
     named = {each.name: known.get(each.name, each) for word in asked for each in _named(new, places, word)}
-    return list(named.values())
+    if not (named or old):
+        raise BadInput("--changed: the diff changes no Python function that the build under test has")
+    return list(named.values()) or found
+
+
+def differ_beyond_python(new: Executor, old: Executor, paths: Iterable[str]) -> bool:
+    places, earlier = _places(new, old, paths)
+    return bool(_call(new, "differ_beyond_python", new=places, old=earlier))
+
+
+def _places(new: Executor, old: Executor | None, paths: Iterable[str]) -> list[dict[str, list[str]]]:
+    # A backend of the user's own is named by its module.
+    values = (value for path in paths for part in Path(path).parts for value in part.options.values())
+    modules = [value for value in values if "." in value]
+    return [{**each.build.sources, **_call(each, "locate", modules=modules)} for each in (new, old) if each]
 
 
 def _named(executor: Executor, places: Any, word: str) -> list[Changed]:

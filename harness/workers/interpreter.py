@@ -33,7 +33,8 @@ class _Parent:
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.worker: Worker | None = None
-        self.prepared: set[str] = set()
+        # In order, each preparation with its arguments.
+        self.prepared: dict[str, tuple[str, dict[str, Any]]] = {}
 
 
 class Interpreter:
@@ -48,7 +49,8 @@ class Interpreter:
         self._reasons: dict[tuple[str, bool], str | None] = {}
         # The paths for which new workers start with torch's lazy tables filled.
         self.warm: frozenset[str] = frozenset()
-        self._probed: set[str] = set()
+        # Those for which they can measure lines too.
+        self.probed: frozenset[str] = frozenset()
         self._build: Build | None = None
         self._root = self._start()
 
@@ -115,7 +117,7 @@ class Interpreter:
 
     def warm_up(self, path: str, probes: bool = False, watched: Mapping[str, str] = {}) -> None:
         """With `probes`, it readies the path for measuring lines, in the `watched` files too."""
-        if path in self.warm and (not probes or path in self._probed):
+        if path in self.warm and (not probes or path in self.probed):
             return
         # A backend that cannot convert even the tiny model shows it on the first case.
         with contextlib.suppress(Lost, Raised):
@@ -130,7 +132,7 @@ class Interpreter:
                 ) from None
         with self._lock:
             self.warm |= {path}
-            self._probed |= {path} if probes else set()
+            self.probed |= frozenset([path] if probes else [])
 
     def trim_cache(self) -> None:
         scratch.trim_cache(self._root.scratch)
@@ -147,10 +149,13 @@ class Interpreter:
 
     def _fork_from(self, parent: _Parent, preparation: str, arguments: dict[str, Any]) -> Worker:
         if parent.worker is None or not parent.worker.alive:
-            parent.worker, parent.prepared = self._fork_root(), set()
+            parent.worker, earlier, parent.prepared = self._fork_root(), parent.prepared, {}
+            # Its workers are still taken to be warm, and to have probes.
+            for name, given in earlier.values():
+                self._fork_from(parent, name, given).close()
         if (key := repr((preparation, arguments))) not in parent.prepared:
             parent.worker.ask(preparation, _STARTING, **arguments)
-            parent.prepared.add(key)
+            parent.prepared[key] = preparation, arguments
         return parent.worker.fork()
 
     def _fork_root(self) -> Worker:

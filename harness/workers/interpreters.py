@@ -9,7 +9,7 @@ import os
 import sys
 import threading
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from torchtrip.harness.problems import BadInput, Problem
@@ -148,6 +148,15 @@ class Interpreters:
         if executor.build.is_slow(path):
             own.interpreter.trim_cache()
         return self._patched.setdefault(executor, Patched(executor))
+
+    @contextlib.contextmanager
+    def another(self, variables: dict[str, str]) -> Iterator[Executor]:
+        """The first build against the baseline, started anew with these in its environment."""
+        assert self.baseline
+        with contextlib.closing(Interpreter(self._running[0].python, variables)) as interpreter:
+            # So that `close` ends it too.
+            self._started[f"{interpreter.python} {variables}"] = interpreter
+            yield AgainstBaseline(WorkerExecutor(interpreter, self._setup.limits), self.baseline)
 
     def close(self) -> None:
         for interpreter in list(self._started.values()):

@@ -30,9 +30,9 @@ _IDLE_SECONDS = 120.0
 
 
 class _Slot:
-    def __init__(self, worker: Worker, warm: frozenset[str]) -> None:
-        # `warm` has the paths that were warmed up before the worker was forked.
-        self.worker, self.warm = worker, warm
+    def __init__(self, worker: Worker, warm: frozenset[str], probed: frozenset[str]) -> None:
+        # The paths that were warmed up, and given probes, before the worker was forked.
+        self.worker, self.warm, self.probed = worker, warm, probed
         self.cases, self.last_used, self.first_gigabytes = 0, time.monotonic(), 0.0
         self.history: collections.deque[str] = collections.deque(maxlen=_HISTORY_KEPT)
         # The requests that have paused, and what each has reached so far.
@@ -101,7 +101,8 @@ class WorkerExecutor(Executor):
 
     def _can_take(self, slot: _Slot, request: Request) -> bool:
         is_cold = request.patched and request.path in self.interpreter.warm - slot.warm
-        if request.fresh or is_cold or not slot.worker.alive:
+        is_blind = request.lines and request.path in self.interpreter.probed - slot.probed
+        if request.fresh or is_cold or is_blind or not slot.worker.alive:
             return False
         if slot.paused and request.may_pause:
             return True
@@ -115,8 +116,8 @@ class WorkerExecutor(Executor):
 
     def _start(self, path: str) -> _Slot:
         try:
-            warm = self.interpreter.warm
-            return _Slot(self.interpreter.fork_for(path), warm)
+            warm, probed = self.interpreter.warm, self.interpreter.probed
+            return _Slot(self.interpreter.fork_for(path), warm, probed)
         except (Lost, Raised, OSError) as error:
             self.interpreter.check_open()
             scratch.require_room(str(error))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import dataclasses
 import difflib
+import filecmp
 import importlib.util
 import re
 import tokenize
@@ -25,14 +26,14 @@ def locate(modules: Iterable[str]) -> dict[str, list[str]]:
     return {spec.name: list(spec.submodule_search_locations or filter(None, [spec.origin])) for spec in specs}
 
 
-def files_of(sources: Mapping[str, list[str]]) -> dict[str, Path]:
+def files_of(sources: Mapping[str, list[str]], pattern: str = "*.py") -> dict[str, Path]:
     """By each one's name from the top package on."""
     found: dict[str, Path] = {}
     for top, places in sources.items():
         for place in map(Path, places):
-            inside = {f"{top}/{file.relative_to(place).as_posix()}": file for file in place.rglob("*.py")}
+            inside = {f"{top}/{file.relative_to(place).as_posix()}": file for file in place.rglob(pattern)}
             found |= inside if place.is_dir() else {place.name: place}
-    return {name: file for name, file in found.items() if name.endswith(".py") and file.is_file()}
+    return {name: file for name, file in found.items() if file.match(pattern) and file.is_file()}
 
 
 def differing(new: Mapping[str, Path], old: Mapping[str, Path]) -> list[str]:
@@ -40,7 +41,7 @@ def differing(new: Mapping[str, Path], old: Mapping[str, Path]) -> list[str]:
 
     def is_same(name: str) -> bool:
         return name in old and (
-            new[name].samefile(old[name]) or new[name].read_bytes() == old[name].read_bytes()
+            new[name].samefile(old[name]) or filecmp.cmp(new[name], old[name], shallow=False)
         )
 
     return sorted(name for name in new if not is_same(name) and not name.endswith("/version.py"))
@@ -94,6 +95,10 @@ def _lines(file: Path) -> list[str]:
         return stream.read().split("\n")
 
 
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
 def _short(key: str) -> str:
     return key.partition(":")[2].partition("#")[0]
 
@@ -131,11 +136,22 @@ class _Source:
         return [self._described(key, by_hunk) for key, by_hunk in own.items()]
 
     def _owners(self, hunk: Hunk) -> Iterator[tuple[str, int]]:
-        """Each line of code with its innermost function. What was only deleted goes with the line before."""
+        """Each line of code with its innermost function."""
         numbers = [n for n in range(hunk.start, hunk.end) if self._lines[n].strip()[:1] not in ("", "#")]
-        for number in numbers or [max(hunk.start - (hunk.start == hunk.end), 0)]:
+        for number in numbers or [self._beside(hunk)]:
             around = [key for key, (start, end) in self.spans.items() if start <= number < end]
+            first = next((line for line in hunk.old if line.strip()), "@")
+            if not (numbers or first.lstrip().startswith("@")):
+                around = [key for key in around if _indent(self._lines[self.spans[key][0]]) < _indent(first)]
             yield around[-1] if around else f"{self._name}:{MODULE}", number + 1
+
+    def _beside(self, hunk: Hunk) -> int:
+        """For code that was only deleted: the line after a decorator, or the one before a statement."""
+        first = next((line for line in hunk.old if line.strip()), " ")
+        if first.lstrip().startswith("@"):
+            return min(hunk.end, len(self._lines) - 1)
+        code = (n for n in reversed(range(hunk.start)) if self._lines[n].strip()[:1] not in ("", "#"))
+        return next(code, 0)
 
     def _described(self, key: str, hunks: dict[Hunk, list[int]]) -> Changed:
         numbers = [number for each in hunks.values() for number in each]
@@ -158,7 +174,7 @@ class _Source:
         return {key: bits}
 
     def _users(self, numbers: list[int]) -> dict[str, int]:
-        """Lambdas on these lines, or else the functions that mention what the statements set, or else all."""
+        """Lambdas on these lines, or else the functions that mention what the statements set or import."""
         if lambdas := [self._index.places[number] for number in numbers if number in self._index.places]:
             return dict(lambdas)
         targets = (
@@ -168,8 +184,13 @@ class _Source:
             and any(node.lineno <= number <= (node.end_lineno or 0) for number in numbers)
             for target in (node.targets if isinstance(node, ast.Assign) else [node.target])
         )
-        names, users = set(targets), defaultdict[str, int](int)
+        imported = (
+            (node.asname or node.name).partition(".")[0]
+            for node in ast.walk(self._tree)
+            if isinstance(node, ast.alias) and node.lineno in numbers
+        )
+        names, users = {*targets, *imported}, defaultdict[str, int](int)
         for line, (function, bit) in self._index.places.items():
             if names.intersection(re.findall(r"\w+", self._lines[line - 1])):
                 users[function] |= bit
-        return users or dict.fromkeys(self._index.sizes, 0)
+        return users

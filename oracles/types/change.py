@@ -9,6 +9,8 @@ from dataclasses import dataclass
 MODULE = "<module>"
 # As `rule`: it is no pass, and it is none on the baseline either.
 AS_ON_BASELINE = "as-on-baseline"
+# As a mismatch's stage: eager itself does not do what it did on the baseline.
+EAGER = "eager"
 
 
 @dataclass(frozen=True)

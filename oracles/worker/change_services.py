@@ -16,14 +16,13 @@ from torchtrip.oracles.eager import trees
 from torchtrip.oracles.eager.observe import Nodes
 from torchtrip.oracles.run.cross_version import eager_tensors
 from torchtrip.oracles.run.judge import Judge
-from torchtrip.oracles.types.change import Changed
+from torchtrip.oracles.types.change import EAGER, Changed
 from torchtrip.oracles.types.mismatch import Mismatch
 from torchtrip.oracles.types.request import Request
 from torchtrip.oracles.worker.services import judging
 
 # Between two releases nearly everything has changed, and there is nothing to aim at.
 _MOST_FILES = 200
-EAGER = "eager"
 
 
 def locate(request: Request, modules: list[str]) -> dict[str, list[str]]:
@@ -44,6 +43,13 @@ def changed(request: Request, new: dict[str, list[str]], old: dict[str, list[str
         return None
     found = [each for name in names for each in changes.between(name, files[name], earlier.get(name))]
     return _with_callers(found, files)
+
+
+def differ_beyond_python(request: Request, new: dict[str, list[str]], old: dict[str, list[str]]) -> bool:
+    """In a header, a template or a binary."""
+    files, earlier = changes.files_of(new, "*"), changes.files_of(old, "*")
+    others = {name: file for name, file in files.items() if not name.endswith((".py", ".pyc"))}
+    return bool(changes.differing(others, earlier))
 
 
 def named(

@@ -70,7 +70,10 @@ def describe() -> Json:
     versions = {package: version for package in packages if (version := registry.version_of(package))}
     entries = importlib.metadata.entry_points(group=registry.ENTRY_POINT)
     plugins = {entry.name: entry.module.partition(".")[0] for entry in entries}
-    modules = (name.replace("-", "_") for name in ("torch", *versions, *plugins.values()))
+    compilers = (
+        e.module.partition(".")[0] for e in importlib.metadata.entry_points(group="torch_dynamo_backends")
+    )
+    modules = (name.replace("-", "_") for name in ("torch", *versions, *plugins.values(), *compilers))
     return {
         "environment": environment | versions,
         "stages": infos,

@@ -175,3 +175,14 @@ def test_it_can_be_aimed():
 def test_it_goes_with_no_other_feature():
     with pytest.raises(OptionsError, match="cases of its own"):
         validate(GeneratorOptions(enable=("sweep", "hooks")))
+
+
+def test_an_aten_name_gets_the_calls_that_reach_it():
+    options = GeneratorOptions(
+        ("compile:backend=aot_eager_decomp_partition",), only_ops=("aten.elu_backward",)
+    )
+    validate(options)
+    source = generate(0, 0, options).source
+    assert "elu" in source and ("requires_grad" in source or "elu_backward" in source)
+    with pytest.raises(ValueError, match="no call is known"):
+        validate(GeneratorOptions(only_ops=("aten.no_such_operator",)))

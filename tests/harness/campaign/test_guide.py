@@ -4,16 +4,20 @@ import dataclasses
 from pathlib import Path
 
 import pytest
-from fake_executor import OPERATORS, Bug, program
+from fake_executor import OPERATORS, Bug, FakeExecutor, program
 
 from torchtrip import Stage
 from torchtrip.generators.base.generated import Generated
 from torchtrip.harness.campaign import loop
+from torchtrip.harness.campaign.backlog import Backlog
 from torchtrip.harness.campaign.fuzzing import Run
 from torchtrip.harness.campaign.guide import Guide
 from torchtrip.harness.campaign.settings import Settings
+from torchtrip.harness.campaign.versus import Versus
+from torchtrip.harness.cli import change
 from torchtrip.harness.seeds import store
 from torchtrip.harness.seeds.pool import Seed, SeedPool
+from torchtrip.harness.workers.baseline import AgainstBaseline
 
 PATH, POOL = "export", Path("corpus/.work/pool.json.gz")
 FUNCTIONS = {f"torch/export/ops.py:{name}": 2 for name in (*OPERATORS, "relu", "never")}
@@ -151,3 +155,30 @@ def test_seeds_of_a_path_that_is_left_out_go_to_one_with_their_compiler(fake):
     for path in paths:
         guide.add_path(path, fake.build, paths)
     assert guide.unreplayed == {paths[0]: [], paths[1]: seeds[:1]}
+
+
+@pytest.fixture
+def against(fake, fake_interpreters, monkeypatch):
+    """The fake build becomes a change of a second one."""
+    old = FakeExecutor()
+    fake_interpreters.executors = [AgainstBaseline(fake, old)]
+    monkeypatch.setattr(change, "examine", lambda *_: Versus(old.build, is_change=True))
+    return old
+
+
+def test_a_regression_is_saved_at_once_reduced_later_and_fails_every_run(torchtrip, fake, against):
+    fake.bugs, against.bugs = [Bug(("erf",)), Bug(("cos",))], [Bug(("cos",))]
+    for status in ("new", "regressed"):
+        ran = torchtrip(
+            "fuzz", "--baseline", "old", "--paths", "trace", "--cases", 14, "--seed", 1, "--json", "out.json"
+        )
+        (finding,) = ran.json()["findings"]
+        assert (ran.status, finding["status"], finding["operators"]) == (1, status, ["erf"])
+        assert finding["file"] in ran.out and not list(Path("corpus").glob("*/case.py"))
+
+
+def test_a_worse_case_that_there_was_no_time_to_confirm_is_no_pass(torchtrip, fake, against, monkeypatch):
+    fake.bugs = [Bug(("erf",))]
+    monkeypatch.setattr(Backlog, "take_urgent", lambda self: None)
+    ran = torchtrip("fuzz", "--baseline", "old", "--paths", "trace", "--cases", 14, "--seed", 1)
+    assert ran.refused("no time left", status=3)

@@ -5,7 +5,7 @@ import pytest
 from fake_executor import Bug, FakeExecutor, program
 
 from torchtrip.harness.triage.replaying import replay
-from torchtrip.harness.workers.baseline import AgainstBaseline, is_change
+from torchtrip.harness.workers.baseline import BROKEN, AgainstBaseline, is_change
 from torchtrip.oracles.types.mismatch import Error
 from torchtrip.oracles.types.request import Input, Outcome
 from torchtrip.oracles.types.result import Result
@@ -44,6 +44,13 @@ def pair(new, old):
 )
 def test_only_what_is_worse_than_on_the_baseline_is_a_finding(new, old, verdict):
     assert pair(new, old).judge(Input(program("sin")), "trace").verdict == verdict
+
+
+def test_a_path_that_only_one_side_has_is_unavailable_and_says_which():
+    executor = pair(None, None)
+    executor.new.unavailable["script"] = executor.old.unavailable["trace"] = "no import"
+    assert executor.why_unavailable("script") == f"{BROKEN}no import"
+    assert executor.why_unavailable("trace") == "on the baseline, no import"
 
 
 def test_replay_calls_an_open_entry_regressed_if_the_baseline_passes(entry):

@@ -56,6 +56,8 @@ def compare(tmp_path):
         ("aten.unfold", "aten.unfold_copy", ["_"]),
         ("omp simd", "omp parallel", ["Kernel.code"]),
         ("    if x > LIMIT:\n        return inner(x)\n", "", ["_#2"]),
+        ("@register(aten.flip)\n", "", ["_#2"]),
+        ("        return inner(x)\n    return x", "        return inner(x)\n    # return x", ["_#2"]),
         ("LIMIT = 8", "LIMIT = 9", ["<module>"]),
         ("class Kernel:", "def helper():\n    return 1\n\n\nclass Kernel:", ["helper"]),
         ("# Backwards.", "# From the end.\n", []),
@@ -83,6 +85,11 @@ def test_a_constant_runs_with_the_functions_that_read_it_and_a_table_with_its_la
     (constant,), (table,) = compare("LIMIT = 8", "LIMIT = 9"), compare("abs({x})", "fabs({x})")
     assert [name for name, _ in constant.signal] == ["pkg/ops.py:_#2"]
     assert [name for name, _ in table.signal] == ["pkg/ops.py:<lambda>"]
+
+
+def test_an_import_that_nothing_uses_never_counts_as_run(compare):
+    (change,) = compare("LIMIT = 8", "import os\nLIMIT = 8")
+    assert not change.ran({"pkg/ops.py:_": 1, "pkg/ops.py:_#2": 1})
 
 
 def test_a_function_is_named_with_or_without_its_class(tmp_path):
