@@ -116,6 +116,8 @@ def catalogue_names() -> list[str]:
 
 def catalogue_size(options: GeneratorOptions) -> int:
     """Of the one that the options enable. It is 0 if that does not suit their paths."""
+    if SWEEP in options.enable and not backends.swept(options.paths):
+        return 0
     catalogue = register.enabled(options)
     return len(catalogue.items(options)) if catalogue else 0
 

@@ -6,7 +6,7 @@ import torch
 from torchtrip.generators.base.chooser import SeededChooser
 from torchtrip.generators.base.options import GeneratorOptions, OptionsError
 from torchtrip.generators.catalogue import aten_call, sample_table
-from torchtrip.generators.generate import generate, validate
+from torchtrip.generators.generate import catalogue_size, generate, validate
 from torchtrip.generators.mined import sweep
 from torchtrip.oracles.compat import tables
 from torchtrip.oracles.eager.case import load_case
@@ -186,3 +186,11 @@ def test_an_aten_name_gets_the_calls_that_reach_it():
     assert "elu" in source and ("requires_grad" in source or "elu_backward" in source)
     with pytest.raises(ValueError, match="no call is known"):
         validate(GeneratorOptions(only_ops=("aten.no_such_operator",)))
+
+
+def test_a_campaign_walks_it_only_on_a_swept_backend():
+    sizes = [
+        catalogue_size(GeneratorOptions((path,), enable=("sweep",)))
+        for path in ("export+quantize", *DECOMPOSE)
+    ]
+    assert sizes[0] == 0 < sizes[1]
