@@ -17,6 +17,7 @@ from torchtrip.harness import syntax
 from torchtrip.harness.problems import BadInput
 from torchtrip.oracles.stages.backends import saved_suffixes
 from torchtrip.oracles.types.request import Input
+from torchtrip.oracles.types.settings import HOOKS, SETTINGS
 
 DEFAULT_MAX_MEGABYTES = 5.0
 
@@ -54,7 +55,7 @@ def get_calls():
     return [((), call[0]) if isinstance(call[0], dict) else (call[0], call[1] if call[1:] else {{}})]
 
 
-_SETTINGS = "TRAINING NO_GRAD COMPILER_SETTINGS ATOL RTOL METRIC ALLOW IGNORE_OUTPUTS compare before_call"
+_SETTINGS = "{settings}"
 for _name, _value in vars(_module).items():
     if _name in _SETTINGS.split() or _name.startswith("DYNAMIC_"):
         globals()[_name] = _value
@@ -93,7 +94,8 @@ def _looks_like_case(file: Path) -> bool:
 def read_case(name: str, max_megabytes: float = DEFAULT_MAX_MEGABYTES) -> Input:
     """Read a file, or wrap a reference of the form `package.module:function`."""
     if not os.path.exists(name) and (reference := _REFERENCE.fullmatch(name)):
-        source = _FROM_REFERENCE.format(module=reference[1].removesuffix(".py"), function=reference[2])
+        module, settings = reference[1].removesuffix(".py"), " ".join((*SETTINGS, *HOOKS))
+        source = _FROM_REFERENCE.format(module=module, function=reference[2], settings=settings)
         return Input(source, os.path.abspath(f"<{name}>"), os.getcwd())
     if name.lower().endswith(saved_suffixes()):
         raise BadInput(

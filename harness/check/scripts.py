@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import dataclasses
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,7 +23,12 @@ from torchtrip.oracles.types.request import Input, Request
 from torchtrip.oracles.types.script import Captured, Conversion, Ending
 
 _SERVICES = "torchtrip.oracles.worker.script_services"
-_CONVERTERS = "torch.compile, torch.export.export or torch.onnx.export"
+_CONVERTERS = ("torch.compile", "torch.export.export", "torch.onnx.export")
+_ANY_CONVERTER = f"{', '.join(_CONVERTERS[:-1])} or {_CONVERTERS[-1]}"
+# Those of `module.compile()`. Keras and `re` have a method of that name too, with other arguments.
+_COMPILE_KEYWORDS = {None, "backend", "disable", "dynamic", "fullgraph", "mode", "options"}
+# How a library is asked for a trained model.
+_TRAINED = re.compile(r"weights(_\w+)?|pretrained\w*")
 _DEFINING = ast.Import | ast.ImportFrom | ast.FunctionDef | ast.ClassDef | ast.Assign
 _NO_GPU = re.compile(r"CUDA|NVIDIA")
 _ON_THE_CPU = "it needs a GPU, and the CPU stands in for that"
@@ -47,6 +52,11 @@ class Script:
     def is_private(self) -> bool:
         return privacy.is_private(self.whole_source)
 
+    @property
+    def has_real_values(self) -> bool:
+        """Values that the script only drew at random are no better than others."""
+        return self.is_private or any(map(_asks_for_weights, ast.walk(syntax.parse(self.given.source))))
+
     def case(self, source: str) -> Input:
         """It has the values that the script read, and no longer shows where they came from."""
         text = printing.show(syntax.parse(source))
@@ -65,11 +75,12 @@ class Script:
         """Why a pass of its cases would not be a pass of the script. A waived verdict explains its error."""
         reasons = [f"{each.label}: {each.problem}." for each in self.conversions if each.problem]
         for each in self.conversions:
-            # Values that the script only drew at random are no better than others.
-            gaps = (*each.gaps, *(each.value_gaps if self.is_private else ()))
+            gaps = (*each.gaps, *(each.value_gaps if self.has_real_values else ()))
             reasons += [f"{each.label} is not checked as it is: {gap}." for gap in gaps]
         if self.ending and not is_waived:
             reasons.append(f"torchtrip's comparison does not show the script's failure. {self.how_it_ends()}")
+        if (early := self.eager_ending) and not (self.ending and self.ending.line == early.line):
+            reasons.append(f"Run to collect its cases, it {_told(early)}, so nothing after that is checked.")
         return f"{self.name}: {' '.join(reasons)}" if reasons else None
 
 
@@ -77,28 +88,42 @@ def _told(ending: Ending) -> str:
     return words.ending(ending.error).rstrip(".") + (f" (line {ending.line})" if ending.line else "")
 
 
+def _asks_for_weights(node: ast.AST) -> bool:
+    if isinstance(node, ast.keyword) and _TRAINED.fullmatch(node.arg or ""):
+        return ast.unparse(node.value) not in ("None", "False")
+    return isinstance(node, ast.Name | ast.Attribute) and ast.unparse(node).endswith("_Weights")
+
+
 def _converters_in(source: str) -> set[str]:
-    nodes = set(ast.walk(syntax.parse(source)))
-    # Not the package, as in `torch.export.Dim`.
-    nodes -= {node.value for node in nodes if isinstance(node, ast.Attribute)}
-    names = {getattr(node, field, "") for node in nodes for field in ("attr", "id", "name")}
-    return names & {"compile", "export"}
+    imported, found = privacy.imported_names(tree := syntax.parse(source)), set()
+    homes = [name.removesuffix("*") for name in imported if name.endswith("*")]
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name | ast.Attribute):
+            root, dot, rest = ast.unparse(node).partition(".")
+            found |= {each + dot + rest for each in (imported.get(root, root), *(h + root for h in homes))}
+        elif isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "compile" and not node.args:
+            found |= {_CONVERTERS[0]} if {each.arg for each in node.keywords} <= _COMPILE_KEYWORDS else set()
+    return found.intersection(_CONVERTERS)
 
 
-def read_script(interpreters: Interpreters, name: str, given: Input) -> Script | None:
-    """None for a case file. Raises BadInput for a script that gives no case."""
+def read_script(interpreters: Interpreters, name: str, given: Input, for_file: bool = False) -> Script | None:
+    """None for a case file. Raises BadInput for a script that gives no case, or is given `for_file`."""
     is_case = defines_case(given.source)
     converters = _converters_in(split_main_block(given.source)[0] if is_case else given.source)
     # Only running it shows which names these define.
     is_case |= re.search(r"import \*|globals\(\)", given.source) is not None
-    if not converters and (is_case or not _does_anything(given.source)):
+    if (is_case and (for_file or not converters)) or not (converters or _does_anything(given.source)):
         return None
+    no_case = f"{name} is no case file, which defines a model and get_inputs() or get_calls()."
+    if not converters:
+        raise BadInput(f"{no_case} It is not run as a script, since it does not name {_ANY_CONVERTER}.")
+    if for_file:
+        raise BadInput(f"{no_case} --artifact needs one: a script could write over the file to be checked.")
     executor = max(interpreters.executors, key=lambda executor: executor.build.release)
     # The workers that will run its cases have imported most of what it needs.
-    path = Path("export" if "export" in converters else "compile:backend=eager")
+    path = Path("compile:backend=eager" if converters == {_CONVERTERS[0]} else "export")
     given = dataclasses.replace(given, gate=None)
-    question = {"ask": "runs", "source": given.source}
-    if is_case and (executor.ask("record", given, path, question=question) or {}).get("runs"):
+    if is_case and not executor.ask(f"{_SERVICES}:gives_no_case", given, path):
         return None
     captured = capture(executor, name, given, path)
     gaps: tuple[str, ...] = ()
@@ -113,10 +138,7 @@ def read_script(interpreters: Interpreters, name: str, given: Input) -> Script |
         if is_case:
             return None
         how = f"{_told(captured.ending)} before it calls" if captured.ending else "never calls"
-        raise BadInput(
-            f"{name} is no case file, which defines a model and get_inputs() or get_calls(). As a script, "
-            f"it {how} a function or module through {_CONVERTERS}."
-        )
+        raise BadInput(f"{no_case} As a script, it {how} a function or module through {_ANY_CONVERTER}.")
     if all(each.problem for each in captured.conversions):
         problems = (f"{name}: {each.label}: {each.problem}." for each in captured.conversions)
         raise BadInput(f"{' '.join(dict.fromkeys(problems))} Write a case file that builds it.")
@@ -149,12 +171,15 @@ def _ask(executor: Executor, service: str, request: Request, **arguments: Any) -
 
 def capture(executor: Executor, name: str, given: Input, path: str) -> Captured:
     """If the worker dies, the script is run again as far as its first export."""
+    error = None
     for converts in (True, False):
         try:
             request = Request(given, Path(path), fresh=True)
-            return records.load(Captured, _ask(executor, "capture", request, converts=converts))
+            found = records.load(Captured, _ask(executor, "capture", request, converts=converts))
+            return dataclasses.replace(found, ending=found.ending or Ending(error)) if error else found
         except Lost as lost:
             error = crashes.describe(lost, executor.limits)
+    assert error
     raise BadInput(f"{name} {words.ending(error)}, even with nothing converted")
 
 
@@ -171,14 +196,19 @@ def with_scripts(
     cases: dict[str, Input],
     paths: dict[str, bool],
     is_named: bool,
+    given_names: Container[str],
+    for_file: bool,
     unread: dict[str, str],
     say: Callable[[str], None],
 ) -> tuple[list[tuple[dict[str, Input], dict[str, bool]]], list[Script]]:
-    """For `check`: the cases to run with their paths, and the scripts among them. It adds to `unread`."""
+    """For `check`: the cases to run with their paths, and the scripts among them. It adds to `unread`.
+
+    A file that was only found in a folder is never run as a script.
+    """
     plain, runs, scripts = {}, [], []
     for name, case in cases.items():
         try:
-            script = read_script(interpreters, name, case)
+            script = read_script(interpreters, name, case, for_file) if name in given_names else None
         except BadInput as problem:
             unread[name] = str(problem)
             continue

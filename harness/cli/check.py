@@ -84,7 +84,7 @@ def check(
             environments = [executor.build.described for executor in interpreters.executors]
             search, jobs = _search(vary, seed), jobs or usable_cores()
             runs, scripts = with_scripts(
-                interpreters, cases, by_path, bool(paths or saved), unread, terminal.say
+                interpreters, cases, by_path, bool(paths), names, bool(saved), unread, terminal.say
             )
             for some, own in runs:
                 chosen = {**own, **chosen}
@@ -104,7 +104,7 @@ def check(
     problem = problem or _problem(checked, chosen, unread)
     if not (problem or any(item.fails for item in checked)):
         reason = failing.unused_runtime(settings, [item.result for item in checked])
-        shown = {item.file for item in checked if item.result.verdict is not Verdict.PASS}
+        shown = {item.file for item in checked if item.result.is_allowed or item.result.rank}
         reason = reason or "\n".join(filter(None, (s.unchecked(s.name in shown) for s in scripts)))
         problem = BadInput(reason) if reason else None
     facts = {"environment": next(iter(environments), {}), "environments": environments, "finished": is_whole}

@@ -27,27 +27,15 @@ from torchtrip.oracles.eager.functions import as_module
 from torchtrip.oracles.eager.models import Models, WeightsSpoiled
 from torchtrip.oracles.types import words
 from torchtrip.oracles.types.mismatch import Where
-from torchtrip.oracles.types.settings import SettingError, Settings
+from torchtrip.oracles.types.settings import GATE_SETTINGS, HOOKS, SETTINGS, SettingError, Settings
 
 MODEL_SEED = 0
 INPUT_SEED = 1
 RUN_SEED = 2
 
 _serial = itertools.count()
-# The names that a case file may set, besides its model and its calls.
-_OF_THE_GATE = (
-    "ATOL",
-    "RTOL",
-    "METRIC",
-    "ALLOW",
-    "IGNORE_OUTPUTS",
-    "GENERATE",
-    "PROVIDERS",
-    "SESSION_OPTIONS",
-)
-_SETTINGS = ("TRAINING", "NO_GRAD", "DYNAMIC_DIMS", "COMPILER_SETTINGS", "FILE_NAMES", *_OF_THE_GATE)
-_FUNCTIONS = "get_model get_init_inputs get_inputs get_calls before_call compare"
-CASE_NAMES = frozenset(("Model", *_FUNCTIONS.split(), *_SETTINGS))
+_FUNCTIONS = "get_model get_init_inputs get_inputs get_calls"
+CASE_NAMES = frozenset(("Model", *_FUNCTIONS.split(), *HOOKS, *SETTINGS))
 _COMPILER_SETTING = re.compile(r"torch\._(inductor|functorch|dynamo)\.config(\.\w+)+")
 
 
@@ -56,6 +44,10 @@ class CaseError(Exception):
 
     # That of the `invalid` verdict.
     rule: str | None = None
+
+
+class NoCase(CaseError):
+    """Importing the file raises, or gives no model or no calls."""
 
 
 @dataclass(frozen=True)
@@ -196,14 +188,14 @@ def _execute(source: str, filename: str, module: types.ModuleType) -> None:
     # A file that parses its arguments at import must not see those of the program that loads it.
     arguments, sys.argv = sys.argv, [module.__file__ or filename]
     try:
-        with _blaming("importing the file"):
+        with _blaming("importing the file", NoCase):
             exec(code, vars(module))
     finally:
         sys.argv = arguments
 
 
 @contextlib.contextmanager
-def _blaming(step: str) -> Iterator[None]:
+def _blaming(step: str, kind: type[CaseError] = CaseError) -> Iterator[None]:
     try:
         yield
     except (CaseError, KeyboardInterrupt):
@@ -216,24 +208,24 @@ def _blaming(step: str) -> Iterator[None]:
         hint = ""
         if isinstance(error, ImportError) and "relative import" in str(error):
             hint = ". Name a model inside a package as MODULE:FUNCTION, such as package.model:build."
-        raise CaseError(f"{step} raised {type(error).__name__}: {error}{hint}") from error
+        raise kind(f"{step} raised {type(error).__name__}: {error}{hint}") from error
 
 
 def _describe(names: dict[str, Any], is_users: bool) -> Case:
     if "get_model" not in names and "Model" not in names:
-        raise CaseError("the file defines neither a class Model nor a function get_model()")
+        raise NoCase("the file defines neither a class Model nor a function get_model()")
     if "get_calls" not in names and "get_inputs" not in names:
-        raise CaseError("the file defines neither get_inputs() nor get_calls()")
+        raise NoCase("the file defines neither get_inputs() nor get_calls()")
     training = bool(names.get("TRAINING", False))
     dynamic_dims, expressions = read_dynamic_dims(names.get("DYNAMIC_DIMS", {}))
-    given, unused = {name: names.get(name) for name in (*_SETTINGS, "compare")}, []
+    given, unused = {name: names.get(name) for name in (*SETTINGS, "compare")}, []
     if given["METRIC"] and not re.search(r"(?i)top.?\d|cos|snr|[<>=]", str(given["METRIC"]).strip("<>")):
         unused.append(f"METRIC = {given.pop('METRIC')!r:.40} names none of torchtrip's metrics")
     if given["compare"] is not None and not _takes_two(given["compare"]):
         unused.append("compare does not take (expected, actual)")
         del given["compare"]
     try:
-        settings = Settings.of(*map(given.get, _OF_THE_GATE))
+        settings = Settings.of(*map(given.get, GATE_SETTINGS))
     except SettingError as error:
         raise CaseError(str(error)) from None
     holds_module = any(isinstance(value, torch.nn.Module) for value in names.values())
@@ -275,13 +267,13 @@ def _misspelt(names: Mapping[str, Any], source: str) -> dict[str, str]:
     """A name that the file never reads was meant for torchtrip, and so are export's for dynamic sizes."""
     found = {}
     for name, value in names.items():
-        if name.startswith("_") or callable(value) or inspect.ismodule(value) or name in _SETTINGS:
+        if name.startswith("_") or callable(value) or inspect.ismodule(value) or name in SETTINGS:
             continue
         if name.upper() in ("DYNAMIC_DIMS", "DYNAMIC_SHAPES", "DYNAMIC_AXES"):
             meant = ["DYNAMIC_DIMS"] if value else []
         else:
             is_read = len(re.findall(rf"\b{re.escape(name)}\b", source)) != 1
-            meant = [] if is_read else difflib.get_close_matches(name.upper(), _SETTINGS, 1, 0.85)
+            meant = [] if is_read else difflib.get_close_matches(name.upper(), SETTINGS, 1, 0.85)
         if meant and meant[0] not in names:
             found[name] = meant[0]
     return found

@@ -31,6 +31,11 @@ from torchtrip.oracles.types.script import Captured, Conversion
 Function = Callable[..., Any]
 Kwargs = Mapping[str, Any]
 
+# The arguments that a case has, and those that only name, store or report things.
+_OF_EXPORT = "mod f args kwargs dynamic_shapes strict"
+_OF_ONNX = """model args kwargs opset_version dynamo optimize dynamic_shapes dynamic_axes
+f input_names output_names external_data verbose report verify profile dump_exported_program artifacts_dir"""
+
 
 class _Record:
     """One target with one set of options."""
@@ -199,6 +204,7 @@ class _Capture:
         model, args = list(given.values())[:2]
         path = "export-strict" if given["strict"] else "export"
         record = self._exporting(model, tuple(args), given["kwargs"] or {}, path, given["dynamic_shapes"])
+        record.options.gaps += options.left_out(torch.export.export, given, _OF_EXPORT)
         return self._remember(convert(), (record, path))
 
     def _remember(self, program: Any, origin: tuple[_Record, str] | None) -> Any:
@@ -243,13 +249,13 @@ class _Capture:
         return module
 
     def _to_onnx(self, convert: Function, given: dict[str, Any]) -> Any:
-        opset = given["opset_version"]
-        if given.get("dynamo"):
+        opset, model = given["opset_version"], given["model"]
+        if given.get("dynamo") or isinstance(model, torch.export.ExportedProgram):
             path = options.part("onnx", opset=opset, optimize=None if given.get("optimize", True) else False)
         else:
             path = options.part("onnx-legacy", opset=opset)
-        if isinstance(model := given["model"], torch.export.ExportedProgram):
-            origin = self._longer(given, options.part("onnx", opset=opset))
+        if isinstance(model, torch.export.ExportedProgram):
+            origin = self._longer(given, path)
             self._onnx = origin and (origin[0], model.example_inputs)
         else:
             args, kwargs = given["args"], given.get("kwargs") or {}
@@ -263,6 +269,8 @@ class _Capture:
             is_switched = not given.get("dynamo") and str(given.get("training")).endswith("EVAL")
             with _in_eval_mode(model) if is_switched else contextlib.nullcontext():
                 self._onnx = self._exporting(model, args, kwargs, path, shapes), (args, kwargs)
+        if self._onnx:
+            self._onnx[0].options.gaps += options.left_out(torch.onnx.export, given, _OF_ONNX)
         with contextlib.suppress(ImportError):
             self._replace(importlib.import_module("onnxruntime").InferenceSession, "run", self._run_onnx)
         return convert()

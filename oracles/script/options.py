@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import inspect
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -32,6 +33,20 @@ def part(stage: str, **options: Any) -> str:
     return ":".join([stage, *(f"{name}={value}" for name, value in given.items())])
 
 
+def left_out(converter: Callable[..., Any], given: Mapping[str, Any], covered: str) -> list[str]:
+    """A gap for each argument that is off its default. Those in `covered` make none."""
+    parameters = inspect.signature(converter).parameters
+    defaults = {name: each.default for name, each in parameters.items() if each.default is not each.empty}
+    others = (
+        (name, value, defaults.get(name)) for name, value in given.items() if name not in covered.split()
+    )
+    return [
+        f"its argument {name} is left out"
+        for name, value, usual in others
+        if (value or usual) and value != usual
+    ]
+
+
 def of_compile(given: Mapping[str, Any], changed: Mapping[str, Any], inputs: Any) -> Options:
     """`changed` has the compiler's settings that the script has set."""
     made, backend = Options(""), given.get("backend", "inductor")
@@ -40,6 +55,8 @@ def of_compile(given: Mapping[str, Any], changed: Mapping[str, Any], inputs: Any
         is_imported = home != "__main__" and getattr(sys.modules.get(home), name, None) is backend
         backend = f"{home}.{name}" if is_imported else "eager"
         made.gaps += [] if is_imported else ["the backend eager stands in for the script's own"]
+    own = "mode options" if backend == "inductor" else "mode" if given.get("mode") == "default" else ""
+    made.gaps += left_out(torch.compile, given, f"backend dynamic fullgraph name {own}")
     settings = {**changed, **in_inductor(given.get("options") if backend == "inductor" else None)}
     is_marked = any(map(user_state.is_marked_dynamic, trees.tensors(inputs))) or None
     chosen = {

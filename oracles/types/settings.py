@@ -9,6 +9,20 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+# The names that a case file may set, besides its model and its calls. `Settings.of` takes the first.
+GATE_SETTINGS = (
+    "ATOL",
+    "RTOL",
+    "METRIC",
+    "ALLOW",
+    "IGNORE_OUTPUTS",
+    "GENERATE",
+    "PROVIDERS",
+    "SESSION_OPTIONS",
+)
+SETTINGS = ("TRAINING", "NO_GRAD", "DYNAMIC_DIMS", "COMPILER_SETTINGS", "FILE_NAMES", *GATE_SETTINGS)
+HOOKS = ("before_call", "compare")
+
 # Stands for every floating-point output.
 EVERY = ""
 # By an input's name, the least and the most of its integers: one pair, or one for each column.

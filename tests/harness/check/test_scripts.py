@@ -1,18 +1,22 @@
 """Plain scripts, as bug reports have them, and plain functions as models."""
 
+import sys
+import types
 from pathlib import Path
 
 import pytest
 
 from torchtrip.harness import privacy, reducer
 from torchtrip.harness.case_file import read_case
-from torchtrip.harness.check.scripts import capture
+from torchtrip.harness.check.scripts import Script, _converters_in, capture
 from torchtrip.harness.problems import BadInput
 from torchtrip.harness.triage.failure import Failure
 from torchtrip.harness.triage.minimizing import recorder
 from torchtrip.harness.triage.reproducing import reproducer
 from torchtrip.oracles.types.paths import Path as CasePath
 from torchtrip.oracles.types.request import Input, Request
+from torchtrip.oracles.types.script import Conversion
+from torchtrip.oracles.types.settings import HOOKS, SETTINGS
 from torchtrip.oracles.types.verdicts import Verdict
 
 EAGER = "compile:backend=eager"
@@ -178,7 +182,10 @@ def test_a_syntax_error_in_a_fence_has_the_line_of_the_file(tmp_path):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("import torch\nassert torch.ones(1) == 2\n", ["AssertionError (line 2)", "torch.compile"]),
+        (
+            "import torch\nassert torch.ones(1) == 2\ntorch.compile(abs)\n",
+            ["AssertionError (line 2)", "torch.compile"],
+        ),
         ("import torch\nf = torch.compile(torch.sin)\n", ["never calls"]),
         (
             "import threading, torch\ntorch.compile(lambda lock: 1)(threading.Lock())\n",
@@ -205,6 +212,89 @@ def test_check_passes_a_script_only_if_the_script_passes(torchtrip):
     assert (ran.status, [result["path"] for result in ran.json()["results"]]) == (0, [EAGER])
     Path("odd.py").write_text(right + "assert y.sum() == 3\n")
     assert torchtrip("check", "odd.py", "--vary", 0).refused("does not show", "line 3")
+    counting = 'assert torch._dynamo.utils.counters["stats"]["unique_graphs"]\n'
+    Path("early.py").write_text(right.replace("torch.nn.ReLU()", "lambda x: -x") + counting + right)
+    assert torchtrip("check", "early.py", "--vary", 0).refused("nothing after that is checked", "line 3")
+
+
+@pytest.mark.slow
+def test_a_missing_path_explains_no_error_of_a_script(torchtrip, interpreter, monkeypatch):
+    monkeypatch.setattr(interpreter, "why_unavailable", lambda path: None if path == "trace" else "missing")
+    Path("odd.py").write_text(
+        'import torch\nassert torch.compile(torch.nn.ReLU(), backend="eager")(torch.ones(1)) == 2\n'
+    )
+    assert torchtrip("check", "odd.py", "--vary", 0, "--paths", "all").refused("does not show")
+
+
+MAIN = 'if __name__ == "__main__":\n    open("ran", "w")\n'
+
+
+@pytest.mark.parametrize(
+    ("text", "arguments", "word"),
+    [
+        ("import re, torch\nre.compile('a')\n", ["check", "own/a.py"], "not run as a script"),
+        ("import torch\n", ["minimize", "own/a.py"], "not run as a script"),
+        ("import torch\ntorch.compile(abs)  # get_inputs\n", ["check", "own", "--paths", "trace"], "neither"),
+        ("import torch\ntorch.onnx.export\n", ["check", "own/a.py", "--artifact", "m.onnx"], "--artifact"),
+        (
+            "import torch\nf = torch.compile\nModel = torch.nn.ReLU\ndef get_inputs():\n    return 1 / 0\n",
+            ["check", "own/a.py", "--paths", "trace"],
+            "ZeroDivisionError",
+        ),
+    ],
+    ids=["re", "nothing", "folder", "artifact", "case"],
+)
+def test_main_is_not_run(torchtrip, text, arguments, word):
+    Path("own").mkdir()
+    Path("own/a.py").write_text(text + MAIN)
+    Path("m.onnx").touch()
+    assert torchtrip(*arguments).refused(word)
+    assert not Path("ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "converts"),
+    [
+        ("import torch as t\n@t.compile\ndef f(): pass", True),
+        ("from torch.export import export as e\ne(m)", True),
+        ("from torch.onnx import *\nexport(m)", True),
+        ("net.compile(backend='eager')", True),
+        ("net.compile(loss='mse')", False),
+        ("compile('1', '', 'eval'), table.export(), torch.export.Dim, torch.jit.export", False),
+    ],
+)
+def test_only_torchs_converters_make_a_script(text, converts):
+    assert bool(_converters_in(text)) == converts
+
+
+@pytest.mark.parametrize(
+    ("given", "is_real"),
+    [("weights='DEFAULT'", 1), ("pretrained=True", 1), ("Net_Weights.V1", 1), ("weights=None", 0), ("", 0)],
+)
+def test_random_values_do_not_stand_in_for_trained_ones(given, is_real):
+    conversion = Conversion(1, "f", EAGER, value_gaps=("some are random",))
+    script = Script("a.py", Input(f"import torchvision\ntorchvision.net({given})"), (conversion,), None, None)
+    assert bool(script.unchecked(False)) == is_real
+
+
+@pytest.mark.slow
+def test_an_argument_that_the_case_lacks_is_a_gap(captured, reference):
+    conversions = captured(
+        "import torch\nm, x = torch.nn.ReLU(), (torch.ones(2),)\n"
+        "torch.compile(m, backend='eager', options={})(*x)\n"
+        "torch.compile(m, backend='eager', options={'a': 1})(*x)\n"
+        "torch.onnx.export(m, x, dynamo=True, opset_version='none', custom_translation_table={abs: abs})\n"
+    )
+    names = [[gap.split()[2] for gap in each.gaps] for each in conversions]
+    assert names == [[], ["options"], ["custom_translation_table"]]
+
+
+def test_a_function_of_a_module_has_all_its_settings(monkeypatch):
+    module, names = types.ModuleType("own"), {}
+    vars(module).update(given := {name: object() for name in (*SETTINGS, *HOOKS)})
+    monkeypatch.setitem(sys.modules, "own", module)
+    exec(read_case("own:build").source, names)
+    assert given.items() <= names.items() and "GENERATE" in given
 
 
 @pytest.mark.slow
