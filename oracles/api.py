@@ -129,9 +129,9 @@ def check(
         results += [gate.with_layers(gate.run_artifact(file, folder), True, folder) for file in files]
     if misfit := next((result for result in results if result.rule == ARTIFACT_MISFIT), None):
         raise ValueError(misfit.detail)
-    if any(result.verdict == "pass" for result in results) and (
-        why := failing.unused_runtime(settings, results)
-    ):
+    named = dict.fromkeys(files, True) | chosen
+    is_passing = not any(failing.fails(result, results, named) for result in results)
+    if is_passing and (why := failing.unused_runtime(settings, results)):
         raise ValueError(why)
     return results
 

@@ -14,7 +14,7 @@ from torchtrip.oracles.compare.reference import Reference
 from torchtrip.oracles.eager.case import Call, Case, copies_of, require_values
 from torchtrip.oracles.eager.observe import Observation, Observer
 from torchtrip.oracles.gate import integers, sizes, ties, values
-from torchtrip.oracles.gate.dimensions import Dimensions, name_of
+from torchtrip.oracles.gate.dimensions import Dimensions, Place, name_of
 from torchtrip.oracles.gate.values import widened
 from torchtrip.oracles.gate.watching import Watched, is_integer, watch
 from torchtrip.oracles.types import error_text, words
@@ -74,6 +74,7 @@ class Planner:
         watched = self._watch() if any(map(is_integer, self._inputs.values())) else None
         tables = watched.tables if watched else {}
         self._tables = {words.input_name(key): lengths for key, lengths in tables.items()}
+        self._batches: set[frozenset[Place]] = set()
         self._masks = values.masks_among(self._inputs, tables)
 
     def call(self, variation: Variation) -> Call:
@@ -150,7 +151,7 @@ class Planner:
     def takes_by_accident(self, variation: Variation) -> bool:
         """Whether the call has sizes apart that belong together, so that a converted model may refuse it."""
         return bool(variation.apart) and ties.is_accident(
-            self.dimensions, variation.apart, self.call, self._run
+            self.dimensions, variation.apart, self.call, self._run, self._batches
         )
 
     def _is_float(self, key: Where) -> bool:

@@ -27,8 +27,12 @@ def is_accident(
     apart: Collection[str],
     make: Callable[[Variation], Call],
     run: Callable[[Call], Observation],
+    batches: set[frozenset[Place]],
 ) -> bool:
-    """`apart` names the dimensions that a call has one longer than the others of their size."""
+    """`apart` names the dimensions that a call has one longer than the others of their size.
+
+    `batches` has the sets of dimensions that are known to be one batch with the rest, and is added to.
+    """
     longer = [place for place in dimensions.formulas if name_of(place) in apart]
     formula = dimensions.formulas[longer[0]]
     shorter = [place for place, own in dimensions.formulas.items() if own == formula and place not in longer]
@@ -36,7 +40,10 @@ def is_accident(
         # A height and a width.
         return False
     is_first = not any(dim for _, dim in (*longer, *shorter))
-    if is_first and _are_one_batch(make(Variation({"*": "fresh"})), dimensions, (longer, shorter), run):
+    if frozenset(longer) in batches or (
+        is_first and _are_one_batch(make(Variation({"*": "fresh"})), dimensions, (longer, shorter), run)
+    ):
+        batches.update(map(frozenset, (longer, shorter)))
         return True
 
     def reads(extra: Sequence[Place], others: Sequence[Place]) -> bool | None:

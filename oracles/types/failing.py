@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from torchtrip.oracles.types.change import AS_ON_BASELINE
-from torchtrip.oracles.types.result import SESSIONS, Result
+from torchtrip.oracles.types.result import PROVIDER_FALLBACK, SESSIONS, Result
 from torchtrip.oracles.types.settings import Settings
 from torchtrip.oracles.types.verdicts import Rank, Verdict
 
@@ -22,7 +22,9 @@ def fails(
         return False
     if result.rank:
         return strict or result.rank.reaches(fail_on)
-    is_absent = result.is_refusal or result.verdict is Verdict.UNAVAILABLE
+    is_absent = (
+        result.is_refusal and result.rule != PROVIDER_FALLBACK
+    ) or result.verdict is Verdict.UNAVAILABLE
     others_pass = any(other.verdict is Verdict.PASS for other in beside)
     return strict or named[result.path] or not (is_absent and others_pass)
 

@@ -16,12 +16,10 @@ from torchtrip.oracles.stages import saved_file
 from torchtrip.oracles.stages.source import lines
 from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.names import leaves_module
-from torchtrip.oracles.types.result import SESSIONS
+from torchtrip.oracles.types.result import PROVIDER_FALLBACK, SESSIONS
 from torchtrip.oracles.types.stage import Intermediate, Rule
 
-FALLBACK = Rule(
-    "provider-fallback", "onnxruntime does not run the model on the providers that were asked for"
-)
+FALLBACK = Rule(PROVIDER_FALLBACK, "onnxruntime does not run the model on the providers that were asked for")
 _CPU, _RECORDING = "CPUExecutionProvider", "session.record_ep_graph_assignment_info"
 
 

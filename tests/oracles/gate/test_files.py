@@ -8,6 +8,7 @@ import torch
 
 import torchtrip
 from torchtrip.oracles.stages.registry import why_unavailable
+from torchtrip.oracles.types import failing
 
 
 class Masked(torch.nn.Module):
@@ -379,7 +380,9 @@ def test_a_provider_that_leaves_the_model_to_the_cpu_has_not_passed(model, input
 
     # Each build has Azure's provider, which takes no ordinary node, or else lacks it.
     for providers in ("NoSuch", "Azure", ["Azure", "CPU"]):
-        assert checked(providers=providers).rule == "provider-fallback"
+        assert (result := checked(providers=providers)).rule == "provider-fallback"
+    # It fails in a group too, where other refusals are only reported.
+    assert failing.fails(result, [result, checked()], {result.path: False})
     options = {
         "optimized_model_filepath": tmp_path / "optimized.onnx",
         "graph_optimization_level": "ORT_ENABLE_BASIC",
