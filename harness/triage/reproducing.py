@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import ast
 import dataclasses
+import textwrap
 
 from torchtrip.harness import syntax
 from torchtrip.harness.case_file import split_main_block
 from torchtrip.harness.identity.signature import normalize
+from torchtrip.harness.reducer import layout
 from torchtrip.harness.triage.failure import Failure
 from torchtrip.harness.triage.minimizing import short_wait
 from torchtrip.harness.workers.executor import Executor
 from torchtrip.harness.workers.process import Lost
+from torchtrip.oracles.stages import backends
 from torchtrip.oracles.types import records
 from torchtrip.oracles.types.change import EAGER
 from torchtrip.oracles.types.mismatch import Error
@@ -46,17 +49,22 @@ def reproducer(executor: Executor, failure: Failure) -> str:
         if _shows(failure, _run(executor, failure, block)) and _run(executor, failure, control) is None:
             return str(block)
     note = _NEEDS_A_BASELINE if failure.mismatch.stage == EAGER else ""
-    return body + note + _LAST_RESORT.format(path=path)
+    setup = textwrap.indent("\n".join(backends.setup_for(body)), "    ")
+    header = setup and f'if __name__ == "__main__":\n{setup}\n'
+    return _with_header(body, header) + note + _LAST_RESORT.format(path=path)
 
 
 def _with_header(source: str, header: str) -> str:
-    """The header goes after the file's first imports."""
+    """The header goes after the file's first imports, but before that of a package which it sets up."""
     if not header:
         return source
+
+    def may_precede(line: ast.stmt) -> bool:
+        is_import = isinstance(line, ast.Import | ast.ImportFrom | ast.Expr)
+        return is_import and (layout.is_docstring(line) or not backends.setup_for(ast.unparse(line)))
+
     statements = syntax.parse(source).body
-    first = next(
-        (s for s in statements if not isinstance(s, ast.Import | ast.ImportFrom | ast.Expr)), statements[-1]
-    )
+    first = next((line for line in statements if not may_precede(line)), statements[-1])
     at = min(node.lineno for node in (first, *getattr(first, "decorator_list", ()))) - 1
     lines = source.split("\n")
     return "\n".join((*lines[:at], header + "\n", *lines[at:]))

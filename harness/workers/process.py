@@ -46,9 +46,6 @@ importlib.import_module("{_SERVER}").serve_root(int(sys.argv[2]), *sys.argv[3:])
 """
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 
-# A case may import onnxruntime itself, on any path, and that reports to its makers by default.
-_UNLESS_SET = {"ORT_DISABLE_TELEMETRY": "1"}
-
 _meter = threading.local()
 
 
@@ -125,7 +122,7 @@ class Worker:
                 stderr=writing,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
-                env={**_UNLESS_SET, **os.environ, **_ONE_THREAD, "PYTHONHASHSEED": "0", **variables},
+                env={**os.environ, **_ONE_THREAD, "PYTHONHASHSEED": "0", **variables},
             )
 
         def reap() -> int:

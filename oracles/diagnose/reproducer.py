@@ -33,7 +33,7 @@ from torchtrip.oracles.eager.functions import as_module
 from torchtrip.oracles.eager.observe import REPEATS
 from torchtrip.oracles.run.conversion import Conversion, code_of
 from torchtrip.oracles.run.path_run import run_path
-from torchtrip.oracles.stages import registry
+from torchtrip.oracles.stages import backends, registry
 from torchtrip.oracles.stages.source import PYTREE, example_output, lines, output_tensors
 from torchtrip.oracles.types import paths
 from torchtrip.oracles.types.mismatch import Mismatch, Phase
@@ -91,14 +91,18 @@ def candidates(
     helper = f"{inspect.getsource(as_module)}\n" if _is_function(reference.case) else ""
 
     def setup(text: str) -> str:
-        return lines(*dict.fromkeys(stage.setup.code_for(text) for stage in stages), preamble)
+        codes = (*backends.setup_for(text), *(stage.setup.code_for(text) for stage in stages))
+        return lines(*dict.fromkeys(codes), preamble)
 
     def offer(body: Callable[[bool], str]) -> dict[str, str]:
-        converting, is_needed_early = prefix + helper + body(True), setup(source) != setup("")
+        converting = prefix + helper + body(True)
+        early = backends.setup_for(source)
+        is_needed_early = early or setup(source) != setup("")
         first = setup(source + converting)
         if is_needed_early:
             return {
-                "header": _block(first),
+                # It may come before the case's own import of torch.
+                "header": _block(lines(bool(early) and "torch." in first and "import torch", first)),
                 "block": _block(converting),
                 "control": _block(helper + body(False)),
             }

@@ -55,10 +55,15 @@ def avoided_by_settings(path: str) -> list[str]:
     return [name for setting in settings for name in profiles().get(setting, Profile()).avoid]
 
 
-def setup_of(backend: str) -> str:
-    """For a value of the option `backend`."""
-    package = backend.partition(".")[0]
-    return "\n".join(filter(None, (each.setup_of_backends.get(package) for each in by_package().values())))
+def setup_for(text: str | None) -> list[str]:
+    """That of each package that the text mentions, or with None, of all."""
+    pairs = (pair for each in by_package().values() for pair in each.setup_of_packages.items())
+    return [code for package, code in pairs if text is None or package in text]
+
+
+def set_up(text: str | None) -> None:
+    for code in setup_for(text):
+        exec(code, {})
 
 
 def last_backend(path: str) -> str:

@@ -117,6 +117,7 @@ def prepare(stage: Stage) -> str | None:
 
 
 def set_up(stage: Stage) -> None:
+    backends.set_up(" ".join(stage.setup.imports))
     exec(stage.setup.code_for(None), {"torch": torch})
 
 

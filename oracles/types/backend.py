@@ -139,8 +139,8 @@ class Backend:
     covers: Mapping[str, tuple[Package, ...]] = field(default_factory=dict)
     # By the name of a stage with the option `backend`, the default of that.
     default_backends: Mapping[str, str] = field(default_factory=dict)
-    # By a value of the option `backend`, or its top package: lines that must run before that is imported.
-    setup_of_backends: Mapping[str, str] = field(default_factory=dict)
+    # By a package's name: lines that must run before it is imported. Every worker runs them as it starts.
+    setup_of_packages: Mapping[str, str] = field(default_factory=dict)
     # By the function of the folder that makes a stage of such a file, as "module:function".
     saved_formats: Mapping[str, SavedFormat] = field(default_factory=dict)
     # For installing beside another torch: a requirement, and the releases of torch that it holds for.

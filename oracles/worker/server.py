@@ -24,6 +24,7 @@ import tempfile
 import traceback
 import typing
 
+from torchtrip.oracles.stages import backends
 from torchtrip.oracles.types import records
 from torchtrip.oracles.types.mismatch import Step
 from torchtrip.oracles.types.result import Result
@@ -72,6 +73,8 @@ def serve_root(descriptor: int, scratch: str, headers: str, *lent: str) -> None:
     os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", os.path.join(scratch, "inductor"))
     try:
         os.mkdir(scratch, 0o700)
+        # A case, a script or a plug-in may import any backend's package, on any path.
+        backends.set_up(None)
         overlay.install()
         _borrow(lent, os.path.join(scratch, "lent"))
         _serve(descriptor, scratch)

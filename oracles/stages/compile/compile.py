@@ -96,7 +96,6 @@ def _code(capture: Capture) -> str:
     config = {"cpp_wrapper": options["cpp_wrapper"]} if "cpp_wrapper" in options else None
     backend = ", backend=backend" if module else ""
     return lines(
-        backends.setup_of(options.get("backend", "")),
         module and f"from {module} import {function} as backend",
         any(map(options.get, _GLOBAL)) and "import torch._inductor.config",
         options.get("freezing") and "torch._inductor.config.freezing = True",
@@ -207,7 +206,7 @@ def _audit(compiled: Any, capture: Capture) -> None:
 
 def _probe(options: Mapping[str, Any]) -> str | None:
     backend = options.get("backend", "inductor")
-    exec(backends.setup_of(backend), {})
+    backends.set_up(backend)
     if "device" in options and "codegen" in options:
         return "on a GPU, Inductor writes Triton kernels anyway. Leave out codegen."
     if "device" in options and not torch.cuda.is_available():

@@ -13,6 +13,9 @@ from torchtrip.oracles.types.backend import (
     Sweep,
 )
 
+# onnxruntime reports to its makers unless this is set before it starts.
+SETUP = 'import os\nos.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")'
+
 _SCRIPT, _RUNTIME = "microsoft/onnxscript", "microsoft/onnxruntime"
 _RUNTIME_FORM = Form(
     "Describe the issue",
@@ -54,6 +57,7 @@ BACKEND = Backend(
         ),
         "onnx-legacy": Profile(ends_sweep=True),
     },
+    setup_of_packages={"onnxruntime": SETUP},
     saved_formats={"saved:stage": SavedFormat((".onnx", ".ort"))},
     former_blame={("onnx", "onnxruntime kernel"): "translation"},
     covers={"onnx": (EXPORT, _EXPORTER)},

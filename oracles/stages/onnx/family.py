@@ -12,7 +12,7 @@ import torch
 
 from torchtrip.oracles.eager import trees
 from torchtrip.oracles.stages import flat, source
-from torchtrip.oracles.stages.onnx import evaluator, sessions
+from torchtrip.oracles.stages.onnx import SETUP, evaluator, sessions
 from torchtrip.oracles.stages.onnx.undefined import UNDEFINED
 from torchtrip.oracles.stages.source import lines
 from torchtrip.oracles.types.capture import Capture
@@ -35,8 +35,6 @@ OPSET = Rule(
     "onnx-opset", "the exporter cannot write this model in the opset that was asked for, and keeps another"
 )
 
-# onnxruntime reports to its makers unless this is set before it starts.
-SETUP = 'import os\nos.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")'
 # NumPy has no bfloat16, so those go in and out as raw memory. 16 is its number in ONNX.
 BFLOAT16 = """import ctypes
 def to_runtime(x):

@@ -12,7 +12,7 @@ import torch
 from torchtrip.oracles.compat import export as compat_export
 from torchtrip.oracles.eager.case import Call
 from torchtrip.oracles.stages import saved_file
-from torchtrip.oracles.stages.onnx import family, sessions
+from torchtrip.oracles.stages.onnx import SETUP, family, sessions
 from torchtrip.oracles.stages.onnx.undefined import UNDEFINED
 from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.names import renamed
@@ -37,7 +37,7 @@ def stage(file: str) -> Stage:
         runner=_runner,
         intermediates=sessions.showing_intermediates,
         packages=("onnxruntime",),
-        setup_code=family.SETUP,
+        setup_code=SETUP,
         probe=lambda: compat_export.why_not_importable("onnxruntime"),
         rules=(family.NO_KERNEL,),
     )

@@ -13,7 +13,6 @@ BACKEND = Backend(
     modules=("openvino",),
     components={("openvino",): Component("OpenVINO", "openvinotoolkit/openvino", Form("Issue description"))},
     profiles={"openvino": Profile(favour=REWRITTEN, rare=("empty", "small-integers"))},
-    # It is also a backend of torch.compile.
-    setup_of_backends={"openvino": SETUP},
+    setup_of_packages={"openvino": SETUP},
     order=8,
 )

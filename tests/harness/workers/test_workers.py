@@ -10,7 +10,7 @@ import pytest
 
 from torchtrip.harness.workers.executor import Fresh
 from torchtrip.harness.workers.interpreter import Interpreter
-from torchtrip.harness.workers.process import Limits, cpu_seconds
+from torchtrip.harness.workers.process import Limits, Raised, Worker, cpu_seconds
 from torchtrip.harness.workers.worker_executor import WorkerExecutor
 from torchtrip.oracles.types.request import Input
 from torchtrip.oracles.types.verdicts import Kind, Verdict
@@ -201,3 +201,22 @@ def test_a_compilers_time_counts_once(executor, model):
     middle = cpu_seconds()
     Fresh(executor).judge(Input(model("return x")), "trace")
     assert middle - start >= 1 > cpu_seconds() - middle
+
+
+def test_a_worker_starts_with_all_telemetry_off(monkeypatch, tmp_path):
+    """An empty package stands for the real one."""
+    names = ["ORT_DISABLE_TELEMETRY", "OPENVINO_TELEMETRY_OPTOUT"]
+    for name in names:
+        monkeypatch.delenv(name)
+    (tmp_path / "openvino_telemetry.py").touch()
+    (tmp_path / "asked.py").write_text(
+        "import os\ndef variables():\n    return dict(os.environ)\n"
+        "def load():\n    import openvino_telemetry\n"
+    )
+    worker = Worker.start(sys.executable, {"PYTHONPATH": str(tmp_path)})
+    try:
+        assert [worker.ask("asked:variables").get(name) for name in names] == ["1", "1"]
+        with pytest.raises(Raised, match="halted"):
+            worker.ask("asked:load")
+    finally:
+        worker.close()

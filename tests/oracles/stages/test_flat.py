@@ -10,6 +10,7 @@ import pytest
 
 from torchtrip import Aspect, Stage, flat_stage
 from torchtrip.harness.check.glue import PROBES
+from torchtrip.harness.triage.reproducing import _with_header
 from torchtrip.oracles.compare.reference import Reference
 from torchtrip.oracles.diagnose import reproducer
 from torchtrip.oracles.eager.case import load_case
@@ -102,6 +103,20 @@ def test_the_stage_and_its_reproducers_switch_the_telemetry_off_first(path, sour
         block = reproducer.candidates(Reference(case), text, path, mismatch, 60, False)[0]["block"]
     before = block.partition("import openvino" if "export" in path else "torch.compile(")
     assert before[1] and all(line in before[0] for line in SETUP.splitlines())
+
+
+def test_a_plug_in_that_imports_openvino_has_the_telemetry_off(monkeypatch):
+    monkeypatch.delitem(sys.modules, "openvino_telemetry", raising=False)
+    registry.set_up(Stage("mine", "exported", "mine", imports=("openvino",)))
+    assert sys.modules["openvino_telemetry"] is None
+
+
+def test_a_reproducer_switches_the_telemetry_off_before_the_cases_own_import(source):
+    with load_case(text := source("return x.sin()")) as case:
+        mismatch, text = Mismatch(Kind.VALUE, "trace", Phase.CALL, 0), f"import openvino\n{text}"
+        header = reproducer.candidates(Reference(case), text, "trace", mismatch, 60, False)[0]["header"]
+    before = _with_header(text, header).partition("import openvino\n")[0]
+    assert all(line in before for line in SETUP.splitlines())
 
 
 def test_the_manuals_flat_stage_takes_keywords():
