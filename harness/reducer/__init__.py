@@ -1,6 +1,6 @@
 """Shrinks a failing case, and names what its failure needs. Runs nothing itself; never imports torch."""
 
-from torchtrip.harness.reducer.causes import cause, needs_its_values
+from torchtrip.harness.reducer.causes import cause, needs_its_values, without_each
 from torchtrip.harness.reducer.driver import DEEPEST, Reduction, reduce, require_shallow
 from torchtrip.harness.reducer.features import used as needs
 from torchtrip.harness.reducer.guesses import Intermediates, smallest_with
@@ -22,4 +22,5 @@ __all__ = [
     "require_shallow",
     "size",
     "smallest_with",
+    "without_each",
 ]

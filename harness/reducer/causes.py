@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from torchtrip.harness import needs
 from torchtrip.harness.needs import Need
@@ -53,6 +53,15 @@ def needs_its_values(source: str, predicate: Predicate, recorder: Recorder) -> b
     """Whether the failure goes once the case's tensors hold ordinary random numbers."""
     start = _program(source, recorder)
     return not Search(start, predicate).any_fails(pinning.redrawn(start))
+
+
+def without_each(source: str, operators: Iterable[str], recorder: Recorder) -> Iterator[str]:
+    """For each operator that can go, the case with what that operator returned in its place."""
+    start = _program(source, recorder)
+    for name in operators:
+        derived = map(start.derive, removers.without(start, needs.named(name)))
+        if found := next((each for each in derived if each and each.runs and name not in each.needs), None):
+            yield found.source
 
 
 def _program(source: str, recorder: Recorder) -> Program:

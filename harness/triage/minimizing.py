@@ -82,7 +82,8 @@ class Minimizer:
         return recorder(self.executor, failure.case, failure.path)
 
     def same_failure(self, failure: Failure) -> reducer.Predicate:
-        return self._predicate(failure, failure.is_repeated_by, self._cheapest_for(failure))
+        """Never on the stand-in: a key must not depend on whether that is installed."""
+        return self._predicate(failure, failure.is_repeated_by, failure.path)
 
     def _cheapest_for(self, failure: Failure) -> Path:
         """Its own path, or the stand-in if the case fails there in the very same way."""
@@ -121,7 +122,7 @@ class Minimizer:
         """Runs in one compile the cases that the experiments would try if each of them passed."""
         executor, path, sources = self.executor, failure.path, list[str]()
         is_worth_it = executor.build.takes_turns(path) and failure.result.rank is not Rank.CRASH
-        if isinstance(executor, Cached) and is_worth_it and self._cheapest_for(failure) == path:
+        if isinstance(executor, Cached) and is_worth_it:
 
             def note(source: str) -> bool:
                 sources.append(source)

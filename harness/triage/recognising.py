@@ -13,13 +13,17 @@ from torchtrip.harness.triage.minimizing import Minimizer
 from torchtrip.harness.workers.executor import Cached, Executor
 from torchtrip.oracles.types.paths import Path
 from torchtrip.oracles.types.request import Input
+from torchtrip.oracles.types.verdicts import Rank, Verdict
 
 # Each wrong guess costs a run.
 _MOST_GUESSES = 2
 
 
 def narrowed(minimizer: Minimizer, failure: Failure, known: KnownEntries) -> tuple[Failure, Cause]:
-    """Cut down to the operators of a known cause, with their own operands, if it still fails then."""
+    """Cut down to the operators of a known cause, with their own operands, if it still fails then.
+
+    Where another bug is beside the known one, the result is the case without the known one's operators.
+    """
     source = failure.case.source
     present = reducer.needs(source)
     causes = (
@@ -32,9 +36,25 @@ def narrowed(minimizer: Minimizer, failure: Failure, known: KnownEntries) -> tup
         if not reducer.needs(guess).issuperset(cause):
             continue
         found = minimizer.moved(failure, failure.with_source(guess), failure.path)
-        if found and found.path == failure.path and failure.is_repeated_by(found.result):
+        if not (found and found.path == failure.path and failure.is_repeated_by(found.result)):
+            continue
+        if failure.result.rank is not Rank.WRONG_RESULT or _wrong_values(found) == _wrong_values(failure):
+            return found, cause
+        rests = reducer.without_each(source, needs.operators(cause), minimizer.recorder(failure))
+        verdicts = set()
+        for rest in map(failure.with_source, rests):
+            result = minimizer.executor.blame(rest, failure.path)
+            if result.verdict is Verdict.FINDING and failure.is_repeated_by(result):
+                return narrowed(minimizer, Failure(rest, result), known)
+            verdicts.add(result.verdict)
+        if verdicts == {Verdict.PASS}:
             return found, cause
     return failure, ()
+
+
+def _wrong_values(failure: Failure) -> object:
+    """Silent failures all have one symptom, so only these tell two of them apart."""
+    return failure.mismatch.expected, failure.mismatch.actual, failure.mismatch.elements
 
 
 def as_polished(executor: Executor, minimizer: Minimizer, failure: Failure, cause: Cause) -> Identity | None:

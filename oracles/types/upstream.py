@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Callable, Sequence
 
 from torchtrip.oracles.types import paths
+from torchtrip.oracles.types.mismatch import Mismatch, Phase
 from torchtrip.oracles.types.paths import Path, PathError
 from torchtrip.oracles.types.result import Result
 from torchtrip.oracles.types.stage import StageInfo
@@ -79,7 +80,8 @@ def blame(
     if (own := own if users is None else users) is None:
         return paths.blame(path, chain, run)
     result, others = run(path), controls(path, stages, own)
-    if result.rank is Rank.CRASH:
+    # What passes on the baseline is the change's doing, in whichever stage.
+    if result.rank is Rank.CRASH and result.baseline is not Verdict.PASS:
         alike = (other for other in others if _ends_alike(result, run(other)))
         if control := failed_before(result, stages, own) or next(alike, None):
             return set_aside(result, control)
@@ -95,4 +97,10 @@ def blame(
 
 def _ends_alike(ours: Result, theirs: Result) -> bool:
     first, second = ours.mismatch, theirs.mismatch
-    return bool(first and second and (first.kind, first.call) == (second.kind, second.call))
+    return bool(first and second and _ending(first) == _ending(second))
+
+
+def _ending(found: Mismatch) -> object:
+    # A call is always put down to the last stage, which a control does not share.
+    stage = None if found.phase in (Phase.CALL, Phase.BACKWARD) else found.stage
+    return found.kind, found.phase, found.call, found.message, stage

@@ -8,11 +8,15 @@ from fake_executor import Bug, FakeInterpreters, program
 
 from torchtrip.harness import reducer
 from torchtrip.harness.campaign.triaging import triage_raw
+from torchtrip.harness.triage.failure import Failure
+from torchtrip.harness.triage.identifying import identify
 from torchtrip.harness.triage.known_entries import Known
+from torchtrip.harness.triage.minimizing import Minimizer
 from torchtrip.harness.triage.raw_failure import RawFailure
 from torchtrip.harness.triage.triage import Found, Hit
-from torchtrip.harness.workers.executor import Patched
+from torchtrip.harness.workers.executor import Cached, Patched
 from torchtrip.oracles.diagnose import recording
+from torchtrip.oracles.types.mismatch import Value
 from torchtrip.oracles.types.request import Input
 
 
@@ -45,6 +49,36 @@ def test_a_known_operator_that_is_right_here_hides_no_other_bug(fake, triage, ne
     fake.bugs = [Bug(needed)]
     found = triage(program("sin", "tanh", "exp"), first)
     assert isinstance(found, Found) and set(found.entry.key.needs) == set(needed)
+
+
+class Other(Bug):
+    """It gives another wrong value."""
+
+    def result(self, path):
+        result = super().result(path)
+        return dataclasses.replace(
+            result, mismatch=dataclasses.replace(result.mismatch, actual=Value("int", ("3",)))
+        )
+
+
+@pytest.mark.parametrize("needed", [("exp",), ("tanh", "exp")], ids=["beside it", "only magnified"])
+def test_a_known_bug_hides_no_other_that_gave_the_wrong_value(fake, triage, needed):
+    fake.call = lambda service, request, **asked: (
+        recording.record(asked["question"]) if service == "record" else None
+    )
+    fake.bugs = [Bug(("tanh",))]
+    first = triage(program("tanh"))
+    fake.bugs.insert(0, Other(needed))
+    found = triage(program("sin", "tanh", "exp"), first)
+    assert found == Hit(first.entry.id) if "tanh" in needed else found.entry.key.needs == ("exp",)
+
+
+def test_a_key_is_found_on_the_failures_own_path(fake):
+    slow = dataclasses.replace(fake.build.stages[0], cost="slow", options={"cheap": "bool"})
+    fake.build = dataclasses.replace(fake.build, stages=(dataclasses.replace(slow, stand_in="cheap=true"),))
+    fake.bugs = [Bug(("tanh", "exp")), Bug(("tanh",), when=lambda request: "cheap" in request.path)]
+    failure = Failure.of(fake, Input(program("tanh", "exp")), "trace")
+    assert identify(Minimizer(Cached(fake), is_patched=True), failure).cause == ("exp", "tanh")
 
 
 @pytest.mark.parametrize("is_shared", [True, False])

@@ -1,5 +1,6 @@
 """A path with a stage of the user's own fails for the faults of that stage, and only for those."""
 
+import dataclasses
 import sys
 import types
 
@@ -82,16 +83,28 @@ def test_a_graph_that_the_backend_gave_back_is_no_pass(source, judge):
 
 
 @pytest.mark.parametrize(
-    ("call", "verdict"), [(0, Verdict.INCONCLUSIVE), (1, Verdict.FINDING), (None, "finding")]
+    ("phase", "theirs", "baseline", "verdict"),
+    [
+        (Phase.CALL, {}, None, Verdict.INCONCLUSIVE),
+        (Phase.CALL, {"stage": "export"}, None, Verdict.INCONCLUSIVE),
+        (Phase.CONVERT, {}, None, Verdict.INCONCLUSIVE),
+        (Phase.CONVERT, {"stage": "export"}, None, Verdict.FINDING),
+        (Phase.CALL, {"call": 1}, None, Verdict.FINDING),
+        (Phase.CALL, {"phase": Phase.BACKWARD}, None, Verdict.FINDING),
+        (Phase.CALL, {"error": Error("", "SIGFPE")}, None, Verdict.FINDING),
+        (Phase.CALL, None, None, Verdict.FINDING),
+        (Phase.CALL, {}, Verdict.PASS, Verdict.FINDING),
+    ],
 )
-def test_a_crash_is_set_aside_only_where_a_control_has_it_on_the_same_call(call, verdict):
+def test_a_crash_is_set_aside_only_where_a_control_has_the_same(phase, theirs, baseline, verdict):
+    ours = Mismatch(Kind.CRASH, "compile", phase, 0, error=Error("", ""))
+
     def run(path):
-        at = 0 if path == NOTHING else call
-        if at is None:
+        if path == NOTHING:
+            return dataclasses.replace(words.finding(path, ours, Rank.CRASH), baseline=baseline)
+        if theirs is None:
             return Result(path, Verdict.PASS)
-        return words.finding(
-            path, Mismatch(Kind.CRASH, "compile", Phase.CALL, at, error=Error("", "")), Rank.CRASH
-        )
+        return words.finding(path, dataclasses.replace(ours, **theirs), Rank.CRASH)
 
     assert upstream.blame(NOTHING, [stage.info for stage in registry.all_stages()], run).verdict == verdict
 
