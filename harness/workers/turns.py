@@ -14,7 +14,13 @@ from torchtrip.oracles.types.verdicts import Kind, Verdict
 _MOST_PAUSED = 48
 
 
-def run(executor: Cached, path: Path, cases: Iterable[Input], should_stop: Callable[[], bool]) -> None:
+def run(
+    executor: Cached,
+    path: Path,
+    cases: Iterable[Input],
+    should_stop: Callable[[], bool],
+    seconds: float | None = None,
+) -> None:
     """`executor` then knows the outcome of each, but for those that must run again alone."""
     new = collections.deque(dict.fromkeys(cases))
     paused: list[Input] = []
@@ -24,15 +30,20 @@ def run(executor: Cached, path: Path, cases: Iterable[Input], should_stop: Calla
         while resumed or (new and len(paused) < _MOST_PAUSED):
             if should_stop():
                 return
-            case = (resumed or new).popleft()
+            is_resumed, case = bool(resumed), (resumed or new).popleft()
             try:
-                result = executor.run(Request(case, path, may_pause=True)).result
+                result = executor.run(Request(case, path, seconds, may_pause=True)).result
             except Paused:
                 paused.append(case)
                 has_shared = True
                 continue
-            # A hang would cost its whole wait again, and triage confirms it anyway.
-            is_settled = result.verdict in (Verdict.PASS, Verdict.INCONCLUSIVE) or result.kind is Kind.HANG
+            is_lost = result.kind in (Kind.HANG, Kind.CRASH) or result.is_over_a_limit
+            # Its own hang would cost the whole wait again. A resumed case also waits for others' kernels.
+            is_own_hang = result.kind is Kind.HANG and not is_resumed
+            is_settled = is_own_hang if is_lost else result.verdict in (Verdict.PASS, Verdict.INCONCLUSIVE)
             if has_shared and not is_settled:
                 # Another case may have had a hand in it.
                 executor.forget(case, path)
+            if has_shared and is_lost:
+                # The paused cases went with the worker, and would share the same fatal build again.
+                return

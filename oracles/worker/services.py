@@ -38,7 +38,7 @@ from torchtrip.oracles.run import batch_source, cross_version, together
 from torchtrip.oracles.run.judge import Judge
 from torchtrip.oracles.stages import backends, registry
 from torchtrip.oracles.types import error_text, paths, words
-from torchtrip.oracles.types.mismatch import Error, Mismatch
+from torchtrip.oracles.types.mismatch import Error, Mismatch, Step
 from torchtrip.oracles.types.paths import Part, Path
 from torchtrip.oracles.types.records import Json
 from torchtrip.oracles.types.request import PAUSED, Input, Outcome, Request
@@ -51,7 +51,8 @@ from torchtrip.oracles.worker.server import announce, cache_folder, retire, work
 _loaded = contextlib.ExitStack()
 _last: tuple[Input, Judge, Case] | None = None
 _warm: set[Part] = set()
-_paused: dict[Request, turns.Turns[Result]] = {}
+# Each with the steps that it has announced.
+_paused: dict[Request, tuple[turns.Turns[Result], list[Step | Result | str | None]]] = {}
 _PROBES = "probes"
 
 
@@ -210,10 +211,14 @@ def _judged(request: Request, verdict: Callable[[Judge], Result]) -> Result:
 
 
 def _take_turn(request: Request, verdict: Callable[[Judge], Result]) -> Result:
+    def note(step: Step | Result | str | None) -> None:
+        _paused[request][1].append(step)
+        announce(step)
+
     def work() -> Result:
         try:
             with load_case(request.input.source) as case:
-                result = verdict(judge := Judge(case, announce))
+                result = verdict(judge := Judge(case, note))
         except CaseError as error:
             return Result(request.path, Verdict.INVALID, str(error))
         if _may_have_raised(result, judge):
@@ -224,9 +229,14 @@ def _take_turn(request: Request, verdict: Callable[[Judge], Result]) -> Result:
     with _serving(request):
         if request not in _paused:
             _switch_to(request.input)
-            _paused[request] = turns.Turns(work)
-        if _paused[request].take():
-            return _paused.pop(request).result.result()
+            _paused[request] = turns.Turns(work), []
+        turn, steps = _paused[request]
+        # Each request starts with no step, and a loss would then read as eager's.
+        for step in steps:
+            announce(step)
+        if turn.take():
+            del _paused[request]
+            return turn.result.result()
     return Result(request.path, Verdict.INCONCLUSIVE, rule=PAUSED)
 
 

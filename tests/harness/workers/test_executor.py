@@ -6,9 +6,11 @@ import sys
 import pytest
 from fake_executor import Bug, program
 
-from torchtrip.harness.workers.executor import Cached, Fresh, Patched
+from torchtrip.harness.workers import turns
+from torchtrip.harness.workers.executor import Cached, Fresh, Patched, Paused
 from torchtrip.oracles.types.mismatch import Error
-from torchtrip.oracles.types.request import Input
+from torchtrip.oracles.types.paths import Path
+from torchtrip.oracles.types.request import Input, Request
 from torchtrip.oracles.types.verdicts import Kind
 
 CASE = Input(program("erf"))
@@ -50,3 +52,28 @@ def test_a_build_has_its_full_version_and_knows_its_sources(executor):
     build = executor.build
     assert (build.environment["torch"], build.python) == (torch.__version__, sys.executable)
     assert torch.__path__[0] in build.sources["torch"] and "+" not in build.versions("trace")["torch"]
+
+
+def test_a_shared_build_that_hangs_is_waited_for_once_and_blamed_on_no_case(fake):
+    fake.bugs, paused, run = [Bug((), kind=Kind.HANG, error=Error("", "", seconds=7))], set(), fake.run
+
+    def pausing(request):
+        if request in paused:
+            return run(request)
+        paused.add(request)
+        raise Paused
+
+    fake.run, cached, cases = pausing, Cached(fake), [Input(program(name)) for name in ("sin", "cos", "exp")]
+    turns.run(cached, Path("trace"), cases, lambda: False, seconds=7)
+    assert [request.seconds for request in fake.requests] == [7]
+    assert not any(cached.known(case, "trace") for case in cases)
+
+
+def test_a_crash_after_a_pause_is_that_of_the_step_that_paused(executor, model):
+    body = "if torch.jit.is_tracing():\n    turns.pause()\n    os.abort()\nreturn x"
+    case = Input(model(body, top="import os\nfrom torchtrip.oracles.compat import turns"))
+    executor.judge(Input(model("return -x", top="import torch._dynamo")), "trace")
+    with pytest.raises(Paused):
+        executor.run(request := Request(case, Path("trace"), may_pause=True))
+    result = executor.run(request).result
+    assert (result.kind, result.mismatch.stage) == (Kind.CRASH, "trace")
