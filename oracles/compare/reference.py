@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import copy
 import dataclasses
 import functools
@@ -48,8 +49,8 @@ class Reference:
         self.is_large = any(size_in_bytes((call.args, call.kwargs)) >= LARGE_BYTES for call in calls)
         self._sensitivities: dict[tuple[Any, ...], Sensitivity] = {}
         self._with_parameters: dict[int, Observation] = {}
-        # The differences that float64 has shown to be only rounding, which spare later calls that run.
-        self.rounding: dict[Where, Spread] = {}
+        # By path, what float64 has shown to be only rounding, which spares later calls that run.
+        self.rounding: dict[str, dict[Where, Spread]] = collections.defaultdict(dict)
         self.shelf = Shelf()
         # Only what forward writes to is worth a copy in each run, and that is known only afterwards.
         if (written := self._make_runs()).places:
@@ -173,20 +174,23 @@ class Reference:
         parameters = self.parameters if where[:2] == ("gradient", "parameter") else ()
         return dataclasses.replace(self.observer, gradients=kind is Kind.GRADIENT, parameters=parameters)
 
-    def judge(self, position: int, difference: Difference, leeway: Leeway) -> Judgement:
+    def judge(self, path: str, position: int, difference: Difference, leeway: Leeway) -> Judgement:
         """What is left of a difference, without the elements that have no single right answer."""
         if self._has_fast_path and difference.wrong is not None and torch.backends.mha.get_fastpath_enabled():
-            return self._judge_without_fast_path(position, difference, leeway)
+            return self._judge_without_fast_path(path, position, difference, leeway)
         observer, schedule = self.observer_for(difference.kind, difference.key), self.up_to(position)
         leeway = dataclasses.replace(leeway, lost=leeway.lost & {Aspect.RANDOM, Aspect.ATTRIBUTES})
-        key = *schedule, observer.gradients, bool(observer.parameters), leeway
+        # Only a large case learns a path's rounding. The others' reruns of eager serve every path.
+        key = *schedule, observer.gradients, bool(observer.parameters), leeway, self.is_large and path
         if key not in self._sensitivities:
             if self.is_large or sum(kept.kept_bytes for kept in self._sensitivities.values()) > KEPT_BYTES:
                 self._sensitivities.clear()
-            self._sensitivities[key] = Sensitivity(observer, schedule, leeway, self.rounding)
+            self._sensitivities[key] = Sensitivity(observer, schedule, leeway, self.rounding[path])
         return self._sensitivities[key].judge(difference)
 
-    def _judge_without_fast_path(self, position: int, difference: Difference, leeway: Leeway) -> Judgement:
+    def _judge_without_fast_path(
+        self, path: str, position: int, difference: Difference, leeway: Leeway
+    ) -> Judgement:
         """TransformerEncoder's fast path fills padded positions with zeros. Its usual path is eager too."""
         assert difference.wrong is not None
         torch.backends.mha.set_fastpath_enabled(False)
@@ -201,7 +205,8 @@ class Reference:
                 difference = dataclasses.replace(
                     difference, expected=expected, wrong=difference.wrong & found[1]
                 )
-            return self.judge(position, difference, leeway) if difference.wrong.any() else Judgement()  # type: ignore[union-attr]
+            assert difference.wrong is not None
+            return self.judge(path, position, difference, leeway) if difference.wrong.any() else Judgement()
         finally:
             torch.backends.mha.set_fastpath_enabled(True)
 

@@ -149,7 +149,10 @@ def no_single_answer(found: Discrepancy) -> Result | Discrepancy | None:
     if found.exceeds or not found.difference:
         return found
     try:
-        judged = found.converted.reference.judge(found.run.position, found.difference, found.converted.leeway)
+        converted = found.converted
+        judged = converted.reference.judge(
+            converted.path, found.run.position, found.difference, converted.leeway
+        )
     except (MemoryError, RuntimeError) as error:
         if isinstance(error, MemoryError) or "allocate memory" in str(error):
             return found.result

@@ -65,6 +65,20 @@ def test_what_call_0_has_shown_to_be_rounding_hides_no_fault_in_a_later_call():
     assert (result.kind, result.mismatch.call) == ("value", 1)
 
 
+def test_one_paths_rounding_excuses_nothing_on_another(monkeypatch):
+    known, real = [], sensitivity.Sensitivity.__init__
+
+    def noting(self, observer, schedule, leeway, rounding):
+        known.append(rounding)
+        real(self, observer, schedule, leeway, rounding)
+
+    monkeypatch.setattr(sensitivity.Sensitivity, "__init__", noting)
+    with torch.no_grad():
+        torchtrip.check(LongSum(), torch.randn(16, 4096), paths="trace,trace+save", vary=False)
+    first, second = known
+    assert first and second and first is not second
+
+
 def test_shelved_tensors_keep_their_values_and_strides(monkeypatch):
     monkeypatch.setattr(shelf, "_IN_MEMORY", 0)
     kept, given = shelf.Shelf(), {("a",): torch.randn(300, 200).T, ("b",): torch.arange(30_000), ("c",): 3}
