@@ -51,6 +51,10 @@ def test_a_known_operator_that_is_right_here_hides_no_other_bug(fake, triage, ne
     assert isinstance(found, Found) and set(found.entry.key.needs) == set(needed)
 
 
+def really_recording(service, request, **asked):
+    return recording.record(asked["question"]) if service == "record" else None
+
+
 class Other(Bug):
     """It gives another wrong value."""
 
@@ -63,9 +67,7 @@ class Other(Bug):
 
 @pytest.mark.parametrize("needed", [("exp",), ("tanh", "exp")], ids=["beside it", "only magnified"])
 def test_a_known_bug_hides_no_other_that_gave_the_wrong_value(fake, triage, needed):
-    fake.call = lambda service, request, **asked: (
-        recording.record(asked["question"]) if service == "record" else None
-    )
+    fake.call = really_recording
     fake.bugs = [Bug(("tanh",))]
     first = triage(program("tanh"))
     fake.bugs.insert(0, Other(needed))
@@ -77,6 +79,7 @@ def test_a_key_is_found_on_the_failures_own_path(fake):
     slow = dataclasses.replace(fake.build.stages[0], cost="slow", options={"cheap": "bool"})
     fake.build = dataclasses.replace(fake.build, stages=(dataclasses.replace(slow, stand_in="cheap=true"),))
     fake.bugs = [Bug(("tanh", "exp")), Bug(("tanh",), when=lambda request: "cheap" in request.path)]
+    fake.call = really_recording
     failure = Failure.of(fake, Input(program("tanh", "exp")), "trace")
     assert identify(Minimizer(Cached(fake), is_patched=True), failure).cause == ("exp", "tanh")
 
