@@ -53,6 +53,9 @@ class Judge:
             self._results[path] = _unavailable(path) or self.run_stages(path, registry.resolve(path))
         return self._results[path]
 
+    def forget(self, path: str) -> None:
+        self._results.pop(path, None)
+
     def run_stages(self, path: str, stages: Sequence[Stage]) -> Result:
         with warnings.catch_warnings():
             # Correct conversions warn too, so a warning says nothing.

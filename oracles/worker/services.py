@@ -246,6 +246,9 @@ def run(request: Request) -> Outcome:
             return _gate(judge).run_artifact(request.file, request.input.folder or "")
         if request.saved:
             return cross_version.judge(judge.reference, request.path, request.saved, announce)
+        if request.lines:
+            # A remembered verdict runs no line.
+            judge.forget(request.path)
         return judge.run(request.path)
 
     if not request.coverage:

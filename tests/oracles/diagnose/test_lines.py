@@ -35,6 +35,7 @@ def test_each_case_gets_all_its_own_lines_and_dynamo_does_as_without_them():
         first, other, again = map(
             run, ("torch.nn.functional.softplus(x, 2)", inlined, "torch.nn.functional.softplus(x)")
         )
+        assert SOFTPLUS in run("torch.nn.functional.softplus(x)").reached
         # Dynamo builds the code that resumes inside a `with` from a template in its own sources.
         resumed = SOURCE.replace(
             "return {}", "with torch.no_grad():\n            print(end='')\n            return x + 1"
