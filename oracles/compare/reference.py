@@ -6,7 +6,7 @@ import collections
 import copy
 import dataclasses
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -49,8 +49,8 @@ class Reference:
         self.is_large = any(size_in_bytes((call.args, call.kwargs)) >= LARGE_BYTES for call in calls)
         self._sensitivities: dict[tuple[Any, ...], Sensitivity] = {}
         self._with_parameters: dict[int, Observation] = {}
-        # By path, what float64 has shown to be only rounding, which spares later calls that run.
-        self.rounding: dict[str, dict[Where, Spread]] = collections.defaultdict(dict)
+        # By path or file, what float64 has shown to be only rounding, which spares later calls that run.
+        self.rounding: dict[Hashable, dict[Where, Spread]] = collections.defaultdict(dict)
         self.shelf = Shelf()
         # Only what forward writes to is worth a copy in each run, and that is known only afterwards.
         if (written := self._make_runs()).places:
@@ -174,22 +174,22 @@ class Reference:
         parameters = self.parameters if where[:2] == ("gradient", "parameter") else ()
         return dataclasses.replace(self.observer, gradients=kind is Kind.GRADIENT, parameters=parameters)
 
-    def judge(self, path: str, position: int, difference: Difference, leeway: Leeway) -> Judgement:
+    def judge(self, maker: Hashable, position: int, difference: Difference, leeway: Leeway) -> Judgement:
         """What is left of a difference, without the elements that have no single right answer."""
         if self._has_fast_path and difference.wrong is not None and torch.backends.mha.get_fastpath_enabled():
-            return self._judge_without_fast_path(path, position, difference, leeway)
+            return self._judge_without_fast_path(maker, position, difference, leeway)
         observer, schedule = self.observer_for(difference.kind, difference.key), self.up_to(position)
         leeway = dataclasses.replace(leeway, lost=leeway.lost & {Aspect.RANDOM, Aspect.ATTRIBUTES})
         # Only a large case learns a path's rounding. The others' reruns of eager serve every path.
-        key = *schedule, observer.gradients, bool(observer.parameters), leeway, self.is_large and path
+        key = *schedule, observer.gradients, bool(observer.parameters), leeway, self.is_large and maker
         if key not in self._sensitivities:
             if self.is_large or sum(kept.kept_bytes for kept in self._sensitivities.values()) > KEPT_BYTES:
                 self._sensitivities.clear()
-            self._sensitivities[key] = Sensitivity(observer, schedule, leeway, self.rounding[path])
+            self._sensitivities[key] = Sensitivity(observer, schedule, leeway, self.rounding[maker])
         return self._sensitivities[key].judge(difference)
 
     def _judge_without_fast_path(
-        self, path: str, position: int, difference: Difference, leeway: Leeway
+        self, maker: Hashable, position: int, difference: Difference, leeway: Leeway
     ) -> Judgement:
         """TransformerEncoder's fast path fills padded positions with zeros. Its usual path is eager too."""
         assert difference.wrong is not None
@@ -206,7 +206,7 @@ class Reference:
                     difference, expected=expected, wrong=difference.wrong & found[1]
                 )
             assert difference.wrong is not None
-            return self.judge(path, position, difference, leeway) if difference.wrong.any() else Judgement()
+            return self.judge(maker, position, difference, leeway) if difference.wrong.any() else Judgement()
         finally:
             torch.backends.mha.set_fastpath_enabled(True)
 

@@ -112,7 +112,7 @@ class Comparison:
             self._first_output = self._converted.outputs_of(run.expected, run.actual)
         if further and further.has_far_values:
             # How such values round says nothing about the user's.
-            known = dict(rounding := self._converted.reference.rounding[self._converted.path])
+            known = dict(rounding := self._converted.reference.rounding[self._converted.maker])
             judged = self._judge_far_values(further, self._paired(run))
             rounding.clear()
             rounding.update(known)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -66,6 +66,11 @@ class Converted:
     @property
     def path(self) -> str:
         return self.conversion.path
+
+    @property
+    def maker(self) -> Hashable:
+        """What has made the model. Saved files all have one path, and each a stage of its own."""
+        return self.path, *self.stages
 
     @property
     def stages(self) -> Sequence[Stage]:

@@ -151,7 +151,7 @@ def no_single_answer(found: Discrepancy) -> Result | Discrepancy | None:
     try:
         converted = found.converted
         judged = converted.reference.judge(
-            converted.path, found.run.position, found.difference, converted.leeway
+            converted.maker, found.run.position, found.difference, converted.leeway
         )
     except (MemoryError, RuntimeError) as error:
         if isinstance(error, MemoryError) or "allocate memory" in str(error):

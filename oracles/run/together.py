@@ -61,11 +61,11 @@ class _Watching(Reference):
         self._parameters = list(inspect.signature(case.namespace["Model"].forward).parameters)[1:]
         self.suspects: set[int] = set()
 
-    def judge(self, path: str, position: int, difference: Difference, leeway: Leeway) -> Judgement:
+    def judge(self, maker: Hashable, position: int, difference: Difference, leeway: Leeway) -> Judgement:
         if (owner := self._owner(difference.key)) is None:
             return Judgement(difference)
         # No excuse counts here, since one part's ties or draws could excuse another's result.
-        if owner not in self.suspects and super().judge(path, position, difference, leeway) != Judgement():
+        if owner not in self.suspects and super().judge(maker, position, difference, leeway) != Judgement():
             self.suspects.add(owner)
         return Judgement()
 

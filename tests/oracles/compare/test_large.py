@@ -5,6 +5,9 @@ import torch
 
 import torchtrip
 from torchtrip.oracles.compare import sensitivity, shelf
+from torchtrip.oracles.eager.case import load_case
+from torchtrip.oracles.gate.gate import Gate
+from torchtrip.oracles.types.settings import GateOptions, Settings
 
 
 @pytest.fixture(autouse=True)
@@ -65,7 +68,8 @@ def test_what_call_0_has_shown_to_be_rounding_hides_no_fault_in_a_later_call():
     assert (result.kind, result.mismatch.call) == ("value", 1)
 
 
-def test_one_paths_rounding_excuses_nothing_on_another(monkeypatch):
+@pytest.mark.parametrize("are_files", [False, True])
+def test_one_paths_rounding_excuses_nothing_on_another(monkeypatch, tmp_path, are_files):
     known, real = [], sensitivity.Sensitivity.__init__
 
     def noting(self, observer, schedule, leeway, rounding):
@@ -73,8 +77,17 @@ def test_one_paths_rounding_excuses_nothing_on_another(monkeypatch):
         real(self, observer, schedule, leeway, rounding)
 
     monkeypatch.setattr(sensitivity.Sensitivity, "__init__", noting)
-    with torch.no_grad():
-        torchtrip.check(LongSum(), torch.randn(16, 4096), paths="trace,trace+save", vary=False)
+    source = (
+        f"import sys, torch\nModel, NO_GRAD = sys.modules[{__name__!r}].LongSum, True\n"
+        "def get_inputs():\n    return [torch.randn(16, 4096)]\n"
+    )
+    with load_case(source) as case:
+        gate = Gate(case, GateOptions(Settings(), ()), lambda step: None)
+        for path in ("trace", "trace+save"):
+            if are_files:
+                file = str(tmp_path / f"{path}.pt")
+                torch.jit.trace(case.model(), case.calls()[0].args, check_trace=False).save(file)
+            assert (gate.run_artifact(file) if are_files else gate.run(path)).verdict == "pass"
     first, second = known
     assert first and second and first is not second
 
