@@ -125,7 +125,7 @@ def _fail_alike(new: Result, old: Result) -> bool:
     # How a bad access ends depends on what the memory happens to hold.
     if new.rank is Rank.CRASH:
         return True
-    now, before = (each.elements and each.elements.relative for each in (ours, theirs))
+    now, before = (each.elements.relative if each.elements else None for each in (ours, theirs))
     has_grown = bool(before and before < _GROSS and (now is None or now > 10 * before))
     # Numbers and paths differ between two installations.
     words_of = [re.sub(r"\S*[\d/]\S*", "", each.message) for each in (ours, theirs)]
