@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import random
+from collections.abc import Callable
 from typing import Any
 
 import hypothesis
@@ -68,7 +69,7 @@ def search(
         return tried[repr(variation)]
 
     # Both searches draw the same examples, so the second runs nothing new until it shrinks.
-    goals = [lambda found: found.verdict is Verdict.FINDING]
+    goals: list[Callable[[Result], bool]] = [lambda found: found.verdict is Verdict.FINDING]
     if not result.is_baked_in:
         goals.append(lambda found: found.is_baked_in and not found.is_allowed)
     for goal in goals:
@@ -82,8 +83,9 @@ def search(
         except hypothesis.errors.NoSuchExample:
             continue
         except _OverALimit as error:
-            if not (variation := next((v for v, found in order if goal(found)), None)):
+            if not (hits := [made for made, found in order if goal(found)]):
                 return dataclasses.replace(error.args[0], verdict=Verdict.INCONCLUSIVE), case
+            variation = hits[-1]
         found = run(variation)
         found = dataclasses.replace(found, detail=f"when {_explain(variation, inputs)}: {found.detail}")
         return found, with_calls(variation)

@@ -215,7 +215,7 @@ def with_settings(arguments: dict[str, Any]) -> dict[str, Any]:
     texts = arguments.pop("session_options")
     session = dict(text.partition("=")[::2] if "=" in text else ("", text) for text in texts)
     try:
-        return {"settings": Settings.of(atol, rtol, *others, session_options=session), **arguments}
+        return {"settings": Settings.of(atol, rtol, *[*others, session]), **arguments}
     except SettingError as error:
         raise click.UsageError(str(error)) from None
 

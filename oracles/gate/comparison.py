@@ -178,7 +178,7 @@ class Comparison:
         """The metrics over all calls, with a finding for a share that is too low."""
         if not (scores := tuple(self._tally.scores())):
             return []
-        results = []
+        results: list[Result] = []
         for score in scores if not any(run.finding for run in runs) else ():
             if not (score.is_met or results) and score.key in self._shortest:
                 _, name, worst = self._shortest[score.key]

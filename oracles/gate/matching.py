@@ -163,7 +163,7 @@ class Matcher:
         columns, sketches = self._columns[count], self._sketches[count]
         distances = _distances(sketch(tensor).float(), sketches)
         least = float(distances.min())
-        ties = (distances <= max(_TIE * least, exact)).nonzero().flatten().tolist()
+        ties: list[int] = (distances <= max(_TIE * least, exact)).nonzero().flatten().tolist()
         if least <= exact:
             # A sketch may miss the few elements that tell two tensors apart.
             return min(

@@ -40,7 +40,8 @@ def _is_restored(templates: caches.CacheTemplates, call: Call) -> bool:
     def facts(cache: Any) -> dict[Where, Any]:
         return {key: x.shape if torch.is_tensor(x) else x for key, x in trees.walk(cache)}
 
-    for name, cache in (*enumerate(call.args), *call.kwargs.items()):
+    given: list[tuple[str | int, Any]] = [*enumerate(call.args), *call.kwargs.items()]
+    for name, cache in given:
         if not caches.is_cache(cache):
             continue
         plain = caches.plain_cache(cache)

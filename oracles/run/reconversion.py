@@ -137,7 +137,8 @@ class Reconversion:
         observer, model, made = started
         while len(made) <= position:
             made.append(observer.run(model, self._reference.schedule[len(made)], len(made)))
-        return made[position]
+        run: Observation = made[position]
+        return run
 
     def _start(
         self, count: int, extra: Stage | None

@@ -73,7 +73,7 @@ def require_providers(session: Any, capture: Capture) -> None:
     if (asked := list(_providers(capture))) and asked != [_CPU]:
         if not hasattr(session, "get_provider_graph_assignment_info"):
             raise FALLBACK.refusal("it tells which provider has each node only from release 1.24 on")
-        nodes = collections.defaultdict(list)
+        nodes = collections.defaultdict[str, list[str]](list)
         for part in session.get_provider_graph_assignment_info():
             nodes[part.ep_name] += [node.op_type for node in part.get_nodes()]
         shares = ", ".join(f"{len(nodes[name])} on {name}" for name in dict.fromkeys((*asked, *nodes)))
