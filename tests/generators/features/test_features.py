@@ -67,7 +67,7 @@ def test_every_feature_is_reached_unasked():
         generate(0, index, GeneratorOptions((path,))) for path in OWN_PATHS.values() for index in range(10)
     )
     missing = set(FEATURES) - {
-        name for case in own for name in case.features if FEATURES[name].only & {*OWN_PATHS}
+        name for case in own for name in {*case.features} & {*FEATURES} if FEATURES[name].only & {*OWN_PATHS}
     }
     for index in range(3000):
         if missing:
