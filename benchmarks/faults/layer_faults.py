@@ -22,6 +22,10 @@ def _linear_in_half(layer: Any, real: Any, x: Any) -> Any:
     return functional.linear(x, _half(layer), layer.bias)
 
 
+def _scaled(layer: Any, real: Any, x: Any) -> Any:
+    return functional.linear(x, layer.weight * 1.001, layer.bias)
+
+
 def _batch_norm_eps(layer: Any, real: Any, x: Any) -> Any:
     return functional.batch_norm(x, layer.running_mean, layer.running_var, layer.weight, layer.bias, eps=1e-3)
 
@@ -68,7 +72,7 @@ FAULTS = {
     "exact-gelu": Fault("distilgpt2_prefill", _ONNX, "transformer.h.2.mlp.act", _gelu("none")),
     "large-eps": Fault("distilgpt2_decode", "export", "lm.transformer.h.4.ln_1", _layer_norm_eps(1e-3)),
     "whisper-gelu": Fault("whisper_tiny", "onnx", "model.encoder.layers.2.activation_fn", _gelu("tanh")),
-    "t5-half": Fault("t5_small", "onnx", "decoder.block.3.layer.2.DenseReluDense.wi", _linear_in_half),
+    "t5-scale": Fault("t5_small", "onnx", "decoder.block.3.layer.2.DenseReluDense.wi", _scaled),
     "dinov2-eps": Fault("dinov2_small", "onnx", "encoder.layer.5.norm2", _layer_norm_eps(1e-5)),
     "smollm2-page": Fault("smollm2", "export", "model.layers.12.self_attn", _at_position_15),
 }
