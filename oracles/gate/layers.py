@@ -135,7 +135,10 @@ class _Search:
             return is_known, found if is_known else None
 
         def visit(point: Point, tensor: torch.Tensor) -> None:
-            if earlier(tensor)[0] or not _is_comparable(tensor):
+            is_known, first = earlier(tensor)
+            if first and point.key[1] == "output" and first.point.key[0].startswith(f"{point.key[0]}."):
+                sighted.append(Sighted(point, first.shape, first.sketch, first.eps, is_handed_on=True))
+            if is_known or not _is_comparable(tensor):
                 return
             is_input, found = point.key[1] == "input", None
             is_given = (is_input and not point.key[0]) or dispatch.storage_id(tensor) in self._held
@@ -296,6 +299,8 @@ def _rows(sighted: Sequence[Sighted]) -> Iterator[Layer]:
     unseen: list[Point] = []
     has_wrong = False
     for found in sighted:
+        if found.is_handed_on and (found.own_error or 0) <= EXACT_ULPS * found.eps:
+            continue
         if (own := found.own_error) is None or found.match is None:
             unseen += [found.point] * (found.point.key[1] == "output")
             continue

@@ -51,6 +51,8 @@ class Sighted:
     # Whether a scale and a shift of each channel explain the error, as they do for a wrong batch norm.
     is_per_channel: bool = False
     share: float | None = None
+    # Whether a module only hands on its submodule's result here. A converted one may still change it.
+    is_handed_on: bool = False
 
 
 # Is given each point's tensor, and returns the one to go on with, or None to leave it.
@@ -162,6 +164,10 @@ class Matcher:
             return None
         columns, sketches = self._columns[count], self._sketches[count]
         distances = _distances(sketch(tensor).float(), sketches)
+        if spot.is_handed_on:
+            leaves = torch.tensor([self._leaves(key[0], self._values[column]) for column in columns])
+            if not (distances.masked_fill_(~leaves, math.inf) <= _FAR).any():
+                return None
         least = float(distances.min())
         ties: list[int] = (distances <= max(_TIE * least, exact)).nonzero().flatten().tolist()
         if least <= exact:
@@ -193,7 +199,7 @@ class Matcher:
         taken, earlier, gap = {column for column, _ in found.values()}, list[Sighted](), list[Sighted]()
         for spot in (*self._sighted, None):
             if spot and spot.point.key not in found:
-                gap.append(spot)
+                gap += [] if spot.is_handed_on else [spot]
                 continue
             if spot is None or found[spot.point.key][1] > EXACT_ULPS * spot.eps:
                 guesses = (
@@ -206,13 +212,18 @@ class Matcher:
                 yield from itertools.islice(guesses, _GUESSES_A_PLACE)
             earlier, gap = earlier + gap, []
 
+    def _is_inside(self, module: str, scope: str) -> bool:
+        return f"{self._resolve(scope)}.".startswith(f"{module}.")
+
+    def _leaves(self, module: str, value: Intermediate) -> bool:
+        is_inside = functools.partial(self._is_inside, module)
+        return is_inside(value.made_in) and not all(map(is_inside, value.read_in))
+
     def _named(self, spot: Sighted) -> int | None:
         """The last tensor that the module makes, or the first that it is given."""
         module, side = spot.point.key[:2]
 
-        def is_inside(scope: str) -> bool:
-            return f"{self._resolve(scope)}.".startswith(f"{module}.")
-
+        is_inside = functools.partial(self._is_inside, module)
         alike = [(n, self._values[n]) for n in self._columns.get(spot.shape.numel(), ())]
         if side == "output":
             return next((n for n, value in reversed(alike) if is_inside(value.made_in)), None)

@@ -61,6 +61,22 @@ def test_a_second_fault_is_not_taken_for_inherited():
     assert wrong_layers(checked({0, 2}, "export")) == ["0.norm", "2.norm"]
 
 
+def test_a_fault_after_a_modules_last_layer_is_that_modules():
+    class Projects(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.out = torch.nn.Linear(16, 16)
+
+        def forward(self, x):
+            return self.out(x) * 1.01 if torch.jit.is_tracing() else self.out(x)
+
+    model = torch.nn.Sequential(Block(is_faulty=False))
+    model[0].linear = Projects()
+    with torch.no_grad():
+        (result,) = torchtrip.check(model, torch.randn(4, 16), paths="trace", vary=False)
+    assert wrong_layers(result) == ["0.linear"]
+
+
 def test_a_correct_model_has_no_layers():
     result = checked((), "export")
     assert (result.verdict, result.layers) == ("pass", ())
