@@ -22,6 +22,8 @@ _FEW, _LUCK = 64, 16
 _TAIL = 8 * _AS_ACCURATE
 # An element that is this many times further off than the worst of all runs is wrong, whatever the mean is.
 _FAR = 16
+# Total errors within this factor of each other count as the same.
+_STEADY = 1.3
 # However far the model amplifies rounding, an error of more than this share of a value is left to the search.
 _MOST_AMPLIFIED = 1e-2
 # With fewer rows than this, a column's mean error is chance. This many columns give a row's median.
@@ -66,16 +68,17 @@ class Accuracy:
             size += float(truth.abs().masked_fill_(is_open | (wanted == actual), 0).sum())
         self._eps = torch.finfo(self._wanted.dtype).eps
         self._exact, self._path_sum = exact, path
-        self._eager_sum = max(eager, size * self._eps / 2, 1e-300)
+        # The total error of eager, and then of each rerun.
+        self._sums = [max(eager, size * self._eps / 2, 1e-300)]
 
     @property
     def _ratio(self) -> float:
-        return self._path_sum / self._eager_sum
+        return self._path_sum / max(self._sums)
 
     def add_run(self, result: torch.Tensor) -> None:
         """A run under `RunningSums`. That is the least accurate that a kernel may be, so it counts half."""
         error = (self._exact - result).abs_().float().nan_to_num_(0, 0, 0).div_(2)
-        self._eager_sum = max(self._eager_sum, float(error.sum()))
+        self._sums.append(float(error.sum()))
         torch.maximum(self._eager, error, out=self._eager)
 
     def rounded(self, close_ulps: int, least_size: float) -> torch.Tensor:
@@ -105,8 +108,12 @@ class Accuracy:
     def too_far(self, close_ulps: int, least_size: float) -> torch.Tensor:
         """The elements that rounding does not explain, if the program is smooth."""
         worst = float(self._eager.max())
-        if self._ratio > _LESS_ACCURATE * (_LUCK if self._path.numel() < _FEW else 1):
-            return self._path > min(_AS_ACCURATE * worst, _TAIL * self._eager_sum / self._path.numel())
+        own, *reruns = self._sums
+        # Reruns that agree leave no room for chance, so what is beyond them is held to eager's own error.
+        is_beyond = self._ratio > _AS_ACCURATE and max(reruns) < _STEADY * min(reruns)
+        ratio = self._path_sum / own if is_beyond else self._ratio
+        if ratio > _LESS_ACCURATE * (_LUCK if self._path.numel() < _FEW else 1):
+            return self._path > _AS_ACCURATE * max(self._sums) / self._path.numel()
         size = max(differences.median(self._wanted, torch.abs), least_size)
         return self._path > max(_FAR * worst, close_ulps * size * self._eps)
 

@@ -53,7 +53,7 @@ def in_one_element(y, x):
 
 @pytest.mark.parametrize(
     ("change", "verdict"),
-    [(lambda y, x: y, "pass"), (lambda y, x: y * (1 + 3e-5), "finding"), (in_one_element, "finding")],
+    [(lambda y, x: y, "pass"), (lambda y, x: y * (1 + 4e-6), "finding"), (in_one_element, "finding")],
     ids=["running sum", "scaled", "one element"],
 )
 def test_a_running_sum_is_right_and_a_little_more_is_not(change, verdict):
