@@ -119,7 +119,7 @@ def catalogue_size(options: GeneratorOptions) -> int:
     if SWEEP in options.enable and not backends.swept(options.paths):
         return 0
     catalogue = register.enabled(options)
-    return len(catalogue.items(options)) if catalogue else 0
+    return len(catalogue.walked(options)) if catalogue else 0
 
 
 def choices() -> dict[str, Any]:

@@ -26,6 +26,8 @@ class GeneratorOptions:
     only_ops: tuple[str, ...] = ()
     # These become rarer. It is a hint, in which unknown names are ignored.
     avoid: tuple[str, ...] = ()
+    # For each changed function, its names, the most telling first. A catalogue keeps to the items so named.
+    near: tuple[tuple[str, ...], ...] = ()
 
     def __post_init__(self) -> None:
         # An operator's in-place form goes by the operator's name.

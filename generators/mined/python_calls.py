@@ -142,4 +142,11 @@ def _items(options: GeneratorOptions) -> Sequence[tuple[Function, ...]]:
     return python_functions.groups() if python_case.suits(options) else []
 
 
-register(Catalogue(NAME, "Calls of each function and method that Dynamo re-implements.", _items, _write))
+def _names(group: tuple[Function, ...]) -> Iterator[str]:
+    for function in group:
+        yield from (function.name.rpartition(".")[2], function.name.replace(".", "_"))
+
+
+register(
+    Catalogue(NAME, "Calls of each function and method that Dynamo re-implements.", _items, _write, _names)
+)

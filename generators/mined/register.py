@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import difflib
+import functools
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from torchtrip.generators.base.chooser import Chooser, SeededChooser
 from torchtrip.generators.base.generated import Generated
 from torchtrip.generators.base.options import GeneratorOptions, OptionsError
+
+# As `floordiv` is to `floor_divide`.
+_CLOSE = 0.65
 
 
 @dataclass(frozen=True)
@@ -20,14 +25,39 @@ class Catalogue:
     items: Callable[[GeneratorOptions], Sequence[Any]]
     # The case for an item, in a round that counts from 0. It may raise Reject.
     write: Callable[[Any, int, Chooser, GeneratorOptions], Generated]
+    # What the compiler's own source may call an item.
+    names: Callable[[Any], Iterable[str]] = lambda item: ()
+
+    def walked(self, options: GeneratorOptions) -> Sequence[Any]:
+        items = self.items(options)
+        if not options.near:
+            return items
+        names = tuple(tuple(map(_plain, self.names(item))) for item in items)
+        return [items[at] for at in _nearest(names, options.near)]
 
     def case(self, seed: int, index: int, chooser: Chooser, options: GeneratorOptions) -> Generated:
         """Each round has every item once, in an order that the seed chooses."""
-        if not (items := self.items(options)):
+        if not (items := self.walked(options)):
             raise OptionsError(f"{self.name} has nothing for these paths and operators")
         round_, place = divmod(index, len(items))
         item = items[SeededChooser(seed, -1 - round_).shuffled(range(len(items)))[place]]
         return self.write(item, round_, chooser, options)
+
+
+def _plain(name: str) -> str:
+    return name.replace("_", "").lower()
+
+
+@functools.lru_cache(maxsize=64)
+def _nearest(names: tuple[tuple[str, ...], ...], changes: tuple[tuple[str, ...], ...]) -> list[int]:
+    """Compilers name their functions after what they handle. This finds code that no seed has run yet."""
+    known, chosen = {name for each in names for name in each}, set[str]()
+    for words in changes:
+        own, *others = map(_plain, words)
+        if own not in known:
+            chosen.update(difflib.get_close_matches(own, known, cutoff=_CLOSE))
+        chosen.add(next((word for word in (own, *others) if word in known), own))
+    return [at for at, each in enumerate(names) if chosen.intersection(each)]
 
 
 CATALOGUES: dict[str, Catalogue] = {}

@@ -280,6 +280,10 @@ def _case(item: Sequence[str], round_: int, chooser: Chooser, options: Generator
 
 
 CATALOGUE = Catalogue(
-    SWEEP, "Each operator in the backend's own tables, with its arguments off their defaults.", items, write
+    SWEEP,
+    "Each operator in the backend's own tables, with its arguments off their defaults.",
+    items,
+    write,
+    lambda operators: map(aten_call.stem, operators),
 )
 register(CATALOGUE)

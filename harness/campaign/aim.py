@@ -16,7 +16,7 @@ from torchtrip.oracles.types.backend import Package
 from torchtrip.oracles.types.change import Changed
 from torchtrip.oracles.types.stage import package_name
 
-# How near a seed is to a change. Each step counts ten times as much as the one before.
+# How near a seed is to a change.
 IN_ITS_FILE, RUNS_A_CALLER, RUNS_IT, OWNS_IT, OWNS_A_CHANGED_LINE = range(1, 6)
 # Each path costs a warm-up on both builds.
 _PATHS_A_CHANGE = 2
@@ -43,8 +43,9 @@ class Aim:
             own = [path for path in maintained if _is_in(backends.covered(path)[-1:], change)]
             votes = Counter[str]()
             for seed in seeds:
-                if (near := _nearness(change, seed)) >= RUNS_A_CALLER and seed.path in maintained:
-                    votes[seed.path] += 10**near
+                if (near := _nearness(change, seed)) and seed.path in maintained:
+                    # Any number of seeds that are only in its file count for less than one that is nearer.
+                    votes[seed.path] += len(seeds) ** near
             ranked = [path for path, _ in votes.most_common()]
             # A seed that was kept for a later compiler may only pass through this code on its way.
             first = next((path for path in ranked if path in own), own[0] if own else None)
@@ -70,8 +71,10 @@ class Aim:
         return [chooser.choices(kept, [weight for _, weight in kept])[0][0] for kept in picked]
 
     @property
-    def operators(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(name for each in self.changes for name in each.operators))
+    def words(self) -> tuple[tuple[str, ...], ...]:
+        """By these a catalogue finds its items for each change."""
+        operators = ((name.split(".")[1],) for each in self.changes for name in each.operators)
+        return tuple(dict.fromkeys((*operators, *(each.words for each in self.changes if each.file))))
 
 
 def _nearness(change: Changed, seed: Seed) -> int:

@@ -7,7 +7,7 @@ import random
 import time
 import zlib
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from torchtrip.generators.base.generated import Generated
@@ -79,10 +79,10 @@ class Guide:
         due.sort(key=lambda seed: (near(seed), self._random.random() ** (1 / (_LEAST_WORTH + seed.worth))))
         self.unreplayed[path], self._due[path] = due, len(due)
 
-    def furthest_behind(self) -> str | None:
-        """The path with the largest share of its seeds still to replay."""
+    def furthest_behind(self, seconds: Callable[[str], float]) -> str | None:
+        """The path that has had the least time for each of its seeds, so that the cheap ones finish first."""
         waiting = (path for path, seeds in self.unreplayed.items() if seeds)
-        return max(waiting, key=lambda path: len(self.unreplayed[path]) / self._due[path], default=None)
+        return min(waiting, key=lambda path: (seconds(path) + 1) / self._due[path], default=None)
 
     def take_seeds(self, path: str, count: int) -> list[Seed]:
         return [self.unreplayed[path].pop() for _ in range(min(count, len(self.unreplayed[path])))]

@@ -16,7 +16,7 @@ from torchtrip.harness.campaign.pools import Assignment
 from torchtrip.harness.campaign.result_recorder import ResultRecorder
 from torchtrip.harness.campaign.schedule import Schedule
 from torchtrip.harness.campaign.settings import Settings
-from torchtrip.harness.campaign.tally import GENERATED, MUTANTS, OPERATORS, REPEATS, SEEDS
+from torchtrip.harness.campaign.tally import AIMED, GENERATED, MUTANTS, REPEATS, SEEDS
 from torchtrip.harness.workers.build import Build
 from torchtrip.oracles.stages import backends
 from torchtrip.oracles.types.paths import Path
@@ -45,7 +45,7 @@ class NewCases:
 
     def seeds(self) -> Assignment | None:
         """They reach more for their time than anything else does."""
-        if not (path := self._guide.furthest_behind()):
+        if not (path := self._guide.furthest_behind(lambda path: self._tally.paths[path].sources[SEEDS])):
             return None
         tallies = self._tally.paths.values()
         share = _SEEDS_SHARE * self._schedule.share_of(self._guide)
@@ -86,8 +86,8 @@ class NewCases:
             pairs = zip(numbers, parents[::2], parents[1::2], strict=True)
             orders = [methodcaller("mutate", tally.seed, *pair, options) for pair in pairs]
         else:
-            aim = {"only_ops": settings.aimed_operators} if source == OPERATORS else {"enable": (source,)}
-            options = dataclasses.replace(self._options((path,)), **aim)
+            name, near = source.removeprefix(AIMED), settings.aim if source.startswith(AIMED) else ()
+            options = dataclasses.replace(self._options((path,)), enable=(name,), near=near)
             # Paths into one compiler carry on one walk, and each compiler has an order of its own.
             walk = f"{source} {self._kind(path)} {self.catalogues[path][source]}"
             seed = tally.seed + zlib.crc32(walk.encode())

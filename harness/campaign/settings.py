@@ -30,9 +30,8 @@ class Settings:
     versus: tuple[str, ...] = ()
     resume: bool = False
     guide: bool = True
-    # Whether it aims at changed code, and the ATen operators that this names.
-    is_aimed: bool = False
-    aimed_operators: tuple[str, ...] = ()
+    # If it aims at changed code, the names of each change.
+    aim: tuple[tuple[str, ...], ...] = ()
 
     @property
     def is_free(self) -> bool:

@@ -6,9 +6,9 @@ import math
 from collections import Counter
 from dataclasses import dataclass, field
 
-from torchtrip.generators.base.options import SWEEP, GeneratorOptions
+from torchtrip.generators.base.options import GeneratorOptions
 from torchtrip.harness.campaign.settings import Settings
-from torchtrip.harness.campaign.tally import OPERATORS
+from torchtrip.harness.campaign.tally import AIMED
 from torchtrip.harness.triage.raw_failure import torch_label
 from torchtrip.harness.workers.build import Build
 from torchtrip.harness.workers.interpreters import Interpreters, Unavailable
@@ -98,12 +98,11 @@ def probe(
     # It reads the build's files, which a Dask worker has and the controller may not.
     _ = executor.build.fingerprint
     is_guided = settings.is_free and settings.guide and covered(path) and not executor.saver(path)
-    is_measured = is_guided or settings.is_aimed
+    is_measured = is_guided or settings.aim
     catalogues = interpreters.generator.catalogues(GeneratorOptions((path,))) if settings.is_free else {}
-    if settings.aimed_operators and SWEEP in catalogues:
-        aimed = GeneratorOptions((path,), only_ops=settings.aimed_operators)
-        if size := interpreters.generator.ask("catalogue_size", aimed, options=aimed):
-            catalogues = {OPERATORS: size, **catalogues}
+    if settings.aim and catalogues:
+        aimed = interpreters.generator.catalogues(GeneratorOptions((path,), near=settings.aim))
+        catalogues = {AIMED + name: size for name, size in aimed.items()} | catalogues
     return Probed(
         executor.build,
         torch_label(executor, path),

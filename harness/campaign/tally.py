@@ -15,8 +15,8 @@ from torchtrip.oracles.types.verdicts import Kind, Rank
 STATUSES = REGRESSED, NEW, FIXED, KNOWN = "regressed", "new", "fixed", "known"
 # Where cases come from, beside the catalogues. A repeat is a run that shows whether a case is a seed.
 SEEDS, MUTANTS, GENERATED, REPEATS = "seeds", "mutants", "generated", "repeats"
-# The sweep of the ATen operators that a change names.
-OPERATORS = "changed operators"
+# Before a catalogue's name: only its items that are named like a change.
+AIMED = "aimed "
 
 
 @dataclass

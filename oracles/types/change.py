@@ -43,6 +43,15 @@ class Changed:
     def name(self) -> str:
         return f"{self.file}:{self.function}" if self.file else self.function
 
+    @property
+    def words(self) -> tuple[str, ...]:
+        """What it may be named after, the likeliest first. A name's first word is often `aten` or `call`."""
+        stem = self.file.rpartition("/")[2].removesuffix(".py")
+        *outer, own = self.function.partition("#")[0].split(".")
+        callers = (name.partition("#")[0].rpartition(":")[2].rpartition(".")[2] for name in self.callers[:3])
+        names = (own, *reversed(outer), *callers, stem)
+        return tuple(word for name in names for word in (name, name.strip("_").partition("_")[2]) if word)
+
     def ran(self, reached: Mapping[str, int]) -> bool:
         if not self.file:
             return self.has_operator_in(name for name, used in reached.items() if used)

@@ -44,6 +44,8 @@ class Rewrite:
     outputs: tuple[Node, ...] = ()
     function: Callable[..., Any] | None = None
     examples: Mapping[str, Any] = field(default_factory=dict)
+    # The names of its handler, its conditions and their helpers.
+    functions: tuple[str, ...] = ()
     # The compiler's settings that it may need, as alternatives to try in turn.
     settings: tuple[Mapping[str, Any], ...] = ({},)
     # The dtypes and operators that its code names, and so may ask of its operands.

@@ -11,6 +11,7 @@ from torchtrip.oracles.eager.case import load_case
 from torchtrip.oracles.run.judge import judge_source
 from torchtrip.oracles.stages.compile import inductor_patterns, inductor_rewrites
 from torchtrip.oracles.stages.registry import why_unavailable
+from torchtrip.oracles.types.change import Changed
 from torchtrip.oracles.types.rewrite import Hole, Node, Rewrite
 
 
@@ -114,3 +115,18 @@ def test_a_pattern_that_is_new_is_read_and_its_wide_condition_is_found(monkeypat
     source = written("compile", cases.Item(new, inductor_rewrites.fires))
     with torch._inductor.config.patch(fx_graph_cache=False):
         assert judge_source(source, "compile").verdict == "finding"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("function", "family"),
+    [
+        ("pointless_view_pair", "joint_graph.pointless_view_pair"),
+        ("_sfdp_replacement_2", "fuse_attention._sfdp_pattern_2"),
+        ("is_valid_addmm_fusion", "post_grad.addmm"),
+    ],
+)
+def test_a_changed_handler_replacement_or_condition_leads_to_its_pattern(function, family):
+    item("compile", "")
+    options = GeneratorOptions(("compile",), near=(Changed("passes.py", function).words,))
+    assert {each.rewrite.family for each in PATTERNS.walked(options)} == {family}

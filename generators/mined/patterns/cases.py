@@ -161,4 +161,5 @@ PATTERNS = Catalogue(
     "What each pattern and rewrite rule of the compiler under test looks for, with near misses.",
     _items,
     _write,
+    lambda item: (*item.rewrite.functions, *item.rewrite.family.split(".")),
 )

@@ -59,11 +59,13 @@ def _rewrite(name: str, registered: Registered) -> Rewrite:
         search, examples, tracer, scalars = origin
         scalars, tensors = scalars or {}, iter(examples)
         parameters = inspect.signature(search).parameters
+        code = "".join(map(_source, filter(inspect.isfunction, closure(entry.extra_check).values())))
         return Rewrite(
             name,
             family,
             _digest(_source(search)),
             function=search,
+            functions=_defined(code),
             examples={key: scalars[key] if key in scalars else next(tensors) for key in parameters},
             gradients=tracer is matcher().joint_fwd_bwd,
         )
@@ -80,6 +82,7 @@ def _rewrite(name: str, registered: Registered) -> Rewrite:
         family,
         _digest(code),
         outputs=tuple(_tree(each, converted) for each in outputs if each),
+        functions=_defined(code),
         settings=_settings(registered, code),
         dtypes=tuple(dict.fromkeys(each for each in dtypes if isinstance(each, torch.dtype))),
         operators=tuple(dict.fromkeys(re.findall(r"(?:aten|functional|torch)\.([a-z]\w+)", code))),
@@ -88,6 +91,10 @@ def _rewrite(name: str, registered: Registered) -> Rewrite:
         # With a static batch, a float32 linear layer goes to MKL and not to oneDNN.
         dynamic="_linear_pointwise" in name,
     )
+
+
+def _defined(code: str) -> tuple[str, ...]:
+    return tuple(re.findall(r"def (\w+)", code))
 
 
 def _digest(code: str) -> str:

@@ -1,0 +1,58 @@
+import dataclasses
+
+import pytest
+
+from torchtrip.generators.base.generated import Generated
+from torchtrip.generators.base.options import GeneratorOptions
+from torchtrip.generators.mined.register import Catalogue
+from torchtrip.harness.campaign.aim import Aim
+from torchtrip.harness.campaign.guide import Guide
+from torchtrip.harness.campaign.settings import Settings
+from torchtrip.harness.seeds.pool import Seed, SeedPool
+from torchtrip.oracles.stages import registry
+from torchtrip.oracles.types.change import Changed
+
+NAMES = ("add", "addmm", "elu", "elu_backward", "floor_divide", "leaky_relu", "max_pool2d", "max_pool3d")
+CATALOGUE = Catalogue("", "", lambda options: NAMES, print, lambda name: [name])
+
+
+def seed(path, function, number=0):
+    return Seed(Generated(f"# {number}"), path, "2.9.0", "another", 1.0, {function: 1})
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        (Changed("lowering.py", "elu_backward"), ["elu_backward"]),
+        (Changed("core.py", "aten_elu"), ["elu"]),
+        (Changed("cpp.py", "Overrides.floordiv"), ["floor_divide"]),
+        (Changed("lowering.py", "_max_poolnd"), ["max_pool2d", "max_pool3d"]),
+        (Changed("op_leaky_relu.py", "Visitor.define_node"), ["leaky_relu"]),
+        (Changed("lowering.py", "_helper", callers=("lowering.py:addmm#2",)), ["addmm"]),
+        (Changed("lowering.py", "_#7", operators=("aten.add", "aten.elu")), ["add", "elu"]),
+        (Changed("", "aten.elu", operators=("aten.elu",)), ["elu"]),
+        (Changed("scheduler.py", "Scheduler.can_fuse"), []),
+    ],
+)
+def test_a_catalogue_keeps_to_the_items_that_are_named_like_a_change(change, expected):
+    assert CATALOGUE.walked(GeneratorOptions(near=Aim([change]).words)) == expected
+
+
+def test_a_function_that_no_seed_runs_gets_the_paths_that_run_its_file(fake):
+    build = dataclasses.replace(fake.build, stages=tuple(stage.info for stage in registry.all_stages()))
+    file = "torch/_inductor/freezing.py"
+    seeds = [seed("compile:freezing=true", f"{file}:other", number) for number in range(30)]
+    aim = Aim([Changed(file, "new", signal=((f"{file}:new", 1),))])
+    assert "compile:freezing=true" in aim.paths(seeds, build)
+    assert aim.paths([*seeds, seed("compile", f"{file}:new")], build)[0] == "compile"
+
+
+def test_seeds_share_out_time_by_their_number_so_that_cheap_ones_finish_first(fake):
+    costs, spent = {"export": 0.1, "compile": 3.0}, {"export": 0.0, "compile": 0.0}
+    guide = Guide(SeedPool(seed(path, "f", n) for path in costs for n in range(100)), Settings())
+    for path in costs:
+        guide.add_path(path, fake.build, list(costs))
+    while guide.unreplayed["export"]:
+        guide.take_seeds(path := guide.furthest_behind(spent.get), 1)
+        spent[path] += costs[path]
+    assert 90 < len(guide.unreplayed["compile"]) < 100
