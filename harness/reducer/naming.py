@@ -11,6 +11,8 @@ from dataclasses import dataclass
 
 from torchtrip.harness.reducer import features, layout, trees, vocabulary
 
+_USUAL_PARAMETERS: dict[str, Sequence[str]] = {"backward": ["grad"], "setup_context": ["inputs", "output"]}
+
 
 @dataclass(frozen=True)
 class Renaming:
@@ -43,9 +45,10 @@ def _variables(function: ast.FunctionDef) -> Iterator[Renaming]:
     }
     numbers = {a.arg for a in parameters if trees.dotted(a.annotation) in ("int", "float")}
     arguments = {a.arg for a in parameters}
+    usual = _USUAL_PARAMETERS.get(function.name, "xyzw")
     for old in own:
         letters = (
-            "ijk" if old in counters else "nm" if old in numbers else "xyzw" if old in arguments else "abcde"
+            "ijk" if old in counters else "nm" if old in numbers else usual if old in arguments else "abcde"
         )
         free = itertools.chain((letter for letter in letters if letter not in taken), [letters[0]])
         yield Renaming(function, old, _numbered(next(free), taken))

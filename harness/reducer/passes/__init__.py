@@ -1,6 +1,7 @@
 """The passes, in the order in which they run. Those that can remove the most come first."""
 
 from torchtrip.harness.reducer.passes import (
+    arguments,
     building,
     calls,
     control,
@@ -27,6 +28,7 @@ STRUCTURE: list[Pass] = [
     control.unwrap_blocks,
     inlining.inline_submodules,
     inlining.inline_functions,
+    arguments.spread_arguments,
     statements.delete_statements,
     statements.drop_compiler_settings,
     objects.drop_hook,
@@ -57,6 +59,7 @@ POLISH: list[Pass] = [
     tidying.positional_arguments,
     tidying.drop_parameters,
     tidying.drop_unread_parameters,
+    arguments.drop_function_inputs,
     building.fold_constants,
     building.unwrap_initializers,
     tidying.drop_annotations,
@@ -65,6 +68,7 @@ POLISH: list[Pass] = [
     tensors.plainer_dtypes,
     operators.drop_adjustments,
     operators.drop_options,
+    arguments.drop_paired_arguments,
     operators.plain_operators,
     operators.plain_bodies,
     tensors.fewer_dimensions,

@@ -69,6 +69,13 @@ def _arguments(function: ast.FunctionDef, call: ast.Call) -> dict[str, ast.expr]
     given |= {a.arg: default for a, default in pairs if default}
     given |= dict(zip(names, call.args, strict=False))
     given |= {keyword.arg: keyword.value for keyword in call.keywords if keyword.arg}
+    if rest := function.args.vararg:
+        given[rest.arg] = ast.Tuple(call.args[len(names) :], ast.Load())
+    if rest := function.args.kwarg:
+        declared = {*names, *(a.arg for a in function.args.kwonlyargs)}
+        others = [keyword for keyword in call.keywords if keyword.arg not in declared]
+        keys: list[ast.expr | None] = [ast.Constant(k.arg) if k.arg else None for k in others]
+        given[rest.arg] = ast.Dict(keys, [keyword.value for keyword in others])
     starred = any(isinstance(argument, ast.Starred) for argument in call.args)
     return given if given.keys() >= set(names) and not starred else None
 

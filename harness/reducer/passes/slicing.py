@@ -75,8 +75,10 @@ def return_early(program: Program) -> Iterator[ast.Module]:
 def empty_unused_functions(program: Program) -> Iterator[ast.Module]:
     """A function that is compiled and never runs has no recorded values for other passes to work with."""
     for function in program.running:
-        parameters = [a.arg for a in function.args.args if a.arg != "self"]
-        if not any(map(program.value, trees.every(ast.expr, *function.body))):
+        parameters = [a.arg for a in function.args.args if a.arg not in ("self", "ctx")]
+        if function.name == "setup_context":
+            yield program.edit({function: trees.changed(function, body=[ast.Pass()])})
+        elif not any(map(program.value, trees.every(ast.expr, *function.body))):
             for result in parameters if not isinstance(function.body[-1], ast.Pass) else ():
                 yield program.edit({function: trees.changed(function, body=[ast.Return(trees.name(result))])})
 
