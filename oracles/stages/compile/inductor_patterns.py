@@ -53,7 +53,7 @@ def function_of(entry: Any) -> Any:
 
 
 def family(entry: Any) -> str:
-    function = function_of(entry)
+    function = function_of(entry) or type(entry)
     return f"{function.__module__.rpartition('.')[2]}.{function.__name__}"
 
 
@@ -158,5 +158,18 @@ def watch(note: Note) -> Watch:
 
         return apply
 
+    return _around_apply(watched)
+
+
+def switching_off(is_off: Callable[[str], bool]) -> Watch:
+    """Asks by its family whether each entry that has matched is to be left out."""
+
+    def switched(real: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda entry, *rest: None if is_off(family(entry)) else real(entry, *rest)
+
+    return _around_apply(switched)
+
+
+def _around_apply(wrap: Callable[[Callable[..., Any]], Callable[..., Any]]) -> Watch:
     classes = (getattr(matcher(), each) for each in _ENTRY_CLASSES)
-    return tables.all_of(*(mock.patch.object(each, "apply", watched(each.apply)) for each in classes))
+    return tables.all_of(*(mock.patch.object(each, "apply", wrap(each.apply)) for each in classes))

@@ -1,5 +1,6 @@
 """A finding is blamed on the plainest backend, and the part at fault is named."""
 
+import functools
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ from torchtrip.oracles.compare.reference import Reference
 from torchtrip.oracles.diagnose.culprit import culprit
 from torchtrip.oracles.eager.case import load_case
 from torchtrip.oracles.stages import registry
+from torchtrip.oracles.stages.compile import inductor_patterns
 from torchtrip.oracles.types import paths
 from torchtrip.oracles.types.experiment import needed
 
@@ -92,6 +94,25 @@ def test_the_culprit_of_a_real_bug(blame, file, path, blamed, parts):
 def test_a_rewrite_rule_of_the_onnx_exporter_is_named(blame, source):
     _, (_, optimizer, rule) = blame(source("return (x + 1e-9).log()", "torch.zeros(3)"), "export+onnx")
     assert optimizer == "onnxscript optimizer" and "Add" in rule and "anonymous" not in rule
+
+
+@pytest.mark.slow
+@on_the_reference
+def test_a_wrong_pattern_of_inductor_is_named(blame, source, monkeypatch):
+    family = "joint_graph.pointless_permute_pair"
+    (entry,) = (
+        r.entry
+        for r in inductor_patterns.registered().values()
+        if inductor_patterns.family(r.entry) == family
+    )
+
+    @functools.wraps(entry.handler)
+    def wrong(match, arg, **_):
+        match.output_node().replace_all_uses_with(arg)
+
+    monkeypatch.setattr(entry, "handler", wrong)
+    text = source("return x.sin().permute(1, 2, 0).permute(1, 2, 0) + 1", "torch.randn(2, 2, 2)")
+    assert blame(text, "compile")[1] == ("compile", "inductor", "pattern", family)
 
 
 @pytest.mark.slow
