@@ -55,6 +55,7 @@ _LINEAR = operator_names("""
 """)
 _INTERPOLATING = operator_names("upsample_linear1d upsample_bilinear2d upsample_trilinear3d")
 _REDUCTIONS = operator_names("sum nansum mean")
+_VARIANCES = operator_names("var std var_mean std_mean")
 _SUBTRACTING = operator_names("sub rsub")
 NORMS = operator_names("native_batch_norm _native_batch_norm_legit native_group_norm native_layer_norm")
 _FOURIER = operator_names("_fft_r2c _fft_c2c _fft_c2r")
@@ -136,6 +137,13 @@ class Noise(dispatch.TorchDispatchMode):
             terms = self._conditioning(func, args, kwargs)
             if name in NORMS:
                 terms = list(map(torch.maximum, terms, _one_pass_statistics(func, name, args, kwargs)))
+            elif name in _VARIANCES:
+                variance = trees.tensors(func(*args, **kwargs))[0]
+                # Half types add up in float32.
+                if variance.element_size() > 2:
+                    terms[0] = torch.maximum(terms[0], _as_running_sum(_finite(variance), args[0]))
+            elif name == "upsample_bicubic2d":
+                terms = [torch.maximum(terms[0], _interpolation_terms(func, args, kwargs).abs())]
             elif name in _GATED:
                 gated = (
                     args[0].chunk(2, *args[1:] or [kwargs.get("dim", -1)])[0] if name == "glu" else args[0]
@@ -231,9 +239,13 @@ def _sum_of_magnitudes(func: Any, name: str, args: Any, kwargs: Any) -> list[tor
         kwargs["alpha"] = -kwargs.get("alpha", 1)
     sums = trees.tensors(func(*args, **kwargs))
     if name in _REDUCTIONS and is_inexact(sums[0]):
-        # Eager adds in pairs. A kernel that keeps one running sum loses about the root of its length.
-        return [sums[0] * max(1.0, (args[0].numel() / sums[0].numel()) ** 0.5 / 2)]
+        return [_as_running_sum(sums[0], args[0])]
     return sums
+
+
+def _as_running_sum(sums: torch.Tensor, operand: torch.Tensor) -> torch.Tensor:
+    """Eager adds in pairs. A kernel that keeps one running sum loses about the root of its length."""
+    return sums * max(1.0, math.sqrt(operand.numel() / max(1, sums.numel())) / 2)
 
 
 def _interpolation_terms(func: Any, args: Any, kwargs: Any) -> torch.Tensor:
@@ -241,12 +253,15 @@ def _interpolation_terms(func: Any, args: Any, kwargs: Any) -> torch.Tensor:
     x, shape = args[0], func(*args, **kwargs).shape
     if not is_inexact(x):
         return torch.zeros(())
-    ends = int(dispatch.named_arguments(func, args, kwargs)["align_corners"])
+    named = dispatch.named_arguments(func, args, kwargs)
+    ends = int(named["align_corners"])
     # Half types work out positions in float32.
     finer = min(1.0, torch.finfo(torch.float32).eps / torch.finfo(x.dtype).eps)
     terms = _finite(x)
     for dim in range(2, x.dim()):
-        if Fraction(x.size(dim) - ends, max(1, shape[dim] - ends)).denominator.bit_count() > 1:
+        scale = None if ends else named.get("scales") or named.get(f"scales_{'dhw'[dim - x.dim()]}")
+        step = 1 / Fraction(scale) if scale else Fraction(x.size(dim) - ends, max(1, shape[dim] - ends))
+        if step.denominator.bit_count() > 1:
             line = x.movedim(dim, -1)
             steps = _finite(line.diff(prepend=line[..., :1], append=line[..., -1:]))
             slopes = torch.maximum(steps[..., 1:], steps[..., :-1])

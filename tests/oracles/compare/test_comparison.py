@@ -217,6 +217,25 @@ def test_an_interpolation_may_round_a_position_that_is_not_exact(source, planted
     assert (planted(text, lambda model: lambda x: model(x) + off).verdict is Verdict.FINDING) == is_found
 
 
+@pytest.mark.parametrize(("shift", "is_found"), [(3e-5, False), (2e-3, True)])
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
+def test_a_position_that_comes_from_a_scale_factor_may_round(source, planted, mode, shift, is_found):
+    resized = f"return torch.nn.functional.interpolate(x, scale_factor=(1, 1.699), mode='{mode}')"
+    text = source(resized, "torch.arange(603.0).reshape(1, 1, 1, -1) % 2")
+    off = torch.zeros(1024).index_fill(0, torch.arange(960, 1020), shift)
+    assert (planted(text, lambda model: lambda x: model(x) + off).verdict is Verdict.FINDING) == is_found
+
+
+@pytest.mark.parametrize(
+    ("length", "error", "is_found"), [(4000, 7e-6, False), (4000, 1 / 4000, True), (8, 7e-6, True)]
+)
+def test_a_long_variance_may_be_a_running_sum_but_not_biased(source, planted, length, error, is_found):
+    text = source("return x.var()", f"torch.randn({length}) * 3")
+    assert (
+        planted(text, lambda model: lambda x: model(x) * (1 + error)).verdict is Verdict.FINDING
+    ) == is_found
+
+
 @pytest.mark.parametrize(("error", "verdict"), [(3e-4, Verdict.INCONCLUSIVE), (3e-2, Verdict.FINDING)])
 def test_a_bias_that_cancels_a_norm_does_not_hide_its_rounding(source, planted, error, verdict):
     body = "return torch.nn.functional.layer_norm(x, [2], torch.ones(2), torch.tensor([0.86, -0.86]))"
