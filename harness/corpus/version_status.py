@@ -72,6 +72,12 @@ def expects_pass(entry: Entry, build: Build) -> bool:
     return bool(passed) and (not failed or bool(max(passed) >= max(failed)))
 
 
+def regressed_after(entry: Entry) -> Version | None:
+    """The last release of torch on which it passed, if it fails on a later one."""
+    newest = max(map(release, entry.fails_on), default=Version("0"))
+    return max((passed for passed in map(release, entry.passes_on) if passed < newest), default=None)
+
+
 def with_status(entry: Entry, status: Status) -> Entry:
     """To reopen an entry is to say that its fix did not hold, so the passes since its last failure go."""
     older = (record for record in entry.passes_on if any(age(record) < age(r) for r in entry.fails_on))

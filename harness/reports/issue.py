@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from torchtrip.harness import privacy
 from torchtrip.harness.corpus import version_status
 from torchtrip.harness.corpus.entry import Entry, Environment
-from torchtrip.harness.reports.text import code_block, code_span, one_line, table
+from torchtrip.harness.reports.text import code_block, code_span, one_line, prose, table
 from torchtrip.harness.triage.describing import stable
 from torchtrip.harness.triage.explaining import Explanation
 from torchtrip.oracles.stages.backends import component
@@ -63,7 +63,7 @@ def _paragraphs(
     if part.project:
         advice = f"For https://github.com/{part.project}/issues. Search there first. {form.advice}"
         yield f"<!-- {advice.strip()} -->"
-    yield f"# {code_span(entry.title or entry.signature)}"
+    yield f"# {prose(entry.title or entry.signature)}"
     yield f"### {form.description}"
     path = paths.Path(entry.path)
     *earlier, stage = (code_span(str(part)) for part in path.parts)
@@ -72,6 +72,8 @@ def _paragraphs(
         yield f"After {stage}, the model below differs from {reference}, which is called eager here."
     else:
         yield f"The model below differs from eager after {stage}.{healthy}"
+    if passed := version_status.regressed_after(entry):
+        yield f"**This is a regression:** the same script passes on torch {passed}."
     yield from _results(entry, explanation.exact)
     if facts := list(_facts(entry, explanation)):
         yield "\n".join(f"- {fact}" for fact in facts)
@@ -145,8 +147,6 @@ def _facts(entry: Entry, explanation: Explanation) -> Iterator[str]:
         yield f"It runs {', '.join(map(code_span, entry.suspects))}, as few passing programs do."
     if explanation.first_divergence:
         yield f"The first operation that diverges is {code_span(explanation.first_divergence)}."
-    if entry.aliases:
-        yield f"Filed with it: {', '.join(map(code_span, entry.aliases))}."
     if entry.flaky:
         yield f"It is flaky: it failed in {entry.reproduction_rate:.0%} of fresh processes."
     if entry.needs_cpu:

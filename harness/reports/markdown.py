@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from torchtrip.harness.case_file import split_main_block
 from torchtrip.harness.reports import coverage, overview, reached
-from torchtrip.harness.reports.text import code_block, code_span, table
+from torchtrip.harness.reports.text import code_block, code_span, prose, table
 from torchtrip.oracles.types.records import Json
 
 # GitHub drops a summary of over 1 MiB, and refuses a pull request's text of over 64 KiB.
@@ -29,7 +29,7 @@ def _paragraphs(run: Json) -> Iterator[str]:
     failing = [group.findings[0] for group in groups if group.findings[0]["fails_run"]]
     for finding in failing[:_FINDINGS_WITH_CODE]:
         lines = split_main_block(finding["code"])[0].split("\n")
-        yield f"### {code_span(finding['title'])}"
+        yield f"### {prose(finding['title'])}"
         if cause := overview.changed_culprit(finding):
             yield f"Caused by {code_span(cause)}."
         yield code_block("\n".join(lines[:_LINES_OF_CODE]), "python")
@@ -56,7 +56,7 @@ def _some(names: list[str]) -> str:
 def _row(group: overview.Group) -> list[str]:
     first, *rest = group.findings
     alike = _some([other["id"] for other in (group.known, *rest) if other])
-    return [", ".join(overview.labels(first)), code_span(first["title"]), code_span(first["id"]), alike]
+    return [", ".join(overview.labels(first)), prose(first["title"]), code_span(first["id"]), alike]
 
 
 def _reach_row(row: Json) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 
 import jinja2
@@ -20,6 +21,7 @@ _TEMPLATES = jinja2.Environment(
     finalize=lambda value: plain(value) if type(value) is str else value,
 )
 _TEMPLATES.filters |= {"clock": clock, "parts": split_main_block}
+_TEMPLATES.filters["spans"] = re.compile(r"(?<![`\w])`([^`]+)`(?![`\w])").split
 _TEMPLATES.filters["events"] = lambda counts: [pair for pair in counts if not pair[0].endswith("checked")]
 
 

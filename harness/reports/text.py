@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 
 # Control characters but newline and tab, the marks that reorder text, and what no encoder takes.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_PLAIN_WORD = re.compile(r"\(?(`[^`]+`|[A-Za-z0-9'=-]+)[,.:;)]*")
 
 
 def plain(text: str) -> str:
@@ -39,6 +40,21 @@ def code_span(text: str) -> str:
     line = one_line(text)
     fence, padding = _fence_for(line, 1), " " if "`" in line else ""
     return f"{fence}{padding}{line}{padding}{fence}" if line else ""
+
+
+def prose(text: str) -> str:
+    """A title for Markdown. Its code spans stay, and any word that could be markup or a link becomes one."""
+
+    def safe(found: re.Match[str]) -> str:
+        word = found[0]
+        if _PLAIN_WORD.fullmatch(word):
+            return word
+        end = len(word.rstrip(",.:;"))
+        start = int(word[0] == "(" and word.count("(") > word.count(")"))
+        end -= word[end - 1 : end] == ")" and word.count(")") > word.count("(")
+        return word[:start] + code_span(word[start:end]) + word[end:]
+
+    return re.sub(r"\(?`[^`]+`[,.:;)]*(?!\S)|\S+", safe, one_line(text))
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -99,28 +99,28 @@ def _first_divergence(executor: Executor, failure: Failure) -> str | None:
     forward = layout.function(layout.classes(tree).get("Model"), "forward")
     if forward is None:
         return None
-    for shown, kept in _cuts(forward.body):
+    for shown, kept in _cuts(forward):
         source = ast.unparse(trees.edit(tree, {forward: trees.changed(forward, body=kept, returns=None)}))
         if executor.judge(failure.with_source(source), failure.path).verdict is Verdict.FINDING:
             return ast.unparse(shown)
     return None
 
 
-def _cuts(body: list[ast.stmt]) -> Iterator[tuple[ast.AST, list[ast.stmt]]]:
-    names: dict[str, None] = {}
+def _cuts(forward: ast.FunctionDef) -> Iterator[tuple[ast.AST, list[ast.stmt]]]:
+    body, names = forward.body, dict[str, None]()
+    parameters = [parameter.arg for parameter in forward.args.args[1:]]
     for position, statement in enumerate(body):
         if isinstance(statement, ast.Assign | ast.AnnAssign | ast.AugAssign | ast.Expr | ast.Return):
             for node in trees.evaluation_order(statement.value) if statement.value else ():
                 if isinstance(node, _OPERATIONS) and trees.number(node) is None:
                     yield node, [*body[:position], ast.Return(node)]
         if isinstance(statement, ast.Return):
-            yield statement, body[: position + 1]
             return
         # A write or a loop has no value of its own, so it is judged by the variables that it leaves.
         for target in statement.targets if isinstance(statement, ast.Assign) else ():
             names.update(
                 dict.fromkeys(n.id for n in ast.walk(target) if isinstance(n, ast.Name) and n.id != "self")
             )
-        variables: list[ast.expr] = [ast.Name(name, ast.Load()) for name in names]
+        variables: list[ast.expr] = [ast.Name(name, ast.Load()) for name in names or parameters]
         if variables:
             yield statement, [*body[: position + 1], ast.Return(ast.Tuple(variables, ast.Load()))]

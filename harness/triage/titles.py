@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import ast
+import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from torchtrip.harness import needs
 from torchtrip.harness.corpus.entry import Entry
@@ -18,6 +19,8 @@ from torchtrip.oracles.types.verdicts import Kind, Rank
 
 # In characters. A longer statement or message is left to the report.
 _LONGEST_QUOTE = 60
+# Numbers that are only one case's: those with many digits, and lists of sizes.
+_DRAWN = re.compile(r"[1-9]\.?\d\.?\d|\d, -?\d+, -?\d")
 _SILENT = {
     Kind.VALUE: "returns {wrong} values",
     Kind.GRADIENT: "has a {wrong} gradient",
@@ -44,21 +47,38 @@ def title(entry: Entry, source: str) -> str:
         # The component says which backend it is.
         if name != "backend"
     ]
-    head = component(entry.key.culprit).name
-    if options:
-        head += f" ({', '.join(options)})"
     cause = [needs.named(text) for text in (entry.causes[0] if entry.causes else entry.key.needs)]
     mismatch = entry.mismatch or Mismatch(entry.kind, entry.key.stage, Phase.CALL)
-    text = f"{head}: {_statement(cause, source)} {_outcome(entry, mismatch)}{_condition(entry, mismatch)}"
+    statement = _statement(cause, source)
+    head = component(entry.key.culprit).name
+    if details := [*options, *_mechanism(entry.key.culprit, head, statement)]:
+        head += f" ({', '.join(details)})"
+    if mismatch.audit:
+        return f"{head}: for {statement}, {mismatch.audit.summary}{_condition(entry, mismatch)}"
+    text = f"{head}: {statement} {_outcome(entry, mismatch)}{_condition(entry, mismatch)}"
     error = mismatch.error if mismatch.kind is Kind.EXCEPTION else None
     if error and _is_steady(error.headline):
         return f"{text}: {error.headline.rstrip('.:')}"
     return text
 
 
+def _mechanism(culprit: Sequence[str], head: str, statement: str) -> list[str]:
+    """The pass, pattern, rule or operator at fault, where the rest of the title does not name it."""
+
+    # To skip any lowering also breaks up a fusion, so that names no mechanism.
+    parts = list(itertools.takewhile(lambda part: part != "lowering", culprit[1:]))
+    if head != component(culprit[:1]).name:
+        del parts[:1]
+    operators = [".".join(part.split(".")[:2]) for part in parts if part.startswith(("aten.", "prims."))]
+    steps = [part for part in parts[: len(parts) - len(operators)] if part not in head.lower()]
+    step = " ".join(part if re.fullmatch("[a-z -]+", part) else f"`{part}`" for part in steps)
+    said = re.findall(r"\w+", statement)
+    return [*filter(None, [step]), *(f"`{name}`" for name in operators if name.partition(".")[2] not in said)]
+
+
 def _statement(cause: Sequence[Need], source: str) -> str:
-    """As in "sum of an empty tensor with `keepdim`"."""
-    operators = [need.phrase for need in cause if need.is_operator or need.family == "class"]
+    """As in "`sum` of an empty tensor with `keepdim`"."""
+    operators = [_quoted(need) for need in cause if need.is_operator or need.family == "class"]
     if needs.NO_GRAD in cause:
         cause = [need for need in cause if need != needs.WITH]
     if any(map(_INDEXING.search, operators)):
@@ -74,11 +94,17 @@ def _statement(cause: Sequence[Need], source: str) -> str:
     if not operators and not features:
         operators = [need.phrase for need in cause if need.family == "any"][:1]
     if not operators:
-        return f"a model with {_listed([*features, *data])}" if features or data else "a model"
-    statement = " + ".join(operators)
+        phrases = [need.phrase for need in (*features, *data)]
+        return f"a model with {_listed(phrases)}" if phrases else "a model"
+    statement, *others = operators
     if data:
-        statement += f" of {_listed(data)}"
-    return f"{statement} with {_listed(features)}" if features else statement
+        statement += f" of {_listed(need.phrase for need in data)}"
+    others += (need.phrase for need in features)
+    return f"{statement} with {_listed(others)}" if others else statement
+
+
+def _quoted(operator: Need) -> str:
+    return operator.phrase if " " in operator.phrase else f"`{operator.phrase}`"
 
 
 def _code(source: str) -> str | None:
@@ -97,22 +123,20 @@ def _code(source: str) -> str | None:
         parts = [*before, last]
     text = "; ".join(map(ast.unparse, parts)).replace("torch.nn.functional.", "F.")
     is_whole = all(trees.identifiers(part).isdisjoint(("self", *layout.classes(tree))) for part in parts)
-    return f"`{text}`" if is_whole and _can_quote(text) else None
+    return f"`{text}`" if is_whole and _can_quote(text) and not _DRAWN.search(text) else None
 
 
 def _can_quote(text: str) -> bool:
     return 0 < len(text) <= _LONGEST_QUOTE and text.isascii() and text.isprintable() and "`" not in text
 
 
-def _listed(items: Sequence[Need]) -> str:
-    *others, last = dict.fromkeys(need.phrase for need in items)
+def _listed(phrases: Iterable[str]) -> str:
+    *others, last = dict.fromkeys(phrases)
     return f"{', '.join(others)} and {last}" if others else last
 
 
 def _outcome(entry: Entry, mismatch: Mismatch) -> str:
     kind, expected, actual = mismatch.kind, mismatch.expected, mismatch.actual
-    if mismatch.audit:
-        return f"fails a check: {mismatch.audit.summary}"
     if mismatch.error and kind is not Kind.HANG:
         return _ending(entry, mismatch, mismatch.error)
     if actual and actual.shares_memory is not None:

@@ -9,6 +9,7 @@ import pytest
 from torchtrip.harness.reports import overview, shortlist
 from torchtrip.harness.reports.issue import issue_text
 from torchtrip.harness.reports.run import ranked
+from torchtrip.harness.reports.text import prose
 from torchtrip.harness.triage.explaining import Explanation, explain
 from torchtrip.harness.triage.failure import Failure
 from torchtrip.oracles.types.mismatch import Elements, Mismatch, Phase
@@ -66,7 +67,10 @@ def test_the_ablation_has_each_backend(executor, model):
 def test_the_shortlist_has_one_of_each_bug_that_is_worth_filing(entry):
     link = "https://github.com/microsoft/onnxscript/issues/7"
     entries = [
-        entry("a", "onnx | value | needs pow", fails_on=NEW, upstream=link, title="a | b"),
+        entry("a", "onnx | value | needs pow", fails_on=NEW, title="a | b"),
+        entry("reported", "onnx | value | needs erf", fails_on=NEW, upstream=link),
+        entry("reported-again", "onnx | value | needs erf, data:int64", fails_on=NEW),
+        entry("regressed", "export | crash | SIGFPE", fails_on=NEW, passes_on=OLD, rank=Rank.CRASH),
         entry("a-again", "onnx | value | needs pow, data:int64", fails_on=NEW),
         entry("b", "onnx | value | needs sort", fails_on=NEW),
         entry("alias", "export | aliasing | needs dropout", fails_on=NEW),
@@ -76,10 +80,44 @@ def test_the_shortlist_has_one_of_each_bug_that_is_worth_filing(entry):
         entry("frozen", "script | value | needs cumsum", fails_on=NEW),
         entry("flaky", "onnx | value | needs topk", fails_on=NEW, reproduction_rate=0.4),
     ]
-    assert [found.id for found in shortlist.chosen(entries, 20)] == ["a", "c", "b", "alias", "loud"]
+    assert [found.id for found in shortlist.chosen(entries, 20)] == [
+        "regressed",
+        "a",
+        "c",
+        "b",
+        "alias",
+        "loud",
+    ]
     page = shortlist.page(entries, 2, lambda found: f"my corpus/{found.id}")
-    assert f"| [`a \\| b`](my%20corpus/a) | pytorch/pytorch | [onnxscript#7]({link}) |" in page
-    assert page.count("none on record") == 1
+    assert "| [a `\\|` b](my%20corpus/a) | pytorch/pytorch |  |" in page
+    assert "(my%20corpus/regressed) | pytorch/pytorch | 2.9.0 |" in page
+
+
+@pytest.mark.parametrize(
+    ("fails_on", "passes_on", "is_one"), [(NEW, OLD, True), (OLD, NEW, False), (NEW, (), False)]
+)
+def test_a_bug_that_an_older_release_lacks_is_called_a_regression(entry, fails_on, passes_on, is_one):
+    text = issue_text(entry(fails_on=fails_on, passes_on=passes_on), "x = 1")
+    assert ("regression:** the same script passes on torch 2.9.0" in text) == is_one
+
+
+@pytest.mark.parametrize(
+    ("title", "shown"),
+    [
+        ("Inductor (dynamic=true): `x * 2` of int8 hangs", "Inductor (dynamic=true): `x * 2` of int8 hangs"),
+        ("torch.export(strict=True): a (_b, c_) d", "`torch.export(strict=True)`: a (`_b`, `c_`) d"),
+        ("<b>@me</b> #1 [a](b) www.a.b *", "`<b>@me</b>` `#1` `[a](b)` `www.a.b` `*`"),
+        ("a` <b> `c`d", "`` a` `` `<b>` `` `c`d ``"),
+    ],
+)
+def test_a_title_is_prose_in_which_nothing_is_markup(title, shown):
+    assert prose(title) == shown
+
+
+def test_a_write_is_the_first_operation_that_diverges_and_the_return_is_none(executor, model):
+    body = "if torch.jit.is_tracing():\n    x += 1\nreturn x"
+    failure = Failure.of(executor, Input(model(body)), "trace")
+    assert explain(executor, failure).first_divergence == body.removesuffix("\nreturn x")
 
 
 def test_the_shipped_page_is_what_the_command_makes(torchtrip):

@@ -26,24 +26,25 @@ def titled(cause, mismatch=WRONG, source="", path="export", culprit=("export",),
 
 def test_the_component_is_the_part_at_fault_with_the_options_that_it_needs():
     text = titled(("amin",), path="compile:backend=inductor:dynamic=true", culprit=("compile", "inductor"))
-    assert text == "Inductor (dynamic=true): amin returns wrong values"
-    assert titled(("amin",), path="export+mine", culprit=("mine",)) == "mine: amin returns wrong values"
+    assert text == "Inductor (dynamic=true): `amin` returns wrong values"
+    assert titled(("amin",), path="export+mine", culprit=("mine",)) == "mine: `amin` returns wrong values"
 
 
 @pytest.mark.parametrize(
     ("cause", "body", "statement"),
     [
-        (("amin", "data:uint8"), "return x.amin(3)", "amin of uint8"),
-        (("data:empty", "option:keepdim", "var"), "return x", "var of an empty tensor with `keepdim`"),
-        (("conv2d", "data:requires-grad", "gelu"), "return x", "conv2d + gelu with requires_grad"),
-        (("data:int64", "scatter"), "return x", "scatter"),
+        (("amin", "data:uint8"), "return x.amin(3)", "`amin` of uint8"),
+        (("data:empty", "option:keepdim", "var"), "return x", "`var` of an empty tensor with `keepdim`"),
+        (("conv2d", "data:requires-grad", "gelu"), "return x", "`conv2d` with `gelu` and requires_grad"),
+        (("data:int64", "scatter"), "return x", "`scatter`"),
         (("data:int64", "floor_divide", "py:scalar-left"), "return -3 // x", "`-3 // x` of int64"),
         (("expand", "py:in-place"), "x.expand(2, -1).fill_(1)\nreturn x", "`x.expand(2, -1).fill_(1)`"),
         (("py:in-place", "sum"), "a = x.sum()\nreturn a.add_(1)", "`a = x.sum(); return a.add_(1)`"),
         (("add", "py:aliased-inputs"), "return x + x", "`x + x` with inputs that share memory"),
         (("py:buffer-rebind",), "self.state = x\nreturn x", "a model with an assignment to a buffer"),
         (("py:no-grad", "py:with"), "with torch.no_grad():\n    x = -x\nreturn x", "a model with no_grad"),
-        (("add",), "return x + len('`')", "add"),
+        (("add",), "return x + len('`')", "`add`"),
+        (("add",), "return x + 0.6614", "`add`"),
         (("any:arithmetic", "data:bool"), "return self.f(x)", "arithmetic of bool"),
         ((), "return x", "a model"),
     ],
@@ -87,14 +88,30 @@ def raising(headline, phase=Phase.CALL, kind=Kind.EXCEPTION):
             "crashes (SIGFPE)",
         ),
         (Mismatch(Kind.HANG, "", Phase.CALL, error=Error("", "", seconds=60)), "hangs"),
-        (
-            Mismatch(Kind.METADATA, "", Phase.AUDIT, audit=Audit("a name is lost")),
-            "fails a check: a name is lost",
-        ),
     ],
 )
 def test_the_outcome_has_no_value_of_one_case(mismatch, outcome):
-    assert titled(("glu",), mismatch) == f"torch.export: glu {outcome}"
+    assert titled(("glu",), mismatch) == f"torch.export: `glu` {outcome}"
+
+
+def test_an_audit_speaks_for_itself():
+    mismatch = Mismatch(Kind.METADATA, "", Phase.AUDIT, audit=Audit("a name is lost"))
+    assert titled(("glu",), mismatch) == "torch.export: for `glu`, a name is lost"
+
+
+@pytest.mark.parametrize(
+    ("culprit", "head"),
+    [
+        (("compile", "inductor", "pattern", "post_grad.addmm"), "Inductor (pattern `post_grad.addmm`)"),
+        (("compile", "inductor", "lowering", "add"), "Inductor"),
+        (("decompose", "functionalization"), "run_decompositions (functionalization)"),
+        (("onnx", "translation", "aten.glu.default"), "ONNX export (translation)"),
+        (("onnx", "translation", "aten.split.Tensor"), "ONNX export (translation, `aten.split`)"),
+        (("onnx", "onnxscript optimizer", "FuseClips"), "onnxscript's optimizer (`FuseClips`)"),
+    ],
+)
+def test_the_mechanism_is_named_once(culprit, head):
+    assert titled(("glu",), culprit=culprit) == f"{head}: `glu` returns wrong values"
 
 
 def test_the_outcome_has_what_experiments_have_shown():
