@@ -60,7 +60,9 @@ def _run(function: str, arguments: dict[str, Any]) -> int:
 @click.version_option(package_name="torchtrip")
 @click.pass_context
 def torchtrip(context: click.Context) -> None:
-    """Find where PyTorch's traced, scripted, frozen, mobile, XLA and exported models differ from eager.
+    """Find where torch.compile, torch.export, ONNX, ExecuTorch, TorchScript and XLA differ from eager.
+
+    Check a change with `fuzz --baseline`, hunt with `nightly`, and gate a model with `check`.
 
     Exit status: 0 nothing new, 1 a finding, 2 bad usage or input, 3 the job could not be done.
     """
@@ -183,6 +185,13 @@ def generate(**arguments: Any) -> int:
 def features(**arguments: Any) -> int:
     """List what --enable, --disable and --only-ops can name."""
     return _run("generate:features", arguments)
+
+
+@torchtrip.command()
+@options.json_file
+def rules(**arguments: Any) -> int:
+    """List what makes a difference unsupported or inconclusive."""
+    return _run("rules:rules", arguments)
 
 
 @torchtrip.command()

@@ -1,1 +1,1 @@
-"""The backends, a folder to each. docs/architecture.md shows how to add one."""
+"""The backends, a folder to each. docs/extending.md shows how to add one."""

@@ -1,4 +1,4 @@
-"""What a stage is. Ours and those of plug-ins are the same thing: docs/architecture.md shows how."""
+"""What a stage is. Ours and those of plug-ins are the same thing: docs/stages.md shows how."""
 
 from __future__ import annotations
 
@@ -225,7 +225,7 @@ class Diagnosis:
 class Fuzzing:
     """What a campaign writes for the stage, and how it spends its time on it."""
 
-    # The tags of docs/architecture.md, and the features, operators and layers not to write.
+    # The tags of docs/stages.md, and the features, operators and layers not to write.
     tags: tuple[str, ...] = ("foreign",)
     avoid: tuple[str, ...] = ()
     # Given the options and whether a case has a backward, the kinds of setting that the case may change.

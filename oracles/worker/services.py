@@ -34,7 +34,7 @@ from torchtrip.oracles.diagnose.culprit import culprit
 from torchtrip.oracles.eager.case import Case, CaseError, load_case
 from torchtrip.oracles.gate import call_source, narrowing
 from torchtrip.oracles.gate.gate import Gate
-from torchtrip.oracles.run import batch_source, cross_version, together
+from torchtrip.oracles.run import batch_source, cross_version, rules, together
 from torchtrip.oracles.run.judge import Judge
 from torchtrip.oracles.stages import backends, registry
 from torchtrip.oracles.types import error_text, paths, words
@@ -105,6 +105,10 @@ def prepare_probes(path: Path, watched: dict[str, str]) -> None:
 def function_sizes(request: Request, known: list[str]) -> dict[str, dict[str, int]]:
     """Of the packages that the path covers, but for those that are `known`."""
     return {each.name: lines.sizes(each) for each in backends.covered(request.path) if each.name not in known}
+
+
+def list_rules(request: Request) -> list[dict[str, str]]:
+    return rules.listed()
 
 
 def probe(path: Path, loads_only: bool) -> str | None:

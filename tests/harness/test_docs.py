@@ -60,8 +60,9 @@ def example(page, word, root=ROOT, language="python"):
     return next(block for block in blocks(root / page, language) if word in block)
 
 
-def both_releases(page, word, language="python"):
-    distinct = {example(page, word, root, language): root for root in (RELEASED, ROOT)}
+def both_releases(page, word, language="python", now=None):
+    places = (page, RELEASED), (now or page, ROOT)
+    distinct = {example(file, word, root, language): root for file, root in places}
     names = ["today" if root == ROOT else "released" for root in distinct.values()]
     return pytest.mark.parametrize("text", distinct, ids=names)
 
@@ -120,7 +121,7 @@ def test_the_settings_example_is_taken(torchtrip, text):
     assert torchtrip("fuzz", "--cases", 2, "--paths", "trace", "--only-ops", "relu", "--ops", 1).status == 0
 
 
-@both_releases("docs/generator.md", "@given")
+@both_releases("docs/generator.md", "@given", now="docs/api.md")
 def test_the_strategy_example_runs(text):
     names = {}
     exec(text.replace("deadline=None", "deadline=None, max_examples=3"), names)
@@ -128,7 +129,7 @@ def test_the_strategy_example_runs(text):
 
 
 def test_the_example_operator_is_written():
-    added = eval(example("docs/architecture.md", "op("), {"op": op})
+    added = eval(example("docs/extending.md", "op("), {"op": op})
     chooser, options = SeededChooser(0, 0), GeneratorOptions(("script",), only_ops=(added.name,))
     scope = Scope(Program(chooser, draw_policy(chooser, options), 1), Owner("Model"))
     scope.journal.first_of(10, lambda: operators.apply(scope, added))
@@ -137,13 +138,13 @@ def test_the_example_operator_is_written():
 
 def test_the_example_feature_is_generated():
     try:
-        exec(example("docs/architecture.md", "@feature"), {})
+        exec(example("docs/extending.md", "@feature"), {})
         assert "-(-" in generate(0, 0, GeneratorOptions(("script",), enable=("double-negation",))).source
     finally:
         FEATURES.pop("double-negation", None)
 
 
-@both_releases("docs/architecture.md", "Stage(")
+@both_releases("docs/architecture.md", "Stage(", now="docs/stages.md")
 def test_the_example_stage_passes_a_model(text):
     names = {}
     exec(text, names)
@@ -155,7 +156,7 @@ def test_the_example_stage_passes_a_model(text):
 
 def test_the_example_pass_drops_an_assert(model):
     names = {"ast": ast, "trees": trees, "Program": reducer.program.Program, "Iterator": Iterator}
-    exec(example("docs/architecture.md", "drop_asserts"), names)
+    exec(example("docs/extending.md", "drop_asserts"), names)
     program = reducer.program.Program(model("assert x.dim()\nreturn x"), lambda request: None)
     assert "assert" not in ast.unparse(next(names["drop_asserts"](program)))
 
@@ -166,3 +167,10 @@ def test_the_readmes_bugs_are_lines_of_the_entries_that_it_links():
     assert len(shown) == 3
     for file, lines in shown:
         assert all(line.strip() in (ROOT / file).read_text() for line in lines.splitlines())
+
+
+def test_the_rules_are_listed_from_the_code(torchtrip):
+    ran = torchtrip("rules", "--json", "out.json")
+    verdicts = {row["name"]: row["verdict"] for row in ran.json()["rules"]}
+    assert (verdicts["trace-specialized"], verdicts["ties"]) == ("unsupported", "inconclusive")
+    assert re.search("freeze-training +unsupported +freezing is for modules in eval mode", ran.out)

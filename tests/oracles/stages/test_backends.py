@@ -87,7 +87,8 @@ def test_a_keyword_lands_in_its_group_and_an_unknown_one_is_refused():
 
 
 def test_the_manuals_folder_is_a_whole_backend(tmp_path):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "architecture.md").read_text(), re.DOTALL)
+    text = "".join((ROOT / "docs" / page).read_text() for page in ("stages.md", "extending.md"))
+    blocks = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
     (tmp_path / "fx").mkdir()
     for file, word in (("__init__.py", "Backend("), ("fx.py", "Stage(")):
         (tmp_path / "fx" / file).write_text(textwrap.dedent(next(block for block in blocks if word in block)))

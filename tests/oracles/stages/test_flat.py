@@ -120,6 +120,6 @@ def test_a_reproducer_switches_the_telemetry_off_before_the_cases_own_import(sou
 
 
 def test_the_manuals_flat_stage_takes_keywords():
-    text, names = (Path(__file__).parents[3] / "docs" / "architecture.md").read_text(), {}
+    text, names = (Path(__file__).parents[3] / "docs" / "stages.md").read_text(), {}
     exec(re.search(r"```python\n(from torchtrip import flat_stage.*?)```", text, re.DOTALL)[1], names)
     assert run(BY_NAME["keywords"], names["STAGE"]).verdict is Verdict.PASS

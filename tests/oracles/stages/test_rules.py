@@ -1,4 +1,4 @@
-"""Every rule has a case that shows it, a twin that it must not excuse, and a row in the manual."""
+"""Every rule has a case that shows it, and a twin that it must not excuse."""
 
 import ast
 import itertools
@@ -10,11 +10,10 @@ import pytest
 import torch
 
 from torchtrip.oracles.compare.reference import Reference
-from torchtrip.oracles.compare.sensitivity import REASONS
 from torchtrip.oracles.eager import trees
 from torchtrip.oracles.eager.case import load_case
 from torchtrip.oracles.eager.observe import REPEATS
-from torchtrip.oracles.run import excuses
+from torchtrip.oracles.run import rules
 from torchtrip.oracles.run.path_run import run_path
 from torchtrip.oracles.stages import registry
 from torchtrip.oracles.stages.registry import built_in
@@ -24,14 +23,7 @@ from torchtrip.oracles.types.verdicts import Kind, Rank, Verdict
 ROOT = Path(__file__).parents[3]
 WITNESSES = {file.stem: file.read_text() for file in sorted(ROOT.glob("tests/cases/witnesses/*.py"))}
 STAGES = built_in()
-RULES = {
-    *excuses.RULES,
-    *(
-        rule
-        for stage in STAGES
-        for rule in (*stage.rules, *stage.limits.unchecked, *[stage.checks.idle] * bool(stage.checks.share))
-    ),
-}
+RULES = {row["name"] for row in rules.listed() if row["verdict"] == "unsupported"}
 
 
 def path_of(name):
@@ -47,7 +39,7 @@ def marked(name):
 
 
 def test_rules_and_witnesses_correspond():
-    assert sorted(rule.name for rule in RULES) == sorted(WITNESSES)
+    assert sorted(RULES) == sorted(WITNESSES)
 
 
 def witness(name):
@@ -144,19 +136,16 @@ def test_the_share_that_a_backend_took_is_reported(source, judge):
         assert "took 1 of 2 operators" in result.detail
 
 
-def test_the_manual_gives_every_rule_and_reason_as_the_code_does():
+def test_the_manual_has_every_verdict_kind_and_rank():
     text = (ROOT / "docs" / "verdicts.md").read_text()
 
     def table(heading):
         section = text.split(f"\n## {heading}\n")[1].split("\n## ")[0]
-        rows = re.findall(r"^\| `([\w-]+)` \| (.*) \|$", section, re.MULTILINE)
-        return {name: reason.replace("\\", "") for name, reason in rows}
+        return re.findall(r"`([\w-]+)`", " ".join(re.findall(r"(?m)^\|[^|]*", section)))
 
-    assert table("Rules") == {rule.name: rule.reason for rule in RULES}
-    assert table("Inconclusive") == REASONS
-    assert list(table("Verdicts")) == list(Verdict)
-    assert list(table("Kinds")) == list(Kind)
-    assert list(table("Ranks")) == list(Rank)
+    assert table("Verdicts") == list(Verdict)
+    assert sorted(table("Kinds")) == sorted(Kind)
+    assert table("Ranks") == list(Rank)
 
 
 def test_the_manual_names_every_stage_and_group():
