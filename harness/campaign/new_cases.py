@@ -86,7 +86,7 @@ class NewCases:
             pairs = zip(numbers, parents[::2], parents[1::2], strict=True)
             orders = [methodcaller("mutate", tally.seed, *pair, options) for pair in pairs]
         else:
-            name, near = source.removeprefix(AIMED), settings.aim if source.startswith(AIMED) else ()
+            name, near = source.removeprefix(AIMED), settings.near if source.startswith(AIMED) else ()
             options = dataclasses.replace(self._options((path,)), enable=(name,), near=near)
             # Paths into one compiler carry on one walk, and each compiler has an order of its own.
             walk = f"{source} {self._kind(path)} {self.catalogues[path][source]}"

@@ -31,7 +31,7 @@ class Settings:
     resume: bool = False
     guide: bool = True
     # If it aims at changed code, the names of each change.
-    aim: tuple[tuple[str, ...], ...] = ()
+    near: tuple[tuple[str, ...], ...] = ()
 
     @property
     def is_free(self) -> bool:

@@ -98,10 +98,10 @@ def probe(
     # It reads the build's files, which a Dask worker has and the controller may not.
     _ = executor.build.fingerprint
     is_guided = settings.is_free and settings.guide and covered(path) and not executor.saver(path)
-    is_measured = is_guided or settings.aim
+    is_measured = is_guided or settings.near
     catalogues = interpreters.generator.catalogues(GeneratorOptions((path,))) if settings.is_free else {}
-    if settings.aim and catalogues:
-        aimed = interpreters.generator.catalogues(GeneratorOptions((path,), near=settings.aim))
+    if settings.near and catalogues:
+        aimed = interpreters.generator.catalogues(GeneratorOptions((path,), near=settings.near))
         catalogues = {AIMED + name: size for name, size in aimed.items()} | catalogues
     return Probed(
         executor.build,

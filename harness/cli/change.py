@@ -44,7 +44,7 @@ def examine(interpreters: Interpreters, asked: Sequence[str], paths: Sequence[st
 def aimed(settings: Settings, versus: Versus, seeds: Sequence[Seed], interpreters: Interpreters) -> Settings:
     if not versus.aim:
         return settings
-    settings = dataclasses.replace(settings, aim=versus.aim.words)
+    settings = dataclasses.replace(settings, near=versus.aim.words)
     if settings.paths:
         return settings
     executor = interpreters.executors[0]
