@@ -48,19 +48,33 @@ class Mutant:
             f"NO_GRAD = {self.layer is not None}\n"
         )
 
-    def edit(self, source: str) -> str:
+    def definition(self, source: str) -> Any:
         scope: Any = ast.parse(source)
         for name in self.function.split("."):
             # Of several definitions, such as overloads, the last one counts.
             scope = {getattr(child, "name", None): child for child in scope.body}.get(name)
             if scope is None:
                 raise SystemExit(f"{self.name} does not fit: {self.file} has no {self.function}")
-        lines = source.split("\n")
+        return scope
+
+    def edit(self, source: str) -> str:
+        scope, lines = self.definition(source), source.split("\n")
         for number in range(scope.lineno - 1, scope.end_lineno):
             if self.old in lines[number]:
                 lines[number] = lines[number].replace(self.old, self.new, 1)
                 return "\n".join(lines)
         raise SystemExit(f"{self.name} does not fit this version of {self.function} in {self.file}")
+
+
+class Harmless(Mutant):
+    """Changes the mutant's function, and not what it does."""
+
+    def edit(self, source: str) -> str:
+        function, lines = self.definition(source), source.split("\n")
+        first = function.body[bool(ast.get_docstring(function))]
+        start = min(node.lineno for node in (first, *getattr(first, "decorator_list", ())))
+        lines.insert(start - 1, " " * first.col_offset + "_unused = 0")
+        return "\n".join(lines)
 
 
 def load(*names: str) -> list[Mutant]:

@@ -69,3 +69,11 @@ def test_a_mutant_is_found_by_an_entry_that_fails_with_it_alone_and_passes_witho
     assert "found 3 of 5" in printed
     assert "1 fail too" in printed
     assert "1 of the 2 missed mutants" in printed
+
+
+def test_a_harmless_change_alters_the_function_and_not_its_result(mutation):
+    source = 'class Layer:\n    def scale(x):\n        """Doubles."""\n        return x * 2\n'
+    edited, names = mutation.mutate.Harmless(**vars(mutant(mutation, "same"))).edit(source), {}
+    exec(edited, names)
+    scale = names["Layer"].scale
+    assert (scale(4), scale.__doc__, len(scale.__code__.co_varnames)) == (8, "Doubles.", 2)

@@ -15,7 +15,10 @@ from torchtrip.harness.corpus.store import Corpus
 
 # Each command with an output flag, and the file that it would write.
 WRITING = [
-    *((f"{command} --json mine", "mine") for command in ("fuzz", "nightly", "replay", "features", "doctor")),
+    *(
+        (f"{command} --json mine", "mine")
+        for command in ("fuzz", "nightly", "replay", "features", "doctor", "rules")
+    ),
     *((f"{command} m.py --json mine", "mine") for command in ("check", "minimize", "bisect")),
     ("check m.py --junit mine", "mine"),
     ("check m.py --html mine", "mine"),
