@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import bisect
 import dataclasses
 from collections import Counter, defaultdict, deque
 from collections.abc import Container
+from typing import NamedTuple
 
+from torchtrip.harness import reducer
 from torchtrip.harness.corpus.entry import Entry, Status
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.identity.signature import Symptom
@@ -17,6 +18,12 @@ from torchtrip.oracles.types.verdicts import Kind, Rank, Verdict
 
 # The name of a pending raw failure, or one made from an unreduced entry.
 _Item = str | RawFailure
+
+
+class _Waiting(NamedTuple):
+    is_loud: bool
+    effect: tuple[Kind, str]
+    operators: int
 
 
 def awaits_reduction(entry: Entry) -> bool:
@@ -33,11 +40,10 @@ def raw_failure_of(corpus: Corpus, entry: Entry) -> RawFailure:
 class Backlog:
     def __init__(self, corpus: Corpus) -> None:
         self.pending = Pending(corpus)
-        self._own: dict[str, deque[_Item]] = defaultdict(deque)
+        self._own: dict[str, dict[str, _Waiting]] = defaultdict(dict)
         # The failures of seeds, which used to pass. They wait for no path's turn.
         self._urgent: deque[RawFailure] = deque()
-        self._symptoms: Counter[tuple[Kind, str]] = Counter()
-        self._order: dict[str, tuple[bool, int]] = {}
+        self._taken: Counter[tuple[Kind, str]] = Counter()
         self._inherited: dict[str, deque[_Item]] = defaultdict(deque)
         # What earlier campaigns did not get to reduce, by the blamed path and the torch that it was seen on.
         self._leftovers: dict[tuple[str, str], list[_Item]] = defaultdict(list)
@@ -63,11 +69,8 @@ class Backlog:
         if is_urgent:
             self._urgent.append(raw)
             return
-        queue, effect = self._own[raw.result.path], Symptom.of(raw.result).effect
-        # Silent before loud, and then a symptom that is rare in this campaign before one that keeps coming.
-        self._symptoms[effect] += 1
-        self._order[raw.name] = raw.result.rank is not Rank.WRONG_RESULT, self._symptoms[effect]
-        bisect.insort(queue, raw.name, key=lambda name: self._order[str(name)])
+        is_loud, size = raw.result.rank is not Rank.WRONG_RESULT, reducer.size(raw.source).operators
+        self._own[raw.result.path][raw.name] = _Waiting(is_loud, Symptom.of(raw.result).effect, size)
 
     def length(self, path: str) -> int:
         return len(self._own[path])
@@ -87,9 +90,18 @@ class Backlog:
         return self._urgent.popleft() if self._urgent else None
 
     def take(self, path: str, inherited: bool) -> RawFailure | None:
-        queue = (self._inherited if inherited else self._own)[path]
-        while queue:
-            item = queue.popleft()
+        while (self._inherited if inherited else self._own)[path]:
+            item = self._inherited[path].popleft() if inherited else self._most_promising(self._own[path])
             if raw := self.pending.load(item) if isinstance(item, str) else item:
                 return dataclasses.replace(raw, result=dataclasses.replace(raw.result, path=path))
         return None
+
+    def _most_promising(self, waiting: dict[str, _Waiting]) -> str:
+        """Silent before loud, then the symptom that has had the fewest turns, then the shortest case."""
+
+        def order(name: str) -> tuple[bool, int, int]:
+            return waiting[name].is_loud, self._taken[waiting[name].effect], waiting[name].operators
+
+        name = min(waiting, key=order)
+        self._taken[waiting.pop(name).effect] += 1
+        return name

@@ -16,6 +16,8 @@ from torchtrip.oracles.types.verdicts import Kind
 
 # These say already that ordinary numbers will not do.
 _SPECIAL_VALUES = {needs.NAN, needs.INF}
+# A failure that needs more operators is in how they combine, and not inside any one of them.
+_MOST_TO_LOWER = 3
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,8 @@ def identify(minimizer: Minimizer, failure: Failure) -> Identity:
 
 def with_aten_key(minimizer: Minimizer, failure: Failure, identity: Identity) -> Identity:
     """Adds the key of the plainest rewriting as ATen calls that fails just as the case does."""
+    if reducer.size(failure.case.source).operators > _MOST_TO_LOWER:
+        return identity
     plainest = minimizer.lowered(failure)
     key = identify(minimizer, plainest).key if plainest else None
     # A rewriting that needs no operator of its own could stand for any.

@@ -21,6 +21,9 @@ from torchtrip.oracles.stages import backends
 from torchtrip.oracles.types.request import Input
 from torchtrip.oracles.types.verdicts import Verdict
 
+# Once its needless statements have gone, a case has few operators beside those of its key.
+_SPARE_OPERATORS = 2
+
 
 def lookup_keys(keys: Iterable[Key]) -> list[Key]:
     """The keys under which the corpus may hold a failure that has just been seen."""
@@ -77,10 +80,13 @@ class KnownEntries:
         return failure.symptom.effect in (key.symptom.effect for key in keys)
 
     def may_have(self, failure: Failure, present: frozenset[str]) -> bool:
-        """Whether a key has its symptom, and needs no operator that is not `present` in its case."""
+        """Whether a key has its symptom, and needs about the operators that are `present` in its case."""
         keys = (key for entry in self.entries for key in entry.keys)
         alike = (key for key in keys if key.symptom.effect == failure.symptom.effect)
-        return any(present.issuperset(needs.operators(key.needs)) for key in alike)
+        operators = set(needs.operators(present))
+        spare = len(operators) if failure.symptom.is_specific else _SPARE_OPERATORS
+        needed = (set(needs.operators(key.needs)) for key in alike)
+        return any(own <= operators and len(operators - own) <= spare for own in needed)
 
     def causes_like(self, failure: Failure) -> set[Cause]:
         """Of the entries that have its symptom."""
