@@ -173,6 +173,9 @@ def _exit_status(campaign: Campaign, run: dict[str, Any]) -> int:
         reason = "" if campaign.sources.builds else next(iter(campaign.sources.unavailable.values()), "")
         late = "It stopped before a case was done." if not campaign.tally.cases else "No path took any case."
         raise Problem(f"nothing was compared. {reason or late}")
+    passed, failed = (sum(each[name] for each in run["verdicts"].values()) for name in ("pass", "finding"))
+    if campaign.settings.minimize and campaign.stopped == "time" and min(failed, run["unreduced"]) > passed:
+        raise Problem("most cases failed, and time ran out before they were reduced. Run it for longer.")
     if run["changed"] and not any(row["runs"] for row in run["changed"]):
         raise Problem("no compared case ran any of the changed code, so nothing is known of the change")
     return 0

@@ -33,7 +33,10 @@ def headline(run: Json) -> str:
     news = [count(statuses[s], f"{s} finding") for s in ("regressed", "new") if statuses[s]]
     if news:
         return " and ".join(news)
-    return "Nothing new" if any(map(compared, run["verdicts"].values())) else "Nothing was compared"
+    if not any(map(compared, run["verdicts"].values())):
+        return "Nothing was compared"
+    waiting = count(run["unreduced"], "failure is", "failures are")
+    return f"Nothing new so far: {waiting} not reduced yet" if run["unreduced"] else "Nothing new"
 
 
 def scope(run: Json) -> str:

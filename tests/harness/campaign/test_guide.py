@@ -15,6 +15,7 @@ from torchtrip.harness.campaign.guide import Guide
 from torchtrip.harness.campaign.settings import Settings
 from torchtrip.harness.campaign.versus import Versus
 from torchtrip.harness.cli import change
+from torchtrip.harness.reports import overview
 from torchtrip.harness.seeds import store
 from torchtrip.harness.seeds.pool import Seed, SeedPool
 from torchtrip.harness.workers.baseline import AgainstBaseline
@@ -182,3 +183,14 @@ def test_a_worse_case_that_there_was_no_time_to_confirm_is_no_pass(torchtrip, fa
     monkeypatch.setattr(Backlog, "take_urgent", lambda self: None)
     ran = torchtrip("fuzz", "--baseline", "old", "--paths", "trace", "--cases", 14, "--seed", 1)
     assert ran.refused("no time left", status=3)
+
+
+@pytest.mark.parametrize(("operators", "status"), [((), 3), (("erf",), 0)])
+def test_failures_that_wait_are_no_pass_where_they_outnumber_the_passes(
+    guided, fake, monkeypatch, operators, status
+):
+    fake.bugs = [Bug(operators, PATH)]
+    monkeypatch.setattr(Backlog, "take", lambda *_, **__: None)
+    ran = guided("--seed", 1, "--no-guide")
+    assert ran.status == status and ("most cases failed" in ran.err) == bool(status)
+    assert "not reduced yet" in overview.headline(ran.json())
