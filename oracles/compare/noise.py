@@ -85,6 +85,8 @@ class Noise(dispatch.TorchDispatchMode):
         # A variance that has lost all its digits may come out negative. Every other run has it do so.
         self._has_negative_variances = bool(seed % 2)
         self.has_shaken = False
+        # The largest ulp of the results that it has moved.
+        self._coarsest = 0.0
         self.has_moved_a_step = False
         # Whether noise has reached an operator that can turn an ulp into a jump.
         self.has_met_step = False
@@ -112,6 +114,7 @@ class Noise(dispatch.TorchDispatchMode):
         for position, tensor in enumerate(results):
             if is_inexact(tensor) and (is_exact is None or not is_exact.all()):
                 self.has_shaken, before = True, None if is_exact is None else tensor.clone()
+                self._coarsest = max(self._coarsest, torch.finfo(tensor.dtype).eps)
                 self._shake(tensor, terms[position] if len(terms) == len(results) else None)
                 if is_exact is not None and before is not None:
                     tensor.copy_(torch.where(is_exact, before, tensor))
@@ -125,6 +128,9 @@ class Noise(dispatch.TorchDispatchMode):
 
     def _terms(self, func: Any, name: str, args: Any, kwargs: Any) -> list[torch.Tensor]:
         """For each result, the size of the intermediate values whose rounding it inherits."""
+        if name == "exp" and args[0].dtype in (torch.float32, torch.float64):
+            # As 2 ** (x * log2(e)), it inherits the rounding of that product.
+            return [_finite(args[0].exp() * (args[0] / 8))]
         if name in _ELEMENTARY:
             return []
         try:
@@ -142,6 +148,12 @@ class Noise(dispatch.TorchDispatchMode):
                 # Half types add up in float32.
                 if variance.element_size() > 2:
                     terms[0] = torch.maximum(terms[0], _as_running_sum(_finite(variance), args[0]))
+            elif name == "_softmax_backward_data":
+                # Fused attention takes this sum from its own output, which may be of a half type.
+                gradient, weights, dim = args[:3]
+                total = _finite(gradient * weights).sum(dim, keepdim=True)
+                coarser = self._coarsest / torch.finfo(weights.dtype).eps
+                terms = [torch.maximum(terms[0], _finite(weights) * total * coarser)]
             elif name == "upsample_bicubic2d":
                 terms = [torch.maximum(terms[0], _interpolation_terms(func, args, kwargs).abs())]
             elif name in _GATED:
@@ -240,6 +252,10 @@ def _sum_of_magnitudes(func: Any, name: str, args: Any, kwargs: Any) -> list[tor
     sums = trees.tensors(func(*args, **kwargs))
     if name in _REDUCTIONS and is_inexact(sums[0]):
         return [_as_running_sum(sums[0], args[0])]
+    if name == "cumsum" and sums[0].dtype == torch.float32:
+        # Eager keeps this sum in float64.
+        lengths = torch.ones_like(sums[0]).cumsum(args[1])
+        return [sums[0] * (lengths.sqrt() / 2).clamp(min=1)]
     return sums
 
 

@@ -236,6 +236,33 @@ def test_a_long_variance_may_be_a_running_sum_but_not_biased(source, planted, le
     ) == is_found
 
 
+@pytest.mark.parametrize(
+    ("body", "call", "error", "is_found"),
+    [
+        ("x.cumsum(0)[-50:]", "torch.rand(6000)", 5e-6, False),
+        ("x.cumsum(0)[-50:]", "torch.rand(6000)", 1 / 6000, True),
+        ("x.cumsum(0)[:8]", "torch.rand(6000)", 5e-6, True),
+        ("x.exp()", "torch.tensor([80.5])", 4e-6, False),
+        ("x.exp()", "torch.tensor([80.5])", 2e-5, True),
+        ("x.exp()", "torch.tensor([2.5])", 4e-6, True),
+    ],
+)
+def test_a_long_cumsum_and_a_large_exp_lose_digits_but_no_more(source, planted, body, call, error, is_found):
+    result = planted(source(f"return {body}", call), lambda model: lambda x: model(x) * (1 + error))
+    assert (result.verdict is Verdict.FINDING) == is_found
+
+
+@pytest.mark.parametrize(("scale", "is_found"), [(1.0, False), (1.05, True)])
+def test_half_attention_with_a_wide_softmax_may_be_fused(source, planted, scale, is_found):
+    call = ", ".join(["(torch.randn(8, 2, 3, 2) * 2).half().requires_grad_()"] * 3)
+    plain = "return (x @ y.mT).float().softmax(-1).half() @ z"
+    # Only the gradient of the query is scaled.
+    query = f"x.detach() + (x - x.detach()) * {scale}"
+    fused = f"return torch.nn.functional.scaled_dot_product_attention({query}, y, z, scale=1.0)"
+    result = planted(*(source(body, call, parameters="x, y, z") for body in (plain, fused)))
+    assert (result.verdict is Verdict.FINDING) == is_found
+
+
 @pytest.mark.parametrize(("error", "verdict"), [(3e-4, Verdict.INCONCLUSIVE), (3e-2, Verdict.FINDING)])
 def test_a_bias_that_cancels_a_norm_does_not_hide_its_rounding(source, planted, error, verdict):
     body = "return torch.nn.functional.layer_norm(x, [2], torch.ones(2), torch.tensor([0.86, -0.86]))"
