@@ -75,7 +75,8 @@ class NewCases:
             return repeat
         mutates = settings.is_free and settings.guide and path in self._guide and self._guide.parents(path, 1)
         sources = (*self.catalogues.get(path, ()), GENERATED, *([MUTANTS] if mutates else []))
-        source = self._schedule.neediest_source(path, sources)
+        alike = [other for other in self._schedule.paths if self._kind(other) == self._kind(path)]
+        source = self._schedule.neediest_source(alike, sources)
         count = self._count(path, source)
         if source == GENERATED:
             paths = self._schedule.sharing_with(path, self._recorder.backlog.paths_behind() - {path})

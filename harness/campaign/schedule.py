@@ -13,9 +13,11 @@ _TASK_SECONDS = 0.5
 _MOST_CASES = 16
 # A path joins in another's cases, and shares their eager runs, unless it is this many seconds ahead.
 _LEAD_ALLOWED = 1.0
-# Each new bug, and each new seed or run of changed code, earns its path and its source this much time,
-# up to this many times the share of one that yields nothing.
-_BUG_SECONDS, _SEED_SECONDS, _MOST_GAIN = 30.0, 3.0, 6
+# Each new bug, and each new seed or run of changed code, earns its path and its source this much time.
+_BUG_SECONDS, _SEED_SECONDS = 30.0, 3.0
+# Up to this many times the share of one that yields nothing. Cheap paths yield the most, and with more they
+# would leave a slow compiler no time to show what it has.
+_MOST_FOR_A_PATH, _MOST_FOR_A_SOURCE = 3, 6
 
 
 class Schedule:
@@ -44,20 +46,22 @@ class Schedule:
         """The pool's seeds have a share of their own."""
         tally = self._tallies[path]
         spent, gains = tally.spent - tally.sources[SEEDS], (tally.seeds + tally.on_target).total()
-        charged = max(spent - _earned(tally.news.total(), gains - tally.on_target[SEEDS]), spent / _MOST_GAIN)
+        earned = _earned(tally.news.total(), gains - tally.on_target[SEEDS])
+        charged = max(spent - earned, spent / _MOST_FOR_A_PATH)
         return (charged + self.running[path] * _TASK_SECONDS) / self._plan.weights[path]
 
     def neediest(self) -> str:
         return min(self.paths, key=self.usage)
 
-    def neediest_source(self, path: str, sources: Sequence[str]) -> str:
-        """Within a path, time goes by what a second has yielded."""
-        tally = self._tallies[path]
-        earned = {s: _earned(tally.bugs[s], tally.seeds[s] + tally.on_target[s]) for s in sources}
+    def neediest_source(self, paths: Sequence[str], sources: Sequence[str]) -> str:
+        """Time goes by what a second has yielded on these paths, so that each need not try every source."""
+        tallies = [self._tallies[path] for path in paths]
+        spent = {s: sum(t.sources[s] for t in tallies) for s in sources}
+        earned = {s: sum(_earned(t.bugs[s], t.seeds[s] + t.on_target[s]) for t in tallies) for s in sources}
         # One that has not been tried is taken to be good.
-        rates = {s: (earned[s] + _SEED_SECONDS) / (tally.sources[s] + _SEED_SECONDS) for s in sources}
-        least = max(rates.values()) / _MOST_GAIN
-        return min(sources, key=lambda s: tally.sources[s] / max(rates[s], least))
+        rates = {s: (earned[s] + _SEED_SECONDS) / (spent[s] + _SEED_SECONDS) for s in sources}
+        least = max(rates.values()) / _MOST_FOR_A_SOURCE
+        return min(sources, key=lambda s: spent[s] / max(rates[s], least))
 
     def sharing_with(self, lead: str, backlogged: Container[str] = ()) -> tuple[str, ...]:
         """The paths that join in the cases of this one. A path with a backlog saves its time for that."""

@@ -165,6 +165,13 @@ def test_cheap_and_costly_paths_get_the_same_cpu_time():
     assert tallies["trace"].spent == pytest.approx(tallies["export"].spent, abs=5)
 
 
+def test_a_source_that_yields_nothing_on_one_path_is_not_tried_first_on_its_like():
+    tried = PathTally(sources={"generated": 40.0, "sweep": 40.0}, seeds=Counter(sweep=30))
+    schedule = even_schedule({"compile": tried, "compile:dynamic=true": PathTally()})
+    assert schedule.neediest_source(["compile:dynamic=true"], ["generated", "sweep"]) == "generated"
+    assert schedule.neediest_source(schedule.paths, ["generated", "sweep"]) == "sweep"
+
+
 def test_a_new_way_of_failing_fails_one_night_and_is_shown_as_it_is_now(torchtrip, entry, fake):
     Corpus.writable(Path("corpus")).add(entry(detail="as it was"), program("relu"))
     fake.bugs = [Bug(("relu",), "script", Kind.CRASH, Error("", "SIGILL", signal="SIGILL"))]
@@ -217,7 +224,7 @@ def test_a_path_that_finds_new_bugs_gets_more_time_but_starves_no_other():
     for _ in range(600):
         tallies[schedule.neediest()].cpu["run"] += 1
         tallies["xla"].news["wrong-result"] += 1
-    assert [tally.spent for tally in tallies.values()] == pytest.approx([450, 75, 75], abs=1)
+    assert [tally.spent for tally in tallies.values()] == pytest.approx([360, 120, 120], abs=1)
 
 
 def test_what_leads_only_to_known_bugs_is_avoided_and_a_bystander_is_not():
