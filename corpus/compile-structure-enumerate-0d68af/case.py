@@ -1,0 +1,26 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def forward(self, x, y):
+        return (x + y, list(enumerate([True], start=True)))
+
+
+def get_inputs():
+    x, y = (torch.randn(2), torch.randn(2))
+    return [x, y]
+
+
+if __name__ == "__main__":
+
+    def run(model):
+        torch.manual_seed(1)
+        return model(*get_inputs())
+
+    eager = Model().eval()
+    model = Model().eval()
+    model = torch.compile(model, backend='eager')
+    expected, actual = run(eager), run(model)
+    print("eager:", expected)
+    print("compile:backend=eager:", actual)
+    assert repr(actual) == repr(expected)
