@@ -16,7 +16,12 @@ _MODULES = tuple(f"torch.{name}.config" for name in ("_dynamo", "_functorch", "_
 
 def _values(config: Any, name: str) -> dict[str, Any]:
     read = getattr(config, "get_config_copy", None) or config.shallow_copy_dict
-    return {f"{name}.{setting}": value for setting, value in read().items() if setting[0] != "_"}
+    # A copy of an object such as a custom pass would equal no other copy of it.
+    return {
+        f"{name}.{setting}": getattr(config, setting) if hasattr(value, "__dict__") else value
+        for setting, value in read().items()
+        if setting[0] != "_"
+    }
 
 
 def _current() -> dict[str, Any]:

@@ -13,6 +13,7 @@ from torchtrip.harness.problems import BadInput
 from torchtrip.harness.triage.failure import Failure
 from torchtrip.harness.triage.minimizing import recorder
 from torchtrip.harness.triage.reproducing import reproducer
+from torchtrip.oracles.compat import user_state
 from torchtrip.oracles.types.paths import Path as CasePath
 from torchtrip.oracles.types.request import Input, Request
 from torchtrip.oracles.types.script import Conversion
@@ -347,3 +348,14 @@ def test_the_reproducer_of_a_function_stands_alone(executor, reference):
     assert "as_module(get_model())" in source
     error = executor.call("run_script", Request(Input(source), CasePath(EAGER)), arguments=[])
     assert "Dimension out of range" in error["text"]
+
+
+def test_a_custom_pass_counts_as_set_only_when_it_is_replaced(monkeypatch):
+    class Pass:
+        pass
+
+    monkeypatch.setattr("torch._inductor.config.post_grad_custom_post_pass", Pass())
+    settings = user_state.Settings()
+    assert not settings.changed()
+    monkeypatch.setattr("torch._inductor.config.post_grad_custom_post_pass", Pass())
+    assert list(settings.changed()) == ["torch._inductor.config.post_grad_custom_post_pass"]
