@@ -27,9 +27,13 @@ def at_fault(
 ) -> Changed | None:
     """The one without which the case passes. None if that takes several, or if time runs out."""
     measuring = interpreters.fastest_for(path, probes=True)
-    reached = measuring.run(Request(case, Stages(path), fresh=True, coverage=True, lines=True)).reached
+    # The first run fills caches, and only the second has the lines of a file that the first imports.
+    requests = (
+        Request(case, Stages(path), fresh=is_first, coverage=True, lines=True) for is_first in (True, False)
+    )
+    runs = [measuring.run(request).reached for request in requests]
     revertible = [each for each in changes if each.hunks]
-    ran = [each for each in revertible if each.lines_ran(reached)]
+    ran = [each for each in revertible if any(map(each.lines_ran, runs))]
 
     def cures(some: Sequence[Changed]) -> bool:
         return not should_stop() and _passes_without(some, interpreters, case, path)

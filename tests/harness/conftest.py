@@ -79,7 +79,9 @@ def torchtrip(interpreter, monkeypatch, capfd, tmp_path):
     """Runs the command in this process, in an empty folder, on the shared interpreter."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(
-        interpreters, "Interpreter", lambda python: Interpreter(python) if python else interpreter
+        interpreters,
+        "Interpreter",
+        lambda python, *rest: Interpreter(python, *rest) if python else interpreter,
     )
 
     def run(*arguments):

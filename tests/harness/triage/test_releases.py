@@ -65,4 +65,4 @@ def test_an_environment_gets_the_newest_packages_that_fit_its_torch(publish, mon
         index.listen()
         monkeypatch.setenv("TORCHTRIP_INSTALL_SECONDS", "1")
         with pytest.raises(Problem, match="did not end within 1 s"):
-            releases.latest()
+            installed(upgrade=True)
