@@ -75,8 +75,7 @@ class NewCases:
             return repeat
         mutates = settings.is_free and settings.guide and path in self._guide and self._guide.parents(path, 1)
         sources = (*self.catalogues.get(path, ()), GENERATED, *([MUTANTS] if mutates else []))
-        alike = [other for other in self._schedule.paths if self._kind(other) == self._kind(path)]
-        source = self._schedule.neediest_source(alike, sources)
+        source = self._schedule.neediest_source(self._alike(path), sources)
         count = self._count(path, source)
         if source == GENERATED:
             paths = self._schedule.sharing_with(path, self._recorder.backlog.paths_behind() - {path})
@@ -129,6 +128,11 @@ class NewCases:
 
     def _kind(self, path: str) -> str:
         return f"{backends.last_backend(path)} {Path(path).parts[-1].options.get('codegen', '')}"
+
+    def _alike(self, path: str) -> list[str]:
+        """The paths that share its walks. A setting may bring patterns of its own."""
+        same = (other for other in self._schedule.paths if self._kind(other) == self._kind(path))
+        return [other for other in same if self.catalogues.get(other) == self.catalogues.get(path)]
 
     def _numbers(self, count: int, walk: str = "") -> list[int]:
         """A walk goes by the numbers of its cases, so they must have no gaps."""
