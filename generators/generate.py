@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import difflib
 import zlib
+from collections.abc import Sequence
 from typing import Any
 
 from torchtrip.generators.assembly import write_from
@@ -45,8 +46,11 @@ def prepare(drawn: dict[str, Any] | None = None, options: GeneratorOptions | Non
         (register.enabled(options) or sweep.CATALOGUE).items(options)
 
 
-def generate(seed: int, index: int, options: GeneratorOptions) -> Generated:
-    """The same case in any process, for the same arguments and installed versions."""
+def generate(seed: int, index: int, options: GeneratorOptions, seeded: Sequence[str] = ()) -> Generated:
+    """The same case in any process, for the same arguments and installed versions.
+
+    `seeded` are the table entries that a pool has seeds for.
+    """
     # Each swept backend has numbers of its own, which must not give the programs of another.
     chooser = SeededChooser(seed + zlib.crc32(backends.swept(options.paths).encode()), index)
     if options.has_own_operators:
@@ -57,7 +61,7 @@ def generate(seed: int, index: int, options: GeneratorOptions) -> Generated:
     if catalogue := register.enabled(options):
         for _ in range(_CATALOGUE_TRIES):
             with contextlib.suppress(Reject):
-                return catalogue.case(seed, index, chooser, options)
+                return catalogue.case(seed, index, chooser, options, seeded)
         # Eager takes no case of this item, so an ordinary program has its number.
         options = dataclasses.replace(options, enable=tuple(n for n in options.enable if n not in CATALOGUES))
     elif (position := sweep.position(index, options)) is not None:

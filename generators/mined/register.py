@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,6 +27,8 @@ class Catalogue:
     write: Callable[[Any, int, Chooser, GeneratorOptions], Generated]
     # What the compiler's own source may call an item.
     names: Callable[[Any], Iterable[str]] = lambda item: ()
+    # The entries of the compiler's tables that an item's case is to reach.
+    entries: Callable[[Any, GeneratorOptions], Set[str]] = lambda item, options: frozenset()
 
     def walked(self, options: GeneratorOptions) -> Sequence[Any]:
         items = self.items(options)
@@ -35,13 +37,20 @@ class Catalogue:
         names = tuple(tuple(map(_plain, self.names(item))) for item in items)
         return [items[at] for at in _nearest(names, options.near)]
 
-    def case(self, seed: int, index: int, chooser: Chooser, options: GeneratorOptions) -> Generated:
-        """Each round has every item once, in an order that the seed chooses."""
+    def case(
+        self, seed: int, index: int, chooser: Chooser, options: GeneratorOptions, seeded: Sequence[str] = ()
+    ) -> Generated:
+        """Each round has every item once, in an order that the seed chooses.
+
+        The first begins with those that have no entry in `seeded`, so that short campaigns complete a pool.
+        """
         if not (items := self.walked(options)):
             raise OptionsError(f"{self.name} has nothing for these paths and operators")
         round_, place = divmod(index, len(items))
-        item = items[SeededChooser(seed, -1 - round_).shuffled(range(len(items)))[place]]
-        return self.write(item, round_, chooser, options)
+        order = SeededChooser(seed, -1 - round_).shuffled(items)
+        if not round_ and (known := set(seeded)):
+            order.sort(key=lambda item: not (own := self.entries(item, options)) or not known.isdisjoint(own))
+        return self.write(order[place], round_, chooser, options)
 
 
 def _plain(name: str) -> str:

@@ -285,5 +285,6 @@ CATALOGUE = Catalogue(
     items,
     write,
     lambda operators: map(aten_call.stem, operators),
+    lambda operators, options: _listed(_Extent.of(options).path).intersection(operators),
 )
 register(CATALOGUE)

@@ -19,6 +19,7 @@ from torchtrip.harness.workers.build import Build
 from torchtrip.oracles.stages import backends
 from torchtrip.oracles.types import signal as signals
 from torchtrip.oracles.types.paths import Path
+from torchtrip.oracles.types.reach import SEPARATOR
 from torchtrip.oracles.types.signal import Signal
 
 # By path. Those with the least new signal are dropped, and it comes up again if it is common.
@@ -90,6 +91,11 @@ class Guide:
     def has_passed_here(self, seed: Seed, path: str) -> bool:
         """If it fails now, something has changed since, and it is no bug that the release always had."""
         return seed.path == path and seed.torch == str(self._builds[path].release)
+
+    def entries(self, path: str) -> list[str]:
+        """Those of its compiler's tables that have a seed."""
+        known, start = self.pool.known(str(self._builds[path].release)), f"{_compiler(path)}, "
+        return [name.partition(SEPARATOR)[2] for name, bit in known.items() if bit and name.startswith(start)]
 
     def parents(self, path: str, count: int) -> list[Generated]:
         """Any that was kept for the same compiler, whatever its settings were."""

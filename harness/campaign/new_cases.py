@@ -40,6 +40,8 @@ class NewCases:
         # By path, the number of items in each catalogue that suits it.
         self.catalogues: dict[str, dict[str, int]] = {}
         self._replayed = 0
+        # By walk, the entries that had a seed when it began. They set its order.
+        self._seeded: dict[str, list[str]] = {}
         # Cases that were under way when it was cut short never came back, so their numbers do not count.
         self._lost = self._tally.drawn - self._tally.cases
 
@@ -91,7 +93,8 @@ class NewCases:
             # Paths into one compiler carry on one walk, and each compiler has an order of its own.
             walk = f"{source} {self._kind(path)} {self.catalogues[path][source]}"
             seed = tally.seed + zlib.crc32(walk.encode())
-            orders = [methodcaller("write", seed, number, options) for number in self._numbers(count, walk)]
+            seeded = self._seeded.setdefault(walk, self._guide.entries(path) if path in self._guide else [])
+            orders = [methodcaller("write", seed, n, options, seeded) for n in self._numbers(count, walk)]
         return self._assign(orders, (path,), partial(self._recorder.record_cases, source=source))
 
     def _repeat(self, path: str) -> Assignment | None:

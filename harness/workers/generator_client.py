@@ -75,8 +75,10 @@ class GeneratorClient:
         if len(errors) == len(self._running):
             raise BadInput(errors[0])
 
-    def write(self, seed: int, index: int, options: GeneratorOptions) -> Generated:
-        return self._case("generate", options, seed=seed, index=index)
+    def write(
+        self, seed: int, index: int, options: GeneratorOptions, seeded: Sequence[str] = ()
+    ) -> Generated:
+        return self._case("generate", options, seed=seed, index=index, seeded=seeded)
 
     def mutate(
         self, seed: int, index: int, parent: Generated, donor: Generated, options: GeneratorOptions

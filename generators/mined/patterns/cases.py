@@ -162,4 +162,5 @@ PATTERNS = Catalogue(
     _items,
     _write,
     lambda item: (*item.rewrite.functions, *item.rewrite.family.split(".")),
+    lambda item, options: {item.rewrite.name},
 )

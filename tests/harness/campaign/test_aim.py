@@ -56,3 +56,15 @@ def test_seeds_share_out_time_by_their_number_so_that_cheap_ones_finish_first(fa
         guide.take_seeds(path := guide.furthest_behind(spent.get), 1)
         spent[path] += costs[path]
     assert 90 < len(guide.unreplayed["compile"]) < 100
+
+
+def test_a_walk_begins_with_what_no_seed_reaches_and_still_has_every_item(fake):
+    reached = {f"Inductor, Inductor lowerings: {name}": 1 for name in NAMES[2:]}
+    elsewhere = {f"ONNX export, ONNX translations: {NAMES[0]}": 1}
+    pool = SeedPool([dataclasses.replace(seed("compile", ""), signal=reached | elsewhere)])
+    guide = Guide(pool, Settings())
+    guide.add_path("compile", fake.build, ["compile"])
+    walk = dataclasses.replace(CATALOGUE, write=lambda name, *_: name, entries=lambda name, _: {name})
+    for number in range(5):
+        order = [walk.case(number, at, None, GeneratorOptions(), guide.entries("compile")) for at in range(8)]
+        assert sorted(order[:2]) == ["add", "addmm"] and sorted(order) == list(NAMES)
