@@ -78,6 +78,9 @@ class Backlog:
     def paths_behind(self) -> set[str]:
         return {path for path, queue in self._own.items() if queue}
 
+    def paths_with_wrong_results(self) -> list[str]:
+        return [path for path, queue in self._own.items() if not all(each.is_loud for each in queue.values())]
+
     def regressions(self, builds: Container[str]) -> list[RawFailure]:
         """The waiting failures of these builds that a baseline did not have."""
         waiting = filter(None, map(self.pending.load, self.pending.names())) if builds else ()

@@ -36,6 +36,8 @@ _CHORES_SHARE = 0.5
 _FEW_LEFTOVERS = 20
 # A path goes on fuzzing once triage has had this share of its time, until this many failures wait.
 _MOST_TRIAGE, _LONGEST_BACKLOG = 0.75, 30
+# A warm-up can use up a path's whole share. Until triage has had this much, a wrong result waits for no turn.
+_OUT_OF_TURN_SHARE = 0.25
 # Stands for a path in the count of the tasks under way.
 _PROBING = ""
 
@@ -153,6 +155,11 @@ class Sources:
         backlog = self._recorder.backlog
         if raw := backlog.take_urgent():
             return self._triage(raw, is_leftover=False)
+        tallies = self._tally.paths.values()
+        if sum(t.cpu["triage"] for t in tallies) < _OUT_OF_TURN_SHARE * sum(t.spent for t in tallies):
+            for path in sorted(backlog.paths_with_wrong_results(), key=self.schedule.usage):
+                if raw := backlog.take(path, inherited=False):
+                    return self._triage(raw, is_leftover=False)
         for path in self._served():
             tally = self._tally.paths[path]
             # Where a reduction costs as much as fifty cases, it pays to have a choice of what to reduce.

@@ -290,3 +290,18 @@ def test_silent_failures_are_triaged_first_and_symptoms_take_turns_from_their_sh
     for bug, operators in reversed(wanted):
         backlog.add(RawFailure(program(*operators), bug.result("trace")))
     assert [backlog.take("trace", inherited=False).source for _ in wanted] == [program(*o) for _, o in wanted]
+
+
+def test_a_wrong_result_is_triaged_though_its_path_has_used_up_its_share(torchtrip, fake, monkeypatch):
+    fake.bugs, usage, tick = [Bug((), "script")], Schedule.usage, Campaign._tick
+
+    def counting(self):
+        tick(self)
+        self.tally.seconds += 1000 * (self.tally.cases >= 200)
+
+    def overdrawn(self, path):
+        return 1e9 * self._tallies[path].sent if path == "script" else usage(self, path)
+
+    monkeypatch.setattr(Campaign, "_tick", counting)
+    monkeypatch.setattr(Schedule, "usage", overdrawn)
+    assert torchtrip("fuzz", "--paths", "trace,script", "--time", 100, "--jobs", 1).status == 1
