@@ -6,7 +6,6 @@ import contextlib
 import dataclasses
 import difflib
 import zlib
-from collections.abc import Sequence
 from typing import Any
 
 from torchtrip.generators.assembly import write_from
@@ -46,7 +45,7 @@ def prepare(drawn: dict[str, Any] | None = None, options: GeneratorOptions | Non
         (register.enabled(options) or sweep.CATALOGUE).items(options)
 
 
-def generate(seed: int, index: int, options: GeneratorOptions, seeded: Sequence[str] = ()) -> Generated:
+def generate(seed: int, index: int, options: GeneratorOptions, seeded: tuple[str, ...] = ()) -> Generated:
     """The same case in any process, for the same arguments and installed versions.
 
     `seeded` are the table entries that a pool has seeds for.

@@ -23,3 +23,5 @@ class Generated:
     operators: tuple[str, ...] = ()
     features: tuple[str, ...] = ()
     tape: Tape | None = None
+    # The catalogue that wrote it just as it is, if one did.
+    catalogue: str = ""

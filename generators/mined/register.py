@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import functools
 from collections.abc import Callable, Iterable, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from torchtrip.generators.base.chooser import Chooser, SeededChooser
@@ -38,7 +38,7 @@ class Catalogue:
         return [items[at] for at in _nearest(names, options.near)]
 
     def case(
-        self, seed: int, index: int, chooser: Chooser, options: GeneratorOptions, seeded: Sequence[str] = ()
+        self, seed: int, index: int, chooser: Chooser, options: GeneratorOptions, seeded: tuple[str, ...] = ()
     ) -> Generated:
         """Each round has every item once, in an order that the seed chooses.
 
@@ -50,7 +50,7 @@ class Catalogue:
         order = SeededChooser(seed, -1 - round_).shuffled(items)
         if not round_ and (known := set(seeded)):
             order.sort(key=lambda item: not (own := self.entries(item, options)) or not known.isdisjoint(own))
-        return self.write(order[place], round_, chooser, options)
+        return replace(self.write(order[place], round_, chooser, options), catalogue=self.name)
 
 
 def _plain(name: str) -> str:

@@ -42,9 +42,8 @@ def mutated(parent: Generated, donor: Generated, chooser: Chooser, target: Targe
         case = write_from(_retaped(parent.tape, donor.tape or parent.tape, chooser))
         require(case.source != parent.source)
         return case
-    return dataclasses.replace(
-        parent, source=changed(parent.source, donor.source, chooser, target, _ADDITIONS), tape=None
-    )
+    source = changed(parent.source, donor.source, chooser, target, _ADDITIONS)
+    return Generated(source, parent.operators, parent.features)
 
 
 def changed(

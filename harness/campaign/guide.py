@@ -26,6 +26,8 @@ from torchtrip.oracles.types.signal import Signal
 _MOST_CANDIDATES = 64
 # Added to each seed's worth, so that one whose signal was never measured here is mutated too.
 _LEAST_WORTH = 1.0
+# Its cases are short, and show more of the faults in their lines than other programs do.
+_FOR_A_CATALOGUE = 3
 
 
 @dataclass
@@ -70,20 +72,22 @@ class Guide:
         due = [
             seed
             for source, seed in seeds.items()
-            if zlib.crc32(source.encode(errors="replace")) % shards == number - 1
+            if (self.aim or self._settings.is_free)
+            and zlib.crc32(source.encode(errors="replace")) % shards == number - 1
             and (
                 self.aim
                 or not ((last := self.pool.find(release, path, source)) and last.build == build.fingerprint)
             )
         ]
         # The best first, but short campaigns must not all replay the same few.
-        due.sort(key=lambda seed: (near(seed), self._random.random() ** (1 / (_LEAST_WORTH + seed.worth))))
+        due.sort(key=lambda s: (near(s), _has_lines(s), self._random.random() ** (1 / _weight(s))))
         self.unreplayed[path], self._due[path] = due, len(due)
 
     def furthest_behind(self, seconds: Callable[[str], float]) -> str | None:
         """The path that has had the least time for each of its seeds, so that the cheap ones finish first."""
-        waiting = (path for path, seeds in self.unreplayed.items() if seeds)
-        return min(waiting, key=lambda path: (seconds(path) + 1) / self._due[path], default=None)
+        waiting = [path for path, seeds in self.unreplayed.items() if seeds]
+        pressing = [path for path in waiting if self.aim or _has_lines(self.unreplayed[path][-1])]
+        return min(pressing or waiting, key=lambda path: (seconds(path) + 1) / self._due[path], default=None)
 
     def take_seeds(self, path: str, count: int) -> list[Seed]:
         return [self.unreplayed[path].pop() for _ in range(min(count, len(self.unreplayed[path])))]
@@ -92,28 +96,31 @@ class Guide:
         """If it fails now, something has changed since, and it is no bug that the release always had."""
         return seed.path == path and seed.torch == str(self._builds[path].release)
 
-    def entries(self, path: str) -> list[str]:
-        """Those of its compiler's tables that have a seed."""
-        known, start = self.pool.known(str(self._builds[path].release)), f"{_compiler(path)}, "
-        return [name.partition(SEPARATOR)[2] for name, bit in known.items() if bit and name.startswith(start)]
+    def entries(self, path: str) -> tuple[str, ...]:
+        """Those of its compiler's tables that have a seed from a catalogue."""
+        known, start = self.pool.catalogued(str(self._builds[path].release)), f"{_compiler(path)}, "
+        return tuple(name.partition(SEPARATOR)[2] for name in known if known[name] and name.startswith(start))
 
     def parents(self, path: str, count: int) -> list[Generated]:
         """Any that was kept for the same compiler, whatever its settings were."""
         if self.aim and (aimed := self.aim.parents(path, count, self._random)):
             return aimed
         seeds = [seed for seed in self.pool if _compiler(seed.path) == _compiler(path)]
-        weights = [_LEAST_WORTH + seed.worth for seed in seeds]
+        weights = list(map(_weight, seeds))
         return [seed.case for seed in self._random.choices(seeds, weights, k=count)] if seeds else []
 
     def note(self, run: Run, source: str) -> bool:
         """Whether it has given a seed at once. Lines may run only to fill a cache, but tables are steady."""
         cases, reached = [case for case in run.passed if len(case.source) <= MOST_CHARACTERS], _signal(run)
-        if not (cases and (new := self._new(run.path, reached))):
+        new = claimed = self._new(run.path, reached)
+        if cases and cases[0].catalogue and not run.is_joined:
+            claimed = signals.without(self._uncatalogued(run.path, reached), self._ignored)
+        if not (cases and claimed):
             return False
-        if run.is_joined or new == signals.lines(new):
+        if run.is_joined or claimed == signals.lines(new):
             self._candidates[run.path].append(Candidate(cases, new, source))
             return False
-        self._admit(run.path, cases[0], new, reached)
+        self._admit(run.path, cases[0], claimed, reached)
         return True
 
     def remeasure(self, path: str, seeds: Sequence[Seed], runs: Sequence[Run]) -> None:
@@ -170,11 +177,23 @@ class Guide:
         known = self.pool.known(str(self._builds[path].release))
         return signals.without(signals.without(signal, known), self._ignored)
 
+    def _uncatalogued(self, path: str, signal: Signal) -> Signal:
+        return signals.without(signal, self.pool.catalogued(str(self._builds[path].release)))
+
     def _put(self, path: str, case: Generated, signal: Signal, functions: list[str]) -> None:
         build = self._builds[path]
         seed = Seed(case, path, str(build.release), build.fingerprint, time.time(), signal, tuple(functions))
         self.pool.put(seed)
         self.unsaved.append(seed)
+
+
+def _weight(seed: Seed) -> float:
+    return (_LEAST_WORTH + seed.worth) * (_FOR_A_CATALOGUE if seed.case.catalogue else 1)
+
+
+def _has_lines(seed: Seed) -> bool:
+    """Without them it runs only code that other seeds run too."""
+    return bool(signals.lines(seed.signal))
 
 
 def _promise(candidate: Candidate) -> float:

@@ -24,7 +24,7 @@ from torchtrip.oracles.types.paths import Path
 # An operator is made rarer once its known bug has been met this often.
 _HITS_TO_AVOID = 3
 # Until they have all run on this build, seeds get this share of the time for cases on the paths they serve.
-_SEEDS_SHARE = 0.75
+_SEEDS_SHARE = 0.9
 # Under an aim, that share goes by how many of them run the change, down to this part of it.
 _LEAST_AIMED_SHARE = 0.1
 # Of a path's own time, the most that goes to finding out which cases are seeds.
@@ -41,7 +41,7 @@ class NewCases:
         self.catalogues: dict[str, dict[str, int]] = {}
         self._replayed = 0
         # By walk, the entries that had a seed when it began. They set its order.
-        self._seeded: dict[str, list[str]] = {}
+        self._seeded: dict[str, tuple[str, ...]] = {}
         # Cases that were under way when it was cut short never came back, so their numbers do not count.
         self._lost = self._tally.drawn - self._tally.cases
 
@@ -93,9 +93,15 @@ class NewCases:
             # Paths into one compiler carry on one walk, and each compiler has an order of its own.
             walk = f"{source} {self._kind(path)} {self.catalogues[path][source]}"
             seed = tally.seed + zlib.crc32(walk.encode())
-            seeded = self._seeded.setdefault(walk, self._guide.entries(path) if path in self._guide else [])
-            orders = [methodcaller("write", seed, n, options, seeded) for n in self._numbers(count, walk)]
-        return self._assign(orders, (path,), partial(self._recorder.record_cases, source=source))
+            orders = self._written(seed, count, options, walk)
+        record = partial(self._recorder.record_cases, source=source)
+        return self._assign(orders, (path,), record, is_walk=source != MUTANTS)
+
+    def _written(self, seed: int, count: int, options: GeneratorOptions, walk: str) -> list[Order]:
+        if options.enable and options.paths[0] in self._guide and walk not in self._seeded:
+            self._seeded[walk] = self._guide.entries(options.paths[0])
+        seeded = self._seeded.get(walk, ())
+        return [methodcaller("write", seed, number, options, seeded) for number in self._numbers(count, walk)]
 
     def _repeat(self, path: str) -> Assignment | None:
         tally = self._tally.paths[path]
@@ -111,16 +117,20 @@ class NewCases:
         # A catalogue that has its own turns takes no share of these.
         walked = tuple(self.catalogues.get(paths[0], ()))
         options = dataclasses.replace(options, disable=(*options.disable, *walked))
-        numbers = self._numbers(count, backends.swept(paths))
-        orders = [methodcaller("write", self._tally.seed, number, options) for number in numbers]
-        return self._assign(orders, paths, partial(self._recorder.record_cases, source=GENERATED))
+        orders = self._written(self._tally.seed, count, options, backends.swept(paths))
+        record = partial(self._recorder.record_cases, source=GENERATED)
+        return self._assign(orders, paths, record, is_walk=bool(options.enable))
 
     def _assign(
-        self, orders: Sequence[Order], paths: tuple[str, ...], record: Callable[[Fuzzed], None]
+        self,
+        orders: Sequence[Order],
+        paths: tuple[str, ...],
+        record: Callable[[Fuzzed], None],
+        is_walk: bool = False,
     ) -> Assignment:
         measured = tuple(path for path in paths if path in self._guide)
         # A joined batch has one verdict and one signal for all its cases.
-        joins = not (self._recorder.versus.baseline or self._guide.aim)
+        joins = not (self._recorder.versus.baseline or self._guide.aim or (measured and is_walk))
         return Assignment(partial(fuzz, orders, paths, measured, joins=joins), paths, record)
 
     def _count(self, path: str, source: str) -> int:

@@ -30,6 +30,8 @@ class Settings:
     versus: tuple[str, ...] = ()
     resume: bool = False
     guide: bool = True
+    # Whether it was given a pool. It then keeps seeds even if it does not choose its own cases.
+    has_pool: bool = False
     # If it aims at changed code, the names of each change.
     near: tuple[tuple[str, ...], ...] = ()
 
@@ -37,6 +39,10 @@ class Settings:
     def is_free(self) -> bool:
         """Whether the campaign chooses its own cases. A seed and a number must give the same each time."""
         return not self.cases and self.generator_options == GeneratorOptions()
+
+    @property
+    def keeps_seeds(self) -> bool:
+        return self.guide and (self.is_free or self.has_pool)
 
     def case_number(self, drawn: int) -> int:
         return drawn * self.shard[1] + self.shard[0] - 1

@@ -97,7 +97,7 @@ def probe(
         return unavailable
     # It reads the build's files, which a Dask worker has and the controller may not.
     _ = executor.build.fingerprint
-    is_guided = settings.is_free and settings.guide and covered(path) and not executor.saver(path)
+    is_guided = settings.keeps_seeds and covered(path) and not executor.saver(path)
     is_measured = is_guided or settings.near
     catalogues = interpreters.generator.catalogues(GeneratorOptions((path,))) if settings.is_free else {}
     if settings.near and catalogues:

@@ -94,6 +94,7 @@ def fuzz(
         versus=tuple(filter(None, (setup.baseline, *changed))),
         resume=resume,
         guide=guide,
+        has_pool=bool(pool_file),
     )
     corpus = Corpus.writable(corpus_folder)
     warn_about(corpus)
@@ -104,7 +105,7 @@ def fuzz(
         else:
             pool = LocalPool(interpreters := Interpreters(setup), jobs or usable_cores())
         cleanup.callback(pool.close)
-        seeds = _seeds(pool_file, shipped_pool) if guide and settings.is_free else []
+        seeds = _seeds(pool_file, shipped_pool) if settings.keeps_seeds else []
         if changed or setup.baseline:
             versus = change.examine(interpreters, changed, paths)
             settings = change.aimed(settings, versus, seeds or _seeds(pool_file, shipped_pool), interpreters)

@@ -260,7 +260,7 @@ def campaign(default_time: str) -> Decorator:
             metavar="FILE",
             type=UserPath(dir_okay=False),
             show_default="in the corpus's .work",
-            help="The seed pool to start from and to add to.",
+            help="The seed pool to start from and to add to, even under generator options.",
         ),
         click.option(
             "--shipped-pool/--no-shipped-pool", default=True, help="Start from torchtrip's seeds too."

@@ -76,7 +76,7 @@ class GeneratorClient:
             raise BadInput(errors[0])
 
     def write(
-        self, seed: int, index: int, options: GeneratorOptions, seeded: Sequence[str] = ()
+        self, seed: int, index: int, options: GeneratorOptions, seeded: tuple[str, ...] = ()
     ) -> Generated:
         return self._case("generate", options, seed=seed, index=index, seeded=seeded)
 

@@ -100,6 +100,6 @@ class FakeInterpreters(Interpreters):
         return Patched(executor) if self.has_speed_patches else executor
 
 
-def _write(seed, index, options):
+def _write(seed, index, options, seeded=()):
     operators = [OPERATORS[(seed + index * step) % len(OPERATORS)] for step in (1, 3)]
     return Generated(program(*operators), tuple(operators))

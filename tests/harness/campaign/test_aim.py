@@ -61,10 +61,17 @@ def test_seeds_share_out_time_by_their_number_so_that_cheap_ones_finish_first(fa
 def test_a_walk_begins_with_what_no_seed_reaches_and_still_has_every_item(fake):
     reached = {f"Inductor, Inductor lowerings: {name}": 1 for name in NAMES[2:]}
     elsewhere = {f"ONNX export, ONNX translations: {NAMES[0]}": 1}
-    pool = SeedPool([dataclasses.replace(seed("compile", ""), signal=reached | elsewhere)])
+    pool = SeedPool(
+        [Seed(Generated("", catalogue="sweep"), "compile", "2.9.0", "", 1.0, reached | elsewhere)]
+    )
     guide = Guide(pool, Settings())
     guide.add_path("compile", fake.build, ["compile"])
-    walk = dataclasses.replace(CATALOGUE, write=lambda name, *_: name, entries=lambda name, _: {name})
+    walk = dataclasses.replace(
+        CATALOGUE, write=lambda name, *_: Generated(name), entries=lambda name, _: {name}
+    )
     for number in range(5):
-        order = [walk.case(number, at, None, GeneratorOptions(), guide.entries("compile")) for at in range(8)]
+        order = [
+            walk.case(number, at, None, GeneratorOptions(), guide.entries("compile")).source
+            for at in range(8)
+        ]
         assert sorted(order[:2]) == ["add", "addmm"] and sorted(order) == list(NAMES)

@@ -150,6 +150,31 @@ def test_signal_that_does_not_repeat_gives_no_seed_and_is_soon_ignored(guide):
     assert not guide.take_candidates(PATH, 1) and not len(guide.pool)
 
 
+def test_a_catalogues_case_takes_lines_over_from_a_seed_that_only_passes_through(guide):
+    passing, own, again = (Generated(name, catalogue=name.strip("_") and "sweep") for name in "_ab")
+    reached = {"f:unfold": 3, "lowerings: unfold": 1}
+    assert guide.note(Run(PATH, reached | {"f:scheduler": 1}, (passing,)), "generated")
+    assert guide.note(Run(PATH, reached, (own,)), "sweep")
+    assert not guide.note(Run(PATH, reached, (again,)), "sweep")
+    packed = {seed.case: set(seed.signal) for seed in guide.pool.packed()}
+    assert packed[passing] == {"f:scheduler"} and "f:unfold" in packed[own] and len(packed) == 2
+
+
+def test_seeds_that_own_lines_run_first_on_all_paths(fake):
+    idle = Seed(Generated("idle"), PATH, "2.9.0", "another", 1.0, {"lowerings: add": 1})
+    guide, paths = Guide(SeedPool([idle, relu(), relu(path="compile")]), Settings()), [PATH, "compile"]
+    for path in paths:
+        guide.add_path(path, fake.build, paths)
+    order = [guide.take_seeds(guide.furthest_behind(lambda path: path != PATH), 1)[0] for _ in range(3)]
+    assert order[-1] == idle
+
+
+def test_a_pool_that_is_named_gets_seeds_under_generator_options(guided, fake):
+    store.add(store.SHIPPED, [relu()])
+    guided("--ops", 2, "--pool", "own")
+    assert store.read(Path("own")) and not any("relu" in source for source in sources(fake))
+
+
 def test_seeds_of_a_path_that_is_left_out_go_to_one_with_their_compiler(fake):
     seeds = [relu(path="compile"), dataclasses.replace(relu(path="export+onnx"), case=Generated("onnx"))]
     guide, paths = Guide(SeedPool(seeds), Settings()), ["compile:backend=eager", "compile:codegen=triton"]
