@@ -86,7 +86,7 @@ class NewCases:
             options, numbers = self._options((path,)), self._numbers(count)
             parents = self._guide.parents(path, 2 * count)
             pairs = zip(numbers, parents[::2], parents[1::2], strict=True)
-            orders = [methodcaller("mutate", tally.seed, *pair, options) for pair in pairs]
+            orders: list[Order] = [methodcaller("mutate", tally.seed, *pair, options) for pair in pairs]
         else:
             name, near = source.removeprefix(AIMED), settings.near if source.startswith(AIMED) else ()
             options = dataclasses.replace(self._options((path,)), enable=(name,), near=near)
