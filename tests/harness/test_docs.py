@@ -97,7 +97,7 @@ def test_links_and_flags_exist(page):
         ), anchor
     for name, rest in re.findall(r"(?m)^(?:\$ )?torchtrip (\w+) (.*)", "\n".join(blocks(page, "console"))):
         command = getattr(group.commands[name], "commands", {}).get(rest.split()[0], group.commands[name])
-        flags = {flag for option in command.params for flag in option.opts}
+        flags = {flag for option in command.params for flag in (*option.opts, *option.secondary_opts)}
         assert set(re.findall(r"--[\w-]+", rest)) <= flags
 
 
