@@ -114,7 +114,7 @@ class Guide:
         cases, reached = [case for case in run.passed if len(case.source) <= MOST_CHARACTERS], _signal(run)
         new = claimed = self._new(run.path, reached)
         if cases and cases[0].catalogue and not run.is_joined:
-            claimed = signals.without(self._uncatalogued(run.path, reached), self._ignored)
+            claimed = self._new(run.path, reached, among_catalogued=True)
         if not (cases and claimed):
             return False
         if run.is_joined or claimed == signals.lines(new):
@@ -173,12 +173,10 @@ class Guide:
             path, case, new, [name for name in self.pool.rare_functions(release, reached) if name not in new]
         )
 
-    def _new(self, path: str, signal: Signal) -> Signal:
-        known = self.pool.known(str(self._builds[path].release))
+    def _new(self, path: str, signal: Signal, among_catalogued: bool = False) -> Signal:
+        release = str(self._builds[path].release)
+        known = self.pool.catalogued(release) if among_catalogued else self.pool.known(release)
         return signals.without(signals.without(signal, known), self._ignored)
-
-    def _uncatalogued(self, path: str, signal: Signal) -> Signal:
-        return signals.without(signal, self.pool.catalogued(str(self._builds[path].release)))
 
     def _put(self, path: str, case: Generated, signal: Signal, functions: list[str]) -> None:
         build = self._builds[path]
