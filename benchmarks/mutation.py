@@ -78,7 +78,8 @@ def read_results(folder: Path, shipped: Sequence[str]) -> tuple[list[Case], list
     new: list[Case] = []
     waiting: list[Case] = []
     for entry in corpus.entries.values():
-        if entry.id not in shipped:
+        # One that is filed under a shipped cause fails no run, so nobody would read it.
+        if entry.id not in shipped and entry.same_cause_as not in shipped:
             case = Case(entry.id, entry.path, corpus.source(entry), seconds.get(entry.id), entry.culprit)
             (new if entry.minimized and not entry.flaky else waiting).append(case)
     pending = Pending(corpus)

@@ -142,7 +142,7 @@ class Sources:
                 return Assignment(task, (), partial(recorder.record_blame, name))
             # A crash leaves no signal.
             if covered(entry.path) and entry.rank is not Rank.CRASH:
-                search = partial(_suspects, source, entry.path, dict(recorder.passing_runs))
+                search = partial(_suspects, entry, source, dict(recorder.passing_runs))
                 return Assignment(search, (path,), partial(recorder.record_suspects, name, path))
         return None
 

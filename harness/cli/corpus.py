@@ -118,7 +118,8 @@ def add(
         terminal.say("It needs your own data or code, so it is private: git ignores it, and no values show.")
     if is_new:
         for other in similar(entry, corpus.entries.values()):
-            terminal.say(f"Possibly the same as {other.id}: {other.title}")
+            how = "The same cause" if other.id == entry.same_cause_as else "Possibly the same"
+            terminal.say(f"{how} as {other.id}: {other.title}")
     elif expects_pass(entry, executor.build):
         terminal.say("That entry is on record as fixed, so this is a regression.")
     require_whole(corpus)

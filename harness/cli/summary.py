@@ -40,7 +40,8 @@ def print_run(run: Json, corpus: Path) -> None:
                 say(f"      look first at {finding['suspects'][0]}", "dim")
             say(f"      {corpus / finding['id'] / CASE}")
         if group.known:
-            say(f"    possibly the same as the older {one_line(group.known['title'])}", "dim")
+            how = "the same cause" if group.findings[0]["same_cause_as"] else "possibly the same"
+            say(f"    {how} as the older {one_line(group.known['title'])}", "dim")
     if failures := run["generator_failures"]:
         say(f"Eager failed while {count(sum(failures.values()), 'case was', 'cases were')} being written.")
     # The command has said these itself.

@@ -9,6 +9,7 @@ from typing import Any
 from packaging.version import InvalidVersion, Version
 
 from torchtrip.harness.identity.key import Key, digest
+from torchtrip.harness.identity.same_cause import Evidence
 from torchtrip.harness.identity.signature import SCHEME, Cause, Symptom
 from torchtrip.oracles.types import records
 from torchtrip.oracles.types.mismatch import Mismatch
@@ -24,7 +25,7 @@ Environment = dict[str, Any]
 _NOT_STORED = ("id", "folded_keys")
 _LEFT_OUT_IF_EMPTY = (
     *("aten_key", "since", "needs_cpu", "saved_with", "symptoms"),
-    *("times_marked", "former_upstream", "private", "suspects"),
+    *("times_marked", "former_upstream", "private", "suspects", "same_cause_as"),
 )
 
 
@@ -54,6 +55,8 @@ class Entry:
     culprit: tuple[str, ...] = ()
     # Places in the compiler that its case runs and passing ones seldom do. They are only hints.
     suspects: tuple[str, ...] = ()
+    # The id of the entry whose cause it is another way into.
+    same_cause_as: str | None = None
     rank: Rank = Rank.EXCEPTION
     title: str = ""
     status: Status = Status.OPEN
@@ -103,6 +106,11 @@ class Entry:
     @property
     def symptom(self) -> Symptom:
         return Symptom(self.key.stage, self.kind, self.key.message)
+
+    @property
+    def evidence(self) -> Evidence:
+        error = self.mismatch and self.mismatch.error
+        return Evidence(self.key, self.causes[0] if self.causes else (), error.frame if error else None)
 
     @property
     def own_keys(self) -> tuple[Key, ...]:

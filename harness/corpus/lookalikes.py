@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 
 from torchtrip.harness.corpus.entry import Entry
@@ -18,4 +19,6 @@ def similar(entry: Entry, others: Iterable[Entry]) -> list[Entry]:
 
 
 def _score(entry: Entry, other: Entry) -> float:
+    if other.id == entry.same_cause_as or entry.id == other.same_cause_as:
+        return math.inf
     return max(similarity(key, theirs, other.causes) for key in entry.own_keys for theirs in other.keys)

@@ -17,6 +17,7 @@ PATH_HEADINGS = ("path", "sent", "compared", *VERDICTS)
 CHANGE_HEADINGS = ("changed", "cases that ran it", "cases that ran a changed line")
 # A healthy path compares over 80% of its cases. Below half, with enough cases to tell, something is broken.
 _COLLAPSED_SHARE, _ENOUGH_CASES = 0.5, 20
+_NEW_WAY = "of a known cause"
 
 
 def compared(verdicts: dict[str, int]) -> int:
@@ -28,8 +29,12 @@ def has_collapsed(verdicts: dict[str, int]) -> bool:
     return sent >= _ENOUGH_CASES and compared(verdicts) < _COLLAPSED_SHARE * sent
 
 
+def _status(finding: Json) -> str:
+    return _NEW_WAY if finding["status"] == "new" and finding["same_cause_as"] else str(finding["status"])
+
+
 def headline(run: Json) -> str:
-    statuses = Counter(finding["status"] for finding in run["findings"])
+    statuses = Counter(map(_status, run["findings"]))
     news = [count(statuses[s], f"{s} finding") for s in ("regressed", "new") if statuses[s]]
     if news:
         return " and ".join(news)
@@ -66,8 +71,8 @@ def changed_culprit(finding: Json) -> str | None:
 
 
 def totals(run: Json) -> str:
-    statuses = Counter(finding["status"] for finding in run["findings"])
-    others = "".join(f", {statuses[s]} {s}" for s in ("regressed", "fixed") if statuses[s])
+    statuses = Counter(map(_status, run["findings"]))
+    others = "".join(f", {statuses[s]} {s}" for s in (_NEW_WAY, "regressed", "fixed") if statuses[s])
     left = f" Left for the next run to reduce: {run['unreduced']}." if run["unreduced"] else ""
     return f"Findings: {statuses['new']} new, {statuses['known']} known{others}.{left}"
 
@@ -146,6 +151,8 @@ def groups(findings: list[Json]) -> list[Group]:
     for finding in sorted(new, key=lambda finding: not finding["fails_run"]):
         known = next((other for other in finding["similar"] if other["id"] not in ids), None)
         names = [known["id"]] if known else [other["id"] for other in finding["similar"]]
+        if finding["same_cause_as"] in ids:
+            known, names = None, [finding["same_cause_as"]]
         if cause := changed_culprit(finding):
             known, names = None, [cause]
         suspect = re.sub(r":\d+ in ", ":", next(iter(finding["suspects"]), ""))
@@ -154,7 +161,7 @@ def groups(findings: list[Json]) -> list[Group]:
         if group is None:
             found.append(group := Group([], known))
         group.findings.append(finding)
-        group_of[cause or (known["id"] if known else finding["id"])] = group
+        group_of[cause or (known["id"] if known else finding["id"])] = group_of[finding["id"]] = group
         if suspect and not known:
             group_of.setdefault(suspect, group)
     regressed, fixed = ([Group([f]) for f in findings if f["status"] == s] for s in ("regressed", "fixed"))
@@ -163,4 +170,4 @@ def groups(findings: list[Json]) -> list[Group]:
 
 def labels(finding: Json) -> list[str]:
     state = "flaky" if finding["flaky"] else "" if finding["minimized"] else "unreduced"
-    return list(filter(None, (finding["status"], finding["rank"], state)))
+    return list(filter(None, (_status(finding), finding["rank"], state)))

@@ -25,7 +25,7 @@ from torchtrip.oracles.types.verdicts import Rank, Verdict
 
 _FROM_THE_ENTRY = (
     *("id", "kind", "signature", "rank", "title", "detail", "expected", "actual", "mismatch", "culprit"),
-    *("flaky", "minimized", "upstream", "operators", "suspects"),
+    *("flaky", "minimized", "upstream", "operators", "suspects", "same_cause_as"),
 )
 
 
@@ -60,7 +60,7 @@ def run_report(campaign: Campaign, fail_on: Rank) -> Json:
         reached=by_backend({path: tally.paths[path].reached for path in verdicts}),
         coverage=by_package(campaign.sources.sizes, tally.coverage),
         seeds_left=sum(map(len, campaign.guide.unreplayed.values())),
-        findings=_findings(corpus, tally.findings, fail_on),
+        findings=_findings(corpus, tally.findings, fail_on, bool(baseline)),
         unreduced=campaign.unreduced,
         damaged=corpus.damaged,
         equal_keys=corpus.with_equal_keys(),
@@ -91,12 +91,15 @@ def _path(campaign: Campaign, path: str, tally: PathTally, verdicts: dict[str, i
     )
 
 
-def _findings(corpus: Corpus, findings: dict[str, Seen], fail_on: Rank) -> list[Finding]:
+def _findings(corpus: Corpus, findings: dict[str, Seen], fail_on: Rank, has_baseline: bool) -> list[Finding]:
     corpus.refresh()
     met: dict[str, tuple[Entry, Seen]] = {}
     # Two names lead to one entry if it was renamed during the run. The more pressing status stands.
     for name, seen in sorted(findings.items(), key=lambda pair: STATUSES.index(pair[1].status)):
         if entry := corpus.follow(name, seen.signature):
+            # To do worse than a baseline or the record is news, whatever the cause.
+            if has_baseline or seen.change or seen.status == REGRESSED:
+                entry = dataclasses.replace(entry, same_cause_as=None)
             met.setdefault(entry.id, (entry, seen))
     new = {name: entry for name, (entry, seen) in met.items() if seen.status == NEW and not seen.change}
     older = [entry for entry in corpus.entries.values() if entry.id not in new]
@@ -115,7 +118,7 @@ def _finding(
     if seen.change:
         entry = dataclasses.replace(entry, title=f"fails in a new way: {entry.title}")
     # One that has never failed alone may be the machine's doing, so it is shown and fails nothing.
-    counts = entry.rank.reaches(fail_on) and entry.reproduction_rate > 0
+    counts = entry.rank.reaches(fail_on) and entry.reproduction_rate > 0 and not entry.same_cause_as
     return Finding(
         **{name: getattr(entry, name) for name in _FROM_THE_ENTRY},
         file=str(corpus.case_file(entry)),

@@ -80,6 +80,8 @@ class Finding:
     suspects: tuple[str, ...] = ()
     # The "id" and "title" of each entry that is possibly the same bug.
     similar: tuple[dict[str, str], ...] = ()
+    # The id of the entry whose cause it is another way into. It then fails no run.
+    same_cause_as: str | None = None
     examples: tuple[Example, ...] = ()
     # From 1, the most pressing.
     priority: int = 1

@@ -12,6 +12,7 @@ from torchtrip.harness.corpus import version_status
 from torchtrip.harness.corpus.entry import Entry, Status
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.identity.key import Key
+from torchtrip.harness.identity.same_cause import is_way_into
 from torchtrip.harness.identity.signature import Cause
 from torchtrip.harness.problems import Problem
 from torchtrip.harness.triage.failure import Failure
@@ -92,6 +93,14 @@ class KnownEntries:
         """Of the entries that have its symptom."""
         alike = (entry for entry in self.entries if entry.key.symptom.effect == failure.symptom.effect)
         return {cause for e in alike if e.key.stage == failure.symptom.stage for cause in e.causes}
+
+    def cause_of(self, new: Entry) -> str | None:
+        """The id of an entry that it is another way into. One that has regressed here excuses nothing."""
+        for entry in sorted(self.entries, key=lambda entry: (bool(entry.same_cause_as), entry.id)):
+            is_expected = not (entry.flaky or version_status.expects_pass(entry, self._executor.build))
+            if is_expected and is_way_into(new.evidence, entry.evidence) and self.fails_here(entry):
+                return entry.same_cause_as or entry.id
+        return None
 
     def set_apart(self, entry: Entry) -> Entry:
         """Where an entry of the same key passes on this torch, the new one is named after the release."""

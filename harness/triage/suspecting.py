@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 
 from torchtrip.generators.base.options import GeneratorOptions
+from torchtrip.harness import needs
+from torchtrip.harness.corpus.entry import Entry
+from torchtrip.harness.reducer import vocabulary
 from torchtrip.harness.workers.baseline import SERVICES
 from torchtrip.harness.workers.executor import Executor
 from torchtrip.harness.workers.generator_client import GeneratorFailure
@@ -19,16 +23,19 @@ from torchtrip.oracles.types.signal import Signal
 from torchtrip.oracles.types.verdicts import Verdict
 
 _NEIGHBOURS, _SHOWN = 5, 3
+# A wrong constant runs in the passing cases too, so coverage alone would rank its function low.
+_FOR_A_LEAD = 2
 
 
 def suspects(
+    entry: Entry,
     source: str,
-    path: str,
     passing_runs: Mapping[str, int],
     interpreters: Interpreters,
     should_stop: Callable[[], bool],
 ) -> list[str]:
     """Each as `FILE:LINE in FUNCTION`. `passing_runs` counts the campaign's passing cases, by function."""
+    path = entry.path
     executor = interpreters.fastest_for(path, probes=True)
     # The first run also fills caches.
     runs = [_run(executor, source, path) for _ in range(2)]
@@ -46,20 +53,46 @@ def suspects(
     failing, passing = ([ran for v, ran in runs if v is wanted] for wanted in (Verdict.FINDING, Verdict.PASS))
     # The plainer backends pass, so the fault is in the last one.
     sources = tuple(backends.covered(path)[-1].sources)
-    own = {name: bits for name, bits in failing[0].items() if name.startswith(sources)}
-    best = ranked(own or failing[0], failing, passing, passing_runs)[:_SHOWN]
+    own = {name: bits for name, bits in failing[0].items() if name.startswith(sources)} or failing[0]
+    pointed_at = leads(entry, own)
+    if entry.mismatch and entry.mismatch.error:
+        # The code that reports an error runs in no passing case, and would come first.
+        own = {name: own[name] for name in pointed_at}
+    best = ranked(own, failing, passing, passing_runs, pointed_at)[:_SHOWN]
     return list(executor.ask(f"{SERVICES}:places", Input(""), path, bits=dict(best)) or ())
 
 
+def leads(entry: Entry, functions: Iterable[str]) -> set[str]:
+    """The function that raised, and those that are named after the culprit or a needed operator."""
+    error = entry.mismatch and entry.mismatch.error
+    module, _, raiser = ((error and error.frame) or "").partition(":")
+    parts = (part.removeprefix("aten.").partition(".")[0] for part in entry.key.culprit[2:][-1:])
+    names = {*needs.operators(entry.key.needs), *parts} - vocabulary.UNREMARKABLE
+
+    def is_lead(function: str) -> bool:
+        file, _, own = function.partition("#")[0].partition(":")
+        if file.startswith(module.replace(".", "/")) and own.rpartition(".")[2] == raiser.rpartition(".")[2]:
+            return True
+        words = re.sub(r"[\W_]+", "_", f"_{file.rpartition('/')[2]}_{own}_").lower()
+        return any(f"_{name.strip('_').lower()}_" in words for name in names)
+
+    return set(filter(is_lead, functions))
+
+
 def ranked(
-    ran: Signal, failing: Sequence[Signal], passing: Sequence[Signal], passing_runs: Mapping[str, int]
+    ran: Signal,
+    failing: Sequence[Signal],
+    passing: Sequence[Signal],
+    passing_runs: Mapping[str, int],
+    pointed_at: Container[str] = (),
 ) -> list[tuple[str, int]]:
     """Each function with the bit of its most suspect line, by Ochiai's measure."""
 
     def score(name: str, bit: int) -> float:
         failed, passed = (sum(bool(run.get(name, 0) & bit) for run in runs) for runs in (failing, passing))
         elsewhere = math.log2(1 + passing_runs.get(name, 0))
-        return failed / math.sqrt(len(failing) * (failed + passed + elsewhere))
+        weight = _FOR_A_LEAD if name in pointed_at else 1
+        return weight * failed / math.sqrt(len(failing) * (failed + passed + elsewhere))
 
     best = {}
     for name, bits in ran.items():

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from torchtrip.harness import needs
 from torchtrip.harness.corpus.entry import Entry
 from torchtrip.harness.identity.key import RARE_VALUES, SLIGHTLY
+from torchtrip.harness.identity.same_cause import OPERATOR_PREFIXES, PATTERN
 from torchtrip.harness.needs import Need
 from torchtrip.harness.reducer import layout, trees, vocabulary
 from torchtrip.oracles.stages.backends import component
@@ -31,6 +32,8 @@ _SILENT = {
     Kind.STRUCTURE: "returns a wrong structure",
     Kind.HANG: "hangs",
 }
+# A pattern's name says more than a list of all its operators.
+_MOST_BESIDE_A_PATTERN = 3
 _WHEN = {Phase.CONVERT: " in conversion", Phase.LOAD: " on loading", Phase.BACKWARD: " in backward"}
 _SETTINGS = {needs.REQUIRES_GRAD, *needs.SETTINGS.values()}
 # What the code of `forward` does not show.
@@ -49,7 +52,10 @@ def title(entry: Entry, source: str) -> str:
     ]
     cause = [needs.named(text) for text in (entry.causes[0] if entry.causes else entry.key.needs)]
     mismatch = entry.mismatch or Mismatch(entry.kind, entry.key.stage, Phase.CALL)
-    statement = _statement(cause, source)
+    if PATTERN in entry.key.culprit[:-1] and len(needs.operators(cause)) > _MOST_BESIDE_A_PATTERN:
+        statement = _statement([need for need in cause if not need.is_operator], source, "a match")
+    else:
+        statement = _statement(cause, source)
     head = component(entry.key.culprit).name
     if details := [*options, *_mechanism(entry.key.culprit, head, statement)]:
         head += f" ({', '.join(details)})"
@@ -69,15 +75,15 @@ def _mechanism(culprit: Sequence[str], head: str, statement: str) -> list[str]:
     parts = list(itertools.takewhile(lambda part: part != "lowering", culprit[1:]))
     if head != component(culprit[:1]).name:
         del parts[:1]
-    operators = [".".join(part.split(".")[:2]) for part in parts if part.startswith(("aten.", "prims."))]
+    operators = [".".join(part.split(".")[:2]) for part in parts if part.startswith(OPERATOR_PREFIXES)]
     steps = [part for part in parts[: len(parts) - len(operators)] if part not in head.lower()]
     step = " ".join(part if re.fullmatch("[a-z -]+", part) else f"`{part}`" for part in steps)
     said = re.findall(r"\w+", statement)
     return [*filter(None, [step]), *(f"`{name}`" for name in operators if name.partition(".")[2] not in said)]
 
 
-def _statement(cause: Sequence[Need], source: str) -> str:
-    """As in "`sum` of an empty tensor with `keepdim`"."""
+def _statement(cause: Sequence[Need], source: str, whole: str = "a model") -> str:
+    """As in "`sum` of an empty tensor with `keepdim`". `whole` stands where no operator does."""
     operators = [_quoted(need) for need in cause if need.is_operator or need.family == "class"]
     if needs.NO_GRAD in cause:
         cause = [need for need in cause if need != needs.WITH]
@@ -95,7 +101,7 @@ def _statement(cause: Sequence[Need], source: str) -> str:
         operators = [need.phrase for need in cause if need.family == "any"][:1]
     if not operators:
         phrases = [need.phrase for need in (*features, *data)]
-        return f"a model with {_listed(phrases)}" if phrases else "a model"
+        return f"{whole} with {_listed(phrases)}" if phrases else whole
     statement, *others = operators
     if data:
         statement += f" of {_listed(need.phrase for need in data)}"

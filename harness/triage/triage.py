@@ -211,7 +211,8 @@ def write_entry(t: Triage) -> Found:
     assert t.identity
     source = reproducer(t.unpatched, t.failure)
     entry = with_source(describe(t.failure, t.identity, t.unpatched.build), source)
-    return Found(t.known.set_apart(dataclasses.replace(entry, reproduction_rate=t.rate)), source)
+    entry = dataclasses.replace(entry, reproduction_rate=t.rate, same_cause_as=t.known.cause_of(entry))
+    return Found(t.known.set_apart(entry), source)
 
 
 def _hit(t: Triage, identity: Identity) -> Hit | None:

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import shutil
 from collections import Counter
@@ -47,6 +48,31 @@ def test_a_campaign_saves_what_it_finds_and_knows_it_the_next_time(torchtrip, er
     torchtrip("corpus", "mark", finding["id"], "fixed")
     third = torchtrip("fuzz", "--cases", 25, *RUN)
     assert third.status == 1 and third.json()["findings"][0]["status"] == "regressed"
+
+
+@pytest.mark.parametrize(
+    ("frame", "mark", "status"),
+    [("pkg:check", "open", 0), ("pkg:other", "open", 1), ("pkg:check", "fixed", 1)],
+)
+def test_a_new_way_into_a_known_cause_is_kept_and_fails_nothing(torchtrip, fake, frame, mark, status):
+    def bug(operators, frame):
+        error = Error("RuntimeError", "the axis is out of range", frame=frame)
+        return Bug(operators, kind=Kind.EXCEPTION, error=error)
+
+    fake.bugs = [bug(("erf",), "pkg:check")]
+    (cause,) = torchtrip("fuzz", "--cases", 25, *RUN).json()["findings"]
+    torchtrip("corpus", "mark", cause["id"], mark)
+    source = Path(cause["file"]).read_text()
+    fake.bugs = [
+        bug(("erf", "tanh"), frame),
+        dataclasses.replace(fake.bugs[0], when=lambda r: r.input.source == source),
+    ]
+    ran = torchtrip("fuzz", "--cases", 25, *RUN)
+    (finding,) = ran.json()["findings"]
+    assert ran.status == status and finding["same_cause_as"] == (None if status else cause["id"])
+    assert ("the same cause as the older" in ran.out) == (not status)
+    replayed = torchtrip("nightly", "--cases", 1, *RUN).json()["replay"]
+    assert {row["id"]: row["status"] for row in replayed}[finding["id"]] == "known"
 
 
 def test_a_regression_fails_a_campaign_that_reduces_nothing(torchtrip, erf):

@@ -124,3 +124,9 @@ def test_the_shipped_titles_are_those_of_this_release_or_a_persons():
     generated = [entry for entry in corpus.entries.values() if not entry.has_written_title]
     assert len(generated) > 400
     assert not [entry.id for entry in generated if entry.title != title(entry, corpus.source(entry))]
+
+
+def test_a_pattern_stands_for_its_many_operators():
+    culprit = ("compile", "inductor", "pattern", "fuse.attention")
+    text = titled(("data:bool", "div", "matmul", "softmax", "transpose"), path="compile", culprit=culprit)
+    assert text == "Inductor (pattern `fuse.attention`): a match with bool returns wrong values"

@@ -1,0 +1,54 @@
+"""Tells a new way into a known cause from a new cause, by what experiments have shown of each."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from torchtrip.harness.identity.key import Key
+from torchtrip.harness.identity.signature import Cause
+from torchtrip.harness.needs import named
+
+PATTERN = "pattern"
+OPERATOR_PREFIXES = ("aten.", "prims.")
+
+
+@dataclass(frozen=True)
+class Evidence:
+    key: Key
+    # All that its case needs. The key of an error has only a part.
+    cause: Cause
+    # The function that raised, if one did.
+    frame: str | None = None
+
+    @property
+    def operators(self) -> set[str]:
+        return {need for need in self.cause if named(need).is_operator}
+
+    @property
+    def conditions(self) -> set[str]:
+        """The data, options and features that set it off."""
+        return {need for need in self.cause if named(need).family not in ("", "any")}
+
+
+def is_way_into(new: Evidence, known: Evidence) -> bool:
+    """Whether one function is at fault in both, and taking away the same thing cures both."""
+    ours, theirs = new.key, known.key
+    if ours.unreduced or theirs.unreduced or not (new.cause and known.cause):
+        return False
+    if _failure(ours) != _failure(theirs) or new.frame != known.frame:
+        return False
+    has_all_of_it = bool(known.operators or known.conditions) and (
+        known.operators <= new.operators and known.conditions <= new.conditions
+    )
+    has_its_trigger = new.conditions == known.conditions
+    # Whichever operators a program calls, they have come down to this one.
+    if ours.culprit[-1].startswith(OPERATOR_PREFIXES) and has_its_trigger:
+        return True
+    if ours.symptom.is_specific and new.frame:
+        return has_all_of_it or (has_its_trigger and bool(known.conditions))
+    # A pass has many branches, and a wrong value does not say which one ran.
+    return PATTERN in ours.culprit[:-1] and has_all_of_it and has_its_trigger
+
+
+def _failure(key: Key) -> object:
+    return key.path, key.culprit, key.symptom.effect, key.how, key.saved_with
