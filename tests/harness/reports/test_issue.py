@@ -137,6 +137,7 @@ def test_a_report_goes_by_priority_and_leaves_nothing_out():
             "similar": [],
             "culprit": [],
             "suspects": [],
+            "same_cause_as": None,
             "fails_run": True,
         }
 
