@@ -251,6 +251,12 @@ def _gives_sizes(operator: str) -> bool:
     }.isdisjoint(tags)
 
 
+def _is_random(operator: str) -> bool:
+    """Some have the tag only for a dropout that may be 0."""
+    is_tagged = torch.Tag.nondeterministic_seeded in aten_call.overload(operator).tags
+    return is_tagged and not re.search("attention|lstm|gru|rnn", operator)
+
+
 def _case(item: Sequence[str], round_: int, chooser: Chooser, options: GeneratorOptions) -> Generated:
     extent, sweep = _Extent.of(options), kernels.sweep_of(backends.swept(options.paths))
     disabled = _avoided(extent)
@@ -272,7 +278,10 @@ def _case(item: Sequence[str], round_: int, chooser: Chooser, options: Generator
     has_special |= bool(_FOR_SPECIAL_VALUES.search(item[0]))
     calls = values.ALL_CALLS if has_special and "special-values" not in disabled else values.FINITE_CALLS
     settings = ["NO_GRAD = True"] if _INFERENCE in options.enable else []
-    text = source.case_file(variants, 1 if "later-calls" in disabled else calls, settings)
+    # A random result is compared over many runs of each call, and other inputs seldom change it.
+    if "later-calls" in disabled or any(map(_is_random, item)):
+        calls = 1
+    text = source.case_file(variants, calls, settings, sweep.gradients)
     if sweep.gradients and any(map(_gives_sizes, item)):
         text = compiler_settings.added(text, _CAPTURING)
     features = ("gradients", SWEEP) if "requires_grad_" in text else (SWEEP,)

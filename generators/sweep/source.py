@@ -148,12 +148,19 @@ class _Writer:
         self.inputs[name := f"x{len(self.inputs) + 1}"] = texts
         return name
 
-    def add(self, variant: Variant) -> None:
+    def _made_inside(self, name: str) -> str:
+        """A compiler may write to or reuse a tensor of the graph's own, as it may not an input."""
+        self.lines.append(f"inner = {name}.clone()")
+        self.results.append("inner")
+        return "inner"
+
+    def add(self, variant: Variant, has_inner_operand: bool) -> None:
         names: list[str] = []
 
         def bound(argument: str, value: Any) -> Any:
             def bind(operand: Operand) -> _Name:
-                names.append(self._operand(variant, operand, argument, not names))
+                name = self._operand(variant, operand, argument, not names)
+                names.append(self._made_inside(name) if has_inner_operand and not names else name)
                 return _Name(names[-1])
 
             return aten_call.replaced(value, Operand, bind)
@@ -185,11 +192,13 @@ class _Writer:
             self.results.append(targets[0] + use)
 
 
-def case_file(variants: Sequence[Variant], calls: int, settings: Sequence[str]) -> str:
+def case_file(
+    variants: Sequence[Variant], calls: int, settings: Sequence[str], plans_memory: bool = False
+) -> str:
     """Raises Reject if eager refuses the first call."""
     writer = _Writer(calls)
-    for variant in variants:
-        writer.add(variant)
+    for count, variant in enumerate(variants, 1):
+        writer.add(variant, has_inner_operand=plans_memory and count == len(variants) > 1)
     # A model without an input or an output is one that no user has, and some runtimes refuse.
     if not (writer.inputs and writer.results):
         writer.inputs["x"] = ["torch.randn(2)"] * calls

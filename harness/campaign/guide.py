@@ -96,9 +96,12 @@ class Guide:
         """If it fails now, something has changed since, and it is no bug that the release always had."""
         return seed.path == path and seed.torch == str(self._builds[path].release)
 
-    def entries(self, path: str) -> tuple[str, ...]:
-        """Those of its compiler's tables that have a seed from a catalogue."""
-        known, start = self.pool.catalogued(str(self._builds[path].release)), f"{_compiler(path)}, "
+    def entries(self, path: str, catalogue: str) -> tuple[str, ...]:
+        """Those of its compiler's tables that have a seed from the catalogue."""
+        known, start = (
+            self.pool.catalogued(str(self._builds[path].release), catalogue),
+            f"{_compiler(path)}, ",
+        )
         return tuple(name.partition(SEPARATOR)[2] for name in known if known[name] and name.startswith(start))
 
     def parents(self, path: str, count: int) -> list[Generated]:
@@ -114,7 +117,7 @@ class Guide:
         cases, reached = [case for case in run.passed if len(case.source) <= MOST_CHARACTERS], _signal(run)
         new = claimed = self._new(run.path, reached)
         if cases and cases[0].catalogue and not run.is_joined:
-            claimed = self._new(run.path, reached, among_catalogued=True)
+            claimed = self._new(run.path, reached, cases[0].catalogue)
         if not (cases and claimed):
             return False
         if run.is_joined or claimed == signals.lines(new):
@@ -173,9 +176,9 @@ class Guide:
             path, case, new, [name for name in self.pool.rare_functions(release, reached) if name not in new]
         )
 
-    def _new(self, path: str, signal: Signal, among_catalogued: bool = False) -> Signal:
+    def _new(self, path: str, signal: Signal, catalogue: str = "") -> Signal:
         release = str(self._builds[path].release)
-        known = self.pool.catalogued(release) if among_catalogued else self.pool.known(release)
+        known = self.pool.catalogued(release, catalogue) if catalogue else self.pool.known(release)
         return signals.without(signals.without(signal, known), self._ignored)
 
     def _put(self, path: str, case: Generated, signal: Signal, functions: list[str]) -> None:

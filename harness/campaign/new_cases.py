@@ -99,7 +99,7 @@ class NewCases:
 
     def _written(self, seed: int, count: int, options: GeneratorOptions, walk: str) -> list[Order]:
         if options.enable and options.paths[0] in self._guide and walk not in self._seeded:
-            self._seeded[walk] = self._guide.entries(options.paths[0])
+            self._seeded[walk] = self._guide.entries(options.paths[0], options.enable[0])
         seeded = self._seeded.get(walk, ())
         return [methodcaller("write", seed, number, options, seeded) for number in self._numbers(count, walk)]
 

@@ -35,7 +35,7 @@ class Sweep:
             functions = trees.every(ast.FunctionDef, tree)
             bodies = {f: live for f in functions if (live := self.live_body(f)) != f.body}
             tree = trees.edit(tree, {f: trees.changed(f, body=body) for f, body in bodies.items()})
-            tree = self._parameters(tree)
+            tree = self._handler_names(self._parameters(tree))
             tree = trees.edit(tree, dict.fromkeys([*self._members(tree), *self._globals(tree)]))
             if tree is before:
                 return tree
@@ -108,6 +108,11 @@ class Sweep:
             return trees.changed(line, body=body or [ast.Pass()], orelse=orelse)
 
         return block(function.body, set()) or (function.body if _is_empty(function.body) else [ast.Pass()])
+
+    def _handler_names(self, tree: ast.Module) -> ast.Module:
+        named = (handler for handler in trees.every(ast.ExceptHandler, tree) if handler.name)
+        idle = [h for h in named if all(node.id != h.name for node in trees.every(ast.Name, h))]
+        return trees.edit(tree, {h: trees.changed(h, name=None) for h in idle if self._take(f"as:{h.name}")})
 
     def _parameters(self, tree: ast.Module) -> ast.Module:
         forward, calls = layout.forward(tree), layout.calls(tree)

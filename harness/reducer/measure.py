@@ -48,7 +48,7 @@ def weigh(tree: ast.Module, sites: list[features.Site]) -> Weight:
         sum(site.is_operator for site in sites),
         _statements(nodes),
         sum(_oddness(site.need) for site in sites) + pins,
-        len(nodes),
+        len(nodes) + sum(isinstance(node, ast.ExceptHandler) and bool(node.name) for node in nodes),
         sum(_magnitude(node.value) for node in nodes if isinstance(node, ast.Constant)),
         sum(len(renaming.old) for renaming in naming.renamings(tree)),
     )

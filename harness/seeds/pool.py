@@ -29,7 +29,7 @@ class Seed:
     torch: str
     build: str
     measured: float
-    # What no seed of that release reached before it, or for a catalogue's case no other such seed.
+    # What no seed of that release reached before it, or for a catalogue's case no other of that catalogue.
     # It is empty once a build has lost all of that.
     signal: Signal
     # Some other functions that it runs: those that few seeds do.
@@ -47,9 +47,9 @@ class Seed:
 class SeedPool:
     def __init__(self, seeds: Iterable[Seed] = ()) -> None:
         self._seeds: dict[tuple[str, str, str], Seed] = {}
-        # By release, the signal of all its seeds and of the catalogues', and how many list each function.
+        # By release, the signal of all its seeds and of each catalogue's, and how many list each function.
         self._known: dict[str, Signal] = {}
-        self._catalogued: dict[str, Signal] = {}
+        self._catalogued: dict[str, dict[str, Signal]] = {}
         self._listed: dict[str, Counter[str]] = defaultdict(Counter)
         self.merge(seeds)
 
@@ -61,20 +61,24 @@ class SeedPool:
 
     def known(self, torch: str) -> Signal:
         if torch not in self._known:
-            self._known[torch], self._catalogued[torch], self._listed[torch] = {}, {}, Counter()
+            self._known[torch], self._catalogued[torch], self._listed[torch] = (
+                {},
+                defaultdict(dict),
+                Counter(),
+            )
             for seed in self:
                 if seed.torch == torch:
                     self._count(seed)
         return self._known[torch]
 
-    def catalogued(self, torch: str) -> Signal:
+    def catalogued(self, torch: str, catalogue: str) -> Signal:
         """A catalogue's case varies what another only passes through, so it is worth a seed of its own."""
         self.known(torch)
-        return self._catalogued[torch]
+        return self._catalogued[torch][catalogue]
 
     def _count(self, seed: Seed) -> None:
         signals.add(self._known[seed.torch], seed.signal)
-        signals.add(self._catalogued[seed.torch], seed.signal if seed.case.catalogue else {})
+        signals.add(self._catalogued[seed.torch][seed.case.catalogue], seed.signal)
         self._listed[seed.torch].update({*signals.lines(seed.signal), *seed.functions})
 
     def rare_functions(self, torch: str, signal: Mapping[str, int]) -> tuple[str, ...]:
@@ -90,7 +94,7 @@ class SeedPool:
         self._seeds[_key(seed)] = seed
         if before:
             self._listed[seed.torch].subtract({*signals.lines(before.signal), *before.functions})
-            for total in (known, self.catalogued(seed.torch)) if before.case.catalogue else (known,):
+            for total in (known, self.catalogued(seed.torch, before.case.catalogue)):
                 for name, bits in before.signal.items():
                     total[name] = total.get(name, 0) & ~bits
         self._count(seed)
@@ -112,11 +116,12 @@ class SeedPool:
         return SeedPool(seed for seed in self if seed.torch == newest)
 
     def packed(self) -> SeedPool:
-        """Each line keeps one seed, a catalogue's if it can. Those that are left with none go."""
-        kept, known = [], defaultdict[str, Signal](dict)
+        """Each line keeps one seed of each catalogue that runs it, or else one other. The rest go."""
+        kept, known = [], defaultdict[tuple[str, str], Signal](dict)
         for seed in sorted(self, key=lambda s: (not s.case.catalogue, -s.worth, len(s.case.source))):
-            if own := signals.without(seed.signal, known[seed.torch]):
-                signals.add(known[seed.torch], own)
+            if own := signals.without(seed.signal, known[seed.torch, seed.case.catalogue]):
+                for catalogue in {seed.case.catalogue, ""}:
+                    signals.add(known[seed.torch, catalogue], own)
                 kept.append(replace(seed, signal=own))
         return SeedPool(kept)
 

@@ -195,6 +195,7 @@ class _Writer:
         self._device = next((stage.running.device for stage in stages if stage.running.device), None)
         capture = Conversion(reference, path, stages).start()
         capture.auditing = mismatch.phase is Phase.AUDIT
+        capture.reads_buffers = mismatch.kind is Kind.STATE
         saving, loading = code_of(capture)
         if cross_version:
             names = ", ".join(name for name in stages[-1].running.saves if _reads(loading, name))

@@ -33,6 +33,8 @@ class Capture:
     writes_state: bool = False
     # Set while the code is that of the stage's audit, which may need more of the converter.
     auditing: bool = False
+    # Cleared for a reproducer that never looks at the buffers.
+    reads_buffers: bool = True
     # What a stage's hooks want to remember from one phase to the next.
     notes: dict[str, Any] = field(default_factory=dict)
     # The variables of the stages' code.

@@ -43,6 +43,17 @@ def test_the_holes_of_a_tree_are_filled_so_that_eager_takes_it():
     assert {each.is_constant for each in sketch.tensors.values()} == {False, True}
 
 
+def test_an_instance_has_its_optional_tensors_and_a_neighbour_lacks_them():
+    def has_bias(sketch):
+        return any("bias" in step.kwargs for step in sketch.steps.values())
+
+    tree = rewrite(Node("aten.conv2d", is_open=True))
+    with sandbox.isolated():
+        drawn = [instances.draw(tree, SeededChooser(0, number)) for number in range(12)]
+        assert all(map(has_bias, drawn))
+        assert not all(map(has_bias, neighbours.near(drawn[0], SeededChooser(0, 0), dtypes=False)))
+
+
 def test_neighbours_have_a_second_user_and_permutations_that_are_equal_but_not_inverse():
     tree = Node("aten.permute", (Node("aten.permute", (Hole("x"), Hole("first"))), Hole("second")))
 

@@ -1,4 +1,5 @@
 import itertools
+import re
 
 import pytest
 import torch
@@ -102,6 +103,18 @@ def test_an_operator_that_trusts_its_caller_is_given_all_its_tensors():
 
 def test_a_view_is_used_inside_the_graph():
     assert "y1 + 1" in source_for("aten.unfold_backward.default")
+
+
+def test_for_a_compiler_one_operand_is_made_inside_the_graph_and_returned():
+    assert re.search(
+        r"inner = x\d+.clone\(\).*\(inner, .*return .*inner", source_for("aten.index_put.default"), re.S
+    )
+    assert "inner" not in source_for("aten.index_put.default", path="export+decompose")
+
+
+def test_a_random_operator_gets_one_call():
+    with load_case(source_for("aten.randint_like.default")) as case:
+        assert len(case.calls()) == 1
 
 
 def test_every_argument_leaves_its_default_for_a_value_of_its_own():

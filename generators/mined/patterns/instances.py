@@ -266,7 +266,9 @@ class _Builder:
     def argument(self, parameter: Any, may_omit: bool, context: arguments.Context, function: str) -> Any:
         name, kind = parameter.name, kind_of(parameter).rstrip("]") + "]" * ("List" in kind_of(parameter))
         is_optional = may_omit and parameter.has_default_value() and name != "dim"
-        if is_optional and self.chooser.chance(0.8 if parameter.kwarg_only else 0.3):
+        # A rewrite has the most to do with a bias, so it is a neighbour that lacks one.
+        is_kept = kind == "Tensor" and not self.is_extreme
+        if is_optional and not is_kept and self.chooser.chance(0.8 if parameter.kwarg_only else 0.3):
             return _OMITTED
         if kind == "List[Tensor]":
             first = self.tensor(name, context)

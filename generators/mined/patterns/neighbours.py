@@ -192,8 +192,11 @@ def _second_user(sketch: Sketch, values: Values, chooser: Chooser) -> Iterator[S
 
 
 def _option(sketch: Sketch, values: Values, chooser: Chooser) -> Iterator[Sketch]:
-    """An argument that the pattern does not mention, or a sibling of an operator."""
+    """An optional tensor left out, an argument that the pattern does not mention, or a sibling operator."""
     for name, step in chooser.shuffled(sketch.steps.items()):
+        for key in (key for key, value in step.kwargs.items() if isinstance(value, Ref)):
+            rest = {other: value for other, value in step.kwargs.items() if other != key}
+            yield sketch.with_step(name, dataclasses.replace(step, kwargs=rest))
         taken = (
             {each.name for schema in schemas(step.function) for each in schema.arguments}
             if "." in step.function

@@ -69,6 +69,7 @@ POLISH: list[Pass] = [
     operators.drop_adjustments,
     operators.drop_options,
     arguments.drop_paired_arguments,
+    objects.plain_bystanders,
     operators.plain_operators,
     operators.plain_bodies,
     tensors.fewer_dimensions,

@@ -165,8 +165,26 @@ def shorten_python_values(program: Program) -> Iterator[ast.Module]:
                     yield program.edit({node: part})
 
 
+def plain_bystanders(program: Program) -> Iterator[ast.Module]:
+    """Dynamo skips a frame with no tensor operator. Beside a wrong Python value, `x + 1` will do."""
+    for line in trees.every(ast.Return, *program.running):
+        parts = line.value.elts if isinstance(line.value, ast.Tuple) else []
+        if all(map(program.tensor, parts)):
+            continue
+        for node in trees.every(ast.BinOp, *parts):
+            if all(isinstance(side, ast.Name) and program.tensor(side) for side in (node.left, node.right)):
+                yield program.edit({node.right: ast.Constant(1)})
+
+
 def unwrap_expressions(program: Program) -> Iterator[ast.Module]:
-    """Replaces assignment expressions, stars and called lambdas by what is inside them."""
+    """Replaces assignment expressions, stars, called lambdas and lone items by what is inside them."""
+    for line in trees.every(ast.Assign, *program.running):
+        if isinstance(line.value, ast.Tuple | ast.List) and len(line.value.elts) == 1:
+            yield program.edit({line.value: line.value.elts[0]})
+    for result in trees.every(ast.Return, *program.running):
+        for part in result.value.elts if isinstance(result.value, ast.Tuple) else ():
+            if len(items := getattr(part, "elts", None) or getattr(part, "values", ())) == 1:
+                yield program.edit({part: items[0]})
     for node in trees.walk(*program.running):
         if isinstance(node, ast.NamedExpr | ast.Starred):
             yield program.edit({node: node.value})

@@ -64,7 +64,8 @@ def split_assignments(program: Program) -> Iterator[ast.Module]:
         left, right = line.targets[0], line.value
         if isinstance(left, ast.Tuple) and isinstance(right, ast.Tuple) and len(left.elts) == len(right.elts):
             pairs = list(zip(left.elts, right.elts, strict=True))
-            yield program.edit({line: [trees.assign(*pair) for pair in pairs]})
+            split = program.edit({line: [trees.assign(*pair) for pair in pairs]})
+            yield from (split, _merged(trees.parse(ast.unparse(split)))[0])
             for target, value in pairs if len(pairs) > 2 else []:
                 yield program.edit({target: None, value: None})
             for pair in pairs if len(pairs) == 2 else []:
@@ -73,12 +74,17 @@ def split_assignments(program: Program) -> Iterator[ast.Module]:
 
 def inline_variables(program: Program) -> Iterator[ast.Module]:
     """Writes a value where it is used, if it is used once or is only a name or a constant."""
-    tree, merged = program.tree, 0
-    while edits := next(_merges(tree), None):
-        tree, merged = trees.parse(ast.unparse(trees.edit(tree, edits))), merged + 1
-    if merged > 1:
+    tree, count = _merged(program.tree)
+    if count > 1:
         yield tree
     yield from map(program.edit, _merges(program.tree))
+
+
+def _merged(tree: ast.Module) -> tuple[ast.Module, int]:
+    count = 0
+    while edits := next(_merges(tree), None):
+        tree, count = trees.parse(ast.unparse(trees.edit(tree, edits))), count + 1
+    return tree, count
 
 
 def _merges(tree: ast.Module) -> Iterator[trees.Edits]:

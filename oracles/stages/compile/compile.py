@@ -24,6 +24,7 @@ from torchtrip.oracles.stages.compile import (
     kernel_batching,
     strides,
     triton_codegen,
+    triton_speed,
 )
 from torchtrip.oracles.stages.export import decompose
 from torchtrip.oracles.stages.source import lines
@@ -109,7 +110,7 @@ def _code(capture: Capture) -> str:
 def _runner_code(capture: Capture) -> str:
     """The compiled module's own names for the buffers have a prefix."""
     recompiles = "cache" in capture.options
-    if not (recompiles or source.has_buffers(capture)):
+    if not (recompiles or (capture.reads_buffers and source.has_buffers(capture))):
         return ""
     return lines(
         "compiled = model",
@@ -344,6 +345,7 @@ STAGE: Stage = Stage(
         inductor.collect_less_often,
         inductor.keep_size_guards_in_python,
         kernel_batching.build_kernels_together,
+        triton_speed.remember_types,
     ),
     warm_up=_warm_up,
     tags=("dynamo", "foreign"),

@@ -19,7 +19,7 @@ from unittest import mock
 import torch
 
 from torchtrip.oracles.compat import dynamo, probes
-from torchtrip.oracles.stages.compile import inductor
+from torchtrip.oracles.stages.compile import inductor, triton_speed
 from torchtrip.oracles.types import error_text
 from torchtrip.oracles.types.mismatch import Mismatch
 from torchtrip.oracles.types.stage import Rule
@@ -75,6 +75,7 @@ def interpreting(names: Sequence[str] = PATCHES) -> Iterator[None]:
         stack.enter_context(mock.patch.dict(os.environ))
         for name in names:
             getattr(patches, name)(patch)
+        triton_speed.apply(patch)
         autotuner = patches.triton_heuristics.CachingAutotuner
         patch(autotuner, "run", functools.partialmethod(_launch, autotuner.run))
         rewriter = _module("triton.runtime.interpreter").FunctionRewriter

@@ -71,7 +71,7 @@ def test_a_walk_begins_with_what_no_seed_reaches_and_still_has_every_item(fake):
     )
     for number in range(5):
         order = [
-            walk.case(number, at, None, GeneratorOptions(), guide.entries("compile")).source
+            walk.case(number, at, None, GeneratorOptions(), guide.entries("compile", "sweep")).source
             for at in range(8)
         ]
         assert sorted(order[:2]) == ["add", "addmm"] and sorted(order) == list(NAMES)

@@ -158,6 +158,10 @@ def test_a_catalogues_case_takes_lines_over_from_a_seed_that_only_passes_through
     assert not guide.note(Run(PATH, reached, (again,)), "sweep")
     packed = {seed.case: set(seed.signal) for seed in guide.pool.packed()}
     assert packed[passing] == {"f:scheduler"} and "f:unfold" in packed[own] and len(packed) == 2
+    # Another catalogue varies other things about the same lines.
+    other = Generated("c", catalogue="mined-patterns")
+    assert guide.note(Run(PATH, reached, (other,)), "mined-patterns")
+    assert {seed.case for seed in guide.pool.packed()} == {passing, own, other}
 
 
 def test_seeds_that_own_lines_run_first_on_all_paths(fake):

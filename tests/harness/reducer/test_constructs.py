@@ -237,3 +237,29 @@ COUNTER = "n = 0\ndef f():\n    nonlocal n\n    n += 1\n    return n\n"
 def test_syntax_that_only_one_pass_removes_goes(case, recorder, parts, needed, gone):
     small = reduce(case(**parts), lambda text: needed <= needs(text), recorder).source
     assert needed <= needs(small) and gone in case(**parts) and gone not in small
+
+
+def test_a_wrong_python_value_keeps_one_plain_tensor_operator_and_no_wrapping(recorder):
+    source = textwrap.dedent("""
+        import torch
+
+        class Model(torch.nn.Module):
+            def forward(self, x, y):
+                try:
+                    a = (divmod(7, 2),)
+                except Exception as error:
+                    a = None
+                return {2: x + y}, a
+
+        def get_inputs():
+            x, y = torch.randn(2), torch.randn(2)
+            return [x, y]
+    """)
+
+    def fails(text):
+        has_all = all(word in text for word in ("divmod(", "x +", "try:"))
+        return has_all and "(3, 1)" in outputs(text)[0]
+
+    reduced = reduce(source, fails, recorder).source
+    assert "return (x + 1, a)" in reduced and "except Exception:" in reduced and ",)" not in reduced
+    assert "return [torch.randn(2)]" in reduced

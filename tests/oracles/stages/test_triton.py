@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from torchtrip.oracles.stages import registry
-from torchtrip.oracles.stages.compile import triton_codegen
+from torchtrip.oracles.stages.compile import triton_codegen, triton_speed
 from torchtrip.oracles.types.verdicts import Kind, Verdict
 
 pytestmark = pytest.mark.slow
@@ -148,3 +148,12 @@ def test_the_source_of_all_the_patches_works_without_torchtrip(tmp_path):
     )
     done = subprocess.run([sys.executable, file], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-2000:]
+
+
+def test_remembered_types_change_no_verdict(source, judge, plant, monkeypatch):
+    monkeypatch.setattr(triton_speed, "_is_wanted", True)
+    monkeypatch.setattr(triton_speed, "_blocks", {})
+    case = source("return x.argmax(1), (x.half() + x[:1]).cumsum(0), x.var(0)", "torch.randn(5, 37)")
+    assert judge(case, PATH).verdict is Verdict.PASS and triton_speed._blocks
+    plant(r"tmp0 \+ tmp1", "tmp0 - tmp1")
+    assert judge(source("return x + x.T", "torch.randn(8, 8)"), PATH).kind is Kind.VALUE
