@@ -43,7 +43,7 @@ def print_run(run: Json, corpus: Path) -> None:
             how = "the same cause" if group.findings[0]["same_cause_as"] else "possibly the same"
             say(f"    {how} as the older {one_line(group.known['title'])}", "dim")
     if failures := run["generator_failures"]:
-        say(f"Eager failed while {count(sum(failures.values()), 'case was', 'cases were')} being written.")
+        say(f"{count(sum(failures.values()), 'case')} could not be written: see `generator_failures`.")
     # The command has said these itself.
     for warning in overview.warnings({**run, "problem": None, "damaged": {}, "equal_keys": []}):
         say(warning, "yellow")

@@ -26,6 +26,7 @@ from torchtrip.oracles.script.options import Options
 from torchtrip.oracles.script.running import Script
 from torchtrip.oracles.script.values import uncompiled
 from torchtrip.oracles.script.writing import CaseWriter, positional_names
+from torchtrip.oracles.stages.onnx.family import LEVELS
 from torchtrip.oracles.types.script import Captured, Conversion
 
 Function = Callable[..., Any]
@@ -43,6 +44,8 @@ class _Record:
     def __init__(self, births: Births, target: Function, line: int, chosen: Options) -> None:
         self.target, self.line, self.options = target, line, chosen
         self.paths = [chosen.path]
+        # The options of each session that has run its ONNX file.
+        self.endings: list[str] = []
         self._writers: list[CaseWriter] = []
         self._problem: str | None = None
         with self._writing():
@@ -79,7 +82,8 @@ class _Record:
                 made = dataclasses.replace(made, exact=exact, plain=plain, value_gaps=self._writers[0].gaps)
         for path in dict.fromkeys(self.paths):
             if not any(other.startswith(f"{path}+") for other in self.paths):
-                yield dataclasses.replace(made, path=path, problem=self._problem)
+                for ending in dict.fromkeys(self.endings if self.endings and "onnx" in path else [""]):
+                    yield dataclasses.replace(made, path=path + ending, problem=self._problem)
 
 
 class _Compiled(torch.nn.Module):
@@ -276,6 +280,10 @@ class _Capture:
         return convert()
 
     def _run_onnx(self, run: Function, given: dict[str, Any]) -> Any:
+        level = given["self"].get_session_options().graph_optimization_level.name.removeprefix("ORT_")
+        if self._onnx:
+            names = (name for name, each in LEVELS.items() if each == level and name != "all")
+            self._onnx[0].endings.append(options.part("", level=next(names, None)))
         feed = [given["input_feed"].get(node.name) for node in given["self"].get_inputs()]
         if self._onnx and len(trees.tensors(self._onnx[1])) == len(feed) and all(x is not None for x in feed):
             arrays = iter(feed)

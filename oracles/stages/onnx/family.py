@@ -20,7 +20,7 @@ from torchtrip.oracles.types.experiment import Context, Experiment
 from torchtrip.oracles.types.mismatch import Phase
 from torchtrip.oracles.types.stage import Aspect, Rule, Stage
 
-_LEVELS = {"none": "DISABLE_ALL", "basic": "ENABLE_BASIC", "extended": "ENABLE_EXTENDED", "all": "ENABLE_ALL"}
+LEVELS = {"none": "DISABLE_ALL", "basic": "ENABLE_BASIC", "extended": "ENABLE_EXTENDED", "all": "ENABLE_ALL"}
 _MALFORMED = re.compile(r"INVALID_(ARGUMENT|GRAPH)|InferenceError|Type Error")
 
 NO_KERNEL = Rule(
@@ -54,7 +54,7 @@ def stage(name: str, takes: str, options: Mapping[str, Any], rules: Sequence[Rul
         name,
         takes,
         "onnx",
-        options={"opset": int, **options, "level": tuple(_LEVELS)},
+        options={"opset": int, **options, "level": tuple(LEVELS)},
         setup_code=SETUP,
         load_code=_loading,
         runner=_on_the_providers,
@@ -70,7 +70,7 @@ def stage(name: str, takes: str, options: Mapping[str, Any], rules: Sequence[Rul
 
 
 def _loading(capture: Capture) -> str:
-    level = _LEVELS.get(capture.options.get("level", ""))
+    level = LEVELS.get(capture.options.get("level", ""))
     return sessions.code(
         capture,
         level and f"options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_{level}",
@@ -109,7 +109,7 @@ def running(capture: Capture, *feeding: str) -> str:
 def in_the_runtime(fails: Experiment) -> Iterator[str]:
     """For a file that is right with onnxruntime's optimizer off: the first level that breaks it."""
     yield "onnxruntime optimizer"
-    yield from next(([level] for level in list(_LEVELS)[1:] if fails(level=level)), [])
+    yield from next(([level] for level in list(LEVELS)[1:] if fails(level=level)), [])
 
 
 def in_the_file(fails: Experiment, raised: Sequence[str], **options: Any) -> str:

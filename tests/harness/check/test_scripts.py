@@ -290,6 +290,16 @@ def test_an_argument_that_the_case_lacks_is_a_gap(captured, reference):
     assert names == [[], ["options"], ["custom_translation_table"]]
 
 
+@pytest.mark.slow
+def test_a_sessions_level_of_optimization_is_part_of_the_path(captured, reference, cases):
+    script = (cases / "reports" / "onnx_against_runtime.py").read_text()
+    options = (
+        "options = ort.SessionOptions()\noptions.graph_optimization_level = ort.GraphOptimizationLevel(0)\n"
+    )
+    script = script.replace("session = ", options + "session = ").replace("providers=", "options, providers=")
+    assert [each.path for each in captured(script)] == ["onnx:opset=18:level=none"]
+
+
 def test_a_function_of_a_module_has_all_its_settings(monkeypatch):
     module, names = types.ModuleType("own"), {}
     vars(module).update(given := {name: object() for name in (*SETTINGS, *HOOKS)})
