@@ -123,6 +123,27 @@ def resized(sample: Sample, aim: Aim, length: int, along_dim: bool = False) -> S
     return _first_valid(sample, aim, _resizings(sample, long, length))
 
 
+def thinned(sample: Sample, aim: Aim) -> Sample:
+    """With a single row in as many operands as eager takes, for which a compiler often has a shorter way."""
+
+    def changes() -> Iterator[Arguments]:
+        ways = ((len(x.shape) > 1 and _stretched(sample, x, 0, 1), x) for x in sample.operands)
+        for operands in itertools.product(*(filter(None, each) for each in ways)):
+            remaining = iter(operands)
+            yield aten_call.replaced(sample.arguments, Operand, lambda _: next(remaining))  # noqa: B023
+
+    return _first_valid(sample, aim, changes()) if is_checked(sample.operator) else sample
+
+
+def is_optional(sample: Sample, name: str) -> bool:
+    parameter = sample.parameters[name]
+    return parameter.has_default_value() and parameter.default_value is None
+
+
+def without(sample: Sample, aim: Aim, names: Collection[str]) -> Sample:
+    return _first_valid(sample, aim, [dict.fromkeys(names)]) if is_checked(sample.operator) else sample
+
+
 def _in_rows(x: Operand) -> Operand:
     return dataclasses.replace(x, shape=(3, *x.shape)) if x.shape and x.kind in ("any", "range") else x
 

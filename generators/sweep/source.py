@@ -119,6 +119,22 @@ def _spelled(variant: Variant, arguments: Arguments, names: Sequence[str]) -> st
     return f"torch.ops.{sample.operator}({', '.join(next(_argument_lists(sample, arguments)))})"
 
 
+def _in_place(variant: Variant, arguments: Arguments, names: Sequence[str]) -> str | None:
+    """The same call as a method that writes to a copy, if eager has one with a result of the same form."""
+    sample, result = variant.sample, variant.result
+    if variant.gradients or variant.is_view or not (names and isinstance(result, torch.Tensor)):
+        return None
+    given = aten_call.tensors(values.evaluated(sample, variant.dtype))
+    variables = {"torch": torch, **{n.replace(".", "_"): x for n, x in zip(names, given, strict=True)}}
+    for first, *rest in _argument_lists(sample, arguments):
+        text = f"{first}.clone().{aten_call.stem(sample.operator)}_({', '.join(rest)})"
+        with contextlib.suppress(Exception):
+            made = eval(text.replace("self.", "self_"), variables)
+            if (made.shape, made.dtype) == (result.shape, result.dtype):
+                return text
+    return None
+
+
 def _has_open_results(sample: Sample) -> bool:
     """After the first: scratch memory for its backward, or what it was not asked for."""
     is_unasked = any(
@@ -154,7 +170,7 @@ class _Writer:
         self.results.append("inner")
         return "inner"
 
-    def add(self, variant: Variant, has_inner_operand: bool) -> None:
+    def add(self, variant: Variant, has_inner_operand: bool, writes_too: bool) -> None:
         names: list[str] = []
 
         def bound(argument: str, value: Any) -> Any:
@@ -167,6 +183,9 @@ class _Writer:
 
         arguments = {name: bound(name, value) for name, value in variant.sample.arguments.items()}
         call, result = _spelled(variant, arguments, names), variant.result
+        if writes_too and (twin := _in_place(variant, arguments, names)):
+            self.lines.append(f"written = {twin}")
+            self.results.append("written")
         if "empty" in variant.sample.operator:
             # New memory shows only its shape, dtype and strides.
             call += ".fill_(1)"
@@ -198,7 +217,7 @@ def case_file(
     """Raises Reject if eager refuses the first call."""
     writer = _Writer(calls)
     for count, variant in enumerate(variants, 1):
-        writer.add(variant, has_inner_operand=plans_memory and count == len(variants) > 1)
+        writer.add(variant, plans_memory and count == len(variants) > 1, plans_memory and count == 1)
     # A model without an input or an output is one that no user has, and some runtimes refuse.
     if not (writer.inputs and writer.results):
         writer.inputs["x"] = ["torch.randn(2)"] * calls

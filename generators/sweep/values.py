@@ -23,7 +23,9 @@ _FLOATS = (
     # Ties, zeros and halves; and then quarters, which meet the numbers of moves.py exactly.
     "torch.randint(-4, 5, $shape$dtype) / 2",
     "torch.randint(-13, 14, $shape$dtype) / 4",
+    # With one sign, a zero that pads a vector or starts a reduction shows.
     "-0.1 - torch.rand($sizes$dtype) * 4",
+    "0.1 + torch.rand($sizes$dtype) * 4",
     # Those at which a naive formula overflows or cancels.
     "torch.randn($sizes$dtype) * 50",
     "torch.randn($sizes$dtype) / 10000",
@@ -32,8 +34,8 @@ _FLOATS = (
 # The number of calls without special values, and with them.
 FINITE_CALLS, ALL_CALLS = len(_FLOATS) - 1, len(_FLOATS)
 # The last two have numbers that a float32 and an int32 cannot hold.
-_INTEGERS = ((-9, 10), (-1, 2), (-4, 5), (-9, 0), ("-(2**26)", "2**26"), ("-(2**33)", "2**33"))
-_NARROW_CALLS = 4
+_INTEGERS = ((-9, 10), (-1, 2), (-4, 5), (-9, 0), (1, 10), ("-(2**26)", "2**26"), ("-(2**33)", "2**33"))
+_NARROW_CALLS = 5
 # Their integers count steps or bits.
 _COUNTING = re.compile("shift|pow|ldexp|polynomial|gamma|zeta|exp|lcm")
 _DIVIDING = re.compile("div|remainder|fmod")

@@ -55,6 +55,7 @@ class _Wish:
     # None leaves the sample as it is.
     turn: int | None = 0
     is_long: bool = False
+    is_thin: bool = False
 
 
 @dataclass
@@ -119,6 +120,8 @@ class Picker:
             yield from (_Wish(caller, "int64", turn) for turn in range(1 + (modes > 1)))
         if self._runs_along(sample):
             yield _Wish(caller, dtype, is_long=True)
+        if self.sweep.gradients and torch.Tag.pointwise not in aten_call.overload(sample.operator).tags:
+            yield _Wish(caller, dtype, is_thin=True)
         if is_movable or drawn:
             yield _Wish(caller, dtype, None)
         if "b" in kinds[1:] and mixes and not is_movable:
@@ -201,4 +204,10 @@ class Picker:
         # A runtime with a list of operators lacks many kernels for float64.
         if self.sweep.operators or "double" in self.disabled:
             names = [name for name in names if "dtype" not in name]
-        return moves.moved(moves.resized(sample, aim, length), aim, wish.turn, names, self._seen, chooser)
+        if wish.is_thin:
+            # An argument that is given can hide the code for another, as a divisor does the padding's.
+            unset = [name for name in names if moves.is_optional(sample, name)]
+            sample = moves.without(sample, aim, unset)
+            names = [name for name in names if name not in unset]
+        sample = moves.moved(moves.resized(sample, aim, length), aim, wish.turn, names, self._seen, chooser)
+        return moves.thinned(sample, aim) if wish.is_thin else sample

@@ -89,6 +89,11 @@ class Guide:
         pressing = [path for path in waiting if self.aim or _has_lines(self.unreplayed[path][-1])]
         return min(pressing or waiting, key=lambda path: (seconds(path) + 1) / self._due[path], default=None)
 
+    def awaits_seeds(self, path: str) -> bool:
+        """Whether its compiler has seeds left to run. Under an aim, their mutants matter as much."""
+        waiting = (other for other, seeds in self.unreplayed.items() if seeds)
+        return not self.aim and _compiler(path) in map(_compiler, waiting)
+
     def take_seeds(self, path: str, count: int) -> list[Seed]:
         return [self.unreplayed[path].pop() for _ in range(min(count, len(self.unreplayed[path])))]
 
@@ -201,6 +206,7 @@ def _promise(candidate: Candidate) -> float:
     return signals.size(candidate.new) / sum(len(case.source) for case in candidate.cases)
 
 
+@functools.lru_cache(maxsize=256)
 def _compiler(path: str) -> str:
     """The last package that the path goes through."""
     return next((package.name for package in reversed(backends.covered(path))), "")

@@ -47,7 +47,7 @@ class NewCases:
 
     def seeds(self) -> Assignment | None:
         """They reach more for their time than anything else does."""
-        if not (path := self._guide.furthest_behind(lambda path: self._tally.paths[path].sources[SEEDS])):
+        if not (path := self._furthest_behind()):
             return None
         tallies = self._tally.paths.values()
         share = _SEEDS_SHARE * self._schedule.share_of(self._guide)
@@ -55,6 +55,17 @@ class NewCases:
             share *= max(sum(t.on_target[SEEDS] for t in tallies) / self._replayed, _LEAST_AIMED_SHARE)
         if sum(t.sources[SEEDS] for t in tallies) > share * sum(t.spent_on_cases for t in tallies):
             return None
+        return self._replay(path)
+
+    def is_held(self, path: str) -> bool:
+        """A new case may meet an old bug, whose reduction would cost a hundred seeds their run."""
+        has_turns = self._tally.paths[path].sent or self._guide.unreplayed.get(path)
+        return bool(has_turns) and self._guide.awaits_seeds(path)
+
+    def _furthest_behind(self) -> str | None:
+        return self._guide.furthest_behind(lambda path: self._tally.paths[path].sources[SEEDS])
+
+    def _replay(self, path: str) -> Assignment:
         seeds = self._guide.take_seeds(path, self._count(path, SEEDS))
 
         def record(fuzzed: Fuzzed) -> None:
@@ -72,7 +83,9 @@ class NewCases:
             return None
         if settings.cases:
             return self._generated(self._schedule.by_number(tally.drawn), 1)
-        path = self._schedule.neediest()
+        if not (path := self._schedule.neediest(self.is_held)):
+            behind = self._furthest_behind()
+            return self._replay(behind) if behind else None
         if repeat := self._repeat(path):
             return repeat
         mutates = settings.is_free and settings.guide and path in self._guide and self._guide.parents(path, 1)

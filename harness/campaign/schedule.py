@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 
 from torchtrip.harness.campaign.survey import Plan
 from torchtrip.harness.campaign.tally import SEEDS, PathTally
@@ -50,8 +51,8 @@ class Schedule:
         charged = max(spent - earned, spent / _MOST_FOR_A_PATH)
         return (charged + self.running[path] * _TASK_SECONDS) / self._plan.weights[path]
 
-    def neediest(self) -> str:
-        return min(self.paths, key=self.usage)
+    def neediest(self, is_held: Callable[[str], bool] = lambda path: False) -> str | None:
+        return min(itertools.filterfalse(is_held, self.paths), key=self.usage, default=None)
 
     def neediest_source(self, paths: Sequence[str], sources: Sequence[str]) -> str:
         """Time goes by what a second has yielded on these paths, so that each need not try every source."""

@@ -148,8 +148,11 @@ class Sources:
 
     def _served(self) -> list[str]:
         """The paths whose failures may be triaged now."""
-        paths = self.schedule.paths
-        return paths if self._settings.cases or not paths else [self.schedule.neediest()]
+        if self._settings.cases:
+            return self.schedule.paths
+        behind = self._recorder.backlog.paths_behind()
+        path = self.schedule.neediest(lambda path: path not in behind and self._cases.is_held(path))
+        return [path] if path else []
 
     def _failures(self) -> Assignment | None:
         backlog = self._recorder.backlog

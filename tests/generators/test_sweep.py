@@ -112,6 +112,16 @@ def test_for_a_compiler_one_operand_is_made_inside_the_graph_and_returned():
     assert "inner" not in source_for("aten.index_put.default", path="export+decompose")
 
 
+def test_for_a_compiler_one_call_writes_in_place_and_one_has_a_single_row():
+    assert ".clone().addmm_(" in source_for("aten.addmm.default")
+    assert any(len(call["mat1"]) == 1 and call.get("beta") for call in calls_of("aten.addmm.default"))
+
+
+def test_an_optional_argument_is_also_left_out():
+    calls = calls_of("aten.avg_pool2d.default")
+    assert {call.get("divisor_override") is None for call in calls} == {True, False}
+
+
 def test_a_random_operator_gets_one_call():
     with load_case(source_for("aten.randint_like.default")) as case:
         assert len(case.calls()) == 1
@@ -137,12 +147,13 @@ def test_sizes_have_vectors_and_a_tail_and_reductions_are_also_long():
     assert any(shape[-1] > 32 and shape[-1] % 8 for shape in shapes) and max(map(max, shapes)) > 4096
 
 
-def test_later_calls_have_ties_halves_and_only_negatives():
+def test_later_calls_have_ties_halves_and_only_one_sign():
     operands = [(call["self"], call["other"]) for call in calls_of("aten.maximum.default")]
     floats = [(x, y) for x, y in operands if x.is_floating_point()]
     assert not any(torch.equal(x, y) for x, y in floats)
     assert any((x == y).any() and (x % 1 == 0.5).any() for x, y in floats)
     assert any((x < 0).all() and (y < 0).all() for x, y in floats)
+    assert any((x > 0).all() and (y > 0).all() for x, y in floats)
 
 
 def test_a_public_function_is_called_where_one_makes_the_call():

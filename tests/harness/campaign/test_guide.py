@@ -8,7 +8,7 @@ from fake_executor import OPERATORS, Bug, FakeExecutor, program
 
 from torchtrip import Stage
 from torchtrip.generators.base.generated import Generated
-from torchtrip.harness.campaign import loop
+from torchtrip.harness.campaign import loop, new_cases
 from torchtrip.harness.campaign.backlog import Backlog
 from torchtrip.harness.campaign.fuzzing import Run
 from torchtrip.harness.campaign.guide import Guide
@@ -171,6 +171,15 @@ def test_seeds_that_own_lines_run_first_on_all_paths(fake):
         guide.add_path(path, fake.build, paths)
     order = [guide.take_seeds(guide.furthest_behind(lambda path: path != PATH), 1)[0] for _ in range(3)]
     assert order[-1] == idle
+
+
+def test_a_compiler_gets_no_new_case_until_its_seeds_have_run(guided, fake, monkeypatch):
+    monkeypatch.setattr(new_cases, "_SEEDS_SHARE", 0.01)
+    seeds = [dataclasses.replace(relu(), case=Generated(f"{program('relu')}# {n}\n")) for n in range(40)]
+    store.add(store.SHIPPED, seeds)
+    guided("--seed", 1)
+    ran = list(dict.fromkeys(sources(fake)))
+    assert set(ran[:40]) == {seed.case.source for seed in seeds} and ran[40:]
 
 
 def test_a_pool_that_is_named_gets_seeds_under_generator_options(guided, fake):
