@@ -89,6 +89,11 @@ class Backlog:
     def put_first(self, raw: RawFailure, path: str) -> None:
         self._urgent.appendleft(dataclasses.replace(raw, result=dataclasses.replace(raw.result, path=path)))
 
+    def put_off(self, raw: RawFailure) -> None:
+        """It goes on with the leftovers, in this campaign or the next."""
+        self.pending.save(raw)
+        self._inherited[raw.result.path].append(raw.name)
+
     def take_urgent(self) -> RawFailure | None:
         return self._urgent.popleft() if self._urgent else None
 

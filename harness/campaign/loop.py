@@ -92,6 +92,10 @@ class Campaign:
         return len(self._recorder.backlog.regressions(builds))
 
     @property
+    def fallen_seeds(self) -> int:
+        return len(self._recorder.fallen_seeds)
+
+    @property
     def is_resumable(self) -> bool:
         return self.stopped in ("interrupted", "error") and bool(self.tally.cases or self.tally.findings)
 

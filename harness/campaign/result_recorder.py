@@ -68,6 +68,8 @@ class ResultRecorder:
         self.passing_runs: Counter[str] = Counter()
         # New entries for which no function has been named yet, each with the path that found it.
         self.unblamed: list[tuple[str, str]] = []
+        # The waiting failures of seeds that have passed on another build of this release.
+        self.fallen_seeds: set[str] = set()
         # By the name of a raw failure, the source of its case.
         self._sources: dict[str, str] = {}
         self._sampler = random.Random(tally.seed)
@@ -134,6 +136,7 @@ class ResultRecorder:
         for raw in fuzzed.raw_failures:
             self.backlog.add(raw, raw.source in urgent or bool(self.versus.baseline))
             self._sources[raw.name] = source
+            self.fallen_seeds.update([raw.name] if raw.source in urgent else [])
         for path, tally in fuzzed.paths.items():
             self.tally.paths[path].sources[source] += tally.spent
             self.tally.paths[path].cases[source] += fuzzed.cases
@@ -184,8 +187,11 @@ class ResultRecorder:
         if (source := self._sources.pop(raw.name, "")) and is_novel:
             tally.bugs[source] += 1
         self.feedback.settle(raw.name, is_new=is_novel)
+        if raw.name in self.fallen_seeds:
+            self.fallen_seeds.remove(raw.name)
+            self.fallen_seeds.update([rest.name] if ending is Stopped.POSTPONED else [])
         if ending is Stopped.POSTPONED:
-            self.backlog.pending.save(rest)
+            (self.backlog.put_off if triaged.is_cut_short else self.backlog.pending.save)(rest)
         if ending is not Stopped.POSTPONED or rest.name != raw.name:
             self.backlog.pending.discard(raw.name)
 
@@ -245,6 +251,10 @@ class ResultRecorder:
         with self.corpus.writing():
             if suspects and (entry := self.corpus.reread(name)):
                 self.corpus.update(dataclasses.replace(entry, suspects=tuple(suspects)))
+
+    @property
+    def has_news(self) -> bool:
+        return any(tally.news.total() for tally in self.tally.paths.values())
 
     @property
     def awaits_a_regression(self) -> bool:

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import random
+import time
 import zlib
 from collections import defaultdict
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from torchtrip.harness.campaign import survey, versus
 from torchtrip.harness.campaign.new_cases import NewCases
-from torchtrip.harness.campaign.pools import Assignment
+from torchtrip.harness.campaign.pools import Assignment, Task
 from torchtrip.harness.campaign.result_recorder import ResultRecorder
 from torchtrip.harness.campaign.schedule import Schedule
 from torchtrip.harness.campaign.settings import Settings
@@ -38,6 +40,9 @@ _FEW_LEFTOVERS = 20
 _MOST_TRIAGE, _LONGEST_BACKLOG = 0.75, 30
 # A warm-up can use up a path's whole share. Until triage has had this much, a wrong result waits for no turn.
 _OUT_OF_TURN_SHARE = 0.25
+# Most reductions take a third of this, and a few ten times as long. Once the run has failed anyway, those
+# wait for the seeds.
+_TRIAGE_SECONDS = 150.0
 # Stands for a path in the count of the tasks under way.
 _PROBING = ""
 
@@ -203,7 +208,19 @@ class Sources:
         if self._recorder.awaits_a_regression and not raw.entry:
             # A reduction may outlast the campaign, so the first is saved before it is reduced.
             return Assignment(partial(triage_raw, raw, (), False), (path,), record)
-        return Assignment(partial(triage_raw, raw, near, self._settings.minimize), (path,), record)
+        task: Task = partial(triage_raw, raw, near, self._settings.minimize)
+        if (
+            build.has_speed_patches(path)
+            and self._recorder.has_news
+            and self._recorder.guide.awaits_seeds(path)
+        ):
+            task = partial(_within, _TRIAGE_SECONDS, task)
+        return Assignment(task, (path,), record)
+
+
+def _within(seconds: float, task: Task, interpreters: Interpreters, should_stop: Callable[[], bool]) -> Any:
+    deadline = time.monotonic() + seconds
+    return task(interpreters, lambda: should_stop() or time.monotonic() > deadline)
 
 
 def _suspects(*arguments: Any) -> tuple[list[str], float]:

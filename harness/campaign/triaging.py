@@ -24,6 +24,7 @@ class Triaged:
     # The failure, as far as it was reduced.
     rest: RawFailure
     cpu: float
+    is_cut_short: bool = False
 
 
 def triage_raw(
@@ -60,4 +61,4 @@ def triage_raw(
         ending = attempt.run(steps)
     result = dataclasses.replace(attempt.failure.result, path=path, blamed=attempt.failure.path)
     rest = dataclasses.replace(raw, source=attempt.failure.case.source, result=result)
-    return Triaged(ending, rest, cpu_seconds() - started)
+    return Triaged(ending, rest, cpu_seconds() - started, should_stop())

@@ -170,6 +170,11 @@ def _exit_status(campaign: Campaign, run: dict[str, Any]) -> int:
         raise Problem(
             f"{count(waiting, 'case')} did worse than on the baseline, with no time left to confirm it"
         )
+    if campaign.settings.minimize and campaign.stopped == "time" and (fallen := campaign.fallen_seeds):
+        raise Problem(
+            f"{count(fallen, 'seed')} failed here and not on another build of this release, "
+            "with no time left to reduce it. Run it again."
+        )
     if not any(tally.compared for tally in campaign.tally.paths.values()):
         reason = "" if campaign.sources.builds else next(iter(campaign.sources.unavailable.values()), "")
         late = "It stopped before a case was done." if not campaign.tally.cases else "No path took any case."

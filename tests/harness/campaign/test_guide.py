@@ -9,6 +9,7 @@ from fake_executor import OPERATORS, Bug, FakeExecutor, program
 from torchtrip import Stage
 from torchtrip.generators.base.generated import Generated
 from torchtrip.harness.campaign import loop, new_cases
+from torchtrip.harness.campaign import sources as sources_module
 from torchtrip.harness.campaign.backlog import Backlog
 from torchtrip.harness.campaign.fuzzing import Run
 from torchtrip.harness.campaign.guide import Guide
@@ -19,6 +20,7 @@ from torchtrip.harness.reports import overview
 from torchtrip.harness.seeds import store
 from torchtrip.harness.seeds.pool import Seed, SeedPool
 from torchtrip.harness.workers.baseline import AgainstBaseline
+from torchtrip.oracles.types.verdicts import Kind
 
 PATH, POOL = "export", Path("corpus/.work/pool.json.gz")
 FUNCTIONS = {f"torch/export/ops.py:{name}": 2 for name in (*OPERATORS, "relu", "never")}
@@ -180,6 +182,34 @@ def test_a_compiler_gets_no_new_case_until_its_seeds_have_run(guided, fake, monk
     guided("--seed", 1)
     ran = list(dict.fromkeys(sources(fake)))
     assert set(ran[:40]) == {seed.case.source for seed in seeds} and ran[40:]
+
+
+@pytest.mark.parametrize(("torch", "status"), [("2.9.0", 3), ("2.16.0", 0)])
+def test_an_unreduced_failure_of_a_seed_of_this_release_is_no_pass(guided, fake, monkeypatch, torch, status):
+    store.add(store.SHIPPED, [relu(torch=torch)])
+    fake.bugs = [Bug(("relu",), PATH)]
+    monkeypatch.setattr(Backlog, "take_urgent", lambda self: None)
+    monkeypatch.setattr(Backlog, "take", lambda *_, **__: None)
+    ran = guided("--seed", 1)
+    assert ran.status == status and ("1 seed failed here" in ran.err) == bool(status)
+
+
+def test_after_a_first_bug_a_long_reduction_waits_for_the_seeds(guided, fake, monkeypatch):
+    monkeypatch.setattr(sources_module, "_TRIAGE_SECONDS", -1)
+    fake.bugs = [Bug(("relu",), PATH), Bug(("sqrt",), PATH, Kind.SHAPE)]
+    cases = [*(f"{program('sin')}# {n}\n" for n in range(30)), program("sqrt", "cos"), program("relu", "cos")]
+    monkeypatch.setattr(
+        Guide, "take_seeds", lambda self, path, count: [self.unreplayed[path].pop() and due.pop()]
+    )
+    store.add(store.SHIPPED, due := [dataclasses.replace(relu(), case=Generated(each)) for each in cases])
+    run = guided("--seed", 1).json()
+    assert sorted(finding["operators"] for finding in run["findings"]) == [["relu"], ["sqrt"]]
+    ran = sources(fake)
+    first, second = (
+        next(at for at, each in enumerate(ran) if name in each and "cos" not in each)
+        for name in ("relu", "sqrt")
+    )
+    assert first < ran.index(cases[0]) < second
 
 
 def test_a_pool_that_is_named_gets_seeds_under_generator_options(guided, fake):
