@@ -183,7 +183,8 @@ def unwrap_expressions(program: Program) -> Iterator[ast.Module]:
             yield program.edit({line.value: line.value.elts[0]})
     for result in trees.every(ast.Return, *program.running):
         for part in result.value.elts if isinstance(result.value, ast.Tuple) else ():
-            if len(items := getattr(part, "elts", None) or getattr(part, "values", ())) == 1:
+            items = part.values if isinstance(part, ast.Dict) else getattr(part, "elts", [])
+            if len(items) == 1:
                 yield program.edit({part: items[0]})
     for node in trees.walk(*program.running):
         if isinstance(node, ast.NamedExpr | ast.Starred):
