@@ -112,7 +112,7 @@ def fuzz(
             corpus = change.corpus_for(corpus, versus, interpreters, settings)
         checkpoint = Checkpoint(corpus, settings)
         cleanup.callback(checkpoint.release)
-        if not checkpoint.settings.is_free:
+        if not checkpoint.settings.keeps_seeds:
             # It carries on a campaign that had options.
             seeds = []
         if changed or setup.baseline:

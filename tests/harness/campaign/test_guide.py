@@ -216,6 +216,8 @@ def test_a_pool_that_is_named_gets_seeds_under_generator_options(guided, fake):
     store.add(store.SHIPPED, [relu()])
     guided("--ops", 2, "--pool", "own")
     assert store.read(Path("own")) and not any("relu" in source for source in sources(fake))
+    again = guided("--ops", 2, "--pool", "own").json()
+    assert not sum(again["paths"][PATH]["seeds"].values())
 
 
 def test_seeds_of_a_path_that_is_left_out_go_to_one_with_their_compiler(fake):
