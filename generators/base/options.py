@@ -28,6 +28,8 @@ class GeneratorOptions:
     avoid: tuple[str, ...] = ()
     # For each changed function, its names, the most telling first. A catalogue keeps to the items so named.
     near: tuple[tuple[str, ...], ...] = ()
+    # By a catalogue's items that have a seed, which is a case of their first round.
+    rounds_skipped: int = 0
 
     def __post_init__(self) -> None:
         # An operator's in-place form goes by the operator's name.

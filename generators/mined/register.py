@@ -48,8 +48,11 @@ class Catalogue:
             raise OptionsError(f"{self.name} has nothing for these paths and operators")
         round_, place = divmod(index, len(items))
         order = SeededChooser(seed, -1 - round_).shuffled(items)
-        if not round_ and (known := set(seeded)):
+        known = set(seeded)
+        if known and not round_:
             order.sort(key=lambda item: not (own := self.entries(item, options)) or not known.isdisjoint(own))
+        if known and not known.isdisjoint(self.entries(order[place], options)):
+            round_ += options.rounds_skipped
         return replace(self.write(order[place], round_, chooser, options), catalogue=self.name)
 
 

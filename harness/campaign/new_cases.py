@@ -29,6 +29,8 @@ _SEEDS_SHARE = 0.9
 _LEAST_AIMED_SHARE = 0.1
 # Of a path's own time, the most that goes to finding out which cases are seeds.
 _REPEATS_SHARE = 0.5
+# A catalogue's second round differs from the later ones, so some nights must begin with it.
+_MOST_ROUNDS_SKIPPED = 3
 
 
 class NewCases:
@@ -90,7 +92,9 @@ class NewCases:
             return repeat
         mutates = settings.is_free and settings.guide and path in self._guide and self._guide.parents(path, 1)
         sources = (*self.catalogues.get(path, ()), GENERATED, *([MUTANTS] if mutates else []))
-        source = self._schedule.neediest_source(self._alike(path), sources)
+        sizes = {} if self._guide.aim else self.catalogues.get(path, {})
+        unfinished = [name for name in sizes if tally.numbered[self._walk(path, name)] < sizes[name]]
+        source = self._schedule.neediest_source(self._alike(path), sources, unfinished)
         count = self._count(path, source)
         if source == GENERATED:
             paths = self._schedule.sharing_with(path, self._recorder.backlog.paths_behind() - {path})
@@ -102,13 +106,19 @@ class NewCases:
             orders: list[Order] = [methodcaller("mutate", tally.seed, *pair, options) for pair in pairs]
         else:
             name, near = source.removeprefix(AIMED), settings.near if source.startswith(AIMED) else ()
-            options = dataclasses.replace(self._options((path,)), enable=(name,), near=near)
-            # Paths into one compiler carry on one walk, and each compiler has an order of its own.
-            walk = f"{source} {self._kind(path)} {self.catalogues[path][source]}"
+            skipped = 0 if self._guide.aim else 1 + tally.seed % _MOST_ROUNDS_SKIPPED
+            options = dataclasses.replace(
+                self._options((path,)), enable=(name,), near=near, rounds_skipped=skipped
+            )
+            walk = self._walk(path, source)
             seed = tally.seed + zlib.crc32(walk.encode())
             orders = self._written(seed, count, options, walk)
         record = partial(self._recorder.record_cases, source=source)
         return self._assign(orders, (path,), record, is_walk=source != MUTANTS)
+
+    def _walk(self, path: str, source: str) -> str:
+        """Paths into one compiler carry on one walk, and each compiler has an order of its own."""
+        return f"{source} {self._kind(path)} {self.catalogues[path][source]}"
 
     def _written(self, seed: int, count: int, options: GeneratorOptions, walk: str) -> list[Order]:
         if options.enable and options.paths[0] in self._guide and walk not in self._seeded:

@@ -19,6 +19,8 @@ _BUG_SECONDS, _SEED_SECONDS = 30.0, 3.0
 # Up to this many times the share of one that yields nothing. Cheap paths yield the most, and with more they
 # would leave a slow compiler no time to show what it has.
 _MOST_FOR_A_PATH, _MOST_FOR_A_SOURCE = 3, 6
+# Until a catalogue has had each item once, it counts as this many times as good as the best source.
+_FOR_A_FIRST_WALK = 2
 
 
 class Schedule:
@@ -54,7 +56,9 @@ class Schedule:
     def neediest(self, is_held: Callable[[str], bool] = lambda path: False) -> str | None:
         return min(itertools.filterfalse(is_held, self.paths), key=self.usage, default=None)
 
-    def neediest_source(self, paths: Sequence[str], sources: Sequence[str]) -> str:
+    def neediest_source(
+        self, paths: Sequence[str], sources: Sequence[str], unfinished: Container[str] = ()
+    ) -> str:
         """Time goes by what a second has yielded on these paths, so that each need not try every source."""
         tallies = [self._tallies[path] for path in paths]
         spent = {s: sum(t.sources[s] for t in tallies) for s in sources}
@@ -62,6 +66,7 @@ class Schedule:
         # One that has not been tried is taken to be good.
         rates = {s: (earned[s] + _SEED_SECONDS) / (spent[s] + _SEED_SECONDS) for s in sources}
         least = max(rates.values()) / _MOST_FOR_A_SOURCE
+        rates |= {s: _FOR_A_FIRST_WALK * max(rates.values()) for s in sources if s in unfinished}
         return min(sources, key=lambda s: spent[s] / max(rates[s], least))
 
     def sharing_with(self, lead: str, backlogged: Container[str] = ()) -> tuple[str, ...]:

@@ -75,3 +75,8 @@ def test_a_walk_begins_with_what_no_seed_reaches_and_still_has_every_item(fake):
             for at in range(8)
         ]
         assert sorted(order[:2]) == ["add", "addmm"] and sorted(order) == list(NAMES)
+    rounds = dataclasses.replace(walk, write=lambda name, round_, *_: Generated(str(round_)))
+    seeded = guide.entries("compile", "sweep")
+    assert [
+        rounds.case(1, at, None, GeneratorOptions(rounds_skipped=2), seeded).source for at in range(8)
+    ] == [*"00222222"]
