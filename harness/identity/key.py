@@ -20,6 +20,8 @@ SLIGHT = 1e-4
 RARE_VALUES = "rare values"
 # In `how`: the relative error is below SLIGHT.
 SLIGHTLY = "slightly"
+# In `how`: one call of a needed operator is right, and it takes a second.
+TWICE = "twice"
 
 
 @dataclass(frozen=True)
@@ -91,12 +93,15 @@ def key_of(
     *,
     passes: tuple[str, ...] = (),
     rare_values: bool = False,
+    twice: bool = False,
     source: str = "",
 ) -> Key:
     """For a reduced failure."""
     how = _how(mismatch)
     if rare_values:
         how += (RARE_VALUES,)
+    if twice and not symptom.is_specific:
+        how += (TWICE,)
     if cause == (IN_PLACE,) and not symptom.is_specific:
         # Every lost write needs one, so only the same reduced case is known to be the same bug.
         how += (f"as in {digest(source)}",)

@@ -8,7 +8,6 @@ from torchtrip.harness.identity.key import Key
 from torchtrip.harness.identity.signature import Cause
 from torchtrip.harness.needs import named
 
-PATTERN = "pattern"
 OPERATOR_PREFIXES = ("aten.", "prims.")
 
 
@@ -44,10 +43,9 @@ def is_way_into(new: Evidence, known: Evidence) -> bool:
     # Whichever operators a program calls, they have come down to this one.
     if ours.culprit[-1].startswith(OPERATOR_PREFIXES) and has_its_trigger:
         return True
-    if ours.symptom.is_specific and new.frame:
-        return has_all_of_it or (has_its_trigger and bool(known.conditions))
-    # A pass has many branches, and a wrong value does not say which one ran.
-    return PATTERN in ours.culprit[:-1] and has_all_of_it and has_its_trigger
+    # A pass or a pattern has many branches, and a wrong value does not say which one ran.
+    says_where = ours.symptom.is_specific and bool(new.frame)
+    return says_where and (has_all_of_it or (has_its_trigger and bool(known.conditions)))
 
 
 def _failure(key: Key) -> object:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import ast
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from torchtrip.harness import needs
+from torchtrip.harness.case_file import split_main_block
 from torchtrip.harness.needs import Need
 from torchtrip.harness.reducer import (
     constructs,
+    features,
     layout,
     operations,
     printing,
@@ -32,11 +35,13 @@ def cause(source: str, predicate: Predicate, recorder: Recorder) -> tuple[str, .
     """The operators and features that the failure of a reduced case needs. Never empty."""
     start = _program(source, recorder)
     search = Search(start, predicate)
-    features = {need for need in sorted(start.needs) if not need.is_operator and _needs_feature(search, need)}
+    conditions = {
+        need for need in sorted(start.needs) if not need.is_operator and _needs_feature(search, need)
+    }
     present = sorted(need for need in search.current.needs & start.needs if need.is_operator)
     operators = {name for name in present if _needs_operator(search, name)}
     # A swap can take a feature with it, as when the option of an incidental operator goes.
-    needed = operators | (features & search.current.needs)
+    needed = operators | (conditions & search.current.needs)
     needed -= {needs.named(implied) for need in needed for implied in need.implies}
     needed -= {need for need, members in _FAMILIES.items() if operators & members}
     if needed & {need for need, _ in constructs.find(start.tree)}:
@@ -53,6 +58,13 @@ def needs_its_values(source: str, predicate: Predicate, recorder: Recorder) -> b
     """Whether the failure goes once the case's tensors hold ordinary random numbers."""
     start = _program(source, recorder)
     return not Search(start, predicate).any_fails(pinning.redrawn(start))
+
+
+def repeats(source: str, cause: Iterable[str]) -> bool:
+    """Whether a reduced case still calls a telling operator of its cause more than once."""
+    sites = features.sites(layout.with_full_torch_names(trees.parse(split_main_block(source)[0])))
+    calls = Counter(site.need for site in sites if site.is_operator)
+    return any(calls[name] > 1 for name in map(needs.named, cause) if name not in vocabulary.UNREMARKABLE)
 
 
 def without_each(source: str, operators: Iterable[str], recorder: Recorder) -> Iterator[str]:

@@ -38,8 +38,16 @@ def identify(minimizer: Minimizer, failure: Failure) -> Identity:
     minimizer.run_ahead(failure, experiments)
     cause, rare_values = experiments(minimizer.same_failure(failure))
     passes = culprit(executor, failure)[1:]
+    twice = reducer.repeats(source, cause)
     key = key_of(
-        failure.path, symptom, failure.mismatch, cause, passes=passes, rare_values=rare_values, source=source
+        failure.path,
+        symptom,
+        failure.mismatch,
+        cause,
+        passes=passes,
+        rare_values=rare_values,
+        twice=twice,
+        source=source,
     )
     return Identity(_with_saver(key, executor), cause)
 

@@ -11,7 +11,7 @@ from torchtrip.harness import needs
 from torchtrip.harness.corpus import version_status
 from torchtrip.harness.corpus.entry import Entry, Status
 from torchtrip.harness.corpus.store import Corpus
-from torchtrip.harness.identity.key import Key
+from torchtrip.harness.identity.key import TWICE, Key
 from torchtrip.harness.identity.same_cause import is_way_into
 from torchtrip.harness.identity.signature import Cause
 from torchtrip.harness.problems import Problem
@@ -29,6 +29,10 @@ _SPARE_OPERATORS = 2
 def lookup_keys(keys: Iterable[Key]) -> list[Key]:
     """The keys under which the corpus may hold a failure that has just been seen."""
     exact = list(keys)
+    # A bug in one call shows in two as well. The reverse is another bug.
+    exact += [
+        dataclasses.replace(k, how=tuple(w for w in k.how if w != TWICE)) for k in exact if TWICE in k.how
+    ]
     at_corners = [key for key in exact if {needs.NAN, needs.EMPTY} & set(key.needs)]
     former = [
         dataclasses.replace(key, culprit=c) for key in at_corners for c in backends.former_blame(key.culprit)

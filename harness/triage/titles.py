@@ -9,8 +9,8 @@ from collections.abc import Iterable, Sequence
 
 from torchtrip.harness import needs
 from torchtrip.harness.corpus.entry import Entry
-from torchtrip.harness.identity.key import RARE_VALUES, SLIGHTLY
-from torchtrip.harness.identity.same_cause import OPERATOR_PREFIXES, PATTERN
+from torchtrip.harness.identity.key import RARE_VALUES, SLIGHTLY, TWICE
+from torchtrip.harness.identity.same_cause import OPERATOR_PREFIXES
 from torchtrip.harness.needs import Need
 from torchtrip.harness.reducer import layout, trees, vocabulary
 from torchtrip.oracles.stages.backends import component
@@ -52,10 +52,10 @@ def title(entry: Entry, source: str) -> str:
     ]
     cause = [needs.named(text) for text in (entry.causes[0] if entry.causes else entry.key.needs)]
     mismatch = entry.mismatch or Mismatch(entry.kind, entry.key.stage, Phase.CALL)
-    if PATTERN in entry.key.culprit[:-1] and len(needs.operators(cause)) > _MOST_BESIDE_A_PATTERN:
+    if "pattern" in entry.key.culprit[:-1] and len(needs.operators(cause)) > _MOST_BESIDE_A_PATTERN:
         statement = _statement([need for need in cause if not need.is_operator], source, "a match")
     else:
-        statement = _statement(cause, source)
+        statement = _statement(cause, source, is_twice=TWICE in entry.key.how)
     head = component(entry.key.culprit).name
     if details := [*options, *_mechanism(entry.key.culprit, head, statement)]:
         head += f" ({', '.join(details)})"
@@ -82,7 +82,7 @@ def _mechanism(culprit: Sequence[str], head: str, statement: str) -> list[str]:
     return [*filter(None, [step]), *(f"`{name}`" for name in operators if name.partition(".")[2] not in said)]
 
 
-def _statement(cause: Sequence[Need], source: str, whole: str = "a model") -> str:
+def _statement(cause: Sequence[Need], source: str, whole: str = "a model", is_twice: bool = False) -> str:
     """As in "`sum` of an empty tensor with `keepdim`". `whole` stands where no operator does."""
     operators = [_quoted(need) for need in cause if need.is_operator or need.family == "class"]
     if needs.NO_GRAD in cause:
@@ -103,6 +103,8 @@ def _statement(cause: Sequence[Need], source: str, whole: str = "a model") -> st
         phrases = [need.phrase for need in (*features, *data)]
         return f"{whole} with {_listed(phrases)}" if phrases else whole
     statement, *others = operators
+    if is_twice and len(needs.operators(cause)) == 1:
+        statement = f"a second {statement}"
     if data:
         statement += f" of {_listed(need.phrase for need in data)}"
     others += (need.phrase for need in features)

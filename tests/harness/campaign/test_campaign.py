@@ -75,6 +75,15 @@ def test_a_new_way_into_a_known_cause_is_kept_and_fails_nothing(torchtrip, fake,
     assert {row["id"]: row["status"] for row in replayed}[finding["id"]] == "known"
 
 
+def test_a_bug_that_takes_two_calls_hides_none_that_takes_one(torchtrip, fake):
+    fake.bugs = [Bug(("cos",), when=lambda request: request.input.source.count(".cos(") > 1)]
+    (twice,) = torchtrip("fuzz", "--cases", 25, *RUN).json()["findings"]
+    assert twice["signature"].endswith("twice") and "a second `cos`" in twice["title"]
+    fake.bugs = [Bug(("cos",))]
+    ran = torchtrip("fuzz", "--cases", 25, *RUN)
+    assert ran.status == 1 and [finding["status"] for finding in ran.json()["findings"]] == ["new"]
+
+
 def test_a_regression_fails_a_campaign_that_reduces_nothing(torchtrip, erf):
     (finding,) = torchtrip("fuzz", "--cases", 10, *RUN).json()["findings"]
     assert torchtrip("fuzz", "--cases", 10, "--no-minimize", *RUN).status == 0

@@ -26,7 +26,6 @@ def error(cause, frame="pkg.shapes:check", message="Error: the axis is out of ra
     ("new", "known"),
     [
         (wrong(TRANSLATION, "data:float64 softmin"), wrong(TRANSLATION, "data:float64 softmax")),
-        (wrong(PATTERN, "add conv2d relu"), wrong(PATTERN, "add conv2d")),
         (error("argmax data:0-d"), error("data:0-d sum")),
         (error("cond py:in-place scatter tensor"), error("cond tensor")),
     ],
@@ -44,7 +43,7 @@ def test_other_operators_may_lead_to_one_function_with_one_trigger(new, known):
         (wrong(TRANSLATION, "data:float64 data:nan softmax"), wrong(TRANSLATION, "data:float64 softmax")),
         (wrong(TRANSLATION, "softmin"), wrong(TRANSLATION, "softmax", how=("rare values",))),
         (wrong((*TRANSLATION[:2], "aten.exp"), "softmax"), wrong(TRANSLATION, "softmax")),
-        (wrong(PATTERN, "conv2d div"), wrong(PATTERN, "add conv2d")),
+        (wrong(PATTERN, "conv2d div"), wrong(PATTERN, "conv2d")),
         (wrong(PASS, "batch_norm linear relu"), wrong(PASS, "batch_norm linear")),
         (wrong(LOWERING, "add argmax"), wrong(LOWERING, "add")),
         (error("erf"), error("pad")),
