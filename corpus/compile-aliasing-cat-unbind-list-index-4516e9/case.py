@@ -1,0 +1,38 @@
+import torch
+
+COMPILER_SETTINGS = {
+    "torch._inductor.config.pre_grad_fusion_options": {
+        "normalization_pass": {}, "unbind_cat_to_view_pass": {"threshold_to_cat": 2}
+    }
+}
+
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return torch.cat([torch.unbind(x)[0]])
+
+
+def get_inputs():
+    return [torch.randn(2, 2)]
+
+
+if __name__ == "__main__":
+    import torch.utils._pytree as pytree
+    import torch._inductor.config
+
+    def run(model):
+        torch.manual_seed(1)
+        args = get_inputs()
+        output = model(*args)
+        tensors = [leaf for leaf in pytree.tree_leaves((args, output)) if torch.is_tensor(leaf)]
+        memory = [t.untyped_storage().data_ptr() for t in tensors if t.numel()]
+        return [memory.index(address) for address in memory]  # equal where memory is shared
+
+    eager = Model().eval()
+    model = Model().eval()
+    torch._inductor.config.pre_grad_fusion_options = {'normalization_pass': {}, 'unbind_cat_to_view_pass': {'threshold_to_cat': 2}}
+    model = torch.compile(model)
+    expected, actual = run(eager), run(model)
+    print("eager:", expected)
+    print("compile:", actual)
+    torch.testing.assert_close(actual, expected, equal_nan=True)
