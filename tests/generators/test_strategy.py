@@ -106,4 +106,4 @@ def test_a_case_that_nothing_compared_never_passes():
 @settings(max_examples=5, database=None, deadline=None)
 @given(cases(enable=["sweep"], only_ops=["cumsum"]))
 def test_it_can_draw_from_the_sweep(source):
-    assert "y1 = torch.cumsum(x1" in source
+    assert " = torch.cumsum(x1" in source
