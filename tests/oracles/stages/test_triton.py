@@ -153,7 +153,7 @@ def test_the_source_of_all_the_patches_works_without_torchtrip(tmp_path):
 def test_remembered_types_change_no_verdict(source, judge, plant, monkeypatch):
     monkeypatch.setattr(triton_speed, "_is_wanted", True)
     monkeypatch.setattr(triton_speed, "_blocks", {})
-    case = source("return x.argmax(1), (x.half() + x[:1]).cumsum(0), x.var(0)", "torch.randn(5, 37)")
+    case = source("return x.argmax(1), (x.double() + x[:1]).cumsum(0), x.var(0)", "torch.randn(5, 37)")
     assert judge(case, PATH).verdict is Verdict.PASS and triton_speed._blocks
     plant(r"tmp0 \+ tmp1", "tmp0 - tmp1")
     assert judge(source("return x + x.T", "torch.randn(8, 8)"), PATH).kind is Kind.VALUE
