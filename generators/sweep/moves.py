@@ -125,14 +125,15 @@ def resized(sample: Sample, aim: Aim, length: int, along_dim: bool = False) -> S
 
 def thinned(sample: Sample, aim: Aim) -> Sample:
     """With a single row in as many operands as eager takes, for which a compiler often has a shorter way."""
+    ways = (filter(None, (len(x.shape) > 1 and _stretched(sample, x, 0, 1), x)) for x in sample.operands)
+    changes = (_with_operands(sample, operands) for operands in itertools.product(*ways))
+    return _first_valid(sample, aim, changes) if is_checked(sample.operator) else sample
 
-    def changes() -> Iterator[Arguments]:
-        ways = ((len(x.shape) > 1 and _stretched(sample, x, 0, 1), x) for x in sample.operands)
-        for operands in itertools.product(*(filter(None, each) for each in ways)):
-            remaining = iter(operands)
-            yield aten_call.replaced(sample.arguments, Operand, lambda _: next(remaining))  # noqa: B023
 
-    return _first_valid(sample, aim, changes()) if is_checked(sample.operator) else sample
+def _with_operands(sample: Sample, operands: Iterable[object]) -> Arguments:
+    remaining = iter(operands)
+    arguments: Arguments = aten_call.replaced(sample.arguments, Operand, lambda _: next(remaining))
+    return arguments
 
 
 def is_optional(sample: Sample, name: str) -> bool:
@@ -170,8 +171,7 @@ def _resizings(sample: Sample, axis: int, size: int) -> Iterator[Arguments]:
             *(_stretched(sample, x, follows[x.shape], size) for x in others),
         ]
         if all(x and math.prod(x.shape) <= _MOST_ELEMENTS for x in new):
-            remaining = iter(new)
-            change = aten_call.replaced(sample.arguments, Operand, lambda _: next(remaining))  # noqa: B023
+            change = _with_operands(sample, new)
             yield from (change | lists, change) if lists else (change,)
 
 

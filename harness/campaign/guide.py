@@ -103,10 +103,8 @@ class Guide:
 
     def entries(self, path: str, catalogue: str) -> tuple[str, ...]:
         """Those of its compiler's tables that have a seed from the catalogue."""
-        known, start = (
-            self.pool.catalogued(str(self._builds[path].release), catalogue),
-            f"{_compiler(path)}, ",
-        )
+        known = self.pool.catalogued(str(self._builds[path].release), catalogue)
+        start = f"{_compiler(path)}, "
         return tuple(name.partition(SEPARATOR)[2] for name in known if known[name] and name.startswith(start))
 
     def parents(self, path: str, count: int) -> list[Generated]:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from torchtrip.harness import needs
 from torchtrip.harness.identity.key import Key
 from torchtrip.harness.identity.signature import Cause
-from torchtrip.harness.needs import named
 
 OPERATOR_PREFIXES = ("aten.", "prims.")
 
@@ -21,12 +21,12 @@ class Evidence:
 
     @property
     def operators(self) -> set[str]:
-        return {need for need in self.cause if named(need).is_operator}
+        return set(needs.operators(self.cause))
 
     @property
     def conditions(self) -> set[str]:
         """The data, options and features that set it off."""
-        return {need for need in self.cause if named(need).family not in ("", "any")}
+        return {need for need in self.cause if needs.named(need).family not in ("", "any")}
 
 
 def is_way_into(new: Evidence, known: Evidence) -> bool:
