@@ -163,6 +163,9 @@ class ResultRecorder:
                 self._replace_unreduced(raw, ending, build)
             return
         is_novel = False
+        if isinstance(ending, Found) and raw.name in self.fallen_seeds:
+            # It passed while the known bug was there, so that bug does not explain it.
+            ending = Found(dataclasses.replace(ending.entry, same_cause_as=None), ending.source)
         if isinstance(ending, Hit):
             self._count(raw, ending.entry, build)
         elif isinstance(ending, Found):

@@ -19,6 +19,7 @@ from torchtrip.harness.cli import change
 from torchtrip.harness.reports import overview
 from torchtrip.harness.seeds import store
 from torchtrip.harness.seeds.pool import Seed, SeedPool
+from torchtrip.harness.triage.known_entries import KnownEntries
 from torchtrip.harness.workers.baseline import AgainstBaseline
 from torchtrip.oracles.types.verdicts import Kind
 
@@ -210,6 +211,16 @@ def test_after_a_first_bug_a_long_reduction_waits_for_the_seeds(guided, fake, mo
         for name in ("relu", "sqrt")
     )
     assert first < ran.index(cases[0]) < second
+
+
+@pytest.mark.parametrize(("torch", "status"), [("2.9.0", 1), ("2.16.0", 0)])
+def test_no_known_cause_excuses_a_seed_of_this_release(guided, fake, monkeypatch, torch, status):
+    store.add(store.SHIPPED, [relu(torch=torch)])
+    fake.bugs = [Bug(("relu",), PATH)]
+    monkeypatch.setattr(KnownEntries, "cause_of", lambda self, new: "older")
+    ran = guided("--seed", 1)
+    (finding,) = ran.json()["findings"]
+    assert (ran.status, finding["same_cause_as"]) == (status, None if status else "older")
 
 
 def test_a_pool_that_is_named_gets_seeds_under_generator_options(guided, fake):
