@@ -80,7 +80,10 @@ def _text_of(value: Any) -> str | None:
     is_function = inspect.isfunction(value) and not (value.__closure__ or value.__defaults__)
     if is_code or is_function or (inspect.isbuiltin(value) and not torch.is_tensor(value.__self__)):
         return str(value.__name__)
-    return repr(value) if _is_standard(value) and vars(type(value)).get("__hash__") else None
+    if not (_is_standard(value) and vars(type(value)).get("__hash__")):
+        return None
+    # An address says nothing of the contents, and the next object may get the same one.
+    return None if " at 0x" in (text := repr(value)) else text
 
 
 def _is_standard(value: Any) -> bool:

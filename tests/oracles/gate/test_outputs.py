@@ -88,6 +88,11 @@ def test_what_is_not_compared_is_named_and_only_ignoring_it_passes(wrap, path, p
     assert result(wrap, path, ignore_outputs=place).verdict == "pass"
 
 
+def test_an_equal_address_is_no_comparison():
+    one = object()
+    assert result(torch.compiler.disable(lambda x: one)).rule == "output-not-compared"
+
+
 @pytest.mark.parametrize(
     "value",
     [
