@@ -64,6 +64,9 @@ class Aim:
             kept.extend((case, weight / len(case.source)) for case in run.passed)
         return ran, exactly
 
+    def has_run(self, path: str) -> bool:
+        return any(self._parents[path].values())
+
     def parents(self, path: str, count: int, chooser: random.Random) -> list[Generated]:
         """Each change gets the same share, however seldom it runs."""
         groups = [kept for kept in self._parents[path].values() if kept]

@@ -58,13 +58,17 @@ class Guide:
     def __contains__(self, path: object) -> bool:
         return path in self._builds
 
-    def add_path(self, path: str, build: Build, paths: Collection[str]) -> None:
-        """`paths` are all those of the campaign."""
+    def add_path(self, path: str, build: Build, paths: Collection[str], is_released: bool = False) -> None:
+        """`paths` are all those of the campaign. What passed on any copy of a released build passes here."""
         self._builds[path] = build
         (number, shards), release = self._settings.shard, str(build.release)
 
         def near(seed: Seed) -> int:
             return self.aim.nearness(seed, path) if self.aim else 0
+
+        def is_settled(source: str) -> bool:
+            last = self.pool.find(release, path, source)
+            return bool(last and (is_released or last.build == build.fingerprint))
 
         own = (s for s in self.pool if _home(s.path, tuple(paths)) == path or near(s) >= RUNS_A_CALLER)
         # Of one program's measurements, that of this release stands.
@@ -72,12 +76,8 @@ class Guide:
         due = [
             seed
             for source, seed in seeds.items()
-            if (self.aim or self._settings.is_free)
+            if (self.aim or (self._settings.is_free and not is_settled(source)))
             and zlib.crc32(source.encode(errors="replace")) % shards == number - 1
-            and (
-                self.aim
-                or not ((last := self.pool.find(release, path, source)) and last.build == build.fingerprint)
-            )
         ]
         # The best first, but short campaigns must not all replay the same few.
         due.sort(key=lambda s: (near(s), _has_lines(s), self._random.random() ** (1 / _weight(s))))
@@ -87,7 +87,14 @@ class Guide:
         """The path that has had the least time for each of its seeds, so that the cheap ones finish first."""
         waiting = [path for path, seeds in self.unreplayed.items() if seeds]
         pressing = [path for path in waiting if self.aim or _has_lines(self.unreplayed[path][-1])]
-        return min(pressing or waiting, key=lambda path: (seconds(path) + 1) / self._due[path], default=None)
+        return min(
+            pressing or waiting,
+            key=lambda path: (-self.nearness_of_next(path), (seconds(path) + 1) / self._due[path]),
+            default=None,
+        )
+
+    def nearness_of_next(self, path: str) -> int:
+        return self.aim.nearness(self.unreplayed[path][-1], path) if self.aim else 0
 
     def awaits_seeds(self, path: str) -> bool:
         """Whether its compiler has seeds left to run. Under an aim, their mutants matter as much."""

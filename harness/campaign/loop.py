@@ -132,16 +132,16 @@ class Campaign:
         return future.result()
 
     def _prepare(self) -> None:
+        before = time.monotonic()
         self.plan = self._await(partial(plan, self.settings.paths))
         self.sources = Sources(self.settings, self.plan, self._recorder)
+        if self.plan.is_first_run:
+            self._listener.note(FIRST_RUN_NOTE)
         for path, by_name in self.plan.paths.items():
             # Some paths are slow to load. Where the order of cases is free, the others start meanwhile.
             if by_name or self.settings.cases:
                 probe = self.sources.probe(path)
                 probe.record(self._await(probe.task))
-        before = time.monotonic()
-        if self.plan.is_first_run:
-            self._listener.note(FIRST_RUN_NOTE)
         options = dataclasses.replace(self.settings.generator_options, paths=tuple(self.plan.paths))
         self._await(partial(validate, options))
         if self.plan.is_first_run:

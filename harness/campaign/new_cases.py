@@ -11,6 +11,7 @@ from operator import methodcaller
 from torchtrip.generators.base.options import GeneratorOptions
 from torchtrip.harness import needs
 from torchtrip.harness.campaign import batches
+from torchtrip.harness.campaign.aim import OWNS_IT
 from torchtrip.harness.campaign.fuzzing import Fuzzed, Order, fuzz
 from torchtrip.harness.campaign.pools import Assignment
 from torchtrip.harness.campaign.result_recorder import ResultRecorder
@@ -51,6 +52,8 @@ class NewCases:
         """They reach more for their time than anything else does."""
         if not (path := self._furthest_behind()):
             return None
+        if self._guide.nearness_of_next(path) >= OWNS_IT:
+            return self._replay(path)
         tallies = self._tally.paths.values()
         share = _SEEDS_SHARE * self._schedule.share_of(self._guide)
         if self._guide.aim and self._replayed:
@@ -94,7 +97,10 @@ class NewCases:
         sources = (*self.catalogues.get(path, ()), GENERATED, *([MUTANTS] if mutates else []))
         sizes = {} if self._guide.aim else self.catalogues.get(path, {})
         unfinished = [name for name in sizes if tally.numbered[self._walk(path, name)] < sizes[name]]
-        source = self._schedule.neediest_source(self._alike(path), sources, unfinished)
+        aim = self._guide.aim
+        likely = (AIMED, MUTANTS) if aim and aim.has_run(path) else (AIMED,)
+        unlikely = [name for name in sources if aim and not name.startswith(likely)]
+        source = self._schedule.neediest_source(self._alike(path), sources, unfinished, unlikely)
         count = self._count(path, source)
         if source == GENERATED:
             paths = self._schedule.sharing_with(path, self._recorder.backlog.paths_behind() - {path})
@@ -153,7 +159,8 @@ class NewCases:
     ) -> Assignment:
         measured = tuple(path for path in paths if path in self._guide)
         # A joined batch has one verdict and one signal for all its cases.
-        joins = not (self._recorder.versus.baseline or self._guide.aim or (measured and is_walk))
+        versus = self._recorder.versus
+        joins = not ((versus.baseline and versus.is_change) or self._guide.aim or (measured and is_walk))
         return Assignment(partial(fuzz, orders, paths, measured, joins=joins), paths, record)
 
     def _count(self, path: str, source: str) -> int:

@@ -116,7 +116,10 @@ class ResultRecorder:
                 ran, exactly = self.versus.aim.note(run)
                 self.tally.change_runs.update(each.name for each in ran)
                 self.tally.changed_line_runs.update(each.name for each in exactly)
-                self.tally.paths[run.path].on_target[source] += bool(exactly)
+                self.tally.paths[run.path].on_target[source] += bool(
+                    # Until a changed line has run, the cases that run its function are the nearest.
+                    exactly or any(not self.tally.changed_line_runs[each.name] for each in ran)
+                )
             elif run.path in self.guide and not self.versus.is_change:
                 self.tally.paths[run.path].seeds[source] += self.guide.note(run, source)
         self.tally.cases += fuzzed.cases

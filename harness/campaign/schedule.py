@@ -19,13 +19,19 @@ _BUG_SECONDS, _SEED_SECONDS = 30.0, 3.0
 # Up to this many times the share of one that yields nothing. Cheap paths yield the most, and with more they
 # would leave a slow compiler no time to show what it has.
 _MOST_FOR_A_PATH, _MOST_FOR_A_SOURCE = 3, 6
+# A check has minutes, and a case that does not run the change tells nothing. This is for both.
+_MOST_UNDER_AN_AIM = 15
+# What a source that is unlikely to yield is taken to be worth, beside others, until it has been tried.
+_UNLIKELY = 0.15
 # Until a catalogue has had each item once, it counts as this many times as good as the best source.
 _FOR_A_FIRST_WALK = 2
 
 
 class Schedule:
-    def __init__(self, tallies: dict[str, PathTally], plan: Plan) -> None:
+    def __init__(self, tallies: dict[str, PathTally], plan: Plan, is_aimed: bool = False) -> None:
         self._tallies, self._plan = tallies, plan
+        self._most_for_a_path = _MOST_UNDER_AN_AIM if is_aimed else _MOST_FOR_A_PATH
+        self._most_for_a_source = _MOST_UNDER_AN_AIM if is_aimed else _MOST_FOR_A_SOURCE
         for path in plan.paths:
             tallies.setdefault(path, PathTally())
         # Those that are known to be available, in the order of the plan.
@@ -50,22 +56,27 @@ class Schedule:
         tally = self._tallies[path]
         spent, gains = tally.spent - tally.sources[SEEDS], (tally.seeds + tally.on_target).total()
         earned = _earned(tally.news.total(), gains - tally.on_target[SEEDS])
-        charged = max(spent - earned, spent / _MOST_FOR_A_PATH)
+        charged = max(spent - earned, spent / self._most_for_a_path)
         return (charged + self.running[path] * _TASK_SECONDS) / self._plan.weights[path]
 
     def neediest(self, is_held: Callable[[str], bool] = lambda path: False) -> str | None:
         return min(itertools.filterfalse(is_held, self.paths), key=self.usage, default=None)
 
     def neediest_source(
-        self, paths: Sequence[str], sources: Sequence[str], unfinished: Container[str] = ()
+        self,
+        paths: Sequence[str],
+        sources: Sequence[str],
+        unfinished: Container[str] = (),
+        unlikely: Container[str] = (),
     ) -> str:
         """Time goes by what a second has yielded on these paths, so that each need not try every source."""
         tallies = [self._tallies[path] for path in paths]
-        spent = {s: sum(t.sources[s] for t in tallies) for s in sources}
+        spent = {s: sum(t.sources[s] for t in tallies) + _SEED_SECONDS for s in sources}
         earned = {s: sum(_earned(t.bugs[s], t.seeds[s] + t.on_target[s]) for t in tallies) for s in sources}
         # One that has not been tried is taken to be good.
-        rates = {s: (earned[s] + _SEED_SECONDS) / (spent[s] + _SEED_SECONDS) for s in sources}
-        least = max(rates.values()) / _MOST_FOR_A_SOURCE
+        credit = {s: _SEED_SECONDS * (_UNLIKELY if s in unlikely else 1) for s in sources}
+        rates = {s: (earned[s] + credit[s]) / spent[s] for s in sources}
+        least = max(rates.values()) / self._most_for_a_source
         rates |= {s: _FOR_A_FIRST_WALK * max(rates.values()) for s in sources if s in unfinished}
         return min(sources, key=lambda s: spent[s] / max(rates[s], least))
 

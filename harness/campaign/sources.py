@@ -51,7 +51,7 @@ class Sources:
     def __init__(self, settings: Settings, plan: survey.Plan, recorder: ResultRecorder) -> None:
         self._settings, self._plan, self._recorder = settings, plan, recorder
         self._corpus, self._tally = recorder.corpus, recorder.tally
-        self.schedule = Schedule(self._tally.paths, plan)
+        self.schedule = Schedule(self._tally.paths, plan, is_aimed=bool(recorder.versus.aim))
         # What the probes have found, by path.
         self.builds: dict[str, Build] = {}
         self.unavailable: dict[str, str] = {}
@@ -122,7 +122,8 @@ class Sources:
                 if probed.build.release == max(map(release, self._plan.environments)):
                     self.sizes |= probed.sizes
                     self._recorder.counted.add(path)
-                self._recorder.guide.add_path(path, probed.build, self._plan.paths)
+                is_released = self._recorder.versus.is_between_releases
+                self._recorder.guide.add_path(path, probed.build, self._plan.paths, is_released)
             backlog = self._recorder.backlog
             if self._recorder.versus.baseline:
                 # The other failures that an earlier campaign left have not been compared with a baseline.

@@ -23,6 +23,10 @@ class Versus:
     is_whole: bool = False
 
     @property
+    def is_between_releases(self) -> bool:
+        return bool(self.baseline) and not self.is_change
+
+    @property
     def changes(self) -> Sequence[Changed]:
         return self.aim.changes if self.aim else ()
 

@@ -182,6 +182,6 @@ def _exit_status(campaign: Campaign, run: dict[str, Any]) -> int:
     passed, failed = (sum(each[name] for each in run["verdicts"].values()) for name in ("pass", "finding"))
     if campaign.settings.minimize and campaign.stopped == "time" and min(failed, run["unreduced"]) > passed:
         raise Problem("most cases failed, and time ran out before they were reduced. Run it for longer.")
-    if run["changed"] and not any(row["runs"] for row in run["changed"]):
-        raise Problem("no compared case ran any of the changed code, so nothing is known of the change")
+    if run["changed"] and not any(row["line_runs"] for row in run["changed"]):
+        raise Problem("no compared case ran a changed line, so nothing is known of the change")
     return 0

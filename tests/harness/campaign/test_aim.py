@@ -80,3 +80,23 @@ def test_a_walk_begins_with_what_no_seed_reaches_and_still_has_every_item(fake):
     assert [
         rounds.case(1, at, None, GeneratorOptions(rounds_skipped=2), seeded).source for at in range(8)
     ] == [*"00222222"]
+
+
+def test_the_seed_that_runs_a_change_goes_before_any_number_that_do_not(fake):
+    file = "torch/_inductor/freezing.py"
+    paths = ["compile", "compile:freezing=true"]
+    seeds = [*(seed(paths[0], f"{file}:other", n) for n in range(100)), seed(paths[1], f"{file}:f", 100)]
+    guide = Guide(SeedPool(seeds), Settings(), Aim([Changed(file, "f", signal=((f"{file}:f", 1),))]))
+    for path in paths:
+        guide.add_path(path, fake.build, paths)
+    # Each path has the near seed, and the first has now run it.
+    assert guide.take_seeds(paths[0], 1) == seeds[-1:]
+    assert guide.furthest_behind({paths[0]: 0, paths[1]: 50}.get) == paths[1]
+
+
+@pytest.mark.parametrize(("is_released", "due"), [(False, 1), (True, 0)])
+def test_between_releases_no_time_goes_to_seeds_that_the_new_one_has_passed(fake, is_released, due):
+    own = dataclasses.replace(seed("compile", "f"), torch=str(fake.build.release))
+    guide = Guide(SeedPool([own]), Settings())
+    guide.add_path("compile", fake.build, ["compile"], is_released)
+    assert len(guide.unreplayed["compile"]) == due

@@ -38,6 +38,8 @@ def scale():
 
 
 def backend(module, inputs):
+    if inputs is None:
+        return None
     for each in (simplify_abs, simplify_neg, old_bug):
         each(module.graph)
     module.recompile()
@@ -82,9 +84,10 @@ def test_the_wrong_one_of_two_changes_is_named_and_an_old_bug_is_left_out(torcht
     assert Path(run["findings"][0]["file"]).exists() and not list(Path("corpus").glob("*/case.py"))
 
 
-def test_a_change_that_never_runs_is_no_pass(torchtrip, builds):
-    ran = torchtrip("fuzz", *builds(("return 1", "return 3")), "--paths", PATH, "--cases", 2, "--ops", 1)
-    assert ran.refused("changed code", status=3) and ran.json()["changed"][0]["runs"] == 0
+@pytest.mark.parametrize(("line", "runs"), [("return 1", False), ("return None", True)])
+def test_a_change_that_never_runs_is_no_pass(torchtrip, builds, line, runs):
+    ran = torchtrip("fuzz", *builds((line, "return 3")), "--paths", PATH, "--cases", 2, "--ops", 1)
+    assert ran.refused("changed line", status=3) and bool(ran.json()["changed"][0]["runs"]) == runs
 
 
 def test_check_waives_an_old_bug_and_fails_where_eager_has_changed(torchtrip, builds, model):
