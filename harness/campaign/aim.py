@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import random
 from collections import Counter, defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 
 from torchtrip.generators.base.generated import Generated
 from torchtrip.harness.campaign.fuzzing import Run
@@ -12,6 +13,7 @@ from torchtrip.harness.seeds.pool import Seed
 from torchtrip.harness.workers.build import Build
 from torchtrip.oracles.stages import backends
 from torchtrip.oracles.types import paths
+from torchtrip.oracles.types import signal as signals
 from torchtrip.oracles.types.backend import Package
 from torchtrip.oracles.types.change import Changed
 from torchtrip.oracles.types.stage import package_name
@@ -25,11 +27,19 @@ _PARENTS_KEPT = 200
 _FOR_A_CHANGED_LINE = 8
 
 
+@dataclass(frozen=True)
+class _Parent:
+    case: Generated
+    weight: float
+    # Those that it ran of the changed function, each as a name and a bit.
+    lines: tuple[tuple[str, int], ...]
+
+
 class Aim:
     def __init__(self, changes: Sequence[Changed]) -> None:
         self.changes = changes
-        # By path and then by change, the last cases that passed and ran it, each with its weight.
-        self._parents: dict[str, dict[str, deque[tuple[Generated, float]]]] = defaultdict(dict)
+        # By path and then by change, the last cases that passed and ran it.
+        self._parents: dict[str, dict[str, deque[_Parent]]] = defaultdict(dict)
 
     def nearness(self, seed: Seed, path: str) -> int:
         """To the changes that the path can run."""
@@ -60,8 +70,9 @@ class Aim:
         for each in ran:
             kept = self._parents[run.path].setdefault(each.name, deque(maxlen=_PARENTS_KEPT))
             weight = _FOR_A_CHANGED_LINE if each in exactly else 1
+            lines = tuple((n, bit) for n, _ in each.signal for bit in signals.bits(run.reached.get(n, 0)))
             # Mutants grow, and a short case is quicker to run and to reduce.
-            kept.extend((case, weight / len(case.source)) for case in run.passed)
+            kept.extend(_Parent(case, weight / len(case.source), lines) for case in run.passed)
         return ran, exactly
 
     def has_run(self, path: str) -> bool:
@@ -71,13 +82,19 @@ class Aim:
         """Each change gets the same share, however seldom it runs."""
         groups = [kept for kept in self._parents[path].values() if kept]
         picked = chooser.choices(groups, k=count) if groups else []
-        return [chooser.choices(kept, [weight for _, weight in kept])[0][0] for kept in picked]
+        return [chooser.choices(kept, _weights(kept))[0].case for kept in picked]
 
     @property
     def words(self) -> tuple[tuple[str, ...], ...]:
         """By these a catalogue finds its items for each change."""
         operators = ((name.split(".")[1],) for each in self.changes for name in each.operators)
         return tuple(dict.fromkeys((*operators, *(each.words for each in self.changes if each.file))))
+
+
+def _weights(parents: Collection[_Parent]) -> list[float]:
+    """Most cases run some functions. A fault there shows on the branches that few of them take."""
+    runs = Counter(line for parent in parents for line in parent.lines)
+    return [parent.weight / min(map(runs.__getitem__, parent.lines), default=1) for parent in parents]
 
 
 def _nearness(change: Changed, seed: Seed) -> int:

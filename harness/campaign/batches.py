@@ -23,6 +23,8 @@ _OPERATORS = 10
 _LEAST_TO_HALVE = 4
 # Beside this, a run of the C++ compiler costs little, and the schedule still hears back often.
 _BATCH_SECONDS = 30.0
+# What runs the change must soon become a parent.
+_AIMED_BATCH_SECONDS = 12.0
 _FIRST_OF_A_SOURCE = 5
 
 # Is told what the cases of a joined batch have reached between them.
@@ -37,13 +39,14 @@ class Failed:
     suspects: list[Input]
 
 
-def size(most: int, tally: PathTally, source: str, seconds_left: float) -> int:
+def size(most: int, tally: PathTally, source: str, seconds_left: float, is_aimed: bool = False) -> int:
     """How many cases to send. A first result should come soon, and what has paused at the end is lost."""
     if not tally.sent:
         return 2
     if not tally.cases[source]:
         return min(most, _FIRST_OF_A_SOURCE)
-    seconds = min(_BATCH_SECONDS, 0.7 * seconds_left) if seconds_left > 0 else _BATCH_SECONDS
+    seconds = _AIMED_BATCH_SECONDS if is_aimed else _BATCH_SECONDS
+    seconds = min(seconds, 0.7 * seconds_left) if seconds_left > 0 else seconds
     cost = max(tally.sources[source] / tally.cases[source], 1e-3)
     return max(2, min(most, int(seconds / cost)))
 

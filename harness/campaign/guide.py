@@ -70,9 +70,14 @@ class Guide:
             last = self.pool.find(release, path, source)
             return bool(last and (is_released or last.build == build.fingerprint))
 
-        own = (s for s in self.pool if _home(s.path, tuple(paths)) == path or near(s) >= RUNS_A_CALLER)
-        # Of one program's measurements, that of this release stands.
-        seeds = {seed.case.source: seed for seed in sorted(own, key=lambda seed: seed.torch == release)}
+        def is_borrowed(seed: Seed) -> bool:
+            """A seed whose own path is in the campaign is likelier to run the change there."""
+            return near(seed) >= RUNS_A_CALLER and seed.path not in paths
+
+        own = (s for s in self.pool if _home(s.path, tuple(paths)) == path or is_borrowed(s))
+        # One program may have been measured on several releases and paths. The most telling stands.
+        ranked = sorted(own, key=lambda seed: (near(seed), seed.torch == release, seed.path == path))
+        seeds = {seed.case.source: seed for seed in ranked}
         due = [
             seed
             for source, seed in seeds.items()

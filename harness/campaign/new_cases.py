@@ -11,7 +11,7 @@ from operator import methodcaller
 from torchtrip.generators.base.options import GeneratorOptions
 from torchtrip.harness import needs
 from torchtrip.harness.campaign import batches
-from torchtrip.harness.campaign.aim import OWNS_IT
+from torchtrip.harness.campaign.aim import RUNS_IT
 from torchtrip.harness.campaign.fuzzing import Fuzzed, Order, fuzz
 from torchtrip.harness.campaign.pools import Assignment
 from torchtrip.harness.campaign.result_recorder import ResultRecorder
@@ -52,7 +52,7 @@ class NewCases:
         """They reach more for their time than anything else does."""
         if not (path := self._furthest_behind()):
             return None
-        if self._guide.nearness_of_next(path) >= OWNS_IT:
+        if self._guide.nearness_of_next(path) >= RUNS_IT:
             return self._replay(path)
         tallies = self._tally.paths.values()
         share = _SEEDS_SHARE * self._schedule.share_of(self._guide)
@@ -167,7 +167,7 @@ class NewCases:
         if (batch := self._builds[path].batch(path)) == 1:
             return self._schedule.count((path,))
         left = (self._settings.seconds or 0) - self._tally.seconds
-        return batches.size(batch, self._tally.paths[path], source, left)
+        return batches.size(batch, self._tally.paths[path], source, left, is_aimed=bool(self._guide.aim))
 
     def _kind(self, path: str) -> str:
         return f"{backends.last_backend(path)} {Path(path).parts[-1].options.get('codegen', '')}"

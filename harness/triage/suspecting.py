@@ -94,10 +94,7 @@ def ranked(
         weight = _FOR_A_LEAD if name in pointed_at else 1
         return weight * failed / math.sqrt(len(failing) * (failed + passed + elsewhere))
 
-    best = {}
-    for name, bits in ran.items():
-        each = (1 << at for at in range(bits.bit_length()) if bits >> at & 1)
-        best[name] = max((score(name, bit), bit) for bit in each)
+    best = {name: max((score(name, bit), bit) for bit in signals.bits(bits)) for name, bits in ran.items()}
     return [(name, best[name][1]) for name in sorted(best, key=lambda name: (-best[name][0], name))]
 
 

@@ -26,6 +26,10 @@ def common(signal: Mapping[str, int], other: Mapping[str, int]) -> Signal:
     return {name: both for name, bits in signal.items() if (both := bits & other.get(name, 0))}
 
 
+def bits(number: int) -> list[int]:
+    return [1 << at for at in range(number.bit_length()) if number >> at & 1]
+
+
 def size(signal: Mapping[str, int]) -> int:
     return sum(bits.bit_count() for bits in signal.values())
 

@@ -1,4 +1,5 @@
 import dataclasses
+import random
 
 import pytest
 
@@ -6,6 +7,7 @@ from torchtrip.generators.base.generated import Generated
 from torchtrip.generators.base.options import GeneratorOptions
 from torchtrip.generators.mined.register import Catalogue
 from torchtrip.harness.campaign.aim import Aim
+from torchtrip.harness.campaign.fuzzing import Run
 from torchtrip.harness.campaign.guide import Guide
 from torchtrip.harness.campaign.settings import Settings
 from torchtrip.harness.seeds.pool import Seed, SeedPool
@@ -89,8 +91,6 @@ def test_the_seed_that_runs_a_change_goes_before_any_number_that_do_not(fake):
     guide = Guide(SeedPool(seeds), Settings(), Aim([Changed(file, "f", signal=((f"{file}:f", 1),))]))
     for path in paths:
         guide.add_path(path, fake.build, paths)
-    # Each path has the near seed, and the first has now run it.
-    assert guide.take_seeds(paths[0], 1) == seeds[-1:]
     assert guide.furthest_behind({paths[0]: 0, paths[1]: 50}.get) == paths[1]
 
 
@@ -100,3 +100,18 @@ def test_between_releases_no_time_goes_to_seeds_that_the_new_one_has_passed(fake
     guide = Guide(SeedPool([own]), Settings())
     guide.add_path("compile", fake.build, ["compile"], is_released)
     assert len(guide.unreplayed["compile"]) == due
+
+
+def test_a_program_that_is_a_seed_of_two_paths_counts_as_the_nearer(fake):
+    name, path = "torch/_inductor/a.py:f", "compile:codegen=triton"
+    seeds = [seed(path, name), seed("compile", "torch/_inductor/a.py:other"), seed(path, name + "2", 1)]
+    guide = Guide(SeedPool(seeds), Settings(), Aim([Changed(*name.split(":"), signal=((name, 1),))]))
+    guide.add_path(path, fake.build, [path])
+    assert guide.take_seeds(path, 1) == seeds[:1]
+
+
+def test_the_case_that_takes_a_rare_branch_of_a_change_is_mutated_most():
+    aim, cases = Aim([Changed("a.py", "f", signal=(("a.py:f", 1),))]), [Generated(c) for c in "abcdefghij"]
+    for case in cases:
+        aim.note(Run("compile", {"a.py:f": 0b11 if case is cases[3] else 0b01}, (case,)))
+    assert 0.4 < aim.parents("compile", 500, random.Random(0)).count(cases[3]) / 500 < 0.65
