@@ -34,12 +34,38 @@ def add_variant(draft: Draft, donor: Draft) -> None:
     draft.also_return(name)
 
 
-def _change_one(draft: Draft, donor: Draft, line: ast.stmt) -> None:
-    before = ast.unparse(line)
+def pass_literal(draft: Draft, donor: Draft) -> None:
+    """It becomes a parameter, with another value in a later call, which a guard must notice."""
+    require(not draft.forward.args.kwarg)
+    line, name = draft.pick(draft.forward.body), draft.fresh_name()
+    _fold_signs(line)
+    literals = [(node, put) for node, put in places(line) if isinstance(node, ast.Constant)]
+    # Numbers are the commonest by far, and each type has a guard of its own.
+    kind = draft.pick(list(dict.fromkeys(type(node.value) for node, _ in literals)))
+    node, put = draft.pick([pair for pair in literals if type(pair[0].value) is kind])
+    other = draft.pick(_others(node, line, draft, donor))
+    require(other != ast.unparse(node))
+    put(expression(name))
+    draft.forward.args.kwonlyargs.append(ast.arg(name))
+    draft.forward.args.kw_defaults.append(None)
+    draft.calls.append(copy.deepcopy(draft.calls[0]))
+    for call in draft.calls:
+        if not (isinstance(call, ast.Tuple) and isinstance(keywords := call.elts[-1], ast.Dict)):
+            raise Reject
+        keywords.keys.append(ast.Constant(name))
+        keywords.values.append(expression(other) if call is draft.calls[-1] else node)
+
+
+def _fold_signs(line: ast.stmt) -> None:
     for node, put in list(places(line)):
         match node:
             case ast.UnaryOp(ast.USub(), ast.Constant(int(number) | float(number))):
                 put(ast.Constant(-number))
+
+
+def _change_one(draft: Draft, donor: Draft, line: ast.stmt) -> None:
+    before = ast.unparse(line)
+    _fold_signs(line)
     options = [(put, others) for node, put in places(line) if (others := _others(node, line, draft, donor))]
     put, others = draft.pick(options)
     put(expression(draft.pick(others)))
@@ -67,8 +93,9 @@ def _others(node: ast.expr, line: ast.stmt, draft: Draft, donor: Draft) -> list[
         case ast.BinOp(left, operator, right):
             return [ast.unparse(ast.BinOp(right, operator, left))]
         case ast.Name(name, ast.Load()) if name in (known := _variables(draft)):
-            # Equal operands, or two in each other's place.
-            return [other.id for other in reads(line) if other.id in known and other.id != name]
+            # Equal operands, two in each other's place, or one that the compiler can fold.
+            others = [other.id for other in reads(line) if other.id in known and other.id != name]
+            return others and [*others * 3, f"torch.zeros_like({name})", f"torch.ones_like({name})"]
     return []
 
 

@@ -19,6 +19,7 @@ _Mutator = Callable[[Draft, Draft], None]
 # Each with its weight, and the tags of the targets that it does not suit.
 _MUTATORS: tuple[tuple[_Mutator, float, str], ...] = (
     (arguments.change_argument, 5, ""),
+    (arguments.pass_literal, 1.5, "export static"),
     (inputs.change_size, 4, ""),
     (inputs.change_dtype, 2, "float32"),
     (inputs.change_layout, 1.5, "float32 few-operators"),

@@ -12,6 +12,7 @@ from torchtrip.generators.mutate.draft import Draft, reads, statement
 _BETWEEN = (
     *("{} + 1", "{} * 2", "{}.flip(-1)", "{}.flip(0)", "{}.roll(1, -1)", "{}.clone()", "{}.abs()"),
     *("{}.mT.contiguous().mT", "{}.flatten().view_as({})", "{} - {}.amax(-1, keepdim=True)"),
+    *("{}.mT.reshape({}.shape)", "{}.movedim(0, -1).reshape({}.shape)"),
 )
 
 

@@ -30,7 +30,7 @@ _FOR_A_FIRST_WALK = 2
 class Schedule:
     def __init__(self, tallies: dict[str, PathTally], plan: Plan, is_aimed: bool = False) -> None:
         self._tallies, self._plan = tallies, plan
-        self._most_for_a_path = _MOST_UNDER_AN_AIM if is_aimed else _MOST_FOR_A_PATH
+        self._is_aimed = is_aimed
         self._most_for_a_source = _MOST_UNDER_AN_AIM if is_aimed else _MOST_FOR_A_SOURCE
         for path in plan.paths:
             tallies.setdefault(path, PathTally())
@@ -52,12 +52,18 @@ class Schedule:
         )
 
     def usage(self, path: str) -> float:
-        """The pool's seeds have a share of their own."""
+        """The pool's seeds have a share of their own. Under an aim, time goes by runs of the change."""
         tally = self._tallies[path]
-        spent, gains = tally.spent - tally.sources[SEEDS], (tally.seeds + tally.on_target).total()
-        earned = _earned(tally.news.total(), gains - tally.on_target[SEEDS])
-        charged = max(spent - earned, spent / self._most_for_a_path)
+        if self._is_aimed:
+            rate = max(self._on_target(path), max(map(self._on_target, self.paths)) / _MOST_UNDER_AN_AIM)
+            return (tally.spent + _SEED_SECONDS * (1 + self.running[path])) / rate
+        spent, earned = tally.spent - tally.sources[SEEDS], _earned(tally.news.total(), tally.seeds.total())
+        charged = max(spent - earned, spent / _MOST_FOR_A_PATH)
         return (charged + self.running[path] * _TASK_SECONDS) / self._plan.weights[path]
+
+    def _on_target(self, path: str) -> float:
+        tally = self._tallies[path]
+        return (tally.on_target.total() + 1) / (tally.spent_on_cases + _SEED_SECONDS)
 
     def neediest(self, is_held: Callable[[str], bool] = lambda path: False) -> str | None:
         return min(itertools.filterfalse(is_held, self.paths), key=self.usage, default=None)

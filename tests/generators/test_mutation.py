@@ -48,6 +48,16 @@ def has(mutator, *texts):
 
 def test_arguments_go_to_their_neighbours_and_operands_become_equal():
     assert has(arguments.change_argument, "unfold(0, 2, 3)", "b * -0.5", "(y - x)", "(x - x)", ".sum(0)")
+    assert has(arguments.change_argument, "(x - torch.zeros_like(y))")
+
+
+def test_a_literal_becomes_a_parameter_that_a_later_call_changes():
+    found = drafts(arguments.pass_literal)
+    assert {type(draft.inputs()[0].kwargs["t1"]) for draft in found} == {int, float}
+    original = next(Draft(SOURCE, None).results())
+    for draft in found:
+        first, later = draft.inputs()
+        assert first.kwargs != later.kwargs and next(draft.results()).shape == original.shape
 
 
 def test_a_variant_is_returned_beside_the_original():
