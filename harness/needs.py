@@ -193,7 +193,7 @@ SCALAR_LEFT = _register("py:scalar-left", "a number on the left", remover="tenso
 SCALAR_ARITHMETIC = _register("py:scalar-arithmetic", "Python numbers")
 _register("py:scalar-cast", "a cast to a Python number", _calls("int", "float", "bool", "complex"))
 NON_ASCII_STRING = _register(
-    "py:non-ascii-string", "a non-ASCII string", None, "renamed", rare=True, alone=True
+    "py:non-ascii-string", "a string with an unusual character", None, "renamed", rare=True, alone=True
 )
 RESERVED_NAME = _register(
     "py:reserved-name", "a reserved word as a name", None, "renamed", rare=True, alone=True

@@ -5,17 +5,21 @@ from __future__ import annotations
 import dataclasses
 import itertools
 import math
+import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from torchtrip.harness import privacy
 from torchtrip.harness.corpus import version_status
 from torchtrip.harness.corpus.entry import Entry, Environment
-from torchtrip.harness.reports.text import code_block, code_span, one_line, prose, table
+from torchtrip.harness.identity.key import SLIGHTLY
+from torchtrip.harness.reports.text import code_block, code_span, one_line, prose
 from torchtrip.harness.triage.describing import stable
 from torchtrip.harness.triage.explaining import Explanation
+from torchtrip.harness.triage.titles import listed
+from torchtrip.harness.workers.build import release
 from torchtrip.oracles.stages.backends import component
-from torchtrip.oracles.types import paths
+from torchtrip.oracles.types import paths, words
 from torchtrip.oracles.types.result import Result
 from torchtrip.oracles.types.verdicts import Kind, Verdict
 
@@ -23,6 +27,17 @@ from torchtrip.oracles.types.verdicts import Kind, Verdict
 _LIMIT = 65_536
 # A side that is this many times nearer to the float64 result is the right one.
 _CLOSER = 10
+_DIFFERS = "With {}, the model below does not give what it gives in eager"
+_LEADS = {
+    Kind.EXCEPTION: "The model below runs in eager, and fails with {}",
+    Kind.MISSING_EXCEPTION: "The model below raises in eager, and does not with {}",
+    Kind.CRASH: "The model below runs in eager, and crashes the process with {}",
+    Kind.HANG: "The model below runs in eager, and hangs with {}",
+}
+_BESIDE = {Verdict.PASS: "It works with", Verdict.FINDING: "It also fails with"}
+# The script shows which call it is.
+_STEP = re.compile(r"^call \d+( \(run \d+\))?,? ")
+_MACHINE = ("torch", "python", "platform", "cpu")
 
 
 def issue_text(
@@ -65,67 +80,69 @@ def _paragraphs(
         yield f"<!-- {advice.strip()} -->"
     yield f"# {prose(entry.title or entry.signature)}"
     yield f"### {form.description}"
-    path = paths.Path(entry.path)
-    *earlier, stage = (code_span(str(part)) for part in path.parts)
-    healthy = f" It agrees with eager after {' and '.join(earlier)}." if earlier else ""
-    if reference := next(filter(None, (component([name]).reference for name in path.names[:-1])), None):
-        yield f"After {stage}, the model below differs from {reference}, which is called eager here."
-    else:
-        yield f"The model below differs from eager after {stage}.{healthy}"
+    yield _lead(entry)
     if passed := version_status.regressed_after(entry):
         yield f"**This is a regression:** the same script passes on torch {passed}."
-    yield from _results(entry, explanation.exact)
+    error = entry.mismatch.error if entry.mismatch and entry.kind is not Kind.MISSING_EXCEPTION else None
+    log = explanation.traceback or (error and error.text)
+    if not log:
+        yield from _results(entry, explanation.exact)
     if facts := list(_facts(entry, explanation)):
         yield "\n".join(f"- {fact}" for fact in facts)
-    if explanation.ablation:
-        rows = [(code_span(path), _outcome(result)) for path, result in explanation.ablation]
-        yield table(("Ablation", "Against eager"), rows)
     if form.reproducer:
         yield f"### {form.reproducer}"
-    yield "The script exits 1 while the bug is there."
     yield code_block(source, "python")
+    if log:
+        yield f"### {form.error or 'Error'}"
+        yield code_block(stable(log).replace("<case>", "case.py"), "text")
     for when, graph in (("before", explanation.graph_before), ("after", explanation.graph_after)):
         if graph:
-            yield f"<details><summary>Graph {when} the stage</summary>"
-            yield from (code_block(stable(graph), "text"), "</details>")
-    if entry.mismatch and entry.mismatch.error and (log := entry.mismatch.error.text):
-        if form.error:
-            yield f"### {form.error}"
-        yield code_block(log, "text")
+            yield f"<details><summary>The graph {when} {prose(_name(entry))}</summary>"
+            yield from (code_block(stable(graph).replace("<case>", "case.py"), "text"), "</details>")
     yield f"### {form.versions}"
-    versions = [
-        ("Fails on", entry.fails_on),
-        ("Passes on", entry.passes_on),
-        ("Run here with", [environment or {}]),
-    ]
-    yield "\n".join(
-        f"- {label} {_versions(record)}" for label, records in versions for record in records if record
-    )
+    yield "\n".join(f"- {line}" for line in _versions(entry, environment or {}))
     known = defaultdict(str, environment or (entry.fails_on[-1] if entry.fails_on else {}))
     for question, answer in form.answers:
         yield from (f"### {question}", one_line(answer.format_map(known)))
 
 
+def _name(entry: Entry) -> str:
+    return component([entry.key.stage]).name
+
+
+def _lead(entry: Entry) -> str:
+    path, mismatch = paths.Path(entry.path), entry.mismatch
+    settings = [setting for part in path.parts for setting in part.settings]
+    name = prose(_name(entry)) + f" ({', '.join(map(code_span, settings))})" * bool(settings)
+    is_later = mismatch and (mismatch.call or mismatch.right_runs)
+    text = f"{_LEADS.get(entry.kind, _DIFFERS).format(name)}{', on a later call' if is_later else ''}."
+    if reference := next(filter(None, (component([name]).reference for name in path.names[:-1])), None):
+        return f"{text} Here, eager means {reference}."
+    return text
+
+
 def _results(entry: Entry, exact: float | None) -> Iterator[str]:
-    yield code_block(entry.detail or entry.signature, "text")
-    mismatch = entry.mismatch
-    # The error has a place of its own.
-    has_raised = (
-        mismatch and mismatch.error and mismatch.error.text and entry.kind is not Kind.MISSING_EXCEPTION
-    )
-    for label, value in (
-        ("Expected (eager)", entry.expected),
-        ("Actual", "" if has_raised else entry.actual),
-    ):
-        if value:
-            yield f"{label}:\n\n{code_block(value, 'text')}"
-    if exact is not None and mismatch and (worst := mismatch.elements):
-        values = (worst.expected, worst.actual, f"{exact:.9g}")
-        yield table(
-            ("The worst element in eager", "Converted", "Eager in float64"), [list(map(code_span, values))]
-        )
-        if _distance(float(worst.actual), exact) * _CLOSER < _distance(float(worst.expected), exact):
-            yield "**By the float64 result, it is eager that is wrong here, and not the converted model.**"
+    if not (mismatch := entry.mismatch) or mismatch.audit or mismatch.error:
+        yield code_block(_STEP.sub("", entry.detail or entry.signature), "text")
+        return
+    what, worst = words.place(mismatch.where), mismatch.elements
+    if mismatch.actual and (shares := mismatch.actual.shares_memory) is not None:
+        does, eager = ("shares", "does not") if shares else ("does not share", "does")
+        other = code_span(words.place(mismatch.other))
+        yield f"{code_span(what)} {does} memory with {other}. In eager it {eager}."
+        return
+    shown = [f"{what}:", f"  eager:     {entry.expected}", f"  converted: {entry.actual}"]
+    if worst and worst.total > 1:
+        shown.append(_STEP.sub("", entry.detail).removeprefix(f"{what}: "))
+    if worst and worst.absolute and worst.expected == worst.actual:
+        shown.append(f"They differ by {worst.absolute:.2g}.")
+    yield code_block("\n".join(shown), "text")
+    if worst and exact is not None:
+        converted, eager = (_distance(float(side), exact) for side in (worst.actual, worst.expected))
+        if converted * _CLOSER < eager:
+            yield f"**In float64 that element is {exact:.9g}, so it is eager that is wrong here.**"
+        elif SLIGHTLY in entry.key.how:
+            yield f"In float64 that element is {exact:.9g}."
 
 
 def _distance(value: float, exact: float) -> float:
@@ -134,19 +151,32 @@ def _distance(value: float, exact: float) -> float:
     return math.inf if math.isnan(value - exact) else abs(value - exact)
 
 
-def _outcome(result: Result) -> str:
-    reason = result.kind or result.rule
-    word = {Verdict.PASS: "agrees", Verdict.FINDING: "**fails**"}.get(result.verdict, str(result.verdict))
-    return f"{word} ({reason})" if reason else word
+def _neighbours(entry: Entry, ablation: Sequence[tuple[str, Result]]) -> Iterator[str]:
+    """What the same model does with less of the work, or with another backend."""
+
+    def called(path: str) -> str:
+        last = paths.Path(path).parts[-1]
+        backend = last.options.get("backend")
+        return code_span(f'backend="{backend}"') if backend else prose(component([last.name]).name)
+
+    for verdict, text in _BESIDE.items():
+        others = (path for path, result in ablation if result.verdict is verdict)
+        if names := [called(path) for path in others if called(path) != called(entry.path)]:
+            yield f"{text} {listed(names)}."
 
 
 def _facts(entry: Entry, explanation: Explanation) -> Iterator[str]:
-    if parts := entry.key.culprit[1:]:
-        yield f"Switching parts of the stage off points to {', '.join(map(code_span, parts))}."
-    if entry.suspects:
-        yield f"It runs {', '.join(map(code_span, entry.suspects))}, as few passing programs do."
-    if explanation.first_divergence:
-        yield f"The first operation that diverges is {code_span(explanation.first_divergence)}."
+    yield from _neighbours(entry, explanation.ablation)
+    parts, is_silent = entry.key.culprit[1:], not (entry.mismatch and entry.mismatch.error)
+    title = entry.title.lower()
+    if "lowering" in parts[:-1]:
+        yield f"It goes away when {code_span(parts[-1])} falls back to ATen."
+    elif not all(part.lower().removeprefix("aten.").partition(".")[0] in title for part in parts):
+        yield f"It has been narrowed down to {', '.join(map(code_span, parts))}."
+    if explanation.first_divergence and is_silent:
+        yield f"The first operation that goes wrong is {code_span(explanation.first_divergence)}."
+    if entry.suspects and is_silent:
+        yield f"By coverage, the likeliest places are {listed(map(code_span, entry.suspects))}."
     if entry.flaky:
         yield f"It is flaky: it failed in {entry.reproduction_rate:.0%} of fresh processes."
     if entry.needs_cpu:
@@ -154,10 +184,19 @@ def _facts(entry: Entry, explanation: Explanation) -> Iterator[str]:
     if entry.saved_with:
         yield f"The file is saved by torch {code_span(entry.saved_with)}."
     if entry.upstream:
-        yield f"Related report: {code_span(entry.upstream)}"
+        yield f"This may have been reported as {code_span(entry.upstream)}."
 
 
-def _versions(record: Environment) -> str:
-    names = (name for name in record if name not in version_status.FAILURE_FIELDS)
-    text = code_span(", ".join(f"{name} {record[name]}" for name in names))
-    return f"{text}, as {code_span(record['symptom'])}" if "symptom" in record else text
+def _versions(entry: Entry, environment: Environment) -> Iterator[str]:
+    """The newest first. The machine's packages that the path does not use are left out."""
+
+    def text(record: Environment, names: Iterable[str]) -> str:
+        own = (name for name in names if name not in version_status.FAILURE_FIELDS)
+        return code_span(", ".join(f"{name} {record[name]}" for name in own))
+
+    for label, records in (("Fails on", entry.fails_on), ("Passes on", entry.passes_on)):
+        for record in sorted(records, key=release, reverse=True):
+            yield f"{label} {text(record, record)}" + ", in another way" * ("symptom" in record)
+    used = {*_MACHINE, *(name for record in entry.fails_on for name in record)}
+    if environment:
+        yield f"The output above is from {text(environment, filter(used.__contains__, environment))}"

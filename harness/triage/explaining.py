@@ -34,6 +34,8 @@ class Explanation:
     exact: float | None = None
     # The same case on the paths that do less, or other work, each with its verdict.
     ablation: tuple[tuple[str, Result], ...] = ()
+    # Of the script, for an exception.
+    traceback: str | None = None
 
 
 def explain(executor: Executor, failure: Failure) -> Explanation:
@@ -45,6 +47,7 @@ def explain(executor: Executor, failure: Failure) -> Explanation:
         executor.ask("graph", case, path),
         None if exact is None else float(exact),
         tuple((other, executor.judge(case, other)) for other in _neighbours(executor, path)),
+        executor.ask("script_traceback", case, path) if failure.result.kind is Kind.EXCEPTION else None,
     )
 
 
@@ -99,7 +102,9 @@ def _first_divergence(executor: Executor, failure: Failure) -> str | None:
     forward = layout.function(layout.classes(tree).get("Model"), "forward")
     if forward is None:
         return None
-    for shown, kept in _cuts(forward):
+    cuts = list(_cuts(forward))
+    # With one operation, it goes without saying.
+    for shown, kept in cuts if len(cuts) > 1 or len(forward.body) > 1 else ():
         source = ast.unparse(trees.edit(tree, {forward: trees.changed(forward, body=kept, returns=None)}))
         if executor.judge(failure.with_source(source), failure.path).verdict is Verdict.FINDING:
             return ast.unparse(shown)

@@ -40,13 +40,14 @@ def reproducer(executor: Executor, failure: Failure) -> str:
         body = body + "import torch\n\n"
     path = failure.path
     timeout, crosses = executor.seconds_for(path) + 30, bool(executor.saver(path))
+    case = failure.with_source(body)
     offers = executor.ask(
-        "reproducers", failure.case, path, mismatch=failure.mismatch, timeout=timeout, crosses=crosses
+        "reproducers", case, path, mismatch=failure.mismatch, timeout=timeout, crosses=crosses
     )
     for offer in offers or ():
         start = _with_header(body, offer["header"])
         block, control = start + offer["block"], start + offer["control"]
-        if _shows(failure, _run(executor, failure, block)) and _run(executor, failure, control) is None:
+        if _run(executor, failure, control) is None and _shows(failure, _run(executor, failure, block)):
             return str(block)
     note = _NEEDS_A_BASELINE if failure.mismatch.stage == EAGER else ""
     setup = textwrap.indent("\n".join(backends.setup_for(body)), "    ")

@@ -101,14 +101,14 @@ def _statement(cause: Sequence[Need], source: str, whole: str = "a model", is_tw
         operators = [need.phrase for need in cause if need.family == "any"][:1]
     if not operators:
         phrases = [need.phrase for need in (*features, *data)]
-        return f"{whole} with {_listed(phrases)}" if phrases else whole
+        return f"{whole} with {listed(phrases)}" if phrases else whole
     statement, *others = operators
     if is_twice and len(needs.operators(cause)) == 1:
         statement = f"a second {statement}"
     if data:
-        statement += f" of {_listed(need.phrase for need in data)}"
+        statement += f" of {listed(need.phrase for need in data)}"
     others += (need.phrase for need in features)
-    return f"{statement} with {_listed(others)}" if others else statement
+    return f"{statement} with {listed(others)}" if others else statement
 
 
 def _quoted(operator: Need) -> str:
@@ -138,7 +138,7 @@ def _can_quote(text: str) -> bool:
     return 0 < len(text) <= _LONGEST_QUOTE and text.isascii() and text.isprintable() and "`" not in text
 
 
-def _listed(phrases: Iterable[str]) -> str:
+def listed(phrases: Iterable[str]) -> str:
     *others, last = dict.fromkeys(phrases)
     return f"{', '.join(others)} and {last}" if others else last
 

@@ -19,6 +19,7 @@ import torch
 
 from torchtrip.oracles.compare.differences import node_differences
 from torchtrip.oracles.compare.reference import Reference
+from torchtrip.oracles.diagnose import straight_script
 from torchtrip.oracles.eager import trees
 from torchtrip.oracles.eager.case import (
     INPUT_SEED,
@@ -192,6 +193,7 @@ class _Writer:
         reference = reference.for_path(path, stages)
         self._reference, self._path, self._mismatch = reference, path, mismatch
         self._case = case = reference.case
+        self._is_crossing = cross_version
         self._device = next((stage.running.device for stage in stages if stage.running.device), None)
         capture = Conversion(reference, path, stages).start()
         capture.auditing = mismatch.phase is Phase.AUDIT
@@ -218,6 +220,11 @@ class _Writer:
     def bodies(self) -> Iterator[Callable[[bool], str]]:
         """Each body is a function of whether it converts the model."""
         kind, schedules = self._mismatch.kind, self._schedules()
+        is_own = any(self._own_tolerance())
+        if not (self._has_calls or self._has_hook or self._is_crossing or is_own):
+            no_grad = self._case.no_grad and "torch.set_grad_enabled(False)"
+            start = lines(no_grad, self._model("model"), self._inputs(0, as_tuple=True))
+            yield from straight_script.bodies(self._reference, self._path, self._mismatch, start)
         if audit := self._mismatch.audit:
             if audit.code:
                 yield partial(self._auditing, audit.code)

@@ -148,10 +148,16 @@ def _converting_code(capture: Capture) -> str:
     return source.lines(dynamic.shapes_code(capture) or "dynamic_shapes = None", code)
 
 
-def code_of(capture: Capture) -> tuple[str, str]:
-    """What `convert` would run, without running it: up to the last stage's loading, and from there on."""
+def code_by_stage(capture: Capture) -> list[tuple[str, str]]:
+    """What `convert` would run, without running it: each stage's conversion, and its loading."""
     parts = []
     for position, stage in enumerate(capture.stages):
         capture.position = position
-        parts += [_converting_code(capture), capture.source(stage.load_code)]
+        parts.append((_converting_code(capture), capture.source(stage.load_code)))
+    return parts
+
+
+def code_of(capture: Capture) -> tuple[str, str]:
+    """Up to the last stage's loading, and from there on."""
+    parts = [part for pair in code_by_stage(capture) for part in pair]
     return source.lines(*parts[:-1]), source.lines(parts[-1], capture.runner_source())

@@ -28,6 +28,7 @@ _NOISE = re.compile(
     r"|(?<=[Nn]ode) \([^()\s]*\)|(?<=input parameter) \([^()\s]*\)|(?<=Node):\S+"
 )
 _HEADLINE_LIMIT, _TEXT_LIMIT = 500, 4000
+_FRAMES_SHOWN = 5
 # Their frames say how we called the converter, and nothing of where it failed.
 _NOT_THE_BACKEND = ("torchtrip", "contextlib", "__main__")
 
@@ -73,6 +74,18 @@ def describe(error: BaseException) -> Error:
     kind, _, line = headline(text)[:_HEADLINE_LIMIT].partition(": ")
     shown = text if len(text) <= _TEXT_LIMIT else text[:_TEXT_LIMIT] + " ..."
     return Error(kind, line, shown, _innermost_frame(root))
+
+
+def last_frames(error: BaseException) -> str:
+    """The end of its root cause's traceback."""
+    *_, root = causes(error)
+    frames = [
+        (frame, line)
+        for frame, line in traceback.walk_tb(root.__traceback__)
+        if not str(frame.f_globals.get("__name__")).startswith(("torchtrip", "runpy"))
+    ]
+    shown = "".join(traceback.StackSummary.extract(iter(frames[-_FRAMES_SHOWN:])).format())
+    return f"Traceback (most recent call last):\n  ...\n{shown}{describe(root).text}"
 
 
 def _innermost_frame(error: BaseException) -> str | None:

@@ -198,9 +198,20 @@ class Limits:
 
 
 @dataclass(frozen=True)
+class Usual:
+    """How people write a stage whose own code must take any model. A reproducer tries this first."""
+
+    # What replaces the stage's fields, and an expression of `model` and `args` that gives a list of outputs.
+    fields: Mapping[str, Any]
+    call: str = "model(*args)"
+    fits: Callable[[Capture], bool] = lambda capture: True
+
+
+@dataclass(frozen=True)
 class Diagnosis:
     """How to look inside the stage."""
 
+    usual: Usual | None = None
     # Given a way to run a failing case again, and the options, it names the parts at fault, coarse to fine.
     culprit: Callable[[Experiment, Mapping[str, Any]], Iterable[str]] | None = None
     # Given the options and a failure, the lines that a reproducer starts with, in place of `option_settings`.

@@ -352,7 +352,18 @@ def record(request: Request, question: Json) -> Json:
 
 
 def run_script(request: Request, arguments: list[str]) -> Error | None:
-    """Run the input as `python case.py` would. None stands for exit status 0."""
+    """None stands for exit status 0."""
+    error = _error_of_script(request, arguments)
+    return None if error is None else error_text.describe(error)
+
+
+def script_traceback(request: Request) -> str | None:
+    error = _error_of_script(request, [])
+    return error_text.last_frames(error) if isinstance(error, Exception) else None
+
+
+def _error_of_script(request: Request, arguments: list[str]) -> BaseException | None:
+    """Runs the input as `python case.py` would."""
     # The script may change anything in this process.
     retire()
     case, file = request.input, os.path.join(tempfile.gettempdir(), "case.py")
@@ -368,7 +379,7 @@ def run_script(request: Request, arguments: list[str]) -> Error | None:
         with compat_export.raising_what_was_logged():
             runpy.run_path(file, run_name="__main__")
     except SystemExit as error:
-        return error_text.describe(error) if error.code else None
+        return error if error.code else None
     except Exception as error:
-        return error_text.describe(error)
+        return error
     return None

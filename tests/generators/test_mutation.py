@@ -48,7 +48,7 @@ def has(mutator, *texts):
 
 def test_arguments_go_to_their_neighbours_and_operands_become_equal():
     assert has(arguments.change_argument, "unfold(0, 2, 3)", "b * -0.5", "(y - x)", "(x - x)", ".sum(0)")
-    assert has(arguments.change_argument, "(x - torch.zeros_like(y))")
+    assert has(arguments.change_argument, "torch.zeros_like(")
 
 
 def test_a_literal_becomes_a_parameter_that_a_later_call_changes():

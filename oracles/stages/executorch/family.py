@@ -23,7 +23,7 @@ from torchtrip.oracles.stages.export.family import DECOMPOSED, EXPORTED
 from torchtrip.oracles.stages.source import PYTREE, lines
 from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.mismatch import Phase
-from torchtrip.oracles.types.stage import Aspect, Rule, Stage
+from torchtrip.oracles.types.stage import Aspect, Rule, Stage, Usual
 
 _EXIR = "executorch.exir"
 BINDINGS = "executorch.extension.pybindings.portable_lib"
@@ -84,6 +84,17 @@ file.write(model.buffer)
 file.flush()
 program = Runtime.get().load_program(file.name)
 method = program.load_method("forward")"""
+_USUAL = Usual(
+    {
+        "load_code": lines(
+            "from executorch.runtime import Runtime",
+            "program = Runtime.get().load_program(model.buffer)",
+            'method = program.load_method("forward")',
+        ),
+        "runner_code": "",
+    },
+    "method.execute(args)",
+)
 
 
 # The portable kernel keeps the NaN, as NumPy does, and eager's own 0 is disputed.
@@ -97,6 +108,7 @@ def stage(name: str, partitioner: str = "", **fields: Any) -> Stage:
         "code": functools.partial(_code, partitioner=partitioner),
         "load_code": _LOADING,
         "runner_code": _runner_code,
+        "usual": _USUAL,
         "watch": _watch,
         "probe": probe,
         "packages": "executorch",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import torch
@@ -21,7 +21,7 @@ from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.experiment import OPERATOR, Experiment, needed
 from torchtrip.oracles.types.mismatch import Phase
 from torchtrip.oracles.types.paths import MODULE
-from torchtrip.oracles.types.stage import Rule
+from torchtrip.oracles.types.stage import Rule, Usual
 
 _NO_TRANSLATION = Rule(
     "onnx-no-translation",
@@ -33,15 +33,23 @@ _BEFORE_TRANSLATION = re.compile("Failed to decompose the FX graph")
 _FEEDING = "feed = {node.name: x for node, x in zip(session.get_inputs(), inputs, strict=True)}"
 
 
-def _exporting(capture: Capture, inputs: str = "") -> str:
+def _exporting(capture: Capture, inputs: str = "", saves: bool = True) -> str:
     chosen = source.keywords(
         opset_version=capture.options.get("opset"), optimize=capture.options.get("optimize")
     )
-    call = f"program = torch.onnx.export(model{inputs}, dynamo=True, verbose=False{chosen})"
-    return f"{call}\nmodel = program.model_proto.SerializeToString()"
+    call = f"torch.onnx.export(model{inputs}, dynamo=True, verbose=False{chosen})"
+    if saves:
+        return f"program = {call}\nmodel = program.model_proto.SerializeToString()"
+    return f"model = {call}"
 
 
-def _module_code(capture: Capture) -> str:
+def _usual(code: Callable[..., str]) -> Usual:
+    """The exporter's result runs itself, on a session with the default options."""
+    fields = {"code": functools.partial(code, saves=False), "load_code": "", "runner_code": ""}
+    return Usual(fields, fits=lambda capture: "level" not in capture.options)
+
+
+def _module_code(capture: Capture, saves: bool = True) -> str:
     example = capture.calls[capture.example_index]
     if example.kwargs:
         inputs = ", args, kwargs=kwargs"
@@ -50,7 +58,7 @@ def _module_code(capture: Capture) -> str:
         inputs = ", (*args, {})" if example.args and isinstance(example.args[-1], dict) else ", args"
 
     def call(is_dynamic: bool) -> str:
-        return _exporting(capture, f"{inputs}, dynamic_shapes=dynamic_shapes" if is_dynamic else inputs)
+        return _exporting(capture, inputs + ", dynamic_shapes=dynamic_shapes" * is_dynamic, saves)
 
     return exporting.around_export(capture, False, call)
 
@@ -131,6 +139,7 @@ FROM_EXPORT = family.stage(
     options={"optimize": bool},
     rules=(_NO_TRANSLATION,),
     code=_exporting,
+    usual=_usual(_exporting),
     runner_code=lambda capture: family.running(capture, _FEEDING),
     watch=_watch,
     culprit=_culprit,
@@ -152,6 +161,7 @@ FROM_EXPORT = family.stage(
 FROM_MODULE = FROM_EXPORT.changed(
     takes=MODULE,
     code=_module_code,
+    usual=_usual(_module_code),
     rules=(*FROM_EXPORT.rules, *exporting.RULES, *decompose.STAGE.rules),
     imports=(*compat_export.EXPORT_IMPORTS, *FROM_EXPORT.setup.imports),
     settings=exporting.settings,

@@ -146,6 +146,15 @@ def test_a_report_goes_by_priority_and_leaves_nothing_out():
     assert [group.findings for group in overview.groups(wanted)] == [[found] for found in wanted]
 
 
-def test_the_environment_of_a_run_is_given_whole(entry):
-    text = issue_text(entry(), "x = 1\n", environment={"torch": "2.9.0+cpu", "cpu": "AVX2"})
-    assert "Run here with `torch 2.9.0+cpu, cpu AVX2`" in text
+def test_the_environment_has_the_machine_and_the_packages_of_the_path(entry):
+    here = {"torch": "2.9.0+cpu", "cpu": "AVX2", "onnxruntime": "1.3", "torch_xla": "2.9.0"}
+    text = issue_text(entry(fails_on=NEW), "x = 1\n", environment=here)
+    assert "is from `torch 2.9.0+cpu, cpu AVX2, onnxruntime 1.3`" in text
+
+
+def test_an_exception_has_the_traceback_of_its_script(executor, entry):
+    script = "import torch\ntorch.nn.Linear(2, 2)(torch.ones(3))\n"
+    log = executor.ask("script_traceback", Input(script), "trace")
+    text = issue_text(entry(), script, Explanation(traceback=log))
+    assert 'File "torch/nn/modules/linear.py"' in text and "RuntimeError: mat1" in text
+    assert "runpy" not in text and "services.py" not in text

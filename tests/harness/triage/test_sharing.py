@@ -167,7 +167,7 @@ def test_a_self_contained_case_keeps_its_values_and_loses_only_paths(added, mode
     source = model(ONLY_THE_SECRET, f"torch.tensor([{SECRET}])", top="# From HERE/notes.py")
     entry, source, texts = added(source, "--no-minimize")
     assert not entry.private and str(SECRET) in source and source in texts
-    assert "# From notes.py" in source and str(Path.cwd()) not in texts and "Graph after" in texts
+    assert "# From notes.py" in source and str(Path.cwd()) not in texts and "graph after" in texts
 
 
 def test_a_minimized_case_is_marked_so_that_adding_it_later_leaks_nothing(added, model, torchtrip):

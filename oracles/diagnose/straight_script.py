@@ -1,0 +1,117 @@
+"""Writes a reproducer as a person would: one call on each side, and no helper. Most findings need no more."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+
+import torch
+
+from torchtrip.oracles.compare.reference import Reference
+from torchtrip.oracles.eager import trees
+from torchtrip.oracles.run.conversion import Conversion, code_by_stage
+from torchtrip.oracles.stages import registry
+from torchtrip.oracles.stages.source import lines
+from torchtrip.oracles.types.mismatch import Mismatch, Phase
+from torchtrip.oracles.types.verdicts import Kind
+
+_COMPARED = (Kind.VALUE, Kind.DTYPE, Kind.SHAPE)
+_MODEL = re.compile(r"(?<![\w.])model\b")
+
+# Given whether it converts the model.
+Body = Callable[[bool], str]
+
+
+def bodies(reference: Reference, path: str, mismatch: Mismatch, start: str) -> Iterator[Body]:
+    """At most one. `start` makes `model` and `args`."""
+    *earlier, last = registry.resolve(path)
+    usual, run = last.diagnosis.usual, reference.first_runs[0]
+    if mismatch.call or mismatch.right_runs or mismatch.audit or run.error or reference.stateful:
+        return
+    if any(stage.running.device or stage.running.replaces_eager for stage in (*earlier, last)):
+        return
+    if _writes_to_inputs(reference):
+        return
+    stages = [*earlier, last.changed(**usual.fields) if usual else last]
+    capture = Conversion(reference, path, stages).start()
+    codes, runner = code_by_stage(capture), capture.runner_source()
+    if usual and not usual.fits(capture):
+        return
+    is_early = mismatch.kind is Kind.EXCEPTION and mismatch.phase is Phase.CONVERT
+    steps = [(lines(*code), stage.gives) for code, stage in zip(codes, stages, strict=True)]
+    steps = [*steps[:-1], (codes[-1][0], last.gives)] if is_early else [*steps, (runner, "runner")]
+    if any(re.search(r"\b(def|class|lambda|kwargs|register_forward_hook)\b", code) for code, _ in steps):
+        return
+    conversion, name = _named(steps)
+    call = _MODEL.sub(name, usual.call if usual else "model(*args)")
+    if capture.flat and not is_early:
+        # Any other structure would differ from eager's for no fault of the backend.
+        outputs = [node for key, node in run.output.items() if len(key) > 1] or [*run.output.values()]
+        if not all(isinstance(x, torch.Tensor) and not x.is_complex() for x in outputs):
+            return
+        if any(not isinstance(step, int) for key in run.output for step in key[1:]):
+            return
+        call += "[-1]" if len(run.output) == 1 else f"[-{len(outputs)}:]"
+    if is_early:
+        yield lambda converts: lines(start, 'print("eager:", model(*args))', converts and conversion)
+    elif ending := _ending(mismatch):
+        yield lambda converts: lines(
+            start,
+            ending[0].format("expected", "model(*args)"),
+            converts and conversion,
+            ending[0].format("actual", call if converts else "model(*args)"),
+            *ending[1:],
+        )
+
+
+def _named(steps: list[tuple[str, str]]) -> tuple[str, str]:
+    """The stages' code with a name for each result in place of `model`, and the last of those names."""
+    name, renamed = "model", []
+    for code, gives in steps:
+        for line in filter(None, code.split("\n")):
+            target, equals, value = line.partition(" = ")
+            if target == "model":
+                own = gives if gives.endswith(("ed", "runner")) else f"{gives}_model"
+                line, name = f"{(own := re.sub(r'[^a-z]', '_', own))}{equals}{_MODEL.sub(name, value)}", own
+                renamed.append(line)
+            else:
+                renamed.append(_MODEL.sub(name, line))
+    return lines(*renamed), name
+
+
+def _ending(mismatch: Mismatch) -> tuple[str, ...]:
+    """The form of each side's statement, and then the lines that compare them."""
+    shown = 'print("eager:", expected)', 'print("converted:", actual)'
+    close = "torch.testing.assert_close(actual, expected, equal_nan=True)"
+    match mismatch.kind, mismatch.where:
+        case Kind.EXCEPTION, _ if mismatch.phase is not Phase.BACKWARD:
+            return "{} = {}", *shown
+        case Kind.GRADIENT, ("gradient", "input", int(number)):
+            return f"({{}},) = torch.autograd.grad({{}}.sum(), args[{number}])", *shown, close
+        case Kind.ALIASING, _ if _sharing(mismatch, "actual"):
+            return (
+                "{} = {}",
+                f"shared_in_eager = {_sharing(mismatch, 'expected')}",
+                f"shared = {_sharing(mismatch, 'actual')}",
+                'assert shared == shared_in_eager, f"shared memory: {shared}, in eager: {shared_in_eager}"',
+            )
+    return ("{} = {}", *shown, close) if mismatch.kind in _COMPARED else ()
+
+
+def _sharing(mismatch: Mismatch, output: str) -> str:
+    """Whether its two tensors have one storage. Empty if either is more than some indices away."""
+    sides = []
+    for part, *steps in (mismatch.where, mismatch.other or ("",)):
+        if part not in ("input", "output") or not all(isinstance(step, int) for step in steps):
+            return ""
+        sides.append(("args" if part == "input" else output) + "".join(f"[{step}]" for step in steps))
+    return " == ".join(f"{side}.untyped_storage().data_ptr()" for side in sides)
+
+
+def _writes_to_inputs(reference: Reference) -> bool:
+    """Both sides get the same tensors, so the second would be given other values."""
+    given = trees.tensors(arguments := reference.case.calls()[0].args)
+    versions = [x._version for x in given]
+    with torch.no_grad():
+        reference.case.model()(*arguments)
+    return versions != [x._version for x in given]
