@@ -86,13 +86,15 @@ def change_dtype(draft: Draft, donor: Draft) -> None:
     old = [v for v in (*first.args, *first.kwargs.values()) if isinstance(v, torch.Tensor)][chosen].dtype
     new = getattr(torch, dtype)
     require(new != old)
+    # An integer division takes no zero.
+    odd = draft.chooser.pick(("", ".floor().mul(2).add(1)"))
 
     def change(place: int, value: torch.Tensor, text: str) -> str:
         if not (value.dtype == old if for_all else place == chosen):
             return text
         if value.is_floating_point() and not new.is_floating_point and new != torch.bool:
             # A cast out of range is undefined.
-            text = f"({text} * 3).nan_to_num().clamp({-100 if new.is_signed else 0}, 100)"
+            text = f"({text} * 3).nan_to_num().clamp({-50 if new.is_signed else 0}, 50){odd}"
         return f"{text}.to(torch.{dtype})"
 
     _rewrite(draft, draft.calls, change)

@@ -87,7 +87,8 @@ class Aim:
     @property
     def words(self) -> tuple[tuple[str, ...], ...]:
         """By these a catalogue finds its items for each change."""
-        operators = ((name.split(".")[1],) for each in self.changes for name in each.operators)
+        named = (name for each in self.changes for name in (*each.operators, *each.operators_nearby))
+        operators = ((name.split(".")[1],) for name in named)
         return tuple(dict.fromkeys((*operators, *(each.words for each in self.changes if each.file))))
 
 

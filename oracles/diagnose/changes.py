@@ -17,6 +17,7 @@ from torchtrip.oracles.diagnose import lines
 from torchtrip.oracles.types.change import MODULE, Changed, Hunk
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+_MOST_NEARBY = 2
 _OPERATOR = re.compile(r"\b(?:aten|prims)(?:\.|::)\w+")
 
 
@@ -95,6 +96,10 @@ def _lines(file: Path) -> list[str]:
         return stream.read().split("\n")
 
 
+def _operators(texts: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(name.replace("::", ".") for name in _OPERATOR.findall(" ".join(texts))))
+
+
 def _indent(line: str) -> int:
     return len(line) - len(line.lstrip())
 
@@ -157,11 +162,19 @@ class _Source:
         numbers = [number for each in hunks.values() for number in each]
         texts = [self._decorators.get(key, ""), *(self._lines[number - 1] for number in numbers)]
         texts += (line for hunk in hunks for line in hunk.old)
-        operators = sorted({name.replace("::", ".") for name in _OPERATOR.findall(" ".join(texts))})
+        operators = sorted(_operators(texts))
+        around = sorted(range(*self.spans.get(key, (0, 0))), key=lambda line: abs(line + 1 - numbers[0]))
+        nearby = [name for name in _operators(self._lines[line] for line in around) if name not in operators]
         signal = self._bits(key, numbers) if key in self.spans else self._users(numbers)
         function = key.partition(":")[2]
         return Changed(
-            self._name, function, str(self._file), tuple(hunks), tuple(signal.items()), tuple(operators)
+            self._name,
+            function,
+            str(self._file),
+            tuple(hunks),
+            tuple(signal.items()),
+            tuple(operators),
+            tuple(nearby[:_MOST_NEARBY]),
         )
 
     def _bits(self, key: str, numbers: list[int]) -> dict[str, int]:

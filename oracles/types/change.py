@@ -36,6 +36,8 @@ class Changed:
     signal: tuple[tuple[str, int], ...] = ()
     # The ATen operators that its decorators and its changed lines name, as "aten.elu".
     operators: tuple[str, ...] = ()
+    # The others that it names, the nearest to a changed line first.
+    operators_nearby: tuple[str, ...] = ()
     # The functions that mention it. They lead to one that no seed has run yet.
     callers: tuple[str, ...] = ()
 

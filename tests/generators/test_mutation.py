@@ -28,14 +28,14 @@ def get_inputs():
 DONOR = SOURCE.replace("(x - y).permute(1, 0)", "x.cumsum(-1)")
 
 
-def drafts(mutator, tries=60):
+def drafts(mutator, tries=60, source=SOURCE):
     """Those that eager takes."""
     found = []
     with sandbox.isolated():
         for seed in range(tries):
             with contextlib.suppress(Reject):
                 chooser = SeededChooser(seed, 0)
-                mutator(draft := Draft(SOURCE, chooser), Draft(DONOR, chooser))
+                mutator(draft := Draft(source, chooser), Draft(DONOR, chooser))
                 draft.nans()
                 found.append(draft)
     return found
@@ -78,6 +78,12 @@ def test_inputs_reach_the_boundaries():
     assert {torch.float16, torch.int64} <= {x.dtype for x in firsts(inputs.change_dtype)}
     assert not all(x.is_contiguous() for x in firsts(inputs.change_layout))
     assert all(x.requires_grad and x.is_leaf for x in firsts(inputs.add_gradients))
+
+
+def test_a_division_can_become_one_of_integers():
+    source = SOURCE.replace("x - y", "torch.div(x, y, rounding_mode='trunc')").replace("3, 6", "30, 6")
+    calls = [draft.inputs()[0] for draft in drafts(inputs.change_dtype, source=source)]
+    assert any(not (call.args[0].is_floating_point() or call.args[1].is_floating_point()) for call in calls)
 
 
 def test_statements_are_added_dropped_and_spliced():

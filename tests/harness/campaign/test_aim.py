@@ -32,6 +32,7 @@ def seed(path, function, number=0):
         (Changed("op_leaky_relu.py", "Visitor.define_node"), ["leaky_relu"]),
         (Changed("lowering.py", "_helper", callers=("lowering.py:addmm#2",)), ["addmm"]),
         (Changed("lowering.py", "_#7", operators=("aten.add", "aten.elu")), ["add", "elu"]),
+        (Changed("promote.py", "Pass.call", operators_nearby=("aten.addmm",)), ["addmm"]),
         (Changed("", "aten.elu", operators=("aten.elu",)), ["elu"]),
         (Changed("scheduler.py", "Scheduler.can_fuse"), []),
     ],
