@@ -136,3 +136,11 @@ def test_one_of_twenty_is_found_in_few_experiments(guilty):
 
 def test_none_is_named_where_no_one_function_cures_it():
     assert search(range(8), lambda some: 1 in some and 6 in some) is None
+
+
+def test_a_change_knows_the_operators_that_its_function_names(tmp_path):
+    text = "def f(op):\n    if op is aten.add:\n        return\n    if op is aten.div:\n        return {}\n"
+    (old := tmp_path / "old.py").write_text(text.format(1))
+    (new := tmp_path / "new.py").write_text(text.format(2))
+    (change,) = changes.between("pkg/ops.py", new, old)
+    assert (change.operators, change.operators_nearby) == ((), ("aten.div", "aten.add"))
