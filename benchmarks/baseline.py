@@ -41,7 +41,7 @@ def check(
     seconds: float | None = min((finding["first_seen"] for finding in blamed), default=None)
     ran = sum(row["line_runs"] for row in run["changed"])
     outcome = f"{seconds:.0f} s" if seconds else "not named" if failing else "no finding"
-    print(f"{mutant.name:28}exit {process.returncode}  {outcome:12}{ran} cases ran the line", flush=True)
+    print(f"{mutant.name:36}exit {process.returncode}  {outcome:12}{ran} cases ran the line", flush=True)
     return seconds
 
 

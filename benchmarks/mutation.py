@@ -9,6 +9,7 @@ import argparse
 import contextlib
 import functools
 import json
+import re
 import shutil
 import subprocess
 import tempfile
@@ -49,6 +50,7 @@ class Case:
     # Into the campaign. None if its JSON does not say.
     seconds: float | None = None
     culprit: tuple[str, ...] = ()
+    suspects: tuple[str, ...] = ()
 
 
 def prepare(folder: Path, environment: Path, mutants: str) -> None:
@@ -80,7 +82,8 @@ def read_results(folder: Path, shipped: Sequence[str]) -> tuple[list[Case], list
     for entry in corpus.entries.values():
         # One that is filed under a shipped cause fails no run, so nobody would read it.
         if entry.id not in shipped and entry.same_cause_as not in shipped:
-            case = Case(entry.id, entry.path, corpus.source(entry), seconds.get(entry.id), entry.culprit)
+            source, first_seen = corpus.source(entry), seconds.get(entry.id)
+            case = Case(entry.id, entry.path, source, first_seen, entry.culprit, entry.suspects)
             (new if entry.minimized and not entry.flaky else waiting).append(case)
     pending = Pending(corpus)
     for name in pending.names():
@@ -149,6 +152,12 @@ def attribute(start: Start, mutants: Sequence[Mutant], cases: Sequence[Case], jo
     return found
 
 
+def _is_suspected(mutant: Mutant, case: Case) -> bool:
+    """A function that is nested in the mutant's counts."""
+    places = (re.fullmatch(r"(.*):\d+ in (.*)", suspect) for suspect in case.suspects)
+    return any(at and at[1] == mutant.file and f"{at[2]}.".startswith(f"{mutant.function}.") for at in places)
+
+
 def _passing(verdicts: dict[Case, Verdict]) -> list[Case]:
     return [case for case, verdict in verdicts.items() if verdict is Verdict.PASS]
 
@@ -169,6 +178,8 @@ def count(
     verdicts = Counter(healthy.values())
     passing, failing = verdicts[Verdict.PASS], verdicts[Verdict.FINDING]
     print(f"  found {len(found)} of {len(mutants)}")
+    unnamed = [m.name for m in mutants if m.name in found and not _is_suspected(m, found[m.name])]
+    print(f"  among the suspects: {len(found) - len(unnamed)}. Not so: {', '.join(unnamed)}")
     print(
         f"  new entries: {len(new)}. On the healthy build {failing} fail too, {passing} pass, "
         f"and {len(new) - failing - passing} cannot be compared."

@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import random
 import traceback
-from collections import Counter
 from collections.abc import Callable, Container
 
 from torchtrip.harness.campaign.backlog import Backlog, awaits_reduction, raw_failure_of
@@ -64,8 +63,8 @@ class ResultRecorder:
         self.feedback, self.guide, self.versus = Feedback(), guide, versus
         # The paths whose lines are reported.
         self.counted: set[str] = set()
-        # By function, the passing cases that ran it.
-        self.passing_runs: Counter[str] = Counter()
+        # By line, the passing cases that ran it.
+        self.passing_runs = signals.Counts()
         # New entries for which no function has been named yet, each with the path that found it.
         self.unblamed: list[tuple[str, str]] = []
         # The waiting failures of seeds that have passed on another build of this release.
@@ -111,7 +110,7 @@ class ResultRecorder:
             self.feedback.note(trial)
         for run in fuzzed.runs:
             signals.add(self.tally.coverage, signals.lines(run.reached) if run.path in self.counted else {})
-            self.passing_runs.update(signals.lines(run.reached).keys() if run.passed else ())
+            self.passing_runs.add(signals.lines(run.reached) if run.passed else {})
             if self.versus.aim:
                 ran, exactly = self.versus.aim.note(run)
                 self.tally.change_runs.update(each.name for each in ran)

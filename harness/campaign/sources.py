@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import random
 import time
 import zlib
@@ -148,7 +149,7 @@ class Sources:
                 return Assignment(task, (), partial(recorder.record_blame, name))
             # A crash leaves no signal.
             if covered(entry.path) and entry.rank is not Rank.CRASH:
-                search = partial(_suspects, entry, source, dict(recorder.passing_runs))
+                search = partial(_suspects, entry, source, copy.deepcopy(recorder.passing_runs))
                 return Assignment(search, (path,), partial(recorder.record_suspects, name, path))
         return None
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import re
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 
 from torchtrip.generators.base.options import GeneratorOptions
 from torchtrip.harness import needs
@@ -30,11 +30,11 @@ _FOR_A_LEAD = 2
 def suspects(
     entry: Entry,
     source: str,
-    passing_runs: Mapping[str, int],
+    passing_runs: signals.Counts,
     interpreters: Interpreters,
     should_stop: Callable[[], bool],
 ) -> list[str]:
-    """Each as `FILE:LINE in FUNCTION`. `passing_runs` counts the campaign's passing cases, by function."""
+    """Each as `FILE:LINE in FUNCTION`. `passing_runs` counts the campaign's passing cases, by line."""
     path = entry.path
     executor = interpreters.fastest_for(path, probes=True)
     # The first run also fills caches.
@@ -58,7 +58,7 @@ def suspects(
     if entry.mismatch and entry.mismatch.error:
         # The code that reports an error runs in no passing case, and would come first.
         own = {name: own[name] for name in pointed_at}
-    best = ranked(own, failing, passing, passing_runs, pointed_at)[:_SHOWN]
+    best = shown(ranked(own, failing, passing, passing_runs, pointed_at), pointed_at)
     return list(executor.ask(f"{SERVICES}:places", Input(""), path, bits=dict(best)) or ())
 
 
@@ -83,19 +83,26 @@ def ranked(
     ran: Signal,
     failing: Sequence[Signal],
     passing: Sequence[Signal],
-    passing_runs: Mapping[str, int],
+    passing_runs: signals.Counts,
     pointed_at: Container[str] = (),
 ) -> list[tuple[str, int]]:
     """Each function with the bit of its most suspect line, by Ochiai's measure."""
 
     def score(name: str, bit: int) -> float:
         failed, passed = (sum(bool(run.get(name, 0) & bit) for run in runs) for runs in (failing, passing))
-        elsewhere = math.log2(1 + passing_runs.get(name, 0))
+        elsewhere = math.log2(1 + passing_runs.of(name, bit))
         weight = _FOR_A_LEAD if name in pointed_at else 1
         return weight * failed / math.sqrt(len(failing) * (failed + passed + elsewhere))
 
     best = {name: max((score(name, bit), bit) for bit in signals.bits(bits)) for name, bits in ran.items()}
     return [(name, best[name][1]) for name in sorted(best, key=lambda name: (-best[name][0], name))]
+
+
+def shown(ranking: Sequence[tuple[str, int]], pointed_at: Container[str]) -> list[tuple[str, int]]:
+    """An operator's own functions could take every place, and the fault be in a pass that it sets off."""
+    other = [each for each in ranking if each[0] not in pointed_at][:1]
+    first = [each for each in ranking if each not in other][: _SHOWN - len(other)]
+    return [each for each in ranking if each in (*first, *other)]
 
 
 def _run(executor: Executor, source: str, path: str) -> tuple[Verdict, Signal]:

@@ -13,6 +13,26 @@ from torchtrip.oracles.types.reach import SEPARATOR
 Signal = dict[str, int]
 
 
+class Counts:
+    """How many runs have had each bit. A name has one number for each binary digit of its counts."""
+
+    def __init__(self) -> None:
+        self._digits: dict[str, list[int]] = {}
+
+    def add(self, signal: Mapping[str, int]) -> None:
+        for name, carry in signal.items():
+            digits = self._digits.setdefault(name, [])
+            for at, digit in enumerate(digits):
+                digits[at], carry = digit ^ carry, digit & carry
+                if not carry:
+                    break
+            else:
+                digits.append(carry)
+
+    def of(self, name: str, bit: int) -> int:
+        return sum(1 << at for at, digit in enumerate(self._digits.get(name, ())) if digit & bit)
+
+
 def add(signal: Signal, other: Mapping[str, int]) -> None:
     for name, bits in other.items():
         signal[name] = signal.get(name, 0) | bits
