@@ -97,7 +97,7 @@ def mutate(
     """A case that differs a little from `parent`, or else a new one. It may take parts of `donor`."""
     target = targets(options.paths)[0]
     try:
-        case = mutated(parent, donor, SeededChooser(seed, index), target)
+        case = mutated(parent, donor, SeededChooser(seed, index), target, is_aimed=bool(options.near))
     except Reject:
         return generate(seed, index, options)
     # Only cases with equal settings share a compile, so neighbours draw the same.

@@ -35,15 +35,25 @@ _MUTATORS: tuple[tuple[_Mutator, float, str], ...] = (
 _ADDITIONS = (*[arguments.add_variant] * 3, inputs.add_boundary_call)
 _MOST_CHANGES, _TRIES = 2, 8
 _TAPE_ODDS = 0.3
+# Most of a seed has nothing to do with one change. A part that still runs it is a better parent.
+_NARROWING_ODDS = 0.6
 
 
-def mutated(parent: Generated, donor: Generated, chooser: Chooser, target: Target) -> Generated:
+def mutated(
+    parent: Generated, donor: Generated, chooser: Chooser, target: Target, is_aimed: bool = False
+) -> Generated:
     """Raises Reject if eager does not take the parent, or any change of it."""
     if parent.tape and parent.tape.statements and chooser.chance(_TAPE_ODDS):
         case = write_from(_retaped(parent.tape, donor.tape or parent.tape, chooser))
         require(case.source != parent.source)
         return case
-    source = changed(parent.source, donor.source, chooser, target, _ADDITIONS)
+    source = parent.source
+    if is_aimed and chooser.chance(_NARROWING_ODDS):
+        with contextlib.suppress(Reject), sandbox.isolated():
+            statements.keep_some_results(draft := Draft(source, chooser), draft)
+            draft.nans()
+            source = draft.source
+    source = changed(source, donor.source, chooser, target, _ADDITIONS)
     return Generated(source, parent.operators, parent.features)
 
 

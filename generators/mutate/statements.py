@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import copy
 
-from torchtrip.generators.base.journal import require
+from torchtrip.generators.base.journal import Reject, require
 from torchtrip.generators.mutate.draft import Draft, reads, statement
 
 # Each keeps the shape and the dtype, so whatever follows stays valid.
@@ -43,6 +43,29 @@ def drop_statement(draft: Draft, donor: Draft) -> None:
         line.value = draft.pick([node for node in reads(line.value) if node.id in known])
     else:
         del draft.forward.body[at]
+
+
+def keep_some_results(draft: Draft, donor: Draft) -> None:
+    """The statements and the inputs that only the others needed go too."""
+    *body, last = draft.forward.body
+    if not (isinstance(last, ast.Return) and isinstance(last.value, ast.Tuple) and len(last.value.elts) > 2):
+        raise Reject
+    last.value.elts = draft.chooser.shuffled(last.value.elts)[: len(last.value.elts) // 3]
+    kept: list[ast.stmt] = [last]
+    needed = {node.id for node in reads(last)}
+    for line in reversed(body):
+        made = [node for target in getattr(line, "targets", ()) for node in ast.walk(target)]
+        is_plain = made and all(isinstance(node, ast.Name | ast.Tuple | ast.Store) for node in made)
+        if not is_plain or not needed.isdisjoint(getattr(node, "id", "") for node in made):
+            kept.insert(0, line)
+            needed.update(node.id for node in reads(line))
+    draft.forward.body, parameters = kept, draft.forward.args
+    for at in reversed(range(1, len(parameters.args) - len(parameters.defaults))):
+        given = [getattr(getattr(call, "elts", [None])[0], "elts", []) for call in draft.calls]
+        if parameters.args[at].arg not in needed and all(len(each) >= at for each in given):
+            del parameters.args[at]
+            for each in given:
+                del each[at - 1]
 
 
 def splice(draft: Draft, donor: Draft) -> None:

@@ -106,7 +106,8 @@ class NewCases:
             paths = self._schedule.sharing_with(path, self._recorder.backlog.paths_behind() - {path})
             return self._generated(paths, count if paths == (path,) else self._schedule.count(paths))
         if source == MUTANTS:
-            options, numbers = self._options((path,)), self._numbers(count)
+            options = dataclasses.replace(self._options((path,)), near=settings.near)
+            numbers = self._numbers(count)
             parents = self._guide.parents(path, 2 * count)
             pairs = zip(numbers, parents[::2], parents[1::2], strict=True)
             orders: list[Order] = [methodcaller("mutate", tally.seed, *pair, options) for pair in pairs]

@@ -164,6 +164,8 @@ class ResultRecorder:
             with self.corpus.writing():
                 self._replace_unreduced(raw, ending, build)
             return
+        # Whether it is a regression is a fact about the reduced case.
+        raw = dataclasses.replace(raw, result=dataclasses.replace(raw.result, baseline=rest.result.baseline))
         is_novel = False
         if isinstance(ending, Found) and raw.name in self.fallen_seeds:
             # It passed while the known bug was there, so that bug does not explain it.

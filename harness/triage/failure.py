@@ -45,6 +45,9 @@ class Failure:
         return Symptom.of(self.result)
 
     def is_repeated_by(self, result: Result) -> bool:
+        # A regression must not be reduced to an old bug that only fails in another way on the baseline.
+        if self.result.baseline is Verdict.PASS and result.baseline is not Verdict.PASS:
+            return False
         return Symptom.of(result) == self.symptom and _missing_name(result) == _missing_name(self.result)
 
     def is_repeated_exactly_by(self, result: Result) -> bool:

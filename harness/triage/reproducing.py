@@ -16,12 +16,12 @@ from torchtrip.harness.workers.executor import Executor
 from torchtrip.harness.workers.process import Lost
 from torchtrip.oracles.stages import backends
 from torchtrip.oracles.types import records
-from torchtrip.oracles.types.change import EAGER
+from torchtrip.oracles.types.change import EAGER, REFUSED
 from torchtrip.oracles.types.mismatch import Error
 from torchtrip.oracles.types.request import Request
 from torchtrip.oracles.types.verdicts import Kind
 
-_NEEDS_A_BASELINE = "# Eager itself has changed, so give this script --baseline and the old interpreter.\n"
+_NEEDS_A_BASELINE = "# It takes two builds to show this: give the script --baseline and the old python.\n"
 _LAST_RESORT = """\
 if __name__ == "__main__":
     # Plain torch has no short way to show this one.
@@ -49,7 +49,8 @@ def reproducer(executor: Executor, failure: Failure) -> str:
         block, control = start + offer["block"], start + offer["control"]
         if _run(executor, failure, control) is None and _shows(failure, _run(executor, failure, block)):
             return str(block)
-    note = _NEEDS_A_BASELINE if failure.mismatch.stage == EAGER else ""
+    is_refused = failure.mismatch.error and failure.mismatch.error.type == REFUSED
+    note = _NEEDS_A_BASELINE if failure.mismatch.stage == EAGER or is_refused else ""
     setup = textwrap.indent("\n".join(backends.setup_for(body)), "    ")
     header = setup and f'if __name__ == "__main__":\n{setup}\n'
     return _with_header(body, header) + note + _LAST_RESORT.format(path=path)

@@ -14,6 +14,7 @@ from torchtrip.harness.identity.same_cause import OPERATOR_PREFIXES
 from torchtrip.harness.needs import Need
 from torchtrip.harness.reducer import layout, trees, vocabulary
 from torchtrip.oracles.stages.backends import component
+from torchtrip.oracles.types.change import REFUSED
 from torchtrip.oracles.types.mismatch import Error, Mismatch, Phase
 from torchtrip.oracles.types.paths import Path
 from torchtrip.oracles.types.verdicts import Kind, Rank
@@ -164,6 +165,8 @@ def _outcome(entry: Entry, mismatch: Mismatch) -> str:
 def _ending(entry: Entry, mismatch: Mismatch, error: Error) -> str:
     if mismatch.kind is Kind.MISSING_EXCEPTION:
         return f"does not raise eager's {error.type}"
+    if error.type == REFUSED:
+        return "no longer works"
     if not error.type:
         # The signal of a bad memory access differs from run to run, and its headline does not.
         return f"crashes ({error.headline if _is_steady(error.headline) else error.signal})"

@@ -12,7 +12,7 @@ from torchtrip.harness.workers.build import Build
 from torchtrip.harness.workers.executor import PLAIN, Fresh, Wrapper
 from torchtrip.harness.workers.worker_executor import INTERNAL_ERROR, WorkerExecutor
 from torchtrip.oracles.types import records, words
-from torchtrip.oracles.types.change import AS_ON_BASELINE, EAGER
+from torchtrip.oracles.types.change import AS_ON_BASELINE, EAGER, NO_SUCH_SETTING, REFUSED
 from torchtrip.oracles.types.mismatch import Error, Mismatch, Phase
 from torchtrip.oracles.types.request import Outcome, Request
 from torchtrip.oracles.types.result import Result
@@ -73,6 +73,13 @@ class AgainstBaseline(Wrapper):
         old = self._on_baseline(plain) if request.fresh or request.input.gate else self._remembered(plain)
         if old.rule == INTERNAL_ERROR:
             return old
+        if old.rule == NO_SUCH_SETTING and new.verdict is Verdict.FINDING:
+            # Any old bug would be news beside a setting that the baseline lacks.
+            unset = dataclasses.replace(
+                plain.input, source=f"{plain.input.source}\nCOMPILER_SETTINGS = {{}}\n"
+            )
+            if _fail_alike(new, self._remembered(dataclasses.replace(plain, input=unset))):
+                return _waived(new)
         if new.rule == UPSTREAM_BUG and new.mismatch and old.verdict is Verdict.PASS:
             rank = Rank.EXCEPTION if new.mismatch.error else Rank.WRONG_RESULT
             return dataclasses.replace(words.finding(new.path, new.mismatch, rank), baseline=Verdict.PASS)
@@ -94,7 +101,7 @@ class AgainstBaseline(Wrapper):
         is_eagers = new.verdict is Verdict.INVALID
         stage = EAGER if is_eagers else self.build.resolve(request.path)[-1].label
         headline = new.detail.partition("\n")[0] if is_eagers else f"newly refused under the rule {new.rule}"
-        error = Error("Regression", headline, new.detail)
+        error = Error(REFUSED, headline, new.detail)
         finding = words.finding(
             new.path, Mismatch(Kind.EXCEPTION, stage, Phase.CONVERT, error=error), Rank.EXCEPTION
         )

@@ -11,6 +11,10 @@ MODULE = "<module>"
 AS_ON_BASELINE = "as-on-baseline"
 # As a mismatch's stage: eager itself does not do what it did on the baseline.
 EAGER = "eager"
+# As an error's type: the new build declines a case that the baseline took.
+REFUSED = "Regression"
+# As `rule`: the case names a setting that this build lacks.
+NO_SUCH_SETTING = "no-such-setting"
 
 
 @dataclass(frozen=True)

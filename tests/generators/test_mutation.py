@@ -86,6 +86,13 @@ def test_a_division_can_become_one_of_integers():
     assert any(not (call.args[0].is_floating_point() or call.args[1].is_floating_point()) for call in calls)
 
 
+def test_narrowing_drops_what_the_kept_results_do_not_need():
+    source = SOURCE.replace("return b * 0.5", "c = y.exp()\n        return a, b, c")
+    narrowed = {draft.source: draft for draft in drafts(statements.keep_some_results, source=source)}
+    (only_c,) = (draft for text, draft in narrowed.items() if "exp" in text)
+    assert len(narrowed) == 3 and "permute" not in only_c.source and len(only_c.inputs()[0].args) == 1
+
+
 def test_statements_are_added_dropped_and_spliced():
     assert has(statements.splice, "t1 = b.cumsum(-1)")
     assert has(statements.return_intermediate, "return (b * 0.5, a)")

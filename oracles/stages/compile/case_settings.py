@@ -12,10 +12,11 @@ import torch
 
 from torchtrip.oracles.eager.case import Case
 from torchtrip.oracles.stages import contexts, source
+from torchtrip.oracles.types import change
 from torchtrip.oracles.types.experiment import Context
 from torchtrip.oracles.types.stage import Rule, SettingChoices
 
-NO_SUCH_SETTING = Rule("no-such-setting", "this torch lacks a setting that `COMPILER_SETTINGS` names")
+NO_SUCH_SETTING = Rule(change.NO_SUCH_SETTING, "this torch lacks a setting that `COMPILER_SETTINGS` names")
 
 _DYNAMO, _AUTOGRAD, _INDUCTOR = (f"torch.{name}.config" for name in ("_dynamo", "_functorch", "_inductor"))
 # The kinds of setting that choose between ways to one result, as a pattern of their names. Users set them

@@ -154,6 +154,8 @@ def _watch(capture: Capture, phase: Phase) -> Iterator[None]:
     except Exception as error:
         if capture.options.get("fullgraph") and dynamo.is_graph_break(error):
             raise FULLGRAPH.refusal(error_text.describe(error).line[:200]) from error
+        if "codegen" in capture.options and triton_codegen.needs_a_gpu(error):
+            raise triton_codegen.GAP.refusal("autotuning times its kernels on a GPU") from error
         raise
     if phase is Phase.CALL:
         # After some errors of a backend, Dynamo runs in eager what it has captured.

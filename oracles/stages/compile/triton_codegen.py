@@ -85,6 +85,11 @@ def interpreting(names: Sequence[str] = PATCHES) -> Iterator[None]:
         yield
 
 
+def needs_a_gpu(error: Exception) -> bool:
+    cause = error_text.describe(error)
+    return cause.frame == "torch._dynamo.device_interface:__new__" and "NotImplementedError" in cause.line
+
+
 def _launch(kernel: Any, run: Callable[..., None], /, *args: Any, **kwargs: Any) -> None:
     """An error is Inductor's only if the kernel made a bad access, or Triton's compiler rejects it too."""
     launched.add(kernel)

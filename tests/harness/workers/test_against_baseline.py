@@ -4,6 +4,7 @@ import types
 import pytest
 from fake_executor import Bug, FakeExecutor, program
 
+from torchtrip.harness.triage.failure import Failure
 from torchtrip.harness.triage.replaying import replay
 from torchtrip.harness.workers.baseline import BROKEN, AgainstBaseline, is_change
 from torchtrip.oracles.types.mismatch import Error
@@ -66,3 +67,18 @@ def test_replay_calls_an_open_entry_regressed_if_the_baseline_passes(entry):
 def test_only_a_release_has_bugs_of_its_own(fake, new, expected):
     builds = (dataclasses.replace(fake.build, environment={"torch": version}) for version in (new, "2.13.0"))
     assert is_change(*builds) is expected
+
+
+@pytest.mark.parametrize(("old", "verdict"), [(WRONG, "inconclusive"), (None, "finding")])
+def test_a_setting_that_the_baseline_lacks_makes_no_old_bug_new(old, verdict):
+    executor = pair(WRONG, old)
+    run, refusal = executor.old.run, Result("trace", Verdict.UNSUPPORTED, rule="no-such-setting")
+    executor.old.run = lambda asked: run(asked) if asked.input.source.endswith("{}\n") else Outcome(refusal)
+    result = executor.judge(Input('COMPILER_SETTINGS = {"new": 1}\n' + program("sin")), "trace")
+    assert result.verdict == verdict and result.baseline is not Verdict.PASS
+
+
+def test_a_regression_is_not_reduced_to_what_fails_otherwise_on_the_baseline():
+    case = Input(program("sin"))
+    regression, other = (Failure.of(pair(WRONG, old), case, "trace") for old in (None, RAISES))
+    assert other.is_repeated_by(regression.result) and not regression.is_repeated_by(other.result)
