@@ -10,7 +10,8 @@ from torchtrip.generators.mutate.draft import Draft, reads, statement
 
 # Each keeps the shape and the dtype, so whatever follows stays valid.
 _BETWEEN = (
-    *("{} + 1", "{} * 2", "{}.flip(-1)", "{}.flip(0)", "{}.roll(1, -1)", "{}.clone()", "{}.abs()"),
+    *("{} + 1", "{} * 2", "{}.flip(-1)", "{}.flip(0)", "{}.clone()", "{}.abs()"),
+    *("{}.roll(1, -1)", "{}.roll(-1, -1)"),
     *("{}.mT.contiguous().mT", "{}.flatten().view_as({})", "{} - {}.amax(-1, keepdim=True)"),
     *("{}.mT.reshape({}.shape)", "{}.movedim(0, -1).reshape({}.shape)"),
 )
