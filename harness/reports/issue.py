@@ -138,8 +138,7 @@ def _results(entry: Entry, exact: float | None) -> Iterator[str]:
         shown.append(f"They differ by {worst.absolute:.2g}.")
     yield code_block("\n".join(shown), "text")
     if worst and exact is not None:
-        converted, eager = (_distance(float(side), exact) for side in (worst.actual, worst.expected))
-        if converted * _CLOSER < eager:
+        if _distance(float(worst.actual), exact) * _CLOSER < _distance(float(worst.expected), exact):
             yield f"**In float64 that element is {exact:.9g}, so it is eager that is wrong here.**"
         elif SLIGHTLY in entry.key.how:
             yield f"In float64 that element is {exact:.9g}."

@@ -86,6 +86,12 @@ def add_to(function: types.FunctionType) -> types.FunctionType:
     return function
 
 
+def note_whole(code: Code) -> None:
+    """For a function that is translated from its text, and so is used without being run."""
+    if code.co_filename in _files:
+        seen[code.co_filename].update(line for *_, line in code.co_lines() if line)
+
+
 def without_probes(code: Code) -> Code:
     return _originals.get(id(code), (code, code))[1]
 

@@ -53,6 +53,9 @@ def fake_interpreters(fake, monkeypatch):
     """From now on `fuzz` and `nightly` run on the fake executor."""
     made = FakeInterpreters(fake)
     monkeypatch.setattr("torchtrip.harness.cli.fuzz.Interpreters", lambda setup: made)
+    # Time is shared out by cost, so with the real clock a pause of the collector would change what runs.
+    for module in ("fuzzing", "sources", "triaging"):
+        monkeypatch.setattr(f"torchtrip.harness.campaign.{module}.cpu_seconds", fake.cpu_seconds)
     return made
 
 

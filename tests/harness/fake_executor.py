@@ -2,6 +2,7 @@
 
 import dataclasses
 import textwrap
+import threading
 import types
 from collections.abc import Callable
 
@@ -66,8 +67,13 @@ class FakeExecutor(Executor):
         self.bugs, self.unavailable = [], {}
         # Each request that has run, in order.
         self.requests = []
+        self._clock = threading.local()
+
+    def cpu_seconds(self):
+        return getattr(self._clock, "seconds", 0.0)
 
     def run(self, request):
+        self._clock.seconds = self.cpu_seconds() + 0.05
         history = tuple(earlier.input.source for earlier in self.requests[-1:])
         self.requests.append(request)
         if "abort(" in request.input.source:

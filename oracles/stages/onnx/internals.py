@@ -13,7 +13,7 @@ from unittest import mock
 
 import torch
 
-from torchtrip.oracles.compat import tables
+from torchtrip.oracles.compat import probes, tables
 from torchtrip.oracles.compat.export import why_not_importable
 from torchtrip.oracles.types.reach import Note, Table, Watch
 
@@ -96,8 +96,18 @@ def _watch_translations(note: Note) -> Watch:
         if result[0] is not None:
             note(str(node.target))
 
-    return tables.after(
-        importlib.import_module("torch.onnx._internal.exporter._dispatching"), "dispatch", seen
+    scripted = importlib.import_module("onnxscript").OnnxFunction
+
+    def used(result: Any, translation: Any, *_: Any) -> None:
+        function = translation.function
+        probes.note_whole(function.__code__)
+        for helper in map(function.__globals__.get, function.__code__.co_names):
+            if isinstance(helper, scripted) and helper is not translation:
+                used(result, helper)
+
+    dispatching = importlib.import_module("torch.onnx._internal.exporter._dispatching")
+    return tables.all_of(
+        tables.after(dispatching, "dispatch", seen), tables.after(scripted, "__call__", used)
     )
 
 

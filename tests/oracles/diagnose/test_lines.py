@@ -47,3 +47,14 @@ def test_each_case_gets_all_its_own_lines_and_dynamo_does_as_without_them():
     assert first.reached[SOFTPLUS] == again.reached[SOFTPLUS] == 2 ** sizes["decompositions"][SOFTPLUS] - 1
     beta = "arguments: aten.softplus_backward.default(beta=...)"
     assert beta in first.reached and beta not in again.reached and "Dynamo" not in sizes
+
+
+@pytest.mark.slow
+def test_an_onnx_translation_that_is_compiled_from_its_text_counts_as_run():
+    pytest.importorskip("onnxscript")
+    path, translation = Path("export+onnx"), "onnxscript/function_libs/torch_lib/ops/nn.py:aten_softplus"
+    with Interpreters(Setup()) as interpreters:
+        executor = interpreters.fastest_for(path, probes=True)
+        cases = (SOURCE.format(each) for each in ("x.sin()", "torch.nn.functional.softplus(x)", "x.cos()"))
+        reached = [executor.run(Request(Input(c), path, coverage=True, lines=True)).reached for c in cases]
+    assert [translation in each for each in reached] == [False, True, False]
