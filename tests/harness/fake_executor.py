@@ -73,7 +73,7 @@ class FakeExecutor(Executor):
         return getattr(self._clock, "seconds", 0.0)
 
     def run(self, request):
-        self._clock.seconds = self.cpu_seconds() + 0.05
+        self._clock.seconds = self.cpu_seconds() + 0.5
         history = tuple(earlier.input.source for earlier in self.requests[-1:])
         self.requests.append(request)
         if "abort(" in request.input.source:
