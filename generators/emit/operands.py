@@ -107,9 +107,10 @@ def new_weight(
     """A parameter, buffer or plain tensor attribute that nothing writes to."""
     program = scope.program
     require(not any(map(program.policy.varies, shape)))
-    source = recipes.source(
-        Recipe(shape, dtype, values or recipes.draw_values(program, dtype)), scope.chooser
-    )
+    # Loading a state dict writes to each weight, which an expanded tensor refuses.
+    layout = recipes.draw_layout(program, shape).replace("expanded", "offset")
+    values = values or recipes.draw_values(program, dtype)
+    source = recipes.source(Recipe(shape, dtype, values, layout), scope.chooser)
     role = "mask" if dtype == torch.bool else "weight" if len(shape) > 1 else "bias" if shape else "scale"
     if grad and kind(dtype) in "fc" and scope.chooser.chance(0.4):
         name = attribute(scope, role, f"torch.nn.Parameter({source})")

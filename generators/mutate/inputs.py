@@ -1,4 +1,4 @@
-"""Changes of the inputs: their values, dtype, size and layout, and whether they need gradients."""
+"""Changes of the inputs and weights: values, dtype, size and layout, and whether they need gradients."""
 
 from __future__ import annotations
 
@@ -32,6 +32,8 @@ _LAYOUTS = (
     "{}.repeat_interleave(2, -1)[..., ::2]",
     "{}.repeat_interleave(2, 0)[1::2]",
 )
+# Which argument of each call is the weight.
+_WEIGHT_AT = {"Parameter": 0, "register_buffer": 1}
 _GRADIENT = ".requires_grad_()"
 
 # Given a tensor's place among those of its call, its value in the first call, and its source.
@@ -103,6 +105,14 @@ def change_dtype(draft: Draft, donor: Draft) -> None:
 def change_layout(draft: Draft, donor: Draft) -> None:
     layout, chosen = draft.chooser.pick(_LAYOUTS), _place(draft)
     _rewrite(draft, draft.calls, lambda place, value, text: layout.format(text) if place == chosen else text)
+
+
+def change_weight_layout(draft: Draft, donor: Draft) -> None:
+    """As when a weight is cut from a fused one, or was stored transposed."""
+    calls = (node for node in ast.walk(draft.model) if isinstance(node, ast.Call) and node.args)
+    call = draft.pick([call for call in calls if ast.unparse(call.func).rpartition(".")[2] in _WEIGHT_AT])
+    require(len(call.args) > (at := _WEIGHT_AT[ast.unparse(call.func).rpartition(".")[2]]))
+    call.args[at] = expression(draft.chooser.pick(_LAYOUTS).format(f"({ast.unparse(call.args[at])})"))
 
 
 def add_call_of_other_layouts(draft: Draft, donor: Draft) -> None:

@@ -23,6 +23,7 @@ _MUTATORS: tuple[tuple[_Mutator, float, str], ...] = (
     (inputs.change_size, 4, ""),
     (inputs.change_dtype, 2, "float32"),
     (inputs.change_layout, 1.5, "float32 few-operators"),
+    (inputs.change_weight_layout, 1, "float32 few-operators"),
     (inputs.add_gradients, 1.5, "static without:gradients"),
     (inputs.add_call_of_another_size, 0.5, ""),
     (statements.return_intermediate, 1.5, ""),

@@ -80,6 +80,15 @@ def test_inputs_reach_the_boundaries():
     assert all(x.requires_grad and x.is_leaf for x in firsts(inputs.add_gradients))
 
 
+@pytest.mark.parametrize("held", ["self.w = torch.nn.Parameter({})", "self.register_buffer('w', {})"])
+def test_a_weight_gets_other_layouts_and_keeps_its_values(held):
+    init = f"    def __init__(self):\n        super().__init__()\n        {held}\n    def forward"
+    source = SOURCE.replace("    def forward", init.format("torch.arange(18.0).view(3, 6)"))
+    weights = [draft.weights()[0] for draft in drafts(inputs.change_weight_layout, source=source)]
+    assert any(w.storage_offset() for w in weights) and any(w.stride(0) == 1 for w in weights)
+    assert all(w.flatten().tolist() == list(range(18)) for w in weights)
+
+
 def test_a_division_can_become_one_of_integers():
     source = SOURCE.replace("x - y", "torch.div(x, y, rounding_mode='trunc')").replace("3, 6", "30, 6")
     calls = [draft.inputs()[0] for draft in drafts(inputs.change_dtype, source=source)]
