@@ -59,7 +59,8 @@ def test_custom_operators_of_one_name_stay_apart_in_a_batch():
     )
     with load_case(adding) as first, load_case(copying) as second:
         joined = batch_source.join([adding, copying], [first, second])
-    assert len(set(re.findall(r"::store\w*", joined))) == 2
+    own, other, both = (set(re.findall(r"::store\w*", text)) for text in (adding, copying, joined))
+    assert own & other and len(both) == len(own) + len(other)
 
 
 @pytest.mark.slow
