@@ -24,7 +24,12 @@ trait("special-values", 0.2, "Infinities, NaN, signed zeros and integers at the 
 trait(
     "large-values", 0.06, "Finite inputs in the tens and hundreds, as real activations can be.", never="jit"
 )
-trait("strided", 0.15, "Inputs and weights that are transposed, sliced, offset or expanded.", never="lazy portable")
+trait(
+    "strided",
+    0.15,
+    "Inputs and weights that are transposed, sliced, offset or expanded.",
+    never="lazy portable",
+)
 trait("channels-last", 0.15, "Images in channels-last layout.", never="lazy float32")
 trait(
     "gradients",

@@ -8,12 +8,14 @@ from typing import Any
 
 from torchtrip.harness.cli import terminal
 from torchtrip.harness.cli.setup import setup_from
+from torchtrip.harness.corpus.entry import digest
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.reports.issue import issue_text
-from torchtrip.harness.triage.describing import publishable, stable_mismatch
+from torchtrip.harness.triage.describing import publishable, stable, stable_mismatch
 from torchtrip.harness.triage.explaining import Explanation, explain
 from torchtrip.harness.triage.failure import Failure
 from torchtrip.harness.triage.replaying import replay
+from torchtrip.harness.triage.reproducing import standalone
 from torchtrip.harness.workers.interpreters import Interpreters
 from torchtrip.oracles.types.request import Input
 from torchtrip.oracles.types.verdicts import Verdict
@@ -35,9 +37,14 @@ def show(name: str, corpus_folder: Path, **workers: Any) -> int:
             replayed = replay(executor, entry, source)
             if replayed.result.verdict is Verdict.FINDING:
                 failure = Failure(Input(source), replayed.result)
+                # An older release wrote a longer script.
+                if digest(source) == entry.generated.get("case"):
+                    source = standalone(executor, failure) or source
+                    failure = Failure(Input(source), replayed.result)
                 explanation, environment = explain(executor, failure), replayed.environment
                 # The baseline is for the element that is worst here.
                 entry = dataclasses.replace(entry, mismatch=stable_mismatch(failure.mismatch))
+                entry = dataclasses.replace(entry, detail=stable(replayed.result.detail))
                 break
         else:
             terminal.warn(f"showing only what is on record, with no graphs: {replayed.reason}")

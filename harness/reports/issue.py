@@ -16,7 +16,7 @@ from torchtrip.harness.identity.key import SLIGHTLY
 from torchtrip.harness.reports.text import code_block, code_span, one_line, prose
 from torchtrip.harness.triage.describing import stable
 from torchtrip.harness.triage.explaining import Explanation
-from torchtrip.harness.triage.titles import listed
+from torchtrip.harness.triage.titles import listed, place
 from torchtrip.harness.workers.build import release
 from torchtrip.oracles.stages.backends import component
 from torchtrip.oracles.types import paths, words
@@ -114,8 +114,12 @@ def _lead(entry: Entry) -> str:
     path, mismatch = paths.Path(entry.path), entry.mismatch
     settings = [setting for part in path.parts for setting in part.settings]
     name = prose(_name(entry)) + f" ({', '.join(map(code_span, settings))})" * bool(settings)
-    is_later = mismatch and (mismatch.call or mismatch.right_runs)
-    text = f"{_LEADS.get(entry.kind, _DIFFERS).format(name)}{', on a later call' if is_later else ''}."
+    text = f"{_LEADS.get(entry.kind, _DIFFERS).format(name)}."
+    if mismatch and mismatch.right_runs:
+        right = "call is" if mismatch.right_runs == 1 else f"{mismatch.right_runs} calls are"
+        text += f" With these inputs the first {right} right, and the next is not."
+    elif mismatch and mismatch.call:
+        text += " It takes a later call, with other inputs."
     if reference := next(filter(None, (component([name]).reference for name in path.names[:-1])), None):
         return f"{text} Here, eager means {reference}."
     return text
@@ -131,9 +135,12 @@ def _results(entry: Entry, exact: float | None) -> Iterator[str]:
         other = code_span(words.place(mismatch.other))
         yield f"{code_span(what)} {does} memory with {other}. In eager it {eager}."
         return
+    sides = mismatch.expected, mismatch.actual
     shown = [f"{what}:", f"  eager:     {entry.expected}", f"  converted: {entry.actual}"]
     if worst and worst.total > 1:
         shown.append(_STEP.sub("", entry.detail).removeprefix(f"{what}: "))
+    if entry.kind is Kind.GRADIENT and any(side and set(side.preview) == {"0"} for side in sides):
+        shown.append("A missing gradient is shown as zeros.")
     if worst and worst.absolute and worst.expected == worst.actual:
         shown.append(f"They differ by {worst.absolute:.2g}.")
     yield code_block("\n".join(shown), "text")
@@ -171,7 +178,7 @@ def _facts(entry: Entry, explanation: Explanation) -> Iterator[str]:
     if "lowering" in parts[:-1]:
         yield f"It goes away when {code_span(parts[-1])} falls back to ATen."
     elif not all(part.lower().removeprefix("aten.").partition(".")[0] in title for part in parts):
-        yield f"It has been narrowed down to {', '.join(map(code_span, parts))}."
+        yield f"The fault is in {prose(place(entry.key.culprit))}."
     if explanation.first_divergence and is_silent:
         yield f"The first operation that goes wrong is {code_span(explanation.first_divergence)}."
     if entry.suspects and is_silent:

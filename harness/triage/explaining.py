@@ -107,7 +107,9 @@ def _first_divergence(executor: Executor, failure: Failure) -> str | None:
     for shown, kept in cuts if len(cuts) > 1 or len(forward.body) > 1 else ():
         source = ast.unparse(trees.edit(tree, {forward: trees.changed(forward, body=kept, returns=None)}))
         if executor.judge(failure.with_source(source), failure.path).verdict is Verdict.FINDING:
-            return ast.unparse(shown)
+            # So does the whole of a model of one expression.
+            first = forward.body[0]
+            return None if isinstance(first, ast.Return) and shown is first.value else ast.unparse(shown)
     return None
 
 

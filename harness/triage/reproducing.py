@@ -34,11 +34,17 @@ if __name__ == "__main__":
 
 
 def reproducer(executor: Executor, failure: Failure) -> str:
-    """A block must fail in the right way, and its control, which converts nothing, must pass."""
+    return standalone(executor, failure) or _through_torchtrip(failure)
+
+
+def _definitions(failure: Failure) -> str:
     body = split_main_block(failure.case.source)[0].rstrip() + "\n\n\n"
-    if "import torch\n" not in body:
-        body = body + "import torch\n\n"
-    path = failure.path
+    return body if "import torch\n" in body else body + "import torch\n\n"
+
+
+def standalone(executor: Executor, failure: Failure) -> str | None:
+    """A block must fail in the right way, and its control, which converts nothing, must pass."""
+    body, path = _definitions(failure), failure.path
     timeout, crosses = executor.seconds_for(path) + 30, bool(executor.saver(path))
     case = failure.with_source(body)
     offers = executor.ask(
@@ -49,11 +55,16 @@ def reproducer(executor: Executor, failure: Failure) -> str:
         block, control = start + offer["block"], start + offer["control"]
         if _run(executor, failure, control) is None and _shows(failure, _run(executor, failure, block)):
             return str(block)
+    return None
+
+
+def _through_torchtrip(failure: Failure) -> str:
+    body = _definitions(failure)
     is_refused = failure.mismatch.error and failure.mismatch.error.type == REFUSED
     note = _NEEDS_A_BASELINE if failure.mismatch.stage == EAGER or is_refused else ""
     setup = textwrap.indent("\n".join(backends.setup_for(body)), "    ")
     header = setup and f'if __name__ == "__main__":\n{setup}\n'
-    return _with_header(body, header) + note + _LAST_RESORT.format(path=path)
+    return _with_header(body, header) + note + _LAST_RESORT.format(path=failure.path)
 
 
 def _with_header(source: str, header: str) -> str:

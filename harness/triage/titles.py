@@ -69,6 +69,13 @@ def title(entry: Entry, source: str) -> str:
     return text
 
 
+def place(culprit: Sequence[str]) -> str:
+    """As in "Inductor (pattern `post_grad.addmm`)"."""
+    head = component(culprit).name
+    details = _mechanism(culprit, head, "")
+    return f"{head} ({', '.join(details)})" if details else head
+
+
 def _mechanism(culprit: Sequence[str], head: str, statement: str) -> list[str]:
     """The pass, pattern, rule or operator at fault, where the rest of the title does not name it."""
 

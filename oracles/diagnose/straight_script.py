@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import torch
 
@@ -16,6 +17,10 @@ from torchtrip.oracles.types.mismatch import Mismatch, Phase
 from torchtrip.oracles.types.verdicts import Kind
 
 _COMPARED = (Kind.VALUE, Kind.DTYPE, Kind.SHAPE)
+_REQUIRES_GRAD = (
+    "{} = {}.requires_grad",
+    'assert actual == expected, f"requires_grad: {actual}, in eager: {expected}"',
+)
 _MODEL = re.compile(r"(?<![\w.])model\b")
 
 # Given whether it converts the model.
@@ -23,12 +28,16 @@ Body = Callable[[bool], str]
 
 
 def bodies(reference: Reference, path: str, mismatch: Mismatch, start: str) -> Iterator[Body]:
-    """At most one. `start` makes `model` and `args`."""
+    """`start` makes `model` and `args`."""
     *earlier, last = registry.resolve(path)
     usual, run = last.diagnosis.usual, reference.first_runs[0]
-    if mismatch.call or mismatch.right_runs or mismatch.audit or run.error or reference.stateful:
+    if mismatch.call or mismatch.audit or run.error or reference.stateful:
         return
-    if any(stage.running.device or stage.running.replaces_eager for stage in (*earlier, last)):
+    if any(stage.running.replaces_eager for stage in (*earlier, last)):
+        return
+    # A copy from a device shares no memory, whatever the backend did.
+    is_copied = any(stage.running.device for stage in (*earlier, last))
+    if is_copied and not (usual and mismatch.kind in (*_COMPARED, Kind.EXCEPTION)):
         return
     if _writes_to_inputs(reference):
         return
@@ -54,14 +63,22 @@ def bodies(reference: Reference, path: str, mismatch: Mismatch, start: str) -> I
         call += "[-1]" if len(run.output) == 1 else f"[-{len(outputs)}:]"
     if is_early:
         yield lambda converts: lines(start, 'print("eager:", model(*args))', converts and conversion)
-    elif ending := _ending(mismatch):
-        yield lambda converts: lines(
+        return
+    loop = f"for _ in range({mismatch.right_runs + 1}):\n    " if mismatch.right_runs else ""
+
+    def body(ending: tuple[str, ...], converts: bool) -> str:
+        return lines(
             start,
             ending[0].format("expected", "model(*args)"),
             converts and conversion,
-            ending[0].format("actual", call if converts else "model(*args)"),
+            loop + ending[0].format("actual", call if converts else "model(*args)"),
             *ending[1:],
         )
+
+    if ending := _ending(mismatch):
+        yield partial(body, ending)
+    if mismatch.kind is Kind.GRADIENT:
+        yield partial(body, _REQUIRES_GRAD)
 
 
 def _named(steps: list[tuple[str, str]]) -> tuple[str, str]:

@@ -198,7 +198,9 @@ def _is_for_state(result: Result) -> bool:
 def _after_right_runs(result: Result, count: int) -> Result:
     """A parameter's gradient is taken only on a call's last run, so the earlier ones say nothing of it."""
     mismatch = result.mismatch
-    if not (count and mismatch and mismatch.phase is Phase.CALL) or mismatch.kind is Kind.GRADIENT:
+    if not (count and mismatch) or mismatch.where[:2] == ("gradient", "parameter"):
+        return result
+    if mismatch.phase is not Phase.CALL and mismatch.kind is not Kind.GRADIENT:
         return result
     counted = dataclasses.replace(mismatch, right_runs=count)
     detail = result.detail.replace(words.detail(mismatch), words.detail(counted))

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
 import re
+import sys
+import tempfile
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from torchtrip.oracles.types.mismatch import Error
 
@@ -86,6 +90,23 @@ def last_frames(error: BaseException) -> str:
     ]
     shown = "".join(traceback.StackSummary.extract(iter(frames[-_FRAMES_SHOWN:])).format())
     return f"Traceback (most recent call last):\n  ...\n{shown}{describe(root).text}"
+
+
+@contextlib.contextmanager
+def standard_error() -> Iterator[Callable[[], str]]:
+    """Gives a way to read what was written there meanwhile. Native code often gives its reason only so."""
+    with tempfile.TemporaryFile("w+", errors="replace") as log, open(os.dup(2)) as before:
+
+        def read() -> str:
+            sys.stderr.flush()
+            log.seek(0)
+            return log.read()
+
+        os.dup2(log.fileno(), 2)
+        try:
+            yield read
+        finally:
+            os.dup2(before.fileno(), 2)
 
 
 def _innermost_frame(error: BaseException) -> str | None:

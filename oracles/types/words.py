@@ -76,9 +76,13 @@ def detail(mismatch: Mismatch) -> str:
     if error:
         return f"{step} {ending(error)}"
     if elements and elements.total > 1:
+        counted, at = "elements", f"at {list(elements.index)}"
+        if mismatch.expected and "complex" in (mismatch.expected.dtype or mismatch.expected.type):
+            *index, part = elements.index
+            counted, at = "parts", f"in the {('real', 'imaginary')[part]} part at {index}"
         return (
-            f"{step}, {place(mismatch.where)}: {elements.wrong} of {elements.total} elements differ; "
-            f"at {list(elements.index)} expected {elements.expected}, got {elements.actual}"
+            f"{step}, {place(mismatch.where)}: {elements.wrong} of {elements.total} {counted} differ; "
+            f"{at} expected {elements.expected}, got {elements.actual}"
         )
     return "{}, {}: expected {}, got {}".format(step, place(mismatch.where), *_sides(mismatch))
 

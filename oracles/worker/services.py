@@ -9,6 +9,7 @@ import gc
 import importlib.metadata
 import os
 import platform
+import re
 import runpy
 import sys
 import tempfile
@@ -54,6 +55,7 @@ _warm: set[Part] = set()
 # Each with the steps that it has announced.
 _paused: dict[Request, tuple[turns.Turns[Result], list[Step | Result | str | None]]] = {}
 _PROBES = "probes"
+_MOST_LOGGED = 5
 
 
 def describe() -> Json:
@@ -358,8 +360,12 @@ def run_script(request: Request, arguments: list[str]) -> Error | None:
 
 
 def script_traceback(request: Request) -> str | None:
-    error = _error_of_script(request, [])
-    return error_text.last_frames(error) if isinstance(error, Exception) else None
+    """After the last errors that the script logged, since a runtime may raise only a number."""
+    with error_text.standard_error() as written:
+        if not isinstance(error := _error_of_script(request, []), Exception):
+            return None
+        logged = re.findall(r"(?im)^(?!.*warn).*(?:\berror:|check failed).*\n", written())
+    return "".join(logged[-_MOST_LOGGED:]) + error_text.last_frames(error)
 
 
 def _error_of_script(request: Request, arguments: list[str]) -> BaseException | None:

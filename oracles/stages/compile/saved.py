@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import importlib
 import os
-import tempfile
 from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
@@ -18,6 +17,7 @@ from torchtrip.oracles.stages.compile import inductor
 from torchtrip.oracles.stages.export import guards
 from torchtrip.oracles.stages.export.saved import by_spec
 from torchtrip.oracles.stages.saved_file import Slot
+from torchtrip.oracles.types import error_text
 from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.stage import Stage
 
@@ -52,12 +52,8 @@ def stage(file: str) -> Stage:
 @contextlib.contextmanager
 def _explaining_errors() -> Iterator[None]:
     """Some versions of AOTInductor raise only that a call failed, and write the reason to standard error."""
-    with tempfile.TemporaryFile("w+", errors="replace") as log, open(os.dup(2)) as before:
-        os.dup2(log.fileno(), 2)
+    with error_text.standard_error() as written:
         try:
             yield
         except RuntimeError as error:
-            log.seek(0)
-            raise RuntimeError(f"{log.read()}{error}") from None
-        finally:
-            os.dup2(before.fileno(), 2)
+            raise RuntimeError(f"{written()}{error}") from None

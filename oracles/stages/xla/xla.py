@@ -16,7 +16,7 @@ from torchtrip.oracles.stages.xla.host_sync import SyncWatch, metric_count
 from torchtrip.oracles.types.capture import Capture
 from torchtrip.oracles.types.mismatch import Audit
 from torchtrip.oracles.types.paths import MODULE
-from torchtrip.oracles.types.stage import Aspect, AuditFailure, Rule
+from torchtrip.oracles.types.stage import Aspect, AuditFailure, Rule, Usual
 from torchtrip.oracles.types.verdicts import Kind
 
 SHARED_INPUTS = Rule(
@@ -132,6 +132,7 @@ STAGE = family.stage(
     setup_code=_SETUP,
     code=_code,
     device="xla",
+    usual=Usual({"runner_code": ""}, 'model(*(x.to("xla") for x in args)).cpu()'),
     probe=internals.why_no_xla,
     packages="torch_xla=={torch}",
     other_packages="setuptools",

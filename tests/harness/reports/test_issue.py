@@ -23,7 +23,7 @@ NEW, OLD = ({"torch": "2.16.0", "onnxruntime": "1.32.0"},), ({"torch": "2.9.0"},
     ("culprit", "project", "words"),
     [
         (("compile", "inductor", "lowering", "amin"), "pytorch/pytorch", "topic: fuzzer"),
-        (("onnx", "translation", "aten.pow"), "microsoft/onnxscript", "`translation`, `aten.pow`"),
+        (("onnx", "translation", "aten.pow"), "microsoft/onnxscript", "(translation, `aten.pow`)"),
         (("onnx", "onnxruntime optimizer"), "microsoft/onnxruntime", "Commit ID\n\n1.32.0"),
         (("xnnpack",), "pytorch/executorch", "collect_env"),
         (("quantize",), "pytorch/ao", "### To reproduce"),
@@ -158,3 +158,10 @@ def test_an_exception_has_the_traceback_of_its_script(executor, entry):
     text = issue_text(entry(), script, Explanation(traceback=log))
     assert 'File "torch/nn/modules/linear.py"' in text and "RuntimeError: mat1" in text
     assert "runpy" not in text and "services.py" not in text
+
+
+def test_a_traceback_follows_the_errors_that_were_logged(executor):
+    logged = b"loading\nWarning: no error: here\nkernel.cpp:7 Check failed (dense)\n"
+    script = f"import os\nos.write(2, {logged})\nraise RuntimeError('0x12')\n"
+    log = executor.ask("script_traceback", Input(script), "trace")
+    assert log.startswith("kernel.cpp:7 Check failed (dense)\nTraceback") and log.endswith("0x12")

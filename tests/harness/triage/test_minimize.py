@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -185,3 +186,36 @@ def test_a_triton_reproducer_runs_alone_with_only_the_patches_that_it_needs(exec
         [sys.executable, file], capture_output=True, text=True, env={**os.environ, "CUDA_VISIBLE_DEVICES": ""}
     )
     assert "run in Triton's interpreter" in done.stdout and "'in_ptr0' is not defined" in done.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("path", "body", "inputs", "line"),
+    [
+        ("script+freeze", "return x.detach()", "torch.randn(2, requires_grad=True)", ".requires_grad\n"),
+        (
+            "script",
+            "return torch.nn.functional.softplus(x, threshold=1.0).relu()",
+            "torch.tensor([0.66, 0.27], requires_grad=True)",
+            "for _ in range(2):",
+        ),
+        ("xla", "return 0 ** x", "torch.randn(2, dtype=torch.complex64)", ".cpu()"),
+    ],
+)
+def test_gradients_warm_ups_and_devices_need_no_helper(executor, model, path, body, inputs, line):
+    if reason := executor.why_unavailable(path):
+        pytest.skip(reason)
+    failure = Failure.of(executor, Input(model(body, inputs)), path)
+    source = reproducer(executor, failure)
+    assert line in source and "def run(" not in source
+    assert ("in the real part at [0]" in failure.result.detail) == (path == "xla")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_edited", [False, True])
+def test_show_writes_the_script_anew_unless_a_person_has_edited_it(torchtrip, is_edited):
+    name = "freeze-gradient-detach-requires-grad-a2fb"
+    shutil.copytree(Path(__file__).parents[3] / "corpus" / name, folder := Path("corpus", name))
+    with open(folder / "case.py", "a") as file:
+        file.write("# mine\n" * is_edited)
+    assert ("def run(" in torchtrip("show", name).out) == is_edited

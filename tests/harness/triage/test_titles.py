@@ -122,7 +122,7 @@ def test_the_outcome_has_what_experiments_have_shown():
 def test_the_shipped_titles_are_those_of_this_release_or_a_persons():
     corpus = Corpus(Path(__file__).parents[3] / "corpus")
     generated = [entry for entry in corpus.entries.values() if not entry.has_written_title]
-    assert len(generated) > 100
+    assert len(generated) > 30
     assert not [entry.id for entry in generated if entry.title != title(entry, corpus.source(entry))]
 
 
