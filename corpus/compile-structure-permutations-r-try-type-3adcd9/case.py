@@ -1,0 +1,24 @@
+import itertools
+import torch
+
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        try:
+            a = itertools.permutations([2], r=2)
+        except Exception as error:
+            a = type(error).__name__
+        return (x + 1, a)
+
+
+def get_inputs():
+    return [torch.randn(2)]
+
+
+if __name__ == "__main__":
+    # Plain torch has no short way to show this one.
+    import subprocess
+    import sys
+
+    command = [sys.executable, "-m", "torchtrip", "check", __file__, "--paths", "compile:backend=eager"]
+    sys.exit(subprocess.run([*command, "--vary", "0", *sys.argv[1:]]).returncode)
