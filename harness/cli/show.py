@@ -8,8 +8,8 @@ from typing import Any
 
 from torchtrip.harness.cli import terminal
 from torchtrip.harness.cli.setup import setup_from
-from torchtrip.harness.corpus.entry import digest
 from torchtrip.harness.corpus.store import Corpus
+from torchtrip.harness.identity.key import digest
 from torchtrip.harness.reports.issue import issue_text
 from torchtrip.harness.triage.describing import publishable, stable, stable_mismatch
 from torchtrip.harness.triage.explaining import Explanation, explain

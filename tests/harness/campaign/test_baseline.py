@@ -86,7 +86,9 @@ def test_the_wrong_one_of_two_changes_is_named_and_an_old_bug_is_left_out(torcht
 
 @pytest.mark.parametrize(("line", "runs"), [("return 1", False), ("return None", True)])
 def test_a_change_that_never_runs_is_no_pass(torchtrip, builds, line, runs):
-    ran = torchtrip("fuzz", *builds((line, "return 3")), "--paths", PATH, "--cases", 2, "--ops", 1)
+    # More than one batch, since a file counts only from the run after the one that imports it.
+    aim = ("--paths", PATH, "--cases", 16, "--ops", 1, "--only-ops", "neg", "-j", 1)
+    ran = torchtrip("fuzz", *builds((line, "return 3")), *aim)
     assert ran.refused("changed line", status=3) and bool(ran.json()["changed"][0]["runs"]) == runs
 
 

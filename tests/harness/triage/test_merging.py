@@ -13,6 +13,7 @@ import pytest
 
 from torchtrip.harness.corpus.entry import Status
 from torchtrip.harness.corpus.store import Corpus
+from torchtrip.harness.identity.key import digest
 from torchtrip.harness.triage.describing import with_source
 from torchtrip.harness.triage.merging import Merge
 
@@ -249,6 +250,9 @@ def test_a_copy_from_before_the_keys_changed_changes_nothing(torchtrip, older_co
 
 
 def test_what_a_person_wrote_in_that_copy_is_kept(older_copy, tmp_path):
+    # Two written titles would be a conflict.
+    ours = Corpus(tmp_path / "corpus").entries[PLAIN]
+    edit(tmp_path / "corpus" / PLAIN, generated={**ours.generated, "title": digest(ours.title)})
     edit(older_copy / PLAIN, title="mine", owner="me", fails_on=[{"torch": "2.9.0", "note": "on CI"}])
     case = older_copy / PLAIN / "case.py"
     case.write_text(case.read_text() + "    print(actual.shape)\n")

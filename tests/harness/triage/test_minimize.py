@@ -154,7 +154,7 @@ def test_an_added_file_is_reduced_deduplicated_and_explained(torchtrip, cases):
     text = torchtrip("show", entry.id).out
     assert "Describe the bug" in text and corpus.source(entry).strip() in text and "report 1" in text
     assert "`_jit_pass_fold_frozen_linear_bn`" in text
-    assert "first operation that goes wrong is `self." in text
+    assert "first operation" not in text
     before, after = text.split("graph before")[1].split("graph after")
     assert "aten::batch_norm" in before and "aten::batch_norm" not in after
 
