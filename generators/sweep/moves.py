@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch.utils._pytree import tree_leaves
 
 from torchtrip.generators.base.chooser import Chooser
 from torchtrip.generators.catalogue import aten_call, sample_table
@@ -58,8 +59,23 @@ class Aim:
     gradients: bool = False
 
 
+def _harms_eager(sample: Sample) -> bool:
+    """Whether eager would take the call, and then corrupt or exhaust its memory."""
+    if (pool := re.search(r"max_pool(\d)d", sample.operator)) and sample.operands:
+        # A window that steps over the whole input has an index outside it, to which the backward writes.
+        sizes = sample.operands[0].shape[-int(pool[1]) :]
+        steps = itertools.cycle(tree_leaves(sample.arguments.get("dilation") or 1))
+        return any(step > size for size, step in zip(sizes, steps, strict=False))
+    if "combinations" in sample.operator:
+        # It first builds every tuple.
+        return bool(math.prod(sample.operands[0].shape) ** sample.arguments.get("r", 2) > 10 * _MOST_ELEMENTS)
+    return False
+
+
 def run(sample: Sample, aim: Aim) -> Trace | None:
     """None if eager refuses it, or it misses its aim."""
+    if _harms_eager(sample):
+        return None
     try:
         arguments = values.evaluated(sample, aim.dtype, sample.differentiable if aim.gradients else ())
         traced = aten_call.trace(aten_call.overload(sample.operator), arguments)

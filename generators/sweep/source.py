@@ -125,6 +125,9 @@ def _in_place(variant: Variant, arguments: Arguments, names: Sequence[str]) -> s
     if variant.gradients or variant.is_view or not (names and isinstance(result, torch.Tensor)):
         return None
     given = aten_call.tensors(values.evaluated(sample, variant.dtype))
+    # A write keeps its target's dtype. Eager may not check that first: `mvlgamma_` of integers crashes.
+    if given[0].dtype != result.dtype:
+        return None
     variables = {"torch": torch, **{n.replace(".", "_"): x for n, x in zip(names, given, strict=True)}}
     for first, *rest in _argument_lists(sample, arguments):
         text = f"{first}.clone().{aten_call.stem(sample.operator)}_({', '.join(rest)})"

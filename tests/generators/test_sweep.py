@@ -7,8 +7,11 @@ import torch
 from torchtrip.generators.base.chooser import SeededChooser
 from torchtrip.generators.base.options import GeneratorOptions, OptionsError
 from torchtrip.generators.catalogue import aten_call, sample_table
+from torchtrip.generators.catalogue.sample_table import Operand
 from torchtrip.generators.generate import catalogue_size, generate, validate
 from torchtrip.generators.mined import sweep
+from torchtrip.generators.sweep import moves
+from torchtrip.generators.sweep.source import Variant, case_file
 from torchtrip.oracles.compat import tables
 from torchtrip.oracles.eager.case import load_case
 from torchtrip.oracles.run.judge import judge_source
@@ -186,6 +189,32 @@ def test_its_cases_run_eagerly(step):
         with load_case(written.source) as case:
             assert all(case.model()(*call.args) is not None for call in case.calls())
         assert "sweep" in written.features
+
+
+def moved_sample(operator, arguments):
+    return sample_table.Sample(operator, aten_call.stem(operator), "f", arguments, False, (), (), (), ())
+
+
+@pytest.mark.parametrize(
+    ("dilation", "runs"), [([3, 1], True), ([4, 1], False), ([4], False), ([1, 4], True)]
+)
+def test_no_window_of_a_pool_steps_over_its_whole_input(dilation, runs):
+    window = {"kernel_size": [2, 2], "padding": [1, 0], "dilation": dilation}
+    sample = moved_sample("aten.max_pool2d_with_indices.default", {"self": Operand((1, 3, 19)), **window})
+    assert (moves.run(sample, moves.Aim("float32", ())) is not None) == runs
+
+
+@pytest.mark.parametrize(("r", "runs"), [(2, True), (7, False)])
+def test_a_small_result_is_not_made_from_a_huge_grid(r, runs):
+    sample = moved_sample("aten.combinations.default", {"self": Operand((8,)), "r": r})
+    assert (moves.run(sample, moves.Aim("float32", ())) is not None) == runs
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int64"])
+def test_a_call_is_written_in_place_only_where_it_keeps_the_dtype(dtype):
+    sample = moved_sample("aten.mvlgamma.default", {"self": Operand((3,), "", "range", (1, 5)), "p": 1})
+    variant = Variant(sample, dtype, False, moves.run(sample, moves.Aim(dtype, ())).result)
+    assert ("mvlgamma_(" in case_file([variant], 1, (), plans_memory=True)) == (dtype == "float32")
 
 
 def test_it_can_be_aimed():
