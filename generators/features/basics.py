@@ -17,6 +17,8 @@ _SYMBOLS = ("add", "sub", "mul", "div", "floor_divide", "remainder", "pow") * 3 
     "bitwise_and",
 )
 
+_IN_PLACE_ODDS = 0.25
+
 SUBSCRIPTS = {"getitem": mutation.index_read, "setitem": mutation.index_write}
 
 
@@ -39,7 +41,13 @@ def any_operator(scope: Scope) -> None:
     if scope.tensors() and not only:
         # Most templates should build on what is there, not start again from a new input.
         require(any(operators.fits(template, v.value) for v in scope.tensors()) or scope.chooser.chance(0.5))
-    use_template(scope, template)
+    # Aimed at operators, no other feature writes statements, so their in-place forms come from here.
+    is_wanted = only and not template.call and "in-place" not in scope.program.policy.options.disable
+    if is_wanted and scope.chooser.chance(_IN_PLACE_ODDS):
+        scope.program.note("in-place")
+        writes.write(scope, writes.target(scope), template)
+    else:
+        use_template(scope, template)
 
 
 @feature("layers", 0.3, weight=4, boost="freeze")

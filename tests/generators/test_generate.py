@@ -135,6 +135,12 @@ def test_an_in_place_name_means_its_operator():
     }
 
 
+@pytest.mark.parametrize("disable", [(), ("in-place",)])
+def test_only_ops_writes_in_place_too(disable):
+    cases = sample(20, GeneratorOptions(only_ops=("mul",), disable=disable))
+    assert any("mul_(" in case.source or " *= " in case.source for case in cases) == (not disable)
+
+
 def test_enabled_operators_are_in_every_case():
     assert all(
         {"cumsum", "LSTM"} <= {*case.operators}

@@ -54,7 +54,7 @@ def test_a_failure_shrinks_to_the_statement_that_causes_it(monkeypatch):
 @settings(max_examples=15, database=None, deadline=None)
 @given(cases(ops=3, only_ops=["tanh"]))
 def test_it_can_be_aimed(source):
-    assert source.count("tanh(") == 3
+    assert source.count("tanh(") + source.count("tanh_(") == 3
 
 
 def test_a_misspelt_name_is_reported_at_once():
