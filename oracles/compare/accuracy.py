@@ -172,7 +172,7 @@ class RunningSums(dispatch.TorchDispatchMode):
         if self.is_smooth:
             self.is_smooth = _is_smooth(func, args, kwargs, results, is_constant)
         if (terms := _terms(dispatch.operator_name(func), args)) and result.dtype == torch.float32:
-            noise = torch.empty_like(result).normal_(generator=self._random)
+            noise = torch.empty_like(result, device="cpu").normal_(generator=self._random).to(result.device)
             result.addcmul_(
                 noise, result.clone(), value=_RUNNING_SUM * terms**0.5 * torch.finfo(result.dtype).eps
             )

@@ -77,7 +77,8 @@ def _reached(call: Operation, addresses: Chosen, data: Chosen) -> Mask:
     """What would change if these indices pointed elsewhere."""
     if call.name in _READS:
         source = call[_READS[call.name]]
-        places = {id(source): torch.arange(source.numel(), dtype=torch.float64).reshape(source.shape)}
+        numbers = torch.arange(source.numel(), dtype=torch.float64, device=source.device)
+        places = {id(source): numbers.reshape(source.shape)}
         indices = [x for x in trees.tensors(call.args) if id(x) in addresses]
         first, second = (
             call.try_with({**places, **{id(x): x.masked_fill(addresses[id(x)], to) for x in indices}})[0]
@@ -86,7 +87,7 @@ def _reached(call: Operation, addresses: Chosen, data: Chosen) -> Mask:
         return first != second
     if call.name in ("scatter", "scatter_add", "scatter_reduce"):
         dim, index = call["dim"], call["index"]
-        lines = torch.zeros(call["self"].shape, dtype=torch.int64)
+        lines = call["self"].new_zeros(call["self"].shape, dtype=torch.int64)
         return lines.scatter_add(dim, index * 0, addresses[id(index)].long()).any(dim, keepdim=True)
     if pool := _POOL_BACKWARD.search(call.name):
         values, indices = (call[name].flatten(-int(pool[1])) for name in ("self", "indices"))
@@ -104,7 +105,7 @@ def _moved_by_trials(call: Operation, chosen: Chosen) -> list[torch.Tensor]:
     """Run the operator with other values in those elements. A NaN shows in nearly all that reads it."""
     operands = [x for x in trees.tensors((call.args, call.kwargs)) if id(x) in chosen]
     plain = call.try_with({})
-    moved = [torch.zeros(output.shape, dtype=torch.bool) for output in plain]
+    moved = [torch.zeros(output.shape, dtype=torch.bool, device=output.device) for output in plain]
     for values in zip(*map(_trial_values, operands), strict=True):
         replaced = {id(x): torch.where(chosen[id(x)], v, x) for x, v in zip(operands, values, strict=True)}
         for mask, before, after in zip(moved, plain, call.try_with(replaced), strict=True):
@@ -123,4 +124,4 @@ def _trial_values(like: torch.Tensor) -> Iterator[torch.Tensor]:
         extremes = torch.iinfo(like.dtype).max, torch.iinfo(like.dtype).min, 1
     yield from (torch.tensor(value, dtype=like.dtype) for value in (*extremes, 0))
     # Equal values in every element could cancel.
-    yield torch.randint(5, like.shape, generator=torch.Generator().manual_seed(0)).to(like.dtype)
+    yield torch.randint(5, like.shape, generator=torch.Generator().manual_seed(0)).to(like)

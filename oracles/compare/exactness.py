@@ -23,9 +23,7 @@ def exact_elements(func: Any, args: Any, kwargs: Any, terms: Sequence[torch.Tens
     if name not in ("add", "sub", "rsub", "mul", "div") and name not in _SUMS_OF_PRODUCTS:
         return None
     named, tensors = dispatch.named_arguments(func, args, kwargs), trees.tensors(args)
-    is_plain = all(
-        x.layout == torch.strided and x.is_cpu and not (x.is_complex() or x.is_quantized) for x in tensors
-    )
+    is_plain = all(dispatch.is_in_memory(x) and not (x.is_complex() or x.is_quantized) for x in tensors)
     has_extras = any(named.get(key, 1) != 1 for key in ("alpha", "beta")) or named.get("out") is not None
     if max(x.numel() for x in tensors) > _MOST_ELEMENTS:
         return None

@@ -81,7 +81,8 @@ def indices_with_ties_broken(call: Operation, priorities: torch.Tensor) -> torch
 
 def _first_or_last_wins(call: Operation) -> Mask:
     """The indices that change as ties go to the first element, and then to the last."""
-    order = torch.linspace(0, 1, call["self"].numel(), dtype=torch.float64).reshape(call["self"].shape)
+    values = call["self"]
+    order = torch.linspace(0, 1, values.numel(), dtype=torch.float64, device=values.device).view(values.shape)
     return indices_with_ties_broken(call, order) != indices_with_ties_broken(call, 1 - order)
 
 
@@ -112,7 +113,8 @@ def _convolves_infinity(call: Operation) -> Mask:
     if call["transposed"]:
         channels = channels.unflatten(0, (call["groups"], -1))
     # Where a NaN meets a real input, every kernel gives NaN.
-    meets_nan = call.func(torch.ones(call["input"].shape), weight.isnan().float(), None, *call.args[3:])
+    ones = torch.ones(call["input"].shape, device=weight.device)
+    meets_nan = call.func(ones, weight.isnan().float(), None, *call.args[3:])
     is_free: torch.Tensor = meets_nan < 0.5
     return channels.any(1).reshape(1, -1, *[1] * (weight.dim() - 2)) & is_free
 
@@ -181,7 +183,7 @@ def _contested(values: torch.Tensor, add_up: Callable[[torch.Tensor], torch.Tens
 
 
 def _blank(call: Operation) -> torch.Tensor:
-    return torch.zeros(call["self"].shape, dtype=torch.int64)
+    return torch.zeros(call["self"].shape, dtype=torch.int64, device=call["self"].device)
 
 
 def _repeated_index_put(call: Operation) -> Mask:
@@ -210,7 +212,7 @@ def _repeated_put(call: Operation) -> Mask:
 def _repeated_unpool(call: Operation) -> Mask:
     size = call["output_size"]
     indices = call["indices"].flatten(-len(size))
-    blank = torch.zeros(*indices.shape[:-1], math.prod(size), dtype=torch.int64)
+    blank = indices.new_zeros(*indices.shape[:-1], math.prod(size))
     return _contested(call["self"], lambda x: blank.scatter_add(-1, indices, x.flatten(-len(size))))
 
 

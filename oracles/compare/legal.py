@@ -58,8 +58,9 @@ class OtherChoices(dispatch.TorchDispatchMode):
     def _priorities(self, like: torch.Tensor) -> torch.Tensor:
         """From 0 to 1, and different for each element."""
         if self._seed > 1:
-            return torch.rand(like.shape, dtype=torch.float64, generator=self._random)
-        return torch.linspace(1 - self._seed, self._seed, like.numel(), dtype=torch.float64).view(like.shape)
+            return torch.rand(like.shape, dtype=torch.float64, generator=self._random).to(like.device)
+        steps = torch.linspace(1 - self._seed, self._seed, like.numel(), dtype=torch.float64)
+        return steps.view(like.shape).to(like.device)
 
     def _other_indices(self, call: Operation, picked: torch.Tensor) -> torch.Tensor:
         values, priorities = call["self"], self._priorities(call["self"])
@@ -70,7 +71,7 @@ class OtherChoices(dispatch.TorchDispatchMode):
         return (is_equal * (1 + priorities)).argmax(dim).view(picked.shape)
 
     def _write_in_other_order(self, call: Operation, output: torch.Tensor) -> None:
-        places = torch.arange(output.numel()).view(output.shape)
+        places = torch.arange(output.numel(), device=output.device).view(output.shape)
         if call.name == "scatter":
             places = places.gather(call["dim"], call["index"])
             values = call["src"][tuple(map(slice, places.shape))]
@@ -84,7 +85,11 @@ class OtherChoices(dispatch.TorchDispatchMode):
         else:
             raise NotImplementedError
         order = self._priorities(places).flatten().argsort()
-        output.put_(places.flatten()[order], values.flatten()[order].to(output.dtype))
+        # Only on the CPU does the last write win.
+        written = output.cpu().put_(
+            places.flatten()[order].cpu(), values.flatten()[order].to("cpu", output.dtype)
+        )
+        output.copy_(written)
 
     def _flip_signs(self, call: Operation, outputs: list[torch.Tensor]) -> None:
         """Real factors are unique but for their signs, where the matrix is far from degenerate."""
@@ -101,7 +106,7 @@ class OtherChoices(dispatch.TorchDispatchMode):
         counts = {columns.size(-1), sizes.size(-1), sizes.size(-1) if rows is None else rows.size(-2)}
         if columns.is_complex() or len(counts) > 1 or (gaps < _APART * sizes.abs().amax(-1, True)).any():
             raise NotImplementedError
-        signs = torch.randint(2, sizes.shape, generator=self._random) * 2 - 1
+        signs = torch.randint(2, sizes.shape, generator=self._random).to(sizes.device) * 2 - 1
         columns.mul_(signs[..., None, :])
         if rows is not None:
             rows.mul_(signs[..., None])

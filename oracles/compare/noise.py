@@ -75,6 +75,8 @@ CONTINUOUS = _LINEAR | NORMS | operator_names("""
     linalg_vector_norm max_pool2d_with_indices _scaled_dot_product_flash_attention_for_cpu
     clone copy cat stack _unsafe_view where masked_fill index index_select embedding constant_pad_nd
 """)  # fmt: skip
+# In ulps of float32, from which it drops 13 bits.
+_TF32_ULP = 2**13
 _QUANTIZING = ("quantize_per_tensor", "quantize_per_channel")
 
 
@@ -123,7 +125,7 @@ class Noise(dispatch.TorchDispatchMode):
     def _one_step_off(self, steps: torch.Tensor, named: dict[str, Any]) -> torch.Tensor:
         """An integer kernel rounds its bias and its scale too, so it may land on the next step."""
         self.has_moved_a_step = True
-        moved = steps + torch.randint(-1, 2, steps.shape, generator=self._random)
+        moved = steps + torch.randint(-1, 2, steps.shape, generator=self._random).to(steps.device)
         return moved.clamp(named["quant_min"], named["quant_max"]).to(steps.dtype)
 
     def _terms(self, func: Any, name: str, args: Any, kwargs: Any) -> list[torch.Tensor]:
@@ -137,7 +139,8 @@ class Noise(dispatch.TorchDispatchMode):
             if name in _INTERPOLATING:
                 return [_interpolation_terms(func, args, kwargs)]
             if name in _LINEAR:
-                return _sum_of_magnitudes(func, name, args, kwargs)
+                coarser = _TF32_ULP if _is_in_tf32(name, args[0]) else 1
+                return [sums * coarser for sums in _sum_of_magnitudes(func, name, args, kwargs)]
             if name in _FOURIER:
                 return [_butterfly_terms(func(*args, **kwargs), args[1])]
             terms = self._conditioning(func, args, kwargs)
@@ -204,11 +207,11 @@ class Noise(dispatch.TorchDispatchMode):
         size = torch.maximum(_finite(wide), _finite(terms))
         shape = (*tensor.shape, 2) if tensor.is_complex() else tensor.shape
         signs = torch.randint(0, 2, shape, generator=self._random, dtype=torch.float64).sub_(0.5)
-        signs = torch.view_as_complex(signs) if tensor.is_complex() else signs
+        signs = (torch.view_as_complex(signs) if tensor.is_complex() else signs).to(tensor.device)
         moved = torch.addcmul(wide, signs, size, value=2 * torch.finfo(tensor.dtype).eps)
         if may_cancel and not tensor.is_complex():
             # A sum that has cancelled down to its own error may have either sign, or be exactly zero.
-            vanishes = torch.randint(0, 3, shape, generator=self._random) == 0
+            vanishes = torch.randint(0, 3, shape, generator=self._random).to(tensor.device) == 0
             moved.masked_fill_(vanishes & (wide.abs() <= size * (2 * torch.finfo(tensor.dtype).eps)), 0.0)
         # Adding zero would turn -0.0 into 0.0.
         tensor.copy_(torch.where(size.bool(), moved, wide))
@@ -235,6 +238,15 @@ def _selects(named: dict[str, Any]) -> bool:
     is_real = not any(map(torch.is_complex, trees.tensors(named)))
     power = named.get("ord", named.get("p"))
     return is_real and (named.get("reduce") in ("amax", "amin") or power in (math.inf, -math.inf))
+
+
+def _is_in_tf32(name: str, operand: Any) -> bool:
+    """Whether a GPU may round the factors so. For convolutions that is torch's default."""
+    if not (isinstance(operand, torch.Tensor) and operand.is_cuda and operand.dtype == torch.float32):
+        return False
+    if "conv" in name:
+        return bool(torch.backends.cudnn.allow_tf32)
+    return name.endswith("mm") and bool(torch.backends.cuda.matmul.allow_tf32)
 
 
 def _sum_of_magnitudes(func: Any, name: str, args: Any, kwargs: Any) -> list[torch.Tensor]:
@@ -281,7 +293,7 @@ def _interpolation_terms(func: Any, args: Any, kwargs: Any) -> torch.Tensor:
             line = x.movedim(dim, -1)
             steps = _finite(line.diff(prepend=line[..., :1], append=line[..., -1:]))
             slopes = torch.maximum(steps[..., 1:], steps[..., :-1])
-            terms += (slopes * torch.arange(x.size(dim)) * finer).movedim(-1, dim)
+            terms += (slopes * torch.arange(x.size(dim), device=x.device) * finer).movedim(-1, dim)
     spread: torch.Tensor = func(terms, *args[1:], **kwargs)
     return spread
 
@@ -334,7 +346,7 @@ def _offsets(
 
 def is_inexact(tensor: torch.Tensor) -> bool:
     inexact = tensor.is_floating_point() or tensor.is_complex()
-    writable = tensor.layout == torch.strided and tensor.is_cpu and tensor.numel() > 0
+    writable = dispatch.is_in_memory(tensor) and tensor.numel() > 0
     return (
         inexact and writable and all(s or n == 1 for s, n in zip(tensor.stride(), tensor.shape, strict=True))
     )

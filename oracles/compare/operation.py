@@ -53,8 +53,8 @@ class Operation:
 
 
 def fitted(mask: Mask, tensor: torch.Tensor) -> torch.Tensor:
-    """The mask in the tensor's shape. One that does not fit stands for all of it."""
-    mask = torch.as_tensor(mask)
+    """The mask in the tensor's shape and on its device. One that does not fit stands for all of it."""
+    mask = torch.as_tensor(mask, device=tensor.device)
     if mask.numel() == tensor.numel():
         return mask.reshape(tensor.shape)
     try:

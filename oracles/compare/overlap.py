@@ -47,4 +47,5 @@ def _length(tensor: torch.Tensor) -> int:
 
 
 def _places(tensor: torch.Tensor) -> torch.Tensor:
-    return torch.arange(_length(tensor)).as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
+    places = torch.arange(_length(tensor), device=tensor.device)
+    return places.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())

@@ -85,9 +85,7 @@ class Reference:
 
     def with_call(self, call: Call) -> Reference:
         """This reference with one more call, which alone is run. The model must keep no state."""
-        if self._device:
-            move = functools.partial(trees.move_to, device=self._device)
-            call = Call(*trees.map_tensors(move, (call.args, call.kwargs)))
+        call = call.to(self._device) if self._device else call
         model, calls, longer = self._spare_model, [*self.case.given_calls(), call], copy.copy(self)
         for name in ("_as_captured", "_as_frozen"):
             vars(longer).pop(name, None)

@@ -18,11 +18,10 @@ from torchtrip.oracles.compare.differences import Difference, as_reals, compare,
 from torchtrip.oracles.compare.noise import Noise
 from torchtrip.oracles.compare.undefined import EXTREMAL, UNSPECIFIED, Leeway
 from torchtrip.oracles.compare.unspecified import ANSWERS, Garbage, Marked, Taint
-from torchtrip.oracles.compat import control_flow, dispatch
+from torchtrip.oracles.compat import control_flow
 from torchtrip.oracles.eager import copies, trees
 from torchtrip.oracles.eager.case import RUN_SEED, Call, Case
 from torchtrip.oracles.eager.observe import Observation, Observer
-from torchtrip.oracles.eager.trees import move_input
 from torchtrip.oracles.types.mismatch import Where
 from torchtrip.oracles.types.stage import Aspect
 from torchtrip.oracles.types.verdicts import Kind
@@ -442,20 +441,13 @@ def _reals(difference: Difference, node: Any) -> torch.Tensor | None:
 
 def _widen(call: Call) -> Call:
     """The call in float64. Strides and shared memory stay, or their loss would pass for rounding."""
-    memories: dict[tuple[int, torch.dtype], torch.Tensor] = {}
 
     def widen(data: torch.Tensor) -> torch.Tensor:
-        dtype = torch.complex128 if data.is_complex() else torch.float64
-        if not dispatch.storage_id(data) or data.is_nested or data.is_conj():
-            return data.to(dtype)
-        whole = data.new_empty(0).set_(data.untyped_storage())
-        memory = memories.setdefault((dispatch.storage_id(data), data.dtype), whole.to(dtype))
-        return memory.as_strided(data.shape, data.stride(), data.storage_offset()).detach()
+        if data.is_complex():
+            return data.to(torch.complex128)
+        return data.double() if data.is_floating_point() else data
 
-    def place(tensor: torch.Tensor) -> torch.Tensor:
-        return move_input(tensor, widen) if tensor.is_floating_point() or tensor.is_complex() else tensor
-
-    return Call(*trees.map_tensors(place, (call.args, call.kwargs)))
+    return Call(*trees.with_memory_changed((call.args, call.kwargs), widen))
 
 
 @contextlib.contextmanager

@@ -81,7 +81,8 @@ class _Marks:
             return
         storage = dispatch.storage_id(tensor)
         if found and storage:
-            _, flags, _ = self._storages.get(storage, (None, torch.zeros(0, dtype=torch.bool), None))
+            unmarked = torch.zeros(0, dtype=torch.bool, device=tensor.device)
+            _, flags, _ = self._storages.get(storage, (None, unmarked, None))
             self._storages[storage] = found.reason, flags, tensor.untyped_storage()
         if storage in self._storages and tensor.numel():
             flags = self._flags(tensor).fill_(False)
@@ -124,8 +125,9 @@ class Taint(dispatch.TorchDispatchMode):
         return super().__enter__()  # type: ignore[no-untyped-call, unused-ignore]
 
     def copy(self, tensor: torch.Tensor) -> Any:
-        found = self._marks.read(tensor)
-        return Marked(snapshot(tensor), found) if found else snapshot(tensor)
+        if found := self._marks.read(tensor):
+            return Marked(snapshot(tensor), Open(found.reason, torch.as_tensor(found.mask).cpu()))
+        return snapshot(tensor)
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         call = Operation(func, args, kwargs or {})
@@ -254,7 +256,7 @@ class Taint(dispatch.TorchDispatchMode):
         assert self._answer is not None
         low, high = ((1, 2), (0, 1), (0, 2), (0, 5))[min(self._answer, 2 + self._answer % 2)]
         generator = torch.Generator().manual_seed(self._answer)
-        other = torch.randint(low, high, tensor.shape, generator=generator).to(tensor.dtype)
+        other = torch.randint(low, high, tensor.shape, generator=generator).to(tensor)
         return torch.where(fitted(mask, tensor), other, tensor)
 
 

@@ -27,6 +27,11 @@ def storage_id(tensor: torch.Tensor) -> int:
         return 0
 
 
+def is_in_memory(tensor: torch.Tensor) -> bool:
+    """Whether its elements lie at its strides. Those of a lazy or a meta device do not."""
+    return tensor.layout == torch.strided and (tensor.is_cpu or tensor.is_cuda)
+
+
 def base_of(tensor: torch.Tensor) -> torch.Tensor | None:
     """The tensor that this one is a view of."""
     return tensor._base

@@ -59,6 +59,9 @@ class Call:
         with _blaming("copying the inputs"):
             return Call(*copies.copy_inputs((self.args, self.kwargs), replaced))
 
+    def to(self, device: str) -> Call:
+        return Call(*trees.with_memory_changed((self.args, self.kwargs), lambda data: data.to(device)))
+
 
 def copies_of(originals: Sequence[Call]) -> Sequence[Call]:
     return copies.Copies(originals, Call.copy)
@@ -111,9 +114,8 @@ class Case:
         """The case with its model and its inputs on this device."""
         # Moving a model changes its weights in place.
         self.stop_sharing()
-        move = functools.partial(trees.move_to, device=device)
         with _blaming(f"moving the inputs to {device}"):
-            calls = [Call(*trees.map_tensors(move, (call.args, call.kwargs))) for call in self.calls()]
+            calls = [call.to(device) for call in self.calls()]
         return replace(self, model=lambda: self.model().to(device), calls=lambda: copies_of(calls))
 
     def as_captured(self) -> Case:

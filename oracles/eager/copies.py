@@ -88,7 +88,7 @@ def _is_bare_subclass(tensor: torch.Tensor) -> bool:
 
 
 def _is_plain(tensor: torch.Tensor) -> bool:
-    is_dense = type(tensor) is torch.Tensor and tensor.layout == torch.strided and tensor.is_cpu
+    is_dense = type(tensor) is torch.Tensor and dispatch.is_in_memory(tensor)
     return is_dense and not (tensor.is_quantized or tensor.is_conj() or tensor.is_neg())
 
 
@@ -113,7 +113,7 @@ def _copy_view(
     else:
         if (storage := dispatch.storage_id(tensor)) not in memories:
             memories[storage] = tensor.untyped_storage().clone()
-        made = torch.empty(0, dtype=tensor.dtype).set_(memories[storage], geometry[2], *geometry[:2])
+        made = tensor.detach().new_empty(0).set_(memories[storage], geometry[2], *geometry[:2])
         made.requires_grad_(tensor.requires_grad)
         made = made if tensor.is_leaf else made.clone()
     memo[id(tensor)] = made

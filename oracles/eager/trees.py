@@ -193,5 +193,18 @@ def views_of(memory: torch.Tensor, group: list[torch.Tensor]) -> dict[int, torch
     return {id(x): view(x) for x in group}
 
 
+def with_memory_changed(value: Any, change: Callable[[torch.Tensor], torch.Tensor]) -> Any:
+    """Casts or moves every tensor. Strides, offsets and shared memory stay, which `to` would lose."""
+    memories: dict[tuple[int, torch.dtype], torch.Tensor] = {}
+
+    def changed(data: torch.Tensor) -> torch.Tensor:
+        if not dispatch.storage_id(data) or data.is_nested or data.is_conj() or data.is_quantized:
+            return change(data)
+        memory = memories.setdefault((dispatch.storage_id(data), data.dtype), change(memory_of(data)))
+        return memory.as_strided(data.shape, data.stride(), data.storage_offset()).detach()
+
+    return map_tensors(lambda tensor: move_input(tensor, changed), value)
+
+
 def move_to(tensor: torch.Tensor, device: str | None) -> torch.Tensor:
     return move_input(tensor, lambda data: data.to(device))

@@ -54,6 +54,9 @@ def vary(call: Call, dimensions: Dimensions, masks: Collection[Where], variation
     resized |= {p: tensors[p[0]].size(p[1]) + 1 for p in dimensions.formulas if name_of(p) in variation.apart}
 
     def change(key: Where, data: torch.Tensor) -> torch.Tensor:
+        return change_on_cpu(key, data.cpu()).to(data.device)
+
+    def change_on_cpu(key: Where, data: torch.Tensor) -> torch.Tensor:
         name = words.input_name(key)
         data = _resized(
             data,

@@ -45,7 +45,18 @@ _retires = False
 def announce(step: Step | Result | str | None) -> None:
     """Say what is about to run, so that a crash or a hang can be pinned to it."""
     if _steps:
+        _die_if_the_gpu_is_lost()
         _steps.announce(step)
+
+
+def _die_if_the_gpu_is_lost() -> None:
+    """After a failed assertion or a bad access in a kernel, every use of CUDA raises. That is a crash."""
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        try:
+            torch.cuda.synchronize()
+        except RuntimeError as error:
+            print(error, file=sys.stderr, flush=True)
+            os.abort()
 
 
 def retire() -> None:
@@ -129,6 +140,7 @@ def _answer(request: Message) -> Message:
         reply = {"value": function(**{n: records.load(kinds[n], v) for n, v in request["arguments"].items()})}
     except BaseException as error:
         reply = {"error": type(error).__name__, "text": str(error), "traceback": traceback.format_exc()}
+    _die_if_the_gpu_is_lost()
     return {**reply, "cpu": _cpu_seconds(counted) - start, "retires": _retires}
 
 

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from torchtrip.oracles.eager.case import load_case
+from torchtrip.oracles.eager.case import Call, load_case
 from torchtrip.oracles.run.judge import Judge, judge_source
 from torchtrip.oracles.types.stage import Stage
 from torchtrip.oracles.types.verdicts import Verdict
@@ -43,3 +43,32 @@ def test_without_a_gpu_it_is_unavailable(source):
 def test_on_a_gpu_a_layer_passes(source, judge):
     text = source("return self.linear(x).tanh()", init="self.linear = torch.nn.Linear(4, 2)")
     assert judge(text, PATH).verdict is Verdict.PASS
+
+
+def test_moved_inputs_keep_their_layout_and_their_shared_memory():
+    whole = torch.randn(4, 6)
+    call = Call((whole[1:, ::2], whole[0].expand(2, 6)), {}).to(torch.float64)
+    sliced, expanded = call.args
+    assert (sliced.stride(), sliced.storage_offset(), expanded.stride()) == ((6, 2), 6, (0, 1))
+    assert sliced.untyped_storage().data_ptr() == expanded.untyped_storage().data_ptr()
+    assert torch.equal(sliced, whole[1:, ::2].double())
+
+
+LAYER = "self.layer = torch.nn.TransformerEncoderLayer(4, 2, 64, dropout=0.0)"
+UNPOOL = "torch.nn.functional.max_unpool1d(x.repeat(1, 256), (x > 9).long().repeat(1, 256), 1)"
+
+
+@pytest.mark.slow
+def test_on_a_gpu_rounding_is_no_finding(source, judge):
+    assert judge(source("return self.layer(x.outer(x))", init=LAYER), PATH).verdict is Verdict.PASS
+
+
+@pytest.mark.slow
+def test_on_a_gpu_racing_writes_are_no_finding(source, judge):
+    assert judge(source(f"return {UNPOOL}"), PATH).verdict in (Verdict.PASS, Verdict.INCONCLUSIVE)
+
+
+@pytest.mark.slow
+def test_on_a_gpu_a_small_error_is_a_finding(source, judge):
+    text = source("return self.layer(x.outer(x)) * (1 + torch.compiler.is_compiling() / 1000)", init=LAYER)
+    assert judge(text, PATH).verdict is Verdict.FINDING
