@@ -6,7 +6,9 @@ import ast
 import copy
 
 from torchtrip.generators.base.journal import Reject, require
+from torchtrip.generators.catalogue.aten_call import is_mode
 from torchtrip.generators.mutate.draft import Draft, expression, places, reads, statement
+from torchtrip.oracles.compat import parameters
 
 DTYPES = (
     *("float32", "float64", "float16", "bfloat16"),
@@ -78,6 +80,9 @@ def _others(node: ast.expr, line: ast.stmt, draft: Draft, donor: Draft) -> list[
     match node:
         case ast.Constant(bool(value)):
             return [str(not value)]
+        case ast.Constant(int(n)) if is_mode(_parameter(node, line), n):
+            # Each of ATen's has three values, and eager seldom refuses a fourth.
+            return ["0", "1", "2"]
         case ast.Constant(int(n)):
             return list(map(str, (n + 1, n + 1, n - 1, n - 1, -n, -n - 1, 2 * n, 0, 1, *_like(n, line))))
         case ast.Constant(float(x)):
@@ -97,6 +102,16 @@ def _others(node: ast.expr, line: ast.stmt, draft: Draft, donor: Draft) -> list[
             others = [other.id for other in reads(line) if other.id in known and other.id != name]
             return others and [*others * 3, f"torch.zeros_like({name})", f"torch.ones_like({name})"]
     return []
+
+
+def _parameter(node: ast.expr, line: ast.stmt) -> str:
+    """The name under which a function takes it, if that can be told."""
+    for call in (part for part in ast.walk(line) if isinstance(part, ast.Call)):
+        if named := [keyword.arg for keyword in call.keywords if keyword.value is node]:
+            return named[0] or ""
+        if node in call.args and (callee := ast.unparse(call.func)).startswith("torch."):
+            return "".join(parameters.names(callee, len(call.args))[call.args.index(node) :][:1])
+    return ""
 
 
 def _like(value: object, root: ast.AST) -> list[object]:

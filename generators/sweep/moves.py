@@ -65,7 +65,8 @@ def _harms_eager(sample: Sample) -> bool:
         # A window that steps over the whole input has an index outside it, to which the backward writes.
         sizes = sample.operands[0].shape[-int(pool[1]) :]
         steps = itertools.cycle(tree_leaves(sample.arguments.get("dilation") or 1))
-        return any(step > size for size, step in zip(sizes, steps, strict=False))
+        pads = itertools.cycle(tree_leaves(sample.arguments.get("padding") or 0))
+        return any(pad and step > size for size, step, pad in zip(sizes, steps, pads, strict=False))
     if "combinations" in sample.operator:
         # It first builds every tuple.
         return bool(math.prod(sample.operands[0].shape) ** sample.arguments.get("r", 2) > 10 * _MOST_ELEMENTS)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 
 from torchtrip.harness import needs
@@ -36,6 +37,11 @@ def is_way_into(new: Evidence, known: Evidence) -> bool:
         return False
     if _failure(ours) != _failure(theirs) or new.frame != known.frame:
         return False
+    # A pass or a pattern has many branches, and a wrong value does not say which one ran.
+    says_where = ours.symptom.is_specific and bool(new.frame)
+    if (ours.path, ours.culprit) != (theirs.path, theirs.culprit):
+        has_one_trigger = bool(known.conditions) and new.conditions == known.conditions
+        return says_where and has_one_trigger and _may_be_one_place(ours, theirs)
     has_all_of_it = bool(known.operators or known.conditions) and (
         known.operators <= new.operators and known.conditions <= new.conditions
     )
@@ -43,10 +49,16 @@ def is_way_into(new: Evidence, known: Evidence) -> bool:
     # Whichever operators a program calls, they have come down to this one.
     if ours.culprit[-1].startswith(OPERATOR_PREFIXES) and has_its_trigger:
         return True
-    # A pass or a pattern has many branches, and a wrong value does not say which one ran.
-    says_where = ours.symptom.is_specific and bool(new.frame)
     return says_where and (has_all_of_it or (has_its_trigger and bool(known.conditions)))
 
 
 def _failure(key: Key) -> object:
-    return key.path, key.culprit, key.symptom.effect, key.how, key.saved_with
+    return key.stage, key.symptom.effect, key.how, key.saved_with
+
+
+def _may_be_one_place(ours: Key, theirs: Key) -> bool:
+    """A trace and a script go on through the same passes, and one of those is not always found."""
+    paths = {re.sub(r"^trace\+", "script+", key.path) for key in (ours, theirs)}
+    return len(paths) == 1 and (
+        ours.culprit == theirs.culprit or 1 in (len(ours.culprit), len(theirs.culprit))
+    )

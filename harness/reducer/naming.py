@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import itertools
 import keyword
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from torchtrip.harness.reducer import features, layout, trees, vocabulary
@@ -52,6 +53,30 @@ def _variables(function: ast.FunctionDef) -> Iterator[Renaming]:
         )
         free = itertools.chain((letter for letter in letters if letter not in taken), [letters[0]])
         yield Renaming(function, old, _numbered(next(free), taken))
+
+
+def after_parameters(tree: ast.Module, declared: Callable[[str, int], Sequence[str]]) -> ast.Module:
+    """Calls an input `weight` if that is what torch calls it. `declared` gives a function's first names."""
+    if not (forward := layout.forward(tree)):
+        return tree
+    inputs, taken = {a.arg for a in forward.args.args[1:]}, trees.identifiers(tree)
+    chosen: dict[str, Renaming] = {}
+    for call in trees.every(ast.Call, forward):
+        given, function = list(map(trees.dotted, call.args)), trees.callee(call)
+        if function.startswith("torch.") and not inputs.isdisjoint(given[1:]):
+            for old, new in zip(given[1:], declared(function, len(given))[1:], strict=False):
+                if old in inputs and old not in chosen and _says_something(new):
+                    chosen[old] = Renaming(forward, old, _numbered(new, taken))
+    # The first operand is `x`, whatever else it goes to.
+    return renamed(tree, [each for each in chosen.values() if each.old != "x"])
+
+
+def _says_something(name: str) -> bool:
+    return (
+        len(name) > 1
+        and not re.fullmatch(r"self|other|(input|tensor|mat)\d?", name)
+        and name not in vars(builtins)
+    )
 
 
 def _attributes(tree: ast.Module) -> Iterator[Renaming]:

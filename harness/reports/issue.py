@@ -16,7 +16,8 @@ from torchtrip.harness.identity.key import SLIGHTLY
 from torchtrip.harness.reports.text import code_block, code_span, one_line, prose
 from torchtrip.harness.triage.describing import stable
 from torchtrip.harness.triage.explaining import Explanation
-from torchtrip.harness.triage.titles import listed, place
+from torchtrip.harness.triage.statements import listed
+from torchtrip.harness.triage.titles import place
 from torchtrip.harness.workers.build import release
 from torchtrip.oracles.stages.backends import component
 from torchtrip.oracles.types import paths, words

@@ -9,7 +9,7 @@ import textwrap
 from torchtrip.harness import syntax
 from torchtrip.harness.case_file import split_main_block
 from torchtrip.harness.identity.signature import normalize
-from torchtrip.harness.reducer import layout
+from torchtrip.harness.reducer import layout, naming, printing, trees
 from torchtrip.harness.triage.failure import Failure
 from torchtrip.harness.triage.minimizing import short_wait
 from torchtrip.harness.workers.executor import Executor
@@ -35,6 +35,18 @@ if __name__ == "__main__":
 
 def reproducer(executor: Executor, failure: Failure) -> str:
     return standalone(executor, failure) or _through_torchtrip(failure)
+
+
+def with_telling_names(executor: Executor, failure: Failure) -> Failure:
+    def declared(function: str, count: int) -> list[str]:
+        return executor.ask("parameter_names", failure.case, failure.path, callee=function, count=count) or []
+
+    tree = trees.parse(failure.case.source)
+    if ast.dump(renamed := naming.after_parameters(tree, declared)) == ast.dump(tree):
+        return failure
+    case = failure.with_source(printing.show(renamed))
+    result = executor.blame(case, failure.path)
+    return Failure(case, result) if result.kind and failure.is_repeated_exactly_by(result) else failure
 
 
 def _definitions(failure: Failure) -> str:
@@ -106,5 +118,4 @@ def _shows(failure: Failure, error: Error | Lost | None) -> bool:
         # ExecuTorch raises only a number, and the runner puts what it logged in front of that.
         is_explained = bool(error.headline) and wanted.text.endswith(f"\n{error.headline}")
         return is_explained or normalize(shown.line) == normalize(wanted.line)
-    # assert_close raises TypeError where it is given a tensor and a number.
-    return error.type == "AssertionError" or error.line.startswith("TypeError: No comparison pair")
+    return error.type == "AssertionError"

@@ -2,27 +2,21 @@
 
 from __future__ import annotations
 
-import ast
 import itertools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from torchtrip.harness import needs
 from torchtrip.harness.corpus.entry import Entry
 from torchtrip.harness.identity.key import RARE_VALUES, SLIGHTLY, TWICE
 from torchtrip.harness.identity.same_cause import OPERATOR_PREFIXES
-from torchtrip.harness.needs import Need
-from torchtrip.harness.reducer import layout, trees, vocabulary
+from torchtrip.harness.triage import statements
 from torchtrip.oracles.stages.backends import component
 from torchtrip.oracles.types.change import REFUSED
-from torchtrip.oracles.types.mismatch import Error, Mismatch, Phase
+from torchtrip.oracles.types.mismatch import Error, Mismatch, Phase, Value
 from torchtrip.oracles.types.paths import Path
 from torchtrip.oracles.types.verdicts import Kind, Rank
 
-# In characters. A longer statement or message is left to the report.
-_LONGEST_QUOTE = 60
-# Numbers that are only one case's: those with many digits, and lists of sizes.
-_DRAWN = re.compile(r"[1-9]\.?\d\.?\d|\d, -?\d+, -?\d")
 _SILENT = {
     Kind.VALUE: "returns {wrong} values",
     Kind.GRADIENT: "has a {wrong} gradient",
@@ -35,12 +29,11 @@ _SILENT = {
 }
 # A pattern's name says more than a list of all its operators.
 _MOST_BESIDE_A_PATTERN = 3
+# Fewer words of a message than these say nothing.
+_LEAST_WORDS = 4
 _WHEN = {Phase.CONVERT: " in conversion", Phase.LOAD: " on loading", Phase.BACKWARD: " in backward"}
-_SETTINGS = {needs.REQUIRES_GRAD, *needs.SETTINGS.values()}
-# What the code of `forward` does not show.
-_UNSEEN = {*_SETTINGS, needs.ALIASED_INPUTS, needs.KEYWORD_CALL, needs.BEFORE_CALL}
-# Their int64 is that of an index, which goes without saying.
-_INDEXING = re.compile("index|scatter|gather|embedding|take|nll_loss|cross_entropy|unpool|repeat_interleave")
+# They only show what a statement has raised.
+_CATCHING = ("py:try", "py:type")
 
 
 def title(entry: Entry, source: str) -> str:
@@ -53,20 +46,22 @@ def title(entry: Entry, source: str) -> str:
     ]
     cause = [needs.named(text) for text in (entry.causes[0] if entry.causes else entry.key.needs)]
     mismatch = entry.mismatch or Mismatch(entry.kind, entry.key.stage, Phase.CALL)
+    if _caught(entry, mismatch):
+        cause = [need for need in cause if need not in _CATCHING]
     if "pattern" in entry.key.culprit[:-1] and len(needs.operators(cause)) > _MOST_BESIDE_A_PATTERN:
-        statement = _statement([need for need in cause if not need.is_operator], source, "a match")
+        conditions = [need for need in cause if not need.is_operator]
+        statement = statements.statement(conditions, source, "a match")
     else:
-        statement = _statement(cause, source, is_twice=TWICE in entry.key.how)
+        is_python = entry.key.culprit[1:] == ("dynamo",) and any(need.family == "py" for need in cause)
+        statement = statements.statement(cause, source, is_twice=TWICE in entry.key.how, is_python=is_python)
     head = component(entry.key.culprit).name
     if details := [*options, *_mechanism(entry.key.culprit, head, statement)]:
         head += f" ({', '.join(details)})"
     if mismatch.audit:
-        return f"{head}: for {statement}, {mismatch.audit.summary}{_condition(entry, mismatch)}"
+        return f"{head}: for {statement.rstrip(',')}, {mismatch.audit.summary}{_condition(entry, mismatch)}"
     text = f"{head}: {statement} {_outcome(entry, mismatch)}{_condition(entry, mismatch)}"
     error = mismatch.error if mismatch.kind is Kind.EXCEPTION else None
-    if error and _is_steady(error.headline):
-        return f"{text}: {error.headline.rstrip('.:')}"
-    return text
+    return f"{text}: {said}" if error and (said := _opening(error.headline)) else text
 
 
 def place(culprit: Sequence[str]) -> str:
@@ -90,71 +85,12 @@ def _mechanism(culprit: Sequence[str], head: str, statement: str) -> list[str]:
     return [*filter(None, [step]), *(f"`{name}`" for name in operators if name.partition(".")[2] not in said)]
 
 
-def _statement(cause: Sequence[Need], source: str, whole: str = "a model", is_twice: bool = False) -> str:
-    """As in "`sum` of an empty tensor with `keepdim`". `whole` stands where no operator does."""
-    operators = [_quoted(need) for need in cause if need.is_operator or need.family == "class"]
-    if needs.NO_GRAD in cause:
-        cause = [need for need in cause if need != needs.WITH]
-    if any(map(_INDEXING.search, operators)):
-        cause = [need for need in cause if need != needs.dtype("int64")]
-    data = [need for need in cause if need.family == "data" and need not in _SETTINGS]
-    features = [need for need in cause if need.family in ("py", "option", "setting") or need in _SETTINGS]
-    # A plain operator, or none, says less than the code does.
-    if vocabulary.UNREMARKABLE.issuperset(needs.operators(cause)) and (code := _code(source)):
-        operators, features = (
-            [code],
-            [need for need in features if need in _UNSEEN or need.family == "setting"],
-        )
-    if not operators and not features:
-        operators = [need.phrase for need in cause if need.family == "any"][:1]
-    if not operators:
-        phrases = [need.phrase for need in (*features, *data)]
-        return f"{whole} with {listed(phrases)}" if phrases else whole
-    statement, *others = operators
-    if is_twice and len(needs.operators(cause)) == 1:
-        statement = f"a second {statement}"
-    if data:
-        statement += f" of {listed(need.phrase for need in data)}"
-    others += (need.phrase for need in features)
-    return f"{statement} with {listed(others)}" if others else statement
-
-
-def _quoted(operator: Need) -> str:
-    return operator.phrase if " " in operator.phrase else f"`{operator.phrase}`"
-
-
-def _code(source: str) -> str | None:
-    """All that `forward` does, where that is short and makes sense without the rest of the file."""
-    tree = trees.parse(source)
-    forward = layout.forward(tree)
-    if forward is None or layout.running_functions(tree) != [forward]:
-        return None
-    *before, last = forward.body
-    if not isinstance(last, ast.Return) or last.value is None:
-        return None
-    returned = last.value.elts if isinstance(last.value, ast.Tuple) else [last.value]
-    computed = [part for part in returned if not trees.dotted(part)]
-    parts = [*before, *computed]
-    if computed and len(parts) > 1:
-        parts = [*before, last]
-    text = "; ".join(map(ast.unparse, parts)).replace("torch.nn.functional.", "F.")
-    is_whole = all(trees.identifiers(part).isdisjoint(("self", *layout.classes(tree))) for part in parts)
-    return f"`{text}`" if is_whole and _can_quote(text) and not _DRAWN.search(text) else None
-
-
-def _can_quote(text: str) -> bool:
-    return 0 < len(text) <= _LONGEST_QUOTE and text.isascii() and text.isprintable() and "`" not in text
-
-
-def listed(phrases: Iterable[str]) -> str:
-    *others, last = dict.fromkeys(phrases)
-    return f"{', '.join(others)} and {last}" if others else last
-
-
 def _outcome(entry: Entry, mismatch: Mismatch) -> str:
     kind, expected, actual = mismatch.kind, mismatch.expected, mismatch.actual
     if mismatch.error and kind is not Kind.HANG:
         return _ending(entry, mismatch, mismatch.error)
+    if caught := _caught(entry, mismatch):
+        return caught
     if actual and actual.shares_memory is not None:
         other = "its input" if mismatch.other[:1] == ("input",) else "another output"
         return f"returns {'an alias' if actual.shares_memory else 'a copy'} of {other}"
@@ -163,10 +99,50 @@ def _outcome(entry: Entry, mismatch: Mismatch) -> str:
             return f"returns {_with_article(actual.type)} instead of {_with_article(expected.type)}"
         if expected.dtype != actual.dtype:
             return f"returns {actual.dtype} instead of {expected.dtype}"
+        if expected.length is not None and actual.length is not None and expected.length != actual.length:
+            is_longer = actual.length > expected.length
+            if expected.type == "iterator":
+                return f"leaves {'more' if is_longer else 'fewer'} items in an iterator than eager"
+            return f"gives {_with_article(actual.type)} with too {'many' if is_longer else 'few'} items"
+    if kind is Kind.SHAPE and (rank := next((how for how in entry.key.how if "dimensions" in how), None)):
+        return f"returns {rank} than eager"
+    if kind in (Kind.VALUE, Kind.GRADIENT) and (special := _special(mismatch)):
+        return special
     place, name = map(str, (*mismatch.where, "buffer", "")[:2])
     state = f"a submodule's {place}" if "." in name else _with_article(place)
     wrong = "slightly wrong" if SLIGHTLY in entry.key.how else "wrong"
     return _SILENT.get(kind, f"fails ({kind})").format(wrong=wrong, state=state)
+
+
+def _caught(entry: Entry, mismatch: Mismatch) -> str | None:
+    """The outcome of a case that returns the name of what it has caught."""
+
+    def raised(side: Value | None) -> str | None:
+        found = side and side.type == "str" and re.fullmatch(r"'(\w+Error|StopIteration)'", side.preview[0])
+        return found[1] if found else None
+
+    if not any("py:try" in cause for cause in (entry.key.needs, *entry.causes)):
+        return None
+    eager, converted = raised(mismatch.expected), raised(mismatch.actual)
+    if converted:
+        return f"raises {converted} inside `try`, where eager {f'raises {eager}' if eager else 'does not'}"
+    return eager and f"does not raise eager's {eager} inside `try`"
+
+
+def _special(mismatch: Mismatch) -> str | None:
+    """A NaN, an infinity or a lost gradient points to its cause, as other wrong numbers do not."""
+    if not (worst := mismatch.elements):
+        return None
+    names = {"nan": "NaN", "inf": "infinity", "-inf": "infinity"}
+    wanted, given = names.get(worst.expected), names.get(worst.actual)
+    is_gradient = mismatch.kind is Kind.GRADIENT
+    verb = "has a gradient of" if is_gradient else "returns"
+    if given and given != wanted:
+        return f"{verb} {given} where eager {'has ' + wanted if wanted else 'is finite'}"
+    if wanted and not given:
+        return f"{'has a finite gradient' if is_gradient else 'is finite'} where eager has {wanted}"
+    is_zero = mismatch.actual and mismatch.actual.type == "tensor" and set(mismatch.actual.preview) == {"0"}
+    return "loses a gradient" if is_zero and worst.actual == "0" and is_gradient else None
 
 
 def _ending(entry: Entry, mismatch: Mismatch, error: Error) -> str:
@@ -182,9 +158,22 @@ def _ending(entry: Entry, mismatch: Mismatch, error: Error) -> str:
     return f"raises {error.type}{_WHEN.get(mismatch.phase, '')}"
 
 
+def _opening(message: str) -> str:
+    """What a maintainer would search for: a short message, or else the words that a long one starts with."""
+    sentence = re.split(r"(?<=[.!]) ", message)[0].rstrip(".:!")
+    if _is_steady(sentence):
+        return sentence
+    starts = itertools.accumulate(sentence.split(), lambda start, word: f"{start} {word}")
+    plain = itertools.takewhile(
+        lambda start: _is_steady(start) and not re.search(r"[(\[{/'\"]", start), starts
+    )
+    longest = max(plain, key=len, default="").rstrip(",:;")
+    return f"{longest} ..." if len(longest.split()) >= _LEAST_WORDS else ""
+
+
 def _is_steady(message: str) -> bool:
     """Numbers in a message are those of one case."""
-    return _can_quote(message) and not any(map(str.isdigit, message))
+    return statements.can_quote(message) and not any(map(str.isdigit, message))
 
 
 def _condition(entry: Entry, mismatch: Mismatch) -> str:
@@ -192,7 +181,7 @@ def _condition(entry: Entry, mismatch: Mismatch) -> str:
         return " when the call is repeated"
     if mismatch.call:
         return " on a later call"
-    return " for some inputs" if RARE_VALUES in entry.key.how else ""
+    return " for some inputs" if RARE_VALUES in entry.key.how and not _special(mismatch) else ""
 
 
 def _with_article(noun: str) -> str:

@@ -16,7 +16,7 @@ from torchtrip.harness.triage.failure import Failure
 from torchtrip.harness.triage.identifying import Identity, identify, unreduced, with_aten_key
 from torchtrip.harness.triage.known_entries import Known, KnownEntries
 from torchtrip.harness.triage.minimizing import Minimizer
-from torchtrip.harness.triage.reproducing import reproducer
+from torchtrip.harness.triage.reproducing import reproducer, with_telling_names
 from torchtrip.harness.workers import crashes
 from torchtrip.harness.workers.executor import Cached, Executor, Fresh
 from torchtrip.oracles.types.request import Input
@@ -190,6 +190,10 @@ def restore_original(t: Triage) -> None:
     t.failure = sharing.as_given(t.minimizer, t.original)
 
 
+def name_inputs(t: Triage) -> None:
+    t.failure = with_telling_names(t.minimizer.executor, t.failure)
+
+
 def verify_unpatched(t: Triage) -> Ending | None:
     # A trial is slow for a hang, and on a path that has speed patches.
     steady = 1 if t.is_patched or t.failure.result.kind is Kind.HANG else _STEADY_TRIALS
@@ -255,6 +259,7 @@ CAMPAIGN = (
     key_as_aten,
     stop_if_late,
     look_up,
+    name_inputs,
     verify_unpatched,
     write_entry,
 )

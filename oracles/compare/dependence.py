@@ -87,7 +87,7 @@ def _reached(call: Operation, addresses: Chosen, data: Chosen) -> Mask:
         return first != second
     if call.name in ("scatter", "scatter_add", "scatter_reduce"):
         dim, index = call["dim"], call["index"]
-        lines = call["self"].new_zeros(call["self"].shape, dtype=torch.int64)
+        lines = torch.zeros(call["self"].shape, dtype=torch.int64, device=index.device)
         return lines.scatter_add(dim, index * 0, addresses[id(index)].long()).any(dim, keepdim=True)
     if pool := _POOL_BACKWARD.search(call.name):
         values, indices = (call[name].flatten(-int(pool[1])) for name in ("self", "indices"))

@@ -109,8 +109,11 @@ class Noise(dispatch.TorchDispatchMode):
         # An in-place operator overwrites its operands, so whatever needs them runs first, on copies.
         terms = self._terms(func, name, args, kwargs)
         is_exact = exact_elements(func, args, kwargs, terms)
+        averages = _running_averages(func, name, args, kwargs)
         result = func(*args, **kwargs)
         results = trees.tensors(result)
+        for average, inherited in averages:
+            self._shake(average, inherited)
         if name in NORMS and self._has_negative_variances:
             _spoil_lost_variances(name, *results)
         for position, tensor in enumerate(results):
@@ -139,8 +142,8 @@ class Noise(dispatch.TorchDispatchMode):
             if name in _INTERPOLATING:
                 return [_interpolation_terms(func, args, kwargs)]
             if name in _LINEAR:
-                coarser = _TF32_ULP if _is_in_tf32(name, args[0]) else 1
-                return [sums * coarser for sums in _sum_of_magnitudes(func, name, args, kwargs)]
+                ulp = _TF32_ULP if _is_in_tf32(name, args[0]) else 1
+                return [sums * ulp for sums in _sum_of_magnitudes(func, name, args, kwargs)]
             if name in _FOURIER:
                 return [_butterfly_terms(func(*args, **kwargs), args[1])]
             terms = self._conditioning(func, args, kwargs)
@@ -321,6 +324,18 @@ def _one_pass_statistics(func: Any, name: str, args: Any, kwargs: Any) -> list[t
     statistics = [torch.zeros(()), _finite(mean * inverse_deviation) ** 2 * _finite(inverse_deviation)]
     offset = _offsets(name, output, mean, inverse_deviation)
     return [offset**2 * _finite(output) + offset * (output.numel() / mean.numel()) ** 0.5, *statistics]
+
+
+def _running_averages(
+    func: Any, name: str, args: Any, kwargs: Any
+) -> list[tuple[torch.Tensor, torch.Tensor]]:
+    """Batch norm's, which it updates and does not return, with the terms that may cancel in each."""
+    named = dispatch.named_arguments(func, args, kwargs) if "batch_norm" in name else {}
+    if "momentum" not in named or not (named.get("training") or name.endswith("with_update")):
+        return []
+    mean = _finite(named["input"]).movedim(1, 0).flatten(1).mean(1) * abs(named["momentum"])
+    pairs = (named.get("running_mean"), mean), (named.get("running_var"), 0)
+    return [(x, _finite(x) + batch) for x, batch in pairs if x is not None and is_inexact(x)]
 
 
 def _spoil_lost_variances(

@@ -223,8 +223,8 @@ class _Writer:
         is_own = any(self._own_tolerance())
         if not (self._has_calls or self._has_hook or self._is_crossing or is_own):
             no_grad = self._case.no_grad and "torch.set_grad_enabled(False)"
-            start = lines(no_grad, self._model("model"), self._inputs(0, as_tuple=True))
-            yield from straight_script.bodies(self._reference, self._path, self._mismatch, start)
+            start, inputs = lines(no_grad, self._model("model")), self._inputs(0, as_tuple=True)
+            yield from straight_script.bodies(self._reference, self._path, self._mismatch, start, inputs)
         if audit := self._mismatch.audit:
             if audit.code:
                 yield partial(self._auditing, audit.code)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -13,7 +14,7 @@ from torchtrip.oracles.eager import trees
 from torchtrip.oracles.run.conversion import Conversion, code_by_stage
 from torchtrip.oracles.stages import registry
 from torchtrip.oracles.stages.source import lines
-from torchtrip.oracles.types.mismatch import Mismatch, Phase
+from torchtrip.oracles.types.mismatch import Mismatch, Phase, Where
 from torchtrip.oracles.types.verdicts import Kind
 
 _COMPARED = (Kind.VALUE, Kind.DTYPE, Kind.SHAPE)
@@ -21,17 +22,19 @@ _REQUIRES_GRAD = (
     "{} = {}.requires_grad",
     'assert actual == expected, f"requires_grad: {actual}, in eager: {expected}"',
 )
+_DRAWS = 2000
 _MODEL = re.compile(r"(?<![\w.])model\b")
 
 # Given whether it converts the model.
 Body = Callable[[bool], str]
 
 
-def bodies(reference: Reference, path: str, mismatch: Mismatch, start: str) -> Iterator[Body]:
-    """`start` makes `model` and `args`."""
+def bodies(reference: Reference, path: str, mismatch: Mismatch, start: str, inputs: str) -> Iterator[Body]:
+    """`start` makes `model`, and `inputs` makes `args`."""
     *earlier, last = registry.resolve(path)
     usual, run = last.diagnosis.usual, reference.first_runs[0]
-    if mismatch.call or mismatch.audit or run.error or reference.stateful:
+    is_drawn = bool(mismatch.audit) and mismatch.kind is Kind.VALUE and mismatch.where[:1] == ("output",)
+    if mismatch.call or (mismatch.audit and not is_drawn) or run.error or reference.stateful:
         return
     if any(stage.running.replaces_eager for stage in (*earlier, last)):
         return
@@ -39,10 +42,12 @@ def bodies(reference: Reference, path: str, mismatch: Mismatch, start: str) -> I
     is_copied = any(stage.running.device for stage in (*earlier, last))
     if is_copied and not (usual and mismatch.kind in (*_COMPARED, Kind.EXCEPTION)):
         return
-    if _writes_to_inputs(reference):
+    writes = _writes_to_inputs(reference)
+    if writes and (is_copied or is_drawn or mismatch.right_runs):
         return
     stages = [*earlier, last.changed(**usual.fields) if usual else last]
     capture = Conversion(reference, path, stages).start()
+    capture.reads_buffers = False
     codes, runner = code_by_stage(capture), capture.runner_source()
     if usual and not usual.fits(capture):
         return
@@ -54,6 +59,8 @@ def bodies(reference: Reference, path: str, mismatch: Mismatch, start: str) -> I
     conversion, name = _named(steps)
     call = _MODEL.sub(name, usual.call if usual else "model(*args)")
     if capture.flat and not is_early:
+        if writes:
+            return
         # Any other structure would differ from eager's for no fault of the backend.
         outputs = [node for key, node in run.output.items() if len(key) > 1] or [*run.output.values()]
         if not all(isinstance(x, torch.Tensor) and not x.is_complex() for x in outputs):
@@ -61,8 +68,9 @@ def bodies(reference: Reference, path: str, mismatch: Mismatch, start: str) -> I
         if any(not isinstance(step, int) for key in run.output for step in key[1:]):
             return
         call += "[-1]" if len(run.output) == 1 else f"[-{len(outputs)}:]"
+    start, again = lines(start, inputs), writes and inputs
     if is_early:
-        yield lambda converts: lines(start, 'print("eager:", model(*args))', converts and conversion)
+        yield lambda converts: lines(start, 'print("eager:", model(*args))', again, converts and conversion)
         return
     loop = f"for _ in range({mismatch.right_runs + 1}):\n    " if mismatch.right_runs else ""
 
@@ -71,11 +79,12 @@ def bodies(reference: Reference, path: str, mismatch: Mismatch, start: str) -> I
             start,
             ending[0].format("expected", "model(*args)"),
             converts and conversion,
+            again,
             loop + ending[0].format("actual", call if converts else "model(*args)"),
             *ending[1:],
         )
 
-    if ending := _ending(mismatch):
+    for ending in [_drawing(mismatch)] if is_drawn else _endings(mismatch):
         yield partial(body, ending)
     if mismatch.kind is Kind.GRADIENT:
         yield partial(body, _REQUIRES_GRAD)
@@ -96,23 +105,49 @@ def _named(steps: list[tuple[str, str]]) -> tuple[str, str]:
     return lines(*renamed), name
 
 
-def _ending(mismatch: Mismatch) -> tuple[str, ...]:
-    """The form of each side's statement, and then the lines that compare them."""
+def _endings(mismatch: Mismatch) -> Iterator[tuple[str, ...]]:
+    """Each has the form of a side's statement, and then the lines that compare the two."""
     shown = 'print("eager:", expected)', 'print("converted:", actual)'
     close = "torch.testing.assert_close(actual, expected, equal_nan=True)"
+    sides = [side.type for side in (mismatch.expected, mismatch.actual) if side]
     match mismatch.kind, mismatch.where:
         case Kind.EXCEPTION, _ if mismatch.phase is not Phase.BACKWARD:
-            return "{} = {}", *shown
+            yield "{} = {}", *shown
         case Kind.GRADIENT, ("gradient", "input", int(number)):
-            return f"({{}},) = torch.autograd.grad({{}}.sum(), args[{number}])", *shown, close
+            yield f"({{}},) = torch.autograd.grad({{}}.sum(), args[{number}])", *shown, close
+        case Kind.MUTATION, ("input", int(number)):
+            yield f"{{1}}\n{{0}} = args[{number}]", *shown, close
         case Kind.ALIASING, _ if _sharing(mismatch, "actual"):
-            return (
+            yield (
                 "{} = {}",
                 f"shared_in_eager = {_sharing(mismatch, 'expected')}",
                 f"shared = {_sharing(mismatch, 'actual')}",
                 'assert shared == shared_in_eager, f"shared memory: {shared}, in eager: {shared_in_eager}"',
             )
-    return ("{} = {}", *shown, close) if mismatch.kind in _COMPARED else ()
+        case kind, ("output", *_) if kind in (*_COMPARED, Kind.STRUCTURE):
+            if kind in _COMPARED and set(sides) <= {"tensor"}:
+                yield "{} = {}", *shown, close
+            part = "{}" + _indices(mismatch.where)
+            if "iterator" in sides:
+                part = f"list({part})"
+            # Other outputs may be of kinds that assert_close refuses.
+            is_close = set(sides) == {"tensor"} and kind in _COMPARED
+            yield f"{{}} = {part}", *shown, close if is_close else "assert repr(actual) == repr(expected)"
+
+
+def _indices(where: Where) -> str:
+    return "".join(f"[{step}]" for step in itertools.takewhile(lambda step: type(step) is int, where[1:]))
+
+
+def _drawing(mismatch: Mismatch) -> tuple[str, ...]:
+    return (
+        f"{{}} = torch.stack([{{}}{_indices(mismatch.where)} for _ in range({_DRAWS})]).double()",
+        'print("eager:", expected.mean(0), "+-", expected.std(0))',
+        'print("converted:", actual.mean(0), "+-", actual.std(0))',
+        "noise = 0.2 * expected.std(0).max().item()  # six standard errors",
+        "torch.testing.assert_close(actual.mean(0), expected.mean(0), rtol=0, atol=noise)",
+        "torch.testing.assert_close(actual.std(0), expected.std(0), rtol=0, atol=noise)",
+    )
 
 
 def _sharing(mismatch: Mismatch, output: str) -> str:
@@ -126,7 +161,7 @@ def _sharing(mismatch: Mismatch, output: str) -> str:
 
 
 def _writes_to_inputs(reference: Reference) -> bool:
-    """Both sides get the same tensors, so the second would be given other values."""
+    """Then each side needs tensors of its own."""
     given = trees.tensors(arguments := reference.case.calls()[0].args)
     versions = [x._version for x in given]
     with torch.no_grad():

@@ -19,7 +19,7 @@ from collections.abc import Callable, Iterator
 import torch
 
 from torchtrip.oracles.compare.reference import Reference
-from torchtrip.oracles.compat import dispatch, dynamo, jit, speed_patches, turns
+from torchtrip.oracles.compat import dispatch, dynamo, jit, parameters, speed_patches, turns
 from torchtrip.oracles.compat import export as compat_export
 from torchtrip.oracles.diagnose import (
     baseline,
@@ -346,6 +346,10 @@ def reproducers(request: Request, mismatch: Mismatch, timeout: float, crosses: b
     with judging(request) as judge:
         source = request.input.source
         return reproducer.candidates(judge.reference, source, request.path, mismatch, timeout, crosses)
+
+
+def parameter_names(request: Request, callee: str, count: int) -> list[str]:
+    return parameters.names(callee, count)
 
 
 def record(request: Request, question: Json) -> Json:

@@ -1,5 +1,6 @@
 import contextlib
 import dataclasses
+import re
 
 import pytest
 import torch
@@ -49,6 +50,13 @@ def has(mutator, *texts):
 def test_arguments_go_to_their_neighbours_and_operands_become_equal():
     assert has(arguments.change_argument, "unfold(0, 2, 3)", "b * -0.5", "(y - x)", "(x - x)", ".sum(0)")
     assert has(arguments.change_argument, "torch.zeros_like(")
+
+
+def test_a_mode_stays_among_those_that_exist():
+    call = "torch.grid_sampler_2d(x[None, None], y.view(1, 3, 3, 2), 1, 0, True)"
+    found = drafts(arguments.change_argument, 200, SOURCE.replace("b * 0.5", call))
+    modes = {re.search(r"\), (\S+), (\S+), \w+\)", draft.source).groups() for draft in found}
+    assert {mode for pair in modes for mode in pair} == {"0", "1", "2"}
 
 
 def test_a_literal_becomes_a_parameter_that_a_later_call_changes():

@@ -36,6 +36,20 @@ def test_other_operators_may_lead_to_one_function_with_one_trigger(new, known):
     assert not is_way_into(dataclasses.replace(new, key=unreduced), known)
 
 
+def on(path, evidence):
+    return dataclasses.replace(evidence, key=dataclasses.replace(evidence.key, path=path))
+
+
+def test_one_error_with_one_trigger_may_come_from_a_trace_or_a_script():
+    known = on("script+freeze", error("conv2d data:float64", culprit=PASS))
+    assert is_way_into(on("trace+freeze", error("conv1d data:float64", culprit=PASS[:1])), known)
+    assert not is_way_into(on("trace+freeze", error("conv2d data:float64 data:0-d", culprit=PASS)), known)
+    assert not is_way_into(on("trace+save+freeze", error("conv1d data:float64", culprit=PASS)), known)
+    assert not is_way_into(
+        on("trace+freeze", wrong(PASS, "conv2d")), on("script+freeze", wrong(PASS, "conv2d"))
+    )
+
+
 @pytest.mark.parametrize(
     ("new", "known"),
     [

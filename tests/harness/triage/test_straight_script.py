@@ -2,6 +2,8 @@
 
 import pytest
 
+from torchtrip.harness.triage.failure import Failure
+from torchtrip.harness.triage.reproducing import standalone, with_telling_names
 from torchtrip.oracles.types.mismatch import Mismatch, Phase
 from torchtrip.oracles.types.request import Input, Request
 from torchtrip.oracles.types.verdicts import Kind
@@ -23,6 +25,36 @@ def test_it_passes_where_the_conversion_is_right(executor, model, path, body):
     block = first_block(executor, source := model(body), path)
     script = Request(Input(f"{source}\n\n{block}"), path, fresh=True)
     assert "def " not in block and executor.call("run_script", script, arguments=[]) is None
+
+
+COMPILING = "torch.compiler.is_compiling()"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("body", "shown"),
+    [
+        (f"return x + 1, [1] if {COMPILING} else 'a'", "repr(actual) == repr(expected)"),
+        (f"return x + 1, iter([1, 2] if {COMPILING} else [1])", "list(compiled(*args)[1])"),
+        (f"x.add_(1 + {COMPILING})", "actual = args[0]"),
+        (f"return torch.rand_like(x) + {COMPILING}", "standard errors"),
+    ],
+)
+def test_it_shows_what_differs_with_no_helper(executor, model, body, shown):
+    script = standalone(executor, Failure.of(executor, Input(model(body)), "compile:backend=eager"))
+    assert shown in script and "def run(" not in script
+
+
+def test_inputs_are_named_as_torch_names_them(executor):
+    source = f"""import torch
+class Model(torch.nn.Module):
+    def forward(self, x, y, z):
+        return torch.ops.aten.native_layer_norm(x, [4], y, z, 0.1)[0] + {COMPILING}
+def get_inputs():
+    return [torch.randn(4), torch.randn(4), torch.randn(4)]
+"""
+    named = with_telling_names(executor, Failure.of(executor, Input(source), "compile:backend=eager"))
+    assert "forward(self, x, weight, bias)" in named.case.source
 
 
 @pytest.mark.parametrize("body", ["return x.add_(1)", "return {'a': x + 1}", "return x + 1, 3"])

@@ -43,6 +43,11 @@ def test_the_component_is_the_part_at_fault_with_the_options_that_it_needs():
         (("add", "py:aliased-inputs"), "return x + x", "`x + x` with inputs that share memory"),
         (("py:buffer-rebind",), "self.state = x\nreturn x", "a model with an assignment to a buffer"),
         (("py:no-grad", "py:with"), "with torch.no_grad():\n    x = -x\nreturn x", "a model with no_grad"),
+        (
+            ("data:int8", "gelu", "softmax"),
+            "return x.softmax(0).gelu()",
+            "`softmax` followed by `gelu`, with int8,",
+        ),
         (("add",), "return x + len('`')", "`add`"),
         (("add",), "return x + 0.6614", "`add`"),
         (("any:arithmetic", "data:bool"), "return self.f(x)", "arithmetic of bool"),
@@ -55,6 +60,10 @@ def test_the_statement_names_what_the_failure_needs(model, cause, body, statemen
 
 def differing(kind, expected, actual, **fields):
     return Mismatch(kind, "", Phase.CALL, 0, ("output",), expected=expected, actual=actual, **fields)
+
+
+def wrong_element(expected, actual, kind=Kind.VALUE):
+    return dataclasses.replace(WRONG, kind=kind, elements=Elements(1, 4, (0,), expected, actual, None, None))
 
 
 def raising(headline, phase=Phase.CALL, kind=Kind.EXCEPTION):
@@ -82,6 +91,15 @@ def raising(headline, phase=Phase.CALL, kind=Kind.EXCEPTION):
         ),
         (raising("'weight'", Phase.LOAD), "raises KeyError on loading: 'weight'"),
         (raising("no size 17 in /"), "raises KeyError"),
+        (raising("The kernel is not usable! Try 3 more."), "raises KeyError: The kernel is not usable"),
+        (raising("the axis must be below 3, not 7"), "raises KeyError: the axis must be below ..."),
+        (wrong_element("0.5", "nan"), "returns NaN where eager is finite"),
+        (wrong_element("-inf", "2"), "is finite where eager has infinity"),
+        (wrong_element("1", "inf", Kind.GRADIENT), "has a gradient of infinity where eager is finite"),
+        (
+            differing(Kind.STRUCTURE, Value("iterator", length=0), Value("iterator", length=2)),
+            "leaves more items in an iterator than eager",
+        ),
         (raising("no such key", kind=Kind.MISSING_EXCEPTION), "does not raise eager's KeyError"),
         (
             Mismatch(Kind.CRASH, "", Phase.CALL, error=Error("", "SIGFPE", signal="SIGFPE")),
@@ -92,6 +110,15 @@ def raising(headline, phase=Phase.CALL, kind=Kind.EXCEPTION):
 )
 def test_the_outcome_has_no_value_of_one_case(mismatch, outcome):
     assert titled(("glu",), mismatch) == f"torch.export: `glu` {outcome}"
+
+
+def test_a_caught_error_is_named_in_place_of_the_code_that_catches_it(model):
+    body = "try:\n    a = {1} & {2: x}.keys()\nexcept Exception as error:\n    a = type(error).__name__"
+    caught = differing(Kind.STRUCTURE, Value("set", length=0), Value("str", ("'TypeError'",)))
+    cause, source = ("bitwise_and", "py:set", "py:try", "py:type"), model(f"{body}\nreturn x + 1, a")
+    assert titled(cause, caught, source, "compile:backend=eager", ("compile", "dynamo")) == (
+        "Dynamo: `{1} & {2: x}.keys()` raises TypeError inside `try`, where eager does not"
+    )
 
 
 def test_an_audit_speaks_for_itself():

@@ -363,3 +363,14 @@ def test_rounding_in_a_result_that_should_be_zero_passes(source, planted):
     for body, verdict in (("x * 1.1 - x * 1.1", Verdict.PASS), ("x.clamp(max=0)", Verdict.FINDING)):
         text = source(f"return {body}", "torch.ones(2)")
         assert planted(text, lambda model: lambda x: model(x) + 1e-7).verdict is verdict
+
+
+def test_a_running_average_that_cancels_may_round_and_must_be_right(source, planted):
+    def with_inputs(body):
+        inputs = "x := torch.randn(7, 64) * 40, x.mean(0) * -3"
+        return source(f"w = torch.ones(64)\n{body}", inputs, parameters="x, mean")
+
+    update = "torch.native_batch_norm(x, w, w, mean, w.clone(), True, {}, 1.0)"
+    eager, by_hand = with_inputs(update.format(0.75)), with_inputs("mean.lerp_(x.sum(0) * (1 / 7), 0.75)")
+    assert planted(eager, by_hand).verdict is not Verdict.FINDING
+    assert planted(eager, with_inputs(update.format(0.7501))).verdict is Verdict.FINDING
