@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from torchtrip.harness.reducer import features, layout, trees, vocabulary
 
 _USUAL_PARAMETERS: dict[str, Sequence[str]] = {"backward": ["grad"], "setup_context": ["inputs", "output"]}
+_USUAL: dict[str | None, float] = {"eps": 1e-5, "momentum": 0.1}
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,21 @@ def after_parameters(tree: ast.Module, declared: Callable[[str, int], Sequence[s
                     chosen[old] = Renaming(forward, old, _numbered(new, taken))
     # The first operand is `x`, whatever else it goes to.
     return renamed(tree, [each for each in chosen.values() if each.old != "x"])
+
+
+def with_usual_values(tree: ast.Module, declared: Callable[[str, int], Sequence[str]]) -> ast.Module:
+    """The plainest float is no epsilon that a reader would believe."""
+    usual: dict[ast.AST, ast.AST] = {}
+    for call in trees.every(ast.Call, tree):
+        is_asked = trees.callee(call).startswith("torch.") and any(map(_is_float, call.args))
+        names = declared(trees.callee(call), len(call.args)) if is_asked else ()
+        given = (*zip(names, call.args, strict=False), *((each.arg, each.value) for each in call.keywords))
+        usual |= {x: ast.Constant(_USUAL[name]) for name, x in given if name in _USUAL and _is_float(x)}
+    return trees.edit(tree, usual)
+
+
+def _is_float(node: ast.expr) -> bool:
+    return isinstance(node, ast.Constant) and isinstance(node.value, float)
 
 
 def _says_something(name: str) -> bool:

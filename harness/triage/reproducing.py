@@ -37,16 +37,23 @@ def reproducer(executor: Executor, failure: Failure) -> str:
     return standalone(executor, failure) or _through_torchtrip(failure)
 
 
-def with_telling_names(executor: Executor, failure: Failure) -> Failure:
+def as_a_person_writes(executor: Executor, failure: Failure) -> Failure:
+    """With torch's names for the inputs, and usual values for the arguments that do not matter."""
+
     def declared(function: str, count: int) -> list[str]:
         return executor.ask("parameter_names", failure.case, failure.path, callee=function, count=count) or []
 
-    tree = trees.parse(failure.case.source)
-    if ast.dump(renamed := naming.after_parameters(tree, declared)) == ast.dump(tree):
-        return failure
-    case = failure.with_source(printing.show(renamed))
-    result = executor.blame(case, failure.path)
-    return Failure(case, result) if result.kind and failure.is_repeated_exactly_by(result) else failure
+    for change in (naming.after_parameters, naming.with_usual_values):
+        tree = trees.parse(failure.case.source)
+        if ast.dump(changed := change(tree, declared)) != ast.dump(tree):
+            found = Failure.of(executor, failure.with_source(printing.show(changed)), failure.path)
+            if (
+                found
+                and failure.is_repeated_by(found.result)
+                and found.mismatch.where == failure.mismatch.where
+            ):
+                failure = found
+    return failure
 
 
 def _definitions(failure: Failure) -> str:

@@ -31,6 +31,8 @@ _SILENT = {
 _MOST_BESIDE_A_PATTERN = 3
 # Fewer words of a message than these say nothing.
 _LEAST_WORDS = 4
+# Their frames only pass a call on to C++.
+_CALLERS = ("torch.nn.", "torch._ops", "torch.jit.", "torch.autograd.", "torch.utils.")
 _WHEN = {Phase.CONVERT: " in conversion", Phase.LOAD: " on loading", Phase.BACKWARD: " in backward"}
 # They only show what a statement has raised.
 _CATCHING = ("py:try", "py:type")
@@ -61,7 +63,17 @@ def title(entry: Entry, source: str) -> str:
         return f"{head}: for {statement.rstrip(',')}, {mismatch.audit.summary}{_condition(entry, mismatch)}"
     text = f"{head}: {statement} {_outcome(entry, mismatch)}{_condition(entry, mismatch)}"
     error = mismatch.error if mismatch.kind is Kind.EXCEPTION else None
-    return f"{text}: {said}" if error and (said := _opening(error.headline)) else text
+    if error and (said := _opening(error.headline.partition("from user code")[0])):
+        return f"{text}: {said}"
+    # An assertion with no message is known by its place.
+    if error and error.frame and (error.type == "AssertionError" or entry.rank is Rank.INTERNAL_ASSERT):
+        module, _, function = error.frame.partition(":")
+        return (
+            f"{text.replace(_WHEN[Phase.CONVERT], '')} in `{function}`"
+            if not module.startswith(_CALLERS)
+            else text
+        )
+    return text
 
 
 def place(culprit: Sequence[str]) -> str:
@@ -165,7 +177,7 @@ def _opening(message: str) -> str:
         return sentence
     starts = itertools.accumulate(sentence.split(), lambda start, word: f"{start} {word}")
     plain = itertools.takewhile(
-        lambda start: _is_steady(start) and not re.search(r"[(\[{/'\"]", start), starts
+        lambda start: _is_steady(start) and not re.search(r"[\[{</'\"]", start), starts
     )
     longest = max(plain, key=len, default="").rstrip(",:;")
     return f"{longest} ..." if len(longest.split()) >= _LEAST_WORDS else ""

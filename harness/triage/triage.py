@@ -16,7 +16,7 @@ from torchtrip.harness.triage.failure import Failure
 from torchtrip.harness.triage.identifying import Identity, identify, unreduced, with_aten_key
 from torchtrip.harness.triage.known_entries import Known, KnownEntries
 from torchtrip.harness.triage.minimizing import Minimizer
-from torchtrip.harness.triage.reproducing import reproducer, with_telling_names
+from torchtrip.harness.triage.reproducing import as_a_person_writes, reproducer
 from torchtrip.harness.workers import crashes
 from torchtrip.harness.workers.executor import Cached, Executor, Fresh
 from torchtrip.oracles.types.request import Input
@@ -190,8 +190,8 @@ def restore_original(t: Triage) -> None:
     t.failure = sharing.as_given(t.minimizer, t.original)
 
 
-def name_inputs(t: Triage) -> None:
-    t.failure = with_telling_names(t.minimizer.executor, t.failure)
+def polish(t: Triage) -> None:
+    t.failure = as_a_person_writes(t.minimizer.executor, t.failure)
 
 
 def verify_unpatched(t: Triage) -> Ending | None:
@@ -259,7 +259,7 @@ CAMPAIGN = (
     key_as_aten,
     stop_if_late,
     look_up,
-    name_inputs,
+    polish,
     verify_unpatched,
     write_entry,
 )

@@ -80,7 +80,8 @@ class Build:
         """Whether its cases may pause for a compiler, which they then share."""
         last = self.resolve(path)[-1]
         is_stand_in = last.stand_in in paths.Path(path).parts[-1].settings
-        return self.is_slow(path) and last.gives == "compiled" and not is_stand_in
+        is_on_cpu = "device" not in paths.Path(path).parts[-1].options
+        return self.is_slow(path) and last.gives == "compiled" and is_on_cpu and not is_stand_in
 
     def stand_in(self, path: str) -> paths.Path | None:
         """A cheaper path that does most of this one's work. It may be unavailable."""

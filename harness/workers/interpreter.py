@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import logging
 import os
 import shutil
@@ -21,6 +22,7 @@ from torchtrip.oracles.types import paths, records
 SERVICES = "torchtrip.oracles.worker.services"
 # A first import of torch, with nothing compiled or cached yet, can take minutes on a network disk.
 _STARTING = Limits(seconds=600)
+_NO_GPU = "no GPU"
 
 
 class Closed(Exception):
@@ -30,11 +32,13 @@ class Closed(Exception):
 class _Parent:
     """A worker that has imported what one family of paths needs, and only ever forks."""
 
-    def __init__(self) -> None:
+    def __init__(self, sees_gpu: bool) -> None:
         self.lock = threading.Lock()
         self.worker: Worker | None = None
         # In order, each preparation with its arguments.
         self.prepared: dict[str, tuple[str, dict[str, Any]]] = {}
+        if not sees_gpu:
+            self.prepared[_NO_GPU] = f"{SERVICES}:hide_gpu", {}
 
 
 class Interpreter:
@@ -104,27 +108,35 @@ class Interpreter:
             scratch.require_room(str(error))
             return f"loading it fails: {error}"
 
-    def family(self, path: str) -> tuple[str, ...]:
+    @functools.cached_property
+    def _has_gpu(self) -> bool:
+        # This worker is thrown away, since to ask is to start the driver.
+        with contextlib.closing(self._fork_root()) as worker:
+            return bool(worker.ask(f"{SERVICES}:has_gpu", _STARTING))
+
+    def family(self, path: str, warm: bool = False) -> tuple[str, ...]:
         """Paths of one family share workers. XLA stays apart, so that its patches reach no other path.
 
-        So does a path on a GPU: a fork cannot use CUDA once another path's warm-up has started it.
+        A warm-up starts CUDA if it sees a GPU, even for a model on the CPU, and then no fork can use it or
+        compile at all. So a parent that is warmed up sees none, unless its paths are on the GPU.
         """
-        device = paths.Path(path).parts[0].options.get("device")
-        return (*self.build.resolve(path)[0].imports[:1], *([device] if device else []))
+        is_blind = warm and not paths.Path(path).parts[0].options.get("device") and self._has_gpu
+        return (*self.build.resolve(path)[0].imports[:1], *[_NO_GPU] * is_blind)
 
-    def fork_for(self, path: str) -> Worker:
-        return self.fork(self.family(path), f"{SERVICES}:preload", path=path)
+    def fork_for(self, path: str, warm: bool = False) -> Worker:
+        return self.fork(self.family(path, warm), f"{SERVICES}:preload", path=path)
 
     def warm_up(self, path: str, probes: bool = False, watched: Mapping[str, str] = {}) -> None:
         """With `probes`, it readies the path for measuring lines, in the `watched` files too."""
         if path in self.warm and (not probes or path in self.probed):
             return
+        family = self.family(path, warm=True)
         # A backend that cannot convert even the tiny model shows it on the first case.
         with contextlib.suppress(Lost, Raised):
-            self.fork(self.family(path), f"{SERVICES}:preload", path=path, warm=True).close()
+            self.fork(family, f"{SERVICES}:preload", path=path, warm=True).close()
         if probes:
             try:
-                self.fork(self.family(path), f"{SERVICES}:prepare_probes", path=path, watched=watched).close()
+                self.fork(family, f"{SERVICES}:prepare_probes", path=path, watched=watched).close()
             except (Lost, Raised) as error:
                 self.check_open()
                 raise Problem(
@@ -139,7 +151,7 @@ class Interpreter:
 
     def fork(self, family: tuple[str, ...], preparation: str, **arguments: Any) -> Worker:
         """A new worker, whose parent has called `preparation` once."""
-        parent = self._parents.setdefault(family, _Parent())
+        parent = self._parents.setdefault(family, _Parent(sees_gpu=_NO_GPU not in family))
         with parent.lock:
             try:
                 return self._fork_from(parent, preparation, arguments)

@@ -83,12 +83,13 @@ class WorkerExecutor(Executor):
 
     def _slot(self, request: Request) -> _Slot:
         slots: dict[object, _Slot] = vars(self._local).setdefault("slots", {})
-        key, source = (self.interpreter.family(request.path), request.patched), request.input.source
+        key = self.interpreter.family(request.path, request.patched), request.patched
+        source = request.input.source
         slot = slots.get(key)
         if slot is None or not self._can_take(slot, request):
             if slot:
                 slot.worker.close()
-            slot = slots[key] = self._start(request.path)
+            slot = slots[key] = self._start(request.path, request.patched)
         slot.last_used = time.monotonic()
         for other in slots.values():
             if other.last_used < slot.last_used - _IDLE_SECONDS:
@@ -114,10 +115,10 @@ class WorkerExecutor(Executor):
         most = min(self.limits.gigabytes / 2, slot.first_gigabytes + _MOST_GROWTH_GIGABYTES)
         return slot.cases < _CASES_PER_WORKER and gigabytes <= most
 
-    def _start(self, path: str) -> _Slot:
+    def _start(self, path: str, patched: bool) -> _Slot:
         try:
             warm, probed = self.interpreter.warm, self.interpreter.probed
-            return _Slot(self.interpreter.fork_for(path), warm, probed)
+            return _Slot(self.interpreter.fork_for(path, patched), warm, probed)
         except (Lost, Raised, OSError) as error:
             self.interpreter.check_open()
             scratch.require_room(str(error))

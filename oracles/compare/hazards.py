@@ -277,6 +277,7 @@ REPEATED = "repeated-index"
 FACTORS = "non-unique-factorization"
 _POOLS = "max_pool2d_with_indices max_pool3d_with_indices adaptive_max_pool2d adaptive_max_pool3d"
 _UPSAMPLING = "upsample_linear1d upsample_bilinear2d upsample_bicubic2d upsample_trilinear3d"
+_BATCH_NORMS = "native_batch_norm _native_batch_norm_legit _batch_norm_with_update"
 _REDUCTIONS = "sum prod cumsum cumprod nansum"
 # argmax, argmin, max and min are absent: they are documented to give the first of equal elements.
 _HAZARDS = (
@@ -316,6 +317,7 @@ _HAZARDS = (
     Hazard(FACTORS, "linalg_eig linalg_eigvals _linalg_eigvals linalg_qr geqrf", lambda a: True),
     Hazard(FACTORS, "linalg_lu linalg_lu_factor_ex linalg_ldl_factor_ex", lambda a: True),
     Hazard("overlapping-write", EVERY, overlap.contested, (0,)),
+    Hazard("overlapping-write", _BATCH_NORMS, overlap.writes_a_second_operand),
 )
 
 

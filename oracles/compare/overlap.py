@@ -42,6 +42,13 @@ def contested(call: Operation) -> Mask:
     return mask
 
 
+def writes_a_second_operand(call: Operation) -> bool:
+    """Whether a tensor that it writes to is given to it under another name too."""
+    written = trees.tensors(dispatch.written_arguments(call.func, call.named))
+    given = trees.tensors(list(call.named.values()))
+    return any(sum(x is other for other in given) > 1 for x in written)
+
+
 def _length(tensor: torch.Tensor) -> int:
     return tensor.untyped_storage().nbytes() // tensor.element_size()
 

@@ -87,6 +87,14 @@ def describe() -> Json:
     }
 
 
+def has_gpu() -> bool:
+    return torch.cuda.is_available()
+
+
+def hide_gpu() -> None:
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+
 def preload(path: Path, warm: bool = False) -> None:
     """Import what the path needs. With `warm`, also convert a tiny model to fill torch's lazy tables."""
     stages = registry.resolve(path)

@@ -3,7 +3,7 @@
 import pytest
 
 from torchtrip.harness.triage.failure import Failure
-from torchtrip.harness.triage.reproducing import standalone, with_telling_names
+from torchtrip.harness.triage.reproducing import as_a_person_writes, standalone
 from torchtrip.oracles.types.mismatch import Mismatch, Phase
 from torchtrip.oracles.types.request import Input, Request
 from torchtrip.oracles.types.verdicts import Kind
@@ -53,8 +53,8 @@ class Model(torch.nn.Module):
 def get_inputs():
     return [torch.randn(4), torch.randn(4), torch.randn(4)]
 """
-    named = with_telling_names(executor, Failure.of(executor, Input(source), "compile:backend=eager"))
-    assert "forward(self, x, weight, bias)" in named.case.source
+    named = as_a_person_writes(executor, Failure.of(executor, Input(source), "compile:backend=eager"))
+    assert "forward(self, x, weight, bias)" in named.case.source and "1e-05" in named.case.source
 
 
 @pytest.mark.parametrize("body", ["return x.add_(1)", "return {'a': x + 1}", "return x + 1, 3"])

@@ -374,3 +374,13 @@ def test_a_running_average_that_cancels_may_round_and_must_be_right(source, plan
     eager, by_hand = with_inputs(update.format(0.75)), with_inputs("mean.lerp_(x.sum(0) * (1 / 7), 0.75)")
     assert planted(eager, by_hand).verdict is not Verdict.FINDING
     assert planted(eager, with_inputs(update.format(0.7501))).verdict is Verdict.FINDING
+
+
+def test_a_running_average_that_is_the_bias_too_leaves_the_result_open(source, planted):
+    def case(body):
+        return source(body, "torch.randn(3, 4), torch.randn(4), torch.rand(4)", parameters="x, bias, var")
+
+    norm = "return torch.native_batch_norm(x, None, bias, {}, var, True, 0.5, 0.1)[0]"
+    assert planted(case(norm.format("bias")), case(norm.format("bias") + " + 1")).rule == "overlapping-write"
+    apart = norm.format("bias.clone()")
+    assert planted(case(apart), case(apart + " + 1")).verdict is Verdict.FINDING

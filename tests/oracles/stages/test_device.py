@@ -1,5 +1,8 @@
 """`compile:device=cuda`. Where there is no GPU, a dtype stands in for the device: `to` takes either."""
 
+import subprocess
+import sys
+
 import pytest
 import torch
 
@@ -72,3 +75,23 @@ def test_on_a_gpu_racing_writes_are_no_finding(source, judge):
 def test_on_a_gpu_a_small_error_is_a_finding(source, judge):
     text = source("return self.layer(x.outer(x)) * (1 + torch.compiler.is_compiling() / 1000)", init=LAYER)
     assert judge(text, PATH).verdict is Verdict.FINDING
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+def test_beside_a_gpu_a_campaign_compiles_for_the_cpu(tmp_path):
+    options = (
+        "--paths",
+        "compile",
+        "--cases",
+        "2",
+        "--ops",
+        "1",
+        "--seed",
+        "1",
+        "--no-minimize",
+        "--jobs",
+        "1",
+    )
+    command = sys.executable, "-m", "torchtrip", "fuzz", *options
+    assert "2 comparisons" in subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
