@@ -63,10 +63,17 @@ def _patches() -> Any:
     return _module(f"{__package__}.triton_patches")
 
 
+@functools.cache
+def _real_libdevice() -> dict[str, Any]:
+    """As it is before the first patch. Triton's compiler refuses the stand-ins."""
+    return dict(vars(_patches().tl.extra.libdevice))
+
+
 @contextlib.contextmanager
 def interpreting(names: Sequence[str] = PATCHES) -> Iterator[None]:
     """Other paths share the process, so every patch is undone."""
     patches = _patches()
+    _real_libdevice()
     with contextlib.ExitStack() as stack:
 
         def patch(owner: Any, name: str, value: Any) -> None:
@@ -124,7 +131,10 @@ def _is_rejected(kernel: Any) -> bool:
     """Whether Triton refuses to compile the kernel for an H100. This needs no GPU."""
     compiler, meta, function = _module("triton.compiler"), kernel.triton_meta, kernel.fn.fn
     try:
-        with mock.patch.dict(os.environ, TRITON_INTERPRET="0"):
+        with (
+            mock.patch.dict(os.environ, TRITON_INTERPRET="0"),
+            mock.patch.dict(vars(_patches().tl.extra.libdevice), _real_libdevice()),
+        ):
             real = runpy.run_path(function.__code__.co_filename)[function.__name__].fn
             constants = {**meta["constants"], **kernel.configs[0].kwargs}
             constants = {name: value for name, value in constants.items() if name in real.arg_names}

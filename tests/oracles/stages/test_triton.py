@@ -106,6 +106,8 @@ def test_a_kernel_that_triton_rejects_is_a_finding(source, judge, plant):
 def test_a_kernel_that_only_the_interpreter_cannot_run_is_no_finding(source, judge, plant):
     plant(r"tl_math\.sin", "libdevice.fast_sinf")
     assert judge(source("return x.sin()"), PATH).rule == triton_codegen.GAP.name
+    # Triton's compiler must not be given the interpreter's stand-in for erf.
+    assert judge(source("return x.sin().erf()"), PATH).rule == triton_codegen.GAP.name
 
 
 def test_a_fault_of_plain_inductor_is_blamed_on_it(source, judge, monkeypatch):
