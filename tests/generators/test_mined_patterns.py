@@ -5,7 +5,8 @@ import torch
 
 from torchtrip.generators.base import sandbox
 from torchtrip.generators.base.chooser import SeededChooser
-from torchtrip.generators.base.options import GeneratorOptions
+from torchtrip.generators.base.options import GeneratorOptions, OptionsError
+from torchtrip.generators.generate import validate
 from torchtrip.generators.mined.patterns import PATTERNS, cases, instances, neighbours
 from torchtrip.oracles.eager.case import load_case
 from torchtrip.oracles.run.judge import judge_source
@@ -141,3 +142,8 @@ def test_a_changed_handler_replacement_or_condition_leads_to_its_pattern(functio
     item("compile", "")
     options = GeneratorOptions(("compile",), near=(Changed("passes.py", function).words,))
     assert {each.rewrite.family for each in PATTERNS.walked(options)} == {family}
+
+
+def test_a_catalogue_with_nothing_for_the_paths_is_refused_at_once():
+    with pytest.raises(OptionsError, match="has nothing for these paths"):
+        validate(GeneratorOptions(("trace",), enable=("mined-patterns",)))
