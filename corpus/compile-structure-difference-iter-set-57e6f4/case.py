@@ -12,9 +12,12 @@ def get_inputs():
 
 
 if __name__ == "__main__":
-    # Plain torch has no short way to show this one.
-    import subprocess
-    import sys
-
-    command = [sys.executable, "-m", "torchtrip", "check", __file__, "--paths", "compile:backend=eager"]
-    sys.exit(subprocess.run([*command, "--vary", "0", *sys.argv[1:]]).returncode)
+    model = Model().eval()
+    torch.manual_seed(1)
+    args = tuple(get_inputs())
+    expected = list(model(*args)[2])
+    compiled = torch.compile(model, backend='eager')
+    actual = list(compiled(*args)[2])
+    print("eager:", expected)
+    print("converted:", actual)
+    assert repr(actual) == repr(expected)

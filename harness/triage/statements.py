@@ -46,7 +46,8 @@ def statement(
     data = [need.phrase for need in cause if need.family == "data" and need not in _SETTINGS]
     features = [need for need in cause if need.family in ("py", "option", "setting") or need in _SETTINGS]
     # A plain operator, or none, says less than the code does.
-    if (is_python or vocabulary.UNREMARKABLE.issuperset(needs.operators(cause))) and (code := _code(tree)):
+    is_plain = is_python or vocabulary.UNREMARKABLE.issuperset(needs.operators(cause))
+    if is_plain and (code := _code(tree)) and not (is_python and operators and "; " in code):
         operators = [code]
         features = [need for need in features if need in _UNSEEN or need.family == "setting"]
     phrases = [phrase for need in features for phrase in _phrases(need, tree)]

@@ -116,6 +116,8 @@ def _outcome(entry: Entry, mismatch: Mismatch) -> str:
             if expected.type == "iterator":
                 return f"leaves {'more' if is_longer else 'fewer'} items in an iterator than eager"
             return f"gives {_with_article(actual.type)} with too {'many' if is_longer else 'few'} items"
+    if expected and actual and expected.type == actual.type == "bool":
+        return f"gives {actual.preview[0]} instead of {expected.preview[0]}"
     if kind is Kind.SHAPE and (rank := next((how for how in entry.key.how if "dimensions" in how), None)):
         return f"returns {rank} than eager"
     if kind in (Kind.VALUE, Kind.GRADIENT) and (special := _special(mismatch)):

@@ -93,6 +93,10 @@ def raising(headline, phase=Phase.CALL, kind=Kind.EXCEPTION):
         (raising("no size 17 in /"), "raises KeyError"),
         (raising("The kernel is not usable! Try 3 more."), "raises KeyError: The kernel is not usable"),
         (raising("the axis must be below 3, not 7"), "raises KeyError: the axis must be below ..."),
+        (
+            differing(Kind.VALUE, Value("bool", ("True",)), Value("bool", ("False",))),
+            "gives False instead of True",
+        ),
         (wrong_element("0.5", "nan"), "returns NaN where eager is finite"),
         (wrong_element("-inf", "2"), "is finite where eager has infinity"),
         (wrong_element("1", "inf", Kind.GRADIENT), "has a gradient of infinity where eager is finite"),

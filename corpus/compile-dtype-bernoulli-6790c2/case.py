@@ -1,0 +1,24 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return torch.bernoulli(x, 0.75)
+
+
+def get_inputs():
+    return [torch.randn(2)]
+
+
+if __name__ == "__main__":
+    torch.set_default_device("cuda")
+
+    model = Model().eval()
+    torch.manual_seed(1)
+    args = tuple(get_inputs())
+    expected = model(*args)
+    compiled = torch.compile(model, backend='aot_eager_decomp_partition')
+    actual = compiled(*args)
+    print("eager:", expected)
+    print("converted:", actual)
+    torch.testing.assert_close(actual, expected, equal_nan=True)

@@ -1,0 +1,22 @@
+import torch.nn.functional
+import torch.nn.modules.utils
+import torch
+
+
+class Model(torch.nn.Module):
+    def forward(self):
+        return torch.nn.modules.utils._ntuple(slice(3))
+
+
+def get_inputs():
+    return []
+
+
+if __name__ == "__main__":
+    model = Model().eval()
+    args = tuple(get_inputs())
+    expected = model(*args)
+    compiled = torch.compile(model, backend='eager')
+    actual = compiled(*args)
+    print("eager:", expected)
+    print("converted:", actual)

@@ -1,0 +1,20 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def forward(self):
+        return getattr(slice(5), "tag.shape", 2.0)
+
+
+def get_inputs():
+    return []
+
+
+if __name__ == "__main__":
+    model = Model().eval()
+    args = tuple(get_inputs())
+    expected = model(*args)
+    compiled = torch.compile(model, backend='eager')
+    actual = compiled(*args)
+    print("eager:", expected)
+    print("converted:", actual)

@@ -1,0 +1,34 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def forward(self, x, y, z):
+        return torch.ops.aten.nll_loss_forward(x, y, z, 2, 2)
+
+
+def get_inputs():
+    return [
+        torch.randn(1, 2, requires_grad=True), torch.tensor([0]), torch.tensor([1.0, float("inf")])
+    ]
+
+
+if __name__ == "__main__":
+    import torch.utils._pytree as pytree
+
+    def run(model):
+        torch.manual_seed(1)
+        args = get_inputs()
+        output = model(*args)
+        leaves = [t for t in pytree.tree_leaves(args) if torch.is_tensor(t) and t.requires_grad]
+        roots = [t for t in pytree.tree_leaves(output) if torch.is_tensor(t) and t.requires_grad]
+        weights = [torch.linspace(0.5, 1.5, y.numel()).reshape(y.shape).to(y) for y in roots]
+        grads = torch.autograd.grad(roots, leaves, weights, allow_unused=True) if roots else [None] * len(leaves)
+        return [torch.zeros_like(x) if grad is None else grad for x, grad in zip(leaves, grads)]
+
+    eager = Model().eval()
+    model = Model().eval()
+    model = torch.compile(model, backend='aot_eager_decomp_partition')
+    expected, actual = run(eager), run(model)
+    print("eager:", expected)
+    print("compile:backend=aot_eager_decomp_partition:", actual)
+    torch.testing.assert_close(actual, expected, equal_nan=True)

@@ -1,0 +1,31 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def forward(self, x, y):
+        a = y
+        try:
+            a = a | {2: 1}.keys()
+            b = None
+        except Exception as error:
+            b = type(error).__name__
+        return (x + 1, b)
+
+
+def get_inputs():
+    return [torch.randn(2), {0, 4}]
+
+
+if __name__ == "__main__":
+
+    def run(model):
+        torch.manual_seed(1)
+        return model(*get_inputs())
+
+    eager = Model().eval()
+    model = Model().eval()
+    model = torch.compile(model, backend='eager')
+    expected, actual = run(eager), run(model)
+    print("eager:", expected)
+    print("compile:backend=eager:", actual)
+    torch.testing.assert_close(actual, expected, equal_nan=True)

@@ -1,0 +1,29 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        try:
+            a = {1, 3, 0, 4} ^ {1: 1}.keys()
+        except Exception as error:
+            a = type(error).__name__
+        return (x + 1, a)
+
+
+def get_inputs():
+    return [torch.randn(2)]
+
+
+if __name__ == "__main__":
+
+    def run(model):
+        torch.manual_seed(1)
+        return model(*get_inputs())
+
+    eager = Model().eval()
+    model = Model().eval()
+    model = torch.compile(model, backend='eager')
+    expected, actual = run(eager), run(model)
+    print("eager:", expected)
+    print("compile:backend=eager:", actual)
+    assert repr(actual) == repr(expected)

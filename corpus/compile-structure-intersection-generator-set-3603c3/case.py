@@ -1,0 +1,23 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def forward(self, x, y):
+        a = (b for b in [4, 3])
+        return (x + 1, y.intersection({3, 4}, a), a)
+
+
+def get_inputs():
+    return [torch.randn(2), {4, 2}]
+
+
+if __name__ == "__main__":
+    model = Model().eval()
+    torch.manual_seed(1)
+    args = tuple(get_inputs())
+    expected = list(model(*args)[2])
+    compiled = torch.compile(model, backend='eager')
+    actual = list(compiled(*args)[2])
+    print("eager:", expected)
+    print("converted:", actual)
+    assert repr(actual) == repr(expected)

@@ -1,0 +1,31 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def forward(self, x, y):
+        a, b, c = x.unbind(1)
+        b.add_(y)
+        return a
+
+
+def get_calls():
+    return [((torch.randn(2, 3), torch.randn(2)), {}), ((torch.randn(3, 3), torch.randn(3)), {})]
+
+
+if __name__ == "__main__":
+
+    def run(model):
+        torch.manual_seed(1)
+        args, kwargs = get_calls()[1]
+        return model(*args)
+
+    eager = Model().eval()
+    print("eager:", run(eager))
+    model = Model().eval()
+    torch.manual_seed(1)
+    args, kwargs = get_calls()[0]
+    dynamic_shapes = {'x': {0: torch.export.Dim.AUTO}, 'y': {0: torch.export.Dim.AUTO}}
+    model = torch.export.export(model, args, dynamic_shapes=dynamic_shapes, strict=False)
+    model = model.run_decompositions()
+    model = model.module()
+    print("export+decompose:", run(model))

@@ -1,0 +1,23 @@
+import torch
+
+
+@torch.compiler.disable(recursive=False)
+def caller(x):
+    return x
+
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return caller(x)
+
+
+def get_inputs():
+    return [torch.randn(2)]
+
+
+if __name__ == "__main__":
+    model = Model().eval()
+    torch.manual_seed(1)
+    args = tuple(get_inputs())
+    print("eager:", model(*args))
+    exported = torch.export.export(model, args, strict=False)

@@ -1,0 +1,22 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return 2.0 // x
+
+
+def get_inputs():
+    return [torch.tensor([1, 2])]
+
+
+if __name__ == "__main__":
+    import os
+
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+    model = Model().eval()
+    args = tuple(get_inputs())
+    print("eager:", model(*args))
+    exported = torch.export.export(model, args, strict=False)
+    onnx_model = torch.onnx.export(exported, dynamo=True, verbose=False)

@@ -1,0 +1,31 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.multi_label_soft_margin_loss = torch.nn.MultiLabelSoftMarginLoss()
+
+    def forward(self, x, y):
+        return self.multi_label_soft_margin_loss(x, y)
+
+
+def get_inputs():
+    return [torch.tensor([198.0]), torch.randn(1)]
+
+
+if __name__ == "__main__":
+    import os
+
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+    model = Model().eval()
+    torch.manual_seed(1)
+    args = tuple(get_inputs())
+    expected = model(*args)
+    exported = torch.export.export(model, args, strict=False)
+    onnx_model = torch.onnx.export(exported, dynamo=True, verbose=False)
+    actual = onnx_model(*args)[-1]
+    print("eager:", expected)
+    print("converted:", actual)
+    torch.testing.assert_close(actual, expected, equal_nan=True)
