@@ -245,8 +245,8 @@ _register("py:assert", "`assert`", _syntax(ast.Assert))
 _register("py:raise", "`raise`", _syntax(ast.Raise))
 _register("py:logic", "a boolean operator", _syntax(ast.BoolOp))
 WITH = _register("py:with", "a `with` block", _syntax(ast.With), "unwrapped_block")
-_TRY = _register("py:try", "a `try` block", _syntax(ast.Try), "unwrapped_block")
-FINALLY = _register("py:finally", "a `finally` clause", remover="without_finally", implies=[_TRY])
+TRY = _register("py:try", "a `try` block", _syntax(ast.Try), "unwrapped_block")
+FINALLY = _register("py:finally", "a `finally` clause", remover="without_finally", implies=[TRY])
 _MATCH = _register("py:match", "`match`", _syntax(ast.Match, dynamo=True), "unwrapped_block")
 _register("py:match-class", "a class pattern", _syntax(ast.MatchClass, dynamo=True), implies=[_MATCH])
 _register("py:match-mapping", "a mapping pattern", _syntax(ast.MatchMapping, dynamo=True), implies=[_MATCH])
@@ -280,9 +280,11 @@ CONTAINERS = {
 }
 for _name in ("zip", "enumerate", "isinstance", "sorted", "reversed", "str", "print"):
     _register(f"py:{_name}", f"`{_name}`", _calls(_name))
-for _name in ("next", "type", "callable", "issubclass", "vars", "getattr", "setattr", "hasattr"):
+TYPE = _register("py:type", "`type`", _calls("type", dynamo=True))
+for _name in ("next", "callable", "issubclass", "vars", "getattr", "setattr", "hasattr"):
     _register(f"py:{_name}", f"`{_name}`", _calls(_name, dynamo=True))
-for _name in ("iter", "map", "filter"):
+_register("py:iter", "an iterator", _calls("iter", dynamo=True), "unwrapped_call")
+for _name in ("map", "filter"):
     _register(f"py:{_name}", f"`{_name}`", _calls(_name, dynamo=True), "unwrapped_call")
 
 # Functions

@@ -79,7 +79,8 @@ def with_usual_values(tree: ast.Module, declared: Callable[[str, int], Sequence[
         is_asked = trees.callee(call).startswith("torch.") and any(map(_is_float, call.args))
         names = declared(trees.callee(call), len(call.args)) if is_asked else ()
         given = (*zip(names, call.args, strict=False), *((each.arg, each.value) for each in call.keywords))
-        usual |= {x: ast.Constant(_USUAL[name]) for name, x in given if name in _USUAL and _is_float(x)}
+        values = _USUAL | ({"p": 0.5} if "dropout" in trees.callee(call) else {})
+        usual |= {x: ast.Constant(values[name]) for name, x in given if name in values and _is_float(x)}
     return trees.edit(tree, usual)
 
 

@@ -49,6 +49,7 @@ def as_a_person_writes(executor: Executor, failure: Failure) -> Failure:
             found = Failure.of(executor, failure.with_source(printing.show(changed)), failure.path)
             if (
                 found
+                and found.path == failure.path
                 and failure.is_repeated_by(found.result)
                 and found.mismatch.where == failure.mismatch.where
             ):

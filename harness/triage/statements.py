@@ -18,7 +18,9 @@ _SETTINGS = {needs.REQUIRES_GRAD, *needs.SETTINGS.values()}
 # What the code of `forward` does not show.
 _UNSEEN = {*_SETTINGS, needs.ALIASED_INPUTS, needs.KEYWORD_CALL, needs.BEFORE_CALL}
 # Their int64 is that of an index or a class, which goes without saying.
-_INDEXING = re.compile("index|scatter|gather|embedding|take|_loss|cross_entropy|unpool|repeat_interleave")
+_INDEXING = re.compile(
+    "index|indices|scatter|gather|embedding|take|_loss|cross_entropy|unpool|repeat_interleave"
+)
 # They only join one operator to the next.
 _GLUE = (needs.LIST_INDEX, needs.BUFFER, needs.PARAMETER, needs.FACTORY)
 _SIGNS: dict[type[ast.AST], str] = {
@@ -101,10 +103,14 @@ def _functions(tree: ast.Module) -> list[str]:
 
 
 def _phrases(need: Need, tree: ast.Module) -> list[str]:
+    if need == needs.BEFORE_CALL:
+        hooks = (function for function in layout.functions(tree) if function.name == "before_call")
+        made = [name for name in map(trees.last_name, trees.every(ast.Call, *hooks)) if name]
+        return [f"`{made[0]}` between calls" if made else need.phrase]
     if need == needs.CONTAINER_METHOD:
         called = map(trees.last_name, trees.every(ast.Call, *layout.running_functions(tree)))
         return [f"`{name}`" for name in called if name in vocabulary.CONTAINER_METHODS] or [need.phrase]
-    return ["an iterator" if need == "py:iter" else need.phrase]
+    return [need.phrase]
 
 
 def _quoted(operator: Need) -> str:
@@ -137,8 +143,8 @@ def _is_decoy(part: ast.expr, returned: Sequence[ast.expr]) -> bool:
     return len(returned) > 1 and part is returned[0] and ast.unparse(part) in ("x + 1", "x + y")
 
 
-def can_quote(text: str) -> bool:
-    return 0 < len(text) <= _LONGEST_QUOTE and text.isascii() and text.isprintable() and "`" not in text
+def can_quote(text: str, longest: int = _LONGEST_QUOTE) -> bool:
+    return 0 < len(text) <= longest and text.isascii() and text.isprintable() and "`" not in text
 
 
 def listed(phrases: Iterable[str]) -> str:

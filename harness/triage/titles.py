@@ -30,12 +30,18 @@ _SILENT = {
 # A pattern's name says more than a list of all its operators.
 _MOST_BESIDE_A_PATTERN = 3
 # Fewer words of a message than these say nothing.
-_LEAST_WORDS = 4
+_LEAST_WORDS, _LONGEST_MESSAGE = 4, 80
+# What a runtime says before every error: the failed condition, the node, the place in its source.
+_PREAMBLE = re.compile(
+    r"^\(.*?\): |^This is an invalid model\. |^Non-zero status code returned while running \w+ node\. "
+    r"(\S+:\d+ (Compute )?)?|^LoweringException: "
+)
+_NUMBER = re.compile(r"(?<![\w.])-?(0x[0-9a-f.]+|\d[\d.]*(e[-+]?\d+)?)(?!\w)")
 # Their frames only pass a call on to C++.
 _CALLERS = ("torch.nn.", "torch._ops", "torch.jit.", "torch.autograd.", "torch.utils.")
 _WHEN = {Phase.CONVERT: " in conversion", Phase.LOAD: " on loading", Phase.BACKWARD: " in backward"}
 # They only show what a statement has raised.
-_CATCHING = ("py:try", "py:type")
+_CATCHING = (needs.TRY, needs.TYPE)
 
 
 def title(entry: Entry, source: str) -> str:
@@ -52,7 +58,7 @@ def title(entry: Entry, source: str) -> str:
         cause = [need for need in cause if need not in _CATCHING]
     if "pattern" in entry.key.culprit[:-1] and len(needs.operators(cause)) > _MOST_BESIDE_A_PATTERN:
         conditions = [need for need in cause if not need.is_operator]
-        statement = statements.statement(conditions, source, "a match")
+        statement = statements.statement(conditions, source, "a matching graph")
     else:
         is_python = entry.key.culprit[1:] == ("dynamo",) and any(need.family == "py" for need in cause)
         statement = statements.statement(cause, source, is_twice=TWICE in entry.key.how, is_python=is_python)
@@ -60,8 +66,9 @@ def title(entry: Entry, source: str) -> str:
     if details := [*options, *_mechanism(entry.key.culprit, head, statement)]:
         head += f" ({', '.join(details)})"
     if mismatch.audit:
-        return f"{head}: for {statement.rstrip(',')}, {mismatch.audit.summary}{_condition(entry, mismatch)}"
-    text = f"{head}: {statement} {_outcome(entry, mismatch)}{_condition(entry, mismatch)}"
+        return f"{head}: for {statement.rstrip(',')}, {mismatch.audit.summary}{_later(mismatch)}"
+    outcome, where, eager = _outcome(entry, mismatch).partition(", where eager")
+    text = f"{head}: {statement} {outcome}{_condition(entry, mismatch)}{where}{eager}"
     error = mismatch.error if mismatch.kind is Kind.EXCEPTION else None
     if error and (said := _opening(error.headline.partition("from user code")[0])):
         return f"{text}: {said}"
@@ -135,7 +142,7 @@ def _caught(entry: Entry, mismatch: Mismatch) -> str | None:
         found = side and side.type == "str" and re.fullmatch(r"'(\w+Error|StopIteration)'", side.preview[0])
         return found[1] if found else None
 
-    if not any("py:try" in cause for cause in (entry.key.needs, *entry.causes)):
+    if not any(needs.TRY in cause for cause in (entry.key.needs, *entry.causes)):
         return None
     eager, converted = raised(mismatch.expected), raised(mismatch.actual)
     if converted:
@@ -174,15 +181,14 @@ def _ending(entry: Entry, mismatch: Mismatch, error: Error) -> str:
 
 def _opening(message: str) -> str:
     """What a maintainer would search for: a short message, or else the words that a long one starts with."""
-    sentence = re.split(r"(?<=[.!]) ", message)[0].rstrip(".:!")
-    if _is_steady(sentence):
+    sentence = re.split(r"(?<=[.!]) ", _PREAMBLE.sub("", message))[0].rstrip(".:!")
+    sentence = _NUMBER.sub("N", sentence)
+    if statements.can_quote(sentence, _LONGEST_MESSAGE) and "/" not in sentence:
         return sentence
     starts = itertools.accumulate(sentence.split(), lambda start, word: f"{start} {word}")
-    plain = itertools.takewhile(
-        lambda start: _is_steady(start) and not re.search(r"[\[{</'\"]", start), starts
-    )
-    longest = max(plain, key=len, default="").rstrip(",:;")
-    return f"{longest} ..." if len(longest.split()) >= _LEAST_WORDS else ""
+    fitting = (start for start in starts if statements.can_quote(start, _LONGEST_MESSAGE))
+    longest = max((start for start in fitting if not re.search(r"[\[{</%]", start)), key=len, default="")
+    return f"{longest.rstrip(',:;')} ..." if len(longest.split()) >= _LEAST_WORDS else ""
 
 
 def _is_steady(message: str) -> bool:
@@ -190,12 +196,12 @@ def _is_steady(message: str) -> bool:
     return statements.can_quote(message) and not any(map(str.isdigit, message))
 
 
+def _later(mismatch: Mismatch) -> str:
+    return " when the call is repeated" if mismatch.right_runs else " on a later call" * bool(mismatch.call)
+
+
 def _condition(entry: Entry, mismatch: Mismatch) -> str:
-    if mismatch.right_runs:
-        return " when the call is repeated"
-    if mismatch.call:
-        return " on a later call"
-    return " for some inputs" if RARE_VALUES in entry.key.how and not _special(mismatch) else ""
+    return _later(mismatch) or " for some inputs" * (RARE_VALUES in entry.key.how and not _special(mismatch))
 
 
 def _with_article(noun: str) -> str:

@@ -66,7 +66,8 @@ RULES = (
     Rule(
         "executorch-no-kernel",
         "this build of the runtime has no kernel for the operator, or says that it has none for this form",
-        r"kernel '[^']+' not found|Missing operator: |Unhandled dtype \w+ for|Only [^\n]+ supported for now",
+        r"kernel '[^']+' not found|Missing operator: |Unhandled dtype \w+ for"
+        r"|Only [^\n]+ supported for now|Convolution Backward not supported yet",
     ),
 )
 

@@ -90,9 +90,10 @@ def raising(headline, phase=Phase.CALL, kind=Kind.EXCEPTION):
             "returns an alias of its input",
         ),
         (raising("'weight'", Phase.LOAD), "raises KeyError on loading: 'weight'"),
-        (raising("no size 17 in /"), "raises KeyError"),
+        (raising("size 17 in /home"), "raises KeyError"),
+        (raising("(pad[0] >= 0): it is negative"), "raises KeyError: it is negative"),
         (raising("The kernel is not usable! Try 3 more."), "raises KeyError: The kernel is not usable"),
-        (raising("the axis must be below 3, not 7"), "raises KeyError: the axis must be below ..."),
+        (raising("the axis must be below 3, not 7"), "raises KeyError: the axis must be below N, not N"),
         (
             differing(Kind.VALUE, Value("bool", ("True",)), Value("bool", ("False",))),
             "gives False instead of True",
@@ -147,7 +148,7 @@ def test_the_mechanism_is_named_once(culprit, head):
 
 def test_the_outcome_has_what_experiments_have_shown():
     assert titled(("glu",), how=("slightly", "rare values")).endswith("slightly wrong values for some inputs")
-    assert titled(("glu",), raising("at line 7"), rank=Rank.INTERNAL_ASSERT).endswith("an internal assertion")
+    assert titled(("glu",), raising(""), rank=Rank.INTERNAL_ASSERT).endswith("an internal assertion")
 
 
 def test_the_shipped_titles_are_those_of_this_release_or_a_persons():
@@ -160,4 +161,4 @@ def test_the_shipped_titles_are_those_of_this_release_or_a_persons():
 def test_a_pattern_stands_for_its_many_operators():
     culprit = ("compile", "inductor", "pattern", "fuse.attention")
     text = titled(("data:bool", "div", "matmul", "softmax", "transpose"), path="compile", culprit=culprit)
-    assert text == "Inductor (pattern `fuse.attention`): a match with bool returns wrong values"
+    assert text == "Inductor (pattern `fuse.attention`): a matching graph with bool returns wrong values"
