@@ -156,14 +156,14 @@ def validate(options: GeneratorOptions) -> None:
         stray := [n for n in options.enable if n not in (*FEATURES, *CATALOGUES, *options.only_ops)]
     ):
         raise OptionsError(f"{stray[0]!r} is enabled, but is not among the only operators to call")
-    apart = [dataclasses.replace(options, paths=(path,)) for path in options.paths] or [options]
-    if (catalogue := register.enabled(options)) and not any(map(catalogue.items, apart)):
-        raise OptionsError(f"{catalogue.name} has nothing for these paths and operators")
     if SWEEP in options.enable:
         if options.ops or any(name in FEATURES for name in options.enable):
             raise OptionsError("the sweep writes cases of its own, so it goes with no other feature or size")
     elif all(name in options.disable for name, feature in FEATURES.items() if feature.build):
         raise OptionsError("every feature that writes statements is disabled")
+    apart = [dataclasses.replace(options, paths=(path,)) for path in options.paths]
+    if apart and (catalogue := register.enabled(options)) and not any(map(catalogue.items, apart)):
+        raise OptionsError(f"{catalogue.name} has nothing for these paths and operators")
 
 
 def _require_known(name: str, known: list[str], what: str) -> None:
