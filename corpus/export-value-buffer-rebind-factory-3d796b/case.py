@@ -1,0 +1,47 @@
+import torch
+
+
+class Block(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("state", torch.randn(2))
+
+    def forward(self, x):
+        self.state = torch.zeros((8, 6))
+        return torch.zeros((8, 6))
+
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = Block()
+
+    def forward(self, x):
+        return self.layer(x)
+
+
+def get_inputs():
+    return [torch.randn(2)]
+
+
+if __name__ == "__main__":
+
+    def run(model):
+        torch.manual_seed(1)
+        args = get_inputs()
+        output = model(*args)
+        return {name: buffer for name, buffer in model.named_buffers() if name in kept}
+
+    torch.manual_seed(0)
+    eager = Model().eval()
+    torch.manual_seed(0)
+    model = Model().eval()
+    torch.manual_seed(1)
+    args = tuple(get_inputs())
+    model = torch.export.export(model, args, strict=False)
+    model = model.module()
+    kept = dict(model.named_buffers())
+    expected, actual = run(eager), run(model)
+    print("eager:", expected)
+    print("export:", actual)
+    torch.testing.assert_close(actual, expected, equal_nan=True)
