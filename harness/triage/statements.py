@@ -14,9 +14,11 @@ from torchtrip.harness.reducer import layout, operations, trees, vocabulary
 _LONGEST_QUOTE = 60
 # Numbers that are only one case's: those with many digits, and lists of sizes.
 _DRAWN = re.compile(r"[1-9]\.?\d\.?\d|\d, -?\d+, -?\d")
+# A mode, a switch, a dtype or a write in a call is most likely its trigger.
+_CHOICE = re.compile(r"'\w+'|\b(True|False)\b|=torch\.|\w_\(")
 _SETTINGS = {needs.REQUIRES_GRAD, *needs.SETTINGS.values()}
-# What the code of `forward` does not show.
-_UNSEEN = {*_SETTINGS, needs.ALIASED_INPUTS, needs.KEYWORD_CALL, needs.BEFORE_CALL}
+# What the quoted code of `forward` does not show.
+_UNSEEN = {*_SETTINGS, needs.ALIASED_INPUTS, needs.KEYWORD_CALL, needs.BEFORE_CALL, needs.TRY}
 # Their int64 is that of an index or a class, which goes without saying.
 _INDEXING = re.compile(
     "index|indices|scatter|gather|embedding|take|_loss|cross_entropy|unpool|repeat_interleave"
@@ -46,11 +48,16 @@ def statement(
     operators = [symbols.get(need) or _quoted(need) for need in named]
     cause = [need for need in cause if not _goes_without_saying(need, cause)]
     data = [need.phrase for need in cause if need.family == "data" and need not in _SETTINGS]
+    computes = len(named) == 1 and not re.search(f"{_INDEXING.pattern}|mask|attention", named[0])
+    if computes and set(cause) & needs.DTYPES and _has_float32_beside(tree):
+        data.insert(0, "float32")
     features = [need for need in cause if need.family in ("py", "option", "setting") or need in _SETTINGS]
     # A plain operator, or none, says less than the code does.
     is_plain = is_python or vocabulary.UNREMARKABLE.issuperset(needs.operators(cause))
-    if is_plain and (code := _code(tree)) and not (is_python and operators and "; " in code):
-        operators = [code]
+    code = _code(tree)
+    is_one = bool(code and "; " not in code)
+    if code and (is_plain or (is_one and _CHOICE.search(code))) and (is_one or not (is_python and operators)):
+        operators, data = [code], [phrase for phrase in data if f"torch.{phrase}" not in code]
         features = [need for need in features if need in _UNSEEN or need.family == "setting"]
     phrases = [phrase for need in features for phrase in _phrases(need, tree)]
     if is_python and not operators:
@@ -70,8 +77,20 @@ def statement(
     return f"{text} with {listed([*others, *phrases])}" if others or phrases else text
 
 
+def _has_float32_beside(tree: ast.Module) -> bool:
+    """Whether the inputs mix dtypes. The default one is no need, but the mix may be."""
+    inputs = (function for function in layout.functions(tree) if function.name in ("get_inputs", "get_calls"))
+    made = [call for call in trees.every(ast.Call, *inputs) if trees.callee(call).startswith("torch.")]
+    plain = [
+        call for call in made if trees.callee(call) == "torch.randn" and "dtype" not in ast.unparse(call)
+    ]
+    return 0 < len(plain) < len(made)
+
+
 def _goes_without_saying(need: Need, cause: Sequence[Need]) -> bool:
     operators = needs.operators(cause)
+    if need == needs.SCALAR_ARITHMETIC:
+        return bool(operators)
     if need == needs.dtype("int64"):
         return any(map(_INDEXING.search, operators))
     return (need == needs.WITH and needs.NO_GRAD in cause) or (need in _GLUE and len(operators) > 1)
@@ -133,7 +152,7 @@ def _code(tree: ast.Module) -> str | None:
         parts = [*before, last]
     elif len(parts) == 1 and isinstance(parts[0], ast.Assign) and isinstance(parts[0].targets[0], ast.Name):
         parts = [parts[0].value]
-    text = "; ".join(map(ast.unparse, parts)).replace("torch.nn.functional.", "F.")
+    text = "; ".join(map(ast.unparse, parts)).replace("torch.nn.functional.", "F.").replace("torch.ops.", "")
     is_whole = all(trees.identifiers(part).isdisjoint(("self", *layout.classes(tree))) for part in parts)
     return f"`{text}`" if is_whole and can_quote(text) and not _DRAWN.search(text) else None
 

@@ -29,14 +29,14 @@ _SILENT = {
 }
 # A pattern's name says more than a list of all its operators.
 _MOST_BESIDE_A_PATTERN = 3
-# Fewer words of a message than these say nothing.
-_LEAST_WORDS, _LONGEST_MESSAGE = 4, 80
+_LONGEST_MESSAGE = 80
 # What a runtime says before every error: the failed condition, the node, the place in its source.
 _PREAMBLE = re.compile(
     r"^\(.*?\): |^This is an invalid model\. |^Non-zero status code returned while running \w+ node\. "
     r"(\S+:\d+ (Compute )?)?|^LoweringException: "
 )
-_NUMBER = re.compile(r"(?<![\w.])-?(0x[0-9a-f.]+|\d[\d.]*(e[-+]?\d+)?)(?!\w)")
+# The sizes, addresses, paths and graph nodes of one case.
+_DETAIL = re.compile(r"[\[{</%]|(?<!\w)(\d\d|0x|\d[,:.] ?\d)")
 # Their frames only pass a call on to C++.
 _CALLERS = ("torch.nn.", "torch._ops", "torch.jit.", "torch.autograd.", "torch.utils.")
 _WHEN = {Phase.CONVERT: " in conversion", Phase.LOAD: " on loading", Phase.BACKWARD: " in backward"}
@@ -180,15 +180,11 @@ def _ending(entry: Entry, mismatch: Mismatch, error: Error) -> str:
 
 
 def _opening(message: str) -> str:
-    """What a maintainer would search for: a short message, or else the words that a long one starts with."""
-    sentence = re.split(r"(?<=[.!]) ", _PREAMBLE.sub("", message))[0].rstrip(".:!")
-    sentence = _NUMBER.sub("N", sentence)
-    if statements.can_quote(sentence, _LONGEST_MESSAGE) and "/" not in sentence:
-        return sentence
-    starts = itertools.accumulate(sentence.split(), lambda start, word: f"{start} {word}")
-    fitting = (start for start in starts if statements.can_quote(start, _LONGEST_MESSAGE))
-    longest = max((start for start in fitting if not re.search(r"[\[{</%]", start)), key=len, default="")
-    return f"{longest.rstrip(',:;')} ..." if len(longest.split()) >= _LEAST_WORDS else ""
+    """Its first sentence, which a maintainer would search for. A part of one would only puzzle."""
+    sentence = re.split(r"(?<=[.!]) ", _PREAMBLE.sub("", message))[0].rstrip(".:! ")
+    return (
+        sentence if statements.can_quote(sentence, _LONGEST_MESSAGE) and not _DETAIL.search(sentence) else ""
+    )
 
 
 def _is_steady(message: str) -> bool:

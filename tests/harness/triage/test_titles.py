@@ -48,6 +48,12 @@ def test_the_component_is_the_part_at_fault_with_the_options_that_it_needs():
             "return x.softmax(0).gelu()",
             "`softmax` followed by `gelu`, with int8,",
         ),
+        (("gelu", "option:approximate"), "return x.gelu(approximate='tanh')", "`x.gelu(approximate='tanh')`"),
+        (
+            ("data:float64", "softmax"),
+            "return x.softmax(0, dtype=torch.float64)",
+            "`x.softmax(0, dtype=torch.float64)`",
+        ),
         (("add",), "return x + len('`')", "`add`"),
         (("add",), "return x + 0.6614", "`add`"),
         (("any:arithmetic", "data:bool"), "return self.f(x)", "arithmetic of bool"),
@@ -93,11 +99,12 @@ def raising(headline, phase=Phase.CALL, kind=Kind.EXCEPTION):
         (raising("size 17 in /home"), "raises KeyError"),
         (raising("(pad[0] >= 0): it is negative"), "raises KeyError: it is negative"),
         (raising("The kernel is not usable! Try 3 more."), "raises KeyError: The kernel is not usable"),
-        (raising("the axis must be below 3, not 7"), "raises KeyError: the axis must be below N, not N"),
+        (raising("the axis must be below 3, not 7"), "raises KeyError: the axis must be below 3, not 7"),
         (
             differing(Kind.VALUE, Value("bool", ("True",)), Value("bool", ("False",))),
             "gives False instead of True",
         ),
+        (raising("a word " * 20), "raises KeyError"),
         (wrong_element("0.5", "nan"), "returns NaN where eager is finite"),
         (wrong_element("-inf", "2"), "is finite where eager has infinity"),
         (wrong_element("1", "inf", Kind.GRADIENT), "has a gradient of infinity where eager is finite"),
@@ -115,6 +122,12 @@ def raising(headline, phase=Phase.CALL, kind=Kind.EXCEPTION):
 )
 def test_the_outcome_has_no_value_of_one_case(mismatch, outcome):
     assert titled(("glu",), mismatch) == f"torch.export: `glu` {outcome}"
+
+
+def test_mixed_dtypes_are_both_named(model):
+    source = model("return x.hypot(y)").partition("def get_")[0]
+    source += "def get_inputs():\n    return [torch.randn(2), torch.tensor([3])]\n"
+    assert "`hypot` of float32 and int64" in titled(("data:int64", "hypot"), source=source)
 
 
 def test_a_caught_error_is_named_in_place_of_the_code_that_catches_it(model):
