@@ -200,8 +200,9 @@ def with_memory_changed(value: Any, change: Callable[[torch.Tensor], torch.Tenso
     def changed(data: torch.Tensor) -> torch.Tensor:
         if not dispatch.storage_id(data) or data.is_nested or data.is_conj() or data.is_quantized:
             return change(data)
-        memory = memories.setdefault((dispatch.storage_id(data), data.dtype), change(memory_of(data)))
-        return memory.as_strided(data.shape, data.stride(), data.storage_offset()).detach()
+        if (key := (dispatch.storage_id(data), data.dtype)) not in memories:
+            memories[key] = change(memory_of(data))
+        return memories[key].as_strided(data.shape, data.stride(), data.storage_offset()).detach()
 
     return map_tensors(lambda tensor: move_input(tensor, changed), value)
 
