@@ -13,12 +13,12 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-import psutil
 import torch
 
 # Last on the path, so that it gets our torch and NumPy.
 site.addsitedir(sys.argv.pop(1))
 fuzz: Any = importlib.import_module("nnsmith.cli.fuzz")
+psutil = importlib.import_module("psutil")
 
 
 class Program(torch.nn.Module):
