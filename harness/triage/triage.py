@@ -24,6 +24,8 @@ from torchtrip.oracles.types.verdicts import Kind, Rank, Verdict
 
 # Runs in new processes behind a reproduction rate: a few if it always fails, and more if not.
 _STEADY_TRIALS, _FLAKY_TRIALS = 2, 5
+# Times the usual limit, for a case whose search for an excuse has run out of time.
+_PATIENCE = 5
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,17 @@ class Triage:
 
     def run(self, steps: Sequence[Callable[[Triage], Ending | None]]) -> Ending | None:
         return next(filter(None, (step(self) for step in steps)), None)
+
+
+def finish_judging(t: Triage) -> Ending | None:
+    """Otherwise a reduction would keep whatever makes the case slow to judge, and not what is wrong."""
+    if crashes.UNFINISHED not in t.failure.result.detail:
+        return None
+    if t.minimizer.should_stop():
+        return Stopped.POSTPONED
+    executor, path = t.minimizer.executor, t.failure.path
+    result = executor.judge(t.failure.case, path, _PATIENCE * executor.seconds_for(path))
+    return Stopped.TRANSIENT if result.verdict in (Verdict.PASS, Verdict.INCONCLUSIVE) else None
 
 
 def drop_slow_stages(t: Triage) -> None:
@@ -244,6 +257,7 @@ def _keep_flaky(t: Triage, failure: Failure) -> Ending:
 
 
 CAMPAIGN = (
+    finish_judging,
     drop_slow_stages,
     go_to_first_wrong_statement,
     recognise,
@@ -264,6 +278,7 @@ CAMPAIGN = (
     write_entry,
 )
 CAMPAIGN_NO_MINIMIZE = (
+    finish_judging,
     drop_slow_stages,
     postpone_if_familiar,
     confirm,

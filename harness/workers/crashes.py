@@ -24,6 +24,8 @@ _MEMORY_SIGNALS = ("SIGSEGV", "SIGBUS", "SIGABRT")
 OUT_OF_MEMORY = "memory limit"
 BAD_MEMORY = "bad memory access"
 KILLED = "SIGKILL"
+# In the detail of a difference that may yet be rounding.
+UNFINISHED = "the search for an excuse"
 
 
 def judge_loss(path: str, lost: Lost, limits: Limits, is_gate: bool = False) -> Result:
@@ -43,7 +45,7 @@ def judge_loss(path: str, lost: Lost, limits: Limits, is_gate: bool = False) -> 
         kind = Kind.HANG if lost.limit == "time" else Kind.CRASH
         return words.finding(path, Mismatch(kind, step.stage, step.phase, step.call, error=error), Rank.CRASH)
     if found:
-        detail = f"{found.detail} (the search for an excuse {words.ending(error)})"
+        detail = f"{found.detail} ({UNFINISHED} {words.ending(error)})"
         return dataclasses.replace(found, path=path, detail=detail)
     if lost.left_eager:
         detail = f"eager, as it took the gradients of the parameters, {words.ending(error)}"

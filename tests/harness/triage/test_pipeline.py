@@ -10,6 +10,7 @@ from torchtrip.harness.campaign.triaging import triage_raw
 from torchtrip.harness.triage.known_entries import Known
 from torchtrip.harness.triage.raw_failure import RawFailure
 from torchtrip.harness.triage.triage import Found, Hit, Stopped
+from torchtrip.harness.workers.crashes import UNFINISHED
 from torchtrip.oracles.types.mismatch import Error
 from torchtrip.oracles.types.request import Input
 from torchtrip.oracles.types.verdicts import Kind
@@ -94,6 +95,14 @@ def test_a_case_on_which_eager_now_dies_is_no_finding(triage):
 def test_a_timeout_that_does_not_happen_again_is_no_finding(triage):
     hang = Bug((), kind=Kind.HANG, error=Error("", "", seconds=5))
     assert triage(program("sin"), seen=hang) is Stopped.TRANSIENT
+
+
+@pytest.mark.parametrize("is_real", [False, True])
+def test_a_case_that_was_too_slow_to_excuse_is_judged_again_with_more_time(fake, fake_interpreters, is_real):
+    fake.bugs = [Bug(("erf",), when=lambda request: is_real or not request.seconds)]
+    result = dataclasses.replace(fake.blame(Input(SOURCE), "trace"), detail=f"({UNFINISHED} did not end)")
+    ending = triage_raw(RawFailure(SOURCE, result), (), True, fake_interpreters, lambda: False).ending
+    assert ending.entry.minimized if is_real else ending is Stopped.TRANSIENT
 
 
 def test_without_minimizing_only_what_looks_like_no_entry_is_saved(triage, erf):
