@@ -30,6 +30,8 @@ class GeneratorOptions:
     near: tuple[tuple[str, ...], ...] = ()
     # By a catalogue's items that have a seed, which is a case of their first round.
     rounds_skipped: int = 0
+    # Whether a catalogue keeps to the items that a campaign visits before all else.
+    is_tour: bool = False
 
     def __post_init__(self) -> None:
         # An operator's in-place form goes by the operator's name.

@@ -29,9 +29,14 @@ class Catalogue:
     names: Callable[[Any], Iterable[str]] = lambda item: ()
     # The entries of the compiler's tables that an item's case is to reach.
     entries: Callable[[Any, GeneratorOptions], Set[str]] = lambda item, options: frozenset()
+    # Whether a tour visits an item.
+    is_toured: Callable[[Any, GeneratorOptions], bool] = lambda item, options: True
 
     def walked(self, options: GeneratorOptions) -> Sequence[Any]:
         items = self.items(options)
+        if options.is_tour:
+            # An item may be listed twice, to be likelier.
+            return list({id(item): item for item in items if self.is_toured(item, options)}.values())
         if not options.near:
             return items
         names = tuple(tuple(map(_plain, self.names(item))) for item in items)

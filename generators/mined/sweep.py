@@ -65,13 +65,13 @@ def _named(options: GeneratorOptions) -> tuple[str, ...]:
 
 
 @functools.cache
-def _listed(path: str) -> frozenset[str]:
-    """Core ATen, and the operators in the tables of the path's last stage."""
-    stages, found = registry.resolve(path) if path else [], set(tables.core_aten())
+def _listed(path: str, only: str = "") -> frozenset[str]:
+    """Core ATen, and the operators in the tables of the path's last stage. Or `only` those of one."""
+    stages, found = registry.resolve(path) if path else [], set(() if only else tables.core_aten())
     for table in stages[-1].diagnosis.tables(paths.options(path, stages)[-1]) if stages else ():
         # A torch may have moved a private table, or lack the backend.
         with contextlib.suppress(ImportError, AttributeError, TypeError):
-            found.update(table.entries() if table.has_operators else ())
+            found.update(table.entries() if table.has_operators and only in ("", table.kind) else ())
     return frozenset(found)
 
 
@@ -288,6 +288,11 @@ def _case(item: Sequence[str], round_: int, chooser: Chooser, options: Generator
     return Generated(text, tuple(variant.sample.name for variant in variants), features)
 
 
+def _is_toured(item: tuple[str, ...], options: GeneratorOptions) -> bool:
+    table = kernels.sweep_of(backends.swept(options.paths)).toured
+    return not table or not _listed(_Extent.of(options).path, table).isdisjoint(item)
+
+
 CATALOGUE = Catalogue(
     SWEEP,
     "Each operator in the backend's own tables, with its arguments off their defaults.",
@@ -295,5 +300,6 @@ CATALOGUE = Catalogue(
     write,
     lambda operators: map(aten_call.stem, operators),
     lambda operators, options: _listed(_Extent.of(options).path).intersection(operators),
+    _is_toured,
 )
 register(CATALOGUE)

@@ -17,7 +17,8 @@ from torchtrip.harness.campaign.pools import Assignment
 from torchtrip.harness.campaign.result_recorder import ResultRecorder
 from torchtrip.harness.campaign.schedule import Schedule
 from torchtrip.harness.campaign.settings import Settings
-from torchtrip.harness.campaign.tally import AIMED, GENERATED, MUTANTS, REPEATS, SEEDS
+from torchtrip.harness.campaign.tally import AIMED, GENERATED, MUTANTS, REPEATS, SEEDS, TOUR
+from torchtrip.harness.campaign.tours import Tours
 from torchtrip.harness.workers.build import Build
 from torchtrip.oracles.stages import backends
 from torchtrip.oracles.types.paths import Path
@@ -32,6 +33,8 @@ _LEAST_AIMED_SHARE = 0.1
 _REPEATS_SHARE = 0.5
 # A catalogue's second round differs from the later ones, so some nights must begin with it.
 _MOST_ROUNDS_SKIPPED = 3
+# A path takes no part in a tour while this many of its failures wait.
+_BACKLOG_OF_A_TOUR = 10
 
 
 class NewCases:
@@ -42,6 +45,7 @@ class NewCases:
         self._tally, self._guide = recorder.tally, recorder.guide
         # By path, the number of items in each catalogue that suits it.
         self.catalogues: dict[str, dict[str, int]] = {}
+        self._tours = Tours(settings, self._tally, schedule, self.catalogues)
         self._replayed = 0
         # By walk, the entries that had a seed when it began. They set its order.
         self._seeded: dict[str, tuple[str, ...]] = {}
@@ -67,6 +71,11 @@ class NewCases:
         has_turns = self._tally.paths[path].sent or self._guide.unreplayed.get(path)
         return bool(has_turns) and self._guide.awaits_seeds(path)
 
+    def has_work_due(self, path: str) -> bool:
+        tours = (source for source in self.catalogues.get(path, ()) if source.startswith(TOUR))
+        is_touring = not self._guide.aim and any(self._tours.left(path, source) for source in tours)
+        return is_touring or self._guide.awaits_seeds(path)
+
     def _furthest_behind(self) -> str | None:
         return self._guide.furthest_behind(lambda path: self._tally.paths[path].sources[SEEDS])
 
@@ -82,6 +91,14 @@ class NewCases:
         self._tally.drawn += len(seeds)
         return self._assign([seed.case for seed in seeds], (path,), record)
 
+    def tours(self) -> Assignment | None:
+        def is_held(path: str) -> bool:
+            return self._guide.awaits_seeds(path) or self._recorder.backlog.length(path) >= _BACKLOG_OF_A_TOUR
+
+        if self._guide.aim or not self._builds or not (turn := self._tours.next(is_held)):
+            return None
+        return self._walked(*turn, min(self._count(*turn), self._tours.left(*turn)))
+
     def others(self) -> Assignment | None:
         settings, tally = self._settings, self._tally
         if not self._builds or (settings.cases and tally.drawn - self._lost >= settings.cases):
@@ -94,34 +111,37 @@ class NewCases:
         if repeat := self._repeat(path):
             return repeat
         mutates = settings.is_free and settings.guide and path in self._guide and self._guide.parents(path, 1)
-        sources = (*self.catalogues.get(path, ()), GENERATED, *([MUTANTS] if mutates else []))
-        sizes = {} if self._guide.aim else self.catalogues.get(path, {})
-        unfinished = [name for name in sizes if tally.numbered[self._walk(path, name)] < sizes[name]]
-        aim = self._guide.aim
+        aim, walks = self._guide.aim, [n for n in self.catalogues.get(path, ()) if not n.startswith(TOUR)]
+        walks = [name for name in walks if aim or not self._tours.left(path, TOUR + name)]
+        sources = (*walks, GENERATED, *([MUTANTS] if mutates else []))
         likely = (AIMED, MUTANTS) if aim and aim.has_run(path) else (AIMED,)
         unlikely = [name for name in sources if aim and not name.startswith(likely)]
-        source = self._schedule.neediest_source(self._alike(path), sources, unfinished, unlikely)
+        source = self._schedule.neediest_source(self._alike(path), sources, unlikely)
         count = self._count(path, source)
         if source == GENERATED:
             paths = self._schedule.sharing_with(path, self._recorder.backlog.paths_behind() - {path})
             return self._generated(paths, count if paths == (path,) else self._schedule.count(paths))
-        if source == MUTANTS:
-            options = dataclasses.replace(self._options((path,)), near=settings.near)
-            numbers = self._numbers(count)
-            parents = self._guide.parents(path, 2 * count)
-            pairs = zip(numbers, parents[::2], parents[1::2], strict=True)
-            orders: list[Order] = [methodcaller("mutate", tally.seed, *pair, options) for pair in pairs]
-        else:
-            name, near = source.removeprefix(AIMED), settings.near if source.startswith(AIMED) else ()
-            skipped = 0 if self._guide.aim else 1 + tally.seed % _MOST_ROUNDS_SKIPPED
-            options = dataclasses.replace(
-                self._options((path,)), enable=(name,), near=near, rounds_skipped=skipped
-            )
-            walk = self._walk(path, source)
-            seed = tally.seed + zlib.crc32(walk.encode())
-            orders = self._written(seed, count, options, walk)
-        record = partial(self._recorder.record_cases, source=source)
-        return self._assign(orders, (path,), record, is_walk=source != MUTANTS)
+        if source != MUTANTS:
+            return self._walked(path, source, count)
+        options = dataclasses.replace(self._options((path,)), near=settings.near)
+        parents = self._guide.parents(path, 2 * count)
+        pairs = zip(self._numbers(count), parents[::2], parents[1::2], strict=True)
+        orders: list[Order] = [methodcaller("mutate", tally.seed, *pair, options) for pair in pairs]
+        return self._assign(orders, (path,), partial(self._recorder.record_cases, source=source))
+
+    def _walked(self, path: str, source: str, count: int) -> Assignment:
+        options = dataclasses.replace(
+            self._options((path,)),
+            enable=(source.removeprefix(AIMED).removeprefix(TOUR),),
+            near=self._settings.near if source.startswith(AIMED) else (),
+            rounds_skipped=0 if self._guide.aim else 1 + self._tally.seed % _MOST_ROUNDS_SKIPPED,
+            is_tour=source.startswith(TOUR),
+        )
+        walk = self._tours.walk(path, source) if options.is_tour else self._walk(path, source)
+        orders = self._written(self._tally.seed + zlib.crc32(walk.encode()), count, options, walk)
+        return self._assign(
+            orders, (path,), partial(self._recorder.record_cases, source=source), is_walk=True
+        )
 
     def _walk(self, path: str, source: str) -> str:
         """Paths into one compiler carry on one walk, and each compiler has an order of its own."""
@@ -145,7 +165,7 @@ class NewCases:
     def _generated(self, paths: tuple[str, ...], count: int) -> Assignment:
         options = self._options(paths)
         # A catalogue that has its own turns takes no share of these.
-        walked = tuple(self.catalogues.get(paths[0], ()))
+        walked = tuple(name for name in self.catalogues.get(paths[0], ()) if not name.startswith(TOUR))
         options = dataclasses.replace(options, disable=(*options.disable, *walked))
         orders = self._written(self._tally.seed, count, options, backends.swept(paths))
         record = partial(self._recorder.record_cases, source=GENERATED)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Container, Sequence
 
 from torchtrip.harness.campaign.survey import Plan
 from torchtrip.harness.campaign.tally import SEEDS, PathTally
+from torchtrip.oracles.types.verdicts import Rank
 
 # Long enough that handing out a task costs little, and short enough that little is lost with it.
 _TASK_SECONDS = 0.5
@@ -16,6 +17,8 @@ _MOST_CASES = 16
 _LEAD_ALLOWED = 1.0
 # Each new bug, and each new seed or run of changed code, earns its path and its source this much time.
 _BUG_SECONDS, _SEED_SECONDS = 30.0, 3.0
+# A converter has no end of operators and dtypes on which it raises, and those must not starve the others.
+_GRAVE, _FOR_AN_ERROR = (Rank.WRONG_RESULT, Rank.CRASH), 0.2
 # Up to this many times the share of one that yields nothing. Cheap paths yield the most, and with more they
 # would leave a slow compiler no time to show what it has.
 _MOST_FOR_A_PATH, _MOST_FOR_A_SOURCE = 3, 6
@@ -23,8 +26,6 @@ _MOST_FOR_A_PATH, _MOST_FOR_A_SOURCE = 3, 6
 _MOST_UNDER_AN_AIM = 15
 # What a source that is unlikely to yield is taken to be worth, beside others, until it has been tried.
 _UNLIKELY = 0.15
-# Until a catalogue has had each item once, it counts as this many times as good as the best source.
-_FOR_A_FIRST_WALK = 2
 
 
 class Schedule:
@@ -52,13 +53,14 @@ class Schedule:
         )
 
     def usage(self, path: str) -> float:
-        """The pool's seeds have a share of their own. Under an aim, time goes by runs of the change."""
+        """Seeds and tours have shares of their own. Under an aim, time goes by runs of the change."""
         tally = self._tallies[path]
         if self._is_aimed:
             rate = max(self._on_target(path), max(map(self._on_target, self.paths)) / _MOST_UNDER_AN_AIM)
             return (tally.spent + _SEED_SECONDS * (1 + self.running[path])) / rate
-        spent, earned = tally.spent - tally.sources[SEEDS], _earned(tally.news.total(), tally.seeds.total())
-        charged = max(spent - earned, spent / _MOST_FOR_A_PATH)
+        spent = tally.spent - tally.sources[SEEDS] - tally.spent_on_tours
+        bugs = sum(count * (1 if rank in _GRAVE else _FOR_AN_ERROR) for rank, count in tally.news.items())
+        charged = max(spent - _earned(bugs, tally.seeds.total()), spent / _MOST_FOR_A_PATH)
         return (charged + self.running[path] * _TASK_SECONDS) / self._plan.weights[path]
 
     def _on_target(self, path: str) -> float:
@@ -69,11 +71,7 @@ class Schedule:
         return min(itertools.filterfalse(is_held, self.paths), key=self.usage, default=None)
 
     def neediest_source(
-        self,
-        paths: Sequence[str],
-        sources: Sequence[str],
-        unfinished: Container[str] = (),
-        unlikely: Container[str] = (),
+        self, paths: Sequence[str], sources: Sequence[str], unlikely: Container[str] = ()
     ) -> str:
         """Time goes by what a second has yielded on these paths, so that each need not try every source."""
         tallies = [self._tallies[path] for path in paths]
@@ -83,7 +81,6 @@ class Schedule:
         credit = {s: _SEED_SECONDS * (_UNLIKELY if s in unlikely else 1) for s in sources}
         rates = {s: (earned[s] + credit[s]) / spent[s] for s in sources}
         least = max(rates.values()) / self._most_for_a_source
-        rates |= {s: _FOR_A_FIRST_WALK * max(rates.values()) for s in sources if s in unfinished}
         return min(sources, key=lambda s: spent[s] / max(rates[s], least))
 
     def sharing_with(self, lead: str, backlogged: Container[str] = ()) -> tuple[str, ...]:
@@ -108,5 +105,5 @@ class Schedule:
         return groups[index % len(groups)]
 
 
-def _earned(bugs: int, seeds: int) -> float:
+def _earned(bugs: float, seeds: int) -> float:
     return bugs * _BUG_SECONDS + seeds * _SEED_SECONDS

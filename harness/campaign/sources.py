@@ -42,7 +42,7 @@ _MOST_TRIAGE, _LONGEST_BACKLOG = 0.75, 30
 # A warm-up can use up a path's whole share. Until triage has had this much, a wrong result waits for no turn.
 _OUT_OF_TURN_SHARE = 0.25
 # Most reductions take a third of this, and a few ten times as long. Once the run has failed anyway, those
-# wait for the seeds.
+# go on with the leftovers, and wait for the seeds and the tours.
 _TRIAGE_SECONDS = 150.0
 # Stands for a path in the count of the tasks under way.
 _PROBING = ""
@@ -73,6 +73,7 @@ class Sources:
             self._failures,
             self._leftovers,
             self._cases.seeds,
+            self._cases.tours,
             self._cases.others,
         )
         return next(filter(None, (source() for source in order)), None)
@@ -211,11 +212,8 @@ class Sources:
             # A reduction may outlast the campaign, so the first is saved before it is reduced.
             return Assignment(partial(triage_raw, raw, (), False), (path,), record)
         task: Task = partial(triage_raw, raw, near, self._settings.minimize)
-        if (
-            build.has_speed_patches(path)
-            and self._recorder.has_news
-            and self._recorder.guide.awaits_seeds(path)
-        ):
+        may_wait = self._cases.has_work_due(path) or not (is_leftover or self._settings.cases)
+        if build.has_speed_patches(path) and self._recorder.has_news and may_wait:
             task = partial(_within, _TRIAGE_SECONDS, task)
         return Assignment(task, (path,), record)
 

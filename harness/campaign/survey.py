@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from torchtrip.generators.base.options import GeneratorOptions
 from torchtrip.harness.campaign.settings import Settings
-from torchtrip.harness.campaign.tally import AIMED
+from torchtrip.harness.campaign.tally import AIMED, TOUR
 from torchtrip.harness.triage.raw_failure import torch_label
 from torchtrip.harness.workers.build import Build
 from torchtrip.harness.workers.interpreters import Interpreters, Unavailable
@@ -20,7 +20,7 @@ from torchtrip.oracles.types.stage import StageInfo
 # Packages that were installed without bytecode are compiled first.
 _READING_SECONDS = 600.0
 # Most users run Inductor, and it has as much code as the other compilers together.
-_NATIVE_WEIGHT = 2.5
+_NATIVE_WEIGHT = 1.5
 
 
 @dataclass(frozen=True)
@@ -103,6 +103,9 @@ def probe(
     if settings.near and catalogues:
         aimed = interpreters.generator.catalogues(GeneratorOptions((path,), near=settings.near))
         catalogues = {AIMED + name: size for name, size in aimed.items()} | catalogues
+    elif catalogues:
+        toured = interpreters.generator.catalogues(GeneratorOptions((path,), is_tour=True))
+        catalogues |= {TOUR + name: size for name, size in toured.items()}
     return Probed(
         executor.build,
         torch_label(executor, path),

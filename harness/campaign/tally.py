@@ -17,6 +17,8 @@ STATUSES = REGRESSED, NEW, FIXED, KNOWN = "regressed", "new", "fixed", "known"
 SEEDS, MUTANTS, GENERATED, REPEATS = "seeds", "mutants", "generated", "repeats"
 # Before a catalogue's name: only its items that are named like a change.
 AIMED = "aimed "
+# Before a catalogue's name: a campaign's one visit to each item.
+TOUR = "tour of "
 
 
 @dataclass
@@ -71,6 +73,10 @@ class PathTally:
     @property
     def spent_on_cases(self) -> float:
         return sum(self.sources.values())
+
+    @property
+    def spent_on_tours(self) -> float:
+        return sum(seconds for source, seconds in self.sources.items() if source.startswith(TOUR))
 
     @property
     def spent(self) -> float:

@@ -94,6 +94,8 @@ class Sweep:
     delegated: OperatorList | None = None
     # Beside `operators`: a pattern for further samples to leave out, by their name or their ATen operators.
     refused: str = "(?!)"
+    # Where all would take too long, the table that a tour keeps to: the one that no cheaper path has.
+    toured: str = ""
 
 
 @dataclass(frozen=True)

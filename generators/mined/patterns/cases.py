@@ -32,7 +32,7 @@ from torchtrip.oracles.types.rewrite import Rewrite
 
 _NAME = "mined-patterns"
 # A probe takes about 0.05 s for each call, and a case must be written within 20 s. A function has few holes.
-_PROBES, _PROBED_STEPS, _PROBES_OF_A_FUNCTION, _DRAWS = 20, 90, 2, 40
+_PROBES, _PROBED_STEPS, _PROBES_OF_A_FUNCTION, _DRAWS = 30, 240, 2, 60
 # A case grows by neighbours until it has this many calls, parts or elements of tensors.
 _STEPS, _MOST_PARTS, _ELEMENTS = 24, 10, 12_000
 # So that a rewrite with one entry is not lost beside one with a hundred.
@@ -65,9 +65,8 @@ def _read(reader: str) -> list[Item]:
         return []
     fires = importlib.import_module(reader.partition(":")[0]).fires
     sizes = collections.Counter(each.family for each in rewrites)
-    return [
-        Item(each, fires) for each in rewrites for _ in range(_ITEMS_OF_A_FAMILY // sizes[each.family] or 1)
-    ]
+    items = (Item(each, fires) for each in rewrites)
+    return [item for item in items for _ in range(_ITEMS_OF_A_FAMILY // sizes[item.rewrite.family] or 1)]
 
 
 def _candidate(rewrite: Rewrite, number: int) -> tuple[Sketch, Mapping[str, Any]]:
@@ -134,11 +133,11 @@ def _write(item: Item, round_: int, chooser: Chooser, options: GeneratorOptions)
         found, settings = _candidate(rewrite, _found(item))
         # A random result is compared over many runs of each call, so such a case stays small.
         is_random = any(step.is_random for step in found.steps.values())
-        parts = [found]
+        parts, centre = [found], found
         if round_ and chooser.chance(0.5):
             # Its neighbours are then two changes away, or those of an instance that may not fire.
-            parts = [chooser.pick([*_variations(rewrite, found, chooser, not is_plain), found])]
-        for each in _variations(rewrite, parts[0], chooser, not is_plain):
+            centre = chooser.pick([*_variations(rewrite, found, chooser, not is_plain), found])
+        for each in _variations(rewrite, centre, chooser, not is_plain):
             # Freezing fails on most dtypes, which would hide the rest of the one case that the pool keeps.
             if rewrite.constants and not round_ and not _dtypes(each) & _dtypes(found) and each.tensors:
                 continue

@@ -18,6 +18,7 @@ from torchtrip.oracles.types.backend import (
     Sweep,
 )
 
+LOWERINGS = "Inductor lowerings"
 _FORM = dataclasses.replace(
     PYTORCH_FORM,
     error="Error logs",
@@ -33,17 +34,14 @@ _NAMES = {
     ("compile", "triton interpreter"): "Inductor in Triton's interpreter",
     ("aoti",): "AOTInductor",
 }
+_KERNELS = (*REWRITTEN, "vector-sizes", "vector-reductions", "long-reductions", "tiles", "reindexing")
 _INDUCTOR = Profile(
-    favour=(
-        *REWRITTEN,
-        *("scatter-patterns", "foreach", "vector-sizes", "vector-reductions", "long-reductions", "tiles"),
-        *("reindexing", "shifts", "no-grad"),
-    ),
+    favour=(*_KERNELS, "scatter-patterns", "foreach", "shifts", "no-grad"),
     # Each costs another graph, in which Inductor meets the same operators again or can fuse fewer.
     rare=("graph-breaks", "sizes-0-and-1", "new-dtypes", "new-requires-grad"),
     # Dynamo is the same on the cheap backends, so Inductor's time goes to programs that make kernels.
     python=0.3,
-    sweep=Sweep(seconds=3, gradients=True),
+    sweep=Sweep(seconds=3, gradients=True, toured=LOWERINGS),
     rewrites=f"{__name__}.inductor_rewrites:without_freezing",
 )
 _INDUCTOR_CODE = Package("Inductor", ("torch/_inductor",))
@@ -52,11 +50,22 @@ BACKEND = Backend(
     modules=("compile", "aoti"),
     components={culprit: Component(name, form=_FORM) for culprit, name in _NAMES.items()},
     profiles={
+        # Each cheap backend gets what it is the first to handle.
+        "eager": Profile(favour=("changing-hooks", "hooks", "classes"), rare=_KERNELS, python=5),
         "aot_eager": Profile(
-            favour=("buffer-updates", "aliased-inputs"), sweep=Sweep(seconds=0.2, gradients=True)
+            favour=(
+                *("gradients", "buffer-updates", "aliased-inputs", "tied-buffers", "parameter-writes"),
+                *("input-writes", "view-writes", "autograd-functions", "torch-func", "caller-modes"),
+            ),
+            rare=(*_KERNELS, "graph-breaks"),
+            python=0.2,
+            sweep=Sweep(seconds=0.2, gradients=True),
         ),
         "aot_eager_decomp_partition": Profile(
-            favour=("gradients", "dropout", "checkpointing"), sweep=Sweep(seconds=0.25, gradients=True)
+            favour=("gradients", "dropout", "checkpointing", "buffer-updates", "compiler-settings"),
+            rare=("graph-breaks",),
+            python=0.2,
+            sweep=Sweep(seconds=0.25, gradients=True),
         ),
         "inductor": _INDUCTOR,
         "freezing=true": Profile(
@@ -85,7 +94,10 @@ BACKEND = Backend(
             python=1 / _INDUCTOR.python,
         ),
         "aoti": dataclasses.replace(
-            _INDUCTOR, rewrites="", favour=(*_INDUCTOR.favour, "dynamic-offsets"), sweep=Sweep(seconds=10)
+            _INDUCTOR,
+            rewrites="",
+            favour=(*_INDUCTOR.favour, "dynamic-offsets"),
+            sweep=Sweep(seconds=10, toured=LOWERINGS),
         ),
     },
     default_backends={"compile": "inductor"},

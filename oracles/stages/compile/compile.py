@@ -340,7 +340,7 @@ STAGE: Stage = Stage(
     joins=lambda options: options.get("cpp_wrapper") or options.get("backend", "inductor") != "inductor",
     stand_in="codegen=triton",
     # It has the most users, and three layers of its own to get wrong.
-    weight=1.5,
+    weight=3,
     savings=(
         inductor.skip_graph_caches,
         inductor.skip_logs,

@@ -9,7 +9,7 @@ from typing import Any
 from unittest import mock
 
 from torchtrip.oracles.compat import tables
-from torchtrip.oracles.stages.compile import inductor_patterns
+from torchtrip.oracles.stages.compile import LOWERINGS, inductor_patterns
 from torchtrip.oracles.types.reach import Note, Table, Watch
 
 _module = importlib.import_module
@@ -49,6 +49,6 @@ DECOMPOSITIONS = tables.decompositions(lambda: _module("torch._inductor.decompos
 ALL = (
     tables.CORE_ATEN,
     DECOMPOSITIONS,
-    Table("Inductor lowerings", _lowerings, _watch_lowerings, has_operators=True),
+    Table(LOWERINGS, _lowerings, _watch_lowerings, has_operators=True),
     Table("Inductor patterns", inductor_patterns.names, inductor_patterns.watch, _around_pattern_setup),
 )

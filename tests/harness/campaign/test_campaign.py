@@ -205,7 +205,14 @@ def test_a_source_that_yields_nothing_on_one_path_is_not_tried_first_on_its_like
     schedule = even_schedule({"compile": tried, "compile:dynamic=true": PathTally()})
     assert schedule.neediest_source(["compile:dynamic=true"], ["generated", "sweep"]) == "generated"
     assert schedule.neediest_source(schedule.paths, ["generated", "sweep"]) == "sweep"
-    assert schedule.neediest_source(schedule.paths, ["generated", "sweep"], ["generated"]) == "generated"
+
+
+def test_errors_earn_a_path_less_time_than_wrong_results():
+    def tally(rank):
+        return PathTally(cpu={"run": 300.0}, news=Counter({rank: 5}))
+
+    schedule = even_schedule({"export+onnx": tally("exception"), "compile": tally("wrong-result")})
+    assert schedule.neediest() == "compile"
 
 
 def test_a_new_way_of_failing_fails_one_night_and_is_shown_as_it_is_now(torchtrip, entry, fake):
