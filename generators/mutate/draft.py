@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import copy
 import functools
 from collections.abc import Callable, Iterator
@@ -13,6 +14,7 @@ import torch
 from torchtrip.generators.base import sandbox
 from torchtrip.generators.base.chooser import Chooser
 from torchtrip.generators.base.journal import Reject, require
+from torchtrip.generators.catalogue import aten_call, ill_formed
 from torchtrip.oracles.eager import case, trees
 
 T = TypeVar("T")
@@ -130,6 +132,14 @@ class Draft:
         first, *_ = self.results()
         dense = (tensor for tensor in trees.tensors(first) if tensor.layout == torch.strided)
         return sum(self._guarded(lambda x: bool(x.isnan().any()), tensor) for tensor in dense)
+
+    def is_ill_formed(self) -> bool:
+        recorder = aten_call.Recorder()
+        if ill_formed.may_be_in(self.source):
+            # Higher-order operators do not run under a mode.
+            with contextlib.suppress(Reject), recorder:
+                list(self.results())
+        return ill_formed.is_among(recorder.calls)
 
     def _names(self) -> dict[str, Any]:
         sandbox.execute(self.source, names := sandbox.new_globals())

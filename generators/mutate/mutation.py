@@ -73,7 +73,7 @@ def changed(
                 # A change to a part that is no ordinary expression gives text that does not parse.
                 with contextlib.suppress(Reject, SyntaxError):
                     chooser.weighted(table)(draft := Draft(source, chooser), Draft(donor, chooser))
-                    require(draft.nans() <= nans)
+                    require(draft.nans() <= nans and not draft.is_ill_formed())
                     return draft.source
             return source
 

@@ -15,7 +15,7 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 from torchtrip.generators.base.chooser import Chooser
-from torchtrip.generators.catalogue import aten_call, sample_table
+from torchtrip.generators.catalogue import aten_call, ill_formed, sample_table
 from torchtrip.generators.catalogue.aten_call import Arguments, Trace
 from torchtrip.generators.catalogue.sample_table import Operand, Sample
 from torchtrip.generators.sweep import values
@@ -81,6 +81,8 @@ def run(sample: Sample, aim: Aim) -> Trace | None:
         arguments = values.evaluated(sample, aim.dtype, sample.differentiable if aim.gradients else ())
         traced = aten_call.trace(aten_call.overload(sample.operator), arguments)
     except Exception:
+        return None
+    if ill_formed.is_among(traced.forward):
         return None
     reached = {sample.operator, *aten_call.names(traced.forward + traced.backward)}
     is_small = all(
