@@ -14,8 +14,8 @@ from torchtrip.harness.reducer import layout, operations, trees, vocabulary
 _LONGEST_QUOTE = 60
 # Numbers that are only one case's: those with many digits, and lists of sizes.
 _DRAWN = re.compile(r"[1-9]\.?\d\.?\d|\d, -?\d+, -?\d")
-# A mode, a switch, a dtype or a write in a call is most likely its trigger.
-_CHOICE = re.compile(r"'\w+'|\b(True|False)\b|=torch\.|\w_\(")
+# A mode, a switch, a dtype, a write or a negative width in a call is most likely its trigger.
+_CHOICE = re.compile(r"'\w+'|\b(True|False)\b|=torch\.|\w_\(|pad.*-\d")
 _SETTINGS = {needs.REQUIRES_GRAD, *needs.SETTINGS.values()}
 # What the quoted code of `forward` does not show.
 _UNSEEN = {*_SETTINGS, needs.ALIASED_INPUTS, needs.KEYWORD_CALL, needs.BEFORE_CALL, needs.TRY}
@@ -93,6 +93,8 @@ def _goes_without_saying(need: Need, cause: Sequence[Need]) -> bool:
         return bool(operators)
     if need == needs.dtype("int64"):
         return any(map(_INDEXING.search, operators))
+    if need == needs.dtype("bool"):
+        return any(re.search("mask|attention|where", operator) for operator in operators)
     return (need == needs.WITH and needs.NO_GRAD in cause) or (need in _GLUE and len(operators) > 1)
 
 

@@ -56,6 +56,8 @@ def test_the_component_is_the_part_at_fault_with_the_options_that_it_needs():
         ),
         (("add",), "return x + len('`')", "`add`"),
         (("add",), "return x + 0.6614", "`add`"),
+        (("pad",), "return F.pad(x, (-1, 0))", "`F.pad(x, (-1, 0))`"),
+        (("data:bool", "masked_select"), "return x", "`masked_select`"),
         (("any:arithmetic", "data:bool"), "return self.f(x)", "arithmetic of bool"),
         ((), "return x", "a model"),
     ],

@@ -55,6 +55,26 @@ def test_the_witness_shows_its_rule(name, judge):
     assert (result.verdict, result.rule) == (Verdict.UNSUPPORTED, name), result.detail
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("rank", "is_transposed", "verdict"),
+    [(2, False, Verdict.PASS), (1, False, Verdict.UNSUPPORTED), (2, True, Verdict.UNSUPPORTED)],
+)
+def test_only_the_forms_that_a_kernel_says_it_lacks_are_excused(judge, rank, is_transposed, verdict):
+    ones, zeros, shape = [1] * rank, [0] * rank, [2] * (rank + 2)
+    source = f"""
+import torch
+class Model(torch.nn.Module):
+    def forward(self, grad, x, weight):
+        options = [2], {ones}, {zeros}, {ones}, {is_transposed}, {zeros}, 1, [True] * 3
+        return torch.ops.aten.convolution_backward(grad, x, weight, *options)
+def get_inputs():
+    return [torch.randn({shape}), torch.randn({shape}), torch.randn([2, 2, *{ones}])]
+"""
+    result = judge(source, "export+executorch")
+    assert result.verdict is verdict and result.rule in (None, "executorch-no-kernel"), result.detail
+
+
 def wrong_on_the_last_call(stage):
     """Where the model raises, the fault is to return."""
 
