@@ -290,7 +290,9 @@ def _case(item: Sequence[str], round_: int, chooser: Chooser, options: Generator
 
 def _is_toured(item: tuple[str, ...], options: GeneratorOptions) -> bool:
     table = kernels.sweep_of(backends.swept(options.paths)).toured
-    return not table or not _listed(_Extent.of(options).path, table).isdisjoint(item)
+    if not table:
+        return table is not None
+    return not _listed(_Extent.of(options).path, table).isdisjoint(item)
 
 
 CATALOGUE = Catalogue(

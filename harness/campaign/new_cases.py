@@ -34,7 +34,7 @@ _REPEATS_SHARE = 0.5
 # A catalogue's second round differs from the later ones, so some nights must begin with it.
 _MOST_ROUNDS_SKIPPED = 3
 # A path takes no part in a tour while this many of its failures wait.
-_BACKLOG_OF_A_TOUR = 10
+_BACKLOG_OF_A_TOUR = 20
 
 
 class NewCases:

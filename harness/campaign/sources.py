@@ -38,7 +38,7 @@ _CHORES_SHARE = 0.5
 # A campaign of few cases is meant to be short, so it takes up no more leftovers than this, or its cases.
 _FEW_LEFTOVERS = 20
 # A path goes on fuzzing once triage has had this share of its time, until this many failures wait.
-_MOST_TRIAGE, _LONGEST_BACKLOG = 0.75, 30
+_MOST_TRIAGE, _LONGEST_BACKLOG = 0.65, 30
 # A warm-up can use up a path's whole share. Until triage has had this much, a wrong result waits for no turn.
 _OUT_OF_TURN_SHARE = 0.25
 # Most reductions take a third of this, and a few ten times as long. Once the run has failed anyway, those
@@ -177,7 +177,7 @@ class Sources:
             looks_ahead = (
                 not self._settings.cases
                 and self.builds[path].has_speed_patches(path)
-                and tally.cpu["triage"] > _MOST_TRIAGE * tally.spent
+                and tally.cpu["triage"] > _MOST_TRIAGE * (tally.spent - tally.spent_on_tours)
                 and backlog.length(path) < _LONGEST_BACKLOG
             )
             if not looks_ahead and (raw := backlog.take(path, inherited=False)):

@@ -10,8 +10,8 @@ from torchtrip.harness.campaign.settings import Settings
 from torchtrip.harness.campaign.tally import SEEDS, TOUR, Tally
 from torchtrip.oracles.stages import backends
 
-# Of the time for new cases on the paths that have a tour.
-_SHARE = 0.75
+# Of the time that the seeds leave to the paths that have a tour.
+_SHARE = 0.6
 # What a case is taken to cost until some have run. The first also warms its workers up.
 _FIRST_SECONDS, _FIRST_CASES = 1.0, 10
 
@@ -43,9 +43,7 @@ class Tours:
                     carriers[self.walk(path, source), source, size].append(path)
         tallies = self._tally.paths.values()
         share = _SHARE * self._schedule.share_of([path for path in self._sizes if self._sizes[path]])
-        if sum(t.spent_on_tours for t in tallies) > share * sum(
-            t.spent_on_cases - t.sources[SEEDS] for t in tallies
-        ):
+        if sum(t.spent_on_tours for t in tallies) > share * sum(t.spent - t.sources[SEEDS] for t in tallies):
             return None
         turns = (
             (self._lead(paths, source) / size, self._lead([path], source), path, source)

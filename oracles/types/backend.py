@@ -95,7 +95,8 @@ class Sweep:
     # Beside `operators`: a pattern for further samples to leave out, by their name or their ATen operators.
     refused: str = "(?!)"
     # Where all would take too long, the table that a tour keeps to: the one that no cheaper path has.
-    toured: str = ""
+    # None for no tour, where a cheaper backend has the same tables.
+    toured: str | None = ""
 
 
 @dataclass(frozen=True)

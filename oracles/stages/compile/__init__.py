@@ -97,7 +97,7 @@ BACKEND = Backend(
             _INDUCTOR,
             rewrites="",
             favour=(*_INDUCTOR.favour, "dynamic-offsets"),
-            sweep=Sweep(seconds=10, toured=LOWERINGS),
+            sweep=Sweep(seconds=10, toured=None),
         ),
     },
     default_backends={"compile": "inductor"},

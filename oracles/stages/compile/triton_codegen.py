@@ -100,8 +100,10 @@ def needs_a_gpu(error: Exception) -> bool:
 def _launch(kernel: Any, run: Callable[..., None], /, *args: Any, **kwargs: Any) -> None:
     """An error is Inductor's only if the kernel made a bad access, or Triton's compiler rejects it too."""
     launched.add(kernel)
+    if triton_speed.is_over_budget():
+        raise GAP.refusal("the case would take the interpreter too long")
     try:
-        with _restoring_language():
+        with _restoring_language(), triton_speed.timing():
             run(kernel, *args, **kwargs)
     except Exception as error:
         cause = error_text.describe(error)

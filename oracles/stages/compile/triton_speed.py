@@ -1,14 +1,19 @@
-"""A speed patch for Triton's interpreter, which spends half its time on describing the same few types."""
+"""For campaigns: a budget for Triton's interpreter, and a memory of the types that it keeps describing."""
 
 from __future__ import annotations
 
 import contextlib
 import importlib
 import operator
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from typing import Any
 
+# For a campaign's case. A large random result is drawn hundreds of times, which would pass for a hang.
+_BUDGET_SECONDS = 30.0
 _is_wanted = False
+# The CPU seconds of each launch in this conversion.
+_launches: list[float] = []
 # The attributes that a constructor has set, by what they follow from.
 _blocks: dict[tuple[str, tuple[int, ...]], dict[str, Any]] = {}
 _tensors: dict[str, dict[str, Any]] = {}
@@ -23,9 +28,22 @@ def remember_types() -> None:
 
 def apply(patch: Callable[[Any, str, Any], None]) -> None:
     """It does nothing on a Triton that lacks the names."""
+    _launches.clear()
     if _is_wanted:
         with contextlib.suppress(ImportError, AttributeError):
             _apply(patch)
+
+
+@contextlib.contextmanager
+def timing() -> Iterator[None]:
+    started = time.process_time()
+    yield
+    _launches.append(time.process_time() - started)
+
+
+def is_over_budget() -> bool:
+    """It is asked between launches, so a kernel that never ends is still a hang."""
+    return _is_wanted and sum(_launches) > _BUDGET_SECONDS
 
 
 def _apply(patch: Callable[[Any, str, Any], None]) -> None:

@@ -50,10 +50,10 @@ def test_shards_share_a_tour():
     assert sorted(number for path, _, number in sent if path == "export+onnx") == list(range(90))
 
 
-def test_cheap_tours_finish_first_and_other_cases_keep_a_quarter():
+def test_cheap_tours_finish_first_and_other_cases_keep_their_share():
     tally, sent = campaign(200)
     assert Counter(path for path, *_ in sent)["export+onnx"] == 90
-    assert sum(each.sources[GENERATED] for each in tally.paths.values()) == pytest.approx(50, abs=4)
+    assert sum(each.sources[GENERATED] for each in tally.paths.values()) == pytest.approx(80, abs=4)
 
 
 def test_a_path_that_is_held_leaves_the_tour_to_the_others():

@@ -159,3 +159,13 @@ def test_remembered_types_change_no_verdict(source, judge, plant, monkeypatch):
     assert judge(case, PATH).verdict is Verdict.PASS and triton_speed._blocks
     plant(r"tmp0 \+ tmp1", "tmp0 - tmp1")
     assert judge(source("return x + x.T", "torch.randn(8, 8)"), PATH).kind is Kind.VALUE
+
+
+@pytest.mark.parametrize("is_campaign", [False, True])
+def test_only_a_campaign_gives_up_on_a_slow_case(judge, source, monkeypatch, is_campaign):
+    monkeypatch.setattr(triton_speed, "_is_wanted", is_campaign)
+    monkeypatch.setattr(triton_speed, "_BUDGET_SECONDS", 0)
+    result = judge(source("return x.sum(1), x[:3].exp()", "torch.randn(8, 5)"), PATH)
+    assert (result.verdict, result.rule) == (
+        (Verdict.UNSUPPORTED, triton_codegen.GAP.name) if is_campaign else (Verdict.PASS, None)
+    )
