@@ -1,0 +1,22 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return (x + 2).split(2)
+
+
+def get_inputs():
+    return [torch.randn(437).as_strided((3, 3), (31, 187)).requires_grad_()]
+
+
+if __name__ == "__main__":
+    model = Model().eval()
+    torch.manual_seed(1)
+    args = tuple(get_inputs())
+    expected = model(*args)
+    compiled = torch.compile(model)
+    actual = compiled(*args)
+    shared_in_eager = expected[1].untyped_storage().data_ptr() == expected[0].untyped_storage().data_ptr()
+    shared = actual[1].untyped_storage().data_ptr() == actual[0].untyped_storage().data_ptr()
+    assert shared == shared_in_eager, f"shared memory: {shared}, in eager: {shared_in_eager}"
