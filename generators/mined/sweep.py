@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import math
+import pkgutil
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -65,13 +66,13 @@ def _named(options: GeneratorOptions) -> tuple[str, ...]:
 
 
 @functools.cache
-def _listed(path: str, only: str = "") -> frozenset[str]:
-    """Core ATen, and the operators in the tables of the path's last stage. Or `only` those of one."""
-    stages, found = registry.resolve(path) if path else [], set(() if only else tables.core_aten())
+def _listed(path: str) -> frozenset[str]:
+    """Core ATen, and the operators in the tables of the path's last stage."""
+    stages, found = registry.resolve(path) if path else [], set(tables.core_aten())
     for table in stages[-1].diagnosis.tables(paths.options(path, stages)[-1]) if stages else ():
         # A torch may have moved a private table, or lack the backend.
         with contextlib.suppress(ImportError, AttributeError, TypeError):
-            found.update(table.entries() if table.has_operators and only in ("", table.kind) else ())
+            found.update(table.entries() if table.has_operators else ())
     return frozenset(found)
 
 
@@ -289,10 +290,11 @@ def _case(item: Sequence[str], round_: int, chooser: Chooser, options: Generator
 
 
 def _is_toured(item: tuple[str, ...], options: GeneratorOptions) -> bool:
-    table = kernels.sweep_of(backends.swept(options.paths)).toured
-    if not table:
-        return table is not None
-    return not _listed(_Extent.of(options).path, table).isdisjoint(item)
+    if toured := kernels.sweep_of(backends.swept(options.paths)).toured:
+        # A torch may have moved a private table.
+        with contextlib.suppress(ImportError, AttributeError, TypeError):
+            return not pkgutil.resolve_name(toured)().isdisjoint(item)
+    return toured is not None
 
 
 CATALOGUE = Catalogue(

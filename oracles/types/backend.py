@@ -94,7 +94,7 @@ class Sweep:
     delegated: OperatorList | None = None
     # Beside `operators`: a pattern for further samples to leave out, by their name or their ATen operators.
     refused: str = "(?!)"
-    # Where all would take too long, the table that a tour keeps to: the one that no cheaper path has.
+    # Where all would take too long, a "module:function" that lists the operators that a tour keeps to.
     # None for no tour, where a cheaper backend has the same tables.
     toured: str | None = ""
 

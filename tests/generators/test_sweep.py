@@ -77,6 +77,16 @@ def test_the_items_are_the_entries_of_the_backends_tables():
         assert len(entries & table) >= 0.9 * len(table)
 
 
+def test_inductors_tour_keeps_to_its_lowerings_and_aoti_has_none():
+    def toured(path):
+        return {
+            name for item in sweep.CATALOGUE.walked(GeneratorOptions((path,), is_tour=True)) for name in item
+        }
+
+    assert "aten.amin.default" in toured("compile") and not toured("export+aoti")
+    assert "aten.mish.default" in toured("compile:backend=aot_eager_decomp_partition") - toured("compile")
+
+
 def test_a_delegate_is_given_only_what_it_takes():
     entries = set(itertools.chain(*sweep.items(GeneratorOptions(("export+xnnpack",)))))
     assert "aten.sigmoid.default" in entries and "aten.cumsum.default" not in entries

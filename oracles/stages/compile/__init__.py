@@ -18,7 +18,6 @@ from torchtrip.oracles.types.backend import (
     Sweep,
 )
 
-LOWERINGS = "Inductor lowerings"
 _FORM = dataclasses.replace(
     PYTORCH_FORM,
     error="Error logs",
@@ -41,7 +40,7 @@ _INDUCTOR = Profile(
     rare=("graph-breaks", "sizes-0-and-1", "new-dtypes", "new-requires-grad"),
     # Dynamo is the same on the cheap backends, so Inductor's time goes to programs that make kernels.
     python=0.3,
-    sweep=Sweep(seconds=3, gradients=True, toured=LOWERINGS),
+    sweep=Sweep(seconds=3, gradients=True, toured=f"{__name__}.inductor_tables:lowered"),
     rewrites=f"{__name__}.inductor_rewrites:without_freezing",
 )
 _INDUCTOR_CODE = Package("Inductor", ("torch/_inductor",))

@@ -9,19 +9,22 @@ from typing import Any
 from unittest import mock
 
 from torchtrip.oracles.compat import tables
-from torchtrip.oracles.stages.compile import LOWERINGS, inductor_patterns
+from torchtrip.oracles.stages.compile import inductor_patterns
 from torchtrip.oracles.types.reach import Note, Table, Watch
 
 _module = importlib.import_module
 
 
 @functools.cache
-def _lowerings() -> set[str]:
-    """Without the operators for which Inductor only calls eager's kernel."""
+def lowered() -> set[str]:
+    """Without the operators for which Inductor only calls eager's kernel. Some may be decomposed first."""
     lowering = _module("torch._inductor.lowering")
-    return (
-        tables.reachable(lowering.lowerings) - tables.overloads(lowering.fallbacks) - DECOMPOSITIONS.entries()
-    )
+    return tables.reachable(lowering.lowerings) - tables.overloads(lowering.fallbacks)
+
+
+@functools.cache
+def _lowerings() -> set[str]:
+    return lowered() - DECOMPOSITIONS.entries()
 
 
 def _watch_lowerings(note: Note) -> Watch:
@@ -49,6 +52,6 @@ DECOMPOSITIONS = tables.decompositions(lambda: _module("torch._inductor.decompos
 ALL = (
     tables.CORE_ATEN,
     DECOMPOSITIONS,
-    Table(LOWERINGS, _lowerings, _watch_lowerings, has_operators=True),
+    Table("Inductor lowerings", _lowerings, _watch_lowerings, has_operators=True),
     Table("Inductor patterns", inductor_patterns.names, inductor_patterns.watch, _around_pattern_setup),
 )

@@ -16,7 +16,8 @@ from torchtrip.oracles.run.judge import judge_source
 
 
 def sources(feature, count=12, path="compile:backend=aot_eager"):
-    options = GeneratorOptions((path,), enable=(feature,), ops=3, disable=("sweep",))
+    # It has no derivative.
+    options = GeneratorOptions((path,), enable=(feature,), ops=3, disable=("sweep", "floor_divide"))
     cases = (generate(0, index, options) for index in range(count))
     return [case.source for case in cases if feature in case.features]
 

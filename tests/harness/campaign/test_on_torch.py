@@ -48,7 +48,7 @@ def plan_for(paths, executor):
 def test_time_is_shared_out_by_backend(executor):
     cheap = [f"compile:backend=eager:dynamic={word}" for word in ("true", "false")]
     plan = plan_for(["export", "export+save", "export+onnx", "export+quantize", "compile", *cheap], executor)
-    assert list(plan.weights.values()) == pytest.approx([0.5**0.5] * 2 + [4, 0.25, 3.75] + [1.5 / 2**0.5] * 2)
+    assert list(plan.weights.values()) == pytest.approx([0.5**0.5] * 2 + [4, 0.25, 4.5] + [3 / 2**0.5] * 2)
     assert plan.sharing["compile"] != plan.sharing[cheap[0]] == plan.sharing[cheap[1]]
 
 
