@@ -112,7 +112,6 @@ class NewCases:
             return repeat
         mutates = settings.is_free and settings.guide and path in self._guide and self._guide.parents(path, 1)
         aim, walks = self._guide.aim, [n for n in self.catalogues.get(path, ()) if not n.startswith(TOUR)]
-        walks = [name for name in walks if aim or not self._tours.left(path, TOUR + name)]
         sources = (*walks, GENERATED, *([MUTANTS] if mutates else []))
         likely = (AIMED, MUTANTS) if aim and aim.has_run(path) else (AIMED,)
         unlikely = [name for name in sources if aim and not name.startswith(likely)]

@@ -1,0 +1,20 @@
+import itertools
+import torch
+
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return (x + 1, itertools.groupby("rank"))
+
+
+def get_inputs():
+    return [torch.randn(2)]
+
+
+if __name__ == "__main__":
+    # Plain torch has no short way to show this one.
+    import subprocess
+    import sys
+
+    command = [sys.executable, "-m", "torchtrip", "check", __file__, "--paths", "compile:backend=eager"]
+    sys.exit(subprocess.run([*command, "--vary", "0", *sys.argv[1:]]).returncode)

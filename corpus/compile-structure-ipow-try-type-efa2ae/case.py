@@ -1,0 +1,33 @@
+import operator
+import torch
+
+
+class Model(torch.nn.Module):
+    def forward(self, x, y, n: int):
+        try:
+            a = operator.ipow(n, y)
+        except Exception as error:
+            a = type(error).__name__
+        return (a, x.sum())
+
+
+def get_calls():
+    return [((torch.randn(2), 2, 6), {}), ((torch.randn(2), -4, -12), {})]
+
+
+if __name__ == "__main__":
+
+    def run(model):
+        for call in [0, 1]:
+            torch.manual_seed(1)
+            args, kwargs = get_calls()[call]
+            output = model(*args)
+        return output
+
+    eager = Model().eval()
+    model = Model().eval()
+    model = torch.compile(model, backend='eager')
+    expected, actual = run(eager), run(model)
+    print("eager:", expected)
+    print("compile:backend=eager:", actual)
+    assert repr(actual) == repr(expected)

@@ -1,0 +1,31 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def forward(self, x, batch1, batch2):
+        return torch.addbmm(x, batch1, batch2)
+
+
+def get_inputs():
+    return [
+        torch.randint(1, 4, (5, 2)),
+        torch.randint(-67108864, 67108864, (5, 5, 5)),
+        torch.randint(-67108864, 67108864, (5, 5, 2)),
+    ]
+
+
+if __name__ == "__main__":
+    import os
+
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+    model = Model().eval()
+    torch.manual_seed(1)
+    args = tuple(get_inputs())
+    expected = model(*args)
+    exported = torch.export.export(model, args, strict=False)
+    onnx_model = torch.onnx.export(exported, dynamo=True, verbose=False)
+    actual = onnx_model(*args)[-1]
+    print("eager:", expected)
+    print("converted:", actual)
+    torch.testing.assert_close(actual, expected, equal_nan=True)
