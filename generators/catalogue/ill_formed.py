@@ -20,6 +20,12 @@ def _scales_contradict_size(given: Arguments) -> bool:
     return any(scale and math.floor(size * scale) != wanted for size, scale, wanted in triples)
 
 
+def _attends_outside_its_tensors(given: Arguments) -> bool:
+    """The public function gives a kernel only what it can read."""
+    has_gaps = any(given[name].stride(-1) != 1 for name in ("query", "key", "value"))
+    return has_gaps or bool(given["key"].size(-2) != given["value"].size(-2))
+
+
 def _has_statistics_of_another_rank(given: Arguments) -> bool:
     others = [given.get(name) for name in ("weight", "bias", "running_mean", "running_var")]
     return any(tensor.dim() != 1 for tensor in aten_call.tensors(others))
@@ -28,8 +34,7 @@ def _has_statistics_of_another_rank(given: Arguments) -> bool:
 # By a part of the operator's name.
 _CHECKS: dict[str, Callable[[Arguments], bool]] = {
     "upsample": _scales_contradict_size,
-    # It reads past the end of the shorter.
-    "scaled_dot_product": lambda given: given["key"].size(-2) != given["value"].size(-2),
+    "scaled_dot_product": _attends_outside_its_tensors,
     "batch_norm": _has_statistics_of_another_rank,
     "dropout": lambda given: not 0 <= (given.get("p") or 0) <= 1,
 }

@@ -32,6 +32,10 @@ def is_ill_formed(call):
             lambda: aten._scaled_dot_product_flash_attention_for_cpu(IMAGE, IMAGE[:, :, :3], IMAGE),
         ),
         (
+            lambda: F.scaled_dot_product_attention(IMAGE.mT, IMAGE.mT, IMAGE.mT),
+            lambda: aten._scaled_dot_product_flash_attention_for_cpu(IMAGE.mT.contiguous().mT, IMAGE, IMAGE),
+        ),
+        (
             lambda: F.batch_norm(IMAGE, None, None, bias=torch.ones(2), training=True),
             lambda: F.batch_norm(IMAGE, None, None, bias=torch.ones(1, 2, 1, 1), training=True),
         ),

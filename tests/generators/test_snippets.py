@@ -90,7 +90,7 @@ def test_some_inputs_overlap_only_on_a_later_call():
 def test_graph_breaks_also_land_outside_forward():
     functions = [
         node
-        for source in sample("graph-breaks", "protocols")
+        for source in sample("graph-breaks", "protocols", count=40)
         for node in ast.walk(ast.parse(source))
         if isinstance(node, ast.FunctionDef)
     ]
