@@ -71,7 +71,9 @@ def test_every_feature_is_reached_unasked():
     }
     for index in range(3000):
         if missing:
-            paths = (COMPILE,) if any(map(is_for_compile, missing)) else ()
+            # Each backend favours features of its own.
+            choices = [(COMPILE,), ("compile",)] if any(map(is_for_compile, missing)) else [(), ("export",)]
+            paths = choices[index % 2]
             missing -= {*generate(0, index, GeneratorOptions(paths)).features}
     assert not missing
 
