@@ -72,8 +72,7 @@ class NewCases:
         return bool(has_turns) and self._guide.awaits_seeds(path)
 
     def has_work_due(self, path: str) -> bool:
-        tours = (source for source in self.catalogues.get(path, ()) if source.startswith(TOUR))
-        is_touring = not self._guide.aim and any(self._tours.left(path, source) for source in tours)
+        is_touring = not self._guide.aim and bool(self._tours.unfinished(path))
         return is_touring or self._guide.awaits_seeds(path)
 
     def _furthest_behind(self) -> str | None:
@@ -111,8 +110,8 @@ class NewCases:
         if repeat := self._repeat(path):
             return repeat
         mutates = settings.is_free and settings.guide and path in self._guide and self._guide.parents(path, 1)
-        aim, walks = self._guide.aim, [n for n in self.catalogues.get(path, ()) if not n.startswith(TOUR)]
-        sources = (*walks, GENERATED, *([MUTANTS] if mutates else []))
+        sources = (*self._walks(path), GENERATED, *([MUTANTS] if mutates else []))
+        aim = self._guide.aim
         likely = (AIMED, MUTANTS) if aim and aim.has_run(path) else (AIMED,)
         unlikely = [name for name in sources if aim and not name.startswith(likely)]
         source = self._schedule.neediest_source(self._alike(path), sources, unlikely)
@@ -127,6 +126,10 @@ class NewCases:
         pairs = zip(self._numbers(count), parents[::2], parents[1::2], strict=True)
         orders: list[Order] = [methodcaller("mutate", tally.seed, *pair, options) for pair in pairs]
         return self._assign(orders, (path,), partial(self._recorder.record_cases, source=source))
+
+    def _walks(self, path: str) -> list[str]:
+        """The catalogues that take turns in the path's own time."""
+        return [name for name in self.catalogues.get(path, ()) if not name.startswith(TOUR)]
 
     def _walked(self, path: str, source: str, count: int) -> Assignment:
         options = dataclasses.replace(
@@ -164,8 +167,7 @@ class NewCases:
     def _generated(self, paths: tuple[str, ...], count: int) -> Assignment:
         options = self._options(paths)
         # A catalogue that has its own turns takes no share of these.
-        walked = tuple(name for name in self.catalogues.get(paths[0], ()) if not name.startswith(TOUR))
-        options = dataclasses.replace(options, disable=(*options.disable, *walked))
+        options = dataclasses.replace(options, disable=(*options.disable, *self._walks(paths[0])))
         orders = self._written(self._tally.seed, count, options, backends.swept(paths))
         record = partial(self._recorder.record_cases, source=GENERATED)
         return self._assign(orders, paths, record, is_walk=bool(options.enable))

@@ -29,22 +29,22 @@ class Tours:
 
     def left(self, path: str, source: str) -> int:
         """How many cases this shard has yet to send."""
-        if source not in self._sizes.get(path, ()):
-            return 0
         upcoming = self._settings.case_number(self._tally.numbered[self.walk(path, source)])
         return len(range(upcoming, self._sizes[path][source], self._settings.shard[1]))
 
+    def unfinished(self, path: str) -> list[str]:
+        return [name for name in self._sizes.get(path, ()) if name.startswith(TOUR) and self.left(path, name)]
+
     def next(self, is_held: Callable[[str], bool]) -> tuple[str, str] | None:
         """A path and a source, unless the tours have had their share. Cheap tours finish first."""
-        carriers: dict[tuple[str, str, int], list[str]] = defaultdict(list)
-        for path, sizes in self._sizes.items():
-            for source, size in sizes.items():
-                if source.startswith(TOUR) and self.left(path, source):
-                    carriers[self.walk(path, source), source, size].append(path)
         tallies = self._tally.paths.values()
         share = _SHARE * self._schedule.share_of([path for path in self._sizes if self._sizes[path]])
         if sum(t.spent_on_tours for t in tallies) > share * sum(t.spent - t.sources[SEEDS] for t in tallies):
             return None
+        carriers: dict[tuple[str, str, int], list[str]] = defaultdict(list)
+        for path, sizes in self._sizes.items():
+            for source in self.unfinished(path):
+                carriers[self.walk(path, source), source, sizes[source]].append(path)
         turns = (
             (self._lead(paths, source) / size, self._lead([path], source), path, source)
             for (_, source, size), paths in carriers.items()

@@ -12,8 +12,8 @@ from typing import Any
 # For a campaign's case. A large random result is drawn hundreds of times, which would pass for a hang.
 _BUDGET_SECONDS = 30.0
 _is_wanted = False
-# The CPU seconds of each launch in this conversion.
-_launches: list[float] = []
+# The CPU seconds of this conversion's launches.
+_spent = 0.0
 # The attributes that a constructor has set, by what they follow from.
 _blocks: dict[tuple[str, tuple[int, ...]], dict[str, Any]] = {}
 _tensors: dict[str, dict[str, Any]] = {}
@@ -28,7 +28,8 @@ def remember_types() -> None:
 
 def apply(patch: Callable[[Any, str, Any], None]) -> None:
     """It does nothing on a Triton that lacks the names."""
-    _launches.clear()
+    global _spent
+    _spent = 0.0
     if _is_wanted:
         with contextlib.suppress(ImportError, AttributeError):
             _apply(patch)
@@ -36,14 +37,15 @@ def apply(patch: Callable[[Any, str, Any], None]) -> None:
 
 @contextlib.contextmanager
 def timing() -> Iterator[None]:
+    global _spent
     started = time.process_time()
     yield
-    _launches.append(time.process_time() - started)
+    _spent += time.process_time() - started
 
 
 def is_over_budget() -> bool:
     """It is asked between launches, so a kernel that never ends is still a hang."""
-    return _is_wanted and sum(_launches) > _BUDGET_SECONDS
+    return _is_wanted and _spent > _BUDGET_SECONDS
 
 
 def _apply(patch: Callable[[Any, str, Any], None]) -> None:
