@@ -5,25 +5,35 @@ from __future__ import annotations
 import dataclasses
 from collections import Counter, defaultdict, deque
 from collections.abc import Container
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from torchtrip.harness import reducer
+from torchtrip.harness.campaign.novelty import ANY, Lookalikes, Novelty
+from torchtrip.harness.campaign.tally import Tally
 from torchtrip.harness.corpus.entry import Entry, Status
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.identity.signature import Symptom
 from torchtrip.harness.triage.raw_failure import Pending, RawFailure
+from torchtrip.harness.workers.build import Build
 from torchtrip.oracles.types.paths import Path
 from torchtrip.oracles.types.result import Result
 from torchtrip.oracles.types.verdicts import Kind, Rank, Verdict
 
-# The name of a pending raw failure, or one made from an unreduced entry.
-_Item = str | RawFailure
 
+@dataclass
+class _Waiting:
+    symptom: Symptom
+    is_silent: bool
+    # What its case has in it.
+    present: frozenset[str]
+    size: int
+    # It holds until the corpus gains an entry, or the campaign meets one.
+    guess: tuple[tuple[int, int], Novelty] | None = None
 
-class _Waiting(NamedTuple):
-    is_loud: bool
-    effect: tuple[Kind, str]
-    operators: int
+    @classmethod
+    def of(cls, raw: RawFailure) -> _Waiting:
+        is_silent, size = raw.result.rank is Rank.WRONG_RESULT, reducer.size(raw.source).operators
+        return cls(Symptom.of(raw.result), is_silent, reducer.needs(raw.source), size)
 
 
 def awaits_reduction(entry: Entry) -> bool:
@@ -38,48 +48,52 @@ def raw_failure_of(corpus: Corpus, entry: Entry) -> RawFailure:
 
 
 class Backlog:
-    def __init__(self, corpus: Corpus) -> None:
+    def __init__(self, corpus: Corpus, tally: Tally) -> None:
         self.pending = Pending(corpus)
+        self._corpus, self._tally, self._lookalikes = corpus, tally, Lookalikes(corpus)
+        self.builds: dict[str, Build] = {}
+        # By path and by name: the failures of this campaign, and those that were left or put off.
         self._own: dict[str, dict[str, _Waiting]] = defaultdict(dict)
+        self._inherited: dict[str, dict[str, _Waiting]] = defaultdict(dict)
+        self._unreduced_entries: dict[str, list[RawFailure]] = defaultdict(list)
         # The failures of seeds, which used to pass. They wait for no path's turn.
         self._urgent: deque[RawFailure] = deque()
         self._taken: Counter[tuple[Kind, str]] = Counter()
-        self._inherited: dict[str, deque[_Item]] = defaultdict(deque)
         # What earlier campaigns did not get to reduce, by the blamed path and the torch that it was seen on.
-        self._leftovers: dict[tuple[str, str], list[_Item]] = defaultdict(list)
-        familiar = {key.symptom.effect for entry in corpus.entries.values() for key in entry.keys}
-        for name in self.pending.names():
-            if raw := self.pending.load(name):
-                queue = self._leftovers[raw.result.blamed or "", raw.torch]
-                # What looks like no entry is surely new, and goes first.
-                queue.insert(len(queue) if Symptom.of(raw.result).effect in familiar else 0, name)
-        for entry in filter(awaits_reduction, corpus.entries.values()):
-            raw = raw_failure_of(corpus, entry)
-            # Before any other case of its bug, which would be reported as new once more.
-            self._leftovers[entry.path, raw.torch].insert(0, raw)
+        self._leftovers: dict[tuple[str, str], list[RawFailure]] = defaultdict(list)
+        unreduced = (raw_failure_of(corpus, e) for e in corpus.entries.values() if awaits_reduction(e))
+        for raw in filter(None, (*unreduced, *map(self.pending.load, self.pending.names()))):
+            self._leftovers[raw.result.blamed or "", raw.torch].append(raw)
 
     def inherit(self, path: str, stages: set[str], torch: str) -> None:
         """Only those of this very torch: on another, a real bug would look flaky."""
         for blamed, seen_on in list(self._leftovers):
             if set(Path(blamed).names) <= stages and seen_on in (torch, ""):
-                self._inherited[path].extend(self._leftovers.pop((blamed, seen_on)))
+                for raw in self._leftovers.pop((blamed, seen_on)):
+                    if raw.result.mismatch:
+                        self._inherited[path][raw.name] = _Waiting.of(raw)
+                    else:
+                        self._unreduced_entries[path].append(raw)
 
     def add(self, raw: RawFailure, is_urgent: bool = False) -> None:
         self.pending.save(raw)
         if is_urgent:
             self._urgent.append(raw)
-            return
-        is_loud, size = raw.result.rank is not Rank.WRONG_RESULT, reducer.size(raw.source).operators
-        self._own[raw.result.path][raw.name] = _Waiting(is_loud, Symptom.of(raw.result).effect, size)
+        else:
+            self._own[raw.result.path][raw.name] = _Waiting.of(raw)
 
-    def length(self, path: str) -> int:
-        return len(self._own[path])
+    def length(self, path: str, worst: Novelty) -> int:
+        return sum(self._novelty(path, each) <= worst for each in self._own[path].values())
 
     def paths_behind(self) -> set[str]:
         return {path for path, queue in self._own.items() if queue}
 
-    def paths_with_wrong_results(self) -> list[str]:
-        return [path for path, queue in self._own.items() if not all(each.is_loud for each in queue.values())]
+    def paths_with_wrong_results(self, worst: Novelty) -> list[str]:
+        return [
+            path
+            for path, queue in self._own.items()
+            if any(each.is_silent and self._novelty(path, each) <= worst for each in queue.values())
+        ]
 
     def regressions(self, builds: Container[str]) -> list[RawFailure]:
         """The waiting failures of these builds that a baseline did not have."""
@@ -87,29 +101,41 @@ class Backlog:
         return [raw for raw in waiting if raw.result.baseline and raw.build in builds]
 
     def put_first(self, raw: RawFailure, path: str) -> None:
-        self._urgent.appendleft(dataclasses.replace(raw, result=dataclasses.replace(raw.result, path=path)))
+        self._urgent.appendleft(_on(path, raw))
 
     def put_off(self, raw: RawFailure) -> None:
         """It goes on with the leftovers, in this campaign or the next."""
         self.pending.save(raw)
-        self._inherited[raw.result.path].append(raw.name)
+        self._inherited[raw.result.path][raw.name] = _Waiting.of(raw)
 
     def take_urgent(self) -> RawFailure | None:
         return self._urgent.popleft() if self._urgent else None
 
-    def take(self, path: str, inherited: bool) -> RawFailure | None:
-        while (self._inherited if inherited else self._own)[path]:
-            item = self._inherited[path].popleft() if inherited else self._most_promising(self._own[path])
-            if raw := self.pending.load(item) if isinstance(item, str) else item:
-                return dataclasses.replace(raw, result=dataclasses.replace(raw.result, path=path))
+    def take(self, path: str, inherited: bool, worst: Novelty = ANY) -> RawFailure | None:
+        """Repeats go last. Otherwise silent before loud, and then the likeliest to be new."""
+        if inherited and self._unreduced_entries[path]:
+            # Before any other case of its bug, which would be reported as new once more.
+            return _on(path, self._unreduced_entries[path].pop())
+        queue = (self._inherited if inherited else self._own)[path]
+
+        def order(name: str) -> tuple[int, ...]:
+            each, novelty = queue[name], self._novelty(path, queue[name])
+            is_repeat = novelty is Novelty.LIKE_ONE_MET_ALREADY
+            return is_repeat, not each.is_silent, novelty, self._taken[each.symptom.effect], each.size
+
+        for name in sorted((name for name in queue if self._novelty(path, queue[name]) <= worst), key=order):
+            self._taken[queue.pop(name).symptom.effect] += 1
+            if raw := self.pending.load(name):
+                return _on(path, raw)
         return None
 
-    def _most_promising(self, waiting: dict[str, _Waiting]) -> str:
-        """Silent before loud, then the symptom that has had the fewest turns, then the shortest case."""
+    def _novelty(self, path: str, waiting: _Waiting) -> Novelty:
+        now = len(self._corpus.entries), len(met := self._tally.findings)
+        if not waiting.guess or waiting.guess[0] != now:
+            novelty = self._lookalikes.novelty(waiting.symptom, waiting.present, self.builds[path], met)
+            waiting.guess = now, novelty
+        return waiting.guess[1]
 
-        def order(name: str) -> tuple[bool, int, int]:
-            return waiting[name].is_loud, self._taken[waiting[name].effect], waiting[name].operators
 
-        name = min(waiting, key=order)
-        self._taken[waiting.pop(name).effect] += 1
-        return name
+def _on(path: str, raw: RawFailure) -> RawFailure:
+    return dataclasses.replace(raw, result=dataclasses.replace(raw.result, path=path))

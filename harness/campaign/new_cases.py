@@ -92,7 +92,8 @@ class NewCases:
 
     def tours(self) -> Assignment | None:
         def is_held(path: str) -> bool:
-            return self._guide.awaits_seeds(path) or self._recorder.backlog.length(path) >= _BACKLOG_OF_A_TOUR
+            waiting = self._recorder.backlog.length(path, self._recorder.pressing)
+            return self._guide.awaits_seeds(path) or waiting >= _BACKLOG_OF_A_TOUR
 
         if self._guide.aim or not self._builds or not (turn := self._tours.next(is_held)):
             return None

@@ -12,6 +12,7 @@ from torchtrip.harness.campaign.checkpoint import Checkpoint
 from torchtrip.harness.campaign.feedback import Feedback
 from torchtrip.harness.campaign.fuzzing import Fuzzed
 from torchtrip.harness.campaign.guide import Candidate, Guide
+from torchtrip.harness.campaign.novelty import ANY, Novelty
 from torchtrip.harness.campaign.tally import (
     KNOWN,
     NEW,
@@ -59,7 +60,7 @@ class ResultRecorder:
         self.corpus, self._checkpoint, self._on_finding = corpus, checkpoint, on_finding
         self.tally = tally = checkpoint.tally
         self._faults_in_a_row = 0
-        self.backlog = Backlog(corpus)
+        self.backlog = Backlog(corpus, tally)
         self.feedback, self.guide, self.versus = Feedback(), guide, versus
         # The paths whose lines are reported.
         self.counted: set[str] = set()
@@ -262,6 +263,11 @@ class ResultRecorder:
     @property
     def has_news(self) -> bool:
         return any(tally.news.total() for tally in self.tally.paths.values())
+
+    @property
+    def pressing(self) -> Novelty:
+        """The failures that hold up the search. Until the run has failed anyway, any may be its only news."""
+        return Novelty.LIKE_NONE if self.has_news else ANY
 
     @property
     def awaits_a_regression(self) -> bool:

@@ -14,6 +14,7 @@ from typing import Any
 
 from torchtrip.harness.campaign import survey, versus
 from torchtrip.harness.campaign.new_cases import NewCases
+from torchtrip.harness.campaign.novelty import ANY, Novelty
 from torchtrip.harness.campaign.pools import Assignment, Task
 from torchtrip.harness.campaign.result_recorder import ResultRecorder
 from torchtrip.harness.campaign.schedule import Schedule
@@ -39,8 +40,10 @@ _CHORES_SHARE = 0.5
 _FEW_LEFTOVERS = 20
 # A path goes on fuzzing once triage has had this share of its time, until this many failures wait.
 _MOST_TRIAGE, _LONGEST_BACKLOG = 0.65, 30
+# For failures that are not pressing, on a path that is slow or has seeds or a tour to finish.
+_MOST_FOR_THE_REST = 0.25
 # A warm-up can use up a path's whole share. Until triage has had this much, a wrong result waits for no turn.
-_OUT_OF_TURN_SHARE = 0.25
+_OUT_OF_TURN_SHARES = {Novelty.LIKE_NONE: 0.5, Novelty.LIKE_AN_ENTRY: 0.25}
 # Most reductions take a third of this, and a few ten times as long. Once the run has failed anyway, those
 # go on with the leftovers, and wait for the seeds and the tours.
 _TRIAGE_SECONDS = 150.0
@@ -127,6 +130,7 @@ class Sources:
                 is_released = self._recorder.versus.is_between_releases
                 self._recorder.guide.add_path(path, probed.build, self._plan.paths, is_released)
             backlog = self._recorder.backlog
+            backlog.builds[path] = probed.build
             if self._recorder.versus.baseline:
                 # The other failures that an earlier campaign left have not been compared with a baseline.
                 for raw in backlog.regressions([probed.build.fingerprint]):
@@ -167,10 +171,11 @@ class Sources:
         if raw := backlog.take_urgent():
             return self._triage(raw, is_leftover=False)
         tallies = self._tally.paths.values()
-        if sum(t.cpu["triage"] for t in tallies) < _OUT_OF_TURN_SHARE * sum(t.spent for t in tallies):
-            for path in sorted(backlog.paths_with_wrong_results(), key=self.schedule.usage):
-                if raw := backlog.take(path, inherited=False):
-                    return self._triage(raw, is_leftover=False)
+        for worst, share in _OUT_OF_TURN_SHARES.items():
+            if sum(t.cpu["triage"] for t in tallies) < share * sum(t.spent for t in tallies):
+                for path in sorted(backlog.paths_with_wrong_results(worst), key=self.schedule.usage):
+                    if raw := backlog.take(path, inherited=False, worst=worst):
+                        return self._triage(raw, is_leftover=False)
         for path in self._served():
             tally = self._tally.paths[path]
             # Where a reduction costs as much as fifty cases, it pays to have a choice of what to reduce.
@@ -178,11 +183,19 @@ class Sources:
                 not self._settings.cases
                 and self.builds[path].has_speed_patches(path)
                 and tally.cpu["triage"] > _MOST_TRIAGE * (tally.spent - tally.spent_on_tours)
-                and backlog.length(path) < _LONGEST_BACKLOG
+                and backlog.length(path, self._recorder.pressing) < _LONGEST_BACKLOG
             )
-            if not looks_ahead and (raw := backlog.take(path, inherited=False)):
+            if not looks_ahead and (raw := backlog.take(path, inherited=False, worst=self._worst(path))):
                 return self._triage(raw, is_leftover=False)
         return None
+
+    def _worst(self, path: str) -> Novelty:
+        """Of the failures that the path has time for."""
+        tally = self._tally.paths[path]
+        is_short_of_time = self.builds[path].has_speed_patches(path) or self._cases.has_work_due(path)
+        has_had_enough = tally.cpu["triage"] > _MOST_FOR_THE_REST * (tally.spent - tally.spent_on_tours)
+        is_rationed = is_short_of_time and has_had_enough and not self._settings.cases
+        return self._recorder.pressing if is_rationed else ANY
 
     def _leftovers(self) -> Assignment | None:
         """The failures that earlier campaigns did not get to reduce."""
@@ -192,7 +205,8 @@ class Sources:
                 has_room = self._settings.resume or self._leftovers_taken < max(cases, _FEW_LEFTOVERS)
             else:
                 has_room = tally.sent > 0 and self._spent_on_leftovers[path] <= _CHORES_SHARE * tally.spent
-            if has_room and (raw := self._recorder.backlog.take(path, inherited=True)):
+            backlog = self._recorder.backlog
+            if has_room and (raw := backlog.take(path, inherited=True, worst=self._worst(path))):
                 self._leftovers_taken += 1
                 return self._triage(raw, is_leftover=True)
         return None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
@@ -20,6 +21,7 @@ from torchtrip.harness.triage.reproducing import as_a_person_writes, reproducer
 from torchtrip.harness.workers import crashes
 from torchtrip.harness.workers.executor import Cached, Executor, Fresh
 from torchtrip.oracles.types.request import Input
+from torchtrip.oracles.types.result import Result
 from torchtrip.oracles.types.verdicts import Kind, Rank, Verdict
 
 # Runs in new processes behind a reproduction rate: a few if it always fails, and more if not.
@@ -85,7 +87,16 @@ def finish_judging(t: Triage) -> Ending | None:
         return Stopped.POSTPONED
     executor, path = t.minimizer.executor, t.failure.path
     result = executor.judge(t.failure.case, path, _PATIENCE * executor.seconds_for(path))
-    return Stopped.TRANSIENT if result.verdict in (Verdict.PASS, Verdict.INCONCLUSIVE) else None
+    if result.verdict not in (Verdict.PASS, Verdict.INCONCLUSIVE):
+        return None
+    # A difference that has not come again has not been excused either.
+    is_excused = result.mismatch or _largest_error(result) >= _largest_error(t.failure.result) / 2 > 0
+    return Stopped.TRANSIENT if is_excused else _keep_flaky(t, t.failure)
+
+
+def _largest_error(result: Result) -> float:
+    error = result.errors.absolute if result.errors else 0.0
+    return math.inf if error is None else error
 
 
 def drop_slow_stages(t: Triage) -> None:

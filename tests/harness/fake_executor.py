@@ -65,6 +65,8 @@ class FakeExecutor(Executor):
         self.build = Build(environment, tuple(stage.info for stage in STAGES))
         self.limits = Limits(60, 4)
         self.bugs, self.unavailable = [], {}
+        # Those of a pass.
+        self.errors = None
         # Each request that has run, in order.
         self.requests = []
         self._clock = threading.local()
@@ -79,9 +81,8 @@ class FakeExecutor(Executor):
         if "abort(" in request.input.source:
             return Outcome(Result(request.path, Verdict.INVALID, "eager crashed"))
         bug = next((bug for bug in self.bugs if bug.shows_in(request)), None)
-        return Outcome(
-            bug.result(request.path) if bug else Result(request.path, Verdict.PASS), history=history
-        )
+        passed = Result(request.path, Verdict.PASS, errors=self.errors)
+        return Outcome(bug.result(request.path) if bug else passed, history=history)
 
     def call(self, service, request, **arguments):
         return {"runs": True} if service == "record" else None

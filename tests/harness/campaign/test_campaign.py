@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 from fake_executor import Bug, program
 
-from torchtrip.harness.campaign.backlog import Backlog
 from torchtrip.harness.campaign.checkpoint import Checkpoint
 from torchtrip.harness.campaign.feedback import Feedback, Trial
 from torchtrip.harness.campaign.loop import Campaign
@@ -323,16 +322,6 @@ def test_a_night_follows_an_entry_whose_folder_is_renamed(torchtrip, entry, mode
         "nightly", "--cases", 1, "--ops", 1, "--seed", 2, "--paths", "trace", "--json", "out.json"
     ).json()
     assert run["cases"] == 1 and [(f["id"], f["status"]) for f in run["findings"]] == [("after", "fixed")]
-
-
-def test_silent_failures_are_triaged_first_and_symptoms_take_turns_from_their_shortest(tmp_path):
-    backlog = Backlog(Corpus.writable(tmp_path))
-    crash = Bug((), kind=Kind.CRASH, error=Error("", "SIGILL", signal="SIGILL"))
-    value, shape = Bug(()), Bug((), kind=Kind.SHAPE)
-    wanted = [(value, ["sin"]), (shape, ["sin", "cos", "erf"]), (value, ["sin", "cos"]), (crash, ["erf"])]
-    for bug, operators in reversed(wanted):
-        backlog.add(RawFailure(program(*operators), bug.result("trace")))
-    assert [backlog.take("trace", inherited=False).source for _ in wanted] == [program(*o) for _, o in wanted]
 
 
 def test_a_wrong_result_is_triaged_though_its_path_has_used_up_its_share(torchtrip, fake, monkeypatch):

@@ -13,6 +13,7 @@ from torchtrip.harness.triage.triage import Found, Hit, Stopped
 from torchtrip.harness.workers.crashes import UNFINISHED
 from torchtrip.oracles.types.mismatch import Error
 from torchtrip.oracles.types.request import Input
+from torchtrip.oracles.types.result import Errors
 from torchtrip.oracles.types.verdicts import Kind
 
 SOURCE = program("sin", "erf", "cos")
@@ -97,12 +98,18 @@ def test_a_timeout_that_does_not_happen_again_is_no_finding(triage):
     assert triage(program("sin"), seen=hang) is Stopped.TRANSIENT
 
 
-@pytest.mark.parametrize("is_real", [False, True])
-def test_a_case_that_was_too_slow_to_excuse_is_judged_again_with_more_time(fake, fake_interpreters, is_real):
-    fake.bugs = [Bug(("erf",), when=lambda request: is_real or not request.seconds)]
-    result = dataclasses.replace(fake.blame(Input(SOURCE), "trace"), detail=f"({UNFINISHED} did not end)")
+@pytest.mark.parametrize("again", ["fails", "is excused", "is right"])
+def test_a_case_that_was_too_slow_to_excuse_is_judged_again_with_more_time(fake, fake_interpreters, again):
+    fake.bugs = [Bug(("erf",))]
+    result = fake.blame(Input(SOURCE), "trace")
+    result = dataclasses.replace(result, detail=f"({UNFINISHED} did not end)", errors=Errors(0.1))
+    if again != "fails":
+        fake.bugs, fake.errors = [], Errors(0.1 if again == "is excused" else 1e-7)
     ending = triage_raw(RawFailure(SOURCE, result), (), True, fake_interpreters, lambda: False).ending
-    assert ending.entry.minimized if is_real else ending is Stopped.TRANSIENT
+    if again == "is excused":
+        assert ending is Stopped.TRANSIENT
+    else:
+        assert ending.entry.minimized if again == "fails" else ending.entry.flaky
 
 
 def test_without_minimizing_only_what_looks_like_no_entry_is_saved(triage, erf):
