@@ -5,35 +5,16 @@ from __future__ import annotations
 import dataclasses
 from collections import Counter, defaultdict, deque
 from collections.abc import Container
-from dataclasses import dataclass
 
-from torchtrip.harness import reducer
-from torchtrip.harness.campaign.novelty import ANY, Lookalikes, Novelty
+from torchtrip.harness.campaign.novelty import ANY, Guesses, Novelty, Outline
 from torchtrip.harness.campaign.tally import Tally
 from torchtrip.harness.corpus.entry import Entry, Status
 from torchtrip.harness.corpus.store import Corpus
-from torchtrip.harness.identity.signature import Symptom
 from torchtrip.harness.triage.raw_failure import Pending, RawFailure
 from torchtrip.harness.workers.build import Build
 from torchtrip.oracles.types.paths import Path
 from torchtrip.oracles.types.result import Result
-from torchtrip.oracles.types.verdicts import Kind, Rank, Verdict
-
-
-@dataclass
-class _Waiting:
-    symptom: Symptom
-    is_silent: bool
-    # What its case has in it.
-    present: frozenset[str]
-    size: int
-    # It holds until the corpus gains an entry, or the campaign meets one.
-    guess: tuple[tuple[int, int], Novelty] | None = None
-
-    @classmethod
-    def of(cls, raw: RawFailure) -> _Waiting:
-        is_silent, size = raw.result.rank is Rank.WRONG_RESULT, reducer.size(raw.source).operators
-        return cls(Symptom.of(raw.result), is_silent, reducer.needs(raw.source), size)
+from torchtrip.oracles.types.verdicts import Verdict
 
 
 def awaits_reduction(entry: Entry) -> bool:
@@ -50,15 +31,15 @@ def raw_failure_of(corpus: Corpus, entry: Entry) -> RawFailure:
 class Backlog:
     def __init__(self, corpus: Corpus, tally: Tally) -> None:
         self.pending = Pending(corpus)
-        self._corpus, self._tally, self._lookalikes = corpus, tally, Lookalikes(corpus)
+        self._guesses = Guesses(corpus, tally)
         self.builds: dict[str, Build] = {}
         # By path and by name: the failures of this campaign, and those that were left or put off.
-        self._own: dict[str, dict[str, _Waiting]] = defaultdict(dict)
-        self._inherited: dict[str, dict[str, _Waiting]] = defaultdict(dict)
+        self._own: dict[str, dict[str, Outline]] = defaultdict(dict)
+        self._inherited: dict[str, dict[str, Outline]] = defaultdict(dict)
         self._unreduced_entries: dict[str, list[RawFailure]] = defaultdict(list)
         # The failures of seeds, which used to pass. They wait for no path's turn.
         self._urgent: deque[RawFailure] = deque()
-        self._taken: Counter[tuple[Kind, str]] = Counter()
+        self._taken: Counter[object] = Counter()
         # What earlier campaigns did not get to reduce, by the blamed path and the torch that it was seen on.
         self._leftovers: dict[tuple[str, str], list[RawFailure]] = defaultdict(list)
         unreduced = (raw_failure_of(corpus, e) for e in corpus.entries.values() if awaits_reduction(e))
@@ -71,7 +52,7 @@ class Backlog:
             if set(Path(blamed).names) <= stages and seen_on in (torch, ""):
                 for raw in self._leftovers.pop((blamed, seen_on)):
                     if raw.result.mismatch:
-                        self._inherited[path][raw.name] = _Waiting.of(raw)
+                        self._inherited[path][raw.name] = Outline.of(raw)
                     else:
                         self._unreduced_entries[path].append(raw)
 
@@ -80,7 +61,7 @@ class Backlog:
         if is_urgent:
             self._urgent.append(raw)
         else:
-            self._own[raw.result.path][raw.name] = _Waiting.of(raw)
+            self._own[raw.result.path][raw.name] = Outline.of(raw)
 
     def length(self, path: str, worst: Novelty) -> int:
         return sum(self._novelty(path, each) <= worst for each in self._own[path].values())
@@ -106,10 +87,20 @@ class Backlog:
     def put_off(self, raw: RawFailure) -> None:
         """It goes on with the leftovers, in this campaign or the next."""
         self.pending.save(raw)
-        self._inherited[raw.result.path][raw.name] = _Waiting.of(raw)
+        self._inherited[raw.result.path][raw.name] = failure = Outline.of(raw)
+        self._guesses.put_off.append(failure)
 
-    def take_urgent(self) -> RawFailure | None:
-        return self._urgent.popleft() if self._urgent else None
+    def take_urgent(self, has_news: bool) -> RawFailure | None:
+        """Once the run has failed anyway, a repeat waits for its path's turn."""
+        while self._urgent:
+            raw = self._urgent.popleft()
+            if not (has_news and raw.result.mismatch):
+                return raw
+            path, failure = raw.result.path, Outline.of(raw)
+            if self._guesses.novelty(failure, self.builds[path], has_passed=True) is not Novelty.REPEAT:
+                return raw
+            self._own[path][raw.name] = failure
+        return None
 
     def take(self, path: str, inherited: bool, worst: Novelty = ANY) -> RawFailure | None:
         """Repeats go last. Otherwise silent before loud, and then the likeliest to be new."""
@@ -120,21 +111,17 @@ class Backlog:
 
         def order(name: str) -> tuple[int, ...]:
             each, novelty = queue[name], self._novelty(path, queue[name])
-            is_repeat = novelty is Novelty.LIKE_ONE_MET_ALREADY
-            return is_repeat, not each.is_silent, novelty, self._taken[each.symptom.effect], each.size
+            is_repeat = novelty is Novelty.REPEAT
+            return is_repeat, not each.is_silent, novelty, self._taken[each.effect], each.size
 
         for name in sorted((name for name in queue if self._novelty(path, queue[name]) <= worst), key=order):
-            self._taken[queue.pop(name).symptom.effect] += 1
+            self._taken[queue.pop(name).effect] += 1
             if raw := self.pending.load(name):
                 return _on(path, raw)
         return None
 
-    def _novelty(self, path: str, waiting: _Waiting) -> Novelty:
-        now = len(self._corpus.entries), len(met := self._tally.findings)
-        if not waiting.guess or waiting.guess[0] != now:
-            novelty = self._lookalikes.novelty(waiting.symptom, waiting.present, self.builds[path], met)
-            waiting.guess = now, novelty
-        return waiting.guess[1]
+    def _novelty(self, path: str, failure: Outline) -> Novelty:
+        return self._guesses.novelty(failure, self.builds[path])
 
 
 def _on(path: str, raw: RawFailure) -> RawFailure:

@@ -168,7 +168,7 @@ class Sources:
 
     def _failures(self) -> Assignment | None:
         backlog = self._recorder.backlog
-        if raw := backlog.take_urgent():
+        if raw := backlog.take_urgent(self._recorder.has_news):
             return self._triage(raw, is_leftover=False)
         tallies = self._tally.paths.values()
         for worst, share in _OUT_OF_TURN_SHARES.items():

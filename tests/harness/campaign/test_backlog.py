@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import pytest
 from fake_executor import Bug, program
@@ -7,7 +8,7 @@ from torchtrip.harness.campaign.backlog import Backlog
 from torchtrip.harness.campaign.loop import Campaign
 from torchtrip.harness.campaign.new_cases import NewCases
 from torchtrip.harness.campaign.novelty import ANY, Novelty
-from torchtrip.harness.campaign.tally import KNOWN, Seen, Tally
+from torchtrip.harness.campaign.tally import KNOWN, NEW, Seen, Tally
 from torchtrip.harness.corpus.entry import Status
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.triage.raw_failure import RawFailure
@@ -28,11 +29,15 @@ def backlog(corpus, fake):
     def make(failures, tally=None):
         made = Backlog(corpus, tally or Tally(1))
         made.builds["trace"] = fake.build
-        for bug, *operators in failures:
-            made.add(RawFailure(program(*operators), replace(bug.result("trace"), blamed="trace")))
+        for each in failures:
+            made.add(failure(*each))
         return made
 
     return make
+
+
+def failure(bug, *operators):
+    return RawFailure(program(*operators), replace(bug.result("trace"), blamed="trace"))
 
 
 def taken(backlog, inherited=False, worst=ANY):
@@ -95,3 +100,17 @@ def test_known_bugs_get_less_time_only_once_the_run_has_failed(torchtrip, fake, 
     cpu = ended.json()["paths"]["trace"]["cpu"]
     assert ended.status == has_news
     assert (cpu["triage"] < 0.4 * sum(cpu.values())) == has_news
+
+
+def test_a_seed_waits_its_turn_only_behind_news_that_is_like_it(backlog, corpus, entry):
+    know(corpus, entry, "erf", "exp")
+    made = backlog([], Tally(1, findings={"erf": Seen(KNOWN), "exp": Seen(NEW)}))
+    made.put_off(failure(VALUE, "sin", "cos"))
+    repeats = [(VALUE, "exp"), (VALUE, "sin", "cos", "abs")]
+    others = [(VALUE, "erf"), (SHAPE, "sin", "cos"), (VALUE, "sin", "abs", "neg")]
+    for has_news, wanted in ((False, [*repeats, *others]), (True, others)):
+        for each in (*repeats, *others):
+            made.add(failure(*each), is_urgent=True)
+        assert [raw.source for raw in iter(partial(made.take_urgent, has_news), None)] == sources(wanted)
+    assert taken(made) == sources(repeats)
+    assert taken(made, inherited=True, worst=Novelty.LIKE_NONE) == [program("sin", "cos")]

@@ -189,7 +189,7 @@ def test_a_compiler_gets_no_new_case_until_its_seeds_have_run(guided, fake, monk
 def test_an_unreduced_failure_of_a_seed_of_this_release_is_no_pass(guided, fake, monkeypatch, torch, status):
     store.add(store.SHIPPED, [relu(torch=torch)])
     fake.bugs = [Bug(("relu",), PATH)]
-    monkeypatch.setattr(Backlog, "take_urgent", lambda self: None)
+    monkeypatch.setattr(Backlog, "take_urgent", lambda *_: None)
     monkeypatch.setattr(Backlog, "take", lambda *_, **__: None)
     ran = guided("--seed", 1)
     assert ran.status == status and ("1 seed failed here" in ran.err) == bool(status)
@@ -261,7 +261,7 @@ def test_a_regression_is_saved_at_once_reduced_later_and_fails_every_run(torchtr
 
 def test_a_worse_case_that_there_was_no_time_to_confirm_is_no_pass(torchtrip, fake, against, monkeypatch):
     fake.bugs = [Bug(("erf",))]
-    monkeypatch.setattr(Backlog, "take_urgent", lambda self: None)
+    monkeypatch.setattr(Backlog, "take_urgent", lambda *_: None)
     ran = torchtrip("fuzz", "--baseline", "old", "--paths", "trace", "--cases", 14, "--seed", 1)
     assert ran.refused("no time left", status=3)
 
