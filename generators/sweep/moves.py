@@ -276,10 +276,20 @@ def movable(sample: Sample) -> list[str]:
     return [name for name in sample.parameters if _candidates(sample, name, 1)]
 
 
+def _flags(sample: Sample) -> list[str]:
+    return [name for name in movable(sample) if _type(sample.parameters[name]) == "bool"]
+
+
+def parts_flags(sample: Sample, turn: int) -> bool:
+    """One flag can hide the code for another, so they leave their defaults together and then by turns."""
+    return turn in (1, 2) and len(_flags(sample)) > 1
+
+
 def turns(sample: Sample) -> int:
-    """How many calls it takes to give each mode, and bounds on either side of 0 and 1."""
+    """How many calls it takes to give each mode, flags apart, and bounds on either side of 0 and 1."""
     has_bounds = any(low in sample.parameters and high in movable(sample) for low, high in _PAIRS)
-    return max([3 if has_bounds else 1, *(len(modes(sample, name)) for name in sample.parameters)])
+    least = 3 if has_bounds or len(_flags(sample)) > 1 else 1
+    return max([least, *(len(modes(sample, name)) for name in sample.parameters)])
 
 
 def moved(
@@ -297,8 +307,12 @@ def moved(
             sample = _first_valid(sample, aim, ({low: a, high: b} for a, b in bounds[at:] + bounds[:at]))
             left = [name for name in left if name not in (low, high)]
 
+    flags = _flags(sample)
     for name in left:
-        sample = _with_one_moved(sample, aim, name, _candidates(sample, name, turn), taken, seen, chooser)
+        candidates = _candidates(sample, name, turn)
+        if name in flags and parts_flags(sample, turn):
+            candidates = [bool(sample.parameters[name].default_value) ^ (flags.index(name) % 2 != turn % 2)]
+        sample = _with_one_moved(sample, aim, name, candidates, taken, seen, chooser)
     return sample
 
 

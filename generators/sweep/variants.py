@@ -204,7 +204,7 @@ class Picker:
         # A runtime with a list of operators lacks many kernels for float64.
         if self.sweep.operators or "double" in self.disabled:
             names = [name for name in names if "dtype" not in name]
-        if wish.is_thin:
+        if wish.is_thin or moves.parts_flags(sample, wish.turn):
             # An argument that is given can hide the code for another, as a divisor does the padding's.
             unset = [name for name in names if moves.is_optional(sample, name)]
             sample = moves.without(sample, aim, unset)

@@ -106,6 +106,18 @@ def test_the_first_case_fires_its_pattern(path, name):
 
 
 @pytest.mark.slow
+def test_the_first_case_shows_no_layout_and_some_later_ones_do():
+    def has_fresh_results(round_):
+        with load_case(written("compile", item("compile", "merge_splits"), round_)) as case:
+            arguments = case.calls()[0].args
+            results = case.model()(*arguments)
+        memory = [x.untyped_storage().data_ptr() for x in (*arguments, *results)]
+        return len(set(memory)) == len(memory) and all(x.stride() == (1,) for x in results)
+
+    assert has_fresh_results(0) and {has_fresh_results(round_) for round_ in range(1, 9)} == {False, True}
+
+
+@pytest.mark.slow
 def test_a_pattern_that_is_new_is_read_and_its_wide_condition_is_found(monkeypatch):
     item("compile", "pointless_permute_pair")
     from torch._inductor import pattern_matcher as matcher

@@ -135,6 +135,21 @@ def test_an_optional_argument_is_also_left_out():
     assert {call.get("divisor_override") is None for call in calls} == {True, False}
 
 
+@pytest.mark.parametrize(
+    ("entry", "flags"),
+    [
+        ("aten.avg_pool2d.default", {"ceil_mode": False, "count_include_pad": True}),
+        ("aten.bucketize.Scalar", {"out_int32": False, "right": False}),
+    ],
+)
+def test_two_flags_leave_their_defaults_together_and_each_alone(entry, flags):
+    moved = {
+        tuple(call.get(name, was) != was for name, was in flags.items()): call for call in calls_of(entry)
+    }
+    assert (True, True) in moved
+    assert not any(moved[alone].get("divisor_override") for alone in ((True, False), (False, True)))
+
+
 def test_a_random_operator_gets_one_call():
     with load_case(source_for("aten.randint_like.default")) as case:
         assert len(case.calls()) == 1

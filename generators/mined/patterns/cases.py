@@ -26,15 +26,17 @@ from torchtrip.generators.mined.patterns import instances, neighbours
 from torchtrip.generators.mined.patterns.sketch import LATER_VALUES, Sketch, is_valid
 from torchtrip.generators.mined.patterns.writing import case_file
 from torchtrip.generators.mined.register import Catalogue
-from torchtrip.generators.program.target import targets
+from torchtrip.generators.program.target import stages_of, targets
 from torchtrip.oracles.eager.case import Case, load_case
 from torchtrip.oracles.types.rewrite import Rewrite
+from torchtrip.oracles.types.stage import Aspect
 
 _NAME = "mined-patterns"
 # A probe takes about 0.05 s for each call, and a case must be written within 20 s. A function has few holes.
 _PROBES, _PROBED_STEPS, _PROBES_OF_A_FUNCTION, _DRAWS = 30, 240, 2, 60
 # A case grows by neighbours until it has this many calls, parts or elements of tensors.
 _STEPS, _MOST_PARTS, _ELEMENTS = 24, 10, 12_000
+_COPY_ODDS = 0.5
 # So that a rewrite with one entry is not lost beside one with a hundred.
 _ITEMS_OF_A_FAMILY = 2
 # What a private table raises on a torch that has moved it.
@@ -126,6 +128,10 @@ def _dtypes(sketch: Sketch) -> set[torch.dtype]:
     return {each.dtype for each in sketch.tensors.values()}
 
 
+def _keeps_aliasing(options: GeneratorOptions) -> bool:
+    return all(Aspect.ALIASING not in stage.loses for path in options.paths for stage in stages_of(path))
+
+
 def _write(item: Item, round_: int, chooser: Chooser, options: GeneratorOptions) -> Generated:
     rewrite = item.rewrite
     is_plain = any("half" in p.rare or "double" in p.rare for t in targets(options.paths) for p in t.profiles)
@@ -149,7 +155,9 @@ def _write(item: Item, round_: int, chooser: Chooser, options: GeneratorOptions)
         may_train = not (rewrite.constants or "no-grad" in options.enable or "gradients" in options.disable)
         gradients = rewrite.gradients or bool(round_ and may_train and chooser.chance(0.3))
         later = () if is_random or "later-calls" in options.disable else LATER_VALUES
-        source = case_file(rewrite, parts, settings, gradients, later[: 1 if gradients else None])
+        # Many rewrites are known to change strides or aliasing. Such a case would never become a seed.
+        copies = _keeps_aliasing(options) and (not round_ or chooser.chance(_COPY_ODDS))
+        source = case_file(rewrite, parts, settings, gradients, later[: 1 if gradients else None], copies)
     operators = tuple(step.operator for part in parts for step in part.steps.values())
     require(not {*operators} & {*options.disable})
     return Generated(source, operators, ("gradients", _NAME) if gradients else (_NAME, "no-grad"))

@@ -13,6 +13,8 @@ from torchtrip.generators.program.program import Owner
 from torchtrip.oracles.types.rewrite import Rewrite
 
 _QUANTIZED = "import torch.ao.quantization.fx._decomposed"
+# A compiler drops `clone`, and arithmetic could become part of a longer pattern.
+_COPY = ".flatten().flip(0)"
 
 
 def case_file(
@@ -21,8 +23,12 @@ def case_file(
     settings: Mapping[str, Any],
     gradients: bool,
     later: Sequence[str],
+    copies: bool = False,
 ) -> str:
-    """`later` has the kinds of values of the calls after the first."""
+    """`later` has the kinds of values of the calls after the first.
+
+    With `copies`, no result shows its strides or what it shares memory with.
+    """
     owner, lines, results = Owner("Model"), list[str](), list[str]()
     inputs: dict[str, list[str]] = {}
     serials = {prefix: itertools.count(1) for prefix in ("x", "y", "self.weight")}
@@ -49,11 +55,10 @@ def case_file(
                 names[name] = target
         lines.append("")
         values = part.run()
-        # A view of an input is made again after the compiled graph has run, and would show no mistake.
-        results += [
-            names[name] + (" * 2" if values[name]._is_view() and not rewrite.function else "")
-            for name in part.outputs
-        ]
+        for name in part.outputs:
+            # A view of an input is made again after the compiled graph has run, and would show no mistake.
+            use = " * 2" if values[name]._is_view() and not rewrite.function else ""
+            results.append(names[name] + (_COPY if copies else use))
     if not inputs:
         inputs["x1"] = ["torch.randn(2)"]
         results.append("x1 + 1")
