@@ -28,6 +28,10 @@ _MOST_CANDIDATES = 64
 _LEAST_WORTH = 1.0
 # Its cases are short, and show more of the faults in their lines than other programs do.
 _FOR_A_CATALOGUE = 3
+# A seed that has only an argument of its own is worth less. After all others, a cheap one would never run.
+_PACE_WITHOUT_LINES = 0.5
+# What a path's first run costs beside its others.
+_SEEDS_OF_A_WARM_UP = 15
 
 
 @dataclass
@@ -90,13 +94,14 @@ class Guide:
 
     def furthest_behind(self, seconds: Callable[[str], float]) -> str | None:
         """The path that has had the least time for each of its seeds, so that the cheap ones finish first."""
-        waiting = [path for path, seeds in self.unreplayed.items() if seeds]
-        pressing = [path for path in waiting if self.aim or _has_lines(self.unreplayed[path][-1])]
-        return min(
-            pressing or waiting,
-            key=lambda path: (-self.nearness_of_next(path), (seconds(path) + 1) / self._due[path]),
-            default=None,
-        )
+
+        def lead(path: str) -> tuple[int, float]:
+            if self.aim:
+                return -self.nearness_of_next(path), (seconds(path) + 1) / self._due[path]
+            pace = 1 if _has_lines(self.unreplayed[path][-1]) else _PACE_WITHOUT_LINES
+            return 0, (seconds(path) + 1) / (self._due[path] + _SEEDS_OF_A_WARM_UP) / pace
+
+        return min((path for path, seeds in self.unreplayed.items() if seeds), key=lead, default=None)
 
     def nearness_of_next(self, path: str) -> int:
         return self.aim.nearness(self.unreplayed[path][-1], path) if self.aim else 0

@@ -44,9 +44,9 @@ _MOST_TRIAGE, _LONGEST_BACKLOG = 0.65, 30
 _MOST_FOR_THE_REST = 0.25
 # A warm-up can use up a path's whole share. Until triage has had this much, a wrong result waits for no turn.
 _OUT_OF_TURN_SHARES = {Novelty.LIKE_NONE: 0.5, Novelty.LIKE_AN_ENTRY: 0.25}
-# Most reductions take a third of this, and a few ten times as long. Once the run has failed anyway, those
+# Most reductions take a third of this, and a few many times as long. Once the run has failed anyway, those
 # go on with the leftovers, and wait for the seeds and the tours.
-_TRIAGE_SECONDS = 150.0
+_TRIAGE_SECONDS = 90.0
 # Stands for a path in the count of the tasks under way.
 _PROBING = ""
 

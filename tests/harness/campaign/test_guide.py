@@ -167,13 +167,17 @@ def test_a_catalogues_case_takes_lines_over_from_a_seed_that_only_passes_through
     assert {seed.case for seed in guide.pool.packed()} == {passing, own, other}
 
 
-def test_seeds_that_own_lines_run_first_on_all_paths(fake):
-    idle = Seed(Generated("idle"), PATH, "2.9.0", "another", 1.0, {"lowerings: add": 1})
-    guide, paths = Guide(SeedPool([idle, relu(), relu(path="compile")]), Settings()), [PATH, "compile"]
-    for path in paths:
-        guide.add_path(path, fake.build, paths)
-    order = [guide.take_seeds(guide.furthest_behind(lambda path: path != PATH), 1)[0] for _ in range(3)]
-    assert order[-1] == idle
+def test_seeds_that_own_no_lines_run_last_on_their_path_and_at_half_the_pace(fake):
+    idle = [Seed(Generated(f"{n}"), PATH, "2.9.0", "another", 1.0, {"lowerings: add": 1}) for n in range(99)]
+    others = [dataclasses.replace(relu(path="compile"), case=Generated(f"{n}")) for n in range(100)]
+    guide, spent = Guide(SeedPool([*idle, relu(), *others]), Settings()), {PATH: 0, "compile": 0}
+    for path in spent:
+        guide.add_path(path, fake.build, list(spent))
+    assert guide.unreplayed[PATH][-1] == relu()
+    while guide.unreplayed["compile"]:
+        guide.take_seeds(path := guide.furthest_behind(spent.get), 1)
+        spent[path] += 1
+    assert spent[PATH] == pytest.approx(50, abs=2)
 
 
 def test_a_compiler_gets_no_new_case_until_its_seeds_have_run(guided, fake, monkeypatch):
