@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
+import itertools
 from collections import Counter, defaultdict, deque
 from collections.abc import Container
 
@@ -15,6 +17,9 @@ from torchtrip.harness.workers.build import Build
 from torchtrip.oracles.types.paths import Path
 from torchtrip.oracles.types.result import Result
 from torchtrip.oracles.types.verdicts import Verdict
+
+# For each blamed path. Those that look known pile up night after night, and each takes 20 ms to outline.
+_MOST_INHERITED = 100
 
 
 def awaits_reduction(entry: Entry) -> bool:
@@ -43,18 +48,21 @@ class Backlog:
         # What earlier campaigns did not get to reduce, by the blamed path and the torch that it was seen on.
         self._leftovers: dict[tuple[str, str], list[RawFailure]] = defaultdict(list)
         unreduced = (raw_failure_of(corpus, e) for e in corpus.entries.values() if awaits_reduction(e))
-        for raw in filter(None, (*unreduced, *map(self.pending.load, self.pending.names()))):
+        for raw in filter(None, (*unreduced, *map(self.pending.load, self.pending.newest_first()))):
             self._leftovers[raw.result.blamed or "", raw.torch].append(raw)
 
     def inherit(self, path: str, stages: set[str], torch: str) -> None:
         """Only those of this very torch: on another, a real bug would look flaky."""
         for blamed, seen_on in list(self._leftovers):
             if set(Path(blamed).names) <= stages and seen_on in (torch, ""):
+                count = itertools.count()
                 for raw in self._leftovers.pop((blamed, seen_on)):
-                    if raw.result.mismatch:
-                        self._inherited[path][raw.name] = Outline.of(raw)
-                    else:
+                    if not raw.result.mismatch:
                         self._unreduced_entries[path].append(raw)
+                    elif next(count) < _MOST_INHERITED:
+                        # One that only a newer Python can read waits for that.
+                        with contextlib.suppress(SyntaxError):
+                            self._inherited[path][raw.name] = Outline.of(raw)
 
     def add(self, raw: RawFailure, is_urgent: bool = False) -> None:
         self.pending.save(raw)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import json
 from dataclasses import dataclass, field
@@ -55,6 +56,15 @@ class Pending:
 
     def names(self) -> list[str]:
         return sorted(file.stem for file in self.folder.glob("*.json"))
+
+    def newest_first(self) -> list[str]:
+        def age(name: str) -> float:
+            # Another campaign may have dealt with it.
+            with contextlib.suppress(OSError):
+                return -self._file(name).stat().st_mtime
+            return 0.0
+
+        return sorted(self.names(), key=age)
 
     def load(self, name: str) -> RawFailure | None:
         """None if another campaign has dealt with it, or if it cannot be read."""

@@ -1,9 +1,11 @@
+import os
 from dataclasses import replace
 from functools import partial
 
 import pytest
 from fake_executor import Bug, program
 
+from torchtrip.harness.campaign import backlog as backlog_module
 from torchtrip.harness.campaign.backlog import Backlog
 from torchtrip.harness.campaign.loop import Campaign
 from torchtrip.harness.campaign.new_cases import NewCases
@@ -69,6 +71,25 @@ def test_what_looks_known_goes_later_and_a_repeat_last(backlog, corpus, entry, i
         made = backlog([], tally)
         made.inherit("trace", {"trace"}, "")
     assert taken(made, inherited) == sources(wanted)
+
+
+def test_of_many_leftovers_the_newest_are_taken_up_and_the_rest_kept(backlog, monkeypatch):
+    monkeypatch.setattr(backlog_module, "_MOST_INHERITED", 2)
+    left = [(VALUE, name) for name in ("sin", "cos", "erf", "exp")]
+    pending = backlog(left).pending
+    for time, each in enumerate(left):
+        os.utime(pending.folder / f"{failure(*each).name}.json", (time, time))
+    made = backlog([])
+    made.inherit("trace", {"trace"}, "")
+    assert set(taken(made, inherited=True)) == set(sources(left[2:])) and len(pending.names()) == 4
+
+
+def test_a_leftover_that_does_not_parse_stays_and_stops_nothing(backlog):
+    pending = backlog([(VALUE, "sin")]).pending
+    pending.save(replace(failure(VALUE, "cos"), source="def ("))
+    made = backlog([])
+    made.inherit("trace", {"trace"}, "")
+    assert taken(made, inherited=True) == [program("sin")] and len(pending.names()) == 2
 
 
 def test_a_failure_looks_known_only_while_an_entry_that_should_fail_is_like_it(backlog, corpus, entry):
