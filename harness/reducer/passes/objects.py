@@ -174,6 +174,10 @@ def plain_bystanders(program: Program) -> Iterator[ast.Module]:
         for node in trees.every(ast.BinOp, *parts):
             if all(isinstance(side, ast.Name) and program.tensor(side) for side in (node.left, node.right)):
                 yield program.edit({node.right: ast.Constant(1)})
+        for part in parts if len(parts) > 1 else ():
+            # The operator may be inside a container, a comprehension or a key function.
+            if name := next(filter(program.tensor, trees.every(ast.Name, part)), None):
+                yield program.edit({part: trees.expression(f"{name.id} + 1")})
 
 
 def unwrap_expressions(program: Program) -> Iterator[ast.Module]:

@@ -263,3 +263,14 @@ def test_a_wrong_python_value_keeps_one_plain_tensor_operator_and_no_wrapping(re
     reduced = reduce(source, fails, recorder).source
     assert "return (x + 1, a)" in reduced and "except Exception:" in reduced and ",)" not in reduced
     assert "return [torch.randn(2)]" in reduced
+
+
+@pytest.mark.parametrize(
+    "bystander", ["{a: x + a for a in range(4)}", "dict({'a': x + 1})", "sorted([2], key=lambda v: v * x)"]
+)
+def test_what_only_makes_dynamo_take_the_frame_becomes_one_addition(case, recorder, bystander):
+    def fails(source):
+        return "[2, 1].count(1)" in source and size(source).operators > 0
+
+    reduced = reduce(case(f"return {bystander}, [2, 1].count(1)", "torch.randn(1)"), fails, recorder).source
+    assert "return (x + 1, [2, 1].count(1))" in reduced
