@@ -1,0 +1,27 @@
+import torch.overrides
+import torch
+
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        try:
+            a = torch.tensor([x])
+        except Exception:
+            a = "ValueError"
+        return a
+
+
+def get_inputs():
+    return [torch.randn(2)]
+
+
+if __name__ == "__main__":
+    model = Model().eval()
+    torch.manual_seed(1)
+    args = tuple(get_inputs())
+    expected = model(*args)
+    compiled = torch.compile(model, backend='eager')
+    actual = compiled(*args)
+    print("eager:", expected)
+    print("converted:", actual)
+    assert repr(actual) == repr(expected)
