@@ -162,9 +162,11 @@ class Sources:
         """The paths whose failures may be triaged now."""
         if self._settings.cases:
             return self.schedule.paths
-        behind = self._recorder.backlog.paths_behind()
-        path = self.schedule.neediest(lambda path: path not in behind and self._cases.is_held(path))
-        return [path] if path else []
+
+        def is_idle(path: str) -> bool:
+            return self._cases.is_held(path) and not self._recorder.backlog.length(path, self._worst(path))
+
+        return [path] if (path := self.schedule.neediest(is_idle)) else []
 
     def _failures(self) -> Assignment | None:
         backlog = self._recorder.backlog

@@ -217,6 +217,28 @@ def test_after_a_first_bug_a_long_reduction_waits_for_the_seeds(guided, fake, mo
     assert first < ran.index(cases[0]) < second
 
 
+def test_a_repeat_that_waits_does_not_let_a_long_reduction_go_before_the_seeds(guided, fake, monkeypatch):
+    monkeypatch.setattr(sources_module, "_TRIAGE_SECONDS", -1)
+    monkeypatch.setattr(sources_module, "_MOST_FOR_THE_REST", 0)
+    fake.bugs = [Bug(("relu",), PATH), Bug(("sqrt",), PATH, Kind.SHAPE)]
+    failing = program("sqrt", "cos", "abs"), program("sqrt", "cos"), program("relu", "cos")
+    cases = [*(f"{program('sin')}# {n}\n" for n in range(50)), *failing]
+    monkeypatch.setattr(
+        Guide, "take_seeds", lambda self, path, count: [self.unreplayed[path].pop() and due.pop()]
+    )
+    store.add(store.SHIPPED, due := [dataclasses.replace(relu(), case=Generated(each)) for each in cases])
+    triage, seeds_left = sources_module.Sources._triage, []
+
+    def noting(self, raw, is_leftover):
+        seeds_left.extend([len(due)] * is_leftover)
+        assert len(seeds_left) < 50
+        return triage(self, raw, is_leftover)
+
+    monkeypatch.setattr(sources_module.Sources, "_triage", noting)
+    guided("--seed", 1)
+    assert set(seeds_left) == {0}
+
+
 @pytest.mark.parametrize(("torch", "status"), [("2.9.0", 1), ("2.16.0", 0)])
 def test_no_known_cause_excuses_a_seed_of_this_release(guided, fake, monkeypatch, torch, status):
     store.add(store.SHIPPED, [relu(torch=torch)])
