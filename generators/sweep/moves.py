@@ -307,10 +307,10 @@ def moved(
             sample = _first_valid(sample, aim, ({low: a, high: b} for a, b in bounds[at:] + bounds[:at]))
             left = [name for name in left if name not in (low, high)]
 
-    flags = _flags(sample)
+    flags = _flags(sample) if parts_flags(sample, turn) else []
     for name in left:
         candidates = _candidates(sample, name, turn)
-        if name in flags and parts_flags(sample, turn):
+        if name in flags:
             candidates = [bool(sample.parameters[name].default_value) ^ (flags.index(name) % 2 != turn % 2)]
         sample = _with_one_moved(sample, aim, name, candidates, taken, seen, chooser)
     return sample

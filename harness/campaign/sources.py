@@ -56,8 +56,8 @@ class Sources:
         self._settings, self._plan, self._recorder = settings, plan, recorder
         self._corpus, self._tally = recorder.corpus, recorder.tally
         self.schedule = Schedule(self._tally.paths, plan, is_aimed=bool(recorder.versus.aim))
-        # What the probes have found, by path.
-        self.builds: dict[str, Build] = {}
+        # What the probes have found, by path. The backlog's guesses need it too.
+        self.builds: dict[str, Build] = recorder.backlog.builds
         self.unavailable: dict[str, str] = {}
         self._unprobed = list(plan.paths)
         self.unreplayed = self._due_for_replay() if settings.replay else []
@@ -130,7 +130,6 @@ class Sources:
                 is_released = self._recorder.versus.is_between_releases
                 self._recorder.guide.add_path(path, probed.build, self._plan.paths, is_released)
             backlog = self._recorder.backlog
-            backlog.builds[path] = probed.build
             if self._recorder.versus.baseline:
                 # The other failures that an earlier campaign left have not been compared with a baseline.
                 for raw in backlog.regressions([probed.build.fingerprint]):
