@@ -94,6 +94,7 @@ def key_of(
     passes: tuple[str, ...] = (),
     rare_values: bool = False,
     twice: bool = False,
+    calls: tuple[str, ...] = (),
     source: str = "",
 ) -> Key:
     """For a reduced failure."""
@@ -102,8 +103,11 @@ def key_of(
         how += (RARE_VALUES,)
     if twice and not symptom.is_specific:
         how += (TWICE,)
-    if cause == (IN_PLACE,) and not symptom.is_specific:
-        # Every lost write needs one, so only the same reduced case is known to be the same bug.
+    if calls and not symptom.is_specific:
+        # Without them "needs py:try" would claim every function that raises where eager does not.
+        how += (f"calls {' and '.join(calls)}",)
+    if _says_nothing(cause, calls, mismatch) and not symptom.is_specific:
+        # Only the same reduced case is then known to be the same bug.
         how += (f"as in {digest(source)}",)
     return Key(
         Path(path).with_sorted_options(),
@@ -125,6 +129,13 @@ def unreduced_mark(source: str) -> str:
 def flaky_mark(rate: float) -> str:
     """One that has never failed alone fails no run, so it must not stand for one that has."""
     return "flaky" if rate else "seen once"
+
+
+def _says_nothing(cause: Cause, calls: tuple[str, ...], mismatch: Mismatch) -> bool:
+    """Every lost write needs an in-place one, and no arithmetic on tensors explains a wrong Python value."""
+    is_python = mismatch.expected is not None and mismatch.expected.type != "tensor"
+    is_unexplained = not calls and all(named(need).family == "any" for need in cause)
+    return cause == (IN_PLACE,) or (is_python and is_unexplained)
 
 
 def _needs(symptom: Symptom, cause: Cause) -> Cause:

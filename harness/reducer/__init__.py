@@ -1,6 +1,6 @@
 """Shrinks a failing case, and names what its failure needs. Runs nothing itself; never imports torch."""
 
-from torchtrip.harness.reducer.causes import cause, needs_its_values, repeats, without_each
+from torchtrip.harness.reducer.causes import cause, needs_its_values, repeats, unnamed_calls, without_each
 from torchtrip.harness.reducer.driver import DEEPEST, Reduction, reduce, require_shallow
 from torchtrip.harness.reducer.features import used as needs
 from torchtrip.harness.reducer.guesses import Intermediates, smallest_with
@@ -23,5 +23,6 @@ __all__ = [
     "require_shallow",
     "size",
     "smallest_with",
+    "unnamed_calls",
     "without_each",
 ]

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ast
+import builtins
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
@@ -27,6 +29,8 @@ from torchtrip.harness.reducer.search import Predicate, Search
 # Each other operator costs a predicate call for every operator that the failure does need.
 _SWAPS = 3
 _READS = ("getitem", "len", needs.LIST_INDEX)
+# Beside another function, these only spell its operand or read its result.
+_CONSTRUCTORS = {"list", "tuple", "dict", "range"}
 # Families that say nothing more once one of their operators is named.
 _FAMILIES = {needs.VIEW: vocabulary.VIEWS, needs.FACTORY: vocabulary.FACTORIES}
 
@@ -65,6 +69,38 @@ def repeats(source: str, cause: Iterable[str]) -> bool:
     sites = features.sites(layout.with_full_torch_names(trees.parse(split_main_block(source)[0])))
     calls = Counter(site.need for site in sites if site.is_operator)
     return any(calls[name] > 1 for name in map(needs.named, cause) if name not in vocabulary.UNREMARKABLE)
+
+
+def unnamed_calls(source: str, cause: Iterable[str]) -> tuple[str, ...]:
+    """The functions of Python and torch that a reduced case still calls, and that no need is named after."""
+    tree = layout.with_full_torch_names(trees.parse(split_main_block(source)[0]))
+    running, hook = layout.running_functions(tree), layout.hook(tree)
+    calls = list(filter(_is_library_call, trees.every(ast.Call, *running)))
+    calls += [call for call in trees.every(ast.Call, hook) if "." in trees.callee(call)] if hook else []
+    named = {site.node for site in features.sites(tree) if site.need != needs.CONTAINER_METHOD}
+    named |= {line.exc for line in trees.every(ast.Raise, *running) if line.exc}
+    named |= {
+        loop.iter
+        for loop in trees.walk(*running)
+        if isinstance(loop, ast.For | ast.comprehension) and trees.callee(loop.iter) == "range"
+    }
+    names = {_function_name(call) for call in calls if call not in named and trees.number(call) is None}
+    names -= {"super", *(function.name for function in trees.every(ast.FunctionDef, tree))}
+    if needs.operators(cause) or names - _CONSTRUCTORS:
+        names -= _CONSTRUCTORS
+    return tuple(sorted(names))
+
+
+def _is_library_call(call: ast.Call) -> bool:
+    path = trees.callee(call)
+    is_method = isinstance(call.func, ast.Attribute) and call.func.attr in vocabulary.CONTAINER_METHODS
+    return is_method or path in vars(builtins) or path.startswith(("torch.", "collections."))
+
+
+def _function_name(call: ast.Call) -> str:
+    """An operator of any namespace goes by its name, and not by its overload."""
+    operator = re.match(r"torch\.ops\.\w+\.(\w+)", trees.callee(call))
+    return operator[1] if operator else trees.last_name(call)
 
 
 def without_each(source: str, operators: Iterable[str], recorder: Recorder) -> Iterator[str]:

@@ -47,6 +47,7 @@ def identify(minimizer: Minimizer, failure: Failure) -> Identity:
         passes=passes,
         rare_values=rare_values,
         twice=twice,
+        calls=reducer.unnamed_calls(source, cause),
         source=source,
     )
     return Identity(_with_saver(key, executor), cause)

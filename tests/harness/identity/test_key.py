@@ -12,12 +12,14 @@ from torchtrip.oracles.types.mismatch import Elements, Mismatch, Phase, Value
 from torchtrip.oracles.types.verdicts import Kind
 
 FLOATS = Value("tensor", dtype="float32", shape=(2,))
+TEXT = Value("str")
 SIZES = "RuntimeError: The size of tensor a must match the size of tensor b"
 
 
 def key(*cause, path="xla", kind=Kind.VALUE, message="", actual=FLOATS, relative=1.0, **experiments):
+    expected = TEXT if actual is TEXT else FLOATS
     elements = Elements(1, 2, (0,), "1", "2", 1.0, relative)
-    mismatch = Mismatch(kind, "xla", Phase.CALL, expected=FLOATS, actual=actual, elements=elements)
+    mismatch = Mismatch(kind, "xla", Phase.CALL, expected=expected, actual=actual, elements=elements)
     return key_of(path, Symptom("xla", kind, message), mismatch, cause, **experiments)
 
 
@@ -29,6 +31,11 @@ def test_each_thing_that_tells_bugs_apart_changes_the_key_its_signature_and_its_
         key("gelu", rare_values=True),
         key("py:in-place", source="x.add_(1)"),
         key("py:in-place", source="[x][0].add_(1)"),
+        key("py:try"),
+        key("py:try", calls=("format",)),
+        key("py:try", calls=("hash",)),
+        key("any:arithmetic", actual=TEXT, source="x + 1, 'a' in 'abc'"),
+        key("any:arithmetic", actual=TEXT, source="x + 1, x.device.type"),
         key("gelu", passes=("fuse",)),
         key("gelu", path="xla:mode=fast"),
         key("gelu", kind=Kind.DTYPE, actual=dataclasses.replace(FLOATS, dtype="int32")),
@@ -47,6 +54,9 @@ def test_each_thing_that_tells_bugs_apart_changes_the_key_its_signature_and_its_
     [
         (key("mul", kind=Kind.MUTATION), key("mul")),
         tuple(key(name, "py:enum", kind=Kind.EXCEPTION, message=SIZES) for name in ("eq", "ne")),
+        tuple(key("any:arithmetic", source=source) for source in ("x + 0", "x - 0")),
+        tuple(key("any:arithmetic", actual=TEXT, calls=("hex",), source=s) for s in ("hex(1)", "hex(2)")),
+        tuple(key("pad", kind=Kind.EXCEPTION, message=SIZES, calls=calls) for calls in ((), ("append",))),
         (key("mul", path="xla:a=1:b=2"), key("mul", path="xla:b=2:a=1")),
         (
             key("data:int8", "pad", kind=Kind.EXCEPTION, message=SIZES),

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from torchtrip.harness.needs import operators
-from torchtrip.harness.reducer import cause, needs, reduce
+from torchtrip.harness.reducer import cause, needs, reduce, unnamed_calls
 
 
 def is_bool(args, kwargs):
@@ -29,6 +29,32 @@ def key(recorder):
 def test_spellings_share_a_name(spelling, name, case):
     source = case(f"return {spelling}", before="import torch.nn.functional as F")
     assert operators(needs(source)) == (name,)
+
+
+@pytest.mark.parametrize(
+    ("body", "names"),
+    [
+        ("return x + 1, format(0, '12')", ("format",)),
+        ("return x + 1, dict(collections.ChainMap({}, {}))", ("ChainMap",)),
+        ("return x + 1, list(range(3, 0))", ("list", "range")),
+        ("return {}.setdefault(1, x)", ("setdefault",)),
+        ("return torch._C._nn._parse_to(None)", ("_parse_to",)),
+        ("return torch.ops.quantized.add.out(x, x)", ("add",)),
+        ("for i in range(2):\n    x = torch.cumsum(x, len(x))\nreturn sorted([x]), float('nan')", ()),
+        ("raise ValueError('no')", ()),
+    ],
+)
+def test_a_function_that_is_no_need_is_named_beside_the_cause(body, names, case):
+    assert unnamed_calls(case(body, before="import collections"), ("any:arithmetic",)) == names
+
+
+def test_a_list_beside_a_needed_operator_is_only_its_operand(case):
+    assert unnamed_calls(case("return torch.stack(list(x))"), ("stack",)) == ()
+
+
+def test_what_is_called_between_calls_is_named(case):
+    hook = "\n\ndef before_call(model, index):\n    model.register_forward_hook(print)\n"
+    assert unnamed_calls(case("return x + 1") + hook, ("py:before-call",)) == ("register_forward_hook",)
 
 
 def test_a_layer_is_named_as_its_function(case):
