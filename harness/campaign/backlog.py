@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import itertools
 from collections import Counter, defaultdict, deque
 from collections.abc import Container
 
-from torchtrip.harness.campaign.novelty import ANY, Guesses, Novelty, Outline
+from torchtrip.harness.campaign.novelty import ANY, Guesses, Novelty, Outline, with_outline
 from torchtrip.harness.campaign.tally import Tally
 from torchtrip.harness.corpus.entry import Entry, Status
 from torchtrip.harness.corpus.store import Corpus
@@ -17,9 +16,6 @@ from torchtrip.harness.workers.build import Build
 from torchtrip.oracles.types.paths import Path
 from torchtrip.oracles.types.result import Result
 from torchtrip.oracles.types.verdicts import Verdict
-
-# For each blamed path. Those that look known pile up night after night, and each takes 20 ms to outline.
-_MOST_INHERITED = 100
 
 
 def awaits_reduction(entry: Entry) -> bool:
@@ -48,28 +44,32 @@ class Backlog:
         # What earlier campaigns did not get to reduce, by the blamed path and the torch that it was seen on.
         self._leftovers: dict[tuple[str, str], list[RawFailure]] = defaultdict(list)
         unreduced = (raw_failure_of(corpus, e) for e in corpus.entries.values() if awaits_reduction(e))
-        for raw in filter(None, (*unreduced, *map(self.pending.load, self.pending.newest_first()))):
+        for raw in filter(None, (*unreduced, *map(self.pending.load, self.pending.names()))):
             self._leftovers[raw.result.blamed or "", raw.torch].append(raw)
 
     def inherit(self, path: str, stages: set[str], torch: str) -> None:
         """Only those of this very torch: on another, a real bug would look flaky."""
         for blamed, seen_on in list(self._leftovers):
             if set(Path(blamed).names) <= stages and seen_on in (torch, ""):
-                count = itertools.count()
                 for raw in self._leftovers.pop((blamed, seen_on)):
                     if not raw.result.mismatch:
                         self._unreduced_entries[path].append(raw)
-                    elif next(count) < _MOST_INHERITED:
+                    else:
                         # One that only a newer Python can read waits for that.
                         with contextlib.suppress(SyntaxError):
-                            self._inherited[path][raw.name] = Outline.of(raw)
+                            is_read = raw.present is not None
+                            self._inherited[path][raw.name] = Outline.of(raw) if is_read else self._keep(raw)
+
+    def _keep(self, raw: RawFailure) -> Outline:
+        self.pending.save(raw := with_outline(raw))
+        return Outline.of(raw)
 
     def add(self, raw: RawFailure, is_urgent: bool = False) -> None:
-        self.pending.save(raw)
         if is_urgent:
+            self.pending.save(raw)
             self._urgent.append(raw)
         else:
-            self._own[raw.result.path][raw.name] = Outline.of(raw)
+            self._own[raw.result.path][raw.name] = self._keep(raw)
 
     def length(self, path: str, worst: Novelty) -> int:
         return sum(self._novelty(path, each) <= worst for each in self._own[path].values())
@@ -94,8 +94,7 @@ class Backlog:
 
     def put_off(self, raw: RawFailure) -> None:
         """It goes on with the leftovers, in this campaign or the next."""
-        self.pending.save(raw)
-        self._inherited[raw.result.path][raw.name] = failure = Outline.of(raw)
+        self._inherited[raw.result.path][raw.name] = failure = self._keep(raw)
         self._guesses.put_off.append(failure)
 
     def take_urgent(self, has_news: bool) -> RawFailure | None:

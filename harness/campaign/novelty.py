@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import enum
 from collections import defaultdict
 from dataclasses import dataclass
@@ -47,14 +48,22 @@ class Outline:
 
     @classmethod
     def of(cls, raw: RawFailure) -> Outline:
-        result, size = raw.result, reducer.size(raw.source).operators
+        result, raw = raw.result, with_outline(raw)
         effect = _effect(result.blamed or result.path, Symptom.of(result))
-        return cls(effect, result.rank is Rank.WRONG_RESULT, reducer.needs(raw.source), size)
+        return cls(effect, result.rank is Rank.WRONG_RESULT, frozenset(raw.present or ()), raw.size)
 
     def is_like(self, other: Outline) -> bool:
         """Neither is reduced, so half of their operators in common will do."""
         ours, theirs = (set(needs.operators(each.present)) for each in (self, other))
         return self.effect == other.effect and 2 * len(ours & theirs) >= len(ours | theirs) > 0
+
+
+def with_outline(raw: RawFailure) -> RawFailure:
+    """Reading a case takes 20 ms, and leftovers pile up by the thousand, so each keeps what was read."""
+    if raw.present is not None:
+        return raw
+    present = tuple(sorted(map(str, reducer.needs(raw.source))))
+    return dataclasses.replace(raw, present=present, size=reducer.size(raw.source).operators)
 
 
 class Guesses:

@@ -60,5 +60,5 @@ def triage_raw(
         attempt = Triage(again, Minimizer(unpatched, should_stop=should_stop), known)
         ending = attempt.run(steps)
     result = dataclasses.replace(attempt.failure.result, path=path, blamed=attempt.failure.path)
-    rest = dataclasses.replace(raw, source=attempt.failure.case.source, result=result)
+    rest = dataclasses.replace(raw, source=attempt.failure.case.source, result=result, present=None)
     return Triaged(ending, rest, cpu_seconds() - started, should_stop())

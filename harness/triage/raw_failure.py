@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import hashlib
 import json
 from dataclasses import dataclass, field
@@ -34,6 +33,9 @@ class RawFailure:
     # The `torch_label` and the fingerprint of the build that it was seen on.
     torch: str = ""
     build: str = ""
+    # The operators and features of its case, and its count of operators, once a campaign has read them.
+    present: tuple[str, ...] | None = None
+    size: int = 0
     extra: Json = field(default_factory=dict)
 
     @property
@@ -56,15 +58,6 @@ class Pending:
 
     def names(self) -> list[str]:
         return sorted(file.stem for file in self.folder.glob("*.json"))
-
-    def newest_first(self) -> list[str]:
-        def age(name: str) -> float:
-            # Another campaign may have dealt with it.
-            with contextlib.suppress(OSError):
-                return -self._file(name).stat().st_mtime
-            return 0.0
-
-        return sorted(self.names(), key=age)
 
     def load(self, name: str) -> RawFailure | None:
         """None if another campaign has dealt with it, or if it cannot be read."""

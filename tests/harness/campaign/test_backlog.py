@@ -5,7 +5,6 @@ from functools import partial
 import pytest
 from fake_executor import Bug, program
 
-from torchtrip.harness.campaign import backlog as backlog_module
 from torchtrip.harness.campaign.backlog import Backlog
 from torchtrip.harness.campaign.loop import Campaign
 from torchtrip.harness.campaign.new_cases import NewCases
@@ -73,15 +72,18 @@ def test_what_looks_known_goes_later_and_a_repeat_last(backlog, corpus, entry, i
     assert taken(made, inherited) == sources(wanted)
 
 
-def test_of_many_leftovers_the_newest_are_taken_up_and_the_rest_kept(backlog, monkeypatch):
-    monkeypatch.setattr(backlog_module, "_MOST_INHERITED", 2)
-    left = [(VALUE, name) for name in ("sin", "cos", "erf", "exp")]
-    pending = backlog(left).pending
-    for time, each in enumerate(left):
-        os.utime(pending.folder / f"{failure(*each).name}.json", (time, time))
+def test_an_old_leftover_that_looks_new_goes_before_any_pile_that_looks_known(backlog, corpus, entry):
+    know(corpus, entry, "erf")
+    pending = backlog([(VALUE, "sin", "cos", "abs")]).pending
+    os.utime(pending.folder / f"{pending.names()[0]}.json", (0, 0))
+    known = failure(VALUE, "erf")
+    for number in range(120):
+        pending.save(replace(known, source=f"{known.source}# {number}\n"))
     made = backlog([])
     made.inherit("trace", {"trace"}, "")
-    assert set(taken(made, inherited=True)) == set(sources(left[2:])) and len(pending.names()) == 4
+    first, *others = taken(made, inherited=True)
+    assert first == program("sin", "cos", "abs") and len(others) == 120
+    assert {pending.load(name).present for name in pending.names()} == {("erf",), ("abs", "cos", "sin")}
 
 
 def test_a_leftover_that_does_not_parse_stays_and_stops_nothing(backlog):
