@@ -51,6 +51,17 @@ def test_a_known_operator_that_is_right_here_hides_no_other_bug(fake, triage, ne
     assert isinstance(found, Found) and set(found.entry.key.needs) == set(needed)
 
 
+@pytest.mark.parametrize(("call", "known", "other"), [("{}(3)", "hex", "oct"), ("[3].{}(3)", "count", "pop")])
+def test_a_known_bug_in_one_function_of_python_hides_no_other(fake, triage, call, known, other):
+    def case(name, beside):
+        return program(beside).replace("return a", f"return a, {call.format(name)}")
+
+    fake.bugs = [Bug((), when=lambda request, n=n: f"{n}(" in request.input.source) for n in (known, other)]
+    first = triage(case(known, "sin"))
+    assert triage(case(known, "cos"), first) == Hit(first.entry.id)
+    assert f"calls {other}" in triage(case(other, "sin"), first).entry.key.how
+
+
 def really_recording(service, request, **asked):
     return recording.record(asked["question"]) if service == "record" else None
 
