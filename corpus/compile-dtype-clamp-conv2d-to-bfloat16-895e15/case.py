@@ -1,0 +1,32 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("state", torch.randn(2, 2, 2, 2, dtype=torch.bfloat16))
+
+    def forward(self, x):
+        a = torch.conv2d(x, self.state).to(torch.float32)
+        return torch.clamp_max(torch.clamp_min(a, 2.0), 2.0).to(torch.float16)
+
+
+def get_inputs():
+    return [torch.randn(1, 2, 2, 2, dtype=torch.bfloat16)]
+
+
+if __name__ == "__main__":
+    import torch._inductor.config
+
+    torch.set_grad_enabled(False)
+    torch.manual_seed(0)
+    model = Model().eval()
+    torch.manual_seed(1)
+    args = tuple(get_inputs())
+    expected = model(*args)
+    torch._inductor.config.freezing = True
+    compiled = torch.compile(model)
+    actual = compiled(*args)
+    print("eager:", expected)
+    print("converted:", actual)
+    torch.testing.assert_close(actual, expected, equal_nan=True)

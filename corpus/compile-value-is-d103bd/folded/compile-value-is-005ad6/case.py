@@ -1,0 +1,24 @@
+import torch.fx.experimental.symbolic_shapes
+import torch
+
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        a = [x]
+        return torch.fx.experimental.symbolic_shapes.sym_and(a) is a
+
+
+def get_inputs():
+    return [torch.randn(2)]
+
+
+if __name__ == "__main__":
+    model = Model().eval()
+    torch.manual_seed(1)
+    args = tuple(get_inputs())
+    expected = model(*args)
+    compiled = torch.compile(model, backend='eager')
+    actual = compiled(*args)
+    print("eager:", expected)
+    print("converted:", actual)
+    assert repr(actual) == repr(expected)

@@ -1,0 +1,29 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def forward(self, x, weight, bias, running_mean, running_var):
+        return torch.ops.aten._native_batch_norm_legit(
+            x, weight, bias, running_mean, running_var, True, 0.1, 1e-05
+        )
+
+
+def get_inputs():
+    return [torch.randn(2, 2), torch.randn(2), torch.randn(2), torch.randn(2), torch.randn(2)]
+
+
+if __name__ == "__main__":
+    import os
+
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+    model = Model().eval()
+    torch.manual_seed(1)
+    args = tuple(get_inputs())
+    expected = model(*args)
+    exported = torch.export.export(model, args, strict=False)
+    onnx_model = torch.onnx.export(exported, dynamo=True, verbose=False)
+    actual = onnx_model(*args)[-3:]
+    print("eager:", expected)
+    print("converted:", actual)
+    torch.testing.assert_close(actual, expected, equal_nan=True)
