@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import dataclasses
 import textwrap
+from collections.abc import Callable
 
 from torchtrip.harness import syntax
 from torchtrip.harness.case_file import split_main_block
@@ -37,7 +38,7 @@ def reproducer(executor: Executor, failure: Failure) -> str:
     return standalone(executor, failure) or _through_torchtrip(failure)
 
 
-def as_a_person_writes(executor: Executor, failure: Failure) -> Failure:
+def as_a_person_writes(executor: Executor, failure: Failure, keeps_key: Callable[[Failure], bool]) -> Failure:
     """With torch's names for the inputs, and usual values for the arguments that do not matter."""
 
     def declared(function: str, count: int) -> list[str]:
@@ -52,6 +53,8 @@ def as_a_person_writes(executor: Executor, failure: Failure) -> Failure:
                 and found.path == failure.path
                 and failure.is_repeated_by(found.result)
                 and found.mismatch.where == failure.mismatch.where
+                # Other names are the same program, but other values can meet another bug.
+                and (change is naming.after_parameters or keeps_key(found))
             ):
                 failure = found
     return failure

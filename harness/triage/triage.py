@@ -215,7 +215,11 @@ def restore_original(t: Triage) -> None:
 
 
 def polish(t: Triage) -> None:
-    t.failure = as_a_person_writes(t.minimizer.executor, t.failure)
+    def keeps_key(changed: Failure) -> bool:
+        assert t.identity
+        return identify(t.minimizer, changed).key == t.identity.key
+
+    t.failure = as_a_person_writes(t.minimizer.executor, t.failure, keeps_key)
 
 
 def verify_unpatched(t: Triage) -> Ending | None:

@@ -118,3 +118,18 @@ def test_each_intermediate_is_returned_as_it_was_and_can_be_had_alone(model):
         exec(alone := tensors.only(number), names)
         assert float(names["Model"]()(*names["get_inputs"]())[0]) == pytest.approx(seen[number])
         assert sorted(need for need in reducer.needs(alone) if need.is_operator) == operators
+
+
+class OtherType(Bug):
+    def result(self, path):
+        result = super().result(path)
+        mismatch = dataclasses.replace(result.mismatch, actual=Value("float", ("1.0",)))
+        return dataclasses.replace(result, mismatch=mismatch)
+
+
+@pytest.mark.parametrize("meets_another", [False, True])
+def test_a_usual_value_is_written_unless_it_meets_another_bug(fake, triage, meets_another):
+    fake.bugs = [OtherType(("logit",), when=lambda request: "1e-05" in request.input.source)] * meets_another
+    fake.bugs += [Bug(("logit",), when=lambda request: "eps=" in request.input.source)]
+    found = triage(program("logit").replace("logit()", "logit(eps=0.25)"))
+    assert ("eps=1e-05" in found.source) is not meets_another

@@ -53,7 +53,8 @@ class Model(torch.nn.Module):
 def get_inputs():
     return [torch.randn(4), torch.randn(4), torch.randn(4)]
 """
-    named = as_a_person_writes(executor, Failure.of(executor, Input(source), "compile:backend=eager"))
+    failure = Failure.of(executor, Input(source), "compile:backend=eager")
+    named = as_a_person_writes(executor, failure, lambda changed: True)
     assert "forward(self, x, weight, bias)" in named.case.source and "1e-05" in named.case.source
 
 
