@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from typing import Any
 
@@ -21,6 +22,11 @@ def mismatch(difference: Difference, stage: str, call: int) -> Mismatch:
         Value("tensor", shares_memory=side) if difference.kind is Kind.ALIASING else value(side)
         for side in (difference.expected, difference.actual)
     )
+    elements = None if difference.wrong is None else _elements(difference, difference.wrong)
+    if elements and elements.total == 1 and expected.preview == actual.preview:
+        # The previews are all that is shown of one element, and seven digits do not tell these apart.
+        expected = dataclasses.replace(expected, preview=(elements.expected,))
+        actual = dataclasses.replace(actual, preview=(elements.actual,))
     return Mismatch(
         difference.kind,
         stage,
@@ -30,7 +36,7 @@ def mismatch(difference: Difference, stage: str, call: int) -> Mismatch:
         difference.other,
         expected,
         actual,
-        None if difference.wrong is None else _elements(difference, difference.wrong),
+        elements,
     )
 
 

@@ -171,6 +171,12 @@ def test_a_large_integer_is_reported_with_all_its_digits(source, planted):
     assert (result.mismatch.elements.expected, result.mismatch.elements.actual) == ("89191931", "89191936")
 
 
+def test_one_double_is_reported_with_the_digits_that_differ(source, planted):
+    text = source("return x.clone()", "torch.tensor([0.727], dtype=torch.float64)")
+    result = planted(text, source("return x.float().double()"))
+    assert result.detail.endswith("expected float64[1] [0.727], got float64[1] [0.7269999980926514]")
+
+
 def test_a_dropped_cast_is_not_rounding(source, planted):
     assert planted(source("return x.half().float()"), source("return x.clone()")).verdict is Verdict.FINDING
 
