@@ -161,6 +161,8 @@ def fold_entry(corpus: Corpus, duplicate: Entry, kept: Entry) -> Path:
     """Moves the duplicate into the other's folder, and says where to. If cut short, it can be repeated."""
     aliases = tuple(sorted({*kept.aliases, *duplicate.aliases, duplicate.signature}))
     corpus.update(dataclasses.replace(kept, aliases=aliases, upstream=kept.upstream or duplicate.upstream))
+    for way in [entry for entry in corpus.entries.values() if entry.same_cause_as == duplicate.id]:
+        corpus.update(dataclasses.replace(way, same_cause_as=None if way.id == kept.id else kept.id))
     return corpus.move_under(duplicate, corpus.folder / kept.id)
 
 

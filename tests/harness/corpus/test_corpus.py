@@ -261,6 +261,15 @@ def test_a_folded_entry_keeps_its_files_and_is_never_new_again(torchtrip, entry,
     assert kept.id in collected and duplicate.id not in collected
 
 
+def test_the_ways_into_a_folded_cause_lead_to_the_entry_that_is_kept(torchtrip, entry, model):
+    corpus = Corpus.writable(Path("corpus"))
+    for name, cause in (("first", None), ("kept", "first"), ("third", "first")):
+        corpus.add(entry(name, f"xla | value | needs {name}", same_cause_as=cause), model("return x"))
+    assert torchtrip("corpus", "fold", "first", "kept").status == 0
+    entries = Corpus.existing(Path("corpus")).entries
+    assert {name: entries[name].same_cause_as for name in entries} == {"kept": None, "third": "kept"}
+
+
 def test_folding_refuses_what_it_cannot_learn_from(torchtrip, entry, model):
     corpus = Corpus.writable(Path("corpus"))
     corpus.add(entry(), model("return x"))
