@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+import torch._subclasses.fake_tensor
 import torch.utils._python_dispatch
 
 _C: Any = torch._C
@@ -35,6 +36,11 @@ def is_in_memory(tensor: torch.Tensor) -> bool:
 def base_of(tensor: torch.Tensor) -> torch.Tensor | None:
     """The tensor that this one is a view of."""
     return tensor._base
+
+
+def is_fake(tensor: torch.Tensor) -> bool:
+    """Whether it is one of those that compilers trace with, which have no values."""
+    return isinstance(tensor, torch._subclasses.fake_tensor.FakeTensor)
 
 
 def inner_tensors(wrapper: Any) -> list[torch.Tensor]:

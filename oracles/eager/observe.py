@@ -60,6 +60,8 @@ class Written:
 
 def snapshot(tensor: torch.Tensor) -> Any:
     """A copy, since frozen modules reuse constant outputs and later calls write to buffers."""
+    if dispatch.is_fake(tensor):
+        return f"fake tensor of {tensor.dtype}, {list(tensor.shape)}"
     tensor = tensor.detach()
     if tensor.is_quantized:
         return tensor.dequantize()

@@ -7,6 +7,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from torch._subclasses.fake_tensor import FakeTensorMode
 
 from torchtrip.oracles.compare import differences
 from torchtrip.oracles.compare.noise import Noise
@@ -175,6 +176,11 @@ def test_one_double_is_reported_with_the_digits_that_differ(source, planted):
     text = source("return x.clone()", "torch.tensor([0.727], dtype=torch.float64)")
     result = planted(text, source("return x.float().double()"))
     assert result.detail.endswith("expected float64[1] [0.727], got float64[1] [0.7269999980926514]")
+
+
+def test_a_fake_tensor_that_leaks_out_of_a_conversion_is_a_finding(source, planted):
+    result = planted(source("return x + 1"), lambda model: FakeTensorMode().from_tensor)
+    assert result.verdict is Verdict.FINDING and "got 'fake tensor of torch.float32" in result.detail
 
 
 def test_a_dropped_cast_is_not_rounding(source, planted):
