@@ -40,7 +40,8 @@ def bodies(reference: Reference, path: str, mismatch: Mismatch, start: str, inpu
         return
     # A copy from a device shares no memory, whatever the backend did.
     is_copied = any(stage.running.device for stage in (*earlier, last))
-    if is_copied and not (usual and mismatch.kind in (*_COMPARED, Kind.EXCEPTION)):
+    is_one_tensor = [isinstance(node, torch.Tensor) for node in run.output.values()] == [True]
+    if is_copied and not (usual and is_one_tensor and mismatch.kind in (*_COMPARED, Kind.EXCEPTION)):
         return
     writes = _writes_to_inputs(reference)
     if writes and (is_copied or is_drawn or mismatch.right_runs):

@@ -58,6 +58,12 @@ def get_inputs():
     assert "forward(self, x, weight, bias)" in named.case.source and "1e-05" in named.case.source
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("body", "is_short"), [("return x + 1", True), ("return x.sort()", False)])
+def test_only_a_lone_tensor_is_copied_back_from_a_device(executor, model, body, is_short):
+    assert ("def run(" not in first_block(executor, model(body), "xla", Kind.EXCEPTION)) is is_short
+
+
 @pytest.mark.parametrize("body", ["return x.add_(1)", "return {'a': x + 1}", "return x + 1, 3"])
 def test_it_is_not_offered_where_a_flat_runtime_would_differ_by_design(executor, model, body):
     assert "def run(" in first_block(executor, model(body), "export+onnx")
