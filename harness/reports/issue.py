@@ -7,7 +7,7 @@ import itertools
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from torchtrip.harness import privacy
 from torchtrip.harness.corpus import version_status
@@ -21,7 +21,6 @@ from torchtrip.harness.triage.titles import place
 from torchtrip.harness.workers.build import release
 from torchtrip.oracles.stages.backends import component
 from torchtrip.oracles.types import paths, words
-from torchtrip.oracles.types.result import Result
 from torchtrip.oracles.types.verdicts import Kind, Verdict
 
 # The most characters that GitHub takes in an issue.
@@ -137,8 +136,12 @@ def _results(entry: Entry, exact: float | None) -> Iterator[str]:
         yield f"{code_span(what)} {does} memory with {other}. In eager it {eager}."
         return
     sides = mismatch.expected, mismatch.actual
-    shown = [f"{what}:", f"  eager:     {entry.expected}", f"  converted: {entry.actual}"]
-    if worst and worst.total > 1:
+    shown = [f"{what}:"]
+    is_many = worst and worst.total > 1
+    # The difference may lie past the elements or the digits that the rows have.
+    if not (is_many and entry.expected == entry.actual):
+        shown += [f"  eager:     {entry.expected}", f"  converted: {entry.actual}"]
+    if is_many:
         shown.append(_STEP.sub("", entry.detail).removeprefix(f"{what}: "))
     if entry.kind is Kind.GRADIENT and any(side and set(side.preview) == {"0"} for side in sides):
         shown.append("A missing gradient is shown as zeros.")
@@ -158,22 +161,22 @@ def _distance(value: float, exact: float) -> float:
     return math.inf if math.isnan(value - exact) else abs(value - exact)
 
 
-def _neighbours(entry: Entry, ablation: Sequence[tuple[str, Result]]) -> Iterator[str]:
+def _neighbours(entry: Entry, explanation: Explanation) -> Iterator[str]:
     """What the same model does with less of the work, or with another backend."""
 
     def called(path: str) -> str:
-        last = paths.Path(path).parts[-1]
-        backend = last.options.get("backend")
-        return code_span(f'backend="{backend}"') if backend else prose(component([last.name]).name)
+        backend = paths.Path(path).parts[-1].options.get("backend")
+        label = explanation.labels.get(path, entry.key.stage)
+        return code_span(f'backend="{backend}"') if backend else prose(component([label]).name)
 
     for verdict, text in _BESIDE.items():
-        others = (path for path, result in ablation if result.verdict is verdict)
+        others = (path for path, result in explanation.ablation if result.verdict is verdict)
         if names := [called(path) for path in others if called(path) != called(entry.path)]:
             yield f"{text} {listed(names)}."
 
 
 def _facts(entry: Entry, explanation: Explanation) -> Iterator[str]:
-    yield from _neighbours(entry, explanation.ablation)
+    yield from _neighbours(entry, explanation)
     parts, is_silent = entry.key.culprit[1:], not (entry.mismatch and entry.mismatch.error)
     title = entry.title.lower()
     if "lowering" in parts[:-1]:

@@ -36,18 +36,22 @@ class Explanation:
     ablation: tuple[tuple[str, Result], ...] = ()
     # Of the script, for an exception.
     traceback: str | None = None
+    # Of the last stage of each path in the ablation. Its name is ambiguous: `save` is two stages.
+    labels: dict[str, str] = dataclasses.field(default_factory=dict)
 
 
 def explain(executor: Executor, failure: Failure) -> Explanation:
     case, path = failure.case, failure.path
     exact = executor.ask("in_float64", case, path, mismatch=failure.mismatch)
+    neighbours = _neighbours(executor, path)
     return Explanation(
         _first_divergence(executor, failure),
         executor.ask("graph", case, path.prefixes[-1]) if path.prefixes else None,
         executor.ask("graph", case, path),
         None if exact is None else float(exact),
-        tuple((other, executor.judge(case, other)) for other in _neighbours(executor, path)),
+        tuple((other, executor.judge(case, other)) for other in neighbours),
         executor.ask("script_traceback", case, path) if failure.result.kind is Kind.EXCEPTION else None,
+        {other: executor.build.resolve(other)[-1].label for other in neighbours},
     )
 
 
@@ -87,7 +91,7 @@ def with_layers(executor: Executor, failure: Failure, is_file: bool = False) -> 
     return dataclasses.replace(finding, notes=(*finding.notes, f"no layer is named: {reason}"))
 
 
-def _neighbours(executor: Executor, path: Path) -> list[str]:
+def _neighbours(executor: Executor, path: Path) -> list[Path]:
     last = executor.build.resolve(path)[-1]
     swaps = paths.swaps(path, executor.build.stages)
     slower = [path.with_options(Part("", (setting,)).options) for setting in last.settings]

@@ -12,15 +12,17 @@ from torchtrip.harness.reports.run import ranked
 from torchtrip.harness.reports.text import prose
 from torchtrip.harness.triage.explaining import Explanation, explain
 from torchtrip.harness.triage.failure import Failure
+from torchtrip.oracles.types import words
 from torchtrip.oracles.types.mismatch import Elements, Mismatch, Phase
 from torchtrip.oracles.types.request import Input
 from torchtrip.oracles.types.verdicts import Kind, Rank
 
+WRONG = Mismatch(Kind.VALUE, "export+export", Phase.CALL, 0, ("output",))
 NEW, OLD = ({"torch": "2.16.0", "onnxruntime": "1.32.0"},), ({"torch": "2.9.0"},)
 
 
 @pytest.mark.parametrize(
-    ("culprit", "project", "words"),
+    ("culprit", "project", "phrase"),
     [
         (("compile", "inductor", "lowering", "amin"), "pytorch/pytorch", "topic: fuzzer"),
         (("onnx", "translation", "aten.pow"), "microsoft/onnxscript", "(translation, `aten.pow`)"),
@@ -30,10 +32,10 @@ NEW, OLD = ({"torch": "2.16.0", "onnxruntime": "1.32.0"},), ({"torch": "2.9.0"},
         (("xla",), "pytorch/xla", "### Environment"),
     ],
 )
-def test_the_text_is_for_the_project_at_fault(entry, culprit, project, words):
+def test_the_text_is_for_the_project_at_fault(entry, culprit, project, phrase):
     made = entry(fails_on=NEW, passes_on=OLD)
     text = issue_text(dataclasses.replace(made, key=dataclasses.replace(made.key, culprit=culprit)), "x = 1")
-    assert re.findall(r"github\.com/(\S+)/issues", text) == [project] and words in text
+    assert re.findall(r"github\.com/(\S+)/issues", text) == [project] and phrase in text
     assert "Fails on `torch 2.16.0" in text and "Passes on `torch 2.9.0`" in text
 
 
@@ -51,6 +53,22 @@ def test_the_baseline_is_the_worst_element_in_float64(executor, model):
     body = "return x / 3 + (x > 1) * float(torch.jit.is_tracing())"
     failure = Failure.of(executor, Input(model(body, "torch.tensor([1.0, 2.0])")), "trace+save")
     assert explain(executor, failure).exact == 2 / 3
+
+
+def test_rows_that_look_the_same_are_left_out(entry):
+    worst = Elements(1, 9, (8,), "1", "2", 1.0, 1.0)
+    mismatch = Mismatch(Kind.VALUE, "script", Phase.CALL, 0, ("output",), elements=worst)
+    for actual, is_shown in (("[0, ...]", False), ("[3, ...]", True)):
+        text = issue_text(entry(mismatch=mismatch, expected="[0, ...]", actual=actual, detail="at [8]"), "")
+        assert "at [8]" in text and ("converted: " in text) is is_shown
+
+
+def test_a_stage_that_works_is_not_called_after_another_of_its_name(executor, entry, model):
+    failure = Failure(
+        Input(model("return x + 1")), words.finding("export+save+export", WRONG, Rank.WRONG_RESULT)
+    )
+    text = issue_text(entry(path="export+save+export"), "", explain(executor, failure))
+    assert "It works with `torch.export` and `torch.export.save` and load." in text
 
 
 @pytest.mark.slow
