@@ -26,8 +26,9 @@ def similarity(key: Key, other: Key, hints: Iterable[Cause] = ()) -> float:
         return 0.0
     needs = max(_overlap(key.needs, cause) for cause in (other.needs, *hints))
     if key.symptom.effect != other.symptom.effect:
-        # A wrong dtype or shape ends in an error under the next operator.
-        return 0.7 * needs
+        # A wrong dtype or shape ends in an error under the next operator, but within one part of the stage.
+        parts = {*key.culprit[1:2], *other.culprit[1:2]}
+        return 0.7 * needs if len(parts) < 2 else 0.0
     same_pass = len(key.culprit) > 1 and key.culprit == other.culprit
     same_dtypes = key.kind is Kind.DTYPE and dataclasses.replace(key, needs=other.needs) == other
     # Below a stage and its part comes one kernel or rule. But to skip any lowering also breaks up a fusion.

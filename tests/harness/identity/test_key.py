@@ -82,6 +82,12 @@ def test_failures_of_one_kernel_are_alike_whatever_calls_it(entry):
     assert not similar(through("logspace", "aten.copy"), [through("amin", "aten.amin")])
 
 
+@pytest.mark.parametrize(("part", "is_alike"), [("inductor", True), ("dynamo", False)])
+def test_another_symptom_of_one_operator_is_alike_only_in_the_same_part(entry, part, is_alike):
+    raised = entry(id="raised", key=key("round", kind=Kind.EXCEPTION, message=SIZES, passes=(part,)))
+    assert bool(similar(entry(id="wrong", key=key("round", passes=("inductor",))), [raised])) is is_alike
+
+
 def test_one_lowering_of_inductor_does_not_make_failures_alike(entry):
     one, other = (
         entry(id=name, key=key(name, passes=("inductor", "lowering", "add"))) for name in ("argmax", "gelu")
