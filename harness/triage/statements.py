@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from torchtrip.harness import needs
 from torchtrip.harness.needs import Need
 from torchtrip.harness.reducer import layout, operations, trees, vocabulary
+from torchtrip.harness.triage import dataflow
 
 # In characters. A longer statement or message is left to the report.
 _LONGEST_QUOTE = 60
 # Numbers that are only one case's: those with many digits, and lists of sizes.
 _DRAWN = re.compile(r"[1-9]\.?\d\.?\d|\d, -?\d+, -?\d")
 # A mode, a switch, a dtype, a write or a negative width in a call is most likely its trigger.
-_CHOICE = re.compile(r"'\w+'|\b(True|False)\b|=torch\.|\w_\(|pad.*-\d")
+_CHOICE = re.compile(r"'\w+'|\b(True|False)\b|=torch\.|\w_\(|pad.*-\d| [-+*/&|^%]+= ")
 _SETTINGS = {needs.REQUIRES_GRAD, *needs.SETTINGS.values()}
 # What the quoted code of `forward` does not show.
 _UNSEEN = {*_SETTINGS, needs.ALIASED_INPUTS, needs.KEYWORD_CALL, needs.BEFORE_CALL, needs.TRY}
@@ -25,11 +28,19 @@ _INDEXING = re.compile(
 )
 # They only join one operator to the next.
 _GLUE = (needs.LIST_INDEX, needs.BUFFER, needs.PARAMETER, needs.FACTORY)
-_SIGNS: dict[type[ast.AST], str] = {
+# They make an operand or show a result.
+_NOT_A_SUBJECT = {*needs.CONTAINERS, "iter", "range", "type", "list", "tuple", "len", "super"}
+_SIGNS: dict[type, str] = {
+    **{ast.Div: "/", ast.Pow: "**", ast.LShift: "<<", ast.RShift: ">>"},
     **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.FloorDiv: "//", ast.Mod: "%", ast.BitAnd: "&"},
     **{ast.BitOr: "|", ast.BitXor: "^", ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<="},
     **{ast.Gt: ">", ast.GtE: ">="},
 }
+
+
+class _Step(NamedTuple):
+    operator: Need
+    node: ast.AST
 
 
 def statement(
@@ -41,11 +52,15 @@ def statement(
 ) -> str:
     """`whole` stands where no operator does. With `is_python`, the operators may be Python's own."""
     tree = trees.parse(source)
-    order = list(_operators_in_order(tree))
     named = [need for need in cause if need.is_operator or need.family == "class"]
-    named.sort(key=lambda need: order.index(need) if need in order else len(order))
-    symbols = _symbols(tree) if is_python else {}
-    operators = [symbols.get(need) or _quoted(need) for need in named]
+    steps = _steps(tree, cause)
+    elsewhere = [need for need in named if need not in (step.operator for step in steps)]
+    is_chain = not elsewhere and dataflow.is_chain(tree, [step.node for step in steps])
+    if not is_chain:
+        steps.sort(key=lambda step: step.operator not in cause)
+    operators = [*(_spelled(step, is_python) for step in steps), *map(_quoted, elsewhere)]
+    if any(operations.writes_in_place(step.node) for step in steps):
+        cause = [need for need in cause if need != needs.IN_PLACE]
     cause = [need for need in cause if not _goes_without_saying(need, cause)]
     data = [need.phrase for need in cause if need.family == "data" and need not in _SETTINGS]
     computes = len(named) == 1 and not re.search(f"{_INDEXING.pattern}|mask|attention", named[0])
@@ -60,8 +75,9 @@ def statement(
         operators, data = [code], [phrase for phrase in data if f"torch.{phrase}" not in code]
         features = [need for need in features if need in _UNSEEN or need.family == "setting"]
     phrases = [phrase for need in features for phrase in _phrases(need, tree)]
+    phrases = [phrase for phrase in phrases if f"`{phrase}`" not in operators]
     if is_python and not operators:
-        operators = [f"`{name}`" for name in _functions(tree) if f"`{name}`" not in phrases][-1:]
+        operators = [f"`{n}`" for n in _functions(tree) if {f"`{n}`", f"a {n}"}.isdisjoint(phrases)][-1:]
     if not operators and not features:
         operators = [need.phrase for need in cause if need.family == "any"][:1]
     if not operators:
@@ -69,7 +85,7 @@ def statement(
     text, *others = operators
     if is_twice and len(needs.operators(cause)) == 1:
         text = f"a second {text}"
-    if others and not is_python and set(named) <= set(order):
+    if others and not is_python and is_chain:
         conditions = f", with {listed([*data, *phrases])}," if data or phrases else ""
         return f"{text} followed by {listed(others)}{conditions}"
     if data:
@@ -98,29 +114,47 @@ def _goes_without_saying(need: Need, cause: Sequence[Need]) -> bool:
     return (need == needs.WITH and needs.NO_GRAD in cause) or (need in _GLUE and len(operators) > 1)
 
 
-def _operators_in_order(tree: ast.Module) -> Iterator[str | None]:
-    """Those of `forward`, and of the layers that it calls."""
+def _steps(tree: ast.Module, cause: Sequence[Need]) -> list[_Step]:
+    """The first use in `forward` of each operator of the cause, and of the write that it needs, in order."""
     layers = {
         trees.dotted(line.targets[0]): vocabulary.layer_operator(vocabulary.constructor(line.value))
         for line in trees.every(ast.Assign, tree)
     }
-    forward = layout.forward(tree)
-    for node in trees.evaluation_order(forward) if forward else ():
-        yield operations.operator(node) or (layers.get(trees.callee(node)) if trees.callee(node) else None)
+    layers.pop("", None)
+    found = ((operations.operator(n) or layers.get(trees.callee(n)), n) for n in dataflow.in_order(tree))
+    every = [_Step(needs.named(name), node) for name, node in found if name]
+    firsts = {step.operator: step for step in reversed(every) if step.operator in cause}
+    writes = [step for step in every if operations.writes_in_place(step.node) and needs.IN_PLACE in cause]
+    if write := next((step for step in writes if step.operator in cause), writes[0] if writes else None):
+        firsts[write.operator] = write
+    return [step for step in every if step in firsts.values()]
 
 
-def _symbols(tree: ast.Module) -> dict[str, str]:
-    """`&` on two sets is no `bitwise_and`."""
-    used = {type(node) for node in trees.every(ast.AST, *layout.running_functions(tree))}
-    return {vocabulary.SYMBOLS[kind]: f"`{sign}`" for kind, sign in _SIGNS.items() if kind in used}
+def _spelled(step: _Step, is_python: bool) -> str:
+    """As the case has it, where that says more: `fill_` is a write, and `&` on two sets no `bitwise_and`."""
+    node = step.node
+    sign = _SIGNS.get(type(node.ops[0] if isinstance(node, ast.Compare) else getattr(node, "op", None)))
+    if sign and isinstance(node, ast.AugAssign):
+        return f"`{sign}=`"
+    if sign and is_python:
+        return f"`{sign}`"
+    if isinstance(node, ast.Subscript):
+        is_slice = isinstance(node.slice, ast.Slice)
+        if trees.is_load(node):
+            return "slicing" if is_slice else "indexing"
+        return "assignment to a slice" if is_slice else "indexed assignment"
+    name = trees.last_name(node)
+    if vocabulary.is_in_place(name):
+        return f"`{name}`"
+    is_flagged = any(k.arg == "inplace" and trees.number(k.value) for k in getattr(node, "keywords", ()))
+    return "in-place " * is_flagged + _quoted(step.operator)
 
 
 def _functions(tree: ast.Module) -> list[str]:
-    """Those of a module that `forward` calls, innermost first. Containers have phrases of their own."""
-    nodes = trees.evaluation_order(forward) if (forward := layout.forward(tree)) else ()
-    imported = {alias.name.partition(".")[0] for alias in trees.every(ast.alias, tree)}
-    paths = (path for path in map(trees.callee, nodes) if path not in needs.CONTAINERS)
-    return [path.rpartition(".")[2] for path in paths if path.partition(".")[0] in imported]
+    """The builtins and the functions of modules that `forward` calls, innermost first."""
+    known = {alias.name.partition(".")[0] for alias in trees.every(ast.alias, tree)} | set(dir(builtins))
+    paths = (path for path in map(trees.callee, dataflow.in_order(tree)) if path not in _NOT_A_SUBJECT)
+    return [path.rpartition(".")[2] for path in paths if path.partition(".")[0] in known]
 
 
 def _phrases(need: Need, tree: ast.Module) -> list[str]:
@@ -131,7 +165,17 @@ def _phrases(need: Need, tree: ast.Module) -> list[str]:
     if need == needs.CONTAINER_METHOD:
         called = map(trees.last_name, trees.every(ast.Call, *layout.running_functions(tree)))
         return [f"`{name}`" for name in called if name in vocabulary.CONTAINER_METHODS] or [need.phrase]
+    if need.family == "option":
+        given = {_option(keyword) for keyword in trees.every(ast.keyword, tree) if keyword.arg == need.name}
+        return list(given) if len(given) == 1 else [need.phrase]
     return [need.phrase]
+
+
+def _option(keyword: ast.keyword) -> str:
+    """A mode, a switch or a dtype is shown. A number was drawn, and another may do as well."""
+    text = ast.unparse(keyword)
+    is_choice = _CHOICE.search(text) and can_quote(text) and not trees.every(ast.Call, keyword)
+    return f"`{text if is_choice else keyword.arg}`"
 
 
 def _quoted(operator: Need) -> str:

@@ -29,14 +29,21 @@ _SILENT = {
 }
 # A pattern's name says more than a list of all its operators.
 _MOST_BESIDE_A_PATTERN = 3
-_LONGEST_MESSAGE = 80
+_LONGEST_MESSAGE = 100
 # What a runtime says before every error: the failed condition, the node, the place in its source.
 _PREAMBLE = re.compile(
     r"^\(.*?\): |^This is an invalid model\. |^Non-zero status code returned while running \w+ node\. "
-    r"(\S+:\d+ (Compute )?)?|^LoweringException: "
+    r"(\S+:\d+ (Compute )?)?|^LoweringException: |^Node Op \(\w+\) \[\w+\] "
 )
+# What follows a whole statement of the rule that was broken.
+_INSTANCE = re.compile(r"[,;]? (but )?got |[,;] but | \((expected|unhinted|lowering)|: File | \(\d+\)$")
+# ONNX Runtime's two complaints of a node's types, which are too long to quote.
+_ILL_TYPED = {
+    r"of input parameter.* of operator \((\w+)\)": "unsupported input type",
+    r"Type parameter \(\w+\) of Optype \((\w+)\) bound to different types": "mixed input types",
+}
 # The sizes, addresses, paths and graph nodes of one case.
-_DETAIL = re.compile(r"[\[{</%]|(?<!\w)(\d\d|0x|\d[,:.] ?\d)")
+_DETAIL = re.compile(r"[\[{</%]|\(\d\)|(?<!\w)(\d\d|0x|\d[,:.] ?\d)")
 # Their frames only pass a call on to C++.
 _CALLERS = ("torch.nn.", "torch._ops", "torch.jit.", "torch.autograd.", "torch.utils.")
 _WHEN = {Phase.CONVERT: " in conversion", Phase.LOAD: " on loading", Phase.BACKWARD: " in backward"}
@@ -70,7 +77,7 @@ def title(entry: Entry, source: str) -> str:
     outcome, where, eager = _outcome(entry, mismatch).partition(", where eager")
     text = f"{head}: {statement} {outcome}{_condition(entry, mismatch)}{where}{eager}"
     error = mismatch.error if mismatch.kind is Kind.EXCEPTION else None
-    if error and (said := _opening(error.headline.partition("from user code")[0])):
+    if error and not _ill_typed(error) and (said := _opening(error.headline.partition("from user code")[0])):
         return f"{text}: {said}"
     # An assertion with no message is known by its place.
     if error and error.frame and (error.type == "AssertionError" or entry.rank is Rank.INTERNAL_ASSERT):
@@ -171,6 +178,8 @@ def _ending(entry: Entry, mismatch: Mismatch, error: Error) -> str:
         return f"does not raise eager's {error.type}"
     if error.type == REFUSED:
         return "no longer works"
+    if node := _ill_typed(error):
+        return f"emits {node}"
     if not error.type:
         # The signal of a bad memory access differs from run to run, and its headline does not.
         return f"crashes ({error.headline if _is_steady(error.headline) else error.signal})"
@@ -179,12 +188,16 @@ def _ending(entry: Entry, mismatch: Mismatch, error: Error) -> str:
     return f"raises {error.type}{_WHEN.get(mismatch.phase, '')}"
 
 
+def _ill_typed(error: Error) -> str | None:
+    found = ((re.search(pattern, error.headline), how) for pattern, how in _ILL_TYPED.items())
+    return next((f"an invalid `{match[1]}` node ({how})" for match, how in found if match), None)
+
+
 def _opening(message: str) -> str:
-    """Its first sentence, which a maintainer would search for. A part of one would only puzzle."""
+    """Its first sentence, which a maintainer would search for, or else the rule that it begins with."""
     sentence = re.split(r"(?<=[.!]) ", _PREAMBLE.sub("", message))[0].rstrip(".:! ")
-    return (
-        sentence if statements.can_quote(sentence, _LONGEST_MESSAGE) and not _DETAIL.search(sentence) else ""
-    )
+    texts = (sentence, _INSTANCE.split(sentence)[0])
+    return next((t for t in texts if statements.can_quote(t, _LONGEST_MESSAGE) and not _DETAIL.search(t)), "")
 
 
 def _is_steady(message: str) -> bool:

@@ -60,6 +60,23 @@ def test_the_component_is_the_part_at_fault_with_the_options_that_it_needs():
         (("data:bool", "masked_select"), "return x", "`masked_select`"),
         (("any:arithmetic", "data:bool"), "return self.f(x)", "arithmetic of bool"),
         ((), "return x", "a model"),
+        (("gelu", "softmax"), "return x.softmax(0), x.gelu()", "`softmax` with `gelu`"),
+        (
+            ("gelu", "softmax"),
+            "a = x.softmax(0)\nb = self.f(a)\nreturn b.gelu()",
+            "`softmax` followed by `gelu`",
+        ),
+        (("gelu", "py:in-place"), "x[1:].mul_(2)\nreturn self.f(x).gelu()", "`mul_` followed by `gelu`"),
+        (("gelu", "py:in-place"), "a = x.gelu()\na *= self.w\nreturn a", "`gelu` followed by `*=`"),
+        (("gelu", "py:in-place"), "self.w.add_(2)\nreturn x.gelu()", "`gelu` with `add_`"),
+        (("elu", "py:in-place"), "return torch.nn.functional.elu(self.w, inplace=True)", "in-place `elu`"),
+        (("py:in-place", "setitem"), "x[1:] = self.w\nreturn x", "assignment to a slice"),
+        (
+            ("gelu", "option:approximate"),
+            "return self.w.gelu(approximate='tanh')",
+            "`gelu` with `approximate='tanh'`",
+        ),
+        (("option:alpha", "sub"), "return self.w.sub(x, alpha=-3)", "`sub` with `alpha`"),
     ],
 )
 def test_the_statement_names_what_the_failure_needs(model, cause, body, statement):
@@ -107,6 +124,14 @@ def raising(headline, phase=Phase.CALL, kind=Kind.EXCEPTION):
             "gives False instead of True",
         ),
         (raising("a word " * 20), "raises KeyError"),
+        (raising("the sizes must match, but got [2, 3]"), "raises KeyError: the sizes must match"),
+        (raising("tensor a (2) must match tensor b (3)"), "raises KeyError"),
+        (
+            raising(
+                "Type Error: Type 'tensor(int64)' of input parameter of operator (Floor) in node is invalid."
+            ),
+            "emits an invalid `Floor` node (unsupported input type)",
+        ),
         (wrong_element("0.5", "nan"), "returns NaN where eager is finite"),
         (wrong_element("-inf", "2"), "is finite where eager has infinity"),
         (wrong_element("1", "inf", Kind.GRADIENT), "has a gradient of infinity where eager is finite"),
@@ -139,6 +164,18 @@ def test_a_caught_error_is_named_in_place_of_the_code_that_catches_it(model):
     assert titled(cause, caught, source, "compile:backend=eager", ("compile", "dynamo")) == (
         "Dynamo: `{1} & {2: x}.keys()` raises TypeError inside `try`, where eager does not"
     )
+
+
+@pytest.mark.parametrize(
+    ("cause", "body", "statement"),
+    [
+        (("py:iter",), "a = iter(self.flags)\nreturn x + 1, all(a), a", "`all` with an iterator"),
+        (("bitwise_xor", "py:set"), "return self.names ^ {1}", "`^` with a set"),
+    ],
+)
+def test_plain_python_is_named_as_it_is_written(model, cause, body, statement):
+    text = titled(cause, WRONG, model(body), "compile:backend=eager", ("compile", "dynamo"))
+    assert text == f"Dynamo: {statement} returns wrong values"
 
 
 def test_an_audit_speaks_for_itself():
