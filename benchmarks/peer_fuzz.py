@@ -7,6 +7,7 @@ The first two arguments are the folder that NNSmith is installed in, and the sec
 from __future__ import annotations
 
 import importlib
+import inspect
 import site
 import sys
 import time
@@ -31,7 +32,10 @@ class Program(torch.nn.Module):
     def forward(self, inputs: list[torch.Tensor]) -> list[torch.Tensor]:
         values = {name: inputs[at] for at, name in enumerate(self.net.input_map)}
         for function, operands, names, _ in self.net.instructions:
-            results = function(*map(values.get, operands))
+            given = [values[name] for name in operands]
+            # An unbound method such as `Tensor.flatten` refuses FX's proxies.
+            is_method = inspect.ismethoddescriptor(function)
+            results = getattr(given[0], function.__name__)(*given[1:]) if is_method else function(*given)
             values.update(zip(names, results if isinstance(results, list) else [results], strict=True))
         return [values[name] for name in self.net.output_map]
 

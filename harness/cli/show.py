@@ -10,11 +10,12 @@ from torchtrip.harness.cli import terminal
 from torchtrip.harness.cli.setup import setup_from
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.identity.key import digest
+from torchtrip.harness.identity.signature import Symptom
 from torchtrip.harness.reports.issue import issue_text
-from torchtrip.harness.triage.describing import publishable, stable, stable_mismatch
+from torchtrip.harness.triage.describing import publishable, short, stable, stable_mismatch
 from torchtrip.harness.triage.explaining import Explanation, explain
 from torchtrip.harness.triage.failure import Failure
-from torchtrip.harness.triage.replaying import replay
+from torchtrip.harness.triage.replaying import fails_as_titled, replay
 from torchtrip.harness.triage.reproducing import standalone
 from torchtrip.harness.workers.interpreters import Interpreters
 from torchtrip.oracles.types.request import Input
@@ -35,18 +36,26 @@ def show(name: str, corpus_folder: Path, **workers: Any) -> int:
     with Interpreters(setup_from(**workers)) as interpreters:
         for executor in interpreters.executors:
             replayed = replay(executor, entry, source)
-            if replayed.result.verdict is Verdict.FINDING:
-                failure = Failure(Input(source), replayed.result)
+            reason, result = replayed.reason, replayed.result
+            if result.verdict is Verdict.FINDING and not fails_as_titled(entry, Symptom.of(result)):
+                reason = f"it fails in another way on torch {replayed.build.name}: {result.detail}"
+            elif result.verdict is Verdict.FINDING:
+                failure = Failure(Input(source), result)
                 # An older release wrote a longer script.
                 if digest(source) == entry.generated.get("case"):
                     source = standalone(executor, failure) or source
-                    failure = Failure(Input(source), replayed.result)
+                    failure = Failure(Input(source), result)
                 explanation, environment = explain(executor, failure), replayed.environment
                 # The baseline is for the element that is worst here.
-                entry = dataclasses.replace(entry, mismatch=stable_mismatch(failure.mismatch))
-                entry = dataclasses.replace(entry, detail=stable(replayed.result.detail))
+                entry = dataclasses.replace(
+                    entry,
+                    mismatch=stable_mismatch(failure.mismatch),
+                    detail=stable(result.detail),
+                    expected=short(result.expected),
+                    actual=short(result.actual),
+                )
                 break
         else:
-            terminal.warn(f"showing only what is on record, with no graphs: {replayed.reason}")
+            terminal.warn(f"showing only what is on record, with no graphs: {reason}")
     terminal.verbatim(issue_text(entry, source, explanation, environment))
     return 0

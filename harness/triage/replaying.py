@@ -132,6 +132,13 @@ def _outcome(entry: Entry, build: Build, result: Result) -> tuple[Outcome, str]:
     return Outcome.FIXED, f"it is fixed: it now passes on {torch}"
 
 
+def fails_as_titled(entry: Entry, symptom: Symptom) -> bool:
+    """Whether this is the entry's first symptom, and not one that another release has."""
+    has_other_words = entry.signature_scheme != SCHEME or entry.symptom.message == crashes.BAD_MEMORY
+    compared = 1 if has_other_words else 2
+    return symptom.effect[:compared] == entry.symptom.effect[:compared]
+
+
 def _fails_alike(entry: Entry, build: Build, symptom: Symptom) -> bool:
     if entry.symptom.message == crashes.BAD_MEMORY and symptom.stage == entry.symptom.stage:
         # How a bad access ends depends on what the memory happens to hold.

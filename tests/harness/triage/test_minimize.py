@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import signal
@@ -219,3 +220,16 @@ def test_show_writes_the_script_anew_unless_a_person_has_edited_it(torchtrip, is
     with open(folder / "case.py", "a") as file:
         file.write("# mine\n" * is_edited)
     assert ("def run(" in torchtrip("show", name).out) == is_edited
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["gradient", "shape"])
+def test_show_does_not_mix_the_record_with_another_failure(torchtrip, kind):
+    name = "freeze-gradient-detach-requires-grad-a2fb"
+    shutil.copytree(Path(__file__).parents[3] / "corpus" / name, folder := Path("corpus", name))
+    file = folder / "finding.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"kind": kind, "expected": "on record"}))
+    ran, is_other = torchtrip("show", name), kind == "shape"
+    assert ("fails in another way" in ran.err) == is_other
+    assert ("eager:     on record" in ran.out) == is_other
+    assert ("The output above is from" in ran.out) != is_other
