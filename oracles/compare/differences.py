@@ -28,6 +28,8 @@ _SAMPLE = 4096
 _LARGE = 65536
 # Above this size, temporaries in float64 would be most of the memory of a check.
 _HUGE = 2**20
+# What hides a position from a softmax is at least this far below zero.
+HIDING = -1e4
 
 
 @dataclass(frozen=True)
@@ -139,14 +141,15 @@ def tensor_errors(expected: torch.Tensor, actual: torch.Tensor) -> Errors:
     found, size = Errors(), 0.0
     for piece in pieces(expected.to_dense(), actual.to_dense()):
         wanted, given = (x if _is_huge(expected) else as_reals(x) for x in piece)
-        found, size = found.join(_errors(wanted, given)), max(size, largest(wanted))
+        found, size = found.join(_errors(wanted, given)), max(size, largest(wanted, wanted == given))
     return replace(found, scaled=found.absolute and found.absolute / (size or 1.0))
 
 
-def largest(reals: torch.Tensor) -> float:
-    """The size of the largest element, without those that only mask, such as -inf and -1e30."""
+def largest(reals: torch.Tensor, may_mask: torch.Tensor | bool = True) -> float:
+    """The size of the largest element, without those that only mask, such as -inf and -1e9."""
     sizes = reals.abs()
-    return float(sizes.masked_fill_(~(sizes < 1e30), 0).max()) if sizes.numel() else 0.0
+    masks = ~(sizes < 1e30) | ((reals <= HIDING) & may_mask)
+    return float(sizes.masked_fill_(masks, 0).max()) if sizes.numel() else 0.0
 
 
 def _errors(wanted: torch.Tensor, given: torch.Tensor) -> Errors:

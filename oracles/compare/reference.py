@@ -62,6 +62,8 @@ class Reference:
             tolerance.require_outputs(case, self.runs[0].output)
         if case.compare and (reason := tolerance.why_compare_is_unusable(case, self.runs[0].output)):
             self.case = dataclasses.replace(case, compare=None, unused=(*case.unused, reason))
+        elif case.compare:
+            self.case = dataclasses.replace(case, unread=tolerance.unread(case, self.runs[0].output))
 
     def for_path(self, path: str, stages: Sequence[Stage]) -> Reference:
         """A snapshot cannot see what `before_call` changes later, so it is held to eager without that."""

@@ -15,12 +15,13 @@ from torchtrip.oracles.compare import differences, legal
 from torchtrip.oracles.compare.accuracy import Accuracy, RunningSums, Spread, family_of
 from torchtrip.oracles.compare.alternative_results import OneSidedSlopes, SignedZeros, SkippedCasts
 from torchtrip.oracles.compare.differences import Difference, as_reals, compare, same, tolerance
+from torchtrip.oracles.compare.float64 import NoFloat64, in_float64
 from torchtrip.oracles.compare.noise import Noise
 from torchtrip.oracles.compare.undefined import EXTREMAL, UNSPECIFIED, Leeway
 from torchtrip.oracles.compare.unspecified import ANSWERS, Garbage, Marked, Taint
 from torchtrip.oracles.compat import control_flow
-from torchtrip.oracles.eager import copies, trees
-from torchtrip.oracles.eager.case import RUN_SEED, Call, Case
+from torchtrip.oracles.eager import copies
+from torchtrip.oracles.eager.case import RUN_SEED
 from torchtrip.oracles.eager.observe import Observation, Observer
 from torchtrip.oracles.types.mismatch import Where
 from torchtrip.oracles.types.stage import Aspect
@@ -363,43 +364,6 @@ def closeness(expected: Any) -> torch.Tensor:
     return sizes.clamp_(min=max(differences.median(sizes), _LEAST_SIZE)).mul_(ulps * info.eps)
 
 
-class NoFloat64(Exception):
-    """The model's weights are of a kind that has no float64, as quantized ones are."""
-
-
-def widened(case: Case) -> Case:
-    def model() -> torch.nn.Module:
-        narrow = case.model()
-        try:
-            return narrow.double()
-        except Exception as error:
-            raise NoFloat64 from error
-
-    return dataclasses.replace(case, model=model, calls=lambda: _Widened(case.calls))
-
-
-class _Widened(Sequence[Call]):
-    """Makes only the call that is read."""
-
-    def __init__(self, calls: Callable[[], Sequence[Call]]) -> None:
-        self._calls = calls
-
-    def __len__(self) -> int:
-        return len(self._calls())
-
-    def __getitem__(self, index: Any) -> Any:
-        return _widen(self._calls()[index])
-
-
-def in_float64(observer: Observer, schedule: Sequence[int]) -> Observation:
-    wide = dataclasses.replace(observer, case=widened(observer.case), around=default_float64)
-    if observer.initial is not None:
-        # Nothing runs after it, so what it leaves needs no copy. Nor does autograd need to keep anything.
-        case = dataclasses.replace(wide.case, no_grad=wide.case.no_grad or not observer.gradients)
-        wide = dataclasses.replace(wide, case=case, initial=None, copy=torch.Tensor.detach)
-    return wide.last_of(wide.case.model(), schedule)
-
-
 def moves(difference: Difference, one: Observation, other: Observation) -> torch.Tensor:
     """The elements of a difference in which these two runs differ too. Any other difference is one flag."""
     if difference.kind is Kind.ALIASING:
@@ -437,24 +401,3 @@ def _reals(difference: Difference, node: Any) -> torch.Tensor | None:
         return None
     reals = as_reals(node)
     return reals if reals.shape == difference.wrong.shape else None
-
-
-def _widen(call: Call) -> Call:
-    """The call in float64. Strides and shared memory stay, or their loss would pass for rounding."""
-
-    def widen(data: torch.Tensor) -> torch.Tensor:
-        if data.is_complex():
-            return data.to(torch.complex128)
-        return data.double() if data.is_floating_point() else data
-
-    return Call(*trees.with_memory_changed((call.args, call.kwargs), widen))
-
-
-@contextlib.contextmanager
-def default_float64() -> Iterator[None]:
-    previous = torch.get_default_dtype()
-    torch.set_default_dtype(torch.float64)
-    try:
-        yield
-    finally:
-        torch.set_default_dtype(previous)

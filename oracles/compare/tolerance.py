@@ -39,22 +39,31 @@ class Held:
 
 def why_compare_is_unusable(case: Case, output: Nodes) -> str | None:
     """A file may have a helper of that name, which only prints. It must not pass every result."""
-
-    def spoiled(node: Any) -> Any:
-        if not isinstance(node, torch.Tensor):
-            return node
-        return (
-            ~node
-            if node.dtype == torch.bool
-            else -100 - node.to_dense().flatten().roll(1).view(node.shape) * 99
-        )
-
     try:
-        if _objection(case, output, {where: spoiled(node) for where, node in output.items()}):
+        if _objection(case, output, {where: _spoiled(node) for where, node in output.items()}):
             return None
     except CaseError as error:
         return str(error)
     return "compare() accepts results that are plainly wrong"
+
+
+def unread(case: Case, output: Nodes) -> frozenset[Where]:
+    def is_read(where: Where) -> bool:
+        try:
+            return bool(_objection(case, output, {**output, where: _spoiled(output[where])}))
+        except CaseError:
+            return True
+
+    tensors = [where for where, node in output.items() if isinstance(node, torch.Tensor)]
+    return frozenset(where for where in tensors if len(tensors) > 1 and not is_read(where))
+
+
+def _spoiled(node: Any) -> Any:
+    if not isinstance(node, torch.Tensor):
+        return node
+    if node.dtype == torch.bool:
+        return ~node
+    return -100 - node.to_dense().flatten().roll(1).view(node.shape) * 99
 
 
 def require_outputs(case: Case, output: Nodes) -> None:
@@ -84,8 +93,11 @@ def _tolerance(pairs: Sequence[tuple[str, float]], where: Where, tensor: torch.T
     return fitting[max(fitting)] if fitting else None
 
 
-def hold(case: Case, expected: Nodes, actual: Nodes) -> Held:
-    """`actual` has eager's keys. An output of another dtype or shape is left to the usual comparison."""
+def hold(case: Case, expected: Nodes, actual: Nodes, example: Nodes | None = None) -> Held:
+    """`actual` has eager's keys. An output of another dtype or shape is left to the usual comparison.
+
+    With `example`, each output's atol grows as that output has grown from there.
+    """
     held = Held()
     pairs = {
         where: (node, actual[where])
@@ -96,14 +108,14 @@ def hold(case: Case, expected: Nodes, actual: Nodes) -> Held:
     }
     for where, (wanted, given) in pairs.items():
         if wanted.numel():
-            _hold_tensor(case, where, wanted, given, held)
+            growth = _growth(example.get(where), wanted) if example else 1.0
+            _hold_tensor(case, where, wanted, given, held, growth)
     is_whole = len(pairs) == sum(isinstance(node, torch.Tensor) for node in expected.values())
     if case.compare and is_whole and pairs:
-        held.covered.update(pairs)
+        held.covered.update(read := [key for key in pairs if key not in case.unread])
         if objection := _objection(case, expected, {**expected, **actual}):
-            where = next(
-                (key for key, pair in pairs.items() if _beyond(*pair, 0, 0).any()), min(pairs, key=str)
-            )
+            differing = (key for key in (*read, *pairs) if _beyond(*pairs[key], 0, 0).any())
+            where = next(differing, min(pairs, key=str))
             held.missed.append((_difference(where, *pairs[where]), objection))
     return held
 
@@ -122,8 +134,17 @@ def gradients_as_close_as_outputs(
     return {key for key, error in found.items() if error is not None and error <= room}
 
 
-def _hold_tensor(case: Case, where: Where, wanted: torch.Tensor, given: torch.Tensor, held: Held) -> None:
+def _growth(before: Any, now: torch.Tensor) -> float:
+    if not isinstance(before, torch.Tensor):
+        return 1.0
+    return max(differences.largest(as_reals(now)) / (differences.largest(as_reals(before)) or 1), 1.0)
+
+
+def _hold_tensor(
+    case: Case, where: Where, wanted: torch.Tensor, given: torch.Tensor, held: Held, growth: float
+) -> None:
     atol, rtol = (_tolerance(pairs, where, wanted) for pairs in (case.settings.atol, case.settings.rtol))
+    atol = atol and atol * growth
     if atol is not None or rtol is not None:
         held.covered.add(where)
         if (wrong := _beyond(wanted, given, atol or 0, rtol or 0)).any():

@@ -6,7 +6,7 @@ import math
 
 import torch
 
-from torchtrip.oracles.compare import sensitivity
+from torchtrip.oracles.compare import float64
 from torchtrip.oracles.compare.differences import as_reals
 from torchtrip.oracles.compare.reference import Reference
 from torchtrip.oracles.eager.observe import REPEATS, Observation
@@ -33,8 +33,8 @@ def in_float64(reference: Reference, mismatch: Mismatch) -> float | None:
         seen = float(as_reals(narrow)[mismatch.elements.index])
         if math.isclose(seen, expected, rel_tol=_PRINTED) or (math.isnan(seen) and math.isnan(expected)):
             try:
-                wide = _tensor(sensitivity.in_float64(observer, schedule), mismatch)
-            except sensitivity.NoFloat64:
+                wide = _tensor(float64.in_float64(observer, schedule), mismatch)
+            except float64.NoFloat64:
                 return None
             is_wide = wide is not None and wide.shape == narrow.shape and wide.dtype != narrow.dtype
             return float(as_reals(wide)[mismatch.elements.index]) if is_wide else None

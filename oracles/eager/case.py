@@ -85,6 +85,8 @@ class Case:
     dim_expressions: Mapping[tuple[str | int, int], Any] = field(default_factory=dict)
     settings: Settings = field(default_factory=Settings)
     compare: Callable[[Any, Any], Any] | None = None
+    # The outputs that `compare` accepts however wrong they are. They get the usual comparison.
+    unread: frozenset[Where] = frozenset()
     # Why the file's `METRIC` or `compare` is taken for a helper of its own, and not for a tolerance.
     unused: tuple[str, ...] = ()
     # By name, what the file seems to mean as a setting: the name that torchtrip reads.

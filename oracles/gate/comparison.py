@@ -13,17 +13,18 @@ import torch
 
 from torchtrip.oracles.compare import differences, tolerance
 from torchtrip.oracles.compare.tolerance import Held
+from torchtrip.oracles.compare.unspecified import RANDOM
 from torchtrip.oracles.eager.case import Call
-from torchtrip.oracles.eager.observe import REPEATS, Nodes, Observation, Observer
+from torchtrip.oracles.eager.observe import REPEATS, Nodes, Observer
 from torchtrip.oracles.gate import outputs, tried
 from torchtrip.oracles.gate.further_calls import FurtherCall, Plan, Planner
 from torchtrip.oracles.gate.generation import Generation
 from torchtrip.oracles.gate.preparing import Data
 from torchtrip.oracles.gate.tally import Pool, Tally
-from torchtrip.oracles.run import path_run, verdict
+from torchtrip.oracles.run import path_run, random_draws, verdict
 from torchtrip.oracles.run.converted import Converted, Run
 from torchtrip.oracles.run.verdict import Discrepancy, Judged
-from torchtrip.oracles.stages.saved_file import CAST, FILE, REMARKS, is_other_precision
+from torchtrip.oracles.stages.saved_file import CAST, FILE, REMARKS
 from torchtrip.oracles.types import error_text, words
 from torchtrip.oracles.types.mismatch import Where
 from torchtrip.oracles.types.result import UNJUDGED, Errors, Result
@@ -90,10 +91,17 @@ class Comparison:
             result = dataclasses.replace(
                 result, detail=f"{' and '.join((first, *self._also))};{rest}".rstrip(";")
             )
-        calls = self._case.given_calls()
-        lines = tried.inputs([self._planner.dimensions.tensors(calls[index]) for index in result.calls])
+        calls, eager = self._case.given_calls(), converted.reference.first_runs
+        returned = [calls[index] for index in result.calls if not eager[index].error]
+        lines = tried.inputs(list(map(self._planner.dimensions.tensors, returned)))
+        for index in result.calls:
+            if error := eager[index].error:
+                line = error_text.describe(error).line[:150]
+                self._notes[f"call {index} has no values to compare: both sides raise, eager {line}"] = None
         self._notes.update(converted.capture.notes.get(REMARKS, {}))
         self._notes.update({gap.detail: None for gap in gaps if gap.detail != result.detail})
+        if unread := {key: None for key in sorted(self._case.unread, key=str) if not self._case.ignores(key)}:
+            self._notes[f"compare() accepts any {_listed(unread)}, so it does not judge those"] = None
         for name in self._case.settings.ignore_outputs:
             if result.calls and not any(words.names_output(name, key) for key in self._ignored):
                 self._notes[f"there is no output {name} to ignore"] = None
@@ -132,9 +140,7 @@ class Comparison:
         if only_measures:
             return Judged(run.call, errors=None if run.has_raised else self._errors(run))
         # A share is judged over all calls. Made-up calls are few, so one that is far off fails by itself.
-        if held.shortfalls and (
-            pool is not Pool.FURTHER or _scaled(self._errors(run)) <= _AS_USUAL * self._own_error
-        ):
+        if held.shortfalls and (pool is not Pool.FURTHER or self._is_as_usual(run)):
             for score, difference in held.shortfalls:
                 held.missed = [pair for pair in held.missed if pair[0] is not difference]
                 if pool and (
@@ -151,6 +157,9 @@ class Comparison:
                 self._own_error = max(self._own_error, judged.errors.scaled or 0)
         results = tuple(self._named(result, converted, run, name) for result in judged.results)
         return dataclasses.replace(judged, results=results, scores=())
+
+    def _is_as_usual(self, run: Run) -> bool:
+        return _scaled(self._errors(run)) <= _AS_USUAL * self._own_error
 
     def _errors(self, run: Run) -> Errors:
         return differences.errors(run.expected, run.actual, self._converted.lost)
@@ -188,7 +197,7 @@ class Comparison:
 
     def _goes_on(self, runs: list[Judged], to_measure: bool = False) -> bool:
         """Long runs are not made for a result that fails already, unless they tell how badly."""
-        if not any(run.errors for run in runs):
+        if not any(run.errors or run.is_by_distribution for run in runs):
             return False
         results = [result for run in runs for result in run.results]
         if findings := [result for result in results if result.verdict is Verdict.FINDING]:
@@ -210,7 +219,12 @@ class Comparison:
                     f"on {name}, eager raised {error_text.describe(run.expected.error).line}"
                 )
                 break
-            total = _joined(total, self._judge_call(converted, run, Pool.OWN, name, bool(finding)))
+            judged = self._judge_call(converted, run, Pool.OWN, name, bool(finding))
+            if any(result.rule == RANDOM for result in judged.results):
+                (judged,) = random_draws.settle(converted, [judged])
+                named = (self._named(result, converted, run, name) for result in judged.results)
+                judged = dataclasses.replace(judged, results=tuple(named)) if judged.finding else judged
+            total = _joined(total, judged)
             finding = finding or total.finding
             if finding and not (finding.is_wrong_output and self._case.settings.metrics):
                 break
@@ -271,8 +285,7 @@ class Comparison:
                 self._notes[f"outputs are paired by position: {', '.join(pairs)}"] = None
             for theirs, ours in paired.casts:
                 self._notes[f"outputs are cast from {theirs} to {ours}".replace("torch.", "")] = None
-            if paired.casts or CAST in self._converted.capture.notes:
-                self._is_lossy, run = True, _without_cast_state(run)
+            self._is_lossy |= bool(paired.casts) or CAST in self._converted.capture.notes
             expected, actual = outputs.with_numbers_alike(expected, paired.nodes)
             sides = (
                 dataclasses.replace(run.expected, output=expected),
@@ -298,13 +311,11 @@ class Comparison:
             return Judged(run.call)
         held = Held()
         if self._case.has_tolerance and not run.has_raised:
-            growth = _largest(run.expected) / (_largest(converted.reference.runs[0]) or 1)
-            case = dataclasses.replace(
-                self._case, settings=self._case.settings.with_atol_times(max(growth, 1))
-            )
-            held = tolerance.hold(
-                case, run.expected.output, differences.outputs(run.expected, run.actual, converted.lost)
-            )
+            given = differences.outputs(run.expected, run.actual, converted.lost)
+            held = tolerance.hold(self._case, run.expected.output, given, converted.reference.runs[0].output)
+            if self._is_as_usual(run):
+                short = {id(difference) for _, difference in held.shortfalls}
+                held.missed = [pair for pair in held.missed if id(pair[0]) not in short]
         judged = verdict.judge(
             converted,
             run,
@@ -420,19 +431,6 @@ def _drift(expected: Nodes, actual: Nodes) -> str | None:
     return None
 
 
-def _without_cast_state(run: Run) -> Run:
-    """The buffers of a file in another precision show in its outputs."""
-    state = {
-        key: node
-        for key, node in run.actual.state.items()
-        if not (
-            torch.is_tensor(ours := run.expected.state.get(key))
-            and is_other_precision(ours.dtype, node.dtype)
-        )
-    }
-    return dataclasses.replace(run, actual=dataclasses.replace(run.actual, state=state))
-
-
 def _barely_different(converted: Converted, run: Run) -> set[Where]:
     """Far values are there to show branches and overflows, and the other calls to show the last digits."""
     expected = {**run.expected.output, **run.expected.state}
@@ -447,13 +445,16 @@ def _barely_different(converted: Converted, run: Run) -> set[Where]:
         for key, x, y in pairs
         if isinstance(y, torch.Tensor) and differences.form(x) == differences.form(y)
     )
-    errors = {key: differences.tensor_errors(x, y).scaled for key, x, y in alike if x.numel()}
-    return {key for key, error in errors.items() if error is not None and error < _LAST_DIGITS}
+    return {key for key, x, y in alike if x.numel() and _differ_in_last_digits(x.to_dense(), y.to_dense())}
 
 
-def _largest(run: Observation) -> float:
-    tensors = (x for x in run.output.values() if isinstance(x, torch.Tensor))
-    return max((differences.largest(differences.as_reals(x)) for x in tensors), default=0.0)
+def _differ_in_last_digits(wanted: torch.Tensor, given: torch.Tensor) -> bool:
+    """A masked element has digits of its own, which say nothing of the others'."""
+    size = max(differences.largest(piece) for (piece,) in differences.pieces(wanted))
+    return all(
+        (theirs.isclose(ours, 0, size * _LAST_DIGITS, True) | theirs.isclose(ours, _LAST_DIGITS, 0)).all()
+        for ours, theirs in differences.pieces(wanted, given)
+    )
 
 
 def _listed(places: dict[Where, None]) -> str:

@@ -81,7 +81,11 @@ class Planner:
         return values.vary(self._base, self.dimensions, self._masks, variation)
 
     def with_these(self, variations: Sequence[Variation]) -> Plan:
-        return self._plan([_Wish("", [FurtherCall(variation)]) for variation in variations])
+        def call(variation: Variation) -> FurtherCall:
+            is_far = variation.scale != 1 or bool({"large", "small"} & {*variation.values.values()})
+            return FurtherCall(variation, has_far_values=is_far, has_far_floats=is_far)
+
+        return self._plan([_Wish("", [call(variation)]) for variation in variations])
 
     def usual(self, gigabytes: float) -> Plan:
         inputs = self._inputs.items()
@@ -90,7 +94,7 @@ class Planner:
         gaps = list(self._replace_dummy_values(whole, ranges))
         near, far = self._floats()
         wishes = [_Wish(_NEW_VALUES, [FurtherCall(Variation(_FRESH))]), *near, *self._integers(whole, ranges)]
-        if any(map(values.is_flag, self._inputs.values())):
+        if any(values.is_flag(key, x) for key, x in inputs):
             wishes.append(_Wish("the flags flipped", [FurtherCall(Variation({"*": "flipped"}))]))
         memory = sizes.Memory(self.dimensions, self._watch_resized, not self._case.no_grad)
         for resizing in sizes.resizings(self.dimensions, memory, gigabytes * 1e9):

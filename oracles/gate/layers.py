@@ -17,7 +17,7 @@ from typing import Any
 
 import torch
 
-from torchtrip.oracles.compare import sensitivity
+from torchtrip.oracles.compare import float64
 from torchtrip.oracles.compare.reference import Reference
 from torchtrip.oracles.compat import control_flow, dispatch
 from torchtrip.oracles.eager import trees
@@ -231,10 +231,8 @@ class _Search:
             return found.match
 
         self._run_replacing(sighted, in_own_dtype)
-        wide: Case = sensitivity.widened(self._observer.case)
-        with contextlib.suppress(sensitivity.NoFloat64), control_flow.plain():
-            observer = dataclasses.replace(self._observer, case=wide, around=sensitivity.default_float64)
-            self._run_replacing(sighted, in_float64, observer)
+        with contextlib.suppress(float64.NoFloat64), control_flow.plain():
+            self._run_replacing(sighted, in_float64, float64.widened(self._observer))
         return errors
 
     def _share_out(self, sighted: list[Sighted], errors: dict[Key, torch.Tensor], output: Where) -> None:

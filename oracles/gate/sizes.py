@@ -74,8 +74,14 @@ def resizings(dimensions: Dimensions, memory: Memory, limit: float) -> Iterator[
     # An equal step keeps an offset that nothing has told of, and an equal factor keeps a ratio.
     stepped = {position: _next_to_example(size) for position, size in enumerate(free)}
     doubled = {at: 2 * size.seen[0] for at, size in enumerate(free) if size.allows(2 * size.seen[0])}
+    # The example may be as long as the model's table of positions.
+    lowered, halved = (
+        {at: n for at, size in enumerate(free) if (n := less(size.seen[0])) > 1 and size.allows(n)}
+        for less in (lambda example: example - 1, lambda example: example // 2)
+    )
     singles = [{position: size} for position, size in stepped.items()]
-    yield Resizing("new sizes", list(filter(None, (stepped, doubled, *singles))))
+    together = (stepped, doubled, lowered and stepped | lowered, halved)
+    yield Resizing("new sizes", list(filter(None, (*together, *singles))))
     for position, size in enumerate(free):
         if not size.seen[0]:
             continue

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping
 
 import torch
 
+from torchtrip.oracles.compare.differences import HIDING
 from torchtrip.oracles.eager import trees
 from torchtrip.oracles.eager.case import Call
 from torchtrip.oracles.gate.dimensions import Dimensions, name_of
@@ -15,8 +16,6 @@ from torchtrip.oracles.types import words
 from torchtrip.oracles.types.mismatch import Where
 from torchtrip.oracles.types.settings import Variation
 
-# What attention adds to hide a position is at least this far below zero.
-_HIDING = -1e4
 _ENOUGH_INTEGERS = 10
 _SCALES = {"negated": -1, "large": 1000, "small": 0.001}
 
@@ -25,15 +24,20 @@ def masks_among(inputs: Mapping[Where, torch.Tensor], indices: Collection[Where]
     """Token ids of all ones look like a mask, so only the model's use of them tells."""
 
     def is_mask(key: Where, x: torch.Tensor) -> bool:
-        is_named = "mask" in words.input_name(key).lower()
+        is_named = _is_called_mask(key)
         if x.is_floating_point():
             x = widened(x)
-            hides = x <= _HIDING
+            hides = x <= HIDING
             return bool((hides | (x == 0)).all() and hides.any()) or (is_named and _is_binary(x))
-        looks_so = x.dtype == torch.bool or (x.dtype in (torch.int32, torch.int64) and x.dim() > 1)
+        has_rows = x.dim() > 1 and x.size(-1) > 1
+        looks_so = x.dtype == torch.bool or (x.dtype in (torch.int32, torch.int64) and has_rows)
         return (is_named or (looks_so and key not in indices)) and _is_binary(x)
 
     return {key for key, x in inputs.items() if has_plain_values(x) and is_mask(key, x)}
+
+
+def _is_called_mask(key: Where) -> bool:
+    return "mask" in words.input_name(key).lower()
 
 
 def has_plain_values(tensor: torch.Tensor) -> bool:
@@ -72,7 +76,7 @@ def vary(call: Call, dimensions: Dimensions, masks: Collection[Where], variation
         if key in masks:
             return (
                 ~data
-                if style == "flipped" and is_flag(data)
+                if style == "flipped" and is_flag(key, data)
                 else _other_mask(data)
                 if style == "fresh"
                 else data
@@ -99,8 +103,10 @@ def vary(call: Call, dimensions: Dimensions, masks: Collection[Where], variation
     return call.copy(replaced)
 
 
-def is_flag(data: torch.Tensor) -> bool:
-    return data.dtype == torch.bool and data.numel() == 1 and data.dim() < 2
+def is_flag(key: Where, data: torch.Tensor) -> bool:
+    """One bool, or one for each sample."""
+    is_column = data.dim() > 1 and data.size(-1) == 1 and not _is_called_mask(key)
+    return data.dtype == torch.bool and (is_column or (data.numel() == 1 and data.dim() < 2))
 
 
 def _resized(data: torch.Tensor, sizes: Mapping[int, int], is_mask: bool, name: str) -> torch.Tensor:

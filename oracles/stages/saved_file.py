@@ -17,8 +17,10 @@ from typing import Any
 
 import torch
 
+from torchtrip.oracles.compare import differences
 from torchtrip.oracles.eager import trees
 from torchtrip.oracles.eager.case import Call, CaseError
+from torchtrip.oracles.eager.observe import snapshot
 from torchtrip.oracles.stages import backends
 from torchtrip.oracles.types import error_text, names, words
 from torchtrip.oracles.types.capture import Capture
@@ -307,6 +309,16 @@ class Inputs:
 
     def _tensors(self, call: Call) -> dict[Where, Any]:
         return {key: node for key, node in self._leaves(call).items() if isinstance(node, torch.Tensor)}
+
+
+def with_buffers(capture: Capture, module: Any, model: Callable[..., Any]) -> Callable[..., Any]:
+    """Lets the buffers that start as eager's be compared. Any other shows only in the outputs."""
+    ours = {} if capture.case.has_tolerance else dict(capture.artifacts[0].named_buffers())
+    starts = ((name, x) for name, x in getattr(module, "named_buffers", list)() if name in ours)
+    kept = {name for name, x in starts if not differences.compare(snapshot(ours[name]), snapshot(x))}
+    if kept:
+        vars(model)["named_buffers"] = lambda: [pair for pair in module.named_buffers() if pair[0] in kept]
+    return model
 
 
 def is_other_precision(ours: torch.dtype, theirs: torch.dtype) -> bool:

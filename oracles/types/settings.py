@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import math
 import re
 from collections.abc import Iterable, Mapping
@@ -141,9 +140,6 @@ class Settings:
             self.providers or other.providers,
             (*other.session_options, *self.session_options),
         )
-
-    def with_atol_times(self, factor: float) -> Settings:
-        return dataclasses.replace(self, atol=tuple((name, atol * factor) for name, atol in self.atol))
 
     def arguments(self) -> dict[str, Any]:
         """All but the waivers, as `of` takes them."""

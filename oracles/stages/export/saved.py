@@ -55,7 +55,10 @@ def stage(file: str) -> Stage:
             else Slot(name)
             for name, x in zip(names, examples, strict=True)
         ]
-        return by_spec(capture, slots, program.call_spec.in_spec, program.module(), guards.REJECTION)
+        model = by_spec(
+            capture, slots, program.call_spec.in_spec, module := program.module(), guards.REJECTION
+        )
+        return saved_file.with_buffers(capture, module, model)
 
     return saved_file.stage(
         file, "exported", load, runner=runner, settings=compat_export.size_guards_in_python

@@ -61,4 +61,5 @@ def _by_schema(capture: Capture, schema: Any, module: Any) -> Callable[..., Any]
         count = max(values, default=-1) + 1
         return module(*(values[n] if n in values else declared[n].default_value for n in range(count)))
 
-    return Inputs(capture, slots, takes_containers=True).calling(run, _REJECTED)
+    model = Inputs(capture, slots, takes_containers=True).calling(run, _REJECTED)
+    return saved_file.with_buffers(capture, module, model)

@@ -79,3 +79,29 @@ def test_an_iterator_that_is_used_up_is_no_pass_on_a_second_path():
 
 def test_a_batch_that_eager_refuses_is_no_pass():
     assert checked([*rows().split(10), (None,)], Scores(0)).rule == "unjudged"
+
+
+class Noisy(torch.nn.Module):
+    def forward(self, x):
+        # Traced, it takes other numbers from the generator, and is wrong for a negative input.
+        noise = torch.rand(x.shape).flip(0) if torch.jit.is_tracing() else torch.rand(x.shape)
+        return noise + (x.abs() if torch.jit.is_tracing() else x)
+
+
+@pytest.mark.parametrize(("last", "verdict"), [(5, "pass"), (-5, "finding")])
+def test_a_random_model_is_compared_on_all_its_batches(last, verdict):
+    result = checked((torch.full((4, 2), float(n)) for n in (*range(11), last)), Noisy())
+    assert result.verdict == verdict and ("12 batches" if last > 0 else "batch 11") in result.detail
+
+
+class Quantized(torch.nn.Module):
+    """Traced, it is a little off, which turns a near tie at the integer 0."""
+
+    def forward(self, x, n):
+        scores = torch.cat([x, x - 0.01 + n.abs().clamp(max=1) * -0.5, x - 1], 1)
+        return scores + torch.tensor([0, 0.02, 0]) * int(torch.jit.is_tracing())
+
+
+def test_a_share_is_not_asked_of_one_call_with_wider_integers():
+    inputs = torch.ones(12, 1), torch.full((12, 1), 3)
+    assert torchtrip.check(Quantized(), inputs, paths="trace", metric="top1>=0.99")[0].verdict == "pass"

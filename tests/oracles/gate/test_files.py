@@ -395,3 +395,47 @@ def test_a_provider_that_leaves_the_model_to_the_cpu_has_not_passed(model, input
 def test_a_provider_that_nothing_used_is_refused(model, inputs):
     with pytest.raises(ValueError, match="no path or file ran with them"):
         torchtrip.check(model, inputs, paths="trace", vary=False, providers="CUDA")
+
+
+class Counting(torch.nn.Module):
+    def __init__(self, step):
+        super().__init__()
+        self.step = step
+        self.register_buffer("total", torch.zeros(()))
+
+    def forward(self, x):
+        self.total.add_(self.step)
+        return x * 2
+
+
+@pytest.mark.parametrize(("step", "kind"), [(1, None), (2, "state")])
+@pytest.mark.parametrize("suffix", ["pt", "pt2"])
+def test_a_files_buffers_are_compared(tmp_path, suffix, step, kind):
+    file, inputs = str(tmp_path / f"model.{suffix}"), (torch.ones(3),)
+    needs("script+save" if suffix == "pt" else "export+save")
+    torch.jit.script(Counting(step)).save(file) if suffix == "pt" else as_export(Counting(step), inputs, file)
+    (result,) = torchtrip.check(Counting(1), inputs, artifact=file)
+    assert (result.verdict, result.kind) == ("finding" if kind else "pass", kind), result.detail
+
+
+class Norm(torch.nn.Module):
+    def __init__(self, eps, is_written_out):
+        super().__init__()
+        self.eps, self.is_written_out = eps, is_written_out
+
+    def forward(self, x):
+        if not self.is_written_out:
+            return torch.nn.functional.rms_norm(x, [8], eps=self.eps)
+        eps = torch.finfo(x.dtype).eps if self.eps is None else self.eps
+        return x / (x.square().mean(-1, keepdim=True) + eps).sqrt()
+
+
+@pytest.mark.parametrize(("eps", "verdict"), [(2**-23, "pass"), (0.0, "finding")])
+@pytest.mark.parametrize("is_written_out", [False, True])
+def test_an_eps_that_comes_from_the_dtype_is_no_rounding(tmp_path, is_written_out, eps, verdict):
+    needs("trace+save")
+    if not hasattr(torch, "rms_norm"):
+        pytest.skip("this torch has no rms_norm")
+    inputs = (torch.linspace(-1e-4, 2e-4, 16).view(2, 8),)
+    as_torchscript(Norm(eps, not is_written_out), inputs, file := str(tmp_path / "model.pt"))
+    assert torchtrip.check(Norm(None, is_written_out), inputs, artifact=file)[0].verdict == verdict

@@ -6,7 +6,7 @@ import torch
 from torchtrip.oracles.eager.case import load_case
 from torchtrip.oracles.gate.gate import Gate
 from torchtrip.oracles.run.judge import Judge
-from torchtrip.oracles.types.settings import GateOptions
+from torchtrip.oracles.types.settings import GateOptions, Variation
 
 DECODE = "return torch.cat([past, past[:, :1]], 1) * mask"
 
@@ -245,3 +245,49 @@ def test_a_dynamic_size_of_1_is_refused_before_the_conversion(source):
     result = checked(text + "DYNAMIC_DIMS = {'x': [0]}", "export")
     assert result.rule == "export-input-specialized" and "larger example" in result.detail
     assert checked(text + "DYNAMIC_DIMS = {'x': [0]}", "trace").verdict == "pass"
+
+
+@pytest.mark.parametrize("flags", ["torch.tensor([[1], [0]])", "torch.tensor([[True], [False]])"])
+def test_one_flag_for_each_sample_is_no_mask(source, flags):
+    text = source("return x + 1 if y[0] else x", f"torch.rand(2), {flags}", parameters="x, y")
+    assert checked(text).rule == "trace-specialized"
+
+
+def test_an_example_as_long_as_the_model_allows_is_tried_shorter(source):
+    text = source("return x + torch.ones(8)[: x.size(1)]", "torch.rand(2, 8)") + "DYNAMIC_DIMS = {'x': [1]}"
+    assert [(2, 7)] in further_shapes(text)
+
+
+@pytest.mark.parametrize("hidden", ["-1e4", "-1e9"])
+def test_a_masked_element_hides_no_error_of_the_others_on_far_values(source, hidden):
+    far = source(
+        f"y = (x.clamp(-20, 20) if torch.jit.is_tracing() else x).atan()\n"
+        f"return torch.cat([y, x.new_full([1], {hidden})])"
+    )
+    assert checked(far).kind == "value"
+
+
+def test_an_output_that_grows_widens_no_tolerance_of_another(source):
+    body = "return x * 1, (x.clamp(-20, 20) if torch.jit.is_tracing() else x).atan()"
+    assert checked(source(body) + "ATOL = 0.01").kind == "value"
+
+
+def test_a_call_on_which_both_sides_raise_does_not_count_as_tried(source):
+    result = checked(source("return x + torch.ones(4)", "torch.rand(2, 4)", "torch.rand(2, 9)"), "script")
+    assert "9" not in result.tried[0].partition("]")[0]
+    assert any("call 1 has no values to compare" in note for note in result.notes)
+
+
+@pytest.mark.parametrize(("error", "verdict"), [(0, "pass"), (1, "finding")])
+def test_an_output_that_compare_never_reads_gets_the_usual_comparison(source, error, verdict):
+    text = source(
+        f"is_traced = int(torch.jit.is_tracing())\nreturn x + is_traced * 1e-5, x + is_traced * {error}"
+    )
+    result = checked(text + "def compare(a, b):\n    return (a[0] - b[0]).abs().max() < 0.01")
+    assert result.verdict == verdict and any("accepts any output[1]" in note for note in result.notes)
+
+
+@pytest.mark.parametrize(("limit", "verdict"), [(50, "pass"), (0, "finding")])
+def test_a_drawn_call_does_not_hold_a_lossy_model_to_far_floats(source, limit, verdict):
+    text = source(f"return x.clamp(-50, {limit}) + 0.01 if torch.jit.is_tracing() else x * 1") + "ATOL = 0.1"
+    assert checked(text, variations=(Variation({"x": "large"}),)).verdict == verdict
