@@ -84,10 +84,14 @@ class Backlog:
             if any(each.is_silent and self._novelty(path, each) <= worst for each in queue.values())
         ]
 
+    def waiting(self, builds: Container[str]) -> list[RawFailure]:
+        """The failures of these builds, whichever campaign has left them."""
+        saved = filter(None, map(self.pending.load, self.pending.names())) if builds else ()
+        return [raw for raw in saved if raw.build in builds]
+
     def regressions(self, builds: Container[str]) -> list[RawFailure]:
-        """The waiting failures of these builds that a baseline did not have."""
-        waiting = filter(None, map(self.pending.load, self.pending.names())) if builds else ()
-        return [raw for raw in waiting if raw.result.baseline and raw.build in builds]
+        """Those that a baseline did not have."""
+        return [raw for raw in self.waiting(builds) if raw.result.baseline]
 
     def put_first(self, raw: RawFailure, path: str) -> None:
         self._urgent.appendleft(_on(path, raw))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import time
 import uuid
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,8 +18,8 @@ from torchtrip.harness.corpus.store import Corpus
 from torchtrip.oracles.types import records
 from torchtrip.oracles.types.records import Json
 
-# Campaigns that were cut short and never resumed would otherwise pile up.
-_ABANDONED_KEPT = 8
+# Campaigns that were cut short and never resumed would otherwise pile up. Each shard of a night has its own.
+_ABANDONED_KEPT, _SECONDS_KEPT = 8, 7 * 24 * 3600
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,8 @@ class Checkpoint:
         with corpus.writing():
             folder.mkdir(exist_ok=True)
             for position, file in enumerate(sorted(folder.glob("*.json"), key=_age)):
-                if self._take_over(file, settings, too_old=position >= _ABANDONED_KEPT):
+                too_old = position >= _ABANDONED_KEPT and _age(file) > _SECONDS_KEPT
+                if self._take_over(file, settings, too_old):
                     return
             self._lock.acquire()
 
@@ -53,6 +55,9 @@ class Checkpoint:
         if settings.resume and (saved := _read(file)) and settings.continues(saved.settings):
             self.settings = settings.continuing(saved.settings, saved.tally.seconds)
             self.tally, self._extra = saved.tally, saved.extra
+            if settings.seconds:
+                # This is another night, perhaps with another torch.
+                self.tally.replays.clear()
             self._file, self._lock, self.resumed = file, lock, True
             return True
         if too_old:
@@ -74,7 +79,7 @@ class Checkpoint:
 
 def _age(file: Path) -> float:
     try:
-        return -file.stat().st_mtime
+        return time.time() - file.stat().st_mtime
     except FileNotFoundError:
         return 0.0
 

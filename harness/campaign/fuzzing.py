@@ -37,7 +37,7 @@ class Run:
     path: str
     reached: dict[str, int]
     passed: tuple[Generated, ...]
-    # Those that were not compared.
+    # Those that the path does not take, or that have no single right result.
     refused: tuple[Generated, ...] = ()
     is_joined: bool = False
 
@@ -87,6 +87,8 @@ def fuzz(
         failed[path] = batches.clear(executor, path, inputs, note, should_stop)
         tally.cpu.update(generate=share, run=cpu_seconds() - started)
     for case in written:
+        for executor in cached.values() if should_stop() else ():
+            executor.recall_findings()
         is_settled = all(executor.known(Input(case.source), path) for path, executor in executors.items())
         if is_settled or not should_stop():
             fuzzed.cases += 1
@@ -106,8 +108,14 @@ def _note_run(
     fuzzed: Fuzzed, executor: Cached, path: Path, cases: list[Generated], reached: dict[str, int]
 ) -> None:
     results = {case: known.result for case in cases if (known := executor.known(Input(case.source), path))}
+    if cases and not results:
+        return
     passed = tuple(case for case, result in results.items() if result.verdict is Verdict.PASS)
-    refused = tuple(case for case, result in results.items() if not result.compared)
+    refused = tuple(
+        case
+        for case, result in results.items()
+        if not (result.compared or result.is_over_a_limit or result.rule == INTERNAL_ERROR)
+    )
     fuzzed.runs.append(Run(path, reached, passed, refused, is_joined=len(set(cases)) > 1))
     entries = (name for name in reached if SEPARATOR in name and not name.startswith(ARGUMENTS))
     fuzzed.paths[path].reached.update({name: reached[name] for name in entries})

@@ -116,7 +116,7 @@ class Guide:
 
     def has_passed_here(self, seed: Seed, path: str) -> bool:
         """If it fails now, something has changed since, and it is no bug that the release always had."""
-        return seed.path == path and seed.torch == str(self._builds[path].release)
+        return seed.has_passed and seed.path == path and seed.torch == str(self._builds[path].release)
 
     def entries(self, path: str, catalogue: str) -> tuple[str, ...]:
         """Those of its compiler's tables that have a seed from the catalogue."""
@@ -154,7 +154,13 @@ class Guide:
             for seed in (seed for seed in seeds if seed.case in (*run.passed, *run.refused)):
                 is_own = seed.torch == release and seed.case in run.passed
                 kept = signals.common(seed.signal, reached) if is_own else {}
-                self._put(path, seed.case, kept, [name for name in seed.functions if name in reached])
+                functions = [name for name in seed.functions if name in reached]
+                self._put(path, seed.case, kept, functions, seed.case in run.passed)
+
+    def note_fall(self, path: str, source: str) -> None:
+        """A seed that has run into a known bug is news only once."""
+        if path in self and (seed := self.pool.find(str(self._builds[path].release), path, source)):
+            self._put(path, seed.case, {}, [], has_passed=False)
 
     def take_candidates(self, path: str, count: int) -> list[Candidate]:
         """Those that promise most for a run, each with its likeliest case first. No two promise one line."""
@@ -201,9 +207,11 @@ class Guide:
         known = self.pool.catalogued(release, catalogue) if catalogue else self.pool.known(release)
         return signals.without(signals.without(signal, known), self._ignored)
 
-    def _put(self, path: str, case: Generated, signal: Signal, functions: list[str]) -> None:
-        build = self._builds[path]
-        seed = Seed(case, path, str(build.release), build.fingerprint, time.time(), signal, tuple(functions))
+    def _put(
+        self, path: str, case: Generated, signal: Signal, functions: list[str], has_passed: bool = True
+    ) -> None:
+        release, build = str(self._builds[path].release), self._builds[path].fingerprint
+        seed = Seed(case, path, release, build, time.time(), signal, tuple(functions), has_passed)
         self.pool.put(seed)
         self.unsaved.append(seed)
 

@@ -93,7 +93,8 @@ class Campaign:
 
     @property
     def fallen_seeds(self) -> int:
-        return len(self._recorder.fallen_seeds)
+        builds = {build.fingerprint for build in self.sources.builds.values()}
+        return sum(raw.has_passed for raw in self._recorder.backlog.waiting(builds))
 
     @property
     def is_resumable(self) -> bool:
@@ -174,6 +175,7 @@ class Campaign:
             self.sources.schedule.running.subtract(assignment.paths)
             if error := future.exception():
                 self._recorder.record_fault(error)
+                self.sources.note_lost(assignment, error)
             else:
                 assignment.record(future.result())
         self._tick()

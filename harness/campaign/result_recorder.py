@@ -68,8 +68,6 @@ class ResultRecorder:
         self.passing_runs = signals.Counts()
         # New entries for which no function has been named yet, each with the path that found it.
         self.unblamed: list[tuple[str, str]] = []
-        # The waiting failures of seeds that have passed on another build of this release.
-        self.fallen_seeds: set[str] = set()
         # By the name of a raw failure, the source of its case.
         self._sources: dict[str, str] = {}
         self._sampler = random.Random(tally.seed)
@@ -137,9 +135,9 @@ class ResultRecorder:
 
     def _record_runs(self, fuzzed: Fuzzed, source: str, urgent: Container[str] = ()) -> None:
         for raw in fuzzed.raw_failures:
-            self.backlog.add(raw, raw.source in urgent or bool(self.versus.baseline))
+            raw = dataclasses.replace(raw, has_passed=raw.source in urgent)
+            self.backlog.add(raw, raw.has_passed or bool(self.versus.baseline))
             self._sources[raw.name] = source
-            self.fallen_seeds.update([raw.name] if raw.source in urgent else [])
         for path, tally in fuzzed.paths.items():
             self.tally.paths[path].sources[source] += tally.spent
             self.tally.paths[path].cases[source] += fuzzed.cases
@@ -168,7 +166,7 @@ class ResultRecorder:
         # Whether it is a regression is a fact about the reduced case.
         raw = dataclasses.replace(raw, result=dataclasses.replace(raw.result, baseline=rest.result.baseline))
         is_novel = False
-        if isinstance(ending, Found) and raw.name in self.fallen_seeds:
+        if isinstance(ending, Found) and raw.has_passed:
             # It passed while the known bug was there, so that bug does not explain it.
             ending = Found(dataclasses.replace(ending.entry, same_cause_as=None), ending.source)
         if isinstance(ending, Hit):
@@ -195,9 +193,6 @@ class ResultRecorder:
         if (source := self._sources.pop(raw.name, "")) and is_novel:
             tally.bugs[source] += 1
         self.feedback.settle(raw.name, is_new=is_novel)
-        if raw.name in self.fallen_seeds:
-            self.fallen_seeds.remove(raw.name)
-            self.fallen_seeds.update([rest.name] if ending is Stopped.POSTPONED else [])
         if ending is Stopped.POSTPONED:
             (self.backlog.put_off if triaged.is_cut_short else self.backlog.pending.save)(rest)
         if ending is not Stopped.POSTPONED or rest.name != raw.name:
@@ -281,17 +276,15 @@ class ResultRecorder:
     def _count(self, raw: RawFailure, name: str, build: Build) -> None:
         if not (entry := self.corpus.entries.get(name)):
             return
-        if entry.id not in self.tally.findings:
-            # Under a baseline, this very case has just done worse than there.
-            is_worse = version_status.expects_pass(entry, build) or bool(
-                self.versus.baseline and not entry.flaky
-            )
-            status = REGRESSED if is_worse else KNOWN
-            self.tally.findings[entry.id] = self._first_seen(entry, status)
-            if status == REGRESSED:
-                self._checkpoint.save()
-                self._on_finding(entry, status)
-        seen = self.tally.findings[entry.id]
+        # This very case has done better on the baseline, or on another build that had the entry's bug too.
+        has_fallen = bool(self.versus.baseline or raw.has_passed) and not entry.flaky
+        seen = self.tally.findings.setdefault(entry.id, self._first_seen(entry, KNOWN))
+        if seen.status == KNOWN and (has_fallen or version_status.expects_pass(entry, build)):
+            seen.status = REGRESSED
+            self._checkpoint.save()
+            self._on_finding(entry, REGRESSED)
+        if raw.has_passed:
+            self.guide.note_fall(raw.result.path, raw.source)
         seen.hits += 1
         # Each hit so far has the same chance of being among the examples.
         place = (

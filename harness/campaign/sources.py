@@ -61,6 +61,9 @@ class Sources:
         self.unavailable: dict[str, str] = {}
         self._unprobed = list(plan.paths)
         self.unreplayed = self._due_for_replay() if settings.replay else []
+        self._began = self._tally.seconds
+        # The path whose probe went out last, and those whose probe has been lost once.
+        self._probed, self._retried = "", set[str]()
         self._leftovers_taken = 0
         self._spent_on_leftovers: dict[str, float] = defaultdict(float)
         self._cases = NewCases(settings, recorder, self.schedule, self.builds)
@@ -81,6 +84,15 @@ class Sources:
         )
         return next(filter(None, (source() for source in order)), None)
 
+    def note_lost(self, assignment: Assignment, error: BaseException) -> None:
+        """Without its probe, a path would be left out in silence."""
+        if _PROBING not in assignment.paths:
+            return
+        if self._probed in self._retried:
+            raise Problem(f"the path {self._probed} cannot start: {type(error).__name__}: {error}")
+        self._retried.add(self._probed)
+        self._unprobed.append(self._probed)
+
     def _due_for_replay(self) -> list[Entry]:
         """This shard's, in an order that changes with the seed, so that short nights drop different ones."""
         (number, shards), done = self._settings.shard, {row["id"] for row in self._tally.replays}
@@ -95,9 +107,8 @@ class Sources:
         return [entry for entry in due if entry.id not in done]
 
     def _replays(self) -> Assignment | None:
-        while self.unreplayed and self._tally.seconds < _CHORES_SHARE * (
-            self._settings.seconds or float("inf")
-        ):
+        allowed = _CHORES_SHARE * ((self._settings.seconds or float("inf")) - self._began)
+        while self.unreplayed and self._tally.seconds - self._began < allowed:
             due = self.unreplayed.pop()
             # It may have been removed or damaged since the night began.
             with contextlib.suppress(Problem):
@@ -139,6 +150,7 @@ class Sources:
                 backlog.inherit(path, self._plan.stages[path], probed.torch)
 
         self._unprobed.remove(path)
+        self._probed = path
         return Assignment(partial(survey.probe, path, self._settings, list(self.sizes)), (_PROBING,), record)
 
     def _culprits(self) -> Assignment | None:

@@ -27,7 +27,7 @@ _NATIVE_WEIGHT = 1.5
 class Plan:
     # Each path, and whether it was asked for by name.
     paths: dict[str, bool]
-    # The names and labels of the stages that a finding on each path could turn out to belong to.
+    # By path, those that are `blamable`.
     stages: dict[str, set[str]]
     environments: list[dict[str, str]]
     # Whether the generator has yet to read torch's operator database.
@@ -45,7 +45,7 @@ def plan(names: tuple[str, ...], interpreters: Interpreters, _: object) -> Plan:
     together = own_operators.GROUP if own_operators.CHECK in paths else ""
     return Plan(
         paths,
-        {path: {n for s in chain for n in (s.name, s.label, *s.simpler)} for path, chain in chains.items()},
+        {path: everything.blamable(path) for path in paths},
         [executor.build.described for executor in interpreters.executors],
         interpreters.generator.is_first_run(),
         {path: together or _sharing(path, chain, everything) for path, chain in chains.items()},

@@ -170,7 +170,8 @@ def _exit_status(campaign: Campaign, run: dict[str, Any]) -> int:
         raise Problem(
             f"{count(waiting, 'case')} did worse than on the baseline, with no time left to confirm it"
         )
-    if campaign.settings.minimize and campaign.stopped == "time" and (fallen := campaign.fallen_seeds):
+    is_cut_short = campaign.settings.minimize and campaign.stopped != "cases"
+    if is_cut_short and (fallen := campaign.fallen_seeds):
         raise Problem(
             f"{count(fallen, 'seed')} failed here and not on another build of this release, "
             "with no time left to reduce it. Run it again."
@@ -180,8 +181,8 @@ def _exit_status(campaign: Campaign, run: dict[str, Any]) -> int:
         late = "It stopped before a case was done." if not campaign.tally.cases else "No path took any case."
         raise Problem(f"nothing was compared. {reason or late}")
     passed, failed = (sum(each[name] for each in run["verdicts"].values()) for name in ("pass", "finding"))
-    if campaign.settings.minimize and campaign.stopped == "time" and min(failed, run["unreduced"]) > passed:
-        raise Problem("most cases failed, and time ran out before they were reduced. Run it for longer.")
+    if is_cut_short and min(failed, run["unreduced"]) > passed:
+        raise Problem("most cases failed, and it stopped before they were reduced. Run it for longer.")
     if run["changed"] and not any(row["line_runs"] for row in run["changed"]):
         raise Problem("no compared case ran a changed line, so nothing is known of the change")
     return 0

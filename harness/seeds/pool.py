@@ -13,7 +13,7 @@ from torchtrip.generators.base.generated import Generated
 from torchtrip.oracles.types import signal as signals
 from torchtrip.oracles.types.signal import Signal
 
-# The size limit: about 3 MB on disk. One release needs some thousands of seeds.
+# The size limit for each release: some MB on disk. One release needs some thousands of seeds.
 MOST_SEEDS = 8000
 # A longer program costs more to replay and to reduce than its lines are worth.
 MOST_CHARACTERS = 8000
@@ -25,7 +25,7 @@ _SEEDS_A_FUNCTION = 5
 class Seed:
     case: Generated
     path: str
-    # The release of torch and the fingerprint of the build on which it last passed, and when, in Unix time.
+    # The release of torch and the fingerprint of the build on which it last ran, and when, in Unix time.
     torch: str
     build: str
     measured: float
@@ -34,6 +34,8 @@ class Seed:
     signal: Signal
     # Some other functions that it runs: those that few seeds do.
     functions: tuple[str, ...] = ()
+    # False if that build refused it, or had a known bug in it.
+    has_passed: bool = True
 
     @property
     def worth(self) -> float:
@@ -105,10 +107,11 @@ class SeedPool:
             before = self._seeds.get(_key(seed))
             if before is None or seed.measured > before.measured:
                 self._seeds[_key(seed)] = seed
-        if len(self) > MOST_SEEDS:
-            latest = {seed.torch: seed.measured for seed in sorted(self, key=lambda seed: seed.measured)}
-            ranked = sorted(self, key=lambda s: (bool(s.signal), latest[s.torch], s.worth), reverse=True)
-            self._seeds = {_key(seed): seed for seed in ranked[:MOST_SEEDS]}
+        for release, count in Counter(seed.torch for seed in self).items():
+            if count > MOST_SEEDS:
+                own = (seed for seed in self if seed.torch == release)
+                for seed in sorted(own, key=lambda s: (s.worth, s.measured))[:-MOST_SEEDS]:
+                    del self._seeds[_key(seed)]
         self._known.clear()
 
     def of_newest(self) -> SeedPool:

@@ -36,6 +36,8 @@ class RawFailure:
     # The operators and features of its case, and its count of operators, once a campaign has read them.
     present: tuple[str, ...] | None = None
     size: int = 0
+    # Whether it is a seed that has passed on another build of this release.
+    has_passed: bool = False
     extra: Json = field(default_factory=dict)
 
     @property

@@ -72,6 +72,10 @@ class Build:
         """Whether it takes milliseconds even the first time."""
         return all(stage.cost == "quick" for stage in self.resolve(path))
 
+    def blamable(self, path: str) -> set[str]:
+        """The names and labels of the stages that a finding on this path could turn out to belong to."""
+        return {name for stage in self.resolve(path) for name in (stage.name, stage.label, *stage.simpler)}
+
     def is_slow(self, path: str) -> bool:
         parts = zip(self.resolve(path), paths.Path(path).parts, strict=True)
         return any(s.cost == "slow" and set(part.settings).isdisjoint(s.settings[:-1]) for s, part in parts)

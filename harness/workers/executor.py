@@ -128,6 +128,7 @@ class Cached(Wrapper):
     def __init__(self, inner: Executor) -> None:
         super().__init__(inner)
         self._outcomes: dict[tuple[str, str | None, Path], Outcome] = {}
+        self._forgotten: dict[tuple[str, str | None, Path], Outcome] = {}
 
     def known(self, case: Input, path: str) -> Outcome | None:
         return self._outcomes.get((repr(case), None, Path(path)))
@@ -136,7 +137,14 @@ class Cached(Wrapper):
         self._outcomes[repr(case), None, Path(result.path)] = Outcome(result)
 
     def forget(self, case: Input, path: str) -> None:
-        del self._outcomes[repr(case), None, Path(path)]
+        key = repr(case), None, Path(path)
+        self._forgotten[key] = self._outcomes.pop(key)
+
+    def recall_findings(self) -> None:
+        """With no time to run them alone, triage must confirm them."""
+        for key, outcome in self._forgotten.items():
+            if outcome.result.kind not in (None, Kind.HANG, Kind.CRASH):
+                self._outcomes.setdefault(key, outcome)
 
     def run(self, request: Request) -> Outcome:
         key = repr(request.input), request.file, request.path

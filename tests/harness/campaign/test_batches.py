@@ -10,7 +10,8 @@ from torchtrip.harness import reducer
 from torchtrip.harness.campaign import batches
 from torchtrip.harness.campaign.fuzzing import fuzz
 from torchtrip.harness.campaign.triaging import triage_raw
-from torchtrip.harness.workers.executor import Cached
+from torchtrip.harness.workers.build import Build
+from torchtrip.harness.workers.executor import Cached, Paused
 from torchtrip.harness.workers.interpreters import Interpreters, Setup
 from torchtrip.oracles.types.paths import Path
 from torchtrip.oracles.types.request import Input
@@ -59,3 +60,22 @@ def test_a_batch_is_judged_whole_unless_a_part_of_it_fails(fake, needed, judged)
         executor.judge(whole, "trace")
         taken.append(whole)
     assert taken == [failed[at].whole for at in judged]
+
+
+def test_a_failure_in_a_shared_build_is_kept_when_time_ends_before_it_runs_alone(
+    fake, fake_interpreters, monkeypatch
+):
+    monkeypatch.setattr(Build, "takes_turns", lambda *_: True)
+    monkeypatch.setattr(Build, "batch", lambda *_: 4)
+    fake.bugs, run, paused = [Bug(("sin",))], fake.run, set()
+
+    def pausing(request):
+        if request.may_pause and request.input not in paused:
+            paused.add(request.input)
+            raise Paused
+        return run(request)
+
+    fake.run = pausing
+    cases = [Generated(program("sin")), Generated(program("cos"))]
+    fuzzed = fuzz(cases, ["trace"], (), fake_interpreters, lambda: bool(fake.requests), joins=False)
+    assert [raw.source for raw in fuzzed.raw_failures] == [cases[0].source]

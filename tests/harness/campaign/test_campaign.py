@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from fake_executor import Bug, program
 
+from torchtrip.harness.campaign import survey
 from torchtrip.harness.campaign.checkpoint import Checkpoint
 from torchtrip.harness.campaign.feedback import Feedback, Trial
 from torchtrip.harness.campaign.loop import Campaign
@@ -337,3 +338,33 @@ def test_a_wrong_result_is_triaged_though_its_path_has_used_up_its_share(torchtr
     monkeypatch.setattr(Campaign, "_tick", counting)
     monkeypatch.setattr(Schedule, "usage", overdrawn)
     assert torchtrip("fuzz", "--paths", "trace,script", "--time", 100, "--jobs", 1).status == 1
+
+
+def test_a_start_leaves_the_checkpoints_of_a_nights_other_shards(tmp_path):
+    corpus = Corpus.writable(tmp_path)
+    for number in range(1, 13):
+        checkpoint = Checkpoint(corpus, Settings(shard=(number, 12)))
+        checkpoint.tally.replays.append({"id": "done"})
+        checkpoint.save(), checkpoint.release()
+    resumed = [
+        Checkpoint(corpus, Settings(shard=(n, 12), resume=True, seconds=60 * (n == 1))) for n in (1, 2)
+    ]
+    assert all(checkpoint.resumed for checkpoint in resumed)
+    # A new time is a new night, which replays the corpus again.
+    assert [len(checkpoint.tally.replays) for checkpoint in resumed] == [0, 1]
+
+
+@pytest.mark.parametrize(("losses", "status"), [(1, 0), (2, 3)])
+def test_a_path_whose_probe_is_lost_is_not_left_out(torchtrip, fake, monkeypatch, losses, status):
+    probe, lost = survey.probe, []
+
+    def losing(path, *rest):
+        if path == "trace" and len(lost) < losses:
+            lost.append(path)
+            raise OSError("the worker is gone")
+        return probe(path, *rest)
+
+    monkeypatch.setattr(survey, "probe", losing)
+    ran = torchtrip("fuzz", "--paths", "default", "--time", 1, "--jobs", 1, "--json", "out.json")
+    assert ran.status == status and ("trace cannot start" in ran.err) == bool(status)
+    assert status or ran.json()["paths"]["trace"]["verdicts"]

@@ -21,7 +21,8 @@ from torchtrip.harness.seeds import store
 from torchtrip.harness.seeds.pool import Seed, SeedPool
 from torchtrip.harness.triage.known_entries import KnownEntries
 from torchtrip.harness.workers.baseline import AgainstBaseline
-from torchtrip.oracles.types.verdicts import Kind
+from torchtrip.oracles.types.result import Result
+from torchtrip.oracles.types.verdicts import Kind, Verdict
 
 PATH, POOL = "export", Path("corpus/.work/pool.json.gz")
 FUNCTIONS = {f"torch/export/ops.py:{name}": 2 for name in (*OPERATORS, "relu", "never")}
@@ -301,3 +302,39 @@ def test_failures_that_wait_are_no_pass_where_they_outnumber_the_passes(
     ran = guided("--seed", 1, "--no-guide")
     assert ran.status == status and ("most cases failed" in ran.err) == bool(status)
     assert "not reduced yet" in overview.headline(ran.json())
+
+
+def test_a_seed_that_runs_into_a_known_bug_fails_the_run_once(guided, fake):
+    fake.bugs = [Bug(("relu",), PATH)]
+    store.add(store.SHIPPED, [relu(torch="2.16.0")])
+    assert guided("--seed", 1).json()["findings"][0]["status"] == "new"
+    store.add(store.SHIPPED, [relu()])
+    ran = guided("--seed", 1)
+    assert (ran.status, ran.json()["findings"][0]["status"]) == (1, "regressed")
+    assert guided("--seed", 1).status == 0
+
+
+def test_a_seed_that_has_fallen_is_still_known_for_one_in_the_next_campaign(guided, fake, monkeypatch):
+    store.add(store.SHIPPED, [relu()])
+    fake.bugs = [Bug(("relu",), PATH)]
+    with monkeypatch.context() as idle:
+        idle.setattr(Backlog, "take_urgent", lambda *_: None)
+        idle.setattr(Backlog, "take", lambda *_, **__: None)
+        guided("--seed", 1)
+    monkeypatch.setattr(KnownEntries, "cause_of", lambda self, new: "older")
+    assert guided("--seed", 1, "--no-shipped-pool").status == 1
+
+
+@pytest.mark.parametrize(("rule", "recorded"), [("time-limit", []), ("refused", [False])])
+def test_a_seed_that_was_not_compared_has_not_passed(guided, fake, rule, recorded):
+    store.add(store.SHIPPED, [relu()])
+    run = fake.run
+
+    def refusing(request):
+        result = Result(request.path, Verdict.INCONCLUSIVE, rule=rule)
+        outcome = run(request)
+        return dataclasses.replace(outcome, result=result) if "relu" in request.input.source else outcome
+
+    fake.run = refusing
+    guided("--seed", 1)
+    assert [seed.has_passed for seed in store.read(POOL) if seed.case == relu().case] == recorded

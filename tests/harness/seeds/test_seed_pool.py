@@ -34,7 +34,7 @@ def test_releases_have_their_own_signal():
     assert (seeds.known("2.16.0"), seeds.known("2.9.0"), seeds.known("2.3.0")) == ({"f": 1}, {"f": 2}, {})
 
 
-def test_past_the_size_limit_the_least_useful_seeds_go(monkeypatch):
+def test_past_a_releases_size_limit_the_least_useful_seeds_go(monkeypatch):
     monkeypatch.setattr(pool, "MOST_SEEDS", 2)
     seeds = [
         seed("idle", {}),
@@ -42,7 +42,7 @@ def test_past_the_size_limit_the_least_useful_seeds_go(monkeypatch):
         seed("one", {"f": 1}),
         seed("two", {"g": 3}),
     ]
-    assert {each.case.source for each in SeedPool(seeds)} == {"one", "two"}
+    assert {each.case.source for each in SeedPool(seeds)} == {"old", "one", "two"}
 
 
 def test_merging_shards_drops_only_what_others_reach(torchtrip):
