@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import dataclasses
 import os
 import re
@@ -46,6 +47,7 @@ _INSIDE_PACKAGE = re.compile(
     r"|.*?/((?:aten|c10|torch/csrc|torch_xla/csrc|onnxruntime/core|executorch)/.*\.(?:cc|cpp|cu|h)\.?)"
 )
 _USUAL_ROOTS = ("home", "Users", "tmp", "usr", "opt", "var", "mnt", "data", "scratch")
+_TYPES = ("tensor", "size", "opaque", "nothing", "NoneType", "dtype", "device")
 _PLACES = ("output", "input", "buffer", "parameter", "attribute", "gradient")
 
 
@@ -143,9 +145,13 @@ def without_values(result: Result) -> Result:
     return Result(result.path, result.verdict, LEFT_OUT, blamed=result.blamed, rule=result.rule)
 
 
+def public_type(name: str) -> str:
+    return name if name in _TYPES or hasattr(builtins, name) else LEFT_OUT
+
+
 def mismatch_without_values(mismatch: Mismatch) -> Mismatch:
     def side(value: Value | None) -> Value | None:
-        return value and dataclasses.replace(value, preview=(LEFT_OUT,))
+        return value and dataclasses.replace(value, type=public_type(value.type), preview=(LEFT_OUT,))
 
     def place(where: tuple[str | int, ...]) -> tuple[str | int, ...]:
         # The keys of a dict may be data too.

@@ -175,6 +175,8 @@ def fold(name: str, into: str, corpus_folder: Path) -> int:
             raise BadInput(f"{kept.id} is fixed, and would hide {duplicate.id}, which is open")
         if kept.flaky and not duplicate.flaky:
             raise BadInput(f"{kept.id} is flaky and {duplicate.id} is not. Fold them the other way.")
+        if kept.private and not duplicate.private:
+            raise BadInput(f"{kept.id} is private and {duplicate.id} is not. Fold them the other way.")
         moved = fold_entry(corpus, duplicate, kept)
     terminal.say(f"{duplicate.id} now counts as {kept.id}. Its files are in {moved}.")
     return 0

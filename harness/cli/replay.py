@@ -79,8 +79,9 @@ def _chosen(interpreters: Interpreters, corpus: Corpus, names: tuple[str, ...]) 
     for path in (path for path, by_name in asked.items() if by_name):
         # This raises if no build has it.
         interpreters.executor_for(path)
-    covered = {part for path in asked for part in (*paths.Path(path).prefixes, path)}
-    return [entry for entry in entries if entry.path in covered]
+    everything = Build({}, tuple(interpreters.stages))
+    stages = [everything.blamable(path) for path in asked]
+    return [entry for entry in entries if any(s.issuperset(paths.Path(entry.path).names) for s in stages)]
 
 
 def _in_parallel(

@@ -62,7 +62,7 @@ def expects_pass(entry: Entry, build: Build) -> bool:
     """Whether a failure here is a regression: the last word on these versions, or older ones, is a pass."""
     if entry.status is Status.WONTFIX:
         return False
-    if entry.status is Status.FIXED and not entry.passes_on:
+    if _is_only_marked_fixed(entry):
         return True
     here = build.versions(entry.path)
     passed, failed = (
@@ -70,6 +70,12 @@ def expects_pass(entry: Entry, build: Build) -> bool:
         for records in (entry.passes_on, entry.fails_on)
     )
     return bool(passed) and (not failed or bool(max(passed) >= max(failed)))
+
+
+def _is_only_marked_fixed(entry: Entry) -> bool:
+    """Whether a person has said so, and no pass since its last failure says from which release on."""
+    later = (record for record in entry.passes_on if all(age(record) >= age(r) for r in entry.fails_on))
+    return entry.status is Status.FIXED and not any(later)
 
 
 def regressed_after(entry: Entry) -> Version | None:
@@ -95,7 +101,9 @@ def with_failure(entry: Entry, build: Build, symptom: Symptom) -> Entry:
 
 def with_pass(entry: Entry, build: Build) -> Entry:
     record = _record(entry, build)
-    return _settled(entry, build, _drop(entry.fails_on, record), _put(entry.passes_on, record))
+    passing = _settled(entry, build, _drop(entry.fails_on, record), _put(entry.passes_on, record))
+    # A pass on an older release reopens nothing.
+    return dataclasses.replace(passing, status=entry.status) if entry.status is Status.FIXED else passing
 
 
 def _record(entry: Entry, build: Build) -> Environment:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from torchtrip.harness import needs
 from torchtrip.harness.identity.key import Key
 from torchtrip.harness.identity.signature import Cause
+from torchtrip.harness.reducer import vocabulary
 
 OPERATOR_PREFIXES = ("aten.", "prims.")
 
@@ -42,7 +43,8 @@ def is_way_into(new: Evidence, known: Evidence) -> bool:
     if (ours.path, ours.culprit) != (theirs.path, theirs.culprit):
         has_one_trigger = bool(known.conditions) and new.conditions == known.conditions
         return says_where and has_one_trigger and _may_be_one_place(ours, theirs)
-    has_all_of_it = bool(known.operators or known.conditions) and (
+    # Nearly every program indexes and adds.
+    has_all_of_it = bool((known.operators - vocabulary.UNREMARKABLE) or known.conditions) and (
         known.operators <= new.operators and known.conditions <= new.conditions
     )
     has_its_trigger = new.conditions == known.conditions

@@ -95,7 +95,10 @@ def _without_values(entry: Entry) -> Entry:
     found = Result(entry.path, Verdict.FINDING, rank=entry.rank, mismatch=entry.mismatch)
     result = privacy.without_values(found)
     message = Symptom.of(result).message if result.mismatch else ""
-    key = dataclasses.replace(entry.key, message=message, how=(*entry.key.how, "private"))
+    sides = (entry.mismatch.expected, entry.mismatch.actual) if entry.mismatch else ()
+    own_classes = [side.type for side in sides if side and privacy.public_type(side.type) != side.type]
+    how = (part for part in entry.key.how if not any(name in part for name in own_classes))
+    key = dataclasses.replace(entry.key, message=message, how=(*how, "private"))
     hidden = dataclasses.replace(
         entry,
         private=True,

@@ -187,7 +187,9 @@ def _fail_alike(ours: Entry, theirs: Entry) -> bool:
 
 
 def _outlives(theirs: Entry, ours: Entry) -> bool:
-    """Whether theirs still fails where ours passes."""
+    """Whether theirs still fails where ours passes, or only sometimes fails."""
+    if ours.flaky and not theirs.flaky:
+        return True
     if ours.status is Status.FIXED and theirs.status is not Status.FIXED:
         return True
     return any(age(record) in map(age, ours.passes_on) for record in theirs.fails_on)

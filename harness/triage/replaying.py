@@ -10,6 +10,7 @@ from torchtrip.harness.corpus import version_status
 from torchtrip.harness.corpus.entry import Entry, Environment, Status
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.identity.signature import SCHEME, Symptom
+from torchtrip.harness.triage.describing import publishable
 from torchtrip.harness.workers import crashes
 from torchtrip.harness.workers.baseline import BROKEN
 from torchtrip.harness.workers.build import Build, release
@@ -79,11 +80,11 @@ def replay(executor: Executor, entry: Entry, source: str) -> Replayed:
         outcome = Outcome.REGRESSED if reason.startswith(BROKEN) else Outcome.SKIPPED
         return Replayed(entry, build, Result(entry.path, Verdict.UNAVAILABLE, reason), outcome, reason)
     seconds = min(executor.limits.seconds, _HANG_SECONDS) if entry.kind is Kind.HANG else None
-    replayed = _interpret(entry, build, executor.blame(Input(source), entry.path, seconds))
+    replayed = _interpret(entry, source, build, executor.blame(Input(source), entry.path, seconds))
     if replayed.outcome in (Outcome.KNOWN, Outcome.PASSES):
         return replayed
     # News must not come from what an earlier entry left in the process.
-    return _interpret(entry, build, Fresh(executor).blame(Input(source), entry.path, seconds))
+    return _interpret(entry, source, build, Fresh(executor).blame(Input(source), entry.path, seconds))
 
 
 def _why_not(executor: Executor, entry: Entry) -> str | None:
@@ -92,10 +93,16 @@ def _why_not(executor: Executor, entry: Entry) -> str | None:
     return executor.why_unavailable(entry.path)
 
 
-def _interpret(entry: Entry, build: Build, result: Result) -> Replayed:
+def _interpret(entry: Entry, source: str, build: Build, result: Result) -> Replayed:
     if entry.private:
         result = privacy.without_values(result)
-    return Replayed(entry, build, result, *_outcome(entry, build, result))
+    shown, _ = publishable(entry, source)
+    outcome, reason = _outcome(entry, build, result)
+    if shown.private and not entry.private:
+        # An earlier release stored its words, so the outcome goes by those.
+        result = privacy.without_values(result)
+        reason = shown.title if outcome is Outcome.KNOWN else f"{outcome}: {result.detail}"
+    return Replayed(entry, build, result, outcome, reason)
 
 
 def _outcome(entry: Entry, build: Build, result: Result) -> tuple[Outcome, str]:
@@ -149,6 +156,8 @@ def _fails_alike(entry: Entry, build: Build, symptom: Symptom) -> bool:
     # For older signatures, compare only stage and kind, and only if this torch has no newer record.
     here = version_status.age(build.versions(entry.path))
     records = [record for record in entry.fails_on if version_status.age(record) == here]
+    if any("symptom" in record and version_status.SCHEME_FIELD not in record for record in records):
+        return False
     in_old_words = entry.signature_scheme != SCHEME or any(
         version_status.SCHEME_FIELD in record for record in records or entry.fails_on
     )

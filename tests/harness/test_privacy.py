@@ -7,6 +7,8 @@ import pytest
 from torchtrip.harness import privacy
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.triage.describing import publishable
+from torchtrip.oracles.types.mismatch import Mismatch, Phase, Value
+from torchtrip.oracles.types.verdicts import Kind
 
 ROOT = Path(__file__).parents[2]
 
@@ -83,3 +85,9 @@ def test_an_entry_of_an_earlier_release_is_private_if_its_case_reads_a_file(entr
     shown, source = publishable(stored, model("return x", 'torch.load("/home/ada/x.pt")'))
     assert shown.private and "7391" not in shown.to_text() and "ada" not in source
     assert publishable(stored, model("return x")) == (stored, model("return x"))
+
+
+def test_the_class_of_a_users_value_is_left_out():
+    sides = {"expected": Value("Diagnosis", ("Diagnosis.A",)), "actual": Value("int", ("1",))}
+    hidden = privacy.mismatch_without_values(Mismatch(Kind.STRUCTURE, "script", Phase.CALL, 0, **sides))
+    assert "Diagnosis" not in repr(hidden) and hidden.actual.type == "int"

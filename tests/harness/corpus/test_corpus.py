@@ -283,3 +283,17 @@ def test_folding_refuses_what_it_cannot_learn_from(torchtrip, entry, model):
     assert torchtrip("corpus", "fold", "raw", "pow").refused("raw is not reduced")
     assert torchtrip("corpus", "fold", "pow", "missing").refused("no entry 'missing'")
     assert snapshot(Path("corpus")) == before
+
+
+def test_a_pass_on_an_older_release_does_not_undo_a_mark_as_fixed(entry):
+    marked = entry(fails_on=on("2.9.0"), status=Status.FIXED)
+    recorded = version_status.with_pass(marked, installed({"torch": "2.3.0"}))
+    assert recorded.status is Status.FIXED
+    assert version_status.expects_pass(recorded, installed({"torch": "2.16.0"}))
+
+
+def test_a_public_entry_is_not_folded_into_a_private_one(torchtrip, entry, model):
+    corpus = Corpus.writable(Path("corpus"))
+    corpus.add(entry(private=True), model("return x**2"))
+    corpus.add(entry("erf", "script | value | needs erf"), model("return x.erf()"))
+    assert torchtrip("corpus", "fold", "erf", "pow").refused("is private")

@@ -74,3 +74,7 @@ def test_one_error_with_one_trigger_may_come_from_a_trace_or_a_script():
 )
 def test_likeness_is_no_evidence(new, known):
     assert not is_way_into(new, known)
+
+
+def test_a_cause_that_needs_only_indexing_takes_in_no_other():
+    assert not is_way_into(error("data:0-d getitem topk"), error("getitem"))

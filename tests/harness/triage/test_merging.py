@@ -368,3 +368,10 @@ def test_adding_a_bug_whose_entry_now_passes_gives_a_new_entry(torchtrip, model)
     for word in ("Added", "Already known"):
         assert word in torchtrip("corpus", "add", "m.py", "--path", "trace").out
     assert len(Corpus(Path("corpus")).entries) == 2
+
+
+def test_a_steady_case_is_not_dropped_for_a_flaky_one(tmp_path, entry, model):
+    Corpus.writable(tmp_path / "corpus").add(entry(reproduction_rate=0.2), model("return x**2"))
+    Corpus.writable(tmp_path / "other").add(entry(), model("return x**3"))
+    for outcome in ("added", "unchanged"):
+        assert merge(tmp_path / "corpus", tmp_path / "other").outcomes == {outcome: 1}

@@ -113,3 +113,24 @@ def test_an_unrelated_pytest_run_loads_neither_torch_nor_the_harness(tmp_path):
         "    assert not {'torch', 'torchtrip.harness.workers'} & set(sys.modules)\n"
     )
     subprocess.run([sys.executable, "-m", "pytest", "-q"], cwd=tmp_path, check=True)
+
+
+def test_a_path_replays_the_entries_whose_stages_triage_has_dropped(torchtrip, entry, model):
+    Corpus.writable(Path("corpus")).add(entry(path="script+save"), model("return x"))
+    assert "1 fixed" in torchtrip("replay", "--paths", "script+freeze+save").out
+
+
+def test_old_words_excuse_no_new_error_once_this_torch_has_a_record(torchtrip, entry, model):
+    old = entry(signature="script | exception | old words", signature_scheme=SCHEME - 1)
+    corpus = Corpus.writable(Path("corpus"))
+    corpus.add(old, model("return False + x"))
+    assert torchtrip("replay", "--record").status == 0
+    corpus.case_file(old).write_text(model("return sorted([0.5, 3, 5])"))
+    assert "1 new" in torchtrip("replay").out
+
+
+def test_an_entry_that_is_private_by_its_source_is_replayed_without_its_values(torchtrip, entry, model):
+    body = "return x + (7771 if torch.jit.is_scripting() else 7772)"
+    Corpus.writable(Path("corpus")).add(entry(origin="added"), model(body, "torch.zeros(1)", top="import os"))
+    ran = torchtrip("replay", "--json", "out.json")
+    assert ran.json()["results"][0]["kind"] == "value" and "777" not in ran.out + Path("out.json").read_text()
