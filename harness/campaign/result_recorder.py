@@ -285,6 +285,10 @@ class ResultRecorder:
             self._on_finding(entry, REGRESSED)
         if raw.has_passed:
             self.guide.note_fall(raw.result.path, raw.source)
+        if raw.has_passed and seen.status == NEW and entry.same_cause_as:
+            # Another case came first, and had no such evidence against that cause.
+            with self.corpus.writing():
+                self.corpus.update(dataclasses.replace(self.corpus.reread(name) or entry, same_cause_as=None))
         seen.hits += 1
         # Each hit so far has the same chance of being among the examples.
         place = (

@@ -62,9 +62,9 @@ def expects_pass(entry: Entry, build: Build) -> bool:
     """Whether a failure here is a regression: the last word on these versions, or older ones, is a pass."""
     if entry.status is Status.WONTFIX:
         return False
-    if _is_only_marked_fixed(entry):
-        return True
     here = build.versions(entry.path)
+    if _is_only_marked_fixed(entry, here):
+        return True
     passed, failed = (
         [a for a in map(age, _only(here, records)) if a <= age(here)]
         for records in (entry.passes_on, entry.fails_on)
@@ -72,9 +72,10 @@ def expects_pass(entry: Entry, build: Build) -> bool:
     return bool(passed) and (not failed or bool(max(passed) >= max(failed)))
 
 
-def _is_only_marked_fixed(entry: Entry) -> bool:
+def _is_only_marked_fixed(entry: Entry, here: Environment) -> bool:
     """Whether a person has said so, and no pass since its last failure says from which release on."""
-    later = (record for record in entry.passes_on if all(age(record) >= age(r) for r in entry.fails_on))
+    passed, failed = (_only(here, records) for records in (entry.passes_on, entry.fails_on))
+    later = (record for record in passed if all(age(record) >= age(r) for r in failed))
     return entry.status is Status.FIXED and not any(later)
 
 

@@ -76,8 +76,8 @@ def resizings(dimensions: Dimensions, memory: Memory, limit: float) -> Iterator[
     doubled = {at: 2 * size.seen[0] for at, size in enumerate(free) if size.allows(2 * size.seen[0])}
     # The example may be as long as the model's table of positions.
     lowered, halved = (
-        {at: n for at, size in enumerate(free) if (n := less(size.seen[0])) > 1 and size.allows(n)}
-        for less in (lambda example: example - 1, lambda example: example // 2)
+        {at: n for at, n in enumerate(sizes) if n > 1 and free[at].allows(n)}
+        for sizes in ([size.seen[0] - 1 for size in free], [size.seen[0] // 2 for size in free])
     )
     singles = [{position: size} for position, size in stepped.items()]
     together = (stepped, doubled, lowered and stepped | lowered, halved)

@@ -93,7 +93,7 @@ def test_links_and_flags_exist(page):
         file = page.parent / target if target else page
         assert file.exists()
         assert not anchor or re.search(
-            rf"(?im)^#+ {anchor.replace('-', '(?:[.]? |-)')}$", file.read_text()
+            rf"(?im)^#+ {anchor.replace('-', '(?:[.,]? |-)')}$", file.read_text()
         ), anchor
     for name, rest in re.findall(r"(?m)^(?:\$ )?torchtrip (\w+) (.*)", "\n".join(blocks(page, "console"))):
         command = getattr(group.commands[name], "commands", {}).get(rest.split()[0], group.commands[name])

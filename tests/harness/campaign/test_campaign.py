@@ -367,4 +367,4 @@ def test_a_path_whose_probe_is_lost_is_not_left_out(torchtrip, fake, monkeypatch
     monkeypatch.setattr(survey, "probe", losing)
     ran = torchtrip("fuzz", "--paths", "default", "--time", 1, "--jobs", 1, "--json", "out.json")
     assert ran.status == status and ("trace cannot start" in ran.err) == bool(status)
-    assert status or ran.json()["paths"]["trace"]["verdicts"]
+    assert status or ran.json()["verdicts"]["trace"]["pass"]
