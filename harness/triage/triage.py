@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from torchtrip.harness import reducer
 from torchtrip.harness.corpus.entry import Entry
-from torchtrip.harness.identity.key import flaky_mark, unreduced_mark
+from torchtrip.harness.identity.key import digest, flaky_mark, unreduced_mark
 from torchtrip.harness.triage import recognising, sharing
 from torchtrip.harness.triage.describing import describe, with_source
 from torchtrip.harness.triage.failure import Failure
@@ -267,7 +267,11 @@ def _keep_flaky(t: Triage, failure: Failure) -> Ending:
         return Stopped.INVALID
     t.failure, t.rate = failure, min(_rate(t.unpatched, failure, _STEADY_TRIALS), 1 - 1 / _FLAKY_TRIALS)
     known = t.identity or unreduced(t.unpatched, failure, "")
-    t.identity = Identity(dataclasses.replace(known.key, unreduced=flaky_mark(t.rate)), known.cause)
+    mark = flaky_mark(t.rate)
+    if t.rate and not (known.key.needs or known.key.symptom.is_specific):
+        # Without its case, the first race on a path would stand for all the others.
+        mark += f" {digest(failure.case.source)}"
+    t.identity = Identity(dataclasses.replace(known.key, unreduced=mark), known.cause)
     return write_entry(t)
 
 

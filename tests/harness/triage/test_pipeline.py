@@ -89,6 +89,18 @@ def test_a_reduction_that_fails_only_in_a_used_process_keeps_the_whole_case(tria
     assert found.entry.key.unreduced == "flaky" and "sin" in found.source
 
 
+def test_two_flaky_wrong_results_on_one_path_are_two_bugs(triage, fake):
+    def key(op):
+        luck = itertools.chain([False], itertools.cycle([True, False]))
+        fake.bugs = [Bug((op,), when=lambda request: not request.fresh or next(luck))]
+        entry = triage(program(op)).entry
+        assert 0 < entry.reproduction_rate < 1
+        return entry.key
+
+    assert key("erf") != key("cos")
+    assert key("erf") == key("erf")
+
+
 def test_a_case_on_which_eager_now_dies_is_no_finding(triage):
     assert triage(program("abort"), seen=Bug(())) is Stopped.INVALID
 
