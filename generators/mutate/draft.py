@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import contextlib
 import copy
 import functools
 from collections.abc import Callable, Iterator
@@ -14,8 +13,7 @@ import torch
 from torchtrip.generators.base import sandbox
 from torchtrip.generators.base.chooser import Chooser
 from torchtrip.generators.base.journal import Reject, require
-from torchtrip.generators.catalogue import aten_call, ill_formed
-from torchtrip.oracles.eager import case, trees
+from torchtrip.oracles.eager import case, ill_formed, trees
 
 T = TypeVar("T")
 # A reduction over this many elements is past every threshold that a CPU has, and still quick.
@@ -134,12 +132,7 @@ class Draft:
         return sum(self._guarded(lambda x: bool(x.isnan().any()), tensor) for tensor in dense)
 
     def is_ill_formed(self) -> bool:
-        recorder = aten_call.Recorder()
-        if ill_formed.may_be_in(self.source):
-            # Higher-order operators do not run under a mode.
-            with contextlib.suppress(Reject), recorder:
-                list(self.results())
-        return ill_formed.is_among(recorder.calls)
+        return ill_formed.is_in(self.source, lambda: list(self.results()))
 
     def _names(self) -> dict[str, Any]:
         sandbox.execute(self.source, names := sandbox.new_globals())

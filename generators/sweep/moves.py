@@ -15,10 +15,11 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 from torchtrip.generators.base.chooser import Chooser
-from torchtrip.generators.catalogue import aten_call, ill_formed, sample_table
+from torchtrip.generators.catalogue import aten_call, sample_table
 from torchtrip.generators.catalogue.aten_call import Arguments, Trace
 from torchtrip.generators.catalogue.sample_table import Operand, Sample
 from torchtrip.generators.sweep import values
+from torchtrip.oracles.eager import ill_formed
 
 # These trust their caller, and would read outside a tensor. Only their floats are moved.
 _UNCHECKED = re.compile(

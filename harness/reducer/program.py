@@ -113,8 +113,16 @@ class Program:
         return [node for node in trees.walk(self.tree) if node not in running]
 
     @cached_property
+    def _eager_run(self) -> dict[str, Any]:
+        return self.ask("runs")
+
+    @property
     def runs(self) -> bool:
-        return bool(self.ask("runs").get("runs"))
+        return bool(self._eager_run.get("runs"))
+
+    @property
+    def is_ill_formed(self) -> bool:
+        return bool(self._eager_run.get("is_ill_formed"))
 
     @cached_property
     def recording(self) -> dict[str, Any]:

@@ -115,6 +115,9 @@ class Search:
             if known is None and base.runs and not program.runs:
                 self._verdicts[_digest(program)] = False
                 continue
+            # It may well fail alike, and a maintainer would close the report.
+            if base.runs and program.is_ill_formed and not base.is_ill_formed:
+                continue
             yield position, program
 
     def _check_stop(self) -> None:

@@ -5,12 +5,14 @@ from __future__ import annotations
 import functools
 import importlib
 import importlib.util
+import logging
 from collections.abc import Callable
 from typing import Any
 
 import torch
 import torch._subclasses.fake_tensor
 import torch.utils._python_dispatch
+import torch.utils._pytree
 
 _C: Any = torch._C
 
@@ -164,3 +166,34 @@ def modes() -> tuple[object, ...]:
     keys = torch._C._dispatch_tls_local_include_set(), torch._C._dispatch_tls_local_exclude_set()
     stacks = torch._C._len_torch_function_stack(), torch._C._len_torch_dispatch_stack()
     return *map(str, keys), *stacks, torch._C._functorch.peek_interpreter_stack() is None
+
+
+def argument_names(operator: Any) -> set[str]:
+    """Of its default overload. Empty if it has none."""
+    overload = getattr(operator, "default", None)
+    return {argument.name for argument in overload._schema.arguments} if overload else set()
+
+
+def with_fake_tensors(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """What a compiler takes the call to return. NotImplemented where that needs values, or has no rule."""
+    fake = torch._subclasses.fake_tensor
+    mode = fake.FakeTensorMode()
+
+    def faked(x: torch.Tensor) -> torch.Tensor:
+        with mode:
+            return torch.empty_strided(x.shape, x.stride(), dtype=x.dtype, device=x.device)
+
+    args, kwargs = torch.utils._pytree.tree_map_only(torch.Tensor, faked, (args, kwargs))
+    # It logs each refusal as an error.
+    logging.disable(logging.ERROR)
+    try:
+        with mode:
+            return func(*args, **kwargs)
+    except (
+        fake.DataDependentOutputException,
+        fake.DynamicOutputShapeException,
+        fake.UnsupportedOperatorException,
+    ):
+        return NotImplemented
+    finally:
+        logging.disable(logging.NOTSET)

@@ -19,6 +19,7 @@ import torch
 
 from torchtrip.oracles.compat import control_flow
 from torchtrip.oracles.diagnose.source_printer import LARGEST_LITERAL, SourcePrinter, is_in_case, tensor_value
+from torchtrip.oracles.eager import ill_formed
 from torchtrip.oracles.eager.case import RUN_SEED, Call, Case, load_case, seed
 from torchtrip.oracles.eager.observe import REPEATS
 from torchtrip.oracles.types import records
@@ -43,7 +44,7 @@ def record(request: Json, origin: str | None = None) -> Json:
 
 
 def _runs(source: str, origin: str | None) -> Json:
-    """Whether call 0 returns."""
+    """Whether call 0 returns, and whether it breaks the contract of an operator on the way."""
     loop = functools.partial(control_flow.while_loop, most_turns=_MOST_TURNS)
     try:
         bounded = _with_bounded_loops(source) if "while" in source else source
@@ -51,7 +52,11 @@ def _runs(source: str, origin: str | None) -> Json:
             mock.patch.object(torch, "while_loop", loop, create=True),
             load_case(bounded, origin) as case,
         ):
-            return {"runs": _run(case, case.model(), case.calls()[0], 0)}
+
+            def run() -> bool:
+                return _run(case, case.model(), case.calls()[0], 0)
+
+            return {"runs": (runs := run()), "is_ill_formed": runs and ill_formed.is_in(source, run)}
     except Exception:
         return {"runs": False}
 

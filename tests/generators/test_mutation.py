@@ -11,7 +11,7 @@ from torchtrip.generators.base.chooser import SeededChooser
 from torchtrip.generators.base.generated import Generated
 from torchtrip.generators.base.journal import Reject
 from torchtrip.generators.base.options import GeneratorOptions
-from torchtrip.generators.generate import generate, mutate
+from torchtrip.generators.generate import generate, mutate, neighbour
 from torchtrip.generators.mutate import arguments, inputs, statements
 from torchtrip.generators.mutate.draft import Draft
 from torchtrip.oracles.eager.case import load_case
@@ -137,3 +137,13 @@ def test_a_mutant_is_a_new_valid_case_and_the_same_each_time(index):
 def test_a_seed_that_this_torch_cannot_run_gives_a_new_program():
     parent = Generated(SOURCE.replace(".permute", ".no_such_method"))
     assert mutate(1, 0, parent, parent, OPTIONS) == generate(1, 0, OPTIONS)
+
+
+def test_no_mutant_has_a_size_that_contradicts_its_scale():
+    source = (
+        "import torch\nclass Model(torch.nn.Module):\n    def forward(self, x):\n"
+        "        return torch.ops.aten.upsample_nearest1d(x, [8], 2.0)\n"
+        "def get_inputs():\n    return [torch.randn(1, 2, 4)]\n"
+    )
+    mutants = [neighbour(at, source, GeneratorOptions(("export",))) for at in range(20)]
+    assert any(mutants) and not any(Draft(each, None).is_ill_formed() for each in filter(None, mutants))

@@ -57,3 +57,11 @@ def test_a_custom_function_reads_as_people_write_one(case, recorder):
     assert "def backward(ctx, grad):\n        return grad.cumsum(0)\n" in source
     assert "def setup_context(ctx, inputs, output):\n        pass\n" in source
     assert "Custom.apply(x)" in source
+
+
+def test_an_operator_that_trusts_its_caller_keeps_arguments_that_agree(case, faulty, recorder):
+    given = case("return torch.ops.aten.upsample_nearest1d(x, [10], 2.0)", "torch.randn(3, 4, 5)")
+    fails = faulty("upsample_nearest1d", lambda args, kwargs: 2.0 in (*args[2:], *kwargs.values()))
+    exec(reduce(given, fails, recorder).source, names := {})
+    (x,) = names["get_inputs"]()
+    assert x.numel() < 60 and names["Model"]()(x).size(-1) == 2 * x.size(-1)
