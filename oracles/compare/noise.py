@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from torchtrip.oracles.compare import running_sum
 from torchtrip.oracles.compare.differences import pieces, with_neighbours
 from torchtrip.oracles.compare.exactness import exact_elements
 from torchtrip.oracles.compat import dispatch
@@ -109,6 +110,7 @@ class Noise(dispatch.TorchDispatchMode):
         # An in-place operator overwrites its operands, so whatever needs them runs first, on copies.
         terms = self._terms(func, name, args, kwargs)
         is_exact = exact_elements(func, args, kwargs, terms)
+        terms = _with_running_sums(terms, func, args, kwargs)
         averages = _running_averages(func, name, args, kwargs)
         result = func(*args, **kwargs)
         results = trees.tensors(result)
@@ -272,6 +274,17 @@ def _sum_of_magnitudes(func: Any, name: str, args: Any, kwargs: Any) -> list[tor
         lengths = torch.ones_like(sums[0]).cumsum(args[1])
         return [sums[0] * (lengths.sqrt() / 2).clamp(min=1)]
     return sums
+
+
+def _with_running_sums(terms: list[torch.Tensor], func: Any, args: Any, kwargs: Any) -> list[torch.Tensor]:
+    try:
+        errors = running_sum.errors(func, args, kwargs) if terms else []
+        # Half of it, since a difference may be some times the noise.
+        lost = (error / (2 * torch.finfo(torch.float32).eps) for error in errors)
+        return [torch.maximum(own, more) for own, more in zip(terms, lost, strict=True)]
+    except (RuntimeError, ValueError, TypeError):
+        # It has no long sum, or operands that its decomposition does not take.
+        return terms
 
 
 def _as_running_sum(sums: torch.Tensor, operand: torch.Tensor) -> torch.Tensor:

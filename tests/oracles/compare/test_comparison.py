@@ -264,6 +264,31 @@ def test_a_long_cumsum_and_a_large_exp_lose_digits_but_no_more(source, planted, 
     assert (result.verdict is Verdict.FINDING) == is_found
 
 
+def one_by_one(terms):
+    total = torch.zeros(())
+    for term in terms:
+        total += term
+    return total
+
+
+@pytest.mark.parametrize("is_short", [False, True])
+@pytest.mark.parametrize(
+    ("body", "kernel"),
+    [
+        ("x.logsumexp(0)", lambda x, n: one_by_one((x[:n] - 1).exp()).log() + 1),
+        (
+            "torch.nn.functional.mse_loss(x, x * 0 + 0.3)",
+            lambda x, n: one_by_one((x[:n] - 0.3) ** 2) / len(x),
+        ),
+        ("x.var()", lambda x, n: one_by_one((x[:n] - x.mean()) ** 2) / (len(x) - 1)),
+    ],
+)
+def test_equal_terms_may_be_added_one_by_one_but_none_left_out(source, planted, body, kernel, is_short):
+    text = source(f"return {body}", "torch.cat([torch.randint(-1, 2, (4132,)), torch.ones(1)])")
+    result = planted(text, lambda model: lambda x: kernel(x, len(x) - is_short))
+    assert (result.verdict is Verdict.FINDING) == is_short
+
+
 @pytest.mark.parametrize(("scale", "is_found"), [(1.0, False), (1.05, True)])
 def test_half_attention_with_a_wide_softmax_may_be_fused(source, planted, scale, is_found):
     call = ", ".join(["(torch.randn(8, 2, 3, 2) * 2).half().requires_grad_()"] * 3)
