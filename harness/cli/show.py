@@ -8,6 +8,7 @@ from typing import Any
 
 from torchtrip.harness.cli import terminal
 from torchtrip.harness.cli.setup import setup_from
+from torchtrip.harness.corpus import version_status
 from torchtrip.harness.corpus.store import Corpus
 from torchtrip.harness.identity.key import digest
 from torchtrip.harness.identity.signature import Symptom
@@ -16,7 +17,7 @@ from torchtrip.harness.triage.describing import publishable, short, stable, stab
 from torchtrip.harness.triage.explaining import Explanation, explain
 from torchtrip.harness.triage.failure import Failure
 from torchtrip.harness.triage.replaying import fails_as_titled, replay
-from torchtrip.harness.triage.reproducing import standalone
+from torchtrip.harness.triage.reproducing import for_a_report
 from torchtrip.harness.workers.interpreters import Interpreters
 from torchtrip.oracles.types.request import Input
 from torchtrip.oracles.types.verdicts import Verdict
@@ -41,11 +42,12 @@ def show(name: str, corpus_folder: Path, **workers: Any) -> int:
                 reason = f"it fails in another way on torch {replayed.build.name}: {result.detail}"
             elif result.verdict is Verdict.FINDING:
                 failure = Failure(Input(source), result)
-                # An older release wrote a longer script.
+                # A person's edit is shown as it is.
                 if digest(source) == entry.generated.get("case"):
-                    source = standalone(executor, failure) or source
-                    failure = Failure(Input(source), result)
-                explanation, environment = explain(executor, failure), replayed.environment
+                    source = for_a_report(executor, failure) or source
+                explanation, environment = explain(executor, failure, source), replayed.environment
+                if not version_status.fails_with_these(entry, replayed.build):
+                    entry = version_status.with_failure(entry, replayed.build, entry.symptom)
                 # The baseline is for the element that is worst here.
                 entry = dataclasses.replace(
                     entry,

@@ -8,7 +8,7 @@ import re
 from dataclasses import dataclass
 
 from torchtrip.harness.identity.signature import Cause, Symptom
-from torchtrip.harness.needs import IN_PLACE, named, operators
+from torchtrip.harness.needs import IN_PLACE, TRY, TYPE, named, operators
 from torchtrip.oracles.types.mismatch import Mismatch
 from torchtrip.oracles.types.paths import Path
 from torchtrip.oracles.types.verdicts import Kind
@@ -135,7 +135,9 @@ def _says_nothing(cause: Cause, calls: tuple[str, ...], mismatch: Mismatch) -> b
     """Every lost write needs an in-place one, and no arithmetic on tensors explains a wrong Python value."""
     is_python = mismatch.expected is not None and mismatch.expected.type != "tensor"
     is_unexplained = not calls and all(named(need).family == "any" for need in cause)
-    return cause == (IN_PLACE,) or (is_python and is_unexplained)
+    # These two only show that some statement has raised.
+    only_catches = not calls and TRY in cause and {*cause} <= {TRY, TYPE}
+    return cause == (IN_PLACE,) or (is_python and is_unexplained) or only_catches
 
 
 def _needs(symptom: Symptom, cause: Cause) -> Cause:

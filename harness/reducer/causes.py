@@ -103,10 +103,10 @@ def _function_name(call: ast.Call) -> str:
     return operator[1] if operator else trees.last_name(call)
 
 
-def without_each(source: str, operators: Iterable[str], recorder: Recorder) -> Iterator[str]:
-    """For each operator that can go, the case with what that operator returned in its place."""
+def without_each(source: str, names: Iterable[str], recorder: Recorder) -> Iterator[str]:
+    """For each need that can go, the case without it. An operator leaves what it returned in its place."""
     start = _program(source, recorder)
-    for name in operators:
+    for name in names:
         derived = map(start.derive, removers.without(start, needs.named(name)))
         if found := next((each for each in derived if each and each.runs and name not in each.needs), None):
             yield found.source

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 
 from torchtrip.harness import privacy
 from torchtrip.harness.corpus import version_status
-from torchtrip.harness.corpus.entry import Entry, Environment
+from torchtrip.harness.corpus.entry import Entry, Environment, Status
 from torchtrip.harness.identity.key import SLIGHTLY
 from torchtrip.harness.reports.text import code_block, code_span, one_line, prose
 from torchtrip.harness.triage.describing import stable
@@ -27,16 +27,18 @@ from torchtrip.oracles.types.verdicts import Kind, Verdict
 _LIMIT = 65_536
 # A side that is this many times nearer to the float64 result is the right one.
 _CLOSER = 10
-_DIFFERS = "With {}, the model below does not give what it gives in eager"
+_DIFFERS = "With {}, the code below gives another result than in eager"
 _LEADS = {
-    Kind.EXCEPTION: "The model below runs in eager, and fails with {}",
-    Kind.MISSING_EXCEPTION: "The model below raises in eager, and does not with {}",
-    Kind.CRASH: "The model below runs in eager, and crashes the process with {}",
-    Kind.HANG: "The model below runs in eager, and hangs with {}",
+    Kind.EXCEPTION: "The code below runs in eager, and fails with {}",
+    Kind.MISSING_EXCEPTION: "The code below raises in eager, and does not with {}",
+    Kind.CRASH: "The code below runs in eager, and crashes the process with {}",
+    Kind.HANG: "The code below runs in eager, and hangs with {}",
 }
 _BESIDE = {Verdict.PASS: "It works with", Verdict.FINDING: "It also fails with"}
 # The script shows which call it is.
 _STEP = re.compile(r"^call \d+( \(run \d+\))?,? ")
+# In lines. Of larger results, the assertion says enough.
+_MOST_PRINTED = 24
 _MACHINE = ("torch", "python", "platform", "cpu")
 
 
@@ -78,20 +80,26 @@ def _paragraphs(
     if part.project:
         advice = f"For https://github.com/{part.project}/issues. Search there first. {form.advice}"
         yield f"<!-- {advice.strip()} -->"
+    if reason := _why_not_to_file(entry):
+        yield f"<!-- {reason} -->"
     yield f"# {prose(entry.title or entry.signature)}"
     yield f"### {form.description}"
     yield _lead(entry)
     if passed := version_status.regressed_after(entry):
         yield f"**This is a regression:** the same script passes on torch {passed}."
     error = entry.mismatch.error if entry.mismatch and entry.kind is not Kind.MISSING_EXCEPTION else None
-    log = explanation.traceback or (error and error.text)
+    log = error and (explanation.traceback or error.text)
+    # The script's own words are what a maintainer will see on running it.
+    output = "" if log else _output(explanation)
     if not log:
-        yield from _results(entry, explanation.exact)
+        yield from _results(entry, explanation.exact, is_printed=bool(output))
     if facts := list(_facts(entry, explanation)):
         yield "\n".join(f"- {fact}" for fact in facts)
     if form.reproducer:
         yield f"### {form.reproducer}"
     yield code_block(source, "python")
+    if output:
+        yield from ("It prints:", code_block(output, "text"))
     if log:
         yield f"### {form.error or 'Error'}"
         yield code_block(stable(log).replace("<case>", "case.py"), "text")
@@ -104,6 +112,27 @@ def _paragraphs(
     known = defaultdict(str, environment or (entry.fails_on[-1] if entry.fails_on else {}))
     for question, answer in form.answers:
         yield from (f"### {question}", one_line(answer.format_map(known)))
+
+
+def _why_not_to_file(entry: Entry) -> str:
+    if entry.upstream:
+        return "It has a report on record, which is linked below. Add to that thread."
+    if entry.status is Status.FIXED:
+        return "It is fixed in a later release, so there is nothing to file."
+    return "It is marked wontfix." if entry.status is Status.WONTFIX else ""
+
+
+def _output(explanation: Explanation) -> str:
+    """Without the frames of the assertion, which say nothing."""
+    _, is_asserted, message = (explanation.traceback or "").rpartition("\nAssertionError")
+    if not is_asserted:
+        return ""
+    lines = explanation.printed.splitlines()
+    # A converter prints its progress too.
+    start = next((at for at, line in enumerate(lines) if line.startswith("eager")), len(lines))
+    printed = lines[start:] if len(lines) - start <= _MOST_PRINTED else []
+    message = re.sub(r"\n+", "\n", message.rstrip(": "))
+    return stable("\n".join((*printed, f"AssertionError{message}"))) if printed or message else ""
 
 
 def _name(entry: Entry) -> str:
@@ -119,13 +148,16 @@ def _lead(entry: Entry) -> str:
         right = "call is" if mismatch.right_runs == 1 else f"{mismatch.right_runs} calls are"
         text += f" With these inputs the first {right} right, and the next is not."
     elif mismatch and mismatch.call:
-        text += " It takes a later call, with other inputs."
+        text += " The first call is right, and a later one with other inputs is not."
     if reference := next(filter(None, (component([name]).reference for name in path.names[:-1])), None):
         return f"{text} Here, eager means {reference}."
     return text
 
 
-def _results(entry: Entry, exact: float | None) -> Iterator[str]:
+def _results(entry: Entry, exact: float | None, is_printed: bool) -> Iterator[str]:
+    remark = _in_float64(entry, exact)
+    if is_printed and not (remark or entry.kind in (Kind.ALIASING, Kind.METADATA)):
+        return
     if not (mismatch := entry.mismatch) or mismatch.audit or mismatch.error:
         yield code_block(_STEP.sub("", entry.detail or entry.signature), "text")
         return
@@ -148,11 +180,16 @@ def _results(entry: Entry, exact: float | None) -> Iterator[str]:
     if worst and worst.absolute and worst.expected == worst.actual:
         shown.append(f"They differ by {worst.absolute:.2g}.")
     yield code_block("\n".join(shown), "text")
-    if worst and exact is not None:
-        if _distance(float(worst.actual), exact) * _CLOSER < _distance(float(worst.expected), exact):
-            yield f"**In float64 that element is {exact:.9g}, so it is eager that is wrong here.**"
-        elif SLIGHTLY in entry.key.how:
-            yield f"In float64 that element is {exact:.9g}."
+    if remark:
+        yield remark
+
+
+def _in_float64(entry: Entry, exact: float | None) -> str:
+    if not (worst := entry.mismatch and entry.mismatch.elements) or exact is None:
+        return ""
+    if _distance(float(worst.actual), exact) * _CLOSER < _distance(float(worst.expected), exact):
+        return f"**In float64 that element is {exact:.9g}, so it is eager that is wrong here.**"
+    return f"In float64 that element is {exact:.9g}." if SLIGHTLY in entry.key.how else ""
 
 
 def _distance(value: float, exact: float) -> float:
@@ -183,10 +220,10 @@ def _facts(entry: Entry, explanation: Explanation) -> Iterator[str]:
         yield f"It goes away when {code_span(parts[-1])} falls back to ATen."
     elif not all(part.lower().removeprefix("aten.").partition(".")[0] in title for part in parts):
         yield f"The fault is in {prose(place(entry.key.culprit))}."
-    if explanation.first_divergence and is_silent:
-        yield f"The first operation that goes wrong is {code_span(explanation.first_divergence)}."
-    if entry.suspects and is_silent:
-        yield f"By coverage, the likeliest places are {listed(map(code_span, entry.suspects))}."
+    # A pattern is wrong as a whole, and a block is no operation.
+    first = explanation.first_divergence
+    if first and is_silent and "pattern" not in parts and "\n" not in first:
+        yield f"The first operation that goes wrong is {code_span(first)}."
     if entry.flaky:
         yield f"It is flaky: it failed in {entry.reproduction_rate:.0%} of fresh processes."
     if entry.needs_cpu:

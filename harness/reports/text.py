@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 # Control characters but newline and tab, the marks that reorder text, and what no encoder takes.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
-_PLAIN_WORD = re.compile(r"\(?(`[^`]+`|[A-Za-z0-9'=-]+)[,.:;)]*")
+_PLAIN_WORD = re.compile(r"""\(?(`[^`]+`|[A-Za-z0-9'"=-]+)[,.:;)]*""")
 
 
 def plain(text: str) -> str:

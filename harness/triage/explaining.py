@@ -34,14 +34,19 @@ class Explanation:
     exact: float | None = None
     # The same case on the paths that do less, or other work, each with its verdict.
     ablation: tuple[tuple[str, Result], ...] = ()
-    # Of the script, for an exception.
+    # What the script prints, and how it ends.
+    printed: str = ""
     traceback: str | None = None
     # Of the last stage of each path in the ablation. Its name is ambiguous: `save` is two stages.
     labels: dict[str, str] = dataclasses.field(default_factory=dict)
 
 
-def explain(executor: Executor, failure: Failure) -> Explanation:
+def explain(executor: Executor, failure: Failure, script: str | None = None) -> Explanation:
+    """`script` is the one that the report shows, if that is not the case itself."""
     case, path = failure.case, failure.path
+    shown = failure.with_source(script or case.source)
+    output = None if failure.result.rank is Rank.CRASH else executor.ask("script_output", shown, path)
+    printed, traceback = output or ("", None)
     exact = executor.ask("in_float64", case, path, mismatch=failure.mismatch)
     neighbours = _neighbours(executor, path)
     return Explanation(
@@ -50,7 +55,8 @@ def explain(executor: Executor, failure: Failure) -> Explanation:
         executor.ask("graph", case, path),
         None if exact is None else float(exact),
         tuple((other, executor.judge(case, other)) for other in neighbours),
-        executor.ask("script_traceback", case, path) if failure.result.kind is Kind.EXCEPTION else None,
+        printed,
+        traceback,
         {other: executor.build.resolve(other)[-1].label for other in neighbours},
     )
 

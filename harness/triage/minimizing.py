@@ -202,6 +202,18 @@ class Minimizer:
         is_simpler = left.operators < operators or (is_stored and left < reducer.size(failure.case.source))
         return found if is_simpler else failure
 
+    def uncaught(self, failure: Failure) -> Failure | None:
+        """The error itself, where the case catches one that eager does not raise, and returns its name."""
+        source = failure.case.source
+        if failure.result.kind not in (Kind.VALUE, Kind.STRUCTURE) or needs.TRY not in reducer.needs(source):
+            return None
+        for bare in reducer.without_each(source, [needs.TRY], self.recorder(failure)):
+            found = self.moved(failure, failure.with_source(bare), failure.path)
+            if found and found.path == failure.path and found.result.kind is Kind.EXCEPTION:
+                # Against a baseline, it must stay a regression.
+                return found if found.result.baseline == failure.result.baseline else None
+        return None
+
     def lowered(self, failure: Failure) -> Failure | None:
         """The failure again, reduced from the plainest rewriting in ATen calls that fails just as it does."""
         if failure.result.kind is Kind.HANG or failure.mismatch.call:

@@ -5,12 +5,13 @@ from __future__ import annotations
 import ast
 import dataclasses
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from torchtrip.harness import syntax
 from torchtrip.harness.case_file import split_main_block
 from torchtrip.harness.identity.signature import normalize
 from torchtrip.harness.reducer import layout, naming, printing, trees
+from torchtrip.harness.reducer.flattening import flat_script
 from torchtrip.harness.triage.failure import Failure
 from torchtrip.harness.triage.minimizing import short_wait
 from torchtrip.harness.workers.executor import Executor
@@ -66,7 +67,23 @@ def _definitions(failure: Failure) -> str:
 
 
 def standalone(executor: Executor, failure: Failure) -> str | None:
-    """A block must fail in the right way, and its control, which converts nothing, must pass."""
+    return next((pair[0] for pair in _scripts(executor, failure) if _tells(executor, failure, *pair)), None)
+
+
+def for_a_report(executor: Executor, failure: Failure) -> str | None:
+    """The flat script that a person would write. torchtrip could not replay it, so no entry holds it."""
+    for script, control in _scripts(executor, failure):
+        if not _tells(executor, failure, script, control):
+            continue
+        # Only torch.compile takes a function, and two interpreters need the file's own command line.
+        forms = () if executor.saver(failure.path) else (failure.path.names == ["compile"], False)
+        flat = {flat_script(script, form): flat_script(control, form) for form in forms}
+        return next((pair[0] for pair in flat.items() if _tells(executor, failure, *pair)), script)
+    return None
+
+
+def _scripts(executor: Executor, failure: Failure) -> Iterator[tuple[str, str]]:
+    """Each with its control, which converts nothing."""
     body, path = _definitions(failure), failure.path
     timeout, crosses = executor.seconds_for(path) + 30, bool(executor.saver(path))
     case = failure.with_source(body)
@@ -75,10 +92,12 @@ def standalone(executor: Executor, failure: Failure) -> str | None:
     )
     for offer in offers or ():
         start = _with_header(body, offer["header"])
-        block, control = start + offer["block"], start + offer["control"]
-        if _run(executor, failure, control) is None and _shows(failure, _run(executor, failure, block)):
-            return str(block)
-    return None
+        yield start + offer["block"], start + offer["control"]
+
+
+def _tells(executor: Executor, failure: Failure, script: str, control: str) -> bool:
+    """A script must fail in the right way, and its control must pass."""
+    return _run(executor, failure, control) is None and _shows(failure, _run(executor, failure, script))
 
 
 def _through_torchtrip(failure: Failure) -> str:

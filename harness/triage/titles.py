@@ -67,7 +67,11 @@ def title(entry: Entry, source: str) -> str:
         conditions = [need for need in cause if not need.is_operator]
         statement = statements.statement(conditions, source, "a matching graph")
     else:
-        is_python = entry.key.culprit[1:] == ("dynamo",) and any(need.family == "py" for need in cause)
+        # A wrong Python value beside any operator at all is not that operator's.
+        is_beside = not _is_tensor(mismatch) and all(need.family == "any" for need in cause)
+        is_python = entry.key.culprit[1:] == ("dynamo",) and (
+            is_beside or any(n.family == "py" for n in cause)
+        )
         statement = statements.statement(cause, source, is_twice=TWICE in entry.key.how, is_python=is_python)
     head = component(entry.key.culprit).name
     if details := [*options, *_mechanism(entry.key.culprit, head, statement)]:
@@ -88,6 +92,10 @@ def title(entry: Entry, source: str) -> str:
             else text
         )
     return text
+
+
+def _is_tensor(mismatch: Mismatch) -> bool:
+    return all(side is None or side.type == "tensor" for side in (mismatch.expected, mismatch.actual))
 
 
 def place(culprit: Sequence[str]) -> str:

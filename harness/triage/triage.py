@@ -188,6 +188,14 @@ def look_up(t: Triage) -> Hit | None:
     return _hit(t, t.identity)
 
 
+def let_it_raise(t: Triage) -> Ending | None:
+    """A message and a traceback say more than the name of a caught error, to a reader and in a key."""
+    if not (raising := t.minimizer.uncaught(t.failure)):
+        return None
+    t.failure = raising
+    return t.run((reduce, stop_if_late, key, look_up))
+
+
 def stop_if_late(t: Triage) -> Ending | None:
     """An experiment that was cut short gives another key than the whole one would."""
     if t.minimizer.finished and not t.minimizer.should_stop():
@@ -289,6 +297,7 @@ CAMPAIGN = (
     stop_if_late,
     key,
     look_up,
+    let_it_raise,
     key_as_aten,
     stop_if_late,
     look_up,

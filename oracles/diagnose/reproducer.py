@@ -193,6 +193,7 @@ class _Writer:
         reference = reference.for_path(path, stages)
         self._reference, self._path, self._mismatch = reference, path, mismatch
         self._case = case = reference.case
+        self._label = "compiled" if stages[-1].gives == "compiled" else stages[-1].name
         self._is_crossing = cross_version
         self._device = next((stage.running.device for stage in stages if stage.running.device), None)
         capture = Conversion(reference, path, stages).start()
@@ -237,9 +238,15 @@ class _Writer:
                 views.append("inputs")
             if self._reference.runs[0].gradients or self._reference.parameters:
                 views.append("gradients")
+            if self._mismatch.phase is Phase.BACKWARD:
+                views.insert(0, "grad")
             for seen in views:
                 yield from (partial(self._failing, schedule, seen) for schedule in schedules)
         else:
+            if kind is Kind.GRADIENT and not is_own:
+                # One try with the backward that people write.
+                calls = [*range(self._mismatch.call or 0), *schedules[0] * (self._mismatch.right_runs + 1)]
+                yield partial(self._differing, calls, _COMPARISONS[0], seen="grad")
             for comparison in (*self._own_tolerance(), *_COMPARISONS):
                 yield from (partial(self._differing, schedule, comparison) for schedule in schedules)
 
@@ -323,6 +330,7 @@ class _Writer:
             draws and f"import random\nrandom.seed({RUN_SEED}{' + count' if len(schedule) > 1 else ''})",
             calling,
             seen == "gradients" and self._backward(moved),
+            seen == "grad" and self._plain_backward(),
         )
         if len(schedule) > 1:
             loop = f"for call in {schedule}:" if varies else f"for _ in range({len(schedule)}):"
@@ -334,6 +342,7 @@ class _Writer:
             "state": "{name: buffer for name, buffer in model.named_buffers() if name in kept}",
             "member": seen == "member" and self._member(str(self._mismatch.where[1])),
             "gradients": "[torch.zeros_like(x) if grad is None else grad for x, grad in zip(leaves, grads)]",
+            "grad": seen == "grad" and self._gradient(),
             "aliases": "[memory.index(address) for address in memory]  # equal where memory is shared",
         }[seen]
         if seen == "aliases":
@@ -357,7 +366,21 @@ class _Writer:
         *modules, last = name.split(".")
         for part in modules:
             owner = f"{owner}.{part}" if part.isidentifier() else f"getattr({owner}, {part!r})"
-        return f"getattr({owner}, {last!r}, None)"
+        # A converted model may lack an attribute, but not a parameter that has a gradient.
+        is_sure = last.isidentifier() and self._mismatch.kind is not Kind.STATE
+        return f"{owner}.{last}" if is_sure else f"getattr({owner}, {last!r}, None)"
+
+    def _plain_backward(self) -> str:
+        is_one = list(self._reference.runs[0].output) == [("output",)]
+        return "output.sum().backward()" if is_one else "sum(y.sum() for y in output).backward()"
+
+    def _gradient(self) -> str:
+        match self._mismatch.where:
+            case ("gradient", "parameter", str(name)):
+                return f"{self._member(name)}.grad"
+            case ("gradient", "input", int(number)):
+                return f"args[{number}].grad"
+        return "output"
 
     def _backward(self, inputs: str) -> str:
         where = self._mismatch.where
@@ -391,9 +414,9 @@ class _Writer:
     def _converted(self, converts: bool) -> str:
         return lines(self._model("model"), converts and self._conversion())
 
-    def _differing(self, schedule: list[int], comparison: str, converts: bool) -> str:
+    def _differing(self, schedule: list[int], comparison: str, converts: bool, seen: str = "") -> str:
         kinds = {Kind.MUTATION: "inputs", Kind.STATE: "state", Kind.GRADIENT: "gradients"}
-        seen = {**kinds, Kind.ALIASING: "aliases"}.get(self._mismatch.kind, "output")
+        seen = seen or {**kinds, Kind.ALIASING: "aliases"}.get(self._mismatch.kind, "output")
         seen = "member" if seen == "state" and self._mismatch.where[:1] in _MEMBERS else seen
         eager, converted = self._run("eager", False), self._run("model", converts)
         if self._case.before_call:
@@ -407,7 +430,7 @@ class _Writer:
             self._model("eager"),
             runs,
             'print("eager:", expected)',
-            f'print("{self._path}:", actual)',
+            f'print("{self._label}:", actual)',
             comparison.format(device=", check_device=False" if self._device else ""),
         )
 
@@ -418,9 +441,9 @@ class _Writer:
         return lines(self._model("eager"), show)
 
     def _failing(self, schedule: list[int], seen: str, converts: bool) -> str:
-        show = f'print("{self._path}:", {self._run("model", converts)})'
+        show = f'print("{self._label}:", {self._run("model", converts)})'
         if self._raises(schedule[-1]):
-            show = _catching(show, self._path)
+            show = _catching(show, self._label)
         steps = [self._eager_outcome(schedule), self._converted(converts)]
         # A device must be started before eager's first backward.
         return self._start(schedule, seen) + lines(*(steps[::-1] if self._device else steps), show)
@@ -429,8 +452,8 @@ class _Writer:
         return self._start(schedule, "output") + lines(
             self._eager_outcome(schedule),
             self._converted(converts),
-            f'try:\n    print("{self._path}:", {self._run("model", converts)})',
-            f'except Exception as error:\n    print("{self._path} raises:", repr(error))',
+            f'try:\n    print("{self._label}:", {self._run("model", converts)})',
+            f'except Exception as error:\n    print("{self._label} raises:", repr(error))',
             'else:\n    raise AssertionError("eager raises, and the converted model does not")',
         )
 

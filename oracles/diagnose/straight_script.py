@@ -23,6 +23,7 @@ _REQUIRES_GRAD = (
     'assert actual == expected, f"requires_grad: {actual}, in eager: {expected}"',
 )
 _DRAWS = 2000
+_OTHER_SIDE = "<path>"
 _MODEL = re.compile(r"(?<![\w.])model\b")
 
 # Given whether it converts the model.
@@ -73,16 +74,17 @@ def bodies(reference: Reference, path: str, mismatch: Mismatch, start: str, inpu
     if is_early:
         yield lambda converts: lines(start, 'print("eager:", model(*args))', again, converts and conversion)
         return
+    label = "compiled" if name == "compiled" else last.name
     loop = f"for _ in range({mismatch.right_runs + 1}):\n    " if mismatch.right_runs else ""
 
     def body(ending: tuple[str, ...], converts: bool) -> str:
         return lines(
             start,
-            ending[0].format("expected", "model(*args)"),
+            ending[0].format("expected", "model(*args)", "eager"),
             converts and conversion,
             again,
-            loop + ending[0].format("actual", call if converts else "model(*args)"),
-            *ending[1:],
+            loop + ending[0].format("actual", call if converts else "model(*args)", label),
+            *(line.replace(_OTHER_SIDE, label) for line in ending[1:]),
         )
 
     for ending in [_drawing(mismatch)] if is_drawn else _endings(mismatch):
@@ -108,12 +110,12 @@ def _named(steps: list[tuple[str, str]]) -> tuple[str, str]:
 
 def _endings(mismatch: Mismatch) -> Iterator[tuple[str, ...]]:
     """Each has the form of a side's statement, and then the lines that compare the two."""
-    shown = 'print("eager:", expected)', 'print("converted:", actual)'
+    shown = 'print("eager:", expected)', f'print("{_OTHER_SIDE}:", actual)'
     close = "torch.testing.assert_close(actual, expected, equal_nan=True)"
     sides = [side.type for side in (mismatch.expected, mismatch.actual) if side]
     match mismatch.kind, mismatch.where:
         case Kind.EXCEPTION, _ if mismatch.phase is not Phase.BACKWARD:
-            yield "{} = {}", *shown
+            yield ('print("{2}:", {1})',)
         case Kind.GRADIENT, ("gradient", "input", int(number)):
             yield f"({{}},) = torch.autograd.grad({{}}.sum(), args[{number}])", *shown, close
         case Kind.MUTATION, ("input", int(number)):
@@ -144,7 +146,7 @@ def _drawing(mismatch: Mismatch) -> tuple[str, ...]:
     return (
         f"{{}} = torch.stack([{{}}{_indices(mismatch.where)} for _ in range({_DRAWS})]).double()",
         'print("eager:", expected.mean(0), "+-", expected.std(0))',
-        'print("converted:", actual.mean(0), "+-", actual.std(0))',
+        f'print("{_OTHER_SIDE}:", actual.mean(0), "+-", actual.std(0))',
         "noise = 0.2 * expected.std(0).max().item()  # six standard errors",
         "torch.testing.assert_close(actual.mean(0), expected.mean(0), rtol=0, atol=noise)",
         "torch.testing.assert_close(actual.std(0), expected.std(0), rtol=0, atol=noise)",

@@ -7,6 +7,7 @@ import dataclasses
 import functools
 import gc
 import importlib.metadata
+import io
 import os
 import platform
 import re
@@ -371,13 +372,16 @@ def run_script(request: Request, arguments: list[str]) -> Error | None:
     return None if error is None else error_text.describe(error)
 
 
-def script_traceback(request: Request) -> str | None:
-    """After the last errors that the script logged, since a runtime may raise only a number."""
-    with error_text.standard_error() as written:
+def script_output(request: Request) -> tuple[str, str] | None:
+    """What a failing script prints, and its traceback.
+
+    That follows the last errors that it logged, since a runtime may raise only a number.
+    """
+    with error_text.standard_error() as written, contextlib.redirect_stdout(io.StringIO()) as printed:
         if not isinstance(error := _error_of_script(request, []), Exception):
             return None
         logged = re.findall(r"(?im)^(?!.*warn).*(?:\berror:|check failed).*\n", written())
-    return "".join(logged[-_MOST_LOGGED:]) + error_text.last_frames(error)
+    return printed.getvalue(), "".join(logged[-_MOST_LOGGED:]) + error_text.last_frames(error)
 
 
 def _error_of_script(request: Request, arguments: list[str]) -> BaseException | None:

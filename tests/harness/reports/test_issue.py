@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from torchtrip.harness.corpus.entry import Status
 from torchtrip.harness.reports import overview, shortlist
 from torchtrip.harness.reports.issue import issue_text
 from torchtrip.harness.reports.run import ranked
@@ -13,11 +14,12 @@ from torchtrip.harness.reports.text import prose
 from torchtrip.harness.triage.explaining import Explanation, explain
 from torchtrip.harness.triage.failure import Failure
 from torchtrip.oracles.types import words
-from torchtrip.oracles.types.mismatch import Elements, Mismatch, Phase
+from torchtrip.oracles.types.mismatch import Elements, Error, Mismatch, Phase
 from torchtrip.oracles.types.request import Input
 from torchtrip.oracles.types.verdicts import Kind, Rank
 
 WRONG = Mismatch(Kind.VALUE, "export+export", Phase.CALL, 0, ("output",))
+RAISED = Mismatch(Kind.EXCEPTION, "trace", Phase.CALL, 0, error=Error("RuntimeError", "mat1"))
 NEW, OLD = ({"torch": "2.16.0", "onnxruntime": "1.32.0"},), ({"torch": "2.9.0"},)
 
 
@@ -125,6 +127,7 @@ def test_a_bug_that_an_older_release_lacks_is_called_a_regression(entry, fails_o
         ("Inductor (dynamic=true): `x * 2` of int8 hangs", "Inductor (dynamic=true): `x * 2` of int8 hangs"),
         ("torch.export(strict=True): a (_b, c_) d", "`torch.export(strict=True)`: a (`_b`, `c_`) d"),
         ("<b>@me</b> #1 [a](b) www.a.b *", "`<b>@me</b>` `#1` `[a](b)` `www.a.b` `*`"),
+        ('fails with "no such dim"', 'fails with "no such dim"'),
         ("a` <b> `c`d", "`` a` `` `<b>` `` `c`d ``"),
     ],
 )
@@ -172,8 +175,8 @@ def test_the_environment_has_the_machine_and_the_packages_of_the_path(entry):
 
 def test_an_exception_has_the_traceback_of_its_script(executor, entry):
     script = "import torch\ntorch.nn.Linear(2, 2)(torch.ones(3))\n"
-    log = executor.ask("script_traceback", Input(script), "trace")
-    text = issue_text(entry(), script, Explanation(traceback=log))
+    _, log = executor.ask("script_output", Input(script), "trace")
+    text = issue_text(entry(mismatch=RAISED), script, Explanation(traceback=log))
     assert 'File "torch/nn/modules/linear.py"' in text and "RuntimeError: mat1" in text
     assert "runpy" not in text and "services.py" not in text
 
@@ -181,5 +184,21 @@ def test_an_exception_has_the_traceback_of_its_script(executor, entry):
 def test_a_traceback_follows_the_errors_that_were_logged(executor):
     logged = b"loading\nWarning: no error: here\nkernel.cpp:7 Check failed (dense)\n"
     script = f"import os\nos.write(2, {logged})\nraise RuntimeError('0x12')\n"
-    log = executor.ask("script_traceback", Input(script), "trace")
+    _, log = executor.ask("script_output", Input(script), "trace")
     assert log.startswith("kernel.cpp:7 Check failed (dense)\nTraceback") and log.endswith("0x12")
+
+
+def test_a_wrong_result_is_shown_as_its_script_prints_it(executor, entry):
+    script = "print('converting')\nprint('eager:', 1)\nprint('trace:', 2)\nassert 1 == 2, 'not close'\n"
+    printed, traceback = executor.ask("script_output", Input(script), "trace")
+    text = issue_text(entry(mismatch=WRONG), script, Explanation(printed=printed, traceback=traceback))
+    assert "```text\neager: 1\ntrace: 2\nAssertionError: not close\n```" in text and "converted:" not in text
+
+
+@pytest.mark.parametrize(
+    ("fields", "advice"),
+    [({"upstream": "report 1"}, "Add to that thread"), ({"status": Status.FIXED}, "nothing to file")],
+)
+def test_it_says_first_when_no_new_issue_is_due(entry, fields, advice):
+    assert advice in issue_text(entry(**fields), "").partition("\n# ")[0]
+    assert advice not in issue_text(entry(), "")

@@ -153,7 +153,12 @@ def test_an_added_file_is_reduced_deduplicated_and_explained(torchtrip, cases):
     assert (entry.origin, entry.path) == ("added", "script+freeze")
     assert reducer.size(corpus.source(entry)).operators == 2
     text = torchtrip("show", entry.id).out
-    assert "Describe the bug" in text and corpus.source(entry).strip() in text and "report 1" in text
+    assert (
+        "Describe the bug" in text
+        and "torch.jit.freeze(" in text
+        and "get_inputs" not in text
+        and "report 1" in text
+    )
     assert "`_jit_pass_fold_frozen_linear_bn`" in text
     assert "first operation" not in text
     before, after = text.split("graph before")[1].split("graph after")

@@ -133,3 +133,18 @@ def test_a_usual_value_is_written_unless_it_meets_another_bug(fake, triage, meet
     fake.bugs += [Bug(("logit",), when=lambda request: "eps=" in request.input.source)]
     found = triage(program("logit").replace("logit()", "logit(eps=0.25)"))
     assert ("eps=1e-05" in found.source) is not meets_another
+
+
+@pytest.mark.parametrize(("raises", "kind"), [("torch.jit.is_tracing()", "exception"), ("True", None)])
+def test_a_caught_error_is_let_out_only_if_eager_has_none(executor, model, raises, kind):
+    body = f"""
+    try:
+        if {raises}:
+            raise ValueError("no kernel")
+        y = x + 1
+    except ValueError:
+        y = x + 2 + float(torch.jit.is_tracing())
+    return y
+    """
+    raising = Minimizer(executor).uncaught(Failure.of(executor, Input(model(body)), "trace"))
+    assert (raising and raising.result.kind) == kind

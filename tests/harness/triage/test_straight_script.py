@@ -3,7 +3,7 @@
 import pytest
 
 from torchtrip.harness.triage.failure import Failure
-from torchtrip.harness.triage.reproducing import as_a_person_writes, standalone
+from torchtrip.harness.triage.reproducing import as_a_person_writes, for_a_report, standalone
 from torchtrip.oracles.types.mismatch import Mismatch, Phase
 from torchtrip.oracles.types.request import Input, Request
 from torchtrip.oracles.types.verdicts import Kind
@@ -43,6 +43,29 @@ COMPILING = "torch.compiler.is_compiling()"
 def test_it_shows_what_differs_with_no_helper(executor, model, body, shown):
     script = standalone(executor, Failure.of(executor, Input(model(body)), "compile:backend=eager"))
     assert shown in script and "def run(" not in script
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("mark", "is_function"), [("1", True), ("x.new_ones(()) * self.training + 1", False)]
+)
+def test_a_report_has_a_flat_script_that_fails(executor, model, mark, is_function):
+    path = "compile:backend=eager"
+    script = for_a_report(
+        executor, Failure.of(executor, Input(model(f"return x + {COMPILING} * ({mark})")), path)
+    )
+    assert "__main__" not in script and ("def f(x)" in script) is is_function
+    assert "not close" in executor.ask("script_output", Input(script), path)[1]
+
+
+@pytest.mark.slow
+def test_a_gradient_is_shown_by_an_ordinary_backward(executor, model):
+    body = f"return x, x.detach() + x * 0 if {COMPILING} else x + 0"
+    failure = Failure.of(
+        executor, Input(model(body, "torch.ones(2, requires_grad=True)")), "compile:backend=eager"
+    )
+    script = standalone(executor, failure)
+    assert ".backward()" in script and "pytree" not in script
 
 
 def test_inputs_are_named_as_torch_names_them(executor):
