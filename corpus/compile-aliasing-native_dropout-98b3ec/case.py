@@ -4,7 +4,7 @@ import torch
 class Model(torch.nn.Module):
     def forward(self, x):
         a = x.clone()
-        b, c = torch.native_dropout(a, 2.0, False)
+        b, c = torch.native_dropout(a, 0.5, False)
         return (a, b)
 
 

@@ -3,11 +3,11 @@ import torch
 
 class Model(torch.nn.Module):
     def forward(self, x):
-        return torch.ops.aten.upsample_linear1d(x, [2], False, scales=2.0)
+        return torch.ops.aten.upsample_linear1d(x, [6], False, scales=1.7)
 
 
 def get_inputs():
-    return [torch.randn(1, 3, 3)]
+    return [torch.randn(2, 2, 4)]
 
 
 if __name__ == "__main__":

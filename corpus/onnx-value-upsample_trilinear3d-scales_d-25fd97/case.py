@@ -3,11 +3,11 @@ import torch
 
 class Model(torch.nn.Module):
     def forward(self, x):
-        return torch.ops.aten.upsample_trilinear3d(x, [6, 6, 6], False, scales_d=2.0)
+        return torch.ops.aten.upsample_trilinear3d(x, [6, 6, 6], False, scales_d=1.7)
 
 
 def get_inputs():
-    return [torch.randn(2, 2, 2, 2, 2)]
+    return [torch.randn(1, 1, 4, 4, 4)]
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ _LONGEST_QUOTE = 60
 _DRAWN = re.compile(r"[1-9]\.?\d\.?\d|\d, -?\d+, -?\d")
 # A mode, a switch, a dtype, a write or a negative width in a call is most likely its trigger.
 _CHOICE = re.compile(r"'\w+'|\b(True|False)\b|=torch\.|\w_\(|pad.*-\d| [-+*/&|^%]+= ")
+_DECOY = re.compile(r"x \+ (1|y)|torch\.zeros\([\d(), ]+\)")
 _SETTINGS = {needs.REQUIRES_GRAD, *needs.SETTINGS.values()}
 # What the quoted code of `forward` does not show.
 _UNSEEN = {*_SETTINGS, needs.ALIASED_INPUTS, needs.KEYWORD_CALL, needs.BEFORE_CALL, needs.TRY}
@@ -205,7 +206,29 @@ def _code(tree: ast.Module) -> str | None:
 
 def _is_decoy(part: ast.expr, returned: Sequence[ast.expr]) -> bool:
     """A case of plain Python has one operator beside it, so that there is a graph."""
-    return len(returned) > 1 and part is returned[0] and ast.unparse(part) in ("x + 1", "x + y")
+    decoys = [each for each in returned if _DECOY.fullmatch(ast.unparse(each))]
+    return len(returned) > 1 and [part] == decoys[:1]
+
+
+def other_arguments(source: str, call: int) -> str:
+    """How a later call differs from the first, as in "another size". Empty where that is not plain to see."""
+    calls = layout.calls(trees.parse(source)) or []
+    if call >= len(calls) or len(calls[0].values) != len(calls[call].values):
+        return ""
+    pairs = zip(calls[0].values, calls[call].values, strict=True)
+    changes = {_change(first, later) for first, later in pairs if ast.dump(first) != ast.dump(later)}
+    return f"another {listed(sorted(changes))}" if changes and all(changes) else ""
+
+
+def _change(first: ast.expr, later: ast.expr) -> str:
+    kinds = {type(trees.number(each)) for each in (first, later)}
+    if kinds in ({int}, {float}):
+        return kinds.pop().__name__
+    if not (isinstance(first, ast.Call) and isinstance(later, ast.Call)):
+        return ""
+    has_same_options = [*map(ast.dump, first.keywords)] == [*map(ast.dump, later.keywords)]
+    is_drawn = trees.callee(first) == trees.callee(later) == "torch.randn"
+    return "size" if is_drawn and has_same_options else ""
 
 
 def can_quote(text: str, longest: int = _LONGEST_QUOTE) -> bool:

@@ -77,9 +77,9 @@ def title(entry: Entry, source: str) -> str:
     if details := [*options, *_mechanism(entry.key.culprit, head, statement)]:
         head += f" ({', '.join(details)})"
     if mismatch.audit:
-        return f"{head}: for {statement.rstrip(',')}, {mismatch.audit.summary}{_later(mismatch)}"
+        return f"{head}: for {statement.rstrip(',')}, {mismatch.audit.summary}{_later(mismatch, source)}"
     outcome, where, eager = _outcome(entry, mismatch).partition(", where eager")
-    text = f"{head}: {statement} {outcome}{_condition(entry, mismatch)}{where}{eager}"
+    text = f"{head}: {statement} {outcome}{_condition(entry, mismatch, source)}{where}{eager}"
     error = mismatch.error if mismatch.kind is Kind.EXCEPTION else None
     if error and not _ill_typed(error) and (said := _opening(error.headline.partition("from user code")[0])):
         return f"{text}: {said}"
@@ -213,12 +213,16 @@ def _is_steady(message: str) -> bool:
     return statements.can_quote(message) and not any(map(str.isdigit, message))
 
 
-def _later(mismatch: Mismatch) -> str:
-    return " when the call is repeated" if mismatch.right_runs else " on a later call" * bool(mismatch.call)
+def _later(mismatch: Mismatch, source: str) -> str:
+    if mismatch.right_runs or not mismatch.call:
+        return " when the call is repeated" if mismatch.right_runs else ""
+    other = statements.other_arguments(source, mismatch.call)
+    return f" on a later call with {other}" if other else " on a later call"
 
 
-def _condition(entry: Entry, mismatch: Mismatch) -> str:
-    return _later(mismatch) or " for some inputs" * (RARE_VALUES in entry.key.how and not _special(mismatch))
+def _condition(entry: Entry, mismatch: Mismatch, source: str) -> str:
+    is_rare = RARE_VALUES in entry.key.how and not _special(mismatch)
+    return _later(mismatch, source) or (" for some inputs" if is_rare else "")
 
 
 def _with_article(noun: str) -> str:

@@ -63,13 +63,28 @@ _CHECKS: dict[str, Callable[[Arguments], bool]] = {
     "batch_norm": _has_statistics_of_another_rank,
     "dropout": lambda given: not 0 <= (given.get("p") or 0) <= 1,
     "unsafe_masked_index": _indexes_outside,
+    "softmax_backward": lambda given: bool(given["input_dtype"] != given["grad_output"].dtype),
 }
+
+
+def _forward_refuses(name: str, given: Arguments) -> bool:
+    """A backward trusts that its forward has taken the same arguments."""
+    forward: Any = getattr(torch.ops.aten, name.removesuffix("_backward"), None)
+    if not (wanted := dispatch.argument_names(forward)) or not wanted <= {*given}:
+        return False
+    try:
+        forward(**{each: given[each] for each in wanted})
+    except RuntimeError:
+        return True
+    return False
 
 
 def is_among(calls: Iterable[Call]) -> bool:
     """Whether one of these calls of ATen operators breaks its contract."""
     for func, args, kwargs in calls:
-        checks = [check for name, check in _CHECKS.items() if name in str(func)]
+        name = dispatch.operator_name(func)
+        checks = [check for part, check in _CHECKS.items() if part in name]
+        checks += [functools.partial(_forward_refuses, name)] * name.endswith("_backward")
         if any(check(dispatch.named_arguments(func, args, kwargs)) for check in checks):
             return True
     return False
@@ -81,20 +96,6 @@ def _is_internal(name: str) -> bool:
     plain = re.sub(r"^(linalg|special|fft)_|^_foreach_|(?<=[^_])_$", "", name)
     is_documented = any(getattr(home, plain).__doc__ for home in _PUBLIC if hasattr(home, plain))
     return not (is_documented or name.startswith("__")) and hasattr(torch.ops.aten, name)
-
-
-def _forward_refuses(func: Any, args: Any, kwargs: Any) -> bool:
-    """A backward trusts that its forward has taken the same arguments."""
-    name, given = dispatch.operator_name(func), dispatch.named_arguments(func, args, kwargs)
-    forward: Any = getattr(torch.ops.aten, name.removesuffix("_backward"), None)
-    wanted = dispatch.argument_names(forward)
-    if not (name.endswith("_backward") and wanted and wanted <= {*given}):
-        return False
-    try:
-        forward(**{each: given[each] for each in wanted})
-    except RuntimeError:
-        return True
-    return False
 
 
 def _has_other_gates(name: str, args: Any) -> bool:
@@ -109,13 +110,8 @@ class _IllFormed(BaseException):
 
 
 class _Contracts(dispatch.TorchDispatchMode):
-    def __init__(self, is_internal: bool) -> None:
-        super().__init__()
-        self._is_internal = is_internal
-
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        call = func, args, kwargs or {}
-        if is_among([call]) or (self._is_internal and _forward_refuses(*call)):
+        if is_among([(func, args, kwargs or {})]):
             raise _IllFormed
         return func(*args, **(kwargs or {}))
 
@@ -126,7 +122,7 @@ class _OwnCalls(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = getattr(func, "__name__", "").partition(".")[0], kwargs or {}
         if not _is_internal(name):
-            with _Contracts(False) if re.search("|".join(_CHECKS), name) else contextlib.nullcontext():
+            with _Contracts() if re.search("|".join(_CHECKS), name) else contextlib.nullcontext():
                 return func(*args, **kwargs)
         # torch's rule for the shapes has the checks that its kernel leaves out.
         try:
@@ -135,7 +131,7 @@ class _OwnCalls(TorchFunctionMode):
             raise _IllFormed from error
         if _has_other_gates(name, args):
             raise _IllFormed
-        with _Contracts(True):
+        with _Contracts():
             result = func(*args, **kwargs)
         if promised is not NotImplemented and _forms(promised) != _forms(result):
             raise _IllFormed

@@ -214,3 +214,17 @@ def test_a_pattern_stands_for_its_many_operators():
     culprit = ("compile", "inductor", "pattern", "fuse.attention")
     text = titled(("data:bool", "div", "matmul", "softmax", "transpose"), path="compile", culprit=culprit)
     assert text == "Inductor (pattern `fuse.attention`): a matching graph with bool returns wrong values"
+
+
+@pytest.mark.parametrize(
+    ("later", "ending"),
+    [
+        ("torch.randn(3), 2", " with another size"),
+        ("torch.randn(2), -4", " with another int"),
+        ("torch.randn(3, dtype=torch.half), 2", ""),
+        ("torch.randn(2), 2", ""),
+    ],
+)
+def test_it_says_what_a_later_call_changes(later, ending):
+    source = f"def get_calls():\n    return [((torch.randn(2), 2), {{}}), (({later}), {{}})]"
+    assert titled(("pow",), dataclasses.replace(WRONG, call=1), source).endswith(f"on a later call{ending}")
