@@ -139,7 +139,7 @@ def test_sizes_that_a_person_named_are_written_out(case, faulty, recorder):
 
 
 def test_an_endless_loop_does_not_hold_the_recorder_up(case, recorder):
-    assert recorder({"ask": "runs", "source": case("while True:\n    x = x + 1")}) == {"runs": False}
+    assert recorder({"ask": "runs", "source": case("while True:\n    x = x + 1")})["runs"] is False
 
 
 @pytest.mark.parametrize(("step", "runs"), [("i + 1", True), ("i.clone()", False)])

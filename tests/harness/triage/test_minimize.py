@@ -35,7 +35,7 @@ def test_it_writes_a_small_file_beside_the_input_that_fails_under_plain_python(t
     result = Path("m.min2.py").read_text()
     assert "**" in result and "sin" not in result and "torchtrip" not in result
     plain = subprocess.run([sys.executable, "m.min2.py"], capture_output=True, text=True)
-    assert plain.returncode == 1 and "eager:" in plain.stdout and "converted:" in plain.stdout
+    assert plain.returncode == 1 and "eager:" in plain.stdout and "script:" in plain.stdout
 
 
 @pytest.mark.slow
