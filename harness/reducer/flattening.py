@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import re
 import sys
 
@@ -12,6 +13,7 @@ _ARGUMENTS = {"args", "kwargs"}
 _TAKING_INPUTS = re.compile(
     r"args = (?:tuple\()?get_inputs\(\)\)?|args, kwargs = get_calls\(\)\[(?P<call>\d+)\]"
 )
+_UNWRAPPING = "getattr(model, '_orig_mod', model)"
 _COMMENT = re.compile(r"(?m)^ *([^#\n]+?)(  # [^\"'\n]+)$")
 
 
@@ -19,7 +21,7 @@ def flat_script(source: str, as_function: bool) -> str:
     """With `as_function`, a module that has no state becomes a plain function."""
     tree = trees.parse(source)
     tree = trees.edit(tree, {line: _unguarded(line) for line in tree.body if layout.is_main_block(line)})
-    for step in (_without_idle_hook, _unrolled, _with_inputs_in_place, _one_name_a_line):
+    for step in (_with_plain_hook, _with_named_errors, _unrolled, _with_inputs_in_place, _one_name_a_line):
         tree = _reparsed(step(tree))
     if as_function:
         tree = _reparsed(_as_function(tree))
@@ -41,14 +43,29 @@ def _unguarded(block: ast.stmt) -> list[ast.stmt]:
     return [line for line in block.body if "sys.argv[1:] != ['child']" not in ast.unparse(line)]
 
 
-def _without_idle_hook(tree: ast.Module) -> ast.Module:
+def _with_plain_hook(tree: ast.Module) -> ast.Module:
     """An empty `before_call` only tells torchtrip to give each side its own globals."""
-    hook = layout.hook(tree)
-    if not (hook and isinstance(hook.body[0], ast.Pass)):
+    if not (hook := layout.hook(tree)):
         return tree
-    idle = ("before_call(", "torch.set_grad_enabled(True)")
-    calls = (line for line in trees.every(ast.Expr, tree) if ast.unparse(line).startswith(idle))
-    return trees.edit(tree, dict.fromkeys((hook, *calls)))
+    is_empty = isinstance(hook.body[0], ast.Pass)
+    idle = ["before_call("] * is_empty + ["torch.set_grad_enabled(True)"] * ("grad" not in ast.unparse(hook))
+    gone = [line for line in trees.every(ast.Expr, tree) if ast.unparse(line).startswith(tuple(idle))]
+    # A compiled module passes on what is read and set.
+    inner = (call for call in trees.every(ast.Call, tree) if ast.unparse(call) == _UNWRAPPING)
+    edits = dict.fromkeys([*gone, *[hook] * is_empty])
+    return trees.edit(tree, {**dict.fromkeys(inner, trees.name("model")), **edits})
+
+
+def _with_named_errors(tree: ast.Module) -> ast.Module:
+    """A handler that gives the name of one error must not give it for any other."""
+
+    def rule(node: ast.AST) -> ast.AST | None:
+        match node:
+            case ast.ExceptHandler(ast.Name("Exception"), _, [ast.Assign(_, ast.Constant(str(name)))]):
+                return trees.changed(node, type=trees.name(name)) if name in vars(builtins) else None
+        return None
+
+    return trees.rewrite(tree, rule)
 
 
 def _unrolled(tree: ast.Module) -> ast.Module:
@@ -195,6 +212,8 @@ def _without_unread(tree: ast.Module) -> ast.Module:
                 return name in others
             case ast.Import([ast.alias(name, other)]) if other or name in sys.stdlib_module_names:
                 return (other or name) in others
+            case ast.Import([ast.alias(name)]) if name.startswith("torch."):
+                return ast.unparse(tree).count(name) > 1
         return True
 
     return trees.changed(tree, body=list(filter(is_read, tree.body)))

@@ -28,6 +28,7 @@ _LIMIT = 65_536
 # A side that is this many times nearer to the float64 result is the right one.
 _CLOSER = 10
 _DIFFERS = "With {}, the code below gives another result than in eager"
+_AUDITED = "The code below shows this fault of {}"
 _LEADS = {
     Kind.EXCEPTION: "The code below runs in eager, and fails with {}",
     Kind.MISSING_EXCEPTION: "The code below raises in eager, and does not with {}",
@@ -143,12 +144,11 @@ def _lead(entry: Entry) -> str:
     path, mismatch = paths.Path(entry.path), entry.mismatch
     settings = [setting for part in path.parts for setting in part.settings]
     name = prose(_name(entry)) + f" ({', '.join(map(code_span, settings))})" * bool(settings)
-    text = f"{_LEADS.get(entry.kind, _DIFFERS).format(name)}."
+    text = f"{(_AUDITED if mismatch and mismatch.audit else _LEADS.get(entry.kind, _DIFFERS)).format(name)}."
     if mismatch and mismatch.right_runs:
-        right = "call is" if mismatch.right_runs == 1 else f"{mismatch.right_runs} calls are"
-        text += f" With these inputs the first {right} right, and the next is not."
+        text += f" It takes {mismatch.right_runs + 1} calls with the same inputs."
     elif mismatch and mismatch.call:
-        text += " The first call is right, and a later one with other inputs is not."
+        text += " The first call is right, and a later one is not."
     if reference := next(filter(None, (component([name]).reference for name in path.names[:-1])), None):
         return f"{text} Here, eager means {reference}."
     return text

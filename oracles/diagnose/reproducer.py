@@ -246,7 +246,8 @@ class _Writer:
             if kind is Kind.GRADIENT and not is_own:
                 # One try with the backward that people write.
                 calls = [*range(self._mismatch.call or 0), *schedules[0] * (self._mismatch.right_runs + 1)]
-                yield partial(self._differing, calls, _COMPARISONS[0], seen="grad")
+                close = straight_script.comparison(self._mismatch, bool(self._device))[1]
+                yield partial(self._differing, calls, close, seen="grad")
             for comparison in (*self._own_tolerance(), *_COMPARISONS):
                 yield from (partial(self._differing, schedule, comparison) for schedule in schedules)
 
@@ -429,6 +430,7 @@ class _Writer:
         return self._start(schedule, seen) + lines(
             self._model("eager"),
             runs,
+            straight_script.comparison(self._mismatch)[0],
             'print("eager:", expected)',
             f'print("{self._label}:", actual)',
             comparison.format(device=", check_device=False" if self._device else ""),

@@ -23,6 +23,7 @@ _REQUIRES_GRAD = (
     'assert actual == expected, f"requires_grad: {actual}, in eager: {expected}"',
 )
 _DRAWS = 2000
+_LOOSEST_TOLERANCE = 1e-4
 _OTHER_SIDE = "<path>"
 _MODEL = re.compile(r"(?<![\w.])model\b")
 
@@ -35,14 +36,16 @@ def bodies(reference: Reference, path: str, mismatch: Mismatch, start: str, inpu
     *earlier, last = registry.resolve(path)
     usual, run = last.diagnosis.usual, reference.first_runs[0]
     is_drawn = bool(mismatch.audit) and mismatch.kind is Kind.VALUE and mismatch.where[:1] == ("output",)
-    if mismatch.call or (mismatch.audit and not is_drawn) or run.error or reference.stateful:
+    if mismatch.call or (mismatch.audit and not is_drawn) or run.error:
+        return
+    # A stage that records the model runs it, and so moves its state.
+    if reference.stateful and (earlier or is_drawn or not (last.running.device or last.gives == "compiled")):
         return
     if any(stage.running.replaces_eager for stage in (*earlier, last)):
         return
     # A copy from a device shares no memory, whatever the backend did.
     is_copied = any(stage.running.device for stage in (*earlier, last))
-    is_one_tensor = [isinstance(node, torch.Tensor) for node in run.output.values()] == [True]
-    if is_copied and not (usual and is_one_tensor and mismatch.kind in (*_COMPARED, Kind.EXCEPTION)):
+    if is_copied and not (usual and mismatch.kind in (*_COMPARED, Kind.EXCEPTION, Kind.STATE)):
         return
     writes = _writes_to_inputs(reference)
     if writes and (is_copied or is_drawn or mismatch.right_runs):
@@ -70,7 +73,9 @@ def bodies(reference: Reference, path: str, mismatch: Mismatch, start: str, inpu
         if any(not isinstance(step, int) for key in run.output for step in key[1:]):
             return
         call += "[-1]" if len(run.output) == 1 else f"[-{len(outputs)}:]"
-    start, again = lines(start, inputs), writes and inputs
+    anew, start, again = reference.stateful and start, lines(start, inputs), writes and inputs
+    if mismatch.right_runs and reference.stateful:
+        return
     if is_early:
         yield lambda converts: lines(start, 'print("eager:", model(*args))', again, converts and conversion)
         return
@@ -81,13 +86,14 @@ def bodies(reference: Reference, path: str, mismatch: Mismatch, start: str, inpu
         return lines(
             start,
             ending[0].format("expected", "model(*args)", "eager"),
+            anew,
             converts and conversion,
             again,
             loop + ending[0].format("actual", call if converts else "model(*args)", label),
             *(line.replace(_OTHER_SIDE, label) for line in ending[1:]),
         )
 
-    for ending in [_drawing(mismatch)] if is_drawn else _endings(mismatch):
+    for ending in [_drawing(mismatch)] if is_drawn else _endings(mismatch, is_copied):
         yield partial(body, ending)
     if mismatch.kind is Kind.GRADIENT:
         yield partial(body, _REQUIRES_GRAD)
@@ -108,10 +114,21 @@ def _named(steps: list[tuple[str, str]]) -> tuple[str, str]:
     return lines(*renamed), name
 
 
-def _endings(mismatch: Mismatch) -> Iterator[tuple[str, ...]]:
+def comparison(mismatch: Mismatch, is_copied: bool = False) -> tuple[str, str]:
+    """A line to run before the results are printed, and an assertion that is strict enough for this error."""
+    options, worst = ", check_device=False" * is_copied, mismatch.elements
+    # assert_close would let it pass, and four digits would hide it.
+    is_small = worst and worst.absolute is not None and worst.absolute < _LOOSEST_TOLERANCE
+    if worst and is_small:
+        options += f", rtol={min((worst.relative or 1) / 2, 1e-6):.0e}, atol=0"
+    digits = "torch.set_printoptions(precision=10)" if is_small else ""
+    return digits, f"torch.testing.assert_close(actual, expected, equal_nan=True{options})"
+
+
+def _endings(mismatch: Mismatch, is_copied: bool) -> Iterator[tuple[str, ...]]:
     """Each has the form of a side's statement, and then the lines that compare the two."""
-    shown = 'print("eager:", expected)', f'print("{_OTHER_SIDE}:", actual)'
-    close = "torch.testing.assert_close(actual, expected, equal_nan=True)"
+    digits, close = comparison(mismatch, is_copied)
+    shown = digits, 'print("eager:", expected)', f'print("{_OTHER_SIDE}:", actual)'
     sides = [side.type for side in (mismatch.expected, mismatch.actual) if side]
     match mismatch.kind, mismatch.where:
         case Kind.EXCEPTION, _ if mismatch.phase is not Phase.BACKWARD:
@@ -120,6 +137,8 @@ def _endings(mismatch: Mismatch) -> Iterator[tuple[str, ...]]:
             yield f"({{}},) = torch.autograd.grad({{}}.sum(), args[{number}])", *shown, close
         case Kind.MUTATION, ("input", int(number)):
             yield f"{{1}}\n{{0}} = args[{number}]", *shown, close
+        case Kind.STATE, ("buffer", str(name)) if all(map(str.isidentifier, name.split("."))):
+            yield f"{{1}}\n{{0}} = model.{name}", *shown, close
         case Kind.ALIASING, _ if _sharing(mismatch, "actual"):
             yield (
                 "{} = {}",
@@ -131,8 +150,10 @@ def _endings(mismatch: Mismatch) -> Iterator[tuple[str, ...]]:
             if kind in _COMPARED and set(sides) <= {"tensor"}:
                 yield "{} = {}", *shown, close
             part = "{}" + _indices(mismatch.where)
-            if "iterator" in sides:
-                part = f"list({part})"
+            if "iterator" in sides and "str" in sides:
+                # The text is the name of an error that the case has caught.
+                yield f"{{}} = {part}", *shown, "assert isinstance(actual, str) == isinstance(expected, str)"
+            part = f"list({part})" if "iterator" in sides else part
             # Other outputs may be of kinds that assert_close refuses.
             is_close = set(sides) == {"tensor"} and kind in _COMPARED
             yield f"{{}} = {part}", *shown, close if is_close else "assert repr(actual) == repr(expected)"

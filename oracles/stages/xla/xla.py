@@ -132,7 +132,7 @@ STAGE = family.stage(
     setup_code=_SETUP,
     code=_code,
     device="xla",
-    usual=Usual({"runner_code": ""}, 'model(*(x.to("xla") for x in args)).cpu()'),
+    usual=Usual({"runner_code": ""}, 'model(*(x.to("xla") for x in args))'),
     probe=internals.why_no_xla,
     packages="torch_xla=={torch}",
     other_packages="setuptools",

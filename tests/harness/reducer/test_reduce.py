@@ -145,7 +145,7 @@ def test_an_endless_loop_does_not_hold_the_recorder_up(case, recorder):
 @pytest.mark.parametrize(("step", "runs"), [("i + 1", True), ("i.clone()", False)])
 def test_nor_does_an_endless_while_loop_operator(case, recorder, step, runs):
     body = f"return torch.while_loop(lambda i: i < 3, lambda i: ({step},), (torch.tensor(0),))"
-    assert recorder({"ask": "runs", "source": case(body)}) == {"runs": runs}
+    assert recorder({"ask": "runs", "source": case(body)})["runs"] is runs
 
 
 def test_an_update_of_a_buffer_does_not_become_another_kind_of_write(case, recorder):

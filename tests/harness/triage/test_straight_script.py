@@ -36,6 +36,8 @@ COMPILING = "torch.compiler.is_compiling()"
     [
         (f"return x + 1, [1] if {COMPILING} else 'a'", "repr(actual) == repr(expected)"),
         (f"return x + 1, iter([1, 2] if {COMPILING} else [1])", "list(compiled(*args)[1])"),
+        (f"return (x * 0 + 1e-9) * (1 + {COMPILING})", "precision=10"),
+        (f"return x + 1, 'TypeError' if {COMPILING} else iter([1])", "isinstance(actual, str)"),
         (f"x.add_(1 + {COMPILING})", "actual = args[0]"),
         (f"return torch.rand_like(x) + {COMPILING}", "standard errors"),
     ],
@@ -82,9 +84,17 @@ def get_inputs():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("body", "is_short"), [("return x + 1", True), ("return x.sort()", False)])
-def test_only_a_lone_tensor_is_copied_back_from_a_device(executor, model, body, is_short):
-    assert ("def run(" not in first_block(executor, model(body), "xla", Kind.EXCEPTION)) is is_short
+@pytest.mark.parametrize("path", ["xla", "compile:backend=eager"])
+@pytest.mark.parametrize(("kind", "where"), [(Kind.VALUE, ("output", 1)), (Kind.STATE, ("buffer", "total"))])
+def test_state_and_several_outputs_pass_where_the_conversion_is_right(executor, model, path, kind, where):
+    init = "    def __init__(self):\n        super().__init__()\n"
+    init += "        self.register_buffer('total', torch.ones(3))\n"
+    source = model("self.total += x\nreturn x, self.total * 2").replace(
+        "    def forward", f"{init}    def forward"
+    )
+    block = first_block(executor, source, path, kind, where)
+    script = Request(Input(f"{source}\n\n{block}"), path, fresh=True)
+    assert "def " not in block and executor.call("run_script", script, arguments=[]) is None
 
 
 @pytest.mark.parametrize("body", ["return x.add_(1)", "return {'a': x + 1}", "return x + 1, 3"])
