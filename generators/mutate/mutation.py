@@ -67,13 +67,15 @@ def changed(
     with sandbox.isolated():
         draft = Draft(source, chooser)
         source, nans = draft.source, draft.nans()
+        # A parent that looks ill-formed may only have met a wrong fake kernel.
+        is_exempt = draft.is_ill_formed()
 
         def once(source: str, table: Table[_Mutator]) -> str:
             for _ in range(_TRIES):
                 # A change to a part that is no ordinary expression gives text that does not parse.
                 with contextlib.suppress(Reject, SyntaxError):
                     chooser.weighted(table)(draft := Draft(source, chooser), Draft(donor, chooser))
-                    require(draft.nans() <= nans and not draft.is_ill_formed())
+                    require(draft.nans() <= nans and (is_exempt or not draft.is_ill_formed()))
                     return draft.source
             return source
 

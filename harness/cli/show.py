@@ -43,9 +43,12 @@ def show(name: str, corpus_folder: Path, **workers: Any) -> int:
             elif result.verdict is Verdict.FINDING:
                 failure = Failure(Input(source), result)
                 # A person's edit is shown as it is.
-                if digest(source) == entry.generated.get("case"):
-                    source = for_a_report(executor, failure) or source
-                explanation, environment = explain(executor, failure, source), replayed.environment
+                is_ours = digest(source) == entry.generated.get("case")
+                # Only the module has been seen to pass on the older release.
+                needs_module = bool(version_status.regressed_after(entry))
+                script = for_a_report(executor, failure, needs_module) if is_ours else None
+                source = script or source
+                explanation, environment = explain(executor, failure, script), replayed.environment
                 if not version_status.fails_with_these(entry, replayed.build):
                     entry = version_status.with_failure(entry, replayed.build, entry.symptom)
                 # The baseline is for the element that is worst here.

@@ -6,6 +6,7 @@ import ast
 import builtins
 import re
 import sys
+from keyword import iskeyword
 
 from torchtrip.harness.reducer import layout, printing, trees
 
@@ -68,10 +69,17 @@ def _with_named_errors(tree: ast.Module) -> ast.Module:
     return trees.rewrite(tree, rule)
 
 
+def _spelled_calls(tree: ast.Module) -> list[layout.Call]:
+    """Empty unless each can be written as a call."""
+    calls = layout.calls(tree) or []
+    keywords = (name for call in calls for name, _ in call.kwargs)
+    return calls if all(name.isidentifier() and not iskeyword(name) for name in keywords) else []
+
+
 def _unrolled(tree: ast.Module) -> ast.Module:
     """Each call of `run` on a line of its own, and not an index into a list of them."""
     run = layout.function(tree, "run")
-    match run and run.body:
+    match _spelled_calls(tree) and run and run.body:
         case [ast.For(ast.Name("call"), ast.List(numbers), body) as loop, *_]:
             if trees.every(ast.Try, loop) or len(numbers) > len(set(map(ast.unparse, numbers))):
                 return tree
@@ -93,7 +101,7 @@ def _unrolled(tree: ast.Module) -> ast.Module:
 
 
 def _with_inputs_in_place(tree: ast.Module) -> ast.Module:
-    calls, maker, forward = layout.calls(tree), layout.input_function(tree), layout.forward(tree)
+    calls, maker, forward = _spelled_calls(tree), layout.input_function(tree), layout.forward(tree)
     if not (calls and maker):
         return tree
     setup = maker.body[:-1]
@@ -118,6 +126,10 @@ def _with_inputs_in_place(tree: ast.Module) -> ast.Module:
         spread = (x for x in trees.every(ast.Starred, tree) if ast.unparse(x) == "*get_inputs()")
         tree = trees.edit(tree, dict.fromkeys(spread, calls[0].args))
     owners = [node for node in trees.walk(tree) if isinstance(node, ast.Module | ast.FunctionDef | ast.For)]
+    # What follows a loop may read the arguments of its last turn.
+    returns = trees.every(ast.Return, *filter(None, [layout.function(tree, "run")]))
+    if any(node.id in _ARGUMENTS for node in trees.every(ast.Name, *returns)):
+        owners = [each for each in owners if not isinstance(each, ast.For)]
     return trees.edit(tree, {each: trees.changed(each, body=block(each.body)) for each in owners})
 
 

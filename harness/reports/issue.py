@@ -38,8 +38,8 @@ _LEADS = {
 _BESIDE = {Verdict.PASS: "It works with", Verdict.FINDING: "It also fails with"}
 # The script shows which call it is.
 _STEP = re.compile(r"^call \d+( \(run \d+\))?,? ")
-# In lines. Of larger results, the assertion says enough.
-_MOST_PRINTED = 24
+# In characters. Of larger results, the assertion says enough.
+_MOST_PRINTED = 1500
 _MACHINE = ("torch", "python", "platform", "cpu")
 
 
@@ -117,7 +117,7 @@ def _paragraphs(
 
 def _why_not_to_file(entry: Entry) -> str:
     if entry.upstream:
-        return "It has a report on record, which is linked below. Add to that thread."
+        return "It may have been reported, as noted below. If so, add to that thread."
     if entry.status is Status.FIXED:
         return "It is fixed in a later release, so there is nothing to file."
     return "It is marked wontfix." if entry.status is Status.WONTFIX else ""
@@ -131,9 +131,12 @@ def _output(explanation: Explanation) -> str:
     lines = explanation.printed.splitlines()
     # A converter prints its progress too.
     start = next((at for at, line in enumerate(lines) if line.startswith("eager")), len(lines))
-    printed = lines[start:] if len(lines) - start <= _MOST_PRINTED else []
+    printed = lines[start:] if sum(map(len, lines[start:])) <= _MOST_PRINTED else []
     message = re.sub(r"\n+", "\n", message.rstrip(": "))
-    return stable("\n".join((*printed, f"AssertionError{message}"))) if printed or message else ""
+    # `print` shows 1 and "1" alike.
+    is_telling = message or len({line.partition(": ")[2] for line in printed}) > 1
+    text = "\n".join((*printed, _cut(f"AssertionError{message}", _MOST_PRINTED)))
+    return stable(text) if is_telling else ""
 
 
 def _name(entry: Entry) -> str:

@@ -42,11 +42,12 @@ class Explanation:
 
 
 def explain(executor: Executor, failure: Failure, script: str | None = None) -> Explanation:
-    """`script` is the one that the report shows, if that is not the case itself."""
+    """`script` is one that torchtrip wrote for the report. A person's own may print private data."""
     case, path = failure.case, failure.path
-    shown = failure.with_source(script or case.source)
-    output = None if failure.result.rank is Rank.CRASH else executor.ask("script_output", shown, path)
-    printed, traceback = output or ("", None)
+    printed, traceback = "", None
+    if failure.result.kind is Kind.EXCEPTION or (script and failure.result.rank is not Rank.CRASH):
+        shown = failure.with_source(script or case.source)
+        printed, traceback = executor.ask("script_output", shown, path) or (printed, traceback)
     exact = executor.ask("in_float64", case, path, mismatch=failure.mismatch)
     neighbours = _neighbours(executor, path)
     return Explanation(
@@ -55,7 +56,7 @@ def explain(executor: Executor, failure: Failure, script: str | None = None) -> 
         executor.ask("graph", case, path),
         None if exact is None else float(exact),
         tuple((other, executor.judge(case, other)) for other in neighbours),
-        printed,
+        printed if script else "",
         traceback,
         {other: executor.build.resolve(other)[-1].label for other in neighbours},
     )

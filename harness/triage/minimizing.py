@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 
 from torchtrip.harness import needs, reducer
 from torchtrip.harness.identity.key import SLIGHT
+from torchtrip.harness.triage import titles
 from torchtrip.harness.triage.failure import Failure
 from torchtrip.harness.workers import turns
 from torchtrip.harness.workers.executor import Cached, Executor
@@ -204,12 +205,14 @@ class Minimizer:
 
     def uncaught(self, failure: Failure) -> Failure | None:
         """The error itself, where the case catches one that eager does not raise, and returns its name."""
-        source = failure.case.source
-        if failure.result.kind not in (Kind.VALUE, Kind.STRUCTURE) or needs.TRY not in reducer.needs(source):
+        source, mismatch = failure.case.source, failure.mismatch
+        if not (caught := titles.error_name(mismatch.actual)) or titles.error_name(mismatch.expected):
             return None
         for bare in reducer.without_each(source, [needs.TRY], self.recorder(failure)):
             found = self.moved(failure, failure.with_source(bare), failure.path)
-            if found and found.path == failure.path and found.result.kind is Kind.EXCEPTION:
+            error = found and found.result.kind is Kind.EXCEPTION and found.mismatch.error
+            # Dynamo shows the program a RuntimeError for whatever a fake kernel has raised.
+            if found and error and found.path == failure.path and caught in (error.type, "RuntimeError"):
                 # Against a baseline, it must stay a regression.
                 return found if found.result.baseline == failure.result.baseline else None
         return None

@@ -70,13 +70,14 @@ def standalone(executor: Executor, failure: Failure) -> str | None:
     return next((pair[0] for pair in _scripts(executor, failure) if _tells(executor, failure, *pair)), None)
 
 
-def for_a_report(executor: Executor, failure: Failure) -> str | None:
+def for_a_report(executor: Executor, failure: Failure, needs_module: bool = False) -> str | None:
     """The flat script that a person would write. torchtrip could not replay it, so no entry holds it."""
     for script, control in _scripts(executor, failure):
         if not _tells(executor, failure, script, control):
             continue
         # Only torch.compile takes a function, and two interpreters need the file's own command line.
-        forms = () if executor.saver(failure.path) else (failure.path.names == ["compile"], False)
+        as_function = failure.path.names == ["compile"] and not needs_module
+        forms = () if executor.saver(failure.path) else (as_function, False)
         flat = {flat_script(script, form): flat_script(control, form) for form in forms}
         return next((pair[0] for pair in flat.items() if _tells(executor, failure, *pair)), script)
     return None

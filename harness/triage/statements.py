@@ -215,6 +215,8 @@ def other_arguments(source: str, call: int) -> str:
     calls = layout.calls(trees.parse(source)) or []
     if call >= len(calls) or len(calls[0].values) != len(calls[call].values):
         return ""
+    if [name for name, _ in calls[0].kwargs] != [name for name, _ in calls[call].kwargs]:
+        return ""
     pairs = zip(calls[0].values, calls[call].values, strict=True)
     changes = {_change(first, later) for first, later in pairs if ast.dump(first) != ast.dump(later)}
     return f"another {listed(sorted(changes))}" if changes and all(changes) else ""

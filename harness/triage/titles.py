@@ -150,16 +150,17 @@ def _outcome(entry: Entry, mismatch: Mismatch) -> str:
     return _SILENT.get(kind, f"fails ({kind})").format(wrong=wrong, state=state)
 
 
+def error_name(side: Value | None) -> str | None:
+    """Where a result is the name of an error."""
+    found = side and side.type == "str" and re.fullmatch(r"'(\w+Error|StopIteration)'", side.preview[0])
+    return found[1] if found else None
+
+
 def _caught(entry: Entry, mismatch: Mismatch) -> str | None:
     """The outcome of a case that returns the name of what it has caught."""
-
-    def raised(side: Value | None) -> str | None:
-        found = side and side.type == "str" and re.fullmatch(r"'(\w+Error|StopIteration)'", side.preview[0])
-        return found[1] if found else None
-
     if not any(needs.TRY in cause for cause in (entry.key.needs, *entry.causes)):
         return None
-    eager, converted = raised(mismatch.expected), raised(mismatch.actual)
+    eager, converted = error_name(mismatch.expected), error_name(mismatch.actual)
     if converted:
         return f"raises {converted} inside `try`, where eager {f'raises {eager}' if eager else 'does not'}"
     return eager and f"does not raise eager's {eager} inside `try`"

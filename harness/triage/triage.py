@@ -193,7 +193,7 @@ def let_it_raise(t: Triage) -> Ending | None:
     if not (raising := t.minimizer.uncaught(t.failure)):
         return None
     t.failure = raising
-    return t.run((reduce, stop_if_late, key, look_up))
+    return t.run((reduce, blame, stop_if_late, key, look_up))
 
 
 def stop_if_late(t: Triage) -> Ending | None:

@@ -78,6 +78,8 @@ CONTINUOUS = _LINEAR | NORMS | operator_names("""
 """)  # fmt: skip
 # In ulps of float32, from which it drops 13 bits.
 _TF32_ULP = 2**13
+# A kernel that loses more of a sum in a half type must add in float32.
+_MOST_HALF_ULPS = 4
 _QUANTIZING = ("quantize_per_tensor", "quantize_per_channel")
 
 
@@ -289,7 +291,8 @@ def _with_running_sums(terms: list[torch.Tensor], func: Any, args: Any, kwargs: 
 
 def _as_running_sum(sums: torch.Tensor, operand: torch.Tensor) -> torch.Tensor:
     """Eager adds in pairs. A kernel that keeps one running sum loses about the root of its length."""
-    return sums * max(1.0, math.sqrt(operand.numel() / max(1, sums.numel())) / 2)
+    ulps = max(1.0, math.sqrt(operand.numel() / max(1, sums.numel())) / 2)
+    return sums * (min(ulps, _MOST_HALF_ULPS) if sums.element_size() < 4 else ulps)
 
 
 def _interpolation_terms(func: Any, args: Any, kwargs: Any) -> torch.Tensor:

@@ -29,7 +29,9 @@ def errors(func: Any, args: Any, kwargs: dict[str, Any]) -> list[torch.Tensor]:
         or not _SHORTEST <= size <= _MOST_ELEMENTS
     ):
         return []
-    if all(size < _SHORTEST * x.numel() for x in trees.tensors(func(*args, **kwargs))):
+    results = trees.tensors(func(*args, **kwargs))
+    # A half type rounds its float32 sum once more, which hides this error or makes a whole ulp of it.
+    if any(x.dtype != torch.float32 for x in results) or all(size < _SHORTEST * x.numel() for x in results):
         return []
     # Both runs are decomposed, so that a mistake in a decomposition widens nothing.
     exact, running = (trees.tensors(_Summing(dtype).run(func, args, kwargs)) for dtype in _ACCUMULATORS)

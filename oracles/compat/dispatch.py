@@ -176,6 +176,10 @@ def argument_names(operator: Any) -> set[str]:
 
 def with_fake_tensors(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     """What a compiler takes the call to return. NotImplemented where that needs values, or has no rule."""
+    tensors = [x for x in torch.utils._pytree.tree_leaves((args, kwargs)) if isinstance(x, torch.Tensor)]
+    is_transformed = _C._functorch.peek_interpreter_stack() is not None
+    if is_transformed or any(x.is_quantized or x.is_nested or not is_in_memory(x) for x in tensors):
+        return NotImplemented
     fake = torch._subclasses.fake_tensor
     mode = fake.FakeTensorMode()
 

@@ -56,6 +56,10 @@ def _indexes_outside(given: Arguments) -> bool:
     return any(bool((x & mask if x.dim() == mask.dim() else x.any() & mask).any()) for x in outside)
 
 
+def _names_another_dtype(given: Arguments) -> bool:
+    return "input_dtype" in given and bool(given["input_dtype"] != given["grad_output"].dtype)
+
+
 # By a part of the operator's name.
 _CHECKS: dict[str, Callable[[Arguments], bool]] = {
     "upsample": _scales_contradict_size,
@@ -63,7 +67,7 @@ _CHECKS: dict[str, Callable[[Arguments], bool]] = {
     "batch_norm": _has_statistics_of_another_rank,
     "dropout": lambda given: not 0 <= (given.get("p") or 0) <= 1,
     "unsafe_masked_index": _indexes_outside,
-    "softmax_backward": lambda given: bool(given["input_dtype"] != given["grad_output"].dtype),
+    "softmax_backward_data": _names_another_dtype,
 }
 
 
@@ -94,7 +98,8 @@ def is_among(calls: Iterable[Call]) -> bool:
 def _is_internal(name: str) -> bool:
     """Whether it is an operator that torch does not document, and so calls only after checks of its own."""
     plain = re.sub(r"^(linalg|special|fft)_|^_foreach_|(?<=[^_])_$", "", name)
-    is_documented = any(getattr(home, plain).__doc__ for home in _PUBLIC if hasattr(home, plain))
+    found = (getattr(home, each) for home in _PUBLIC for each in (name, plain) if hasattr(home, each))
+    is_documented = any(function.__doc__ for function in found)
     return not (is_documented or name.startswith("__")) and hasattr(torch.ops.aten, name)
 
 
@@ -133,13 +138,14 @@ class _OwnCalls(TorchFunctionMode):
             raise _IllFormed
         with _Contracts():
             result = func(*args, **kwargs)
-        if promised is not NotImplemented and _forms(promised) != _forms(result):
+        if promised is not NotImplemented and _shapes(promised) != _shapes(result):
             raise _IllFormed
         return result
 
 
-def _forms(result: Any) -> list[object]:
-    return [(tensor.shape, tensor.dtype) for tensor in trees.tensors(result)]
+def _shapes(result: Any) -> list[torch.Size]:
+    """Another dtype is most often the fake kernel's own mistake."""
+    return [tensor.shape for tensor in trees.tensors(result)]
 
 
 def is_in(source: str, run: Callable[[], object]) -> bool:

@@ -79,3 +79,19 @@ def test_inputs_have_the_names_of_the_parameters_and_comments_stay():
 
 def test_a_module_with_state_stays_one():
     assert "class Model" in flat_script(CASE.replace("x * n", "x * self.training") + ONE_CALL, True)
+
+
+def test_a_keyword_that_is_no_name_stays_in_its_dict():
+    source = CASE.replace("n=1", "**more").replace("x * n", "x * len(more)") + TWO_CALLS.replace(
+        '"n"', '"lambda"'
+    )
+    assert results(flat_script(source, True)) == results(source)
+
+
+def test_the_arguments_of_the_last_turn_of_a_loop_stay_readable():
+    rest = (
+        TWO_CALLS.replace("[0, 1]", "[0, 0, 1]")
+        .replace("[call]", "[1]")
+        .replace("return output", "return args")
+    )
+    assert results(flat_script(CASE + rest, True)) == results(CASE + rest)

@@ -197,8 +197,22 @@ def test_a_wrong_result_is_shown_as_its_script_prints_it(executor, entry):
 
 @pytest.mark.parametrize(
     ("fields", "advice"),
-    [({"upstream": "report 1"}, "Add to that thread"), ({"status": Status.FIXED}, "nothing to file")],
+    [({"upstream": "report 1"}, "add to that thread"), ({"status": Status.FIXED}, "nothing to file")],
 )
 def test_it_says_first_when_no_new_issue_is_due(entry, fields, advice):
     assert advice in issue_text(entry(**fields), "").partition("\n# ")[0]
     assert advice not in issue_text(entry(), "")
+
+
+@pytest.mark.parametrize("printed", [f"eager: {[*range(20000)]}\ntrace: 1", "eager: 1\ntrace: 1"], ids=len)
+def test_output_that_is_too_long_or_shows_nothing_gives_way_to_the_record(entry, printed):
+    explanation = Explanation(printed=printed, traceback="Traceback\nAssertionError: ")
+    text = issue_text(entry(mismatch=WRONG, expected="on record"), "x = 1", explanation)
+    assert "It prints" not in text and "on record" in text and "x = 1" in text
+
+
+def test_a_persons_own_script_is_not_run_for_its_output(executor, model):
+    source = model("return x + torch.jit.is_tracing() * 1.0")
+    source += "if __name__ == '__main__':\n    print('eager: private')\n    assert False, 'private'\n"
+    explanation = explain(executor, Failure.of(executor, Input(source), "trace"))
+    assert "private" not in repr((explanation.printed, explanation.traceback))

@@ -135,16 +135,19 @@ def test_a_usual_value_is_written_unless_it_meets_another_bug(fake, triage, meet
     assert ("eps=1e-05" in found.source) is not meets_another
 
 
-@pytest.mark.parametrize(("raises", "kind"), [("torch.jit.is_tracing()", "exception"), ("True", None)])
-def test_a_caught_error_is_let_out_only_if_eager_has_none(executor, model, raises, kind):
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("handler", "kind"), [("type(error).__name__", "exception"), ("x", None), ("'KeyError'", None)]
+)
+def test_only_the_error_whose_name_is_returned_is_let_out(executor, model, handler, kind):
     body = f"""
     try:
-        if {raises}:
+        if torch.compiler.is_compiling():
             raise ValueError("no kernel")
-        y = x + 1
-    except ValueError:
-        y = x + 2 + float(torch.jit.is_tracing())
-    return y
+        y = x + 2
+    except ValueError as error:
+        y = {handler}
+    return x + 1, y
     """
-    raising = Minimizer(executor).uncaught(Failure.of(executor, Input(model(body)), "trace"))
+    raising = Minimizer(executor).uncaught(Failure.of(executor, Input(model(body)), "export"))
     assert (raising and raising.result.kind) == kind

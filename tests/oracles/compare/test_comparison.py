@@ -421,3 +421,10 @@ def test_a_running_average_that_is_the_bias_too_leaves_the_result_open(source, p
     assert planted(case(norm.format("bias")), case(norm.format("bias") + " + 1")).rule == "overlapping-write"
     apart = norm.format("bias.clone()")
     assert planted(case(apart), case(apart + " + 1")).verdict is Verdict.FINDING
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("body", ["x.sum()", "x.norm()", "torch.nn.functional.mse_loss(x, x * 0.3)"])
+def test_a_long_sum_in_a_half_type_is_not_allowed_to_double(source, planted, body, dtype):
+    text = source(f"return {body}", f"torch.full((100000,), 0.3, dtype=torch.{dtype})")
+    assert planted(text, lambda model: lambda x: model(x) * 2).verdict is Verdict.FINDING

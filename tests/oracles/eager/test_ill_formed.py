@@ -65,9 +65,21 @@ def test_only_the_call_that_breaks_its_contract_is_ill_formed(right, wrong):
     assert not is_ill_formed(right) and is_ill_formed(wrong)
 
 
-def test_a_public_call_that_compilers_refuse_is_a_bug_of_theirs():
-    assert not is_ill_formed(lambda: F.cross_entropy(IMAGE[0, 0], torch.ones(4, dtype=torch.uint8)))
-
-
-def test_a_result_whose_size_depends_on_values_is_not_held_against_a_call():
-    assert not is_ill_formed(lambda: aten._unique2(ROW))
+@pytest.mark.parametrize(
+    "call",
+    [
+        # Its fake kernel refuses it, which is a bug.
+        lambda: F.cross_entropy(IMAGE[0, 0], torch.ones(4, dtype=torch.uint8)),
+        # Its fake kernel gives another dtype, which is a bug too.
+        lambda: aten._native_batch_norm_legit_functional(
+            *(x.bfloat16() for x in (IMAGE[0], ROW, ROW, ROW, ROW)), True, 0.1, 1e-5
+        ),
+        lambda: aten._unique2(ROW),
+        lambda: aten._masked_softmax_backward(ROW, ROW, ROW > 1, 0),
+        lambda: torch.func.jvp(lambda x: x.clamp_min(0), (ROW,), (ROW,)),
+        lambda: torch.eye(2).to_sparse()._values(),
+        lambda: torch.eye(2).to_sparse_csr().zero_(),
+    ],
+)
+def test_what_a_fake_kernel_cannot_judge_is_not_held_against_a_call(call):
+    assert not is_ill_formed(call)
