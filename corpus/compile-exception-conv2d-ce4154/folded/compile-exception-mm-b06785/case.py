@@ -1,0 +1,29 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("state", torch.randint(1, 4, (2, 2)))
+
+    def forward(self, x):
+        return torch.mm(x, self.state)
+
+
+def get_inputs():
+    return [torch.tensor([[1, 2]])]
+
+
+if __name__ == "__main__":
+    import torch._inductor.config
+
+    torch.set_grad_enabled(False)
+    torch.manual_seed(0)
+    model = Model().eval()
+    args = tuple(get_inputs())
+    expected = model(*args)
+    torch._inductor.config.freezing = True
+    compiled = torch.compile(model)
+    actual = compiled(*args)
+    print("eager:", expected)
+    print("converted:", actual)

@@ -1,0 +1,32 @@
+import torch
+
+COMPILER_SETTINGS = {
+    "torch._inductor.config.pre_grad_fusion_options": {
+        "normalization_pass": {}, "unbind_cat_to_view_pass": {"threshold_to_cat": 2}
+    }
+}
+
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        a = torch.unbind(x)
+        return torch.cat([a[0], a[1], a[2], a[0]])
+
+
+def get_inputs():
+    return [torch.randn(4, 2)]
+
+
+if __name__ == "__main__":
+    import torch._inductor.config
+
+    model = Model().eval()
+    torch.manual_seed(1)
+    args = tuple(get_inputs())
+    expected = model(*args)
+    torch._inductor.config.pre_grad_fusion_options = {'normalization_pass': {}, 'unbind_cat_to_view_pass': {'threshold_to_cat': 2}}
+    compiled = torch.compile(model)
+    actual = compiled(*args)
+    print("eager:", expected)
+    print("converted:", actual)
+    torch.testing.assert_close(actual, expected, equal_nan=True)

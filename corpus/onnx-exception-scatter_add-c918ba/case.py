@@ -1,0 +1,26 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def forward(self, x, src, index):
+        return torch.scatter_add(x, 0, index, src)
+
+
+def get_inputs():
+    return [torch.randn(()), torch.randn(1), torch.tensor([0])]
+
+
+if __name__ == "__main__":
+    import os
+
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+    model = Model().eval()
+    torch.manual_seed(1)
+    args = tuple(get_inputs())
+    expected = model(*args)
+    exported = torch.export.export(model, args, strict=False)
+    onnx_model = torch.onnx.export(exported, dynamo=True, verbose=False)
+    actual = onnx_model(*args)[-1]
+    print("eager:", expected)
+    print("converted:", actual)

@@ -1,0 +1,27 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def forward(self, x, indices, offsets):
+        return torch.embedding_bag(x, indices, offsets, mode=1)
+
+
+def get_inputs():
+    return [torch.randn(5, 5), torch.tensor([3, 3, 3, 4, 0]), torch.tensor([0])]
+
+
+if __name__ == "__main__":
+    import os
+
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+    model = Model().eval()
+    torch.manual_seed(1)
+    args = tuple(get_inputs())
+    expected = model(*args)
+    exported = torch.export.export(model, args, strict=False)
+    onnx_model = torch.onnx.export(exported, dynamo=True, verbose=False)
+    actual = onnx_model(*args)[-4:]
+    print("eager:", expected)
+    print("converted:", actual)
+    torch.testing.assert_close(actual, expected, equal_nan=True)
