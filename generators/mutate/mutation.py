@@ -75,7 +75,8 @@ def changed(
                 # A change to a part that is no ordinary expression gives text that does not parse.
                 with contextlib.suppress(Reject, SyntaxError):
                     chooser.weighted(table)(draft := Draft(source, chooser), Draft(donor, chooser))
-                    require(draft.nans() <= nans and (is_exempt or not draft.is_ill_formed()))
+                    # This comes first, since an ill-formed call can corrupt the heap.
+                    require((is_exempt or not draft.is_ill_formed()) and draft.nans() <= nans)
                     return draft.source
             return source
 

@@ -5,9 +5,10 @@ import torch
 
 from torchtrip.generators.base import sandbox
 from torchtrip.generators.base.chooser import SeededChooser
+from torchtrip.generators.base.journal import Reject
 from torchtrip.generators.base.options import GeneratorOptions, OptionsError
 from torchtrip.generators.generate import validate
-from torchtrip.generators.mined.patterns import PATTERNS, cases, instances, neighbours
+from torchtrip.generators.mined.patterns import PATTERNS, cases, instances, neighbours, sketch
 from torchtrip.oracles.eager.case import load_case
 from torchtrip.oracles.run.judge import judge_source
 from torchtrip.oracles.stages.compile import inductor_patterns, inductor_rewrites
@@ -159,3 +160,12 @@ def test_a_changed_handler_replacement_or_condition_leads_to_its_pattern(functio
 def test_a_catalogue_with_nothing_for_the_paths_is_refused_at_once():
     with pytest.raises(OptionsError, match="has nothing for these paths"):
         validate(GeneratorOptions(("trace",), enable=("mined-patterns",)))
+
+
+def test_no_step_is_a_call_that_eager_takes_only_unchecked():
+    options = {"bias": sketch.Ref("bias"), "training": True}
+    step = sketch.Step("torch.nn.functional.batch_norm", (sketch.Ref("x"), None, None), options)
+    x = torch.randn(2, 3, 4)
+    assert sketch.evaluate(step, {"x": x, "bias": torch.ones(3)}).shape == x.shape
+    with pytest.raises(Reject):
+        sketch.evaluate(step, {"x": x, "bias": torch.ones(1, 3, 1)})

@@ -13,6 +13,8 @@ import torch
 
 from torchtrip.generators.base import sandbox
 from torchtrip.generators.base.journal import Reject, require
+from torchtrip.generators.catalogue import aten_call
+from torchtrip.oracles.eager import ill_formed
 
 _FLOATS = {
     "any": "torch.randn({shape}{dtype})",
@@ -145,7 +147,9 @@ class Sketch:
 def evaluate(what: Tensor | Step, values: Mapping[str, Any]) -> Any:
     if isinstance(what, Tensor):
         require(math.prod(what.shape) <= _MOST_ELEMENTS)
-    value = sandbox.evaluate(what.source(), {**sandbox.new_globals(), **values})
+    with aten_call.Recorder() as recorder:
+        value = sandbox.evaluate(what.source(), {**sandbox.new_globals(), **values})
+    require(not ill_formed.is_among(recorder.calls))
     for each in value if isinstance(value, list | tuple) else [value]:
         require(isinstance(each, torch.Tensor) and 0 < each.numel() <= _MOST_ELEMENTS)
     return value
