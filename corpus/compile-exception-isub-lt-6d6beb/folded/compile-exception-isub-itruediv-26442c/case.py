@@ -1,0 +1,29 @@
+import operator
+import torch
+
+
+class Model(torch.nn.Module):
+    def forward(self, x, y, z):
+        return (operator.isub(x, z), operator.itruediv(x, y))
+
+
+def get_calls():
+    return [
+        ((2, torch.randn(1, 1), torch.randn(1)), {}), ((3, torch.randn(1, 1), torch.randn(1)), {})
+    ]
+
+
+if __name__ == "__main__":
+
+    def run(model):
+        for call in [0, 1]:
+            torch.manual_seed(1)
+            args, kwargs = get_calls()[call]
+            output = model(*args)
+        return output
+
+    eager = Model().eval()
+    print("eager:", run(eager))
+    model = Model().eval()
+    model = torch.compile(model, backend='eager')
+    print("compiled:", run(model))
