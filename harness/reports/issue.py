@@ -28,7 +28,6 @@ _LIMIT = 65_536
 # A side that is this many times nearer to the float64 result is the right one.
 _CLOSER = 10
 _DIFFERS = "With {}, the code below gives another result than in eager"
-_AUDITED = "The code below shows this fault of {}"
 _LEADS = {
     Kind.EXCEPTION: "The code below runs in eager, and fails with {}",
     Kind.MISSING_EXCEPTION: "The code below raises in eager, and does not with {}",
@@ -147,7 +146,9 @@ def _lead(entry: Entry) -> str:
     path, mismatch = paths.Path(entry.path), entry.mismatch
     settings = [setting for part in path.parts for setting in part.settings]
     name = prose(_name(entry)) + f" ({', '.join(map(code_span, settings))})" * bool(settings)
-    text = f"{(_AUDITED if mismatch and mismatch.audit else _LEADS.get(entry.kind, _DIFFERS)).format(name)}."
+    text = f"{_LEADS.get(entry.kind, _DIFFERS).format(name)}."
+    if mismatch and mismatch.audit:
+        text = f"With {name}, {prose(mismatch.audit.summary)} in the code below."
     if mismatch and mismatch.right_runs:
         text += f" It takes {mismatch.right_runs + 1} calls with the same inputs."
     elif mismatch and mismatch.call:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from torchtrip.harness import syntax
 from torchtrip.harness.case_file import split_main_block
-from torchtrip.harness.reducer import layout, trees
+from torchtrip.harness.reducer import layout, operations, trees
 from torchtrip.harness.triage.failure import Failure
 from torchtrip.harness.workers import crashes
 from torchtrip.harness.workers.executor import PLAIN, Executor
@@ -118,7 +118,11 @@ def _first_divergence(executor: Executor, failure: Failure) -> str | None:
     for shown, kept in cuts if len(cuts) > 1 or len(forward.body) > 1 else ():
         source = ast.unparse(trees.edit(tree, {forward: trees.changed(forward, body=kept, returns=None)}))
         if executor.judge(failure.with_source(source), failure.path).verdict is Verdict.FINDING:
-            # So does the whole of a model of one expression.
+            # Dynamo takes no frame that only writes to an attribute, so the cut may fail one operator late.
+            is_read = isinstance(shown, ast.expr) and not operations.writes_in_place(shown)
+            if is_read and failure.result.kind in (Kind.STATE, Kind.MUTATION):
+                return None
+            # The whole of a model of one expression goes without saying too.
             first = forward.body[0]
             return None if isinstance(first, ast.Return) and shown is first.value else ast.unparse(shown)
     return None

@@ -14,7 +14,7 @@ from torchtrip.harness.reports.text import prose
 from torchtrip.harness.triage.explaining import Explanation, explain
 from torchtrip.harness.triage.failure import Failure
 from torchtrip.oracles.types import words
-from torchtrip.oracles.types.mismatch import Elements, Error, Mismatch, Phase
+from torchtrip.oracles.types.mismatch import Audit, Elements, Error, Mismatch, Phase
 from torchtrip.oracles.types.request import Input
 from torchtrip.oracles.types.verdicts import Kind, Rank
 
@@ -216,3 +216,9 @@ def test_a_persons_own_script_is_not_run_for_its_output(executor, model):
     source += "if __name__ == '__main__':\n    print('eager: private')\n    assert False, 'private'\n"
     explanation = explain(executor, Failure.of(executor, Input(source), "trace"))
     assert "private" not in repr((explanation.printed, explanation.traceback))
+
+
+def test_an_audit_says_what_it_found(entry):
+    audit = Audit("an output has other strides", "expected strides [1]")
+    text = issue_text(entry(mismatch=dataclasses.replace(WRONG, audit=audit)), "")
+    assert "an output has other strides in the code below" in text and "than in eager" not in text
