@@ -80,8 +80,8 @@ def test_a_reproducer_shows_it(source, judge, monkeypatch, name):
             exec(f"{right}\n{block}", {"__name__": "__main__"})
         except AssertionError:
             return True
-        except TypeError:
-            # assert_close takes no set, and a later candidate does without it.
+        except (TypeError, RuntimeError):
+            # assert_close takes no set, and backward() no detached output. A later candidate does without.
             pass
         return False
 
