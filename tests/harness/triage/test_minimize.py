@@ -205,7 +205,7 @@ def test_a_triton_reproducer_runs_alone_with_only_the_patches_that_it_needs(exec
             "torch.tensor([0.66, 0.27], requires_grad=True)",
             "for _ in range(2):",
         ),
-        ("xla", "return 0 ** x", "torch.randn(2, dtype=torch.complex64)", ".cpu()"),
+        ("xla", "return 0 ** x", "torch.randn(2, dtype=torch.complex64)", "check_device=False"),
     ],
 )
 def test_gradients_warm_ups_and_devices_need_no_helper(executor, model, path, body, inputs, line):

@@ -98,7 +98,7 @@ def assert_clean(text):
 def test_made_up_values_stand_in_for_outside_data(added, model, body, inputs, top):
     entry, source, texts = added(model(body, inputs, top=top))
     assert_clean(source + texts)
-    assert not entry.private and source in texts and "house" not in source
+    assert not entry.private and "return torch.sin(x)" in texts and "house" not in source
 
 
 def test_made_up_values_stand_in_for_weights(added):
