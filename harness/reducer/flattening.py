@@ -139,7 +139,7 @@ def _given(call: layout.Call, lines: list[ast.stmt], declared: list[str], taken:
     is_rebound = any(each.arg in _ARGUMENTS for each in trees.every(ast.arg, *lines))
     if is_rebound or not all(map(trees.is_load, names)) or len(call.args) > len(declared):
         made = [trees.assign(trees.name("args"), ast.Tuple(list(call.args), ast.Load()))]
-        made += [trees.assign(trees.name("kwargs"), _dict(call))] * any(n.id == "kwargs" for n in names)
+        made += [trees.assign(trees.name("kwargs"), call.keywords)] * any(n.id == "kwargs" for n in names)
         return [*made, *lines]
     made = []
     if sum(node.id == "args" for node in names) > 1:
@@ -166,12 +166,8 @@ def _given(call: layout.Call, lines: list[ast.stmt], declared: list[str], taken:
             case ast.Name("args"):
                 edits[node] = ast.Tuple(list(call.args), ast.Load())
             case ast.Name("kwargs"):
-                edits[node] = _dict(call)
+                edits[node] = call.keywords
     return [*made, *(trees.edit(line, edits) for line in lines)]
-
-
-def _dict(call: layout.Call) -> ast.Dict:
-    return ast.Dict([ast.Constant(name) for name, _ in call.kwargs], [value for _, value in call.kwargs])
 
 
 def _one_name_a_line(tree: ast.Module) -> ast.Module:

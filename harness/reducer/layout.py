@@ -30,6 +30,10 @@ class Call:
     def values(self) -> list[ast.expr]:
         return [*self.args, *(value for _, value in self.kwargs)]
 
+    @property
+    def keywords(self) -> ast.Dict:
+        return ast.Dict([ast.Constant(key) for key, _ in self.kwargs], [value for _, value in self.kwargs])
+
 
 def function(owner: ast.Module | ast.ClassDef | None, name: str) -> ast.FunctionDef | None:
     found = [s for s in owner.body if isinstance(s, ast.FunctionDef) and s.name == name] if owner else []
@@ -144,8 +148,7 @@ def with_calls(tree: ast.Module, new: Sequence[Call], keep_setup: bool = True) -
 
 
 def _pair(call: Call) -> ast.expr:
-    keywords = ast.Dict([ast.Constant(key) for key, _ in call.kwargs], [value for _, value in call.kwargs])
-    return ast.Tuple([ast.Tuple(list(call.args), ast.Load()), keywords], ast.Load())
+    return ast.Tuple([ast.Tuple(list(call.args), ast.Load()), call.keywords], ast.Load())
 
 
 def with_imports(tree: ast.Module, imports: Iterable[str]) -> ast.Module:

@@ -21,13 +21,10 @@ def errors(func: Any, args: Any, kwargs: dict[str, Any]) -> list[torch.Tensor]:
 
     Where terms repeat, each rounds the same way, and the error grows with their number and not with its root.
     """
-    named = dispatch.named_arguments(func, args, kwargs)
     size = max((x.numel() for x in trees.tensors(args)), default=0)
-    if (
-        dispatch.is_pointwise(func)
-        or dispatch.written_arguments(func, named)
-        or not _SHORTEST <= size <= _MOST_ELEMENTS
-    ):
+    if dispatch.is_pointwise(func) or not _SHORTEST <= size <= _MOST_ELEMENTS:
+        return []
+    if dispatch.written_arguments(func, dispatch.named_arguments(func, args, kwargs)):
         return []
     results = trees.tensors(func(*args, **kwargs))
     # A half type rounds its float32 sum once more, which hides this error or makes a whole ulp of it.

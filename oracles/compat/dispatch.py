@@ -189,7 +189,8 @@ def with_fake_tensors(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
 
     args, kwargs = torch.utils._pytree.tree_map_only(torch.Tensor, faked, (args, kwargs))
     # It logs each refusal as an error.
-    logging.disable(logging.ERROR)
+    before = logging.root.manager.disable
+    logging.disable(max(before, logging.ERROR))
     try:
         with mode:
             return func(*args, **kwargs)
@@ -200,4 +201,4 @@ def with_fake_tensors(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     ):
         return NotImplemented
     finally:
-        logging.disable(logging.NOTSET)
+        logging.disable(before)

@@ -193,7 +193,7 @@ class _Writer:
         reference = reference.for_path(path, stages)
         self._reference, self._path, self._mismatch = reference, path, mismatch
         self._case = case = reference.case
-        self._label = "compiled" if stages[-1].gives == "compiled" else stages[-1].name
+        self._label = straight_script.label_of(stages[-1])
         self._is_crossing = cross_version
         self._device = next((stage.running.device for stage in stages if stage.running.device), None)
         capture = Conversion(reference, path, stages).start()

@@ -15,6 +15,7 @@ from torchtrip.oracles.run.conversion import Conversion, code_by_stage
 from torchtrip.oracles.stages import registry
 from torchtrip.oracles.stages.source import lines
 from torchtrip.oracles.types.mismatch import Mismatch, Phase, Where
+from torchtrip.oracles.types.stage import Stage
 from torchtrip.oracles.types.verdicts import Kind
 
 _COMPARED = (Kind.VALUE, Kind.DTYPE, Kind.SHAPE)
@@ -24,7 +25,6 @@ _REQUIRES_GRAD = (
 )
 _DRAWS = 2000
 _LOOSEST_TOLERANCE = 1e-4
-_OTHER_SIDE = "<path>"
 _MODEL = re.compile(r"(?<![\w.])model\b")
 
 # Given whether it converts the model.
@@ -79,7 +79,7 @@ def bodies(reference: Reference, path: str, mismatch: Mismatch, start: str, inpu
     if is_early:
         yield lambda converts: lines(start, 'print("eager:", model(*args))', again, converts and conversion)
         return
-    label = "compiled" if name == "compiled" else last.name
+    label = label_of(last)
     loop = f"for _ in range({mismatch.right_runs + 1}):\n    " if mismatch.right_runs else ""
 
     def body(ending: tuple[str, ...], converts: bool) -> str:
@@ -90,10 +90,10 @@ def bodies(reference: Reference, path: str, mismatch: Mismatch, start: str, inpu
             converts and conversion,
             again,
             loop + ending[0].format("actual", call if converts else "model(*args)", label),
-            *(line.replace(_OTHER_SIDE, label) for line in ending[1:]),
+            *ending[1:],
         )
 
-    for ending in [_drawing(mismatch)] if is_drawn else _endings(mismatch, is_copied):
+    for ending in [_drawing(mismatch, label)] if is_drawn else _endings(mismatch, label, is_copied):
         yield partial(body, ending)
     if mismatch.kind is Kind.GRADIENT:
         yield partial(body, _REQUIRES_GRAD)
@@ -114,6 +114,11 @@ def _named(steps: list[tuple[str, str]]) -> tuple[str, str]:
     return lines(*renamed), name
 
 
+def label_of(last: Stage) -> str:
+    """What a script calls the side that is not eager."""
+    return "compiled" if last.gives == "compiled" else last.name
+
+
 def comparison(mismatch: Mismatch, is_copied: bool = False) -> tuple[str, str]:
     """A line to run before the results are printed, and an assertion that is strict enough for this error."""
     options, worst = ", check_device=False" * is_copied, mismatch.elements
@@ -125,10 +130,10 @@ def comparison(mismatch: Mismatch, is_copied: bool = False) -> tuple[str, str]:
     return digits, f"torch.testing.assert_close(actual, expected, equal_nan=True{options})"
 
 
-def _endings(mismatch: Mismatch, is_copied: bool) -> Iterator[tuple[str, ...]]:
+def _endings(mismatch: Mismatch, label: str, is_copied: bool) -> Iterator[tuple[str, ...]]:
     """Each has the form of a side's statement, and then the lines that compare the two."""
     digits, close = comparison(mismatch, is_copied)
-    shown = digits, 'print("eager:", expected)', f'print("{_OTHER_SIDE}:", actual)'
+    shown = digits, 'print("eager:", expected)', f'print("{label}:", actual)'
     sides = [side.type for side in (mismatch.expected, mismatch.actual) if side]
     match mismatch.kind, mismatch.where:
         case Kind.EXCEPTION, _ if mismatch.phase is not Phase.BACKWARD:
@@ -163,11 +168,11 @@ def _indices(where: Where) -> str:
     return "".join(f"[{step}]" for step in itertools.takewhile(lambda step: type(step) is int, where[1:]))
 
 
-def _drawing(mismatch: Mismatch) -> tuple[str, ...]:
+def _drawing(mismatch: Mismatch, label: str) -> tuple[str, ...]:
     return (
         f"{{}} = torch.stack([{{}}{_indices(mismatch.where)} for _ in range({_DRAWS})]).double()",
         'print("eager:", expected.mean(0), "+-", expected.std(0))',
-        f'print("{_OTHER_SIDE}:", actual.mean(0), "+-", actual.std(0))',
+        f'print("{label}:", actual.mean(0), "+-", actual.std(0))',
         "noise = 0.2 * expected.std(0).max().item()  # six standard errors",
         "torch.testing.assert_close(actual.mean(0), expected.mean(0), rtol=0, atol=noise)",
         "torch.testing.assert_close(actual.std(0), expected.std(0), rtol=0, atol=noise)",

@@ -69,6 +69,7 @@ _CHECKS: dict[str, Callable[[Arguments], bool]] = {
     "unsafe_masked_index": _indexes_outside,
     "softmax_backward_data": _names_another_dtype,
 }
+_CHECKED = re.compile("|".join(_CHECKS))
 
 
 def _forward_refuses(name: str, given: Arguments) -> bool:
@@ -127,7 +128,7 @@ class _OwnCalls(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = getattr(func, "__name__", "").partition(".")[0], kwargs or {}
         if not _is_internal(name):
-            with _Contracts() if re.search("|".join(_CHECKS), name) else contextlib.nullcontext():
+            with _Contracts() if _CHECKED.search(name) else contextlib.nullcontext():
                 return func(*args, **kwargs)
         # torch's rule for the shapes has the checks that its kernel leaves out.
         try:
@@ -150,7 +151,7 @@ def _shapes(result: Any) -> list[torch.Size]:
 
 def is_in(source: str, run: Callable[[], object]) -> bool:
     """Whether `run`, which runs this source, makes such a call."""
-    if not (re.search("|".join(_CHECKS), source) or any(map(_is_internal, _CALLED.findall(source)))):
+    if not (_CHECKED.search(source) or any(map(_is_internal, _CALLED.findall(source)))):
         return False
     try:
         with contextlib.suppress(Exception), control_flow.plain(), _OwnCalls():
